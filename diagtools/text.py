@@ -1,0 +1,44 @@
+"""Our sentences are plain text with `code spans`; a report's own words enter them only through `code`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+# Control characters, and the invisible ones that reorder or hide text.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
+_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("", text)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def fence_for(text: str, least: int) -> str:
+    """A run of backticks that nothing in `text` can close."""
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def code(value: object, limit: int = 240) -> str:
+    text = shorten(" ".join(printable(str(value)).split()), limit) or '""'
+    fence = fence_for(text, 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def spans(sentence: str) -> Iterator[tuple[str, bool]]:
+    """The pieces of a sentence, each with whether it is code."""
+    position = 0
+    for match in _SPAN.finditer(sentence):
+        yield sentence[position : match.start()], False
+        yield match[2].strip(), True
+        position = match.end()
+    yield sentence[position:], False
+
+
+def listing(items: Iterable[object], last: str = "and") -> str:
+    words = [str(item) for item in items]
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)

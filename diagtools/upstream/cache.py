@@ -1,0 +1,67 @@
+"""The cache of fetched releases: one zip of Python files for each."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+from packaging.version import Version
+
+from diagtools.upstream.files import PROJECTS, Build, UnavailableError
+
+_LOCK_SECONDS = 1800
+
+
+def cache_folder() -> Path:
+    if named := os.environ.get("DIAGTOOLS_CACHE"):
+        return Path(named).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("diagtools", appauthor=False)
+
+
+def get_release(project: str, version: str, *, progress: bool = False) -> Build:
+    """A release's files, fetched unless they are cached."""
+    if project not in PROJECTS:
+        raise UnavailableError(f"{project} is not one of the known projects ({', '.join(PROJECTS)})")
+    release = Version(version)
+    archive = cache_folder() / "releases" / f"{project}-{release}.zip"
+    if not zipfile.is_zipfile(archive):
+        try:
+            _fetch(project, release, archive, progress)
+        except (UnavailableError, ImportError) as error:
+            raise UnavailableError(f"{project} {release} is not in the cache, and {error}") from error
+    return Build(project, str(release), str(archive))
+
+
+def _fetch(project: str, release: Version, archive: Path, progress: bool) -> None:
+    from filelock import FileLock
+
+    from diagtools.upstream.download import copy_python_files
+    from diagtools.upstream.index import Index, describe_failure
+    from diagtools.upstream.pip_config import read_pip_config
+
+    partial = archive.with_suffix(".partial")
+    try:
+        archive.parent.mkdir(parents=True, exist_ok=True)
+        # The lock dies with its holder, and the archive appears only by a rename once it is whole.
+        with FileLock(archive.with_suffix(".lock"), timeout=_LOCK_SECONDS):
+            if zipfile.is_zipfile(archive):
+                return
+            index = Index(read_pip_config())
+            wheel = index.find_wheel(project, release)
+            try:
+                with tempfile.TemporaryFile(dir=archive.parent) as scratch, partial.open("wb") as target:
+                    copy_python_files(index, wheel, PROJECTS[project], scratch, target, progress=progress)
+                    target.flush()
+                    os.fsync(target.fileno())
+                partial.replace(archive)
+            finally:
+                partial.unlink(missing_ok=True)
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise UnavailableError(f"its wheel arrived damaged ({error})") from error
+    except OSError as error:
+        raise UnavailableError(f"fetching it failed ({describe_failure(error)})") from error

@@ -1,0 +1,55 @@
+"""The Python files of one build of an upstream project. Standard library only."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+# Distribution name to import name. Nothing outside this table is ever fetched.
+PROJECTS = {"vllm": "vllm", "flashinfer-python": "flashinfer"}
+
+
+class UnavailableError(Exception):
+    """The files cannot be had; the message says what is lacking."""
+
+
+@dataclass(frozen=True)
+class Build:
+    """A cached release (a zip) or an installed package (its folder)."""
+
+    project: str
+    version: str | None
+    location: str
+
+    @property
+    def package(self) -> str:
+        return PROJECTS[self.project]
+
+    @cached_property
+    def _archive(self) -> zipfile.ZipFile | None:
+        return None if Path(self.location).is_dir() else zipfile.ZipFile(self.location)
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        """Every file, named as in the wheel: `vllm/envs.py`."""
+        if self._archive:
+            return frozenset(self._archive.namelist())
+        root = Path(self.location)
+        return frozenset(f"{self.package}/{file.relative_to(root).as_posix()}" for file in root.rglob("*.py"))
+
+    def read(self, path: str) -> str:
+        if self._archive:
+            return self._archive.read(path).decode("utf-8")
+        return Path(self.location, path.partition("/")[2]).read_text(encoding="utf-8")
+
+    def modules_with(self, text: str, under: str) -> Iterator[str]:
+        """The modules whose path starts with `under` and whose source holds `text`.
+
+        Symbols move between releases, so scenarios look for them rather than name a file.
+        """
+        for path in sorted(self.paths):
+            if path.startswith(under) and text in self.read(path):
+                yield path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")

@@ -1,0 +1,146 @@
+"""Find a release's wheel on the indexes that pip would use."""
+
+from __future__ import annotations
+
+import re
+import ssl
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
+
+import requests
+import truststore
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage
+from requests.adapters import HTTPAdapter, Retry
+
+from diagtools.upstream.files import UnavailableError
+from diagtools.upstream.pip_config import PipConfig
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Wheel:
+    filename: str
+    url: str
+    sha256: str | None = None
+
+
+class _SystemTrust(HTTPAdapter):
+    """Trust the operating system's certificates too, as pip does."""
+
+    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
+        super().init_poolmanager(*args, ssl_context=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **kwargs)
+
+
+class Index:
+    def __init__(self, config: PipConfig) -> None:
+        self._config = config
+        self._session = requests.Session()
+        retry = Retry(config.retries, connect=0, status_forcelist=(500, 502, 503, 504), backoff_factor=0.3)
+        self._session.mount("http://", HTTPAdapter(max_retries=retry))
+        self._session.mount("https://", (HTTPAdapter if config.cert else _SystemTrust)(max_retries=retry))
+        for host in config.trusted_hosts:
+            for ending in "/:":
+                self._session.mount(f"https://{host}{ending}", HTTPAdapter(max_retries=retry))
+
+    def get(self, url: str, headers: dict[str, str]) -> requests.Response:
+        config, parts = self._config, urlsplit(url)
+        trusted = {parts.hostname, _host(url)} & set(config.trusted_hosts)
+        # Passed on each call: set on the session, they would lose to requests' own variables.
+        return self._session.get(
+            url,
+            headers=headers,
+            auth=self._credentials(url),
+            verify=False if trusted else config.cert or True,
+            cert=config.client_cert,
+            proxies={"http": config.proxy, "https": config.proxy} if config.proxy else None,
+            timeout=(min(config.timeout, _CONNECT_SECONDS), config.timeout),
+            stream=True,
+        )
+
+    def _credentials(self, url: str) -> tuple[str, str] | None:
+        """An index's login serves files on that same host, and goes to no other."""
+        for source in (*self._config.indexes, *self._config.find_links):
+            parts = urlsplit(source)
+            if parts.username and (parts.scheme, _host(source)) == (urlsplit(url).scheme, _host(url)):
+                return unquote(parts.username), unquote(parts.password or "")
+        return None
+
+    def find_wheel(self, project: str, version: Version) -> Wheel:
+        pages = [f"{index.rstrip('/')}/{project}/" for index in self._config.indexes]
+        problems = []
+        for page in (*self._config.find_links, *pages):
+            try:
+                wheels = [wheel for wheel in self._listed(page, project) if _is(wheel, project, version)]
+            except (OSError, ValueError) as error:
+                problems.append(describe_failure(error))
+                continue
+            if wheels:
+                # The Python files are the same on every platform; a steady choice keeps runs comparable.
+                return min(wheels, key=lambda w: ("+" in w.filename, "x86_64" not in w.filename, w.filename))
+        if problems:
+            raise UnavailableError(f"the package index could not be read ({problems[0]})")
+        if not pages:
+            raise UnavailableError("pip is set to use no index, and its find-links have no such wheel")
+        raise UnavailableError("the package index has no wheel of that release")
+
+    def _listed(self, page: str, project: str) -> Iterator[Wheel]:
+        local = local_path(page)
+        if local is None:
+            with self.get(page, {"Accept": ACCEPT_JSON_PREFERRED}) as response:
+                if response.status_code == requests.codes.not_found:
+                    return
+                response.raise_for_status()
+                listing = ProjectPage.from_response(response, project)
+        else:
+            yield from (Wheel(file.name, file.resolve().as_uri()) for file in local.glob("*.whl"))
+            html = local / "index.html" if local.is_dir() else local
+            if not html.is_file():
+                return
+            listing = ProjectPage.from_html(project, html.read_bytes(), html.resolve().as_uri())
+        for file in listing.packages:
+            # A remote page must not point us at this machine's files.
+            if local is not None or local_path(file.url) is None:
+                yield Wheel(file.filename, file.url, file.digests.get("sha256"))
+
+
+def local_path(url: str) -> Path | None:
+    parts = urlsplit(url)
+    if parts.scheme in ("http", "https"):
+        return None
+    return Path(url2pathname(parts.path)) if parts.scheme == "file" else Path(url).expanduser()
+
+
+def describe_failure(error: Exception) -> str:
+    """The cause without the URL, which may hold a login or a private host."""
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        return f"HTTP {error.response.status_code}"
+    for kind, words in (
+        (requests.exceptions.SSLError, "its certificate is not trusted; see pip's cert setting"),
+        (requests.exceptions.ProxyError, "the proxy refused or did not answer"),
+        (requests.Timeout, "timed out"),
+        (requests.exceptions.RetryError, "it keeps answering with a server error"),
+        (requests.exceptions.ChunkedEncodingError, "the transfer broke off"),
+        (requests.ConnectionError, "no connection"),
+    ):
+        if isinstance(error, kind):
+            return words
+    return re.sub(r"\w+://\S+", "the index", str(error).partition("\n")[0])
+
+
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def _is(wheel: Wheel, project: str, version: Version) -> bool:
+    try:
+        name, listed, _, _ = parse_wheel_filename(wheel.filename)
+    except InvalidWheelFilename:
+        return False
+    return name == project and version in (listed, Version(listed.public))

@@ -1,0 +1,149 @@
+"""Run chosen files of a release, unmodified, with placeholders for whatever else they import.
+
+This keeps imports apart; it is no security boundary. It changes the process for good, so it is
+used only in a throwaway child. Standard library only.
+"""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+import linecache
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from diagtools.upstream.files import PROJECTS, Build
+from diagtools.upstream.placeholder import Placeholder
+
+# Other libraries get placeholders even where installed, so a result is the same on every machine.
+_REAL_LIBRARIES = {"torch", "typing_extensions", *sys.stdlib_module_names, *PROJECTS.values()}
+
+
+class NotApplicableError(Exception):
+    """This build lacks the feature that the scenario is about."""
+
+
+class Sandbox:
+    def __init__(self, builds: Sequence[Build]) -> None:
+        self._builds = {build.package: build for build in builds}
+        self._real: set[str] = set()
+        self._names: dict[str, Any] = {"init_logger": lambda name: _Logger(self.log)}
+        self._loading = 0
+        self.stand_ins: list[str] = []
+        self.files_run: list[str] = []
+        self.placeholders: set[str] = set()
+        self.consulted: set[str] = set()
+        self.log: list[str] = []
+        sys.meta_path.insert(0, self)
+
+    def stand_in(self, description: str, **names: Any) -> None:
+        """Declare a stand-in. Each name answers from whichever placeholder module is asked for it."""
+        self.stand_ins.append(description)
+        self._names.update(names)
+
+    def allow(self, *modules: str) -> None:
+        """Run these modules for real when they are imported, if the build has them."""
+        for module in set(modules) - self._real:
+            sys.modules.pop(module, None)  # an earlier import may have been given a placeholder
+        self._real.update(modules)
+
+    def load(self, module: str) -> Any:
+        if self._path(module) is None:
+            raise NotApplicableError(f"this build has no {module}")
+        self.allow(module)
+        return importlib.import_module(module)
+
+    def find(self, text: str, under: str) -> str | None:
+        """The first module below a path, such as `vllm/v1/`, whose source holds `text`."""
+        return next(self._builds[under.partition("/")[0]].modules_with(text, under), None)
+
+    def placeholder(self, name: str) -> Any:
+        return Placeholder(name, self._note_consulted)
+
+    def settings(self, name: str, **values: Any) -> Any:
+        """A configuration object: the given values, and placeholders for the rest."""
+        settings = self.placeholder(name)
+        vars(settings).update(values)
+        return settings
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name.partition(".")[0] not in PROJECTS.values():
+            return None
+        file = self._path(name) if name in self._real else None
+        is_package = file is None or file.endswith("__init__.py")
+        return ModuleSpec(name, self, origin=file, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        file = module.__spec__.origin if module.__spec__ else None
+        if file is None:
+            self.placeholders.add(module.__name__)
+            vars(module)["__getattr__"] = lambda name: self._answer(module.__name__, name)
+            return
+        source = self._builds[file.partition("/")[0]].read(file)
+        # Tracebacks then show the released lines under the wheel's own path.
+        linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+        vars(module).update(__file__=file, __builtins__={**vars(builtins), "__import__": self._import})
+        self.files_run.append(file)
+        self._loading += 1
+        try:
+            exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+        finally:
+            self._loading -= 1
+
+    def _path(self, module: str) -> str | None:
+        build = self._builds.get(module.partition(".")[0])
+        stem = module.replace(".", "/")
+        return next((p for p in (f"{stem}.py", f"{stem}/__init__.py") if build and p in build.paths), None)
+
+    def _answer(self, module: str, name: str) -> Any:
+        if name in self._names:
+            return self._names[name]
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if f"{module}.{name}" in self._real:
+            return importlib.import_module(f"{module}.{name}")
+        return self.placeholder(name)
+
+    def _import(
+        self,
+        name: str,
+        globals: Mapping[str, object] | None = None,
+        locals: Mapping[str, object] | None = None,
+        fromlist: Sequence[str] = (),
+        level: int = 0,
+    ) -> Any:
+        library = name.partition(".")[0]
+        if level or library in _REAL_LIBRARIES:
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        self.placeholders.add(library)
+        if fromlist:
+            return SimpleNamespace(**{item: self._answer(name, item) for item in fromlist})
+        return self.placeholder(library)
+
+    def _note_consulted(self, name: str) -> None:
+        if not self._loading:
+            self.consulted.add(name)
+
+
+class _Logger:
+    """Keeps what the released code logs at INFO and above."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._lines = lines
+
+    def __getattr__(self, method: str) -> Callable[..., None]:
+        level = method.removesuffix("_once").upper()
+
+        def write(message: object, *args: object, **options: object) -> None:
+            if level in ("INFO", "WARNING", "ERROR"):
+                line = f"{level} {str(message) % args if args else message}"
+                if line not in self._lines:
+                    self._lines.append(line)
+
+        return write
