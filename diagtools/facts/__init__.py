@@ -1,0 +1,1 @@
+"""What is known of a failing run, as frozen data. Standard library only."""

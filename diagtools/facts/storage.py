@@ -1,0 +1,72 @@
+"""Frozen dataclasses to JSON data and back.
+
+What is stored outlives the release that wrote it: a new field needs a default, and any other
+change needs a new format number and a migration here.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import types
+import typing
+from typing import Any, TypeVar
+
+from diagtools.errors import InputError
+from diagtools.facts.report import Report
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+def store_report(report: Report) -> dict[str, Any]:
+    return {"kind": "facts", "format": FORMAT, **to_data(report, omit_none=True)}
+
+
+def load_report(document: Any) -> Report:
+    return load_document(Report, document, "facts")
+
+
+def load_document(kind: type[T], document: Any, name: str) -> T:
+    if not isinstance(document, dict) or document.get("kind") != name:
+        raise InputError(f"this is not a diagtools document of kind {name!r}")
+    if document.get("format") != FORMAT:
+        found = document.get("format")
+        raise InputError(f"the stored {name} have format {found!r}, and this diagtools reads {FORMAT}: upgrade it")
+    try:
+        return typing.cast(T, _from_data(kind, document))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the stored {name} are damaged: {error}") from error
+
+
+def to_data(value: Any, *, omit_none: bool = False) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {
+            field.name: to_data(getattr(value, field.name), omit_none=omit_none)
+            for field in dataclasses.fields(value)
+            if not (omit_none and field.default is None and getattr(value, field.name) is None)
+        }
+    if isinstance(value, dict):
+        return {key: to_data(item, omit_none=omit_none) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [to_data(item, omit_none=omit_none) for item in value]
+    return value
+
+
+def _from_data(kind: Any, data: Any) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        return data
+    if origin in (types.UnionType, typing.Union):
+        return None if data is None else _from_data(arguments[0], data)
+    if origin is typing.Literal and data in arguments:
+        return data
+    if origin is tuple and isinstance(data, list):
+        return tuple(_from_data(arguments[0], item) for item in data)
+    if origin is dict and isinstance(data, dict):
+        return {str(key): _from_data(arguments[1], item) for key, item in data.items()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(data, dict):
+        hints = typing.get_type_hints(kind)
+        return kind(**{name: _from_data(hints[name], data[name]) for name in hints if name in data})
+    if type(data) is kind or (kind is float and type(data) is int):
+        return data
+    raise TypeError(f"expected {getattr(kind, '__name__', kind)}, found {type(data).__name__}")

@@ -1,0 +1,1 @@
+"""Files and standard input to text, or to the facts that an earlier run stored."""

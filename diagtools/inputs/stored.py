@@ -1,0 +1,33 @@
+"""Find the facts inside a notebook or a JSON result that diagtools wrote. Nothing in it is run."""
+
+from __future__ import annotations
+
+import ast
+import json
+from typing import Any
+
+from diagtools.errors import InputError
+
+FACTS_TAG = "diagtools-facts"
+
+
+def stored_facts(text: str) -> Any | None:
+    if not text.lstrip().startswith("{"):
+        return None
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    if document.get("kind") in ("facts", "diagnosis"):
+        return document.get("facts", document)
+    if "nbformat" not in document:
+        return None
+    try:
+        for cell in document["cells"]:
+            if FACTS_TAG in cell["metadata"].get("tags", ()):
+                statement = ast.parse("".join(cell["source"])).body[0]
+                if isinstance(statement, ast.Assign):
+                    return ast.literal_eval(statement.value)
+    except (LookupError, TypeError, AttributeError, SyntaxError, ValueError, RecursionError) as error:
+        raise InputError("the notebook's facts cell is no longer plain data") from error
+    raise InputError("this notebook holds no diagtools facts; save its log as a text file and pass that")

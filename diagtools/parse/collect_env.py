@@ -1,0 +1,161 @@
+"""The dumps of vLLM's and torch's collect_env, in the old layout and the new."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from diagtools.facts.fact import Fact, Place
+from diagtools.facts.system import Environment, Gpu, System, package_name
+from diagtools.facts.topology import Topology
+from diagtools.parse.lines import Line
+from diagtools.parse.topo_matrix import is_matrix_header, read_matrix
+from diagtools.text import code
+
+_VERSION = r"v?(\d[\w.+!-]*)"
+# A dump's label, to our name for it and the part of the value that we keep.
+_FIELDS = {
+    "os": ("os", r"(.+)"),
+    "model name": ("cpu", r"(.+)"),
+    "architecture": ("arch", r"(x86_64|aarch64|arm64|ppc64le|s390x|riscv64)$"),
+    "python version": ("python", _VERSION),
+    "nvidia driver version": ("driver", _VERSION),
+    "cuda used to build pytorch": ("torch_cuda", _VERSION),
+    "rocm used to build pytorch": ("torch_rocm", _VERSION),
+    "cuda runtime version": ("nvcc", _VERSION),  # both collectors read this from the nvcc on PATH
+    "pytorch version": ("torch", _VERSION),
+    "vllm version": ("vllm", _VERSION),
+}
+_FIELD = re.compile(
+    rf"(?:[-*] )?({'|'.join(_FIELDS)}|gpu models and configuration|python platform)\s*[:\uff1a]\s*`?(.*)", re.IGNORECASE
+)
+_GPU = re.compile(r"GPU (\d{1,3}): (.+?)(?: \(UUID: .*)?")
+_GPU_NAME = re.compile(r"NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|AMD|Radeon|Instinct|^[A-Z]{1,2}\d{1,3}\b")
+_PIP = re.compile(r"\[pip3?\]\s+([\w.-]+)==(\S+)")
+_CONDA = re.compile(r"\[conda\]\s+([\w.-]+)\s+(\d\S*)")
+_ARCH = re.compile(r"\b(x86_64|aarch64|arm64|ppc64le|s390x|riscv64)\b")
+_VARIABLE = re.compile(r"([A-Za-z_]\w*)=(.*)")
+# The old layout has no heading over its variables: they follow the topology's last line.
+_BEFORE_VARIABLES = re.compile(r"Environment Variables$|NIC\d+: |NV# +=|GPU Topology:|=+ End of ROCm SMI Log")
+_FILLER = re.compile(r"=*|Could not collect")
+_MATRIX_LINES = 200
+
+
+@dataclass
+class Dump:
+    """An environment while it is being read."""
+
+    start: Line
+    fields: dict[str, Fact] = field(default_factory=dict)
+    fallback_arch: Fact | None = None
+    pip: dict[str, Fact] = field(default_factory=dict)
+    conda: dict[str, Fact] = field(default_factory=dict)
+    gpus: dict[int, Gpu] | None = None
+    topology: Topology | None = None
+    variables: dict[str, Fact] = field(default_factory=dict)
+
+    def environment(self) -> Environment:
+        fields = dict(self.fields)
+        if self.fallback_arch and not fields.get("arch", Fact(None)).value:
+            fields["arch"] = self.fallback_arch
+        headline = {name: fact for name in ("torch", "vllm") if (fact := fields.pop(name, None)) and fact.value}
+        # conda lists its own environment, which need not be the one that ran.
+        packages = {**self.conda, **self.pip, **headline}
+        gpus = None if self.gpus is None else tuple(self.gpus[index] for index in sorted(self.gpus))
+        return Environment(
+            System(**fields, packages=packages, gpus=gpus), self.topology, self.variables, self.start.place
+        )
+
+
+def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[Place]]:
+    """The dumps, and the places of their variable lines, which are not part of any launch script."""
+    reader = _Reader()
+    for position, line in enumerate(lines):
+        text = line.text.strip()
+        if is_matrix_header(text):
+            if topology := read_matrix(line, lines[position + 1 : position + _MATRIX_LINES]):
+                reader.dump_for(line, taken=bool(reader.dumps and reader.dumps[-1].topology)).topology = topology
+        elif not reader.read_variable(line, text):
+            reader.read(line, text)
+    return reader.dumps, reader.variable_places
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.dumps: list[Dump] = []
+        self.variable_places: set[Place] = set()
+        self._announced = False
+        self._in_variables = False
+        self._variables_seen = False
+
+    def dump_for(self, line: Line, *, taken: bool = False) -> Dump:
+        """The current dump, or a new one after its heading, when a field repeats, or in another post."""
+        announced, self._announced = self._announced, False
+        if taken or announced or not self.dumps or self.dumps[-1].start.post != line.post:
+            self.dumps.append(Dump(line))
+        return self.dumps[-1]
+
+    def read_variable(self, line: Line, text: str) -> bool:
+        variable = _VARIABLE.fullmatch(text)
+        if self._in_variables and variable and not re.search(r"\\$|\s(vllm|python[\d.]*)\s", text):
+            self.dump_for(line).variables[variable[1]] = Fact(variable[2], line.place)
+            self.variable_places.add(line.place)
+            self._variables_seen = True
+            return True
+        if _BEFORE_VARIABLES.match(text) and self.dumps:
+            self._in_variables, self._variables_seen = True, False
+        elif self._variables_seen or not _FILLER.fullmatch(text):
+            self._in_variables = self._in_variables and text == "NIC Legend:"
+        return False
+
+    def read(self, line: Line, text: str) -> None:
+        if labelled := _FIELD.fullmatch(text):
+            self._read_field(line, labelled[1].casefold(), labelled[2])
+        elif text.startswith(("Collecting environment information", "System Info")):
+            self._announced = True
+        elif text.startswith("GPU "):
+            self._read_gpu(line, text)
+        elif text.startswith("["):
+            if listed := _PIP.match(text):
+                self.dump_for(line).pip[package_name(listed[1])] = Fact(listed[2], line.place)
+            elif listed := _CONDA.match(text):
+                self.dump_for(line).conda[package_name(listed[1])] = Fact(listed[2], line.place)
+
+    def _read_field(self, line: Line, label: str, value: str) -> None:
+        if label == "gpu models and configuration":
+            self._read_gpu_field(line, value)
+        elif label == "model name" and not (self.dumps and len(self.dumps[-1].fields) > 2):
+            return  # outside a dump it is the language model's
+        elif label in _FIELDS:
+            name, pattern = _FIELDS[label]
+            kept = re.match(pattern, value) if value not in ("Could not collect", "N/A") else None
+            fact = (
+                Fact(kept[1], line.place) if kept else Fact(None, line.place, note=f"the dump says {code(value, 60)}")
+            )
+            self.dump_for(line, taken=self._starts_again(name, fact)).fields.setdefault(name, fact)
+        if label in ("os", "python platform") and (arch := _ARCH.search(value)):
+            self.dump_for(line).fallback_arch = Fact(arch[1], line.place)
+
+    def _starts_again(self, name: str, fact: Fact) -> bool:
+        """Whether a label that repeats opens another dump. lscpu repeats its own, and prose restates versions."""
+        fields = self.dumps[-1].fields if self.dumps else {}
+        if name in ("cpu", "arch") or name not in fields:
+            return False
+        restated = (fields[name].value or "").startswith(fact.value or "")
+        return not restated or (name == next(iter(fields)) and len(fields) > 3)
+
+    def _read_gpu_field(self, line: Line, value: str) -> None:
+        dump = self.dump_for(line)
+        if value == "No CUDA":
+            dump.gpus = {}
+        elif not self._read_gpu(line, value) and _GPU_NAME.search(value):
+            dump.gpus = {0: Gpu(0, value, line.place)}  # ROCm names one GPU, with no index
+
+    def _read_gpu(self, line: Line, text: str) -> bool:
+        gpu = _GPU.fullmatch(text)
+        if gpu is None or not _GPU_NAME.search(gpu[2]):
+            return False
+        dump = self.dump_for(line)
+        dump.gpus = {int(gpu[1]): Gpu(int(gpu[1]), gpu[2], line.place), **(dump.gpus or {})}
+        return True

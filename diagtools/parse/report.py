@@ -1,0 +1,184 @@
+"""Put the readers together: the parts of one report to its facts."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+
+from diagtools.facts.error import Error
+from diagtools.facts.fact import Fact, Quote
+from diagtools.facts.launch import Launch
+from diagtools.facts.report import Report
+from diagtools.facts.system import Environment, System
+from diagtools.inputs.files import Source
+from diagtools.parse.collect_env import Dump, read_dumps
+from diagtools.parse.commands import IMAGE
+from diagtools.parse.launches import read_launches
+from diagtools.parse.lines import Line, read_lines
+from diagtools.parse.log_facts import LogFacts, read_log_facts
+from diagtools.parse.root_error import rank_errors
+from diagtools.parse.tracebacks import find_errors
+from diagtools.releases.versions import parse_version
+from diagtools.text import code
+
+_MAX_QUOTES = 3
+_MAX_KEPT = 10
+_SGLANG = re.compile(r"sglang\.launch_server|server_args=ServerArgs|^\s*sglang: \d|Scheduler hit an exception")
+_VLLM_PROCESS = re.compile(r"EngineCore|APIServer|Worker|VllmWorker|RayWorkerWrapper")
+_WORKING = re.compile(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
+
+
+def parse_report(sources: Sequence[Source], signatures: Mapping[str, str]) -> Report:
+    """`signatures` are patterns, by name, for the start of log lines that rules want kept as evidence."""
+    lines = [line for source in sources for line in read_lines(source)]
+    errors, anchor = rank_errors(find_errors(lines), lines)
+    posts = {0, anchor.post if anchor else 0}
+    run = _failing_run([line for line in lines if line.post in posts], anchor)
+    log = read_log_facts(run)
+    dumps, variable_places = read_dumps(lines)
+    found = read_launches(lines, variable_places, posts)
+    launches = _failing_launch_first(found.run, anchor)
+    environments = [dump.environment() for dump in _failing_dump_first(dumps, log, lines)] or [Environment()]
+    warnings = _warnings(environments, launches, log, anchor)
+    environments[0] = _completed(environments[0], log, launches)
+    used = {**environments[0].variables, **(launches[0].settings if launches else {})}
+    return Report(
+        sources=tuple(source.name for source in sources),
+        engine=_engine(environments[0].system, errors, launches, run),
+        platform=log.platform or _platform(environments[0].system, errors),
+        environments=tuple(environments[:_MAX_KEPT]),
+        launches=launches[:_MAX_KEPT],
+        logged=log.settings,
+        mentioned={n: fact for n, fact in found.mentioned.items() if n not in used or used[n].value != fact.value},
+        errors=errors,
+        quotes=_quotes(run, signatures),
+        warnings=tuple(warnings),
+    )
+
+
+def _failing_run(lines: list[Line], anchor: Line | None) -> list[Line]:
+    """Where a file holds several starts of the server, keep the one that ends in the error."""
+    if anchor is None:
+        return lines
+    own = [line for line in lines if line.source == anchor.source]
+    starts = [line.number for line in own if line.text.startswith("non-default args: ")]
+    before = [number for number in starts if number < anchor.number]
+    after = [number for number in starts if number > anchor.number]
+    # The banner with the version stands a few lines above the arguments.
+    first = before[-1] - 8 if len(before) > 1 else 0
+    last = max(after[0] - 8, anchor.number) if after and before else own[-1].number
+    return [line for line in lines if line.source != anchor.source or first <= line.number <= last]
+
+
+def _failing_launch_first(launches: list[Launch], anchor: Line | None) -> tuple[Launch, ...]:
+    """The failing command is the last one above the error."""
+    above = [
+        launch
+        for launch in launches
+        if anchor and launch.place and launch.place.source == anchor.source and launch.place.line < anchor.number
+    ]
+    # A command named in passing in a sentence gives way to one that is written out.
+    chosen = [launch for launch in above if len(launch.settings) > 1][-1:] or above[-1:] or launches[:1]
+    return (*chosen, *(launch for launch in launches if launch is not chosen[0]))
+
+
+def _failing_dump_first(dumps: list[Dump], log: LogFacts, lines: Sequence[Line]) -> list[Dump]:
+    if len(dumps) < 2:
+        return dumps
+    positions = {id(line): position for position, line in enumerate(lines)}
+
+    def doubts(dump: Dump) -> tuple[bool, int, bool, bool]:
+        start = positions[id(dump.start)]
+        lead_in = " ".join(line.text for line in lines[max(0, start - 8) : start])
+        system = dump.environment().system
+        return (
+            dump.start.post > 0,
+            len(_mismatches(system, log)),
+            len(dump.fields) < 4,
+            bool(_WORKING.search(lead_in)),
+        )
+
+    return sorted(dumps, key=doubts)
+
+
+def _mismatches(system: System, log: LogFacts) -> list[str]:
+    found = []
+    python, vllm = system.python.value, system.package("vllm").value
+    if log.python and python and not f"{python}.".startswith(f"{log.python.value}."):
+        found.append(f"Python {code(python)} in the dump, {code(log.python.value)} in the traceback")
+    if log.vllm and vllm and vllm.partition("+")[0] != (log.vllm.value or "").partition("+")[0]:
+        found.append(f"vLLM {code(vllm)} in the dump, {code(log.vllm.value)} in the log")
+    return found
+
+
+def _warnings(
+    environments: Sequence[Environment], launches: Sequence[Launch], log: LogFacts, anchor: Line | None
+) -> list[str]:
+    warnings = []
+    main = environments[0]
+    if mismatches := _mismatches(main.system, log):
+        warnings.append(
+            f"The dump comes from another environment than the log ({'; '.join(mismatches)}). The log wins."
+        )
+    if len(environments) > 1:
+        warnings.append(f"The report has {len(environments)} environments; the one at {code(main.place)} is used.")
+    if len(launches) > 1:
+        warnings.append(
+            f"The report has {len(launches)} launch commands; the one at {code(launches[0].place)} is used."
+        )
+    if main.topology and not main.topology.complete:
+        warnings.append("The topology matrix is cut short.")
+    if anchor and anchor.post:
+        warnings.append("The error is in a comment, so it may not come from the machine in the opening post.")
+    return warnings
+
+
+def _completed(environment: Environment, log: LogFacts, launches: Sequence[Launch]) -> Environment:
+    system = environment.system
+    python, packages = system.python, dict(system.packages)
+    if log.python and not f"{python.value}.".startswith(f"{log.python.value}."):
+        python = log.python
+    dumped = system.package("vllm").value
+    image = launches[0].settings.get(IMAGE) if launches else None
+    tag = re.search(r"vllm/vllm-openai:v(\d+\.\d+\.\d+)(?:-[\w-]+)?$", image.value or "") if image else None
+    if log.vllm and parse_version(log.vllm.value) and not f"{dumped}+".startswith(f"{log.vllm.value}+"):
+        if dumped and dumped.partition("+")[0] != (log.vllm.value or "").partition("+")[0]:
+            packages = {}  # the rest of the list describes that other environment too
+        packages["vllm"] = log.vllm
+    elif image and tag and dumped is None:
+        packages["vllm"] = Fact(tag[1], image.place, "inferred", "from the image's tag")
+    return dataclasses.replace(environment, system=dataclasses.replace(system, python=python, packages=packages))
+
+
+def _engine(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Sequence[Line]) -> str | None:
+    packages = {frame.package for error in errors for frame in error.frames}
+    # SGLang imports vLLM, but not the other way round.
+    if "sglang" in packages or ("vllm" not in packages and any(_SGLANG.search(line.text[:200]) for line in lines)):
+        return "sglang"
+    started = any(launch.command != "variables" for launch in launches)
+    named = any(line.process and _VLLM_PROCESS.match(line.process) for line in lines)
+    return "vllm" if "vllm" in packages or "vllm" in system.packages or started or named else None
+
+
+def _platform(system: System, errors: Sequence[Error]) -> str | None:
+    names = " ".join(gpu.name for gpu in system.gpus or ())
+    if system.torch_rocm.value or re.search(r"AMD|Radeon|Instinct", names):
+        return "rocm"
+    if "torch-npu" in system.packages or "vllm-ascend" in system.packages:
+        return "ascend"
+    if system.gpus or system.torch_cuda.value or any("CUDA error" in error.message for error in errors):
+        return "cuda"
+    return "cpu" if system.gpus == () else None
+
+
+def _quotes(lines: Sequence[Line], signatures: Mapping[str, str]) -> tuple[Quote, ...]:
+    quotes: list[Quote] = []
+    for name, pattern in signatures.items():
+        matches = re.compile(pattern).match
+        distinct: dict[str, Line] = {}
+        for line in lines:
+            if matches(line.text.lstrip()) and (line.logged or not line.text.endswith("?")):
+                distinct.setdefault(line.text.strip(), line)
+        quotes += [Quote(name, text, line.place) for text, line in list(distinct.items())[-_MAX_QUOTES:]]
+    return tuple(quotes)

@@ -1,0 +1,156 @@
+"""Decide which of a log's errors caused the crash."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from diagtools.facts.error import Error, Role
+from diagtools.parse.lines import Line
+from diagtools.parse.tracebacks import Raised
+
+MAX_ERRORS = 20
+MAX_FRAMES = 200
+
+# These only say that something else failed.
+_FOLLOW_ON_TYPES = {
+    "AsyncEngineDeadError",
+    "BrokenPipeError",
+    "CancelledError",
+    "ChildFailedError",
+    "ConnectionResetError",
+    "EngineDeadError",
+    "EngineGenerateError",
+    "EOFError",
+    "ExceptionGroup",
+    "KeyboardInterrupt",
+    "MQEngineDeadError",
+    "ActorDiedError",
+    "RayActorError",
+    "SystemExit",
+}
+_FOLLOW_ON = re.compile(
+    r"Engine core initialization failed|WorkerProc initialization failed|Engine process failed to start"
+    r"|Connection (?:closed|reset) by peer|died unexpectedly|^cancelled$|^Executor failed|^worker died"
+    r"|RPC call to \w+ timed out|EngineCore encountered an issue|Worker proc \S+ died"
+)
+# These repeat the cause's message, so they serve when its own traceback is missing.
+_CARRIER = re.compile(r"Worker failed with error|Capture cuda graph failed|failed to be inspected")
+# Code catches these to raise something that says more.
+_CAUGHT_ON_PURPOSE = {"AttributeError", "Empty", "IndexError", "KeyError", "StopIteration", "TimeoutError"}
+_REQUEST_FRAME = re.compile(r"vllm/entrypoints/.*serving|^starlette/|^fastapi/")
+_CAME_UP = re.compile(r"Application startup complete|The server is fired up")
+_DOUBTED = re.compile(
+    r"\?|no longer|\bnot (?:get|see|the)|n't (?:get|see)|used to|previous|\bfixed\b|related|similar|unlike|\bwithout\b",
+    re.IGNORECASE,
+)
+_RANKS = ("exception", "native", "watchdog", "carrier", "request", "earlier run", "prose")
+
+
+def rank_errors(found: Sequence[Raised], lines: Sequence[Line]) -> tuple[tuple[Error, ...], Line | None]:
+    """Each distinct error once, the root first; and the line where the failing run's error stands."""
+    came_up = {line.source: line.number for line in lines if line.logged and _CAME_UP.match(line.text)}
+    found = [error for error in found if not error.ignored]
+    if any(error.kind != "prose" for error in found):
+        found = [error for error in found if error.kind != "prose"]
+    else:
+        found = [error for error in found if error.line.post == 0 and not _DOUBTED.search(error.line.text)]
+    # What others paste in their comments counts only if the opening post shows no error.
+    first_post = min((error.line.post for error in found), default=0)
+    wrapped = {id(error.inner) for error in found}
+    roles: dict[int, Role] = {}
+    candidates: list[tuple[int, int, Raised]] = []
+    for position, outer in enumerate(found):
+        if id(outer) in wrapped:
+            continue
+        chain = _chain(outer)
+        cause = _cause(chain)
+        for depth, link in enumerate(chain):
+            roles[id(link)] = "follow-on" if depth < chain.index(cause) else "handled"
+        if _is_follow_on(cause):
+            roles[id(cause)] = "follow-on"
+        elif cause.line.level not in ("WARNING", "INFO", "DEBUG"):
+            roles[id(cause)] = "other"
+            if cause.line.post == first_post:
+                candidates.append((_RANKS.index(_standing(cause, came_up)), position, cause))
+    root = min(candidates, key=lambda candidate: candidate[:2])[2] if candidates else None
+    if root and _standing(root, came_up) == "earlier run" and _died_after(root, found, roles, came_up):
+        root = None
+    if root:
+        roles.update({id(error): "follow-on" for error in found if error is not root and _repeats(error, root)})
+    anchor = root or next((error for error in found if roles[id(error)] == "follow-on"), None)
+    return _distinct(found, roles, root), anchor.line if anchor else None
+
+
+def _chain(outer: Raised) -> list[Raised]:
+    chain = [outer]
+    while chain[-1].inner:
+        chain.append(chain[-1].inner)
+    return chain
+
+
+def _cause(chain: list[Raised]) -> Raised:
+    """The innermost error, short of one that was merely handled on the way."""
+    cause = chain[0]
+    for inner in chain[1:]:
+        if not (_is_follow_on(cause) or _CARRIER.search(cause.text)):
+            repeats_inner = bool(inner.text) and inner.text.partition("\n")[0] in cause.text
+            expected = cause.link == "context" and inner.type in _CAUGHT_ON_PURPOSE and not repeats_inner
+            if expected or inner.type == "CalledProcessError" or not inner.text or _is_follow_on(inner):
+                break
+        cause = inner
+    return cause
+
+
+def _is_follow_on(error: Raised) -> bool:
+    return error.kind == "death" or error.type in _FOLLOW_ON_TYPES or bool(_FOLLOW_ON.search(error.text[:300]))
+
+
+def _standing(error: Raised, came_up: dict[str, int]) -> str:
+    if error.kind == "prose":
+        return "prose"
+    if error.line.number < came_up.get(error.line.source, 0):
+        return "earlier run"
+    if _CARRIER.search(error.text):
+        return "carrier"
+    # The API server answers a bad request with an error and carries on.
+    return "request" if any(_REQUEST_FRAME.search(frame.file) for frame in error.frames) else error.kind
+
+
+def _repeats(error: Raised, root: Raised) -> bool:
+    """Whether this is the root's message again, as another layer reported it."""
+    headline = root.text.partition("\n")[0]
+    return len(headline) > 12 and headline in error.text
+
+
+def _died_after(root: Raised, found: Sequence[Raised], roles: dict[int, Role], came_up: dict[str, int]) -> bool:
+    """Whether the server came up after this error and then died of something that the log does not show."""
+    source = root.line.source
+    later = (error for error in found if error.line.source == source and error.line.number > came_up[source])
+    return any(roles[id(error)] == "follow-on" for error in later)
+
+
+def _distinct(found: Sequence[Raised], roles: dict[int, Role], root: Raised | None) -> tuple[Error, ...]:
+    copies: dict[tuple[str | None, str], list[Raised]] = {}
+    for error in found:
+        # Ranks differ in their numbers: device, bytes, pid.
+        copies.setdefault((error.type, re.sub(r"\d+", "0", error.text.partition("\n")[0])), []).append(error)
+    errors = []
+    for group in copies.values():
+        is_root = any(error is root for error in group)
+        first = root if root and is_root else group[0]
+        fullest = max((e for e in group if e.line.post == first.line.post), key=lambda error: len(error.frames))
+        shown = first if first.frames else fullest
+        processes = dict.fromkeys(error.line.process.partition(" pid=")[0] for error in group if error.line.process)
+        distinct = Error(
+            type=shown.type,
+            message=shown.text,
+            place=shown.line.place,
+            role="root" if is_root else roles[id(first)],
+            frames=tuple(shown.frames[-MAX_FRAMES:]),
+            processes=tuple(processes),
+            in_prose=shown.kind == "prose",
+        )
+        errors.append(distinct)
+    order = ("root", "other", "follow-on", "handled")
+    return tuple(sorted(errors, key=lambda error: order.index(error.role))[:MAX_ERRORS])

@@ -1,0 +1,92 @@
+"""Where sensitive values show themselves. Each pattern's first group is the value."""
+
+from __future__ import annotations
+
+import re
+
+# `token` must end the name, so max_num_batched_tokens and tokenizer are no secrets.
+SECRET_NAME = (
+    r"(?:api[-_]?keys?|access[-_]?key(?:[-_]?id)?|secret(?:[-_]?key)?|private[-_]?key|[-_]key(?-i:(?<=_KEY))"
+    r"|passw(?:or)?d|passphrase|credentials?|token)"
+)
+# Tokenizer settings that end in "token" too.
+NOT_SECRET_NAME = re.compile(
+    r"(?:bos|eos|pad|unk|sep|cls|mask|stop|start|end|special|image|video|audio|first|last|next|new|per|max|num"
+    r"|unexpected|invalid)[-_ ]token$",
+    re.IGNORECASE,
+)
+_VALUE = r"""[^\s"'`,;&\\)\]}]{1,2000}"""
+NAMED_SECRET = re.compile(
+    rf"""(?P<name>{SECRET_NAME})\\?["']?(?:\]?[ ]?=[ ]?|(?P<colon>:)[ ]?)"""
+    rf"""(?P<values>\[[^\]\n]{{0,2000}}\]|"[^"\n]{{1,2000}}"|'[^'\n]{{1,2000}}'|\\?["']?{_VALUE})""",
+    re.IGNORECASE,
+)
+SECRET_FLAG = re.compile(
+    rf"""--[\w-]{{0,30}}?(?P<name>{SECRET_NAME})(?P<values>(?:[ \t]+(?!-)["']?{_VALUE}["']?){{1,8}})""", re.IGNORECASE
+)
+
+SECRETS = [
+    re.compile(pattern)
+    for pattern in (
+        r"\b(hf_[A-Za-z0-9]{16,})",
+        r"\b((?:sk|nvapi|glpat|xox[abprs])-[\w-]{16,})",
+        r"\b((?:gh[opusr]|github_pat)_\w{20,})",
+        r"\b((?:AKIA|ASIA)[A-Z0-9]{16})\b",
+        r"\b(AIza[\w-]{30,})",
+        r"(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})",
+        r"\b[Bb]earer ([\w.~+/=-]{6,})",
+        r"""[Aa]uthorization["']?: ?["']?(?:Basic|[Tt]oken) ([\w.~+/=-]{6,})""",
+        r"://[^\s/:@]{0,100}:([^\s/@]{1,300})@",
+        r"[?&](?:sig|key|X-Amz-Signature|X-Goog-Signature|Signature)=([^\s&\"']{6,})",
+    )
+]
+EMAILS = [re.compile(r"(?<![\w.+:/-])([\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[A-Za-z]{2,20})\b(?!:[~/])")]
+GPU_UUIDS = [re.compile(r"\b(?:GPU|MIG)-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")]
+
+_NAME = r"([A-Za-z0-9_][\w.-]{0,63})"
+USERS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"/(?:home\w{{0,4}}|Users|users?|u|scratch)/{_NAME}",
+        r"[A-Za-z]:\\{1,2}Users\\{1,2}([^\\/:\n]{1,40})\\",
+        rf"/(?:torchinductor_|pytest-of-){_NAME}",
+        rf"\b(?:USER|USERNAME|LOGNAME|SLURM_JOB_USER)={_NAME}",
+        rf"(?<![\w.+/-]){_NAME}@[\w.-]{{1,63}}(?::[~/]| [^\s\]]{{1,60}}\][$#])",
+        rf"://{_NAME}(?::[^\s/@]{{1,300}})?@",
+    )
+]
+
+_HOST = r"([A-Za-z0-9][\w.-]{0,252})"
+HOSTS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        rf"://(?:[^\s/@]{{1,400}}@)?{_HOST}",
+        rf"(?<![\w.-]){_HOST}:\d+:\d+ \[\d+\] ",  # NCCL
+        rf"^\W{{0,4}}[A-Z][a-z]{{2}} [ \d]\d \d\d:\d\d:\d\d {_HOST} [^\s:]{{1,80}}:",  # syslog
+        rf"^\[{_HOST}:\d+(?::\d+:\d+| :\d+)?\] ",  # Open MPI and UCX
+        rf"\w@{_HOST}(?::[~/]| [^\s\]]{{1,60}}\][$#])",  # a shell prompt
+        rf"""(?i:host(?:name)?|_addr(?:ess)?|_ip|node_?name|nodelist)["']?(?:=| {{0,12}}: )["']?{_HOST}""",
+        rf"--(?:[\w-]{{0,30}}[-_])?(?:host|addr|address|ip|endpoint)[ =][\"']?{_HOST}",
+        rf"\b(?:on|to|from) (?:host|node) ['\"]?(?=[\w.-]{{0,60}}[\d.-])(?=[A-Za-z]){_HOST}",
+        r"(?<![\w./-])(?!self\.)((?:[\w-]{1,63}\.){1,8}(?:internal|local|lan|corp|intranet|svc|localdomain))(?![\w(]|\.\w)",
+        r"(?<![\w./-])((?:[\w-]{1,63}\.){1,8}(?:com|net|org|io|ai|edu|gov|cloud|cn|de|uk)):\d{2,5}\b",
+        r"\b(ip-\d{1,3}-\d{1,3}-\d{1,3}-\d{1,3})\b",
+    )
+]
+# The lookbehind spares versions: name==12.8.4.1, CUBLAS_VERSION=12.9.1.4, libcudnn.so.9.1.0.70.
+ADDRESSES = re.compile(
+    r"(?<![\w.+-])(?<![=<>~]=)(?<!VERSION=)(?<![Vv]ersion )(?<![Vv]ersion: )(?<![vV][lL][lL][mM] )"
+    r"\d{1,3}(?:\.\d{1,3}){3}(?![\w+-]|\.\w)"
+    r"|(?<![\w:])(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}(?![\w:])"
+)
+
+PUBLIC_HOSTS = re.compile(
+    r"(?:.+\.)?(?:localhost|github\.com|githubusercontent\.com|huggingface\.co|hf\.co|pytorch\.org|nvidia\.com"
+    r"|vllm\.ai|flashinfer\.ai|sglang\.ai|python\.org|pydantic\.dev|ray\.io)",
+    re.IGNORECASE,
+)
+# Accounts that name no person. Several are also words that a diagnosis rests on.
+COMMON_WORDS = frozenset(
+    "root user users admin app local lib bin share src data models workspace python torch vllm flashinfer sglang "  # noqa: SIM905
+    "ray triton nvidia cuda none null true false auto default tmp".split()
+)

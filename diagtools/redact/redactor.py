@@ -1,0 +1,157 @@
+"""Replace sensitive values, always with the same alias for the same value. Best effort."""
+
+from __future__ import annotations
+
+import dataclasses
+import ipaddress
+import re
+from collections import Counter
+from typing import Any, TypeVar
+
+from diagtools.facts.fact import Fact
+from diagtools.redact import patterns
+
+T = TypeVar("T")
+_ALIAS = re.compile(r"<(?:secret|user|host|address|email|gpu)-\d+>")
+_SECRET_SETTING = re.compile(patterns.SECRET_NAME + "$", re.IGNORECASE)
+_NOT_VALUES = re.compile(r"none|null|true|false|\*+|\$.*|<.*|os\..*", re.IGNORECASE)
+# Shorter values are replaced only where a pattern finds them: elsewhere they may be ordinary words.
+_DISTINCTIVE_SECRET = 8
+_OUR_OWN_WORDS = {"role", "origin", "signature", "engine", "outcome", "saw", "evidence", "path"}
+_PLAIN_NUMBER = re.compile(r"[ :=.\[]\d+\b")
+_WORD = re.compile(r"[\w-]+(?:\.[\w-]+)*")
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._known: dict[str, str] = {}  # a sensitive value to its kind
+        self._long_secrets: set[str] = set()
+        self._aliases: dict[str, str] = {}
+        self.replaced: Counter[str] = Counter()
+
+    def learn_from_log(self, log: str) -> None:
+        """As `learn`, but lines that differ only in their plain numbers are read once."""
+        self.learn("\n".join({_PLAIN_NUMBER.sub("", line): line for line in log.splitlines()}.values()))
+
+    def learn(self, text: str) -> None:
+        """Note the values that `text` gives away, to know them where they stand without their context."""
+        for pattern in patterns.SECRETS:
+            for value in pattern.findall(text):
+                self._learn_secret(value)
+        for match in (*patterns.NAMED_SECRET.finditer(text), *patterns.SECRET_FLAG.finditer(text)):
+            # After a flag, words past the first may be prose.
+            for value in _secret_values(match)[: 1 if match.re is patterns.SECRET_FLAG else None]:
+                self._learn_secret(value)
+        for kind, finders in (("user", patterns.USERS), ("host", patterns.HOSTS)):
+            for name in (found.rstrip(".") for pattern in finders for found in pattern.findall(text)):
+                if _is_personal(name):
+                    self._known.setdefault(name, kind)
+
+    def text(self, text: str) -> str:
+        self.learn(text)
+        for secret in sorted((s for s in self._long_secrets if s in text), key=lambda s: (-len(s), s)):
+            text = text.replace(secret, self._alias("secret", secret))
+        for pattern in (patterns.NAMED_SECRET, patterns.SECRET_FLAG):
+            text = pattern.sub(self._hide_named, text)
+        for kind, finders in (("secret", patterns.SECRETS), ("email", patterns.EMAILS), ("gpu", patterns.GPU_UUIDS)):
+            for pattern in finders:
+                text = self._hide_group(pattern, kind, text)
+        text = patterns.ADDRESSES.sub(self._hide_address, text)
+        for kind, finders in (("user", patterns.USERS), ("host", patterns.HOSTS)):
+            for pattern in finders:
+                text = self._hide_group(pattern, kind, text)
+        return _WORD.sub(self._hide_known, text)
+
+    def data(self, value: T, name: str = "") -> T:
+        """A copy of facts or JSON data with every string redacted; `name` is the key that it is under."""
+        result: Any = value
+        if isinstance(value, Fact) and value.value is not None:
+            redacted = self._setting(name, value.value)
+            result = dataclasses.replace(
+                value, value=redacted, place=self.data(value.place), note=self.data(value.note)
+            )
+        elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+            names = [field.name for field in dataclasses.fields(value) if field.name not in _OUR_OWN_WORDS]
+            result = dataclasses.replace(value, **{n: self.data(getattr(value, n), n) for n in names})
+        elif isinstance(value, dict):
+            # A four-part version such as 12.8.4.1 is no address.
+            versions = name == "packages"
+            result = {self.text(key): self.data(item, "version" if versions else key) for key, item in value.items()}
+        elif isinstance(value, tuple | list):
+            result = type(value)(self.data(item) for item in value)
+        elif isinstance(value, str):
+            result = self._setting(name, value) if name == "version" else self.text(value)
+        return result  # type: ignore[no-any-return]
+
+    def _setting(self, name: str, value: str) -> str:
+        if name.lower().endswith("version") and re.fullmatch(r"\d[\w.+!-]*", value):
+            return value
+        if _SECRET_SETTING.search(name) and not patterns.NOT_SECRET_NAME.search(name):
+            return value if not value or _NOT_VALUES.fullmatch(value) else self._alias("secret", value)
+        self.learn(f"{name}={value}")
+        return self.text(value)
+
+    def _learn_secret(self, value: str) -> None:
+        if len(value) >= _DISTINCTIVE_SECRET and not _NOT_VALUES.fullmatch(value):
+            self._long_secrets.add(value)
+
+    def _alias(self, kind: str, value: str) -> str:
+        if value not in self._aliases:
+            self.replaced[kind] += 1
+            self._aliases[value] = f"<{kind}-{self.replaced[kind]}>"
+        return self._aliases[value]
+
+    def _hide_named(self, match: re.Match[str]) -> str:
+        values = match["values"]
+        for value in _secret_values(match):
+            values = re.sub(rf"(?<![\w<-]){re.escape(value)}(?![\w>])", self._alias("secret", value), values)
+        return match[0][: match.start("values") - match.start()] + values
+
+    def _hide_group(self, pattern: re.Pattern[str], kind: str, text: str) -> str:
+        def hide(match: re.Match[str]) -> str:
+            value = match[1].rstrip(".")
+            if kind in ("user", "host") and not _is_personal(value):
+                return match[0]
+            if kind == "secret" and _NOT_VALUES.fullmatch(value):
+                return match[0]
+            start = match.start(1) - match.start()
+            return match[0][:start] + self._alias(kind, value) + match[0][start + len(value) :]
+
+        return pattern.sub(hide, text)
+
+    def _hide_address(self, match: re.Match[str]) -> str:
+        try:
+            address = ipaddress.ip_address(match[0])
+        except ValueError:
+            return match[0]
+        # C++ names such as c10::add parse as IPv6 too.
+        scoped_name = address.version == 6 and match[0].count(":") < 3 and not match[0].startswith(("fe80", "fd"))
+        local = address.is_loopback or address.is_unspecified
+        return match[0] if local or scoped_name else self._alias("address", match[0])
+
+    def _hide_known(self, match: re.Match[str]) -> str:
+        word, text = match[0], match.string
+        kind = self._known.get(word)
+        if kind is None or _ALIAS.match(text, max(0, match.start() - 1)):
+            return word
+        # A name of plain letters could be an ordinary word, so outside a path or address it stays.
+        in_path = text[match.start() - 1 : match.start()] in ("/", "\\", "@", "~") or text.startswith("@", match.end())
+        return self._alias(kind, word) if in_path or not word.isalpha() or word == text else word
+
+
+def _secret_values(match: re.Match[str]) -> list[str]:
+    name = match.string[max(0, match.start("name") - 12) : match.end("name")]
+    if patterns.NOT_SECRET_NAME.search(name):
+        return []
+    given = match["values"].strip()
+    quoted = re.findall(r"""["']([^"'\\]+)""", given) if given[0] in "[\"'\\" else given.split()
+    values = [value for value in quoted if value.strip(", ]") and not _NOT_VALUES.fullmatch(value)]
+    if match.groupdict().get("colon") and given[0] not in "[\"'\\":
+        # "token: expected" is prose more often than it is configuration.
+        return [value for value in values if not value.isalpha() and not value.isdecimal()]
+    return values
+
+
+def _is_personal(name: str) -> bool:
+    generic = name.lower() in patterns.COMMON_WORDS or patterns.PUBLIC_HOSTS.fullmatch(name)
+    return len(name) > 1 and not generic and any(character.isalpha() for character in name)

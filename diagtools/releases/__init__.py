@@ -1,0 +1,1 @@
+"""What each upstream release pins and calls its settings."""

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+from support import example, triage
+
+import diagtools
+from diagtools.failures.catalogue import all_failures
+from diagtools.redact import Redactor
+
+TOKEN = "hf_" + "madeUp0" * 5
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        (f"bad token {TOKEN}", TOKEN),
+        ("export HF_TOKEN=plainword", "plainword"),
+        ("WANDB_API_KEY='two words'", "words"),
+        ("MY_SERVICE_KEY=k3y", "k3y"),
+        ("--api-key first second --port 1", "second"),
+        ("--hf-token=abc123", "abc123"),
+        ("{'api_key': ['one1', 'two2'], 'port': 1}", "two2"),
+        ('{\\"password\\": \\"hunter2\\"}', "hunter2"),
+        ("Authorization: Bearer abc.def.ghi", "abc.def"),
+        ("https://ann:s3cret@mirror.example/simple", "s3cret"),
+        ("https://ann:s3cret@mirror.example/simple", "mirror"),
+        ("https://ann:s3cret@mirror.example/simple", "ann"),
+        ("/home/ann/x and /data/ann/y", "ann"),
+        ("/Users/ann.lee/x", "lee"),
+        ("C:\\Users\\Ann Lee\\x.py", "Lee"),
+        ("/tmp/torchinductor_ann/x", "ann"),
+        ("ann@gpu-box-7:~$ ls", "gpu-box-7"),
+        ("write to ann.lee@example.org", "example"),
+        ("tcp://10.1.2.3:2345", "10.1.2.3"),
+        ("peer [2001:db8::8a2e:370]:80", "db8"),
+        ("nodeA7:123:456 [0] NCCL WARN on nodeA7", "nodeA7"),
+        ("MASTER_ADDR=headnode", "headnode"),
+        ("--master-addr head-0", "head-0"),
+        ("cannot reach w3.pods.svc.cluster.local.", "pods"),
+        ("GPU-1b2c3d4e-1111-2222-3333-444455556666", "1b2c3d4e"),
+    ],
+)
+def test_sensitive_values_are_hidden(text, hidden):
+    assert hidden not in Redactor().text(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "nvidia-cublas-cu12==12.8.4.1",
+        "CUBLAS_VERSION=12.9.1.4 libcudnn.so.9.1.0.70 vLLM 0.10.1.1",
+        "max_num_batched_tokens=8192 tokenizer='x' --max-tokens 5 eos_token='</s>' api_key=None",
+        "numTokensPerPage=%d256256256544",
+        "tcp://127.0.0.1:1 and 0.0.0.0 and http://localhost:8000",
+        "c10::add at::cuda::face 09:14:05",
+        "https://docs.vllm.ai/en/latest https://github.com/vllm-project/vllm",
+        "/home/vllm/.venv/site-packages/vllm/envs.py",
+        "Unexpected token: brace; self.local = threading.local()",
+    ],
+)
+def test_harmless_text_is_left_alone(text):
+    assert Redactor().text(text) == text
+
+
+def test_one_value_gets_one_alias_and_a_second_pass_changes_nothing():
+    once = Redactor().text("10.0.0.1 10.0.0.2 10.0.0.1 /home/ann/x HF_TOKEN=abc")
+    assert once == "<address-1> <address-2> <address-1> /home/<user-1>/x HF_TOKEN=<secret-1>"
+    assert Redactor().text(once) == once
+
+
+def test_a_name_learned_on_a_line_that_is_not_kept_is_hidden_everywhere():
+    text = f"ann@rack9:~$ HF_TOKEN={TOKEN} vllm serve /data/ann/m --api-key k3y\nOSError: rack9 refused {TOKEN}"
+    shared = json.dumps(triage(text))
+    assert [word for word in ("ann", "rack9", TOKEN, "k3y") if word in shared] == []
+    assert TOKEN in json.dumps(diagtools.diagnose(text, redact=False).to_dict())
+
+
+@pytest.mark.parametrize("failure", all_failures(), ids=lambda failure: failure.id)
+def test_the_diagnosis_is_the_same_before_and_after(failure):
+    text = "/home/reported/x [pip3] a==1\n[pip3] nvidia-cublas-cu12==12.8.4.1\n" + example(failure.id)
+    assert triage(text) == diagtools.diagnose(text, redact=False).to_dict()

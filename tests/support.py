@@ -1,0 +1,92 @@
+"""Builders for the reports, wheels and indexes that the tests use."""
+
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import diagtools
+from diagtools.failures.catalogue import file_of, get_failure
+from diagtools.upstream.cache import get_release
+from diagtools.upstream.files import UnavailableError
+
+SHARED = Path(__file__).parents[2] / "shared"
+ALL2ALL_ERROR = "AttributeError: 'FlashInferAllToAllManager' object has no attribute 'prepare_workspace'"
+ILLEGAL_ACCESS = "torch.AcceleratorError: CUDA error: an illegal memory access was encountered"
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the sample reports are not in ../shared")
+
+
+def example(failure_id):
+    return file_of(get_failure(failure_id), "example.txt").read_text()
+
+
+def triage(text):
+    return diagtools.diagnose(text).to_dict()
+
+
+def confidences(text):
+    return {finding["id"]: finding["confidence"] for finding in triage(text)["findings"]}
+
+
+def finding(text, failure_id):
+    return next(found for found in triage(text)["findings"] if found["id"] == failure_id)
+
+
+def matrix(count, link="NV18"):
+    """`link` is a cell, or a function from two GPUs to one."""
+    cell = link if callable(link) else lambda a, b: link
+    header = "\t" + "\t".join(f"GPU{gpu}" for gpu in range(count)) + "\tCPU Affinity\tNUMA Affinity"
+    rows = [
+        "\t".join([f"GPU{a}", *(" X " if a == b else cell(a, b) for b in range(count)), "0-47", "0"])
+        for a in range(count)
+    ]
+    return "\n".join([header, *rows]) + "\n"
+
+
+def dump(vllm="0.11.0", flashinfer=None, python="3.12.3", gpu="NVIDIA B200", count=2, link="NV18", variables=""):
+    lines = [
+        "PyTorch version: 2.8.0+cu128",
+        "CUDA used to build PyTorch: 12.8",
+        "OS: Ubuntu 24.04 LTS (x86_64)",
+        f"Python version: {python} (64-bit runtime)",
+        "GPU models and configuration:",
+        *(f"GPU {index}: {gpu}" for index in range(count)),
+        *([f"[pip3] flashinfer-python=={flashinfer}"] if flashinfer else []),
+        f"vLLM Version: {vllm}",
+        "GPU Topology:",
+        matrix(count, link) if link else "Could not collect",
+        "Environment Variables",
+        "CUDA_HOME=/usr/local/cuda",
+        variables,
+    ]
+    return "\n".join(lines) + "\n\n"
+
+
+def wheel_bytes(files, padding=0):
+    """`padding` stands for the compiled libraries that lie between a real wheel's Python files."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as wheel:
+        for position, (name, source) in enumerate(files.items()):
+            wheel.writestr(name, source)
+            wheel.writestr(f"vllm/_C{position}.so", os.urandom(padding))
+    return buffer.getvalue()
+
+
+def released(project, version):
+    """A real release. Offline this skips, except in CI, where a skipped reproducer would hide a fault."""
+    try:
+        return get_release(project, version)
+    except UnavailableError as lack:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(lack))
+
+
+def cell_outputs(path, mime):
+    cells = json.loads(Path(path).read_text())["cells"]
+    outputs = [output for cell in cells for output in cell.get("outputs", ())]
+    return ["".join(output["data"][mime]) for output in outputs if mime in output.get("data", {})]
