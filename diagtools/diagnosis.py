@@ -1,0 +1,165 @@
+"""A report's facts and what the rules make of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from diagtools.errors import InputError
+from diagtools.facts.error import Error, Frame
+from diagtools.facts.report import Report
+from diagtools.facts.storage import FORMAT, load_report, store_report, to_data
+from diagtools.facts.system import Environment
+from diagtools.failures.catalogue import all_signatures
+from diagtools.failures.failure import Finding
+from diagtools.failures.matching import find_failures
+from diagtools.inputs.files import Source
+from diagtools.inputs.stored import stored_facts
+from diagtools.parse.report import parse_report
+from diagtools.redact import Redactor
+from diagtools.releases.settings import settings_without_effect
+
+Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
+
+_ENGINES = ("vllm", "sglang", "flashinfer")
+_PLUMBING = re.compile(
+    r"/(?:executor|compilation)/|/(?:core_client|_custom_ops|api_logging|torch_utils|import_utils|otel)\.py$"
+)
+_SYSTEM_FACTS = ("python", "arch", "driver", "os", "cpu", "torch_cuda", "torch_rocm", "nvcc")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Made by `diagnose` or `load`. As the last value of a notebook cell it draws itself."""
+
+    _report: Report
+
+    @cached_property
+    def _findings(self) -> tuple[Finding, ...]:
+        return find_failures(self._report)
+
+    @property
+    def status(self) -> Status:
+        if any(finding.explains_root_error for finding in self._findings):
+            return "known"
+        if self._report.root_error:
+            return "unknown-error"
+        follows_on = any(error.role == "follow-on" for error in self._report.errors)
+        return "cause-not-in-log" if follows_on else "no-error-seen"
+
+    @property
+    def failure_ids(self) -> list[str]:
+        """The known failures found, best first."""
+        return [finding.id for finding in self._findings]
+
+    def show(self, part: str) -> None:
+        """Display one part in a notebook: verdict, machine, topology, error or findings."""
+        from diagtools.views.display import show_part
+
+        show_part(self, part)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `diagtools triage --json` prints."""
+        report = self._report
+        root, site = report.root_error, crash_site(report)
+        return {
+            "kind": "diagnosis",
+            "format": FORMAT,
+            "status": self.status,
+            "engine": report.engine,
+            "platform": report.platform,
+            **_environment(report.environment),
+            "settings": {name: fact.value for name, fact in report.settings.items()},
+            "visible_gpus": to_data(report.visible_gpus),
+            "root_error": _error(root) if root else None,
+            "other_errors": [_error(error) for error in report.errors if error is not root],
+            "other_environments": [_environment(other) for other in report.environments[1:]],
+            "findings": to_data(self._findings),
+            "decisions": [],
+            "crash_site": _frame(site) if site else None,
+            "warnings": warnings_of(report),
+            "facts": store_report(report),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Diagnosis {self.status}: {', '.join(self.failure_ids) or 'no findings'}>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+        from diagtools.views.display import diagnosis_bundle
+
+        return diagnosis_bundle(self)
+
+
+def diagnose(text: str, *, redact: bool = True) -> Diagnosis:
+    """Diagnose a pasted report. Raises InputError if it is empty."""
+    if not isinstance(text, str):
+        raise TypeError(f"diagnose() takes the report's text, not {type(text).__name__}")
+    if not text.strip():
+        raise InputError("the report is empty")
+    return diagnose_sources([Source("report", text)], Redactor() if redact else None)
+
+
+def load(document: dict[str, Any]) -> Diagnosis:
+    """Diagnose again from stored facts: a notebook's facts cell, or the result of `to_dict()`."""
+    is_result = isinstance(document, dict) and document.get("kind") == "diagnosis"
+    return Diagnosis(load_report(document.get("facts") if is_result else document))
+
+
+def diagnose_sources(sources: Sequence[Source], redactor: Redactor | None) -> Diagnosis:
+    stored = [facts for source in sources if (facts := stored_facts(source.text)) is not None]
+    if stored and len(sources) > 1:
+        raise InputError("a saved notebook or result is a whole report; pass it alone")
+    report = load_report(stored[0]) if stored else parse_report(sources, all_signatures())
+    if redactor is None:
+        return Diagnosis(report)
+    # A name may show itself only on a line that is not kept, such as a shell prompt.
+    for source in () if stored else sources:
+        redactor.learn_from_log(source.text)
+    return Diagnosis(redactor.data(report))
+
+
+def crash_site(report: Report) -> Frame | None:
+    """The root error's innermost frame in an engine that is not plumbing."""
+    frames = [frame for frame in (report.root_error.frames if report.root_error else ()) if frame.package in _ENGINES]
+    return next(
+        (frame for frame in reversed(frames) if not _PLUMBING.search(frame.file)), frames[-1] if frames else None
+    )
+
+
+def warnings_of(report: Report) -> list[str]:
+    return [*report.warnings, *settings_without_effect(report)]
+
+
+def _environment(environment: Environment) -> dict[str, Any]:
+    system, topology = environment.system, environment.topology
+    facts = {name: getattr(system, name) for name in _SYSTEM_FACTS}
+    return {
+        "system": {
+            **{name: fact.value for name, fact in facts.items()},
+            "packages": {name: fact.value for name, fact in system.packages.items()},
+            "gpus": None if system.gpus is None else [{"index": gpu.index, "name": gpu.name} for gpu in system.gpus],
+        },
+        "topology": topology
+        and {"gpus": topology.gpus, "nvlink_islands": topology.nvlink_islands, "complete": topology.complete},
+        "missing": {name: fact.note for name, fact in facts.items() if fact.value is None},
+    }
+
+
+def _error(error: Error) -> dict[str, Any]:
+    return {
+        "type": error.type,
+        "message": error.message,
+        "source": error.place.source,
+        "line": error.place.line,
+        "role": error.role,
+        "processes": list(error.processes),
+        "frames": [_frame(frame) for frame in error.frames],
+    }
+
+
+def _frame(frame: Frame) -> dict[str, Any]:
+    return {"package": frame.package, **dataclasses.asdict(frame)}

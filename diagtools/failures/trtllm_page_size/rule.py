@@ -1,0 +1,159 @@
+from __future__ import annotations
+
+import dataclasses
+import re
+from typing import Any
+
+from diagtools.facts.error import Error
+from diagtools.facts.fact import Fact
+from diagtools.facts.model import HybridModel, hybrid_model_named
+from diagtools.facts.report import Report
+from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
+from diagtools.failures.helpers import error_matching, gpu_condition
+from diagtools.failures.trtllm_page_size.page_size import Layout, decode_shape, kernel_page, layout
+from diagtools.releases.settings import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
+from diagtools.releases.versions import Affected
+from diagtools.text import code, listing
+
+_PAGE_LIMIT = 128
+_LIKE = "0.11.0"
+_OVER_LIMIT = r"numTokensPerPage <= 128"
+_NOT_A_POWER_OF_2 = r"numTokensPerPage must be (?:0 or )?power of 2"
+
+
+def assess(report: Report) -> Assessment | None:
+    model, model_fact = _model(report)
+    hybrid = _hybrid_condition(report, model_fact)
+    error = error_matching(report, _OVER_LIMIT)
+    if error is None and hybrid.holds:
+        # Later FlashInfer words it this way, and any odd --block-size gets the same words.
+        error = error_matching(report, _NOT_A_POWER_OF_2)
+    shape = decode_shape(error.message) if error else None
+    if shape and (shape.page <= _PAGE_LIMIT or (not hybrid.holds and _asked_for(report, shape.page))):
+        return None  # the check failed on the head size, or on a page that the user chose
+    conditions = [hybrid, gpu_condition(report, "The GPU is data-centre Blackwell", 10)]
+    if error is None:
+        conditions += _would_use_trtllm(report)
+
+    details: list[str] = []
+    values: dict[str, Any] = {}
+    if shape and error:
+        details.append(_decoding(error, dataclasses.astuple(shape)))
+        values.update(dataclasses.asdict(shape))
+    page = shape.page if shape else report.logged.get("block_size", Fact(None)).number
+    if model:
+        layouts = [found for found in _possible_layouts(report, model) if page in (None, found.block)]
+        details += _derivation(report, model, layouts, page)
+        values["layouts"] = [{**dataclasses.asdict(found), "block": found.block} for found in layouts]
+    if page and (split := kernel_page(page)):
+        details.append(
+            f"The fix keeps the block of {page} and shows it to the kernel as {page // split} pages of {split}."
+        )
+        values["kernel_page"] = split
+    other_backend = ATTENTION_BACKEND.write("FLASH_ATTN", report, like=_LIKE)
+    return Assessment(
+        error=error,
+        quotes=report.quoted("hybrid-block")[-1:],
+        conditions=conditions,
+        details=details,
+        values=values,
+        advice=[
+            "Upgrade to vLLM 0.11.1 or later.",
+            f"To stay on this build, try {other_backend}. Another backend is reported to remove the error; "
+            "its output was not checked.",
+        ],
+        cautions=[
+            f"Do not use {USE_TRTLLM_ATTENTION.write('0', report, like=_LIKE)}: it hides the error, but the model "
+            "was reported to write gibberish."
+        ],
+    )
+
+
+def _model(report: Report) -> tuple[HybridModel | None, Fact]:
+    facts = [report.setting("architecture"), report.setting("model")]
+    facts += [Fact(frame.file, error.place) for error in report.errors for frame in error.frames]
+    for fact in facts:
+        if model := hybrid_model_named(fact.value or ""):
+            return model, fact
+    return None, Fact(None, note="the report names no model that is known to be hybrid")
+
+
+def _hybrid_condition(report: Report, model: Fact) -> Condition:
+    if model.value is None and (logged := report.quoted("hybrid-block")):
+        model = Fact("yes", logged[-1].place, "inferred", "the hybrid allocator set the block size")
+    return Condition.on("The model is hybrid", model, lambda _: True)
+
+
+def _asked_for(report: Report, page: int) -> bool:
+    return report.setting("block_size").number == page
+
+
+def _would_use_trtllm(report: Report) -> list[Condition]:
+    backend, switch = ATTENTION_BACKEND.read(report), USE_TRTLLM_ATTENTION.read(report)
+    flashinfer, block = report.system.package("flashinfer-python"), report.logged.get("block_size")
+    if backend.place is None and flashinfer.value:
+        backend = Fact("FLASHINFER", flashinfer.place, "default", "on Blackwell, with FlashInfer installed")
+    conditions = [
+        Condition.on("The attention backend is FlashInfer", backend, lambda name: "FLASHINFER" in name.upper())
+    ]
+    if switch.place:
+        conditions.append(Condition.on("TRTLLM attention is allowed", switch, lambda _: switch.switch))
+    if block:
+        conditions.append(Condition.on("The block is over 128", block, lambda _: (block.number or 0) > _PAGE_LIMIT))
+    return conditions
+
+
+def _decoding(error: Error, numbers: tuple[int, ...]) -> str:
+    printed = re.search(r"%d(?: ?\d+)+", error.message)
+    return (
+        f"{code(printed[0] if printed else '%d')} is four numbers: head sizes {listing(numbers[:3])}, "
+        f"and a page of {numbers[3]} tokens."
+    )
+
+
+def _possible_layouts(report: Report, model: HybridModel) -> list[Layout]:
+    size, cache = report.setting("tensor_parallel_size").number, report.setting("kv_cache_dtype").value
+    speculative = report.setting("speculative_config.num_speculative_tokens").number or 0
+    widths = (2, 1) if cache is None else (1,) if cache.startswith("fp8") else (2,)
+    return [layout(model, tp, width, speculative) for width in widths for tp in ((size,) if size else (1, 2, 4, 8))]
+
+
+def _derivation(report: Report, model: HybridModel, layouts: list[Layout], page: int | None) -> list[str]:
+    if not layouts:
+        return [f"The assumed shape of {model.name} does not give a page of {page} with these settings."]
+    first = layouts[0]
+    arithmetic = (
+        f"At {_describe([first])}, one linear-attention state is {first.state_bytes:,} bytes and one token of "
+        f"KV is {first.token_bytes:,}. A page must hold a state: {first.state_bytes / first.token_bytes:g} "
+        f"tokens, rounded up to a multiple of 16, is {first.block}."
+    )
+    if page is None:
+        return [f"With {model.name}'s shape (assumed), every TP gives a page over {_PAGE_LIMIT}.", arithmetic]
+    source = f"{model.name} (shape assumed) gives {page} at {_describe(layouts)}."
+    if report.setting("tensor_parallel_size").number is None:
+        one_gpu = len(report.visible_gpus or ()) == 1
+        source += " The report does not give TP" + ("; one visible GPU points to 1." if one_gpu else ".")
+    return [source, arithmetic]
+
+
+def _describe(layouts: list[Layout]) -> str:
+    sizes = {width: [found.tensor_parallel for found in layouts if found.kv_bytes == width] for width in (2, 1)}
+    caches = {2: "a 16-bit KV cache", 1: "an FP8 KV cache"}
+    return ", or ".join(f"TP {listing(tps, 'or')} with {caches[width]}" for width, tps in sizes.items() if tps)
+
+
+FAILURE = Failure(
+    id="trtllm-page-size",
+    title="A hybrid model's KV page is too large for TRTLLM attention",
+    cause="For a hybrid model vLLM enlarges the KV block to fit one linear-attention state, then hands that "
+    "whole block to a TRTLLM kernel that takes pages of at most 128 tokens.",
+    affected=(Affected("vllm", first="0.10.2", fixed="0.11.1"),),
+    links=(
+        "https://github.com/vllm-project/vllm/issues/25811",
+        "https://github.com/vllm-project/vllm/pull/24486",
+        "https://github.com/vllm-project/vllm/pull/27753",
+    ),
+    assess=assess,
+    signatures={"hybrid-block": r"Setting attention block size to \d+ tokens"},
+    scenario=Scenario("vllm", broken="0.11.0", fixed="0.11.1"),
+)

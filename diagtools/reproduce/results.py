@@ -1,0 +1,89 @@
+"""What a reproducer saw."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from diagtools.facts.storage import FORMAT, load_document, to_data
+from diagtools.upstream.observation import Saw
+
+Path = Literal["broken", "fixed", "probe"]
+Outcome = Literal["failure-seen", "healthy", "other-error", "not-applicable", "not-run"]
+Verdict = Literal["reproduced-and-fixed", "not-reproduced", "fix-failed", "not-affected", "incomplete"]
+
+
+@dataclass(frozen=True)
+class RunError:
+    type: str
+    message: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    packages: dict[str, str | None]
+    outcome: Outcome
+    summary: str
+    evidence: str | None = None  # None when nothing ran
+    saw: Saw | None = None
+    reason: str | None = None
+    observed: dict[str, Any] = field(default_factory=dict)
+    error: RunError | None = None
+    seconds: float | None = None
+    machine: dict[str, str] = field(default_factory=dict)
+    installed: tuple[str, ...] = ()  # the packages taken from the user's own build
+    stand_ins: tuple[str, ...] = ()
+    placeholders: tuple[str, ...] = ()
+    files_run: tuple[str, ...] = ()
+    log: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """One failure's runs. As the last value of a notebook cell it draws itself."""
+
+    id: str
+    runs: tuple[Run, ...]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None for a probe of one build, which has nothing to be compared with."""
+        outcomes = {run.path: run.outcome for run in self.runs}
+        if "probe" in outcomes:
+            return None
+        if outcomes["broken"] in ("healthy", "not-applicable"):
+            return "not-reproduced"
+        if outcomes["fixed"] == "failure-seen":
+            return "fix-failed"
+        both_as_expected = (outcomes["broken"], outcomes["fixed"]) == ("failure-seen", "healthy")
+        return "reproduced-and-fixed" if both_as_expected else "incomplete"
+
+    def to_dict(self) -> dict[str, Any]:
+        """One line of what `diagtools reproduce --json` prints."""
+        runs = to_data(self.runs)
+        return {"kind": "reproduction", "format": FORMAT, "id": self.id, "verdict": self.verdict, "runs": runs}
+
+    def __repr__(self) -> str:
+        return f"<Reproduction {self.id}: {self.verdict or self.runs[0].outcome}>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+        from diagtools.views.display import reproduction_bundle
+
+        return reproduction_bundle(self)
+
+    def show(self) -> None:
+        """Display the result and its figure in a notebook."""
+        from diagtools.views.display import show_reproduction
+
+        show_reproduction(self)
+
+
+def load_reproduction(document: dict[str, Any]) -> Reproduction:
+    return load_document(Reproduction, document, "reproduction")
+
+
+def went_wrong(result: Reproduction) -> bool:
+    unexpected = result.verdict in ("not-reproduced", "fix-failed")
+    return unexpected or any(run.outcome == "other-error" for run in result.runs)
