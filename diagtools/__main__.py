@@ -1,0 +1,3 @@
+from diagtools.cli import main
+
+raise SystemExit(main())

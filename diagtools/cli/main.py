@@ -1,0 +1,68 @@
+"""Arguments and exit statuses. A command's code is imported only when it is chosen."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from diagtools._version import __version__
+from diagtools.errors import InputError
+from diagtools.text import printable
+
+BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        status: int = importlib.import_module(f"diagtools.cli.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        print("diagtools:", " ".join(printable(str(error)).splitlines()), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("diagtools: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="diagtools", description="Triage vLLM and FlashInfer bug reports.")
+    parser.add_argument("--version", action="version", version=f"diagtools {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+
+    triage = command("triage", "name the known failure in a pasted report")
+    triage.add_argument("files", nargs="+", metavar="FILE", help="the parts of one report; - is standard input")
+    triage.add_argument("--reproduce", action="store_true", help="run each finding's broken and fixed path")
+
+    reproduce = command("reproduce", "run a known failure on released upstream code, on the CPU")
+    reproduce.add_argument("ids", nargs="*", metavar="ID", help="as listed by `diagtools failures`")
+    reproduce.add_argument("--all", action="store_true", help="every failure that has a reproducer")
+    probe = reproduce.add_mutually_exclusive_group()
+    probe.add_argument("--release", action="append", default=[], metavar="PACKAGE==X", help="probe this release")
+    probe.add_argument("--installed", action="store_true", help="probe the files of your own build")
+    reproduce.add_argument("--python", metavar="PATH", help="the environment to inspect and to run in")
+
+    for results in (triage, reproduce):
+        results.add_argument("--json", action="store_true", help="print JSON")
+        results.add_argument("-o", "--output", metavar="OUT", help="also write OUT.ipynb (executed), .html or .md")
+        results.add_argument("--no-redact", action="store_true", help="keep secrets, user names and hosts")
+        results.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each run (default: 60)")
+
+    failures = command("failures", "list the known failures, or explain one")
+    failures.add_argument("id", nargs="?", metavar="ID")
+    failures.add_argument("--json", action="store_true", help="print JSON")
+    failures.add_argument("--example", action="store_true", help="print that failure's example report")
+    return parser

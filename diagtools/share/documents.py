@@ -1,0 +1,35 @@
+"""A result as one HTML page that loads nothing, or as Markdown."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from diagtools.diagnosis import Diagnosis
+from diagtools.reproduce.results import Reproduction
+from diagtools.views import pages
+from diagtools.views.blocks import Block, Heading
+from diagtools.views.html import to_html
+from diagtools.views.markdown import to_markdown
+
+_HEAD = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>diagtools</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; color: #1f2328 }
+h2 { border-bottom: 1px solid #d1d9e0; margin-top: 2rem }
+code { background: #f1f3f5; padding: .1em .3em; border-radius: 4px; font-size: 87%; overflow-wrap: anywhere }
+pre { background: #f1f3f5; padding: .8em; border-radius: 6px } pre code { padding: 0 }
+table { border-collapse: collapse; margin: 1em 0 } th, td { border: 1px solid #d1d9e0; padding: .3em .7em }
+img { max-width: 100% }
+</style></head><body>
+"""
+
+
+def render_document(suffix: str, diagnosis: Diagnosis | None, results: Sequence[Reproduction]) -> str:
+    pictures = suffix == ".html"
+    blocks: list[Block] = [Heading("Triage", 1), *pages.whole(diagnosis, pictures=pictures)] if diagnosis else []
+    if results:
+        blocks.append(Heading(pages.REPRODUCTION_TITLE, 2 if diagnosis else 1))
+        blocks += [block for result in results for block in pages.reproduction(result, pictures=pictures)]
+    return f"{_HEAD}{to_html(blocks)}\n</body></html>\n" if pictures else to_markdown(blocks) + "\n"

@@ -1,0 +1,69 @@
+"""Execute a notebook on this very interpreter, whatever kernels the user has registered."""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError, DeadKernelError
+from nbformat import NotebookNode
+
+import diagtools
+from diagtools.reproduce.results import Reproduction, load_reproduction
+from diagtools.upstream.cache import cache_folder
+from diagtools.views.display import RESULT_KEY
+
+
+class NotebookError(Exception):
+    """The kernel did not start, died, or a cell raised."""
+
+
+class _ThisInterpreter(KernelSpecManager):
+    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
+        launch = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        return KernelSpec(argv=[*launch, "--HistoryManager.enabled=False"], language="python")
+
+
+def execute(notebook: NotebookNode, python: str | None = None) -> list[Reproduction]:
+    """Run it in place, and return the reproductions that its cells made."""
+    with tempfile.TemporaryDirectory(prefix="diagtools-") as folder:
+        # An empty IPYTHONDIR keeps the user's start-up scripts, and what they print, out of the notebook.
+        variables = {**os.environ, "IPYTHONDIR": folder, "DIAGTOOLS_CACHE": str(cache_folder())}
+        home = Path(diagtools.__file__).parents[1]
+        if not home.name.endswith("-packages"):  # a checkout, which the kernel may not find by itself
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(home), os.environ.get("PYTHONPATH"))))
+        if python:
+            variables["DIAGTOOLS_PYTHON"] = python
+        # A socket file opens no port, but its path has a length limit.
+        sockets = {"transport": "ipc", "ip": f"{folder}/kernel"} if os.name == "posix" and len(folder) < 80 else {}
+        manager = AsyncKernelManager(
+            kernel_spec_manager=_ThisInterpreter(), connection_file=f"{folder}/kernel.json", **sockets
+        )
+        client = NotebookClient(
+            notebook,
+            km=manager,
+            timeout=None,  # fetches and children have limits of their own
+            record_timing=False,
+            store_widget_state=False,
+            shutdown_kernel="immediate",
+            log=logging.Logger("diagtools.kernel", logging.CRITICAL),
+        )
+        try:
+            client.execute(cleanup_kc=True, cwd=folder, env=variables, stderr=subprocess.DEVNULL)
+        except CellExecutionError as error:
+            raise NotebookError(f"a cell raised {error.ename}: {error.evalue}") from error
+        except (DeadKernelError, RuntimeError, OSError) as error:
+            raise NotebookError(f"its kernel failed: {error}") from error
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    for cell in notebook.cells:
+        if "outputs" in cell:
+            # A library's warning on stderr names folders of this machine.
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    return [load_reproduction(out.metadata[RESULT_KEY]) for out in outputs if RESULT_KEY in out.get("metadata", {})]

@@ -1,0 +1,1 @@
+"""Terminal text, Markdown, HTML and figures. They draw, and decide nothing."""

@@ -1,0 +1,66 @@
+"""A page as a list of blocks, so that one wording serves every format.
+
+Strings are sentences in the sense of `diagtools.text`: nothing in them but a code span is markup.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    level: int = 2
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    label: str = ""  # set in bold before the text
+
+
+@dataclass(frozen=True)
+class Items:
+    items: Sequence[str]
+    numbered: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    text: str
+
+
+@dataclass(frozen=True)
+class Links:
+    """Upstream threads. They come from our rules, never from a report."""
+
+    urls: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Folded:
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Picture:
+    png: bytes
+    description: str
+
+
+Block = Heading | Paragraph | Items | Table | Verbatim | Links | Folded | Picture
+
+
+def link_label(url: str) -> str:
+    """`vllm#25811` for a GitHub thread."""
+    parts = url.split("/")
+    return f"{parts[-3]}#{parts[-1]}"

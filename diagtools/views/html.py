@@ -1,0 +1,51 @@
+"""Blocks as HTML that reads well without a style sheet, since GitHub strips those from notebooks."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterable
+from html import escape
+
+from diagtools.text import printable, spans
+from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim, link_label
+
+
+def to_html(blocks: Iterable[Block]) -> str:
+    return "\n".join(map(_block, blocks))
+
+
+def _inline(sentence: str) -> str:
+    # MathJax skips code, and finds no formula whose dollar signs stand in elements of their own.
+    return "".join(
+        f"<code>{escape(text)}</code>" if is_code else escape(text).replace("$", "<span>$</span>")
+        for text, is_code in spans(printable(sentence))
+    )
+
+
+def _row(tag: str, cells: Iterable[str]) -> str:
+    return "<tr>" + "".join(f'<{tag} style="text-align:left">{_inline(cell)}</{tag}>' for cell in cells) + "</tr>"
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"<h{level}>{_inline(text)}</h{level}>"
+        case Paragraph(text, label):
+            return f"<p>{f'<strong>{_inline(label)}</strong> ' if label else ''}{_inline(text)}</p>"
+        case Items(items, numbered):
+            tag = "ol" if numbered else "ul"
+            return f"<{tag}>{''.join(f'<li>{_inline(item)}</li>' for item in items)}</{tag}>"
+        case Table(header, rows):
+            body = "\n".join(_row("td", row) for row in rows)
+            return f'<table style="margin-left:0"><thead>{_row("th", header)}</thead><tbody>\n{body}\n</tbody></table>'
+        case Verbatim(text):
+            return f'<pre style="white-space:pre-wrap"><code>{escape(printable(text))}</code></pre>'
+        case Links(urls):
+            links = ", ".join(f'<a href="{escape(url)}">{escape(link_label(url))}</a>' for url in urls)
+            return f"<p>Upstream: {links}</p>"
+        case Folded(title, blocks):
+            return f"<details><summary>{_inline(title)}</summary>\n{to_html(blocks)}\n</details>"
+        case Picture(png, description):
+            return (
+                f'<p><img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}"></p>'
+            )

@@ -1,0 +1,47 @@
+"""Blocks as Markdown for GitHub and Jupyter. Pictures are left out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from diagtools.text import code, fence_for, printable, spans
+from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Table, Verbatim, link_label
+
+# A backslash does not stop a mention, a formula or an autolink; an element in the way does.
+_LIVE = re.compile(r"[@$]|://|\bwww\.|#(?=\d)")
+
+
+def to_markdown(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(text for block in blocks if (text := _block(block)))
+
+
+def _inline(sentence: str) -> str:
+    return "".join(code(text, len(text)) if is_code else _escaped(text) for text, is_code in spans(sentence))
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]<>&~]", r"\\\g<0>", re.sub(r"\s+", " ", printable(text)))
+    return _LIVE.sub(r"<span>\g<0></span>", text)
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"{'#' * level} {_inline(text)}"
+        case Paragraph(text, label):
+            return f"**{_inline(label)}** {_inline(text)}".strip() if label else _inline(text)
+        case Items(items, numbered):
+            return "\n".join(f"{f'{n}.' if numbered else '-'} {_inline(item)}" for n, item in enumerate(items, 1))
+        case Table(header, rows):
+            lines = [[_inline(cell).replace("|", "\\|") for cell in row] for row in (header, *rows)]
+            lines.insert(1, [":--"] * len(header))
+            return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        case Verbatim(text):
+            fence = fence_for(printable(text), 3)
+            return f"{fence}text\n{printable(text)}\n{fence}"
+        case Links(urls):
+            return "Upstream: " + ", ".join(f"[{link_label(url)}]({url})" for url in urls)
+        case Folded(title, blocks):
+            return f"<details><summary>{_escaped(title)}</summary>\n\n{to_markdown(blocks)}\n\n</details>"
+    return ""

@@ -1,0 +1,200 @@
+"""The sections of a triage page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from diagtools.diagnosis import Diagnosis, crash_site, warnings_of
+from diagtools.facts.error import Error
+from diagtools.facts.fact import Fact, Origin, Place
+from diagtools.failures.catalogue import get_failure
+from diagtools.failures.failure import Finding
+from diagtools.failures.helpers import version_fact
+from diagtools.reproduce.results import Reproduction
+from diagtools.text import code, listing, shorten
+from diagtools.views import words
+from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim
+
+_FRAMES_SHOWN = 5
+_MESSAGE_LINES = 25
+_SETTINGS_SHOWN = 120
+
+
+def verdict(diagnosis: Diagnosis) -> list[Block]:
+    label, sentence = words.verdict(diagnosis)
+    blocks: list[Block] = [Paragraph(sentence, label)]
+    if root := diagnosis._report.root_error:
+        blocks.append(Verbatim(shorten(root.headline, 400)))
+    known = diagnosis._findings[0] if diagnosis.status == "known" else None
+    if known:
+        blocks.append(Paragraph(known.version_note, "Version."))
+    blocks += [Paragraph("", "What to do."), Items(words.next_steps(diagnosis), numbered=True)]
+    blocks += [Paragraph(caution, "Warning.") for caution in (known.cautions if known else ())]
+    blocks += [
+        Paragraph(words.aside(diagnosis, other), f"{other.confidence.capitalize()}: {code(other.id)}.")
+        for other in diagnosis._findings
+        if other is not known
+    ]
+    return blocks + [Paragraph(warning, "Note.") for warning in warnings_of(diagnosis._report)]
+
+
+def machine(diagnosis: Diagnosis) -> list[Block]:
+    report = diagnosis._report
+    system = report.system
+    facts = {
+        "vLLM": system.package("vllm"),
+        "FlashInfer": version_fact(report, "flashinfer-python"),
+        "torch": system.package("torch"),
+        "Python": system.python,
+        "NVIDIA driver": system.driver,
+        "torch's CUDA build": system.torch_cuda,
+        "OS": system.os,
+        "CPU": system.cpu,
+    }
+    gpu_row = ["GPUs", words.gpus(report), _basis("reported", system.gpus[0].place, None) if system.gpus else ""]
+    blocks: list[Block] = [Table(["", "Value", "From"], [gpu_row, *_rows(facts, plain_names=True)])]
+    # The launch command's own settings come first; a dump's variables can run to hundreds.
+    settings = {**report.launch_settings, **report.logged} | report.settings
+    if settings:
+        table = Table(["Setting", "Value", "From"], _rows(settings)[:_SETTINGS_SHOWN])
+        blocks.append(Folded(f"Settings in force ({len(settings)})", [table]))
+    if report.mentioned:
+        named = [code(f"{name}={fact.value}") for name, fact in list(report.mentioned.items())[:10]]
+        blocks.append(Paragraph(f"Only mentioned in the text, so not taken as set: {listing(named)}."))
+    return blocks
+
+
+def topology(diagnosis: Diagnosis, *, pictures: bool = True) -> list[Block]:
+    report = diagnosis._report
+    if report.topology is None:
+        lack = (
+            "The machine has no GPU." if report.system.gpus == () else "The report has no `nvidia-smi topo -m` matrix."
+        )
+        return [Paragraph(lack)]
+    fabric = words.fabric(report.topology)
+    blocks: list[Block] = [Paragraph(f"{fabric[0].upper()}{fabric[1:]}.")]
+    if pictures:
+        from diagtools.views.topology_figure import draw_topology
+
+        blocks.append(Picture(draw_topology(report), f"Topology: {fabric}"))
+    return blocks
+
+
+def error(diagnosis: Diagnosis) -> list[Block]:
+    report = diagnosis._report
+    root, site = report.root_error, crash_site(report)
+    blocks: list[Block] = [] if root else [Paragraph("The report shows no root error.")]
+    if root:
+        where = f"At {code(root.place)}" + (f", in {listing(map(code, root.processes[:8]))}" if root.processes else "")
+        raised = f" Raised under {code(site.function)} ({code(f'{site.file}:{site.line}')})." if site else ""
+        blocks += [Paragraph(f"{where}.{raised}"), Verbatim(_traceback(root))]
+    roles = {"follow-on": "follows from another", "handled": "handled", "other": "a further error"}
+    others = [[code(e.headline, 160), roles[e.role], code(e.place)] for e in report.errors if e.role != "root"]
+    return blocks + ([Table(["Also in the log", "Role", "At"], others)] if others else [])
+
+
+def findings(diagnosis: Diagnosis) -> list[Block]:
+    known = diagnosis._findings
+    return [block for found in known for block in _finding(found)] or [Paragraph("No known failure fits.")]
+
+
+def reproduction(result: Reproduction, *, pictures: bool = True) -> list[Block]:
+    label, meaning = words.reproduction_verdict(result)
+    rows = [
+        [run.path, words.packages(run), words.outcome(run), run.summary, words.duration(run)] for run in result.runs
+    ]
+    blocks: list[Block] = [
+        Heading(f"{code(result.id)}: {label}", 3),
+        Paragraph(f"{get_failure(result.id).title}: {meaning}."),
+        Table(["Path", "Code", "Outcome", "What happened", "Time"], rows),
+    ]
+    ran_on = words.ran_on(result)
+    if ran_on is None:
+        return blocks
+    if pictures:
+        from diagtools.views.reproduction_figure import draw_reproduction
+
+        blocks.append(Picture(draw_reproduction(result), f"{result.id}: {label}"))
+    for run in result.runs:
+        if output := "\n".join([*run.log, *([run.error.traceback] if run.error else [])]):
+            blocks += [Paragraph(f"Output of {words.packages(run)}:"), Verbatim(_clipped(output, 40))]
+    files = dict.fromkeys(file for run in result.runs for file in run.files_run)
+    blocks.append(Paragraph(f"{ran_on}. Times are for loading the files and running the scenario.", "Evidence:"))
+    if named := words.stand_ins(result):
+        blocks += [Paragraph("", "Stand-ins:"), Items(named)]
+    return blocks + (
+        [Folded(f"Files that ran ({len(files)})", [Items([code(file) for file in files])])] if files else []
+    )
+
+
+SECTIONS: dict[str, tuple[str, Callable[[Diagnosis], list[Block]]]] = {
+    "machine": ("The reporter's machine", machine),
+    "topology": ("NVLink topology", topology),
+    "error": ("The root error", error),
+    "findings": ("Known failures", findings),
+}
+REPRODUCTION_TITLE = "Broken against fixed"
+
+
+def whole(diagnosis: Diagnosis, *, pictures: bool = True) -> list[Block]:
+    blocks = verdict(diagnosis)
+    for title, section in SECTIONS.values():
+        body = topology(diagnosis, pictures=pictures) if section is topology else section(diagnosis)
+        blocks += [Heading(title), *body]
+    return blocks
+
+
+def _finding(finding: Finding) -> list[Block]:
+    blocks: list[Block] = [
+        Heading(f"{code(finding.id)}: {finding.confidence}", 3),
+        Paragraph(f"{finding.cause} It is {finding.confidence}: {words.CONFIDENCE[finding.confidence]}."),
+    ]
+    if finding.evidence:
+        blocks.append(Verbatim("\n".join(f"{quote.place}: {shorten(quote.text, 400)}" for quote in finding.evidence)))
+    if finding.details:
+        blocks.append(Items(finding.details))
+    rows = [
+        [c.question, words.answer(c), "" if c.value is None else code(c.value, 80), _basis(c.origin, c.place, c.note)]
+        for c in finding.conditions
+    ]
+    return [
+        *blocks,
+        Table(["Condition", "Holds", "Value", "From"], rows),
+        Paragraph(finding.version_note, "Version."),
+        Paragraph("", "What to do."),
+        Items(finding.advice, numbered=True),
+        *(Paragraph(caution, "Warning.") for caution in finding.cautions),
+        Links(finding.links),
+    ]
+
+
+def _rows(facts: dict[str, Fact], *, plain_names: bool = False) -> list[list[str]]:
+    return [
+        [
+            name if plain_names else code(name),
+            "unknown" if fact.value is None else code(fact.value, 120),
+            _basis(fact.origin, fact.place, fact.note),
+        ]
+        for name, fact in facts.items()
+    ]
+
+
+def _basis(origin: Origin | None, place: Place | None, note: str | None) -> str:
+    marked = origin if origin in ("inferred", "default") and not (note or "").startswith("inferred") else None
+    return "; ".join(filter(None, (code(place) if place else None, ": ".join(filter(None, (marked, note))))))
+
+
+def _traceback(root: Error) -> str:
+    hidden = len(root.frames) - _FRAMES_SHOWN
+    lines = [f"  ({hidden} outer frames left out)"] if hidden > 0 else []
+    for frame in root.frames[-_FRAMES_SHOWN:]:
+        lines.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
+        lines += [f"    {frame.code}"] if frame.code else []
+    return _clipped("\n".join([*lines, root.text]), len(lines) + _MESSAGE_LINES)
+
+
+def _clipped(text: str, most: int) -> str:
+    lines = [shorten(line, 700) for line in text.splitlines()]
+    if len(lines) > most:
+        lines[most - 8 : -8] = [f"({len(lines) - most} lines left out)"]
+    return "\n".join(lines)

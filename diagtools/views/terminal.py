@@ -1,0 +1,126 @@
+"""The one-screen summaries."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from diagtools.diagnosis import Diagnosis, crash_site, warnings_of
+from diagtools.facts.report import Report
+from diagtools.failures.failure import Finding
+from diagtools.reproduce.results import Reproduction
+from diagtools.text import code, listing, printable, shorten, spans
+from diagtools.views import words
+
+_LABEL_WIDTH = 11
+_DETAILS_SHOWN = 2
+_COMMAND = re.compile(r"--|diagtools |vllm |pip |[A-Z_0-9]+=")
+_KEEP_TOGETHER = "\ue000"
+
+
+@dataclass(frozen=True)
+class Terminal:
+    width: int = 100
+    colour: bool = False
+
+    def diagnosis(self, diagnosis: Diagnosis) -> str:
+        report = diagnosis._report
+        label, sentence = words.verdict(diagnosis)
+        known = diagnosis._findings[0] if diagnosis.status == "known" else None
+        lines = [self._bold(_plain(label)), *self._wrapped(sentence), ""]
+        lines += self._field("Error", _error(report))
+        if known:
+            lines += self._field("Evidence", _evidence(known))
+            lines += self._field("Cause", [known.cause, *known.details[:_DETAILS_SHOWN]])
+        lines += self._field("Machine", [_machine(report)])
+        lines += self._field("Version", [known.version_note] if known else [])
+        lines += self._field("Next step", words.next_steps(diagnosis))
+        lines += self._field("Warning", known.cautions if known else ())
+        for other in diagnosis._findings:
+            if other is not known:
+                told = f"{other.id}: {words.aside(diagnosis, other)}"
+                lines += self._field(other.confidence.capitalize(), [told, *other.cautions])
+        lines += self._field("Note", warnings_of(report))
+        lines += self._field("Upstream", known.links[:1] if known else ())
+        return "\n".join(lines)
+
+    def reproduction(self, result: Reproduction, *, brief: bool = False) -> str:
+        lines = [self._bold(f"{result.id}: {words.reproduction_verdict(result)[0]}")]
+        for run in result.runs:
+            timing = "" if brief or run.seconds is None else f" [{words.duration(run)}]"
+            told = [f"{words.packages(run)}, {words.outcome(run)}: {run.summary}{timing}"]
+            if run.error and not (brief and run.saw):
+                told.append(code(f"{run.error.type}: {run.error.message}", 180))
+            lines += self._field(f"  {run.path}", told)
+        if ran_on := words.ran_on(result):
+            named = words.stand_ins(result)
+            if brief:
+                told = [f"released code on the CPU; `diagtools reproduce {result.id}` names its stand-ins"]
+                lines += self._field("  ran", told)
+            else:
+                lines += self._field("  ran", [ran_on]) + self._field("  stand-in", [f"- {text}" for text in named])
+        return "\n".join(lines)
+
+    def _bold(self, text: str) -> str:
+        return f"\x1b[1m{text}\x1b[0m" if self.colour else text
+
+    def _wrapped(self, sentence: str, indent: int = 0) -> list[str]:
+        room = max(self.width - indent, 30)
+        # A command stays on one line where it fits, so that it can be copied.
+        pieces = [
+            f"`{text}`".replace(" ", _KEEP_TOGETHER)
+            if is_code and _COMMAND.match(text) and len(text) < room - 3
+            else text
+            for text, is_code in spans(printable(sentence))
+        ]
+        lines = textwrap.wrap("".join(pieces), room, break_long_words=False, break_on_hyphens=False)
+        return [line.replace(_KEEP_TOGETHER, " ") for line in lines]
+
+    def _field(self, label: str, sentences: Iterable[str]) -> list[str]:
+        lines = [line for sentence in sentences for line in self._wrapped(sentence, _LABEL_WIDTH)]
+        labels = [self._bold(label.ljust(_LABEL_WIDTH)), *[" " * _LABEL_WIDTH] * len(lines)]
+        return [prefix + line for prefix, line in zip(labels, lines, strict=False)]
+
+
+def _plain(sentence: str) -> str:
+    return "".join(text for text, _ in spans(sentence))
+
+
+def _error(report: Report) -> list[str]:
+    error = report.root_error or next((error for error in report.errors if error.role == "follow-on"), None)
+    if error is None:
+        return []
+    site = crash_site(report)
+    where = f"at {code(error.place)}"
+    if site:
+        where += f", under {code(site.file.rpartition('/')[2] if site.function == '<module>' else site.function)}"
+    first, *rest = error.text.splitlines() or [""]
+    shown = f"{first} {shorten(rest[0], 60)}" if first.endswith(":") and rest else first
+    return [code(shown, 260), where]
+
+
+def _evidence(finding: Finding) -> list[str]:
+    lines = [
+        f"{code(quote.text, 160)} (line {quote.place.line})" for quote in finding.evidence if quote.signature != "error"
+    ]
+    held = [c.question + (" (inferred)" * (c.origin == "inferred")) for c in finding.conditions if c.holds]
+    lines += ["Holds: " + "; ".join(held) + "."] if held else []
+    for holds, label in ((False, "Does not hold"), (None, "Not known")):
+        questions = [c.question for c in finding.conditions if c.holds is holds]
+        lines += [f"{label}: {'; '.join(questions)}."] if questions else []
+    return lines
+
+
+def _machine(report: Report) -> str:
+    system = report.system
+    versions = {
+        "vLLM": system.package("vllm"),
+        "FlashInfer": system.package("flashinfer-python"),
+        "torch": system.package("torch"),
+        "Python": system.python,
+    }
+    known = [f"{name} {code(fact.value)}" for name, fact in versions.items() if fact.value]
+    parts = [words.gpus(report), *([words.fabric(report.topology)] if report.topology else []), listing(known)]
+    return "; ".join(filter(None, parts)) + "."

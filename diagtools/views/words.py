@@ -1,0 +1,142 @@
+"""The phrases that every view shares."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from diagtools.diagnosis import Diagnosis
+from diagtools.facts.report import Report
+from diagtools.facts.topology import Topology
+from diagtools.failures.failure import Condition, Finding
+from diagtools.releases.versions import TITLES
+from diagtools.reproduce.results import Reproduction, Run
+from diagtools.text import code, listing
+
+CONFIDENCE = {
+    "confirmed": "its signature is in the log, and its conditions hold",
+    "likely": "its signature is there, but the report leaves something open",
+    "unexpected": "its signature is there, but the version or a condition does not fit",
+    "symptom": "a known symptom of many causes",
+    "at-risk": "it does not show in the log, but its conditions hold",
+}
+_SAW = {
+    "reported-error": "the reported error",
+    "related-error": "a related error",
+    "wrong-value": "a wrong value",
+    "precondition": "the crash's precondition",
+}
+_VERDICTS = {
+    "reproduced-and-fixed": "the failure shows on the affected release and is gone on the fixed one",
+    "not-reproduced": "the failure did not show on the affected release",
+    "fix-failed": "the failure still shows on the fixed release",
+    "not-affected": "this machine cannot have it",
+    "incomplete": "a run gave no answer",
+}
+
+
+def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
+    """A label, and the sentence that follows it."""
+    if diagnosis.status == "known":
+        best = diagnosis._findings[0]
+        return f"Known failure: {code(best.id)} ({best.confidence}).", f"{best.title}."
+    return {
+        "unknown-error": ("Unknown error.", "No known failure explains the root error."),
+        "cause-not-in-log": ("The cause is not in the log.", "It shows only errors that follow from another."),
+        "no-error-seen": (
+            "No error seen.",
+            "That is no proof of health: it may be about a hang, wrong output or speed.",
+        ),
+    }[diagnosis.status]
+
+
+def aside(diagnosis: Diagnosis, finding: Finding) -> str:
+    """A finding that does not explain the root error."""
+    unrelated = diagnosis.status == "unknown-error"
+    return f"{finding.title}{'; the log does not tie it to this error' * unrelated}. {finding.advice[0]}"
+
+
+def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
+    if diagnosis.status == "known":
+        return diagnosis._findings[0].advice
+    steps = {
+        "unknown-error": "Search the engine's issues for the error's first line and the function that raised it.",
+        "cause-not-in-log": "Ask for the whole log from start-up on, with the output of every worker process.",
+        "no-error-seen": "If it crashed, ask for the whole log, from start-up to the last line.",
+    }
+    lacks_dump = diagnosis._report.environment.place is None
+    return (steps[diagnosis.status], *["Ask for the output of `vllm collect-env`."] * lacks_dump)
+
+
+def answer(condition: Condition) -> str:
+    return {True: "yes", False: "no", None: "unknown"}[condition.holds]
+
+
+def gpus(report: Report) -> str:
+    listed = report.system.gpus
+    if not listed:
+        return "GPUs not in the report" if listed is None else "no GPU"
+    words = listing(f"{count} x {code(name)}" for name, count in Counter(gpu.name for gpu in listed).items())
+    visible = report.gpus_in_use
+    if len(visible) < len(listed):
+        verb = "is" if len(visible) == 1 else "are"
+        words += f", of which only GPU {listing(gpu.index for gpu in visible)} {verb} visible"
+    return words
+
+
+def fabric(topology: Topology) -> str:
+    islands = topology.nvlink_islands
+    if islands is None:
+        return "the matrix is cut, so the NVLink islands are unknown"
+    linked = [island for island in islands if len(island) > 1]
+    lone = [island[0] for island in islands if len(island) == 1]
+    if not linked:
+        return "a single GPU" if topology.gpus == 1 else "no NVLink, PCIe only"
+    if len(linked) > 1:
+        words = "NVLink islands " + listing("+".join(map(str, island)) for island in linked)
+    elif topology.is_switched(linked[0]):
+        words = f"NVSwitch fabric (inferred from NV{topology.mesh_width(linked[0])})"
+    else:
+        words = f"NVLink joins {len(linked[0])} GPUs"
+    return words + (f"; no NVLink on GPU {listing(lone)}" if lone else "")
+
+
+def packages(run: Run) -> str:
+    names = [
+        f"{'installed ' * (name in run.installed)}{TITLES[name]} {version or ''}".strip()
+        for name, version in run.packages.items()
+    ]
+    return " with ".join(names)
+
+
+def outcome(run: Run) -> str:
+    return run.outcome + (f" ({_SAW[run.saw]})" if run.saw else "")
+
+
+def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
+    if result.verdict is None:
+        return result.runs[0].outcome, f"a probe of {packages(result.runs[0])}"
+    return result.verdict, _VERDICTS[result.verdict]
+
+
+def duration(run: Run) -> str:
+    return "not timed" if run.seconds is None else f"{run.seconds * 1000:,.0f} ms"
+
+
+def evidence(run: Run) -> str:
+    return f"{'installed' if run.installed else 'released'} code on the CPU, with stand-ins"
+
+
+def ran_on(result: Reproduction) -> str | None:
+    run = next((run for run in result.runs if run.evidence), None)
+    if run is None:
+        return None
+    machine = run.machine
+    return f"{evidence(run)} ({machine['cpu']}, Python {machine['python']}, torch {machine['torch']})"
+
+
+def stand_ins(result: Reproduction) -> list[str]:
+    """Each once; one that only some runs used says which."""
+    ran = [run for run in result.runs if run.evidence]
+    named = dict.fromkeys(stand_in for run in ran for stand_in in run.stand_ins)
+    users = {stand_in: [run.path for run in ran if stand_in in run.stand_ins] for stand_in in named}
+    return [text if len(paths) == len(ran) else f"{paths[0]} path: {text}" for text, paths in users.items()]

@@ -1,0 +1,112 @@
+import gzip
+import io
+import json
+import random
+import subprocess
+import sys
+
+import pytest
+from support import example, triage
+
+import diagtools
+from diagtools.failures.catalogue import all_failures
+from diagtools.views.terminal import Terminal
+
+REPORT = example("trtllm-page-size")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "no such file"),
+        (b"", "is empty"),
+        (b"\xef\xbb\xbf \r\n", "is empty"),
+        (b"\0" * 4096, "is empty"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "an image"),
+        (b"\xff\xd8\xff\xe0", "an image"),
+        (gzip.compress(b"log"), "an archive"),
+        (random.Random(0).randbytes(3000), "binary data"),
+    ],
+)
+def test_unusable_input_gets_one_line_and_status_2(cli, tmp_path, content, cause):
+    report, output = tmp_path / "report.txt", tmp_path / "out.ipynb"
+    if content is not None:
+        report.write_bytes(content)
+    status, out, err = cli("triage", report, "-o", output)
+    assert (status, out, err.count("\n"), cause in err, output.exists()) == (2, "", 1, True, False)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xff\x00\x80 stray\n" + REPORT.encode(),
+        REPORT.encode().replace(b"RuntimeError", b"\x00RuntimeError"),
+        REPORT.encode().replace(b"(Worker", b"\xe9(Worker"),
+        b"\0" * 100_000 + REPORT.encode(),
+        REPORT.encode("utf-16"),
+        REPORT.encode("utf-16-le"),
+    ],
+    ids=range(6),
+)
+def test_stray_bytes_and_utf16_stop_nothing(cli, tmp_path, content):
+    (tmp_path / "log").write_bytes(content)
+    status, out, _ = cli("triage", tmp_path / "log", "--json")
+    assert (status, json.loads(out)["findings"][0]["confidence"]) == (0, "confirmed")
+
+
+def test_files_and_stdin_are_parts_of_one_report(cli, tmp_path, monkeypatch):
+    environment, _, log = REPORT.partition("The first request fails:")
+    (tmp_path / "env.txt").write_text(environment)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(log.encode())))
+    result = json.loads(cli("triage", tmp_path / "env.txt", "-", "--json")[1])
+    assert (result["findings"][0]["confidence"], result["root_error"]["source"]) == ("confirmed", "stdin")
+
+
+def test_json_is_what_the_api_gives(cli, tmp_path):
+    (tmp_path / "report").write_text(REPORT)
+    assert json.loads(cli("triage", tmp_path / "report", "--json")[1]) == triage(REPORT)
+
+
+@pytest.mark.parametrize("failure", all_failures(), ids=lambda failure: failure.id)
+def test_the_terminal_gives_the_verdict_first_on_one_screen(failure):
+    lines = Terminal(width=100).diagnosis(diagtools.diagnose(example(failure.id))).splitlines()
+    assert lines[0].startswith((f"Known failure: {failure.id}", "No error seen"))
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 100
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["triage", "report.md", "-o", "out.pdf"], "must end in"),
+        (["triage", "report.md", "-o", "nowhere/out.md"], "no folder"),
+        (["triage", "report.md", "-o", "report.md"], "also an input"),
+        (["triage", "."], "is a directory"),
+        (["reproduce"], "--all"),
+        (["reproduce", "nonesuch"], "trtllm-page-size"),
+        (["reproduce", "--all", "--release", "0.12.0"], "PACKAGE==VERSION"),
+        (["failures", "--example"], "give a failure's id"),
+    ],
+)
+def test_bad_usage_names_its_cause_and_loses_nothing(cli, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "report.md").write_text(REPORT)
+    status, out, err = cli(*arguments)
+    assert (status, out, cause in err) == (2, "", True)
+    assert (tmp_path / "report.md").read_text() == REPORT
+
+
+def test_failures_lists_explains_and_gives_examples(cli):
+    listed = json.loads(cli("failures", "--json")[1])
+    assert [(entry["id"], entry["modes"]) for entry in listed] == [(failure.id, ["cpu"]) for failure in all_failures()]
+    assert "17 pages of 32" in cli("failures", "trtllm-page-size")[1]
+    assert cli("failures", "trtllm-page-size", "--example")[1] == REPORT
+
+
+def test_the_parent_imports_no_heavy_library(offline):
+    script = (
+        "import sys; from diagtools.cli import main; main(['triage', '-', '--reproduce']);"
+        "print({'torch', 'matplotlib', 'nbformat'} & set(sys.modules))"
+    )
+    finished = subprocess.run([sys.executable, "-c", script], input=REPORT, capture_output=True, text=True, check=True)
+    assert finished.stdout.splitlines()[-1] == "set()"

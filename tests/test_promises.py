@@ -1,0 +1,61 @@
+"""What users stored, and programs they wrote, keep working. The files in stored/ are never regenerated."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import diagtools
+from diagtools.reproduce.results import load_reproduction
+
+STORED = Path(__file__).with_name("stored")
+
+
+def contains(new, old):
+    """Whether `new` has everything in `old`: keys may be added, and none may be lost or changed."""
+    if isinstance(old, dict):
+        return all(key in new and contains(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(contains, new, old))
+    return new == old
+
+
+def test_the_public_api():
+    names = {"Diagnosis", "InputError", "Reproduction", "__version__", "diagnose", "load", "run_reproducers"}
+    assert set(diagtools.__all__) == names
+    assert all(getattr(diagtools, name) for name in names)
+
+
+def test_a_format_1_diagnosis_opens_whole():
+    stored = json.loads((STORED / "diagnosis-1.json").read_text())
+    opened = diagtools.load(stored).to_dict()
+    assert opened.keys() >= stored.keys()
+    for key in ("facts", "status", "system", "topology", "settings", "root_error", "crash_site"):
+        assert contains(opened[key], stored[key]), key
+    assert opened["findings"][0].keys() >= stored["findings"][0].keys()
+
+
+def test_a_format_1_reproduction_opens_whole():
+    stored = json.loads((STORED / "reproduction-1.json").read_text())
+    assert contains(load_reproduction(stored).to_dict(), stored)
+
+
+@pytest.mark.parametrize("part", ["verdict", "machine", "topology", "error", "findings"])
+def test_the_parts_that_stored_notebooks_show_are_still_there(part, monkeypatch):
+    shown = []
+    monkeypatch.setattr("IPython.display.publish_display_data", lambda bundle, metadata: shown.append(bundle))
+    diagtools.load(json.loads((STORED / "diagnosis-1.json").read_text())["facts"]).show(part)
+    assert shown[0]["text/html"]
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        ({"kind": "facts", "format": 2}, "upgrade"),
+        ({"kind": "facts", "format": 1, "errors": [{"type": 3}]}, "damaged"),
+        ({"kind": "other"}, "not a diagtools document"),
+    ],
+)
+def test_facts_that_cannot_be_read_are_refused_clearly(document, cause):
+    with pytest.raises(diagtools.InputError, match=cause):
+        diagtools.load(document)
