@@ -1,0 +1,16 @@
+# From the checkout: conda env create -f environment.yml
+name: diagtools
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.10,<3.14
+  - jupyterlab
+  - ipywidgets
+  - pytorch
+  - nvidia-ml-py
+  - matplotlib-base
+  - pip
+  - pip:
+      - flashinfer-python
+      - --editable .
