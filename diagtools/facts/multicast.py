@@ -14,8 +14,10 @@ _BRIDGE_CARD = re.compile(r"\b(NVL|PCIe|RTX|GeForce|GB10)\b", re.IGNORECASE)
 
 
 def infer_multicast(report: Report) -> Fact:
+    """The value is "present", "absent" or unknown."""
+
     def inferred(value: bool, basis: str) -> Fact:
-        return Fact(str(value).lower(), origin="inferred", note=basis)
+        return Fact("present" if value else "absent", origin="inferred", note=basis)
 
     gpus, topology = report.gpus_in_use, report.topology
     levels = [gpu.capability for gpu in gpus]

@@ -82,10 +82,12 @@ def _version_note(failure: Failure, releases: Affected, report: Report) -> str:
     version = parse_version(fact.value)
     if releases.status(fact.value) == "unknown" and version and version > Version(releases.fixed):
         name += f", though numbered after the fix in {releases.fixed},"
+    scenario = failure.scenario
+    probed = scenario and releases.package in (scenario.package, *scenario.companions)
+    probe = f"; `diagtools reproduce {failure.id} --installed` on that machine settles it"
     return {
         "affected": f"{name} is affected; {releases.fixed} has the fix.",
         "fixed": f"{name} should have the fix, which came in {releases.fixed}.",
         "not-affected": f"{name} is older than the first affected release, {releases.first}.",
-        "unknown": f"{name} is a dev build, whose number proves nothing; "
-        f"`diagtools reproduce {failure.id} --installed` on that machine settles it.",
+        "unknown": f"{name} is a dev build, whose number proves nothing{probe if probed else ''}.",
     }[releases.status(fact.value)]

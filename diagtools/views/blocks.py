@@ -24,7 +24,6 @@ class Paragraph:
 @dataclass(frozen=True)
 class Items:
     items: Sequence[str]
-    numbered: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from html import escape
 from diagtools.text import printable, spans
 from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim, link_label
 
+_PRE_STYLE = "white-space:pre-wrap; margin:0 0 1em; padding:.4em .8em; border-left:3px solid #999"
+
 
 def to_html(blocks: Iterable[Block]) -> str:
     return "\n".join(map(_block, blocks))
@@ -32,14 +34,13 @@ def _block(block: Block) -> str:
             return f"<h{level}>{_inline(text)}</h{level}>"
         case Paragraph(text, label):
             return f"<p>{f'<strong>{_inline(label)}</strong> ' if label else ''}{_inline(text)}</p>"
-        case Items(items, numbered):
-            tag = "ol" if numbered else "ul"
-            return f"<{tag}>{''.join(f'<li>{_inline(item)}</li>' for item in items)}</{tag}>"
+        case Items(items):
+            return f"<ul>{''.join(f'<li>{_inline(item)}</li>' for item in items)}</ul>"
         case Table(header, rows):
             body = "\n".join(_row("td", row) for row in rows)
             return f'<table style="margin-left:0"><thead>{_row("th", header)}</thead><tbody>\n{body}\n</tbody></table>'
         case Verbatim(text):
-            return f'<pre style="white-space:pre-wrap"><code>{escape(printable(text))}</code></pre>'
+            return f'<pre style="{_PRE_STYLE}"><code>{escape(printable(text))}</code></pre>'
         case Links(urls):
             links = ", ".join(f'<a href="{escape(url)}">{escape(link_label(url))}</a>' for url in urls)
             return f"<p>Upstream: {links}</p>"

@@ -31,8 +31,8 @@ def _block(block: Block) -> str:
             return f"{'#' * level} {_inline(text)}"
         case Paragraph(text, label):
             return f"**{_inline(label)}** {_inline(text)}".strip() if label else _inline(text)
-        case Items(items, numbered):
-            return "\n".join(f"{f'{n}.' if numbered else '-'} {_inline(item)}" for n, item in enumerate(items, 1))
+        case Items(items):
+            return "\n".join(f"- {_inline(item)}" for item in items)
         case Table(header, rows):
             lines = [[_inline(cell).replace("|", "\\|") for cell in row] for row in (header, *rows)]
             lines.insert(1, [":--"] * len(header))

@@ -28,7 +28,7 @@ def verdict(diagnosis: Diagnosis) -> list[Block]:
     known = diagnosis._findings[0] if diagnosis.status == "known" else None
     if known:
         blocks.append(Paragraph(known.version_note, "Version."))
-    blocks += [Paragraph("", "What to do."), Items(words.next_steps(diagnosis), numbered=True)]
+    blocks += [Paragraph("", "What to do."), Items(words.next_steps(diagnosis))]
     blocks += [Paragraph(caution, "Warning.") for caution in (known.cautions if known else ())]
     blocks += [
         Paragraph(words.aside(diagnosis, other), f"{other.confidence.capitalize()}: {code(other.id)}.")
@@ -101,7 +101,8 @@ def findings(diagnosis: Diagnosis) -> list[Block]:
 def reproduction(result: Reproduction, *, pictures: bool = True) -> list[Block]:
     label, meaning = words.reproduction_verdict(result)
     rows = [
-        [run.path, words.packages(run), words.outcome(run), run.summary, words.duration(run)] for run in result.runs
+        [run.path, words.packages(run), words.outcome(run), run.summary, words.duration(run).replace(" ", "\xa0")]
+        for run in result.runs
     ]
     blocks: list[Block] = [
         Heading(f"{code(result.id)}: {label}", 3),
@@ -162,7 +163,7 @@ def _finding(finding: Finding) -> list[Block]:
         Table(["Condition", "Holds", "Value", "From"], rows),
         Paragraph(finding.version_note, "Version."),
         Paragraph("", "What to do."),
-        Items(finding.advice, numbered=True),
+        Items(finding.advice),
         *(Paragraph(caution, "Warning.") for caution in finding.cautions),
         Links(finding.links),
     ]

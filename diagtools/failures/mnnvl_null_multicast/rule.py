@@ -30,9 +30,9 @@ _ALWAYS_FUSED = re.compile(r"minimax[-_]?m3|deepseek[-_]?v3[._]?2", re.IGNORECAS
 def assess(report: Report) -> Assessment | None:
     multicast = infer_multicast(report)
     # With multicast, or once vLLM has given the workspace up, an illegal access has some other cause.
-    if multicast.switch or report.quoted("mnnvl-given-up") or report.platform not in ("cuda", None):
+    if multicast.value == "present" or report.quoted("mnnvl-given-up") or report.platform not in ("cuda", None):
         return None
-    conditions = [Condition.on("The GPUs have no NVLink multicast", multicast, lambda value: value == "false")]
+    conditions = [Condition.on("NVLink multicast is absent", multicast, lambda value: value == "absent")]
     error = error_matching(report, "an illegal memory access was encountered|cudaErrorIllegalAddress")
     quotes = [*report.quoted("mnnvl-chosen")[-1:], *report.quoted("mnnvl-ready")[-1:]]
     if not (quotes or (error and _shows_mnnvl(error, report))):
@@ -80,6 +80,8 @@ def _fusion_runs(report: Report) -> list[Condition]:
 
 def _advice(report: Report) -> tuple[list[str], list[str]]:
     fusion_off = FUSE_ALLREDUCE.write("false", report, like=_LIKE)
+    if any(name.startswith("compilation_config.") for name in report.launch_settings):
+        fusion_off += ", merged into the configuration that you already pass"
     trtllm = ALLREDUCE_BACKEND.write("trtllm", report, like=_LIKE)
     upgrade = (
         "Upgrade to vLLM 0.27.0 or later: it destroys the null workspace, then falls back to TRTLLM on one "
