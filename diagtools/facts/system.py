@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from diagtools.facts.fact import UNKNOWN, Fact, Place
 from diagtools.facts.topology import Topology
 
-# Compute capability by product name, from NVIDIA's "CUDA GPUs" table. A dump does not print it.
+# Compute capability by product name, since a dump does not print it. Any other name is unknown.
 _CAPABILITIES = (
     (r"\bG?B300\b", (10, 3)),
     (r"\b(G?B200|B100)\b", (10, 0)),

@@ -39,6 +39,8 @@ _PREFIXES = [
         rf" *[A-Z][a-z]{{2}} [ \d]\d {_CLOCK} \S{{1,80}} [^\s:]{{1,80}}:(?: |$)",  # syslog
         rf" *\[?(?P<level>[IWEF])\d{{3,4}} {_CLOCK}(?: +\d+)? (?P<record>[\w./-]+:\d+)\](?: |$)",  # glog
         r" *\[(?P<record>[\w./-]+\.py:\d+)\](?: |$)",
+        r" *\((?P<process>(?:Worker|EngineCore|APIServer|VllmWorker)\w{0,30})\) ",  # its pid edited out
+        rf" *{_LEVEL}(?: {{1,5}}\.\.\.)?(?: {{1,5}}\[?(?P<record>[\w./-]+\.py:\d+)(?:\]| --))? ",
         rf"{_LEVEL}:(?:[\w.]+:| +)",  # logging's default, and uvicorn
         r"\[pod/[\w./-]{1,200}\] ",
         r"(?!GPU\d)[a-z][\w.-]{1,62} +\|(?: |$)",  # docker compose
@@ -48,6 +50,7 @@ _PREFIXES = [
 _QUOTE_MARKS = re.compile(r" {0,3}(?:> ?)(?!>> )")
 _WRAPPED = re.compile(r"\s*(\*\*|`{1,3})([^`*].*?)\1\s*")
 _GLUED_PROCESS = re.compile(rf"(?<=[^\s*`>])(?={_PROCESS.replace('?P<process>', '?:')} (?:INFO|WARNING|ERROR) )")
+_PROGRESS_BAR = re.compile(r"%\|[^|]{0,300}\| *[\d./]+ \[[^\]]{1,200}\]")
 _RAY_REPEAT = re.compile(r" \[repeated \d+x across cluster\].*")
 _GLOG_LEVELS = {"I": "INFO", "W": "WARNING", "E": "ERROR", "F": "CRITICAL"}
 
@@ -88,7 +91,11 @@ def _split(source: Source) -> Iterator[Line]:
         # A progress bar redraws with CR, and another process may write right after it.
         for piece in raw.rstrip("\r").split("\r"):
             text = _clean(piece[:MAX_LINE])
-            for part in _GLUED_PROCESS.split(text) if " pid=" in text else (text,):
+            if "%|" in text:
+                text = _PROGRESS_BAR.sub("\\g<0>\n", text).rstrip()
+            if " pid=" in text:
+                text = _GLUED_PROCESS.sub("\n", text)
+            for part in text.split("\n"):
                 yield _peel(Line(source.name, number, part))
 
 

@@ -38,6 +38,7 @@ _FOLLOW_ON = re.compile(
 _CARRIER = re.compile(r"Worker failed with error|Capture cuda graph failed|failed to be inspected")
 # Code catches these to raise something that says more.
 _CAUGHT_ON_PURPOSE = {"AttributeError", "Empty", "IndexError", "KeyError", "StopIteration", "TimeoutError"}
+_CUDA_FAULT = re.compile(r"an illegal (?:memory access|instruction)|misaligned address|unspecified launch failure")
 _REQUEST_FRAME = re.compile(r"vllm/entrypoints/.*serving|^starlette/|^fastapi/")
 _CAME_UP = re.compile(r"Application startup complete|The server is fired up")
 _DOUBTED = re.compile(
@@ -57,6 +58,7 @@ def rank_errors(found: Sequence[Raised], lines: Sequence[Line]) -> tuple[tuple[E
         found = [error for error in found if error.line.post == 0 and not _DOUBTED.search(error.line.text)]
     # What others paste in their comments counts only if the opening post shows no error.
     first_post = min((error.line.post for error in found), default=0)
+    raised = {error.text.partition("\n")[0] for error in found if error.kind == "exception"}
     wrapped = {id(error.inner) for error in found}
     roles: dict[int, Role] = {}
     candidates: list[tuple[int, int, Raised]] = []
@@ -72,9 +74,9 @@ def rank_errors(found: Sequence[Raised], lines: Sequence[Line]) -> tuple[tuple[E
         elif cause.line.level not in ("WARNING", "INFO", "DEBUG"):
             roles[id(cause)] = "other"
             if cause.line.post == first_post:
-                candidates.append((_RANKS.index(_standing(cause, came_up)), position, cause))
+                candidates.append((_RANKS.index(_standing(cause, came_up, raised)), position, cause))
     root = min(candidates, key=lambda candidate: candidate[:2])[2] if candidates else None
-    if root and _standing(root, came_up) == "earlier run" and _died_after(root, found, roles, came_up):
+    if root and _standing(root, came_up, raised) == "earlier run" and _died_after(root, found, roles, came_up):
         root = None
     if root:
         roles.update({id(error): "follow-on" for error in found if error is not root and _repeats(error, root)})
@@ -106,13 +108,17 @@ def _is_follow_on(error: Raised) -> bool:
     return error.kind == "death" or error.type in _FOLLOW_ON_TYPES or bool(_FOLLOW_ON.search(error.text[:300]))
 
 
-def _standing(error: Raised, came_up: dict[str, int]) -> str:
+def _standing(error: Raised, came_up: dict[str, int], raised: set[str]) -> str:
     if error.kind == "prose":
         return "prose"
     if error.line.number < came_up.get(error.line.source, 0):
         return "earlier run"
     if _CARRIER.search(error.text):
         return "carrier"
+    # A CUDA fault makes every later call fail in its own way, so it keeps its turn unless Python raised it too.
+    fault = _CUDA_FAULT.search(error.text) if error.kind in ("native", "watchdog") else None
+    if fault and not any(fault[0] in headline for headline in raised):
+        return "exception"
     # The API server answers a bad request with an error and carries on.
     return "request" if any(_REQUEST_FRAME.search(frame.file) for frame in error.frames) else error.kind
 

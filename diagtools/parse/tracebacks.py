@@ -13,7 +13,7 @@ from diagtools.parse.lines import Line
 MAX_MESSAGE_LINES = 200
 
 _FRAME = re.compile(r'File "([^"]+)", line (\d{1,9})(?:, in (\S+))?$')
-_EXCEPTION = re.compile(r"(?:[A-Za-z_]\w*\.)*([A-Z_]\w*)(?:(:)(?: (.*)|(?!:)(\D.*))?)?")
+_EXCEPTION = re.compile(r"(?:[A-Za-z_]\w*\.)*([A-Z_]\w*|[a-z]*error)(?:(:)(?: (.*)|(?!:)(\D.*))?)?")
 _ERROR_CLASS = re.compile(r"\w(?:Error|Exception|Exit|Interrupt)$|^Exception$|^ExceptionGroup$")
 _EMBEDDED = re.compile(r"(?<![\w.])(?:[a-z_]\w{0,40}\.){0,6}([A-Z]\w{1,60}Error): (.+)")
 _LEAD_IN = re.compile(
@@ -26,6 +26,7 @@ _ENDS_MESSAGE = re.compile(
 )
 _NATIVE = re.compile(
     r"Failed: (?:Cuda error )?\S+:\d+ '.+'|\S+\.(?:cu|cuh|cpp|cc|h):\d+: (?!warning|note).+|Fatal Python error: .+"
+    r"|CUDA error: .+"
 )
 _WATCHDOG = re.compile(r"watchdog thread terminated with exception: (.+)")
 _TERMINATE = re.compile(r"terminate called after throwing an instance of '(?:\w+::)*(\w+)'")
@@ -142,7 +143,7 @@ class _Stream:
             and line.post == error.line.post
             and (bool(text) or prefixed or not error.text)
             and not _ENDS_MESSAGE.match(text)
-            and not _NATIVE.fullmatch(text if error.kind != "exception" else "")
+            and (error.kind == "exception" or not _NATIVE.fullmatch(text))
             and len(error.message) < MAX_MESSAGE_LINES
         )
         if goes_on:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
@@ -56,7 +59,7 @@ def execute(notebook: NotebookNode, python: str | None = None) -> list[Reproduct
             log=logging.Logger("diagtools.kernel", logging.CRITICAL),
         )
         try:
-            client.execute(cleanup_kc=True, cwd=folder, env=variables, stderr=subprocess.DEVNULL)
+            _execute_interruptibly(client, manager, cwd=folder, env=variables, stderr=subprocess.DEVNULL)
         except CellExecutionError as error:
             raise NotebookError(f"a cell raised {error.ename}: {error.evalue}") from error
         except (DeadKernelError, RuntimeError, OSError) as error:
@@ -67,3 +70,19 @@ def execute(notebook: NotebookNode, python: str | None = None) -> list[Reproduct
             # A library's warning on stderr names folders of this machine.
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     return [load_reproduction(out.metadata[RESULT_KEY]) for out in outputs if RESULT_KEY in out.get("metadata", {})]
+
+
+def _execute_interruptibly(client: NotebookClient, manager: AsyncKernelManager, **launch: Any) -> None:
+    # On the main thread nbclient takes Ctrl-C over, and turns it into a traceback of its own.
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(client.execute, cleanup_kc=True, **launch)
+        try:
+            running.result()
+        except KeyboardInterrupt:
+            while not wait([running], timeout=0.1).done:
+                if kernel := getattr(manager.provisioner, "process", None):
+                    kernel.kill()
+            raise
+        finally:
+            # After a kernel that died while starting, this hook of nbclient's fails loudly at exit.
+            atexit.unregister(client._cleanup_kernel)

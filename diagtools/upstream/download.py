@@ -33,7 +33,8 @@ def copy_python_files(
     local = local_path(wheel.url)
     if local is None:
         label = "Fetching " + " ".join(wheel.filename.split("-")[:2])
-        with tqdm(desc=label, unit="B", unit_scale=True, file=sys.stderr, disable=not progress) as bar:
+        redraw = 0.1 if sys.stderr.isatty() else 5  # a log file keeps every redraw
+        with tqdm(desc=label, unit="B", unit_scale=True, mininterval=redraw, disable=not progress) as bar:
             _Download(index, wheel, scratch, bar).fill(package)
     with (
         zipfile.ZipFile(local or scratch) as source,

@@ -1,9 +1,12 @@
 import gzip
 import io
 import json
+import os
 import random
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from support import example, triage
@@ -110,3 +113,21 @@ def test_the_parent_imports_no_heavy_library(offline):
     )
     finished = subprocess.run([sys.executable, "-c", script], input=REPORT, capture_output=True, text=True, check=True)
     assert finished.stdout.splitlines()[-1] == "set()"
+
+
+def test_ctrl_c_during_the_notebook_ends_cleanly_and_keeps_the_old_file(offline, tmp_path):
+    (tmp_path / "torch.py").write_text("import os, time\nopen(os.environ['MARK'], 'w').close()\ntime.sleep(5)")
+    output, mark = tmp_path / "out.ipynb", tmp_path / "started"
+    output.write_text("earlier")
+    command = subprocess.Popen(
+        [sys.executable, "-m", "diagtools", "reproduce", "--all", "-o", output],
+        env={**os.environ, "PYTHONPATH": str(tmp_path), "MARK": str(mark)},
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
+    )
+    while not mark.exists() and command.poll() is None:
+        time.sleep(0.05)
+    command.send_signal(signal.SIGINT)
+    err = command.communicate(timeout=60)[1]
+    assert (command.returncode, "Traceback" in err, output.read_text()) == (130, False, "earlier")

@@ -37,6 +37,8 @@ def root(text):
         "^[[0;36m(Worker_TP0 pid=12)^[[0;0m \x1b[31mERROR\x1b[0m \x1b[90m01-22 09:14:05\x1b[0m [core.py:1] ",
         "Apr  3 17:38:57 box app[1]: #033[1;36m(Worker pid=1)#033[0;0m ",
         "vllm-1  | 2025-11-10T09:50:25.135226169Z [rank0]: ",
+        "(Worker_TP0) ERROR ... ",
+        "2026-01-02 03:04:05,123 ERROR worker.py:12 -- ",
         "> ",
         "    ",
     ],
@@ -124,6 +126,20 @@ def test_an_abort_without_a_traceback_is_a_root_error():
 def test_a_python_exception_beats_the_watchdog_that_reports_it_first():
     watchdog = "[rank0]:[E611 01:51:09.94 ProcessGroupNCCL.cpp:1896] Process group watchdog thread terminated with exception: CUDA error\n"
     assert root(watchdog + ILLEGAL_ACCESS)[0] == "AcceleratorError"
+
+
+def test_a_cuda_fault_beats_the_different_errors_that_follow_it():
+    fault = "CUDA error: an illegal memory access was encountered"
+    assert root(f"{fault}\n\nRuntimeError: CUDA error: CUBLAS_STATUS_EXECUTION_FAILED") == (None, fault)
+
+
+def test_an_error_written_over_a_progress_bar_is_found():
+    assert root("Capturing:  53%|███ | 27/51 [00:06<00:05, 4.1it/s]ValueError: no room") == ("ValueError", "no room")
+
+
+@pytest.mark.parametrize("name", ["socket.gaierror", "torch._dynamo.exc.Unsupported"])
+def test_a_class_with_an_unusual_name_counts_at_the_end_of_a_traceback(name):
+    assert root(f'  File "a.py", line 1, in f\n    x\n{name}: why') == (name.rpartition(".")[2], "why")
 
 
 def test_an_error_in_a_comment_does_not_replace_the_reporters():
