@@ -170,7 +170,7 @@ def test_code_and_talk_are_not_errors(text):
         ("/data/ann/vllm/vllm/attention/layer.py", "vllm/attention/layer.py"),
         ("/home/ann/vllm/.venv/lib/python3.12/site-packages/torch/_ops.py", "torch/_ops.py"),
         ("C:\\src\\vllm\\vllm\\envs.py", "vllm/envs.py"),
-        ("/work/vllm/flashinfer/flashinfer/prefill.py", "flashinfer/prefill.py"),
+        ("/src/vllm/flashinfer/flashinfer/prefill.py", "flashinfer/prefill.py"),
         ("/envs/vllm/lib/python3.12/weakref.py", "weakref.py"),
         ("/data/ann/run.py", "run.py"),
     ],

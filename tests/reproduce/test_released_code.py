@@ -13,6 +13,7 @@ from diagtools.reproduce.runner import Plan
 
 ALL2ALL, TOPK, MNNVL = "all2all-prepare-workspace", "topk-weights-int32", "mnnvl-null-multicast"
 SCHEMA, PAGE = "op-schema-enum-default", "trtllm-page-size"
+NEW_PYTHON = sys.version_info >= (3, 11)  # vLLM needs it from 0.32.0
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +79,7 @@ def test_emulation_is_named_exactly_when_python_is_not_310(results):
         ("vllm", "0.12.0", {ALL2ALL: "healthy", SCHEMA: "failure-seen", PAGE: "healthy"}),
         ("vllm", "0.24.0", {ALL2ALL: "healthy", MNNVL: "healthy", SCHEMA: "not-applicable", PAGE: "healthy"}),
         ("vllm", "0.25.1", {MNNVL: "failure-seen"}),
-        ("vllm", "0.35.0", {ALL2ALL: "healthy", MNNVL: "healthy", PAGE: "healthy"}),
+        ("vllm", "0.35.0", {ALL2ALL: "healthy", MNNVL: "healthy", PAGE: "healthy" if NEW_PYTHON else "not-run"}),
         ("flashinfer-python", "0.5.0", {TOPK: "failure-seen"}),
         ("flashinfer-python", "0.6.15", {TOPK: "healthy", MNNVL: "healthy"}),
     ],
