@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from diagtools.errors import InputError
-from diagtools.facts.error import Error, Frame
+from diagtools.facts.error import ENGINE_PACKAGES, Error, Frame
 from diagtools.facts.report import Report
 from diagtools.facts.storage import FORMAT, load_report, store_report, to_data
 from diagtools.facts.system import Environment
@@ -25,7 +25,6 @@ from diagtools.releases.settings import settings_without_effect
 
 Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
 
-_ENGINES = ("vllm", "sglang", "flashinfer")
 _PLUMBING = re.compile(
     r"/(?:executor|compilation)/|/(?:core_client|_custom_ops|api_logging|torch_utils|import_utils|otel)\.py$"
 )
@@ -43,8 +42,13 @@ class Diagnosis:
         return find_failures(self._report)
 
     @property
+    def _explanation(self) -> Finding | None:
+        """The best finding that explains the root error."""
+        return next((finding for finding in self._findings if finding.explains_root_error), None)
+
+    @property
     def status(self) -> Status:
-        if any(finding.explains_root_error for finding in self._findings):
+        if self._explanation:
             return "known"
         if self._report.root_error:
             return "unknown-error"
@@ -105,8 +109,7 @@ def diagnose(text: str, *, redact: bool = True) -> Diagnosis:
 
 def load(document: dict[str, Any]) -> Diagnosis:
     """Diagnose again from stored facts: a notebook's facts cell, or the result of `to_dict()`."""
-    is_result = isinstance(document, dict) and document.get("kind") == "diagnosis"
-    return Diagnosis(load_report(document.get("facts") if is_result else document))
+    return Diagnosis(load_report(document))
 
 
 def diagnose_sources(sources: Sequence[Source], redactor: Redactor | None) -> Diagnosis:
@@ -124,7 +127,9 @@ def diagnose_sources(sources: Sequence[Source], redactor: Redactor | None) -> Di
 
 def crash_site(report: Report) -> Frame | None:
     """The root error's innermost frame in an engine that is not plumbing."""
-    frames = [frame for frame in (report.root_error.frames if report.root_error else ()) if frame.package in _ENGINES]
+    frames = [
+        frame for frame in (report.root_error.frames if report.root_error else ()) if frame.package in ENGINE_PACKAGES
+    ]
     return next(
         (frame for frame in reversed(frames) if not _PLUMBING.search(frame.file)), frames[-1] if frames else None
     )

@@ -7,6 +7,8 @@ from typing import Literal
 
 from diagtools.facts.fact import Place
 
+ENGINE_PACKAGES = ("vllm", "sglang", "flashinfer")
+
 # root: it caused the crash. follow-on: it only says that something else failed.
 # handled: the program went on. other: a further error of its own.
 Role = Literal["root", "follow-on", "handled", "other"]

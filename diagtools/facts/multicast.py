@@ -7,9 +7,9 @@ from itertools import combinations
 
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
+from diagtools.facts.topology import LINKS_PER_GPU
 
 _HOPPER = (9, 0)
-_SWITCH_LINKS = 18
 _BRIDGE_CARD = re.compile(r"\b(NVL|PCIe|RTX|GeForce|GB10)\b", re.IGNORECASE)
 
 
@@ -37,11 +37,11 @@ def infer_multicast(report: Report) -> Fact:
     fewest = min(topology.nvlinks(a, b) for a, b in pairs)
     if fewest == 0:
         return inferred(False, "some of the GPUs have no NVLink between them")
-    if fewest < _SWITCH_LINKS:
+    if fewest < LINKS_PER_GPU:
         # H800 boards reach their NVSwitch over fewer links, so the count alone does not settle it.
         if any("H800" in gpu.name for gpu in gpus):
             return Fact(None, note="an H800 has fewer links with or without an NVSwitch")
-        return inferred(False, f"the GPUs share {fewest} NVLinks, where an NVSwitch gives {_SWITCH_LINKS}")
+        return inferred(False, f"the GPUs share {fewest} NVLinks, where an NVSwitch gives {LINKS_PER_GPU}")
     if gpus and all(levels):
         return inferred(True, f"Hopper or newer, with NV{fewest} between all the GPUs in use")
     return Fact(None, note="the GPU model is unknown")

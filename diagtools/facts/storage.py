@@ -7,6 +7,7 @@ change needs a new format number and a migration here.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import types
 import typing
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from diagtools.facts.report import Report
 
 FORMAT = 1
 T = TypeVar("T")
+_type_hints = functools.cache(typing.get_type_hints)  # it compiles each annotation anew
 
 
 def store_report(report: Report) -> dict[str, Any]:
@@ -23,7 +25,9 @@ def store_report(report: Report) -> dict[str, Any]:
 
 
 def load_report(document: Any) -> Report:
-    return load_document(Report, document, "facts")
+    """From stored facts, or from a diagnosis that holds them."""
+    is_result = isinstance(document, dict) and document.get("kind") == "diagnosis"
+    return load_document(Report, document.get("facts") if is_result else document, "facts")
 
 
 def load_document(kind: type[T], document: Any, name: str) -> T:
@@ -65,7 +69,7 @@ def _from_data(kind: Any, data: Any) -> Any:
     if origin is dict and isinstance(data, dict):
         return {str(key): _from_data(arguments[1], item) for key, item in data.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(data, dict):
-        hints = typing.get_type_hints(kind)
+        hints = _type_hints(kind)
         return kind(**{name: _from_data(hints[name], data[name]) for name in hints if name in data})
     if type(data) is kind or (kind is float and type(data) is int):
         return data

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from diagtools.facts.fact import Place
 
-_LINKS_PER_GPU = 18  # Hopper and Blackwell; earlier GPUs have fewer
+LINKS_PER_GPU = 18  # Hopper and Blackwell; earlier GPUs have fewer
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Topology:
 
     def is_switched(self, island: list[int]) -> bool:
         """Direct cables to every peer would need more links than a GPU has."""
-        return (self.mesh_width(island) or 0) * (len(island) - 1) > _LINKS_PER_GPU
+        return (self.mesh_width(island) or 0) * (len(island) - 1) > LINKS_PER_GPU
 
     @property
     def nvlink_islands(self) -> list[list[int]] | None:

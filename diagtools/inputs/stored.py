@@ -19,7 +19,7 @@ def stored_facts(text: str) -> Any | None:
     except (ValueError, RecursionError):
         return None
     if document.get("kind") in ("facts", "diagnosis"):
-        return document.get("facts", document)
+        return document
     if "nbformat" not in document:
         return None
     try:

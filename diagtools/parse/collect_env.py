@@ -14,11 +14,12 @@ from diagtools.parse.topo_matrix import is_matrix_header, read_matrix
 from diagtools.text import code
 
 _VERSION = r"v?(\d[\w.+!-]*)"
+_ARCH_NAME = "(x86_64|aarch64|arm64|ppc64le|s390x|riscv64)"
 # A dump's label, to our name for it and the part of the value that we keep.
 _FIELDS = {
     "os": ("os", r"(.+)"),
     "model name": ("cpu", r"(.+)"),
-    "architecture": ("arch", r"(x86_64|aarch64|arm64|ppc64le|s390x|riscv64)$"),
+    "architecture": ("arch", _ARCH_NAME + "$"),
     "python version": ("python", _VERSION),
     "nvidia driver version": ("driver", _VERSION),
     "cuda used to build pytorch": ("torch_cuda", _VERSION),
@@ -34,7 +35,7 @@ _GPU = re.compile(r"GPU (\d{1,3}): (.+?)(?: \(UUID: .*)?")
 _GPU_NAME = re.compile(r"NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|AMD|Radeon|Instinct|^[A-Z]{1,2}\d{1,3}\b")
 _PIP = re.compile(r"\[pip3?\]\s+([\w.-]+)==(\S+)")
 _CONDA = re.compile(r"\[conda\]\s+([\w.-]+)\s+(\d\S*)")
-_ARCH = re.compile(r"\b(x86_64|aarch64|arm64|ppc64le|s390x|riscv64)\b")
+_ARCH = re.compile(rf"\b{_ARCH_NAME}\b")
 _VARIABLE = re.compile(r"([A-Za-z_]\w*)=(.*)")
 # The old layout has no heading over its variables: they follow the topology's last line.
 _BEFORE_VARIABLES = re.compile(r"Environment Variables$|NIC\d+: |NV# +=|GPU Topology:|=+ End of ROCm SMI Log")

@@ -127,8 +127,7 @@ class _Script:
             parts[0] = (command + text[found.start() :], place)
 
     def _statement(self, line: Line, statement: str) -> bool:
-        rest = self._shell.follow_control(statement)
-        statement = statement if rest is None else rest
+        statement = self._shell.follow_control(statement)
         if not re.match(r"(?:export |unset |\w+=)", statement):
             return not statement
         words = split_words(statement)

@@ -102,12 +102,22 @@ def _failing_dump_first(dumps: list[Dump], log: LogFacts, lines: Sequence[Line])
     return sorted(dumps, key=doubts)
 
 
+def _same_python(dumped: str | None, logged: Fact) -> bool:
+    """A traceback's paths give only the minor version."""
+    return f"{dumped}.".startswith(f"{logged.value}.")
+
+
+def _same_vllm(dumped: str, logged: Fact) -> bool:
+    """Either may be printed without its build tag."""
+    return dumped.partition("+")[0] == (logged.value or "").partition("+")[0]
+
+
 def _mismatches(system: System, log: LogFacts) -> list[str]:
     found = []
     python, vllm = system.python.value, system.package("vllm").value
-    if log.python and python and not f"{python}.".startswith(f"{log.python.value}."):
+    if log.python and python and not _same_python(python, log.python):
         found.append(f"Python {code(python)} in the dump, {code(log.python.value)} in the traceback")
-    if log.vllm and vllm and vllm.partition("+")[0] != (log.vllm.value or "").partition("+")[0]:
+    if log.vllm and vllm and not _same_vllm(vllm, log.vllm):
         found.append(f"vLLM {code(vllm)} in the dump, {code(log.vllm.value)} in the log")
     return found
 
@@ -137,13 +147,13 @@ def _warnings(
 def _completed(environment: Environment, log: LogFacts, launches: Sequence[Launch]) -> Environment:
     system = environment.system
     python, packages = system.python, dict(system.packages)
-    if log.python and not f"{python.value}.".startswith(f"{log.python.value}."):
+    if log.python and not _same_python(python.value, log.python):
         python = log.python
     dumped = system.package("vllm").value
     image = launches[0].settings.get(IMAGE) if launches else None
     tag = re.search(r"vllm/vllm-openai:v(\d+\.\d+\.\d+)(?:-[\w-]+)?$", image.value or "") if image else None
     if log.vllm and parse_version(log.vllm.value) and not f"{dumped}+".startswith(f"{log.vllm.value}+"):
-        if dumped and dumped.partition("+")[0] != (log.vllm.value or "").partition("+")[0]:
+        if dumped and not _same_vllm(dumped, log.vllm):
             packages = {}  # the rest of the list describes that other environment too
         packages["vllm"] = log.vllm
     elif image and tag and dumped is None:

@@ -58,29 +58,30 @@ def rank_errors(found: Sequence[Raised], lines: Sequence[Line]) -> tuple[tuple[E
         found = [error for error in found if error.line.post == 0 and not _DOUBTED.search(error.line.text)]
     # What others paste in their comments counts only if the opening post shows no error.
     first_post = min((error.line.post for error in found), default=0)
-    raised = {error.text.partition("\n")[0] for error in found if error.kind == "exception"}
-    wrapped = {id(error.inner) for error in found}
-    roles: dict[int, Role] = {}
+    raised = {error.first_line for error in found if error.kind == "exception"}
+    wrapped = {error.inner for error in found}
+    roles: dict[Raised, Role] = {}
     candidates: list[tuple[int, int, Raised]] = []
     for position, outer in enumerate(found):
-        if id(outer) in wrapped:
+        if outer in wrapped:
             continue
         chain = _chain(outer)
         cause = _cause(chain)
-        for depth, link in enumerate(chain):
-            roles[id(link)] = "follow-on" if depth < chain.index(cause) else "handled"
+        depth = chain.index(cause)
+        roles.update(dict.fromkeys(chain[:depth], "follow-on"))
+        roles.update(dict.fromkeys(chain[depth:], "handled"))
         if _is_follow_on(cause):
-            roles[id(cause)] = "follow-on"
+            roles[cause] = "follow-on"
         elif cause.line.level not in ("WARNING", "INFO", "DEBUG"):
-            roles[id(cause)] = "other"
+            roles[cause] = "other"
             if cause.line.post == first_post:
                 candidates.append((_RANKS.index(_standing(cause, came_up, raised)), position, cause))
     root = min(candidates, key=lambda candidate: candidate[:2])[2] if candidates else None
     if root and _standing(root, came_up, raised) == "earlier run" and _died_after(root, found, roles, came_up):
         root = None
     if root:
-        roles.update({id(error): "follow-on" for error in found if error is not root and _repeats(error, root)})
-    anchor = root or next((error for error in found if roles[id(error)] == "follow-on"), None)
+        roles.update({error: "follow-on" for error in found if error is not root and _repeats(error, root)})
+    anchor = root or next((error for error in found if roles[error] == "follow-on"), None)
     return _distinct(found, roles, root), anchor.line if anchor else None
 
 
@@ -96,7 +97,7 @@ def _cause(chain: list[Raised]) -> Raised:
     cause = chain[0]
     for inner in chain[1:]:
         if not (_is_follow_on(cause) or _CARRIER.search(cause.text)):
-            repeats_inner = bool(inner.text) and inner.text.partition("\n")[0] in cause.text
+            repeats_inner = bool(inner.text) and inner.first_line in cause.text
             expected = cause.link == "context" and inner.type in _CAUGHT_ON_PURPOSE and not repeats_inner
             if expected or inner.type == "CalledProcessError" or not inner.text or _is_follow_on(inner):
                 break
@@ -125,25 +126,24 @@ def _standing(error: Raised, came_up: dict[str, int], raised: set[str]) -> str:
 
 def _repeats(error: Raised, root: Raised) -> bool:
     """Whether this is the root's message again, as another layer reported it."""
-    headline = root.text.partition("\n")[0]
-    return len(headline) > 12 and headline in error.text
+    return len(root.first_line) > 12 and root.first_line in error.text
 
 
-def _died_after(root: Raised, found: Sequence[Raised], roles: dict[int, Role], came_up: dict[str, int]) -> bool:
+def _died_after(root: Raised, found: Sequence[Raised], roles: dict[Raised, Role], came_up: dict[str, int]) -> bool:
     """Whether the server came up after this error and then died of something that the log does not show."""
     source = root.line.source
     later = (error for error in found if error.line.source == source and error.line.number > came_up[source])
-    return any(roles[id(error)] == "follow-on" for error in later)
+    return any(roles[error] == "follow-on" for error in later)
 
 
-def _distinct(found: Sequence[Raised], roles: dict[int, Role], root: Raised | None) -> tuple[Error, ...]:
+def _distinct(found: Sequence[Raised], roles: dict[Raised, Role], root: Raised | None) -> tuple[Error, ...]:
     copies: dict[tuple[str | None, str], list[Raised]] = {}
     for error in found:
         # Ranks differ in their numbers: device, bytes, pid.
-        copies.setdefault((error.type, re.sub(r"\d+", "0", error.text.partition("\n")[0])), []).append(error)
+        copies.setdefault((error.type, re.sub(r"\d+", "0", error.first_line)), []).append(error)
     errors = []
     for group in copies.values():
-        is_root = any(error is root for error in group)
+        is_root = root in group
         first = root if root and is_root else group[0]
         fullest = max((e for e in group if e.line.post == first.line.post), key=lambda error: len(error.frames))
         shown = first if first.frames else fullest
@@ -152,7 +152,7 @@ def _distinct(found: Sequence[Raised], roles: dict[int, Role], root: Raised | No
             type=shown.type,
             message=shown.text,
             place=shown.line.place,
-            role="root" if is_root else roles[id(first)],
+            role="root" if is_root else roles[first],
             frames=tuple(shown.frames[-MAX_FRAMES:]),
             processes=tuple(processes),
             in_prose=shown.kind == "prose",

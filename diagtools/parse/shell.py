@@ -61,8 +61,8 @@ class Shell:
         elif self.running:
             self.variables[name] = self.expand(value, place)
 
-    def follow_control(self, statement: str) -> str | None:
-        """Track `if` and loops. Returns what is left of the statement, or None if it is not control flow."""
+    def follow_control(self, statement: str) -> str:
+        """Track `if` and loops, and return what is left of the statement."""
         keyword, _, rest = statement.partition(" ")
         if keyword == "if" and rest.startswith(("(", "[", "test ", "!", "command ")):
             result = self._test(rest)
@@ -82,7 +82,7 @@ class Shell:
         elif keyword in ("then", "do", "done"):
             return rest
         else:
-            return None
+            return statement
         return ""
 
     def _test(self, condition: str) -> bool | None:

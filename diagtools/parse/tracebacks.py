@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from diagtools.facts.error import Frame
+from diagtools.facts.error import ENGINE_PACKAGES, Frame
 from diagtools.parse.lines import Line
 
 MAX_MESSAGE_LINES = 200
@@ -32,7 +32,6 @@ _WATCHDOG = re.compile(r"watchdog thread terminated with exception: (.+)")
 _TERMINATE = re.compile(r"terminate called after throwing an instance of '(?:\w+::)*(\w+)'")
 _DEATH = re.compile(r"died unexpectedly|Received sigquit from a child|Segmentation fault|^Killed$|^Aborted \(core")
 _STDLIB = re.compile(r"/python\d\.\d+/")
-_OWN_PACKAGES = ("vllm", "sglang", "flashinfer")
 
 
 @dataclass(eq=False)
@@ -51,6 +50,10 @@ class Raised:
     @property
     def text(self) -> str:
         return "\n".join(self.message).strip()
+
+    @property
+    def first_line(self) -> str:
+        return self.text.partition("\n")[0]
 
 
 def find_errors(lines: Iterable[Line]) -> list[Raised]:
@@ -71,7 +74,7 @@ def package_path(path: str) -> str:
     if "-packages/" in path:
         return path.rpartition("-packages/")[2]
     parts = path.split("/")
-    starts = [position for position, part in enumerate(parts[:-1]) if part in _OWN_PACKAGES]
+    starts = [position for position, part in enumerate(parts[:-1]) if part in ENGINE_PACKAGES]
     if starts and not _STDLIB.search(path):
         return "/".join(parts[starts[-1] :])  # the last, since a checkout repeats the name
     return path if path.startswith(("torch/", "<")) else parts[-1]

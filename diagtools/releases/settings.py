@@ -80,10 +80,13 @@ _ALL = (ALL2ALL_BACKEND, ATTENTION_BACKEND, USE_TRTLLM_ATTENTION, FUSE_ALLREDUCE
 
 def settings_without_effect(report: Report) -> list[str]:
     """A sentence for each setting given under a name that the reporter's release does not know."""
-    release, sentences = _release(report), []
-    for setting in _ALL if release else ():
+    release = _release(report)
+    if release is None:
+        return []
+    sentences = []
+    for setting in _ALL:
         for spelling in setting.spellings:
-            if release and spelling.name in report.settings and not spelling.works_in(release):
+            if spelling.name in report.settings and not spelling.works_in(release):
                 value = report.setting(spelling.name).value or "…"
                 sentence = f"vLLM {release} does not know {code(spelling.template.replace('VALUE', value))}"
                 if any(other.works_in(release) for other in setting.spellings):

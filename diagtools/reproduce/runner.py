@@ -96,6 +96,10 @@ class Plan:
             yield "broken", _default_releases(scenario, "broken")
             yield "fixed", _default_releases(scenario, "fixed")
 
+    def concerns(self, releases: Mapping[str, str]) -> bool:
+        """False for a run that has none of the packages whose release the user chose."""
+        return not self.releases or bool(self.releases.keys() & releases.keys())
+
     def fetch_ahead(self) -> None:
         """Fill the cache where a progress bar can be seen. A failure is reported by the run itself."""
         if self.installed or not machine.can_run_scenarios(self.python or sys.executable):
@@ -103,7 +107,7 @@ class Plan:
         with contextlib.suppress(UnavailableError):
             for failure in self.failures:
                 for _, releases in self.paths(failure):
-                    for name, version in releases.items():
+                    for name, version in releases.items() if self.concerns(releases) else ():
                         get_release(name, version, progress=True)
 
 
@@ -152,7 +156,7 @@ class _Runner:
 
     def _run(self, failure: Failure, path: Path, releases: dict[str, str], pythons: Sequence[str]) -> Run:
         packages: dict[str, str | None] = dict.fromkeys(releases) if self._plan.installed else {**releases}
-        if self._plan.releases and not self._plan.releases.keys() & releases.keys():
+        if not self._plan.concerns(releases):
             reason = f"this scenario does not run {listing(self._plan.releases)}"
             return Run(path, {**self._plan.releases}, "not-applicable", reason, reason=reason)
         try:

@@ -27,9 +27,8 @@ img { max-width: 100% }
 
 
 def render_document(suffix: str, diagnosis: Diagnosis | None, results: Sequence[Reproduction]) -> str:
-    pictures = suffix == ".html"
-    blocks: list[Block] = [Heading("Triage", 1), *pages.whole(diagnosis, pictures=pictures)] if diagnosis else []
+    blocks: list[Block] = [Heading("Triage", 1), *pages.whole(diagnosis)] if diagnosis else []
     if results:
         blocks.append(Heading(pages.REPRODUCTION_TITLE, 2 if diagnosis else 1))
-        blocks += [block for result in results for block in pages.reproduction(result, pictures=pictures)]
-    return f"{_HEAD}{to_html(blocks)}\n</body></html>\n" if pictures else to_markdown(blocks) + "\n"
+        blocks += [block for result in results for block in pages.reproduction(result)]
+    return f"{_HEAD}{to_html(blocks)}\n</body></html>\n" if suffix == ".html" else to_markdown(blocks) + "\n"

@@ -5,7 +5,7 @@ Strings are sentences in the sense of `diagtools.text`: nothing in them but a co
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 
@@ -52,7 +52,7 @@ class Folded:
 
 @dataclass(frozen=True)
 class Picture:
-    png: bytes
+    draw: Callable[[], bytes]  # a PNG, made only by a format that shows it
     description: str
 
 

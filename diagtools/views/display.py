@@ -48,7 +48,7 @@ def _display(blocks: Sequence[Block], metadata: dict[str, Any]) -> None:
         if not is_picture:
             bundles.append({"text/html": to_html(run), "text/plain": to_markdown(run)})
         bundles += [
-            {"image/png": base64.b64encode(block.png).decode(), "text/plain": block.description}
+            {"image/png": base64.b64encode(block.draw()).decode(), "text/plain": block.description}
             for block in run
             if isinstance(block, Picture)
         ]

@@ -46,7 +46,6 @@ def _block(block: Block) -> str:
             return f"<p>Upstream: {links}</p>"
         case Folded(title, blocks):
             return f"<details><summary>{_inline(title)}</summary>\n{to_html(blocks)}\n</details>"
-        case Picture(png, description):
-            return (
-                f'<p><img alt="{escape(description)}" src="data:image/png;base64,{base64.b64encode(png).decode()}"></p>'
-            )
+        case Picture(draw, description):
+            png = base64.b64encode(draw()).decode()
+            return f'<p><img alt="{escape(description)}" src="data:image/png;base64,{png}"></p>'

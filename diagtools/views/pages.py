@@ -25,7 +25,7 @@ def verdict(diagnosis: Diagnosis) -> list[Block]:
     blocks: list[Block] = [Paragraph(sentence, label)]
     if root := diagnosis._report.root_error:
         blocks.append(Verbatim(shorten(root.headline, 400)))
-    known = diagnosis._findings[0] if diagnosis.status == "known" else None
+    known = diagnosis._explanation
     if known:
         blocks.append(Paragraph(known.version_note, "Version."))
     blocks += [Paragraph("", "What to do."), Items(words.next_steps(diagnosis))]
@@ -64,7 +64,7 @@ def machine(diagnosis: Diagnosis) -> list[Block]:
     return blocks
 
 
-def topology(diagnosis: Diagnosis, *, pictures: bool = True) -> list[Block]:
+def topology(diagnosis: Diagnosis) -> list[Block]:
     report = diagnosis._report
     if report.topology is None:
         lack = (
@@ -72,12 +72,13 @@ def topology(diagnosis: Diagnosis, *, pictures: bool = True) -> list[Block]:
         )
         return [Paragraph(lack)]
     fabric = words.fabric(report.topology)
-    blocks: list[Block] = [Paragraph(f"{fabric[0].upper()}{fabric[1:]}.")]
-    if pictures:
+
+    def draw() -> bytes:
         from diagtools.views.topology_figure import draw_topology
 
-        blocks.append(Picture(draw_topology(report), f"Topology: {fabric}"))
-    return blocks
+        return draw_topology(report)
+
+    return [Paragraph(f"{fabric[0].upper()}{fabric[1:]}."), Picture(draw, f"Topology: {fabric}")]
 
 
 def error(diagnosis: Diagnosis) -> list[Block]:
@@ -98,7 +99,7 @@ def findings(diagnosis: Diagnosis) -> list[Block]:
     return [block for found in known for block in _finding(found)] or [Paragraph("No known failure fits.")]
 
 
-def reproduction(result: Reproduction, *, pictures: bool = True) -> list[Block]:
+def reproduction(result: Reproduction) -> list[Block]:
     label, meaning = words.reproduction_verdict(result)
     rows = [
         [run.path, words.packages(run), words.outcome(run), run.summary, words.duration(run).replace(" ", "\xa0")]
@@ -112,10 +113,13 @@ def reproduction(result: Reproduction, *, pictures: bool = True) -> list[Block]:
     ran_on = words.ran_on(result)
     if ran_on is None:
         return blocks
-    if pictures:
+
+    def draw() -> bytes:
         from diagtools.views.reproduction_figure import draw_reproduction
 
-        blocks.append(Picture(draw_reproduction(result), f"{result.id}: {label}"))
+        return draw_reproduction(result)
+
+    blocks.append(Picture(draw, f"{result.id}: {label}"))
     for run in result.runs:
         if output := "\n".join([*run.log, *([run.error.traceback] if run.error else [])]):
             blocks += [Paragraph(f"Output of {words.packages(run)}:"), Verbatim(_clipped(output, 40))]
@@ -137,11 +141,10 @@ SECTIONS: dict[str, tuple[str, Callable[[Diagnosis], list[Block]]]] = {
 REPRODUCTION_TITLE = "Broken against fixed"
 
 
-def whole(diagnosis: Diagnosis, *, pictures: bool = True) -> list[Block]:
+def whole(diagnosis: Diagnosis) -> list[Block]:
     blocks = verdict(diagnosis)
     for title, section in SECTIONS.values():
-        body = topology(diagnosis, pictures=pictures) if section is topology else section(diagnosis)
-        blocks += [Heading(title), *body]
+        blocks += [Heading(title), *section(diagnosis)]
     return blocks
 
 

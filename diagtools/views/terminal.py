@@ -28,7 +28,7 @@ class Terminal:
     def diagnosis(self, diagnosis: Diagnosis) -> str:
         report = diagnosis._report
         label, sentence = words.verdict(diagnosis)
-        known = diagnosis._findings[0] if diagnosis.status == "known" else None
+        known = diagnosis._explanation
         lines = [self._bold(_plain(label)), *self._wrapped(sentence), ""]
         lines += self._field("Error", _error(report))
         if known:

@@ -36,8 +36,7 @@ _VERDICTS = {
 
 def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
     """A label, and the sentence that follows it."""
-    if diagnosis.status == "known":
-        best = diagnosis._findings[0]
+    if best := diagnosis._explanation:
         return f"Known failure: {code(best.id)} ({best.confidence}).", f"{best.title}."
     return {
         "unknown-error": ("Unknown error.", "No known failure explains the root error."),
@@ -56,8 +55,8 @@ def aside(diagnosis: Diagnosis, finding: Finding) -> str:
 
 
 def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
-    if diagnosis.status == "known":
-        return diagnosis._findings[0].advice
+    if best := diagnosis._explanation:
+        return best.advice
     steps = {
         "unknown-error": "Search the engine's issues for the error's first line and the function that raised it.",
         "cause-not-in-log": "Ask for the whole log from start-up on, with the output of every worker process.",

@@ -9,7 +9,7 @@ from diagtools.facts.report import Report
 from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
 from diagtools.failures.helpers import error_matching, gpu_condition
 from diagtools.releases.settings import ALLREDUCE_BACKEND, FUSE_ALLREDUCE
-from diagtools.releases.versions import Affected, release_of
+from diagtools.releases.versions import Affected
 
 _VLLM = Affected("vllm", first="0.17.0", fixed="0.27.0")
 _MNNVL_BY_DEFAULT = Affected("vllm", first="0.25.0", fixed="0.27.0")
@@ -55,8 +55,7 @@ def _would_choose_mnnvl(report: Report) -> list[Condition]:
     if backend.place is None or backend.value == "auto":
         default = _MNNVL_ACROSS_NODES if _nodes(report) > 1 else _MNNVL_BY_DEFAULT
         # A dev build may fall on either side of the change of default.
-        known = release_of(version) and default.may_include(version)
-        backend = Fact("mnnvl" if known else None, origin="default")
+        backend = Fact("mnnvl" if default.status(version) == "affected" else None, origin="default")
     return [
         Condition.on("The all-reduce backend is MNNVL", backend, lambda name: name == "mnnvl"),
         *_fusion_runs(report),

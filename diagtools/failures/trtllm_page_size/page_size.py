@@ -9,6 +9,7 @@ from itertools import combinations
 
 from diagtools.facts.model import HybridModel
 
+PAGE_LIMIT = 128  # of the TRTLLM kernel
 KERNEL_PAGES = (64, 32, 16)
 _ALIGNMENT = 16
 _MODEL_BYTES = 2  # bfloat16

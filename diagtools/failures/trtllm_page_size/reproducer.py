@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from diagtools.facts.model import QWEN3_NEXT as MODEL
+from diagtools.failures.trtllm_page_size.page_size import PAGE_LIMIT
 from diagtools.upstream.observation import Observation, call_with_known
 from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
-KERNEL_PAGE_LIMIT = 128
 PROMPT_TOKENS = 15
 CPU = torch.device("cpu")
 HELPERS = (
@@ -48,10 +48,10 @@ def run(sandbox: Sandbox) -> Observation:
     page = _kernel_page(sandbox, config, backend, spec)
     trtllm = bool(_prompt_takes_trtllm(flashinfer_utils))
     observed = {"block_size": block, "kernel_page_size": page, "pages_per_block": block // page, "trtllm": trtllm}
-    if trtllm and page > KERNEL_PAGE_LIMIT:
+    if trtllm and page > PAGE_LIMIT:
         summary = (
             f"vLLM chose TRTLLM attention with a page of {page} tokens, over the kernel's limit of "
-            f"{KERNEL_PAGE_LIMIT}; the kernel's own check needs Blackwell and was not run"
+            f"{PAGE_LIMIT}; the kernel's own check needs Blackwell and was not run"
         )
         return Observation(summary, "precondition", observed)
     if page == block:

@@ -10,12 +10,11 @@ from diagtools.facts.model import HybridModel, hybrid_model_named
 from diagtools.facts.report import Report
 from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
 from diagtools.failures.helpers import error_matching, gpu_condition
-from diagtools.failures.trtllm_page_size.page_size import Layout, decode_shape, kernel_page, layout
+from diagtools.failures.trtllm_page_size.page_size import PAGE_LIMIT, Layout, decode_shape, kernel_page, layout
 from diagtools.releases.settings import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
 from diagtools.releases.versions import Affected
 from diagtools.text import code, listing
 
-_PAGE_LIMIT = 128
 _LIKE = "0.11.0"
 _OVER_LIMIT = r"numTokensPerPage <= 128"
 _NOT_A_POWER_OF_2 = r"numTokensPerPage must be (?:0 or )?power of 2"
@@ -29,7 +28,7 @@ def assess(report: Report) -> Assessment | None:
         # Later FlashInfer words it this way, and any odd --block-size gets the same words.
         error = error_matching(report, _NOT_A_POWER_OF_2)
     shape = decode_shape(error.message) if error else None
-    if shape and (shape.page <= _PAGE_LIMIT or (not hybrid.holds and _asked_for(report, shape.page))):
+    if shape and (shape.page <= PAGE_LIMIT or (not hybrid.holds and _asked_for(report, shape.page))):
         return None  # the check failed on the head size, or on a page that the user chose
     conditions = [hybrid, gpu_condition(report, "The GPU is data-centre Blackwell", 10)]
     if error is None:
@@ -99,7 +98,7 @@ def _would_use_trtllm(report: Report) -> list[Condition]:
     if switch.place:
         conditions.append(Condition.on("TRTLLM attention is allowed", switch, lambda _: switch.switch))
     if block:
-        conditions.append(Condition.on("The block is over 128", block, lambda _: (block.number or 0) > _PAGE_LIMIT))
+        conditions.append(Condition.on("The block is over 128", block, lambda _: (block.number or 0) > PAGE_LIMIT))
     return conditions
 
 
@@ -128,7 +127,7 @@ def _derivation(report: Report, model: HybridModel, layouts: list[Layout], page:
         f"tokens, rounded up to a multiple of 16, is {first.block}."
     )
     if page is None:
-        return [f"With {model.name}'s shape (assumed), every TP gives a page over {_PAGE_LIMIT}.", arithmetic]
+        return [f"With {model.name}'s shape (assumed), every TP gives a page over {PAGE_LIMIT}.", arithmetic]
     source = f"{model.name} (shape assumed) gives {page} at {_describe(layouts)}."
     if report.setting("tensor_parallel_size").number is None:
         one_gpu = len(report.visible_gpus or ()) == 1
