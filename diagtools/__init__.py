@@ -9,17 +9,46 @@ from diagtools._version import __version__
 from diagtools.errors import InputError
 
 if TYPE_CHECKING:
-    from diagtools.diagnosis import Diagnosis, diagnose, load
+    from diagtools.check import Check, check_launch
+    from diagtools.cluster import Cluster, snapshot_cluster
+    from diagtools.comparison import Comparison
+    from diagtools.diagnosis import Diagnosis, diagnose
+    from diagtools.documents import compare, load
     from diagtools.reproduce.results import Reproduction
     from diagtools.reproduce.runner import run_reproducers
+    from diagtools.snapshot import Snapshot, take_snapshot
 
-__all__ = ["Diagnosis", "InputError", "Reproduction", "__version__", "diagnose", "load", "run_reproducers"]
+__all__ = [
+    "Check",
+    "Cluster",
+    "Comparison",
+    "Diagnosis",
+    "InputError",
+    "Reproduction",
+    "Snapshot",
+    "__version__",
+    "check_launch",
+    "compare",
+    "diagnose",
+    "load",
+    "run_reproducers",
+    "snapshot_cluster",
+    "take_snapshot",
+]
 
 # Imported on first use: reproducer children import this package on interpreters that have only torch.
 _HOMES = {
     "Diagnosis": "diagnosis",
     "diagnose": "diagnosis",
-    "load": "diagnosis",
+    "load": "documents",
+    "compare": "documents",
+    "Comparison": "comparison",
+    "Snapshot": "snapshot",
+    "take_snapshot": "snapshot",
+    "Cluster": "cluster",
+    "snapshot_cluster": "cluster",
+    "Check": "check",
+    "check_launch": "check",
     "Reproduction": "reproduce.results",
     "run_reproducers": "reproduce.runner",
 }

@@ -11,9 +11,10 @@ from typing import Any, Literal
 
 from diagtools.errors import InputError
 from diagtools.facts.error import ENGINE_PACKAGES, Error, Frame
+from diagtools.facts.health import observations
 from diagtools.facts.report import Report
 from diagtools.facts.storage import FORMAT, load_report, store_report, to_data
-from diagtools.facts.system import Environment
+from diagtools.facts.summary import describe, describe_run
 from diagtools.failures.catalogue import all_signatures
 from diagtools.failures.failure import Finding
 from diagtools.failures.matching import find_failures
@@ -28,7 +29,6 @@ Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
 _PLUMBING = re.compile(
     r"/(?:executor|compilation)/|/(?:core_client|_custom_ops|api_logging|torch_utils|import_utils|otel)\.py$"
 )
-_SYSTEM_FACTS = ("python", "arch", "driver", "os", "cpu", "torch_cuda", "torch_rocm", "nvcc")
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,10 @@ class Diagnosis:
             "kind": "diagnosis",
             "format": FORMAT,
             "status": self.status,
-            "engine": report.engine,
-            "platform": report.platform,
-            **_environment(report.environment),
-            "settings": {name: fact.value for name, fact in report.settings.items()},
-            "visible_gpus": to_data(report.visible_gpus),
+            **describe_run(report),
             "root_error": _error(root) if root else None,
             "other_errors": [_error(error) for error in report.errors if error is not root],
-            "other_environments": [_environment(other) for other in report.environments[1:]],
+            "other_environments": [describe(other) for other in report.environments[1:]],
             "findings": to_data(self._findings),
             "decisions": [],
             "crash_site": _frame(site) if site else None,
@@ -105,11 +101,6 @@ def diagnose(text: str, *, redact: bool = True) -> Diagnosis:
     if not text.strip():
         raise InputError("the report is empty")
     return diagnose_sources([Source("report", text)], Redactor() if redact else None)
-
-
-def load(document: dict[str, Any]) -> Diagnosis:
-    """Diagnose again from stored facts: a notebook's facts cell, or the result of `to_dict()`."""
-    return Diagnosis(load_report(document))
 
 
 def diagnose_sources(sources: Sequence[Source], redactor: Redactor | None) -> Diagnosis:
@@ -136,22 +127,7 @@ def crash_site(report: Report) -> Frame | None:
 
 
 def warnings_of(report: Report) -> list[str]:
-    return [*report.warnings, *settings_without_effect(report)]
-
-
-def _environment(environment: Environment) -> dict[str, Any]:
-    system, topology = environment.system, environment.topology
-    facts = {name: getattr(system, name) for name in _SYSTEM_FACTS}
-    return {
-        "system": {
-            **{name: fact.value for name, fact in facts.items()},
-            "packages": {name: fact.value for name, fact in system.packages.items()},
-            "gpus": None if system.gpus is None else [{"index": gpu.index, "name": gpu.name} for gpu in system.gpus],
-        },
-        "topology": topology
-        and {"gpus": topology.gpus, "nvlink_islands": topology.nvlink_islands, "complete": topology.complete},
-        "missing": {name: fact.note for name, fact in facts.items() if fact.value is None},
-    }
+    return [*report.warnings, *settings_without_effect(report), *(seen.text for seen in observations(report))]
 
 
 def _error(error: Error) -> dict[str, Any]:

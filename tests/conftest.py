@@ -1,8 +1,11 @@
+import json
 import os
 
 import pytest
 from hypothesis import settings
+from machines import DRIVER
 
+import diagtools
 from diagtools.cli import main
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -27,3 +30,21 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def plug_in(monkeypatch):
+    """Make the probes see a machine from `machines.py`, and none of this shell's engine settings."""
+    for name in [name for name in os.environ if name.startswith(("CUDA_VISIBLE", "VLLM_", "FLASHINFER_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTHONPATH", str(DRIVER))
+    return lambda machine: monkeypatch.setenv("FAKE_MACHINE", json.dumps(machine))
+
+
+@pytest.fixture
+def collect(plug_in):
+    def snapshot(machine, **options):
+        plug_in(machine)
+        return diagtools.take_snapshot(**{"quick": True, **options})
+
+    return snapshot

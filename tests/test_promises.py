@@ -22,6 +22,16 @@ def contains(new, old):
 
 def test_the_public_api():
     names = {"Diagnosis", "InputError", "Reproduction", "__version__", "diagnose", "load", "run_reproducers"}
+    names |= {
+        "Check",
+        "Cluster",
+        "Comparison",
+        "Snapshot",
+        "check_launch",
+        "compare",
+        "snapshot_cluster",
+        "take_snapshot",
+    }
     assert set(diagtools.__all__) == names
     assert all(getattr(diagtools, name) for name in names)
 
@@ -38,6 +48,17 @@ def test_a_format_1_diagnosis_opens_whole():
 def test_a_format_1_reproduction_opens_whole():
     stored = json.loads((STORED / "reproduction-1.json").read_text())
     assert contains(load_reproduction(stored).to_dict(), stored)
+
+
+@pytest.mark.parametrize("kind", ["snapshot", "cluster", "check", "comparison"])
+def test_a_format_1_result_of_the_live_machine_opens_whole(kind):
+    stored = json.loads((STORED / f"{kind}-1.json").read_text())
+    result = diagtools.load(stored)
+    # What a check concludes may improve; what it saw may not change.
+    conclusions = ("status", "findings", "possible", "problems", "notes") if kind == "check" else ()
+    assert result.to_dict().keys() >= stored.keys()
+    assert contains(result.to_dict(), {key: value for key, value in stored.items() if key not in conclusions})
+    assert "H100" in str(result)
 
 
 @pytest.mark.parametrize("part", ["verdict", "machine", "topology", "error", "findings"])

@@ -55,11 +55,24 @@ def _parser() -> argparse.ArgumentParser:
     probe.add_argument("--installed", action="store_true", help="probe the files of your own build")
     reproduce.add_argument("--python", metavar="PATH", help="the environment to inspect and to run in")
 
-    for results in (triage, reproduce):
+    collect = command("collect", "describe this machine, in the layout of vLLM's collect_env")
+    collect.add_argument("--ray", action="store_true", help="each node of the running Ray cluster")
+    check = command("check", "say what a launch here would run into, without running it")
+    check.add_argument("launch", nargs=argparse.REMAINDER, metavar="-- vllm serve ...", help="the command to judge")
+    for live in (collect, check):
+        live.add_argument("--quick", action="store_true", help="do not import torch or the engine")
+        live.add_argument("--python", metavar="PATH", help="inspect this environment; nothing is installed into it")
+        live.add_argument("--time-limit", type=float, metavar="SECONDS", help="default: 30, or 15 with --quick")
+
+    diff = command("diff", "compare snapshots or pasted reports")
+    diff.add_argument("files", nargs="+", metavar="FILE", help="one for each machine; - is standard input")
+
+    for results in (triage, reproduce, collect, check, diff):
         results.add_argument("--json", action="store_true", help="print JSON")
         results.add_argument("-o", "--output", metavar="OUT", help="also write OUT.ipynb (executed), .html or .md")
         results.add_argument("--no-redact", action="store_true", help="keep secrets, user names and hosts")
-        results.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each run (default: 60)")
+    for runs in (triage, reproduce):
+        runs.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each run (default: 60)")
 
     failures = command("failures", "list the known failures, or explain one")
     failures.add_argument("id", nargs="?", metavar="ID")

@@ -5,19 +5,19 @@ from __future__ import annotations
 import argparse
 import json
 
-from diagtools.cli.common import run_and_write, terminal
+from diagtools.cli.printing import checked, terminal
+from diagtools.cli.writing import run_and_write
 from diagtools.errors import InputError
 from diagtools.failures.catalogue import all_failures
 from diagtools.reproduce.results import went_wrong
 from diagtools.reproduce.runner import Plan
-from diagtools.share.output import checked_output
 
 
 def run(arguments: argparse.Namespace) -> int:
     if bool(arguments.ids) == arguments.all:
         raise InputError("name the failures to reproduce, or give --all; `diagtools failures` lists them")
     ids = arguments.ids or [failure.id for failure in all_failures() if failure.scenario]
-    output = checked_output(arguments.output) if arguments.output else None
+    output = checked(arguments.output)
     plan = Plan.checked(ids, _releases(arguments.release), arguments.installed, arguments.python, arguments.time_limit)
     results = run_and_write(None, plan, output, redact=not arguments.no_redact)
     if arguments.json:

@@ -6,12 +6,12 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
-from diagtools.cli.common import run_and_write, tell, terminal
+from diagtools.cli.printing import checked, tell, terminal
+from diagtools.cli.writing import run_and_write
 from diagtools.diagnosis import Diagnosis, diagnose_sources
 from diagtools.inputs.files import read_sources
 from diagtools.redact import Redactor
 from diagtools.reproduce.results import went_wrong
-from diagtools.share.output import checked_output
 from diagtools.text import listing
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    output = checked_output(arguments.output, arguments.files) if arguments.output else None
+    output = checked(arguments.output, arguments.files)
     redactor = None if arguments.no_redact else Redactor()
     diagnosis = diagnose_sources(read_sources(arguments.files), redactor)
     plan = _plan(diagnosis, arguments.time_limit) if arguments.reproduce else None

@@ -11,10 +11,10 @@ Origin = Literal["reported", "measured", "inferred", "default", "user"]
 @dataclass(frozen=True)
 class Place:
     source: str
-    line: int
+    line: int  # 0 where the source has no lines, as on the live machine
 
     def __str__(self) -> str:
-        return f"{self.source}:{self.line}"
+        return f"{self.source}:{self.line}" if self.line else self.source
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Fact:
     place: Place | None = None
     origin: Origin = "reported"
     note: str | None = None
+    # Why there is no value, where that is not a failure to learn it: no such thing exists, or nobody asked.
+    gap: Literal["absent", "skipped"] | None = None
 
     @property
     def number(self) -> int | None:
@@ -37,6 +39,10 @@ class Fact:
 
 
 UNKNOWN = Fact(None, note="not in the report")
+
+
+def absent(reason: str) -> Fact:
+    return Fact(None, origin="measured", note=reason, gap="absent")
 
 
 @dataclass(frozen=True)

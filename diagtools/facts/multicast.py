@@ -1,43 +1,48 @@
-"""Whether the GPUs of a pasted report have NVLink multicast. No dump says, so this is inferred."""
+"""Whether the GPUs in use have NVLink multicast: as the CUDA driver says, or else inferred."""
 
 from __future__ import annotations
 
-import re
 from itertools import combinations
 
+from diagtools.facts.fabric import PCIE_CARD, fabric_of
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.facts.topology import LINKS_PER_GPU
 
 _HOPPER = (9, 0)
-_BRIDGE_CARD = re.compile(r"\b(NVL|PCIe|RTX|GeForce|GB10)\b", re.IGNORECASE)
 
 
-def infer_multicast(report: Report) -> Fact:
+def multicast_of(report: Report) -> Fact:
     """The value is "present", "absent" or unknown."""
 
     def inferred(value: bool, basis: str) -> Fact:
         return Fact("present" if value else "absent", origin="inferred", note=basis)
 
-    gpus, topology = report.gpus_in_use, report.topology
+    gpus, fewest = report.gpus_in_use, _fewest_links(report)
+    stated = [gpu.fact("multicast") for gpu in gpus]
+    if lacking := next((fact for fact in stated if fact.switch is False), None):
+        return Fact("absent", lacking.place, "measured", "the CUDA driver says so")
+    supported = bool(stated) and all(fact.switch for fact in stated)
     levels = [gpu.capability for gpu in gpus]
-    if any(level and level < _HOPPER for level in levels):
+    if not supported and any(level and level < _HOPPER for level in levels):
         return inferred(False, "the GPUs are older than Hopper")
-    if any(_BRIDGE_CARD.search(gpu.name) for gpu in gpus):
+    if not supported and any(PCIE_CARD.search(gpu.name) for gpu in gpus):
         return inferred(False, "these are PCIe cards, which have no NVSwitch")
-    if (report.setting("nnodes").number or 1) > 1:
+    if report.nodes.number != 1:
         return Fact(None, note="the run spans nodes, and the report does not show the fabric between them")
-    if topology is None:
-        return Fact(None, note="the report has no topology matrix")
-    used = [gpu for gpu in report.visible_gpus or range(topology.gpus) if gpu < topology.gpus]
-    used = used[: report.setting("tensor_parallel_size").number]
-    pairs = [(a, b) for a, b in combinations(used, 2) if topology.links[a][b] != "?"]
-    if not pairs:
-        return Fact(None, note="the matrix shows no pair of the GPUs in use")
-    fewest = min(topology.nvlinks(a, b) for a, b in pairs)
+    # The driver answers for each GPU alone, so a group that NVLink does not join has none even so.
     if fewest == 0:
         return inferred(False, "some of the GPUs have no NVLink between them")
-    if fewest < LINKS_PER_GPU:
+    if supported:
+        return Fact("present", stated[0].place, "measured", "the CUDA driver says so")
+    if report.topology is None:
+        return Fact(None, note="the report has no topology matrix")
+    if fewest is None:
+        return Fact(None, note="the matrix shows no pair of the GPUs in use")
+    fabric = fabric_of(report.environment)
+    if fabric.measured and fabric.kind != "nvswitch":
+        return inferred(False, "the NVLinks join the GPUs directly, with no NVSwitch")
+    if fewest < LINKS_PER_GPU and not (fabric.measured or fabric.degraded):
         # H800 boards reach their NVSwitch over fewer links, so the count alone does not settle it.
         if any("H800" in gpu.name for gpu in gpus):
             return Fact(None, note="an H800 has fewer links with or without an NVSwitch")
@@ -45,3 +50,13 @@ def infer_multicast(report: Report) -> Fact:
     if gpus and all(levels):
         return inferred(True, f"Hopper or newer, with NV{fewest} between all the GPUs in use")
     return Fact(None, note="the GPU model is unknown")
+
+
+def _fewest_links(report: Report) -> int | None:
+    """Between any two GPUs of the first tensor-parallel group."""
+    topology = report.topology
+    if topology is None:
+        return None
+    used = [gpu for gpu in report.visible_gpus or range(topology.gpus) if gpu < topology.gpus]
+    pairs = combinations(used[: report.setting("tensor_parallel_size").number], 2)
+    return min((topology.nvlinks(a, b) for a, b in pairs if topology.links[a][b] != "?"), default=None)

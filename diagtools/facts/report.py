@@ -9,8 +9,8 @@ from typing import Literal
 
 from diagtools.facts.error import Error
 from diagtools.facts.fact import UNKNOWN, Fact, Quote
-from diagtools.facts.launch import Launch
-from diagtools.facts.system import Environment, Gpu, System
+from diagtools.facts.launch import DEFAULTS, Launch
+from diagtools.facts.system import Environment, Gpu, System, index_list
 from diagtools.facts.topology import Topology
 
 
@@ -54,7 +54,13 @@ class Report:
         """The log beats the launch command, which beats the dump."""
         return {**self.environment.variables, **self.launch_settings, **self.logged}
 
+    @property
+    def settings_are_whole(self) -> bool:
+        return bool(self.launches) and self.launches[0].whole
+
     def setting(self, name: str) -> Fact:
+        if name not in self.settings and name in DEFAULTS and self.settings_are_whole:
+            return Fact(DEFAULTS[name], origin="default")
         return self.settings.get(name, UNKNOWN)
 
     def quoted(self, signature: str) -> tuple[Quote, ...]:
@@ -70,13 +76,27 @@ class Report:
         return given
 
     @property
+    def nodes(self) -> Fact:
+        """As set; else as many as the ranks of one model copy need, given the GPUs listed."""
+        if self.setting("nnodes").number:
+            return self.setting("nnodes")
+        ranks = (self.parallel_size("tensor").number or 1) * (self.setting("pipeline_parallel_size").number or 1)
+        listed = len(self.system.gpus or ())
+        if 0 < listed < ranks:
+            return Fact(str(-(-ranks // listed)), origin="inferred", note=f"{ranks} ranks, and {listed} GPUs listed")
+        return Fact("1", origin="inferred", note="nothing points to several")
+
+    @property
     def visible_gpus(self) -> tuple[int, ...] | None:
-        """The indices in CUDA_VISIBLE_DEVICES, or None if it is unset or names GPUs another way."""
-        entries = [
-            Fact(entry.strip()).number for entry in (self.setting("CUDA_VISIBLE_DEVICES").value or "").split(",")
-        ]
-        indices = tuple(entry for entry in entries if entry is not None)
-        return indices if len(indices) == len(entries) else None
+        """The GPUs that CUDA_VISIBLE_DEVICES selects, in its order; None if it is unset or cannot be resolved."""
+        name = "CUDA_VISIBLE_DEVICES"
+        selection, resolved = self.setting(name).value, self.system.fact("visible_gpus")
+        # Only the machine itself can resolve UUIDs, and CUDA's own order of unlike GPUs.
+        if selection is not None and selection == self.environment.variables.get(name, UNKNOWN).value:
+            if resolved.gap == "absent":
+                return ()
+            selection = resolved.value or selection
+        return index_list(selection)
 
     @property
     def gpus_in_use(self) -> tuple[Gpu, ...]:

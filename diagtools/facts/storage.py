@@ -16,6 +16,7 @@ from diagtools.errors import InputError
 from diagtools.facts.report import Report
 
 FORMAT = 1
+HOLD_FACTS = ("diagnosis", "snapshot", "check")  # the kinds of result that describe one machine
 T = TypeVar("T")
 _type_hints = functools.cache(typing.get_type_hints)  # it compiles each annotation anew
 
@@ -25,8 +26,10 @@ def store_report(report: Report) -> dict[str, Any]:
 
 
 def load_report(document: Any) -> Report:
-    """From stored facts, or from a diagnosis that holds them."""
-    is_result = isinstance(document, dict) and document.get("kind") == "diagnosis"
+    """From stored facts, or from a result that holds them."""
+    if isinstance(document, dict) and document.get("kind") in ("cluster", "comparison"):
+        raise InputError(f"a {document['kind']} describes several machines; pass the snapshot or report of one")
+    is_result = isinstance(document, dict) and document.get("kind") in HOLD_FACTS
     return load_document(Report, document.get("facts") if is_result else document, "facts")
 
 
@@ -35,11 +38,11 @@ def load_document(kind: type[T], document: Any, name: str) -> T:
         raise InputError(f"this is not a diagtools document of kind {name!r}")
     if document.get("format") != FORMAT:
         found = document.get("format")
-        raise InputError(f"the stored {name} have format {found!r}, and this diagtools reads {FORMAT}: upgrade it")
+        raise InputError(f"the {name} document has format {found!r}, and this diagtools reads {FORMAT}: upgrade it")
     try:
         return typing.cast(T, _from_data(kind, document))
     except (TypeError, ValueError) as error:
-        raise InputError(f"the stored {name} are damaged: {error}") from error
+        raise InputError(f"the {name} document is damaged: {error}") from error
 
 
 def to_data(value: Any, *, omit_none: bool = False) -> Any:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from diagtools.facts.fact import UNKNOWN, Fact, Place
+from diagtools.facts.fact import UNKNOWN, Fact, Place, absent
 from diagtools.facts.topology import Topology
 
-# Compute capability by product name, since a dump does not print it. Any other name is unknown.
+# Compute capability by product name, since other collectors do not print it. Any other name is unknown.
 _CAPABILITIES = (
     (r"\bG?B300\b", (10, 3)),
     (r"\b(G?B200|B100)\b", (10, 0)),
@@ -21,6 +21,8 @@ _CAPABILITIES = (
     (r"\bT4\b|RTX 20[6-8]0", (7, 5)),
     (r"\bV100S?\b", (7, 0)),
 )
+UNNAMED = "unknown GPU"  # one that is counted but does not answer
+CORE_FACTS = ("python", "arch", "driver", "os", "cpu", "torch_cuda", "torch_rocm", "nvcc")
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,27 @@ class Gpu:
     index: int
     name: str
     place: Place | None = None
+    details: dict[str, Fact] = field(default_factory=dict)  # by the keys of fields.GPU
+
+    def fact(self, key: str) -> Fact:
+        return self.details.get(key, UNKNOWN)
 
     @property
     def capability(self) -> tuple[int, int] | None:
+        if stated := re.fullmatch(r"(\d{1,2})\.(\d)", self.fact("compute_capability").value or ""):
+            return int(stated[1]), int(stated[2])
         return next((level for pattern, level in _CAPABILITIES if re.search(pattern, self.name)), None)
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One requirement of an installed engine, against what is installed."""
+
+    engine: str
+    package: str
+    required: str
+    installed_version: str | None
+    satisfied: bool
 
 
 @dataclass(frozen=True)
@@ -46,9 +65,17 @@ class System:
     nvcc: Fact = UNKNOWN
     packages: dict[str, Fact] = field(default_factory=dict)
     gpus: tuple[Gpu, ...] | None = None  # empty for a machine that has none
+    # The other keys of fields.MACHINE. "gpus" and "topology" hold the reason when those are missing.
+    details: dict[str, Fact] = field(default_factory=dict)
+    absent_packages: tuple[str, ...] = ()  # known not to be installed, which a pasted list never proves
+    pins: tuple[Pin, ...] = ()
+
+    def fact(self, key: str) -> Fact:
+        found: Fact = getattr(self, key) if key in CORE_FACTS else self.details.get(key, UNKNOWN)
+        return found
 
     def package(self, name: str) -> Fact:
-        return self.packages.get(name, UNKNOWN)
+        return self.packages.get(name, absent("not installed") if name in self.absent_packages else UNKNOWN)
 
 
 @dataclass(frozen=True)
@@ -59,6 +86,26 @@ class Environment:
     topology: Topology | None = None
     variables: dict[str, Fact] = field(default_factory=dict)
     place: Place | None = None
+
+
+def index_list(text: str | None) -> tuple[int, ...] | None:
+    """From `2,3`; None if any entry is not an index."""
+    entries = [Fact(entry.strip()).number for entry in (text or "").split(",")]
+    indices = tuple(entry for entry in entries if entry is not None)
+    return indices if len(indices) == len(entries) else None
+
+
+def platform_of(system: System) -> str | None:
+    names = " ".join(gpu.name for gpu in system.gpus or ())
+    if system.torch_rocm.value or re.search(r"AMD|Radeon|Instinct", names):
+        return "rocm"
+    if "torch-npu" in system.packages or "vllm-ascend" in system.packages:
+        return "ascend"
+    if system.fact("torch_xpu").value:
+        return "xpu"
+    if system.gpus or system.torch_cuda.value:
+        return "cuda"
+    return "cpu" if system.gpus == () else None
 
 
 def package_name(spelling: str) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
 
 from diagtools.facts.fact import Place
 
 LINKS_PER_GPU = 18  # Hopper and Blackwell; earlier GPUs have fewer
+SAME_SWITCH = ("PIX", "PXB")  # the cells for a path that crosses PCIe switches only
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,15 @@ class Topology:
     nics: tuple[str, ...] = ()
     nic_links: tuple[tuple[str, ...], ...] = ()  # a row for each GPU
     place: Place | None = None
+    cpus: tuple[str | None, ...] = ()  # each GPU's CPU affinity
+    between_nics: tuple[tuple[str, ...], ...] = ()
+    p2p: tuple[tuple[str, ...], ...] = ()  # the cells of `nvidia-smi topo -p2p r`
 
     def __post_init__(self) -> None:
         nics_fit = [len(row) for row in self.nic_links] == ([len(self.nics)] * self.gpus if self.nics else [])
-        if not self.links or not nics_fit or any(len(row) != self.gpus for row in (*self.links, self.numa)):
+        nics_fit &= all(len(row) == len(self.between_nics) == len(self.nics) for row in self.between_nics)
+        per_gpu = (*self.links, self.numa, *self.p2p, *filter(None, (self.cpus, self.p2p)))
+        if not self.links or not nics_fit or any(len(row) != self.gpus for row in per_gpu):
             raise ValueError("the topology matrix is not square")
 
     @property
@@ -42,18 +49,23 @@ class Topology:
         widths = {self.nvlinks(a, b) for a, b in combinations(island, 2)}
         return widths.pop() or None if len(widths) == 1 else None
 
-    def is_switched(self, island: list[int]) -> bool:
-        """Direct cables to every peer would need more links than a GPU has."""
-        return (self.mesh_width(island) or 0) * (len(island) - 1) > LINKS_PER_GPU
-
     @property
     def nvlink_islands(self) -> list[list[int]] | None:
         """The connected components over NVLink, or None if the missing cells could join two."""
-        islands: list[set[int]] = []
-        for gpu in range(self.gpus):
-            joined = [island for island in islands if any(self.nvlinks(gpu, other) for other in island)]
-            islands = [island for island in islands if island not in joined] + [{gpu}.union(*joined)]
+        islands = self._components(self.nvlinks)
         for island in islands:
             if any(self.links[a][b] == "?" for a in island for b in range(self.gpus) if b not in island):
                 return None
-        return sorted(sorted(island) for island in islands)
+        return islands
+
+    @property
+    def pcie_switches(self) -> list[list[int]]:
+        """The groups of GPUs that reach each other without a host bridge. NVLink hides this in the matrix."""
+        return [group for group in self._components(lambda a, b: self.links[a][b] in SAME_SWITCH) if len(group) > 1]
+
+    def _components(self, joins: Callable[[int, int], object]) -> list[list[int]]:
+        groups: list[set[int]] = []
+        for gpu in range(self.gpus):
+            joined = [group for group in groups if any(joins(gpu, other) for other in group)]
+            groups = [group for group in groups if group not in joined] + [{gpu}.union(*joined)]
+        return sorted(sorted(group) for group in groups)

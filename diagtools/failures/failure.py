@@ -66,6 +66,7 @@ class Failure:
     assess: Callable[[Report], Assessment | None]
     signatures: dict[str, str] = field(default_factory=dict)  # log lines to keep, by name
     scenario: Scenario | None = None
+    depends_on: tuple[str, ...] = ()  # the facts and settings that its conditions read, as `diff` names them
 
     @property
     def fixed_in(self) -> dict[str, str]:

@@ -12,6 +12,10 @@ from diagtools.releases.pins import pinned_flashinfer
 from diagtools.releases.settings import ALL2ALL_BACKEND
 
 _PREPARE_WORKSPACE = r"'FlashInfer\w*Manager' object has no attribute 'prepare_workspace'"
+ALL2ALL_INPUTS = (
+    *ALL2ALL_BACKEND.names,
+    *("data_parallel_size", "model", "quantization", "VLLM_USE_FLASHINFER_MOE_FP4", "VLLM_FLASHINFER_MOE_BACKEND"),
+)
 
 
 def error_matching(report: Report, pattern: str) -> Error | None:
@@ -27,7 +31,7 @@ def error_matching(report: Report, pattern: str) -> Error | None:
 def version_fact(report: Report, package: str) -> Fact:
     """A package's version; FlashInfer's is inferred from vLLM's pin where the report lacks it."""
     fact, vllm = report.system.package(package), report.system.package("vllm")
-    if fact.value is None and package == "flashinfer-python" and (pin := pinned_flashinfer(vllm.value)):
+    if not (fact.value or fact.gap) and package == "flashinfer-python" and (pin := pinned_flashinfer(vllm.value)):
         return Fact(pin, vllm.place, "inferred", "inferred from vLLM's pin")
     return fact
 
@@ -39,7 +43,7 @@ def gpu_condition(report: Report, question: str, *majors: int) -> Condition:
         return Condition(question, False, "none", "reported") if report.system.gpus == () else Condition(question, None)
     answers = {gpu.capability[0] in majors if gpu.capability else None for gpu in gpus}
     holds = answers.pop() if len(answers) == 1 else None
-    return Condition(question, holds, gpus[0].name, "reported", gpus[0].place)
+    return Condition(question, holds, gpus[0].name, gpus[0].fact("compute_capability").origin, gpus[0].place)
 
 
 def prepare_workspace_error(report: Report) -> Error | None:
@@ -51,6 +55,8 @@ def flashinfer_all2all_conditions(report: Report) -> list[Condition]:
     backend, error = ALL2ALL_BACKEND.read(report), prepare_workspace_error(report)
     if error and backend.value != "flashinfer_all2allv":
         backend = Fact("flashinfer_all2allv", error.place, "inferred", "only this backend makes that manager")
+    elif backend.place is None and report.settings_are_whole:
+        backend = Fact("not set", origin="default")
     size = report.parallel_size("data")
     return [
         Condition.on(

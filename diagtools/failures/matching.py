@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import get_args
 
 from packaging.version import Version
@@ -22,6 +23,30 @@ def find_failures(report: Report) -> tuple[Finding, ...]:
     findings = [finding for failure in all_failures() if (finding := _finding(failure, report))]
     order = get_args(Confidence)
     return tuple(sorted(findings, key=lambda found: (not found.explains_root_error, order.index(found.confidence))))
+
+
+@dataclass(frozen=True)
+class Possibility:
+    """A failure that these releases have, and that only what is unknown could rule out."""
+
+    id: str
+    title: str
+    unknown: tuple[str, ...]
+
+
+def open_possibilities(report: Report) -> tuple[Possibility, ...]:
+    found = []
+    for failure in all_failures() if report.engine == "vllm" else ():
+        if _is_exposed(failure, report) and (assessment := failure.assess(report)):
+            answers = [condition.holds for condition in assessment.conditions]
+            if None in answers and False not in answers:
+                unknown = tuple(condition.question for condition in assessment.conditions if condition.holds is None)
+                found.append(Possibility(failure.id, failure.title, unknown))
+    return tuple(found)
+
+
+def _is_exposed(failure: Failure, report: Report) -> bool:
+    return all(releases.may_include(version_fact(report, releases.package).value) for releases in failure.affected)
 
 
 def _finding(failure: Failure, report: Report) -> Finding | None:
@@ -63,13 +88,11 @@ def _finding(failure: Failure, report: Report) -> Finding | None:
 
 def _confidence(failure: Failure, assessment: Assessment, status: VersionStatus, report: Report) -> Confidence | None:
     answers = [condition.holds for condition in assessment.conditions]
-    versions = [(releases, version_fact(report, releases.package).value) for releases in failure.affected]
     if assessment.error is None:
-        exposed = all(releases.may_include(version) for releases, version in versions)
-        return "at-risk" if exposed and all(answers) else None
+        return "at-risk" if _is_exposed(failure, report) and all(answers) else None
     if False in answers or status in ("fixed", "not-affected"):
         return "unexpected"
-    if None in answers or assessment.error.in_prose or versions[0][1] is None:
+    if None in answers or assessment.error.in_prose or version_fact(report, failure.affected[0].package).value is None:
         return "likely"
     return "confirmed"
 

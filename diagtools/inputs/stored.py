@@ -7,8 +7,10 @@ import json
 from typing import Any
 
 from diagtools.errors import InputError
+from diagtools.facts.storage import HOLD_FACTS
 
 FACTS_TAG = "diagtools-facts"
+_KINDS = ("facts", "cluster", "comparison", *HOLD_FACTS)
 
 
 def stored_facts(text: str) -> Any | None:
@@ -18,7 +20,7 @@ def stored_facts(text: str) -> Any | None:
         document = json.loads(text)
     except (ValueError, RecursionError):
         return None
-    if document.get("kind") in ("facts", "diagnosis"):
+    if document.get("kind") in _KINDS:
         return document
     if "nbformat" not in document:
         return None

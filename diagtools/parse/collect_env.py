@@ -1,16 +1,18 @@
-"""The dumps of vLLM's and torch's collect_env, in the old layout and the new."""
+"""The dumps of vLLM's and torch's collect_env, in the old layout and the new, and of `diagtools collect`."""
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from diagtools.facts.fact import Fact, Place
-from diagtools.facts.system import Environment, Gpu, System, package_name
+from diagtools.facts.system import UNNAMED, Environment, Gpu, System, package_name
 from diagtools.facts.topology import Topology
+from diagtools.parse.dump_details import Details, gap_in
 from diagtools.parse.lines import Line
-from diagtools.parse.topo_matrix import is_matrix_header, read_matrix
+from diagtools.parse.topo_matrix import is_matrix_header, read_matrix, read_p2p
 from diagtools.text import code
 
 _VERSION = r"v?(\d[\w.+!-]*)"
@@ -55,6 +57,7 @@ class Dump:
     gpus: dict[int, Gpu] | None = None
     topology: Topology | None = None
     variables: dict[str, Fact] = field(default_factory=dict)
+    details: Details = field(default_factory=Details)
 
     def environment(self) -> Environment:
         fields = dict(self.fields)
@@ -62,33 +65,50 @@ class Dump:
             fields["arch"] = self.fallback_arch
         headline = {name: fact for name in ("torch", "vllm") if (fact := fields.pop(name, None)) and fact.value}
         # conda lists its own environment, which need not be the one that ran.
-        packages = {**self.conda, **self.pip, **headline}
-        gpus = None if self.gpus is None else tuple(self.gpus[index] for index in sorted(self.gpus))
-        return Environment(
-            System(**fields, packages=packages, gpus=gpus), self.topology, self.variables, self.start.place
+        details = self.details
+        # Our own [pip3] lines hold every Python package, so its [conda] lines add only native libraries.
+        packages = {**({} if "nvml_status" in details.machine else self.conda), **self.pip, **headline}
+        listed = sorted((self.gpus or {}).items())
+        gpus = tuple(dataclasses.replace(gpu, details=details.gpus.get(index, {})) for index, gpu in listed)
+        system = System(
+            **fields,
+            packages=packages,
+            gpus=None if self.gpus is None else gpus,
+            details=details.machine,
+            absent_packages=details.absent_packages,
+            pins=tuple(details.pins),
         )
+        return Environment(system, self.topology, self.variables, self.start.place)
 
 
 def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[Place]]:
-    """The dumps, and the places of their variable lines, which are not part of any launch script."""
+    """The dumps, and the places of their lines that could pass for a launch script's or a log's."""
     reader = _Reader()
     for position, line in enumerate(lines):
         text = line.text.strip()
         if is_matrix_header(text):
-            if topology := read_matrix(line, lines[position + 1 : position + _MATRIX_LINES]):
-                reader.dump_for(line, taken=bool(reader.dumps and reader.dumps[-1].topology)).topology = topology
+            following, known = lines[position + 1 : position + _MATRIX_LINES], reader.last_topology
+            if p2p := read_p2p(line, following):
+                if known and len(p2p) == known.gpus and not known.p2p:
+                    reader.dumps[-1].topology = dataclasses.replace(known, p2p=p2p)
+            elif topology := read_matrix(line, following):
+                reader.dump_for(line, taken=bool(known)).topology = topology
         elif not reader.read_variable(line, text):
             reader.read(line, text)
-    return reader.dumps, reader.variable_places
+    return reader.dumps, reader.places
 
 
 class _Reader:
     def __init__(self) -> None:
         self.dumps: list[Dump] = []
-        self.variable_places: set[Place] = set()
+        self.places: set[Place] = set()
         self._announced = False
         self._in_variables = False
         self._variables_seen = False
+
+    @property
+    def last_topology(self) -> Topology | None:
+        return self.dumps[-1].topology if self.dumps else None
 
     def dump_for(self, line: Line, *, taken: bool = False) -> Dump:
         """The current dump, or a new one after its heading, when a field repeats, or in another post."""
@@ -101,7 +121,7 @@ class _Reader:
         variable = _VARIABLE.fullmatch(text)
         if self._in_variables and variable and not re.search(r"\\$|\s(vllm|python[\d.]*)\s", text):
             self.dump_for(line).variables[variable[1]] = Fact(variable[2], line.place)
-            self.variable_places.add(line.place)
+            self.places.add(line.place)
             self._variables_seen = True
             return True
         if _BEFORE_VARIABLES.match(text) and self.dumps:
@@ -115,6 +135,8 @@ class _Reader:
             self._read_field(line, labelled[1].casefold(), labelled[2])
         elif text.startswith(("Collecting environment information", "System Info")):
             self._announced = True
+        elif self.dumps and self.dumps[-1].start.post == line.post and self.dumps[-1].details.read(text, line.place):
+            self.places.add(line.place)
         elif text.startswith("GPU "):
             self._read_gpu(line, text)
         elif text.startswith("["):
@@ -130,11 +152,14 @@ class _Reader:
             return  # outside a dump it is the language model's
         elif label in _FIELDS:
             name, pattern = _FIELDS[label]
-            kept = re.match(pattern, value) if value not in ("Could not collect", "N/A") else None
-            fact = (
-                Fact(kept[1], line.place) if kept else Fact(None, line.place, note=f"the dump says {code(value, 60)}")
-            )
+            kept = re.match(pattern, value)
+            unreadable = Fact(None, line.place, note=f"the dump says {code(value, 60)}")
+            fact = gap_in(value, line.place) or (Fact(kept[1], line.place) if kept else unreadable)
             self.dump_for(line, taken=self._starts_again(name, fact)).fields.setdefault(name, fact)
+        if label == "python platform":
+            self.dump_for(line).details.machine["python_platform"] = gap_in(value, line.place) or Fact(
+                value, line.place
+            )
         if label in ("os", "python platform") and (arch := _ARCH.search(value)):
             self.dump_for(line).fallback_arch = Fact(arch[1], line.place)
 
@@ -150,13 +175,16 @@ class _Reader:
         dump = self.dump_for(line)
         if value == "No CUDA":
             dump.gpus = {}
+        elif lack := value.endswith(")") and gap_in(value, line.place):
+            dump.details.machine["gpus"] = lack
         elif not self._read_gpu(line, value) and _GPU_NAME.search(value):
             dump.gpus = {0: Gpu(0, value, line.place)}  # ROCm names one GPU, with no index
 
     def _read_gpu(self, line: Line, text: str) -> bool:
         gpu = _GPU.fullmatch(text)
-        if gpu is None or not _GPU_NAME.search(gpu[2]):
+        if gpu is None or not (_GPU_NAME.search(gpu[2]) or gpu[2] == "Could not collect"):
             return False
+        name = UNNAMED if gpu[2] == "Could not collect" else gpu[2]
         dump = self.dump_for(line)
-        dump.gpus = {int(gpu[1]): Gpu(int(gpu[1]), gpu[2], line.place), **(dump.gpus or {})}
+        dump.gpus = {int(gpu[1]): Gpu(int(gpu[1]), name, line.place), **(dump.gpus or {})}
         return True

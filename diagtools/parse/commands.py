@@ -24,7 +24,10 @@ Word = tuple[str, Fact]
 
 def read_command(parts: list[tuple[str, Place]], shell: Shell) -> Launch | None:
     """`parts` are the command's lines, so that each setting keeps its own."""
-    words = _words(parts, shell)
+    return read_words(_words(parts, shell), parts[0][1])
+
+
+def read_words(words: list[Word], place: Place) -> Launch | None:
     texts = [text for text, _ in words]
     start, name = _engine_arguments(texts)
     if name is None:
@@ -38,7 +41,7 @@ def read_command(parts: list[tuple[str, Place]], shell: Shell) -> Launch | None:
         elif _IMAGE.fullmatch(text):
             settings[IMAGE] = word
     end = next((i for i in range(start, len(texts)) if re.match(r"\d?[|&;<>]", texts[i])), len(texts))
-    return Launch(name, {**settings, **read_flags(words[start:end])}, parts[0][1])
+    return Launch(name, {**settings, **read_flags(words[start:end])}, place)
 
 
 def _engine_arguments(texts: list[str]) -> tuple[int, str | None]:

@@ -26,9 +26,9 @@ class Launches:
     mentioned: dict[str, Fact] = field(default_factory=dict)
 
 
-def read_launches(lines: Sequence[Line], skip: set[Place], posts: set[int]) -> Launches:
+def read_launches(lines: Sequence[Line], posts: set[int]) -> Launches:
     """`posts` are those that describe the failing run; in any other, a setting is only mentioned."""
-    script = _Script([line for line in lines if not line.record and not line.process and line.place not in skip], posts)
+    script = _Script([line for line in lines if not line.record and not line.process], posts)
     script.read()
     return script.found
 
@@ -107,7 +107,7 @@ class _Script:
         if text.endswith("\\") or (command and _only_wrappers(text[: command.start()])):
             parts = self._command_lines(line, text)
             if ENGINE_COMMAND.search(" ".join(part for part, _ in parts)):
-                self._assignments_before(parts)
+                self._assignments_before(line, parts)
                 self._launched(read_command(parts, self._shell), line)
             return True
         if text[0] in "\"'-" and (item := _ARRAY_ITEM.fullmatch(text)):
@@ -115,14 +115,14 @@ class _Script:
             return True
         return not command and all([self._statement(line, part.strip()) for part in re.split(r";|&&", text)])  # noqa: C419
 
-    def _assignments_before(self, parts: list[tuple[str, Place]]) -> None:
+    def _assignments_before(self, line: Line, parts: list[tuple[str, Place]]) -> None:
         """Follow `TP=2; vllm serve ... -tp $TP`."""
         text, place = parts[0]
         *statements, command = re.split(
             r";|&&", text[: found.start()] if (found := ENGINE_COMMAND.search(text)) else ""
         )
         for statement in statements:
-            self._statement(self._lines[self._position - 1], statement.strip())
+            self._statement(line, statement.strip())
         if found:
             parts[0] = (command + text[found.start() :], place)
 

@@ -10,7 +10,7 @@ from diagtools.facts.error import Error
 from diagtools.facts.fact import Fact, Quote
 from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
-from diagtools.facts.system import Environment, System
+from diagtools.facts.system import Environment, System, platform_of
 from diagtools.inputs.files import Source
 from diagtools.parse.collect_env import Dump, read_dumps
 from diagtools.parse.commands import IMAGE
@@ -32,12 +32,14 @@ _WORKING = re.compile(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
 def parse_report(sources: Sequence[Source], signatures: Mapping[str, str]) -> Report:
     """`signatures` are patterns, by name, for the start of log lines that rules want kept as evidence."""
     lines = [line for source in sources for line in read_lines(source)]
-    errors, anchor = rank_errors(find_errors(lines), lines)
+    dumps, dump_places = read_dumps(lines)
+    # A dump may quote an import error, which is a fact of the machine and no part of the log.
+    outside = [line for line in lines if line.place not in dump_places] if dump_places else lines
+    errors, anchor = rank_errors(find_errors(outside), outside)
     posts = {0, anchor.post if anchor else 0}
     run = _failing_run([line for line in lines if line.post in posts], anchor)
     log = read_log_facts(run)
-    dumps, variable_places = read_dumps(lines)
-    found = read_launches(lines, variable_places, posts)
+    found = read_launches(outside, posts)
     launches = _failing_launch_first(found.run, anchor)
     environments = [dump.environment() for dump in _failing_dump_first(dumps, log, lines)] or [Environment()]
     warnings = _warnings(environments, launches, log, anchor)
@@ -137,7 +139,7 @@ def _warnings(
         warnings.append(
             f"The report has {len(launches)} launch commands; the one at {code(launches[0].place)} is used."
         )
-    if main.topology and not main.topology.complete:
+    if main.topology and not main.topology.complete and "nvml_status" not in main.system.details:
         warnings.append("The topology matrix is cut short.")
     if anchor and anchor.post:
         warnings.append("The error is in a comment, so it may not come from the machine in the opening post.")
@@ -168,18 +170,14 @@ def _engine(system: System, errors: Sequence[Error], launches: Sequence[Launch],
         return "sglang"
     started = any(launch.command != "variables" for launch in launches)
     named = any(line.process and _VLLM_PROCESS.match(line.process) for line in lines)
-    return "vllm" if "vllm" in packages or "vllm" in system.packages or started or named else None
+    if "vllm" in packages or "vllm" in system.packages or started or named:
+        return "vllm"
+    return "sglang" if "sglang" in system.packages else None
 
 
 def _platform(system: System, errors: Sequence[Error]) -> str | None:
-    names = " ".join(gpu.name for gpu in system.gpus or ())
-    if system.torch_rocm.value or re.search(r"AMD|Radeon|Instinct", names):
-        return "rocm"
-    if "torch-npu" in system.packages or "vllm-ascend" in system.packages:
-        return "ascend"
-    if system.gpus or system.torch_cuda.value or any("CUDA error" in error.message for error in errors):
-        return "cuda"
-    return "cpu" if system.gpus == () else None
+    platform = platform_of(system)
+    return "cuda" if platform in ("cpu", None) and any("CUDA error" in error.message for error in errors) else platform
 
 
 def _quotes(lines: Sequence[Line], signatures: Mapping[str, str]) -> tuple[Quote, ...]:

@@ -1,4 +1,4 @@
-"""The matrix that `nvidia-smi topo -m` prints."""
+"""The matrices that `nvidia-smi topo -m` and `topo -p2p` print."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from diagtools.parse.lines import Line
 
 _HEADER = re.compile(r"(?:.{0,40}:)?\s*GPU0(?:\s+GPU1\b|\s*CPU Affinity|\s+(?:NIC0|mlx\w+)\b)")
 _ROW = re.compile(r"\s*GPU(\d{1,2})\s")
+_NIC_ROW = re.compile(r"\s*(NIC\d{1,3}|mlx\w+)(?:\s|: (\S+)$)")
+_P2P_CELLS = {"X", "OK", "CNS", "GNS", "TNS", "NS", "DR", "U"}
 # No GPU has more than 36 links, so digits after that belong to a cell that was fused to this one.
-_LINK = re.compile(r"\s*(X|NV(?:36|1\d|[1-9])|PIX|PXB|PHB|NODE|SYS|SOC)")
+_LINK = re.compile(r"\s*(X|NV(?:36|1\d|[1-9])|PIX|PXB|PHB|NODE|SYS|SOC|\?)")
 _AFFINITY = re.compile(r"[\d,-]+|N/A")
 _MAX_GPUS = 72
 
@@ -28,12 +30,18 @@ def read_matrix(header: Line, following: Sequence[Line]) -> Topology | None:
     if not 0 < count <= _MAX_GPUS:
         return None
     rows: dict[int, tuple[list[str], str]] = {}
+    nic_rows: dict[str, tuple[str, ...]] = {}
+    legend: dict[str, str] = {}
     for line in following:
         label = _ROW.match(line.text)
         if is_matrix_header(line.text) or (label and int(label[1]) in rows):
             break
         if label and int(label[1]) < count:
             rows[int(label[1])] = _cells(line.text[label.end() :], len(columns))
+        elif (nic := _NIC_ROW.match(line.text)) and nic[2]:
+            legend.setdefault(nic[1], nic[2])
+        elif nic:
+            nic_rows.setdefault(nic[1], tuple(_cells(line.text[nic.end() :], len(columns))[0][count:]))
     if not any(len(cells) > 1 or count == len(cells) for cells, _ in rows.values()):
         return None
 
@@ -46,16 +54,30 @@ def read_matrix(header: Line, following: Sequence[Line]) -> Topology | None:
         first, second = cell(max(a, b), min(a, b)), cell(min(a, b), max(a, b))
         return "X" if a == b else second if first == "?" else first
 
-    has_numa = "NUMA Affinity" in header.text
+    def affinities(title: str, column: int) -> tuple[str | None, ...]:
+        listed = rows if title in header.text else {}
+        return tuple(_affinity(rows[gpu][1], column) if gpu in listed else None for gpu in range(count))
+
+    between_nics = tuple(nic_rows.get(nic, ()) for nic in nics)
     return Topology(
         links=tuple(tuple(link(a, b) for b in range(count)) for a in range(count)),
-        numa=tuple(_numa(rows[gpu][1]) if has_numa and gpu in rows else None for gpu in range(count)),
-        nics=nics,
+        numa=affinities("NUMA Affinity", 1),
+        nics=tuple(legend.get(nic, nic) for nic in nics),
         nic_links=tuple(tuple(cell(gpu, count + nic) for nic in range(len(nics))) for gpu in range(count))
         if nics
         else (),
         place=header.place,
+        cpus=affinities("CPU Affinity", 0),
+        between_nics=between_nics if all(len(row) == len(nics) for row in between_nics) else (),
     )
+
+
+def read_p2p(header: Line, following: Sequence[Line]) -> tuple[tuple[str, ...], ...]:
+    """Empty unless the whole table is there."""
+    count = len(re.findall(r"GPU\d", header.text))
+    rows = [tuple(line.text.split()[1:]) for line in following[: 2 * count] if _ROW.match(line.text)][:count]
+    whole = len(rows) == count > 1 and all(len(row) == count and _P2P_CELLS.issuperset(row) for row in rows)
+    return tuple(rows) if whole else ()
 
 
 def _cells(text: str, wanted: int) -> tuple[list[str], str]:
@@ -67,8 +89,8 @@ def _cells(text: str, wanted: int) -> tuple[list[str], str]:
     return cells, text[position:]
 
 
-def _numa(rest: str) -> str | None:
-    fields = rest.split()
-    if len(fields) < 2 or not all(map(_AFFINITY.fullmatch, fields[:2])) or fields[1] == "N/A":
+def _affinity(rest: str, column: int) -> str | None:
+    fields = rest.split()[: column + 1]
+    if len(fields) <= column or not all(map(_AFFINITY.fullmatch, fields)) or fields[column] == "N/A":
         return None
-    return fields[1]
+    return fields[column]

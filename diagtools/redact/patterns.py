@@ -41,7 +41,7 @@ SECRETS = [
     )
 ]
 EMAILS = [re.compile(r"(?<![\w.+:/-])([\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[A-Za-z]{2,20})\b(?!:[~/])")]
-GPU_UUIDS = [re.compile(r"\b(?:GPU|MIG)-([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\b")]
+GPU_UUIDS = [re.compile(r"\b(?:GPU|MIG)-([0-9a-f]{8}(?:-[0-9a-f]{1,12}){0,4})\b")]  # CUDA takes a prefix too
 
 _NAME = r"([A-Za-z0-9_][\w.-]{0,63})"
 USERS = [
@@ -65,7 +65,8 @@ HOSTS = [
         rf"^\W{{0,4}}[A-Z][a-z]{{2}} [ \d]\d \d\d:\d\d:\d\d {_HOST} [^\s:]{{1,80}}:",  # syslog
         rf"^\[{_HOST}:\d+(?::\d+:\d+| :\d+)?\] ",  # Open MPI and UCX
         rf"\w@{_HOST}(?::[~/]| [^\s\]]{{1,60}}\][$#])",  # a shell prompt
-        rf"""(?i:host(?:name)?|_addr(?:ess)?|_ip|node_?name|nodelist)["']?(?:=| {{0,12}}: )["']?{_HOST}""",
+        rf"""(?i:host(?:name)?|_addr(?:ess)?|_ip|_server|_endpoint|_comm_id|node_?name|nodelist)"""
+        rf"""["']?(?:=| {{0,12}}: )["']?{_HOST}""",
         rf"--(?:[\w-]{{0,30}}[-_])?(?:host|addr|address|ip|endpoint)[ =][\"']?{_HOST}",
         rf"\b(?:on|to|from) (?:host|node) ['\"]?(?=[\w.-]{{0,60}}[\d.-])(?=[A-Za-z]){_HOST}",
         r"(?<![\w./-])(?!self\.)((?:[\w-]{1,63}\.){1,8}(?:internal|local|lan|corp|intranet|svc|localdomain))(?![\w(]|\.\w)",
@@ -88,5 +89,5 @@ PUBLIC_HOSTS = re.compile(
 # Accounts that name no person. Several are also words that a diagnosis rests on.
 COMMON_WORDS = frozenset(
     "root user users admin app local lib bin share src data models workspace python torch vllm flashinfer sglang "  # noqa: SIM905
-    "ray triton nvidia cuda none null true false auto default tmp".split()
+    "ray triton nvidia cuda gpu cpu docker none null true false auto default tmp".split()
 )

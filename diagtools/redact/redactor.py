@@ -17,17 +17,25 @@ _SECRET_SETTING = re.compile(patterns.SECRET_NAME + "$", re.IGNORECASE)
 _NOT_VALUES = re.compile(r"none|null|true|false|\*+|\$.*|<.*|os\..*", re.IGNORECASE)
 # Shorter values are replaced only where a pattern finds them: elsewhere they may be ordinary words.
 _DISTINCTIVE_SECRET = 8
-_OUR_OWN_WORDS = {"role", "origin", "signature", "engine", "outcome", "saw", "evidence", "path"}
+_OUR_OWN_WORDS = {"role", "origin", "gap", "signature", "engine", "outcome", "saw", "evidence", "path"}
 _PLAIN_NUMBER = re.compile(r"[ :=.\[]\d+\b")
+# No pattern can match within one short word, and most strings in a machine's facts are such.
+_SHORT_WORD = re.compile(r"\w{0,18}")
 _WORD = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 
 
 class Redactor:
     def __init__(self) -> None:
         self._known: dict[str, str] = {}  # a sensitive value to its kind
+        self._own: dict[str, str] = {}  # the same, for names that are certain
         self._long_secrets: set[str] = set()
         self._aliases: dict[str, str] = {}
         self.replaced: Counter[str] = Counter()
+
+    def know(self, kind: str, name: str) -> None:
+        """A user or host of this very machine: in a path or a setting it is replaced even inside a longer name."""
+        if _is_personal(name):
+            self._known[name] = self._own[name] = kind
 
     def learn_from_log(self, log: str) -> None:
         """As `learn`, but lines that differ only in their plain numbers are read once."""
@@ -48,6 +56,8 @@ class Redactor:
                     self._known.setdefault(name, kind)
 
     def text(self, text: str) -> str:
+        if _SHORT_WORD.fullmatch(text) and text not in self._known and not any(s in text for s in self._long_secrets):
+            return text
         self.learn(text)
         for secret in sorted((s for s in self._long_secrets if s in text), key=lambda s: (-len(s), s)):
             text = text.replace(secret, self._alias("secret", secret))
@@ -60,7 +70,14 @@ class Redactor:
         for kind, finders in (("user", patterns.USERS), ("host", patterns.HOSTS)):
             for pattern in finders:
                 text = self._hide_group(pattern, kind, text)
-        return _WORD.sub(self._hide_known, text)
+        text = _WORD.sub(self._hide_known, text)
+        return re.sub(r"\S*[/\\]\S*", lambda path: self._hide_own(path[0]), text) if self._own else text
+
+    def _hide_own(self, text: str) -> str:
+        for name in sorted((name for name in self._own if name.lower() in text.lower()), key=len, reverse=True):
+            inside = rf"(?<![a-z<]){re.escape(name)}(?![a-z])"
+            text = re.sub(inside, self._alias(self._own[name], name), text, flags=re.IGNORECASE)
+        return text
 
     def data(self, value: T, name: str = "") -> T:
         """A copy of facts or JSON data with every string redacted; `name` is the key that it is under."""
@@ -80,7 +97,7 @@ class Redactor:
         elif isinstance(value, tuple | list):
             result = type(value)(self.data(item) for item in value)
         elif isinstance(value, str):
-            result = self._setting(name, value) if name == "version" else self.text(value)
+            result = self._setting(name, value) if name.endswith("version") else self.text(value)
         return result  # type: ignore[no-any-return]
 
     def _setting(self, name: str, value: str) -> str:
@@ -88,8 +105,9 @@ class Redactor:
             return value
         if _SECRET_SETTING.search(name) and not patterns.NOT_SECRET_NAME.search(name):
             return value if not value or _NOT_VALUES.fullmatch(value) else self._alias("secret", value)
-        self.learn(f"{name}={value}")
-        return self.text(value)
+        if not value.isdecimal():
+            self.learn(f"{name}={value}")
+        return self._hide_own(self.text(value)) if name.isupper() else self.text(value)
 
     def _learn_secret(self, value: str) -> None:
         if len(value) >= _DISTINCTIVE_SECRET and not _NOT_VALUES.fullmatch(value):

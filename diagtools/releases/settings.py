@@ -27,6 +27,10 @@ class Spelling:
 class Setting:
     spellings: tuple[Spelling, ...]  # newest first, which is also the one that wins
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(spelling.name for spelling in self.spellings)
+
     def read(self, report: Report) -> Fact:
         """The value in force: a name that the reporter's release does not know has no effect."""
         given = self._given(report)
@@ -75,7 +79,16 @@ FUSE_ALLREDUCE = Setting(
     (_compiler_pass("fuse_allreduce_rms", first="0.12.0"), _compiler_pass("enable_fi_allreduce_fusion", gone="0.13.0"))
 )
 ALLREDUCE_BACKEND = Setting((_variable("VLLM_FLASHINFER_ALLREDUCE_BACKEND", first="0.17.0"),))
-_ALL = (ALL2ALL_BACKEND, ATTENTION_BACKEND, USE_TRTLLM_ATTENTION, FUSE_ALLREDUCE, ALLREDUCE_BACKEND)
+MOE_BACKEND = Setting((Spelling("moe_backend", "--moe-backend VALUE", first="0.17.0"),))
+_ALL = (ALL2ALL_BACKEND, ATTENTION_BACKEND, USE_TRTLLM_ATTENTION, FUSE_ALLREDUCE, ALLREDUCE_BACKEND, MOE_BACKEND)
+# Settings whose successor, if they have one, takes other values.
+_SUCCESSORS = {
+    _variable("VLLM_USE_FLASHINFER_MOE_FP4", gone="0.24.0"): "--moe-backend",
+    _variable("VLLM_USE_FLASHINFER_MOE_FP8", gone="0.24.0"): "--moe-backend",
+    _variable("VLLM_FLASHINFER_MOE_BACKEND", gone="0.24.0"): "--moe-backend",
+    _variable("VLLM_FLASHINFER_ALLREDUCE_FUSION_THRESHOLDS_MB", gone="0.11.1"): "fi_allreduce_fusion_max_size_mb",
+    _variable("VLLM_ALLREDUCE_USE_FLASHINFER", first="0.17.0"): None,
+}
 
 
 def settings_without_effect(report: Report) -> list[str]:
@@ -92,6 +105,10 @@ def settings_without_effect(report: Report) -> list[str]:
                 if any(other.works_in(release) for other in setting.spellings):
                     sentence += f"; there it is {setting.write(value, report, str(release))}"
                 sentences.append(sentence + ".")
+    for spelling, successor in _SUCCESSORS.items():
+        if spelling.name in report.settings and not spelling.works_in(release):
+            instead = f"; there see {code(successor)}" if successor else ""
+            sentences.append(f"{code(spelling.name)} has no effect in vLLM {release}{instead}.")
     return sentences
 
 

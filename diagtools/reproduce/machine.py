@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from diagtools.errors import InputError
+from diagtools.interpreters import find_python
 
 _PROBE = "import importlib.util, sys; print(*sys.version_info[:2], bool(importlib.util.find_spec('torch')))"
 _OLDEST = (3, 10)
@@ -19,12 +20,10 @@ _OLDEST = (3, 10)
 
 def checked_python(path: str) -> str:
     """An interpreter that the user named, or an environment's folder."""
-    folder = Path(path).expanduser()
-    inside = (folder / "bin/python", folder / "Scripts/python.exe", folder / "python.exe")
-    python = next((str(file) for file in inside if file.is_file()), None) or shutil.which(folder)
-    if python is None or probe(str(python)) is None:
+    python = find_python(path)
+    if probe(python) is None:
         raise InputError(f"{path} is not a Python interpreter that runs")
-    return str(Path(python).absolute())
+    return python
 
 
 def probe(python: str) -> tuple[tuple[int, int], bool] | None:

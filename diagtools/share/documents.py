@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 from diagtools.diagnosis import Diagnosis
 from diagtools.reproduce.results import Reproduction
+from diagtools.result import Result
 from diagtools.views import pages
 from diagtools.views.blocks import Block, Heading
 from diagtools.views.html import to_html
 from diagtools.views.markdown import to_markdown
+from diagtools.views.results import page, title_of
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -18,7 +20,7 @@ _HEAD = """<!DOCTYPE html>
 <style>
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; color: #1f2328 }
 h2 { border-bottom: 1px solid #d1d9e0; margin-top: 2rem }
-code { background: #f1f3f5; padding: .1em .3em; border-radius: 4px; font-size: 87%; overflow-wrap: anywhere }
+code { background: #f1f3f5; padding: .1em .3em; border-radius: 4px; font-size: 87%; overflow-wrap: break-word }
 pre { background: #f1f3f5; padding: .8em; border-radius: 6px } pre code { padding: 0 }
 table { border-collapse: collapse; margin: 1em 0 } th, td { border: 1px solid #d1d9e0; padding: .3em .7em }
 img { max-width: 100% }
@@ -31,4 +33,12 @@ def render_document(suffix: str, diagnosis: Diagnosis | None, results: Sequence[
     if results:
         blocks.append(Heading(pages.REPRODUCTION_TITLE, 2 if diagnosis else 1))
         blocks += [block for result in results for block in pages.reproduction(result)]
+    return _render(suffix, blocks)
+
+
+def render_result(suffix: str, result: Result) -> str:
+    return _render(suffix, [Heading(title_of(result), 1), *page(result)])
+
+
+def _render(suffix: str, blocks: Sequence[Block]) -> str:
     return f"{_HEAD}{to_html(blocks)}\n</body></html>\n" if suffix == ".html" else to_markdown(blocks) + "\n"

@@ -13,9 +13,11 @@ from diagtools.diagnosis import Diagnosis
 from diagtools.facts.storage import FORMAT, store_report
 from diagtools.inputs.stored import FACTS_TAG
 from diagtools.reproduce.runner import TIME_LIMIT, Plan
+from diagtools.result import Result
 from diagtools.views import pages
 from diagtools.views.blocks import Heading, Paragraph
 from diagtools.views.markdown import to_markdown
+from diagtools.views.results import title_of
 
 
 def triage_notebook(diagnosis: Diagnosis, plan: Plan | None, *, redacted: bool) -> NotebookNode:
@@ -27,7 +29,7 @@ def triage_notebook(diagnosis: Diagnosis, plan: Plan | None, *, redacted: bool) 
     cells = [
         new_markdown_cell(to_markdown([Heading("Triage", 1), *pages.verdict(diagnosis)])),
         new_markdown_cell(to_markdown([Paragraph(about)])),
-        new_code_cell(_facts_source(diagnosis), metadata={"tags": [FACTS_TAG], "jupyter": {"source_hidden": True}}),
+        _facts_cell(store_report(diagnosis._report)),
         new_code_cell("import diagtools\n\ndiagnosis = diagtools.load(FACTS)"),
     ]
     for part, (title, _) in pages.SECTIONS.items():
@@ -46,15 +48,23 @@ def reproduction_notebook(plan: Plan, *, redacted: bool) -> NotebookNode:
     return _notebook([title, new_code_cell("import diagtools"), _run_cell(ids, plan, redacted)])
 
 
+def result_notebook(result: Result) -> NotebookNode:
+    about = f"Written by diagtools {__version__}. The next cell holds the result as data; nothing is collected again."
+    shown = new_code_cell("import diagtools\n\ndiagtools.load(FACTS).show()")
+    return _notebook([new_markdown_cell(f"# {title_of(result)}\n\n{about}"), _facts_cell(result.to_dict()), shown])
+
+
 def notebook_text(notebook: NotebookNode) -> str:
     nbformat.validate(notebook)
     return str(nbformat.writes(notebook)) + "\n"
 
 
-def _facts_source(diagnosis: Diagnosis) -> str:
+def _facts_cell(document: dict[str, Any]) -> NotebookNode:
     # repr() makes a literal that nothing in a report can break out of.
-    fields = [f"    {name!r}: {value!r}," for name, value in store_report(diagnosis._report).items()]
-    return "\n".join(["FACTS = {", *fields, "}"])
+    fields = [f"    {name!r}: {value!r}," for name, value in document.items()]
+    metadata = {"tags": [FACTS_TAG], "jupyter": {"source_hidden": True}}
+    cell: NotebookNode = new_code_cell("\n".join(["FACTS = {", *fields, "}"]), metadata=metadata)
+    return cell
 
 
 def _run_cell(ids: str, plan: Plan, redacted: bool) -> NotebookNode:

@@ -10,7 +10,8 @@ from typing import Any
 from diagtools.diagnosis import Diagnosis
 from diagtools.errors import InputError
 from diagtools.reproduce.results import Reproduction
-from diagtools.views import pages
+from diagtools.result import Result
+from diagtools.views import pages, results
 from diagtools.views.blocks import Block, Picture
 from diagtools.views.html import to_html
 from diagtools.views.markdown import to_markdown
@@ -26,6 +27,14 @@ def diagnosis_bundle(diagnosis: Diagnosis) -> dict[str, Any]:
 
 def reproduction_bundle(result: Reproduction) -> dict[str, Any]:
     return {"text/html": to_html(pages.reproduction(result)), "text/plain": Terminal().reproduction(result)}
+
+
+def result_bundle(result: Result) -> dict[str, Any]:
+    return {"text/html": to_html(results.page(result)), "text/plain": results.as_text(result)}
+
+
+def show_result(result: Result) -> None:
+    _display(results.page(result), {})
 
 
 def show_part(diagnosis: Diagnosis, part: str) -> None:

@@ -16,7 +16,7 @@ def to_html(blocks: Iterable[Block]) -> str:
     return "\n".join(map(_block, blocks))
 
 
-def _inline(sentence: str) -> str:
+def inline(sentence: str) -> str:
     # MathJax skips code, and finds no formula whose dollar signs stand in elements of their own.
     return "".join(
         f"<code>{escape(text)}</code>" if is_code else escape(text).replace("$", "<span>$</span>")
@@ -25,17 +25,17 @@ def _inline(sentence: str) -> str:
 
 
 def _row(tag: str, cells: Iterable[str]) -> str:
-    return "<tr>" + "".join(f'<{tag} style="text-align:left">{_inline(cell)}</{tag}>' for cell in cells) + "</tr>"
+    return "<tr>" + "".join(f'<{tag} style="text-align:left">{inline(cell)}</{tag}>' for cell in cells) + "</tr>"
 
 
 def _block(block: Block) -> str:
     match block:
         case Heading(text, level):
-            return f"<h{level}>{_inline(text)}</h{level}>"
+            return f"<h{level}>{inline(text)}</h{level}>"
         case Paragraph(text, label):
-            return f"<p>{f'<strong>{_inline(label)}</strong> ' if label else ''}{_inline(text)}</p>"
+            return f"<p>{f'<strong>{inline(label)}</strong> ' if label else ''}{inline(text)}</p>"
         case Items(items):
-            return f"<ul>{''.join(f'<li>{_inline(item)}</li>' for item in items)}</ul>"
+            return f"<ul>{''.join(f'<li>{inline(item)}</li>' for item in items)}</ul>"
         case Table(header, rows):
             body = "\n".join(_row("td", row) for row in rows)
             return f'<table style="margin-left:0"><thead>{_row("th", header)}</thead><tbody>\n{body}\n</tbody></table>'
@@ -45,7 +45,7 @@ def _block(block: Block) -> str:
             links = ", ".join(f'<a href="{escape(url)}">{escape(link_label(url))}</a>' for url in urls)
             return f"<p>Upstream: {links}</p>"
         case Folded(title, blocks):
-            return f"<details><summary>{_inline(title)}</summary>\n{to_html(blocks)}\n</details>"
+            return f"<details><summary>{inline(title)}</summary>\n{to_html(blocks)}\n</details>"
         case Picture(draw, description):
             png = base64.b64encode(draw()).decode()
             return f'<p><img alt="{escape(description)}" src="data:image/png;base64,{png}"></p>'

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from diagtools.text import code, fence_for, printable, spans
+from diagtools.views import html
 from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Table, Verbatim, link_label
 
 # A backslash does not stop a mention, a formula or an autolink; an element in the way does.
@@ -43,5 +44,5 @@ def _block(block: Block) -> str:
         case Links(urls):
             return "Upstream: " + ", ".join(f"[{link_label(url)}]({url})" for url in urls)
         case Folded(title, blocks):
-            return f"<details><summary>{_escaped(title)}</summary>\n\n{to_markdown(blocks)}\n\n</details>"
+            return f"<details><summary>{html.inline(title)}</summary>\n\n{to_markdown(blocks)}\n\n</details>"
     return ""

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from diagtools.diagnosis import Diagnosis, crash_site, warnings_of
 from diagtools.facts.error import Error
 from diagtools.facts.fact import Fact, Origin, Place
+from diagtools.facts.report import Report
 from diagtools.failures.catalogue import get_failure
 from diagtools.failures.failure import Finding
 from diagtools.failures.helpers import version_fact
@@ -65,13 +66,15 @@ def machine(diagnosis: Diagnosis) -> list[Block]:
 
 
 def topology(diagnosis: Diagnosis) -> list[Block]:
-    report = diagnosis._report
+    return topology_of(diagnosis._report)
+
+
+def topology_of(report: Report) -> list[Block]:
+    if report.system.gpus == ():
+        return [Paragraph("The machine has no GPU.")]
     if report.topology is None:
-        lack = (
-            "The machine has no GPU." if report.system.gpus == () else "The report has no `nvidia-smi topo -m` matrix."
-        )
-        return [Paragraph(lack)]
-    fabric = words.fabric(report.topology)
+        return [Paragraph("The report has no `nvidia-smi topo -m` matrix.")]
+    fabric = words.fabric(report.environment)
 
     def draw() -> bytes:
         from diagtools.views.topology_figure import draw_topology
@@ -148,11 +151,24 @@ def whole(diagnosis: Diagnosis) -> list[Block]:
     return blocks
 
 
+def prediction(finding: Finding) -> list[Block]:
+    return [
+        Heading(f"At risk of {code(finding.id)}", 3),
+        Paragraph(f"{finding.title}. {finding.cause}"),
+        *_grounds(finding),
+    ]
+
+
 def _finding(finding: Finding) -> list[Block]:
-    blocks: list[Block] = [
+    return [
         Heading(f"{code(finding.id)}: {finding.confidence}", 3),
         Paragraph(f"{finding.cause} It is {finding.confidence}: {words.CONFIDENCE[finding.confidence]}."),
+        *_grounds(finding),
     ]
+
+
+def _grounds(finding: Finding) -> list[Block]:
+    blocks: list[Block] = []
     if finding.evidence:
         blocks.append(Verbatim("\n".join(f"{quote.place}: {shorten(quote.text, 400)}" for quote in finding.evidence)))
     if finding.details:
@@ -176,7 +192,7 @@ def _rows(facts: dict[str, Fact], *, plain_names: bool = False) -> list[list[str
     return [
         [
             name if plain_names else code(name),
-            "unknown" if fact.value is None else code(fact.value, 120),
+            code(fact.value, 120) if fact.value is not None else "none" if fact.gap == "absent" else "unknown",
             _basis(fact.origin, fact.place, fact.note),
         ]
         for name, fact in facts.items()

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from diagtools.diagnosis import Diagnosis, crash_site, warnings_of
 from diagtools.facts.report import Report
 from diagtools.failures.failure import Finding
 from diagtools.reproduce.results import Reproduction
-from diagtools.text import code, listing, printable, shorten, spans
+from diagtools.text import code, printable, shorten, spans
 from diagtools.views import words
+from diagtools.views.blocks import Block, Heading, Items, Links, Paragraph, Table
 
 _LABEL_WIDTH = 11
 _DETAILS_SHOWN = 2
+_LONGEST_WHOLE_WORD = 30
 _COMMAND = re.compile(r"--|diagtools |vllm |pip |[A-Z_0-9]+=")
 _KEEP_TOGETHER = "\ue000"
 
@@ -34,7 +38,7 @@ class Terminal:
         if known:
             lines += self._field("Evidence", _evidence(known))
             lines += self._field("Cause", [known.cause, *known.details[:_DETAILS_SHOWN]])
-        lines += self._field("Machine", [_machine(report)])
+        lines += self._field("Machine", [words.machine(report)])
         lines += self._field("Version", [known.version_note] if known else [])
         lines += self._field("Next step", words.next_steps(diagnosis))
         lines += self._field("Warning", known.cautions if known else ())
@@ -62,6 +66,42 @@ class Terminal:
             else:
                 lines += self._field("  ran", [ran_on]) + self._field("  stand-in", [f"- {text}" for text in named])
         return "\n".join(lines)
+
+    def blocks(self, blocks: Iterable[Block]) -> str:
+        return "\n".join(line for block in blocks for line in self._block(block)).strip("\n")
+
+    def _block(self, block: Block) -> list[str]:
+        match block:
+            case Heading(text):
+                return ["", self._bold(_plain(text))]
+            case Paragraph(text, label):
+                lines = self._wrapped(f"{label} {text}".strip())
+                return [lines[0].replace(_plain(label), self._bold(_plain(label)), 1), *lines[1:]] if label else lines
+            case Items(items):
+                wrapped = (self._wrapped(item, 2) for item in items)
+                return [f"{' ' if i else '-'} {line}" for lines in wrapped for i, line in enumerate(lines)]
+            case Table(header, rows):
+                return self._table([header, *rows])
+            case Links(urls):
+                return [f"Upstream: {url}" for url in urls[:1]]
+        return []
+
+    def _table(self, rows: Sequence[Sequence[str]]) -> list[str]:
+        cells = [[_plain(printable(cell)) for cell in row] for row in rows]
+        widths = [max(1, *map(len, column)) for column in zip(*cells, strict=True)]
+        longest = [max(map(len, " ".join(column).split()), default=1) for column in zip(*cells, strict=True)]
+        while sum(widths) + 2 * len(widths) > self.width:
+            narrowable = [i for i, width in enumerate(widths) if width > min(longest[i], _LONGEST_WHOLE_WORD)]
+            if not narrowable:
+                break
+            widths[max(narrowable, key=widths.__getitem__)] -= 1
+        return [
+            "".join(f"  {piece:{width}}" for piece, width in zip(line, widths, strict=True)).rstrip()
+            for row in cells
+            for line in zip_longest(
+                *map(functools.partial(textwrap.wrap, break_on_hyphens=False), row, widths), fillvalue=""
+            )
+        ]
 
     def _bold(self, text: str) -> str:
         return f"\x1b[1m{text}\x1b[0m" if self.colour else text
@@ -111,16 +151,3 @@ def _evidence(finding: Finding) -> list[str]:
         questions = [c.question for c in finding.conditions if c.holds is holds]
         lines += [f"{label}: {'; '.join(questions)}."] if questions else []
     return lines
-
-
-def _machine(report: Report) -> str:
-    system = report.system
-    versions = {
-        "vLLM": system.package("vllm"),
-        "FlashInfer": system.package("flashinfer-python"),
-        "torch": system.package("torch"),
-        "Python": system.python,
-    }
-    known = [f"{name} {code(fact.value)}" for name, fact in versions.items() if fact.value]
-    parts = [words.gpus(report), *([words.fabric(report.topology)] if report.topology else []), listing(known)]
-    return "; ".join(filter(None, parts)) + "."

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 
 from diagtools.diagnosis import Diagnosis
+from diagtools.facts.fabric import fabric_of
 from diagtools.facts.report import Report
-from diagtools.facts.topology import Topology
+from diagtools.facts.system import Environment
 from diagtools.failures.failure import Condition, Finding
 from diagtools.releases.versions import TITLES
 from diagtools.reproduce.results import Reproduction, Run
@@ -63,7 +64,7 @@ def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
         "no-error-seen": "If it crashed, ask for the whole log, from start-up to the last line.",
     }
     lacks_dump = diagnosis._report.environment.place is None
-    return (steps[diagnosis.status], *["Ask for the output of `vllm collect-env`."] * lacks_dump)
+    return (steps[diagnosis.status], *["Ask for the output of `vllm collect-env` or `diagtools collect`."] * lacks_dump)
 
 
 def answer(condition: Condition) -> str:
@@ -73,7 +74,7 @@ def answer(condition: Condition) -> str:
 def gpus(report: Report) -> str:
     listed = report.system.gpus
     if not listed:
-        return "GPUs not in the report" if listed is None else "no GPU"
+        return "GPUs unknown" if listed is None else "no GPU"
     words = listing(f"{count} x {code(name)}" for name, count in Counter(gpu.name for gpu in listed).items())
     visible = report.gpus_in_use
     if len(visible) < len(listed):
@@ -82,21 +83,41 @@ def gpus(report: Report) -> str:
     return words
 
 
-def fabric(topology: Topology) -> str:
-    islands = topology.nvlink_islands
-    if islands is None:
-        return "the matrix is cut, so the NVLink islands are unknown"
+def fabric(environment: Environment) -> str:
+    topology, found = environment.topology, fabric_of(environment)
+    assert topology
+    islands = topology.nvlink_islands or []
     linked = [island for island in islands if len(island) > 1]
-    lone = [island[0] for island in islands if len(island) == 1]
-    if not linked:
-        return "a single GPU" if topology.gpus == 1 else "no NVLink, PCIe only"
-    if len(linked) > 1:
-        words = "NVLink islands " + listing("+".join(map(str, island)) for island in linked)
-    elif topology.is_switched(linked[0]):
-        words = f"NVSwitch fabric (inferred from NV{topology.mesh_width(linked[0])})"
-    else:
-        words = f"NVLink joins {len(linked[0])} GPUs"
-    return words + (f"; no NVLink on GPU {listing(lone)}" if lone else "")
+    unsure = "" if found.measured else " (inferred)"
+    words = {
+        None: "the matrix has gaps, so the NVLink fabric is unknown",
+        "single-gpu": "a single GPU",
+        "pcie": "no NVLink, PCIe only",
+        "nvswitch": f"NVSwitch fabric{unsure}, {max(found.switch_links, default=0)} links from each GPU",
+        "bridged-islands": f"bridged NVLink island{'s' * (len(linked) > 1)} "
+        + listing("+".join(map(str, island)) for island in linked),
+        "direct-mesh": f"direct NVLink between all GPUs, with no switch{unsure}",
+        "cube-mesh": "NVLink cube mesh: each GPU reaches four others directly",
+        "partial-mesh": "direct NVLink between some pairs of GPUs",
+        "nvlink": f"NVLink joins the {topology.gpus} GPUs, by a switch or directly",
+    }[found.kind]
+    lone = [island[0] for island in islands if len(island) == 1] if linked else list(found.dropped)
+    words += f"; no NVLink on GPU {listing(lone)}" * bool(lone)
+    return words + f"; links missing on GPU {listing(found.degraded)}" * bool(found.degraded)
+
+
+def machine(report: Report) -> str:
+    system = report.system
+    versions = {
+        "vLLM": system.package("vllm"),
+        "FlashInfer": system.package("flashinfer-python"),
+        "torch": system.package("torch"),
+        "Python": system.python,
+    }
+    known = [f"{name} {code(fact.value)}" for name, fact in versions.items() if fact.value]
+    parts = [gpus(report), *([fabric(report.environment)] if report.topology else []), listing(known)]
+    sentence = "; ".join(filter(None, parts))
+    return f"{sentence[0].upper()}{sentence[1:]}."
 
 
 def packages(run: Run) -> str:

@@ -177,3 +177,10 @@ def test_turning_trtllm_off_is_a_warning_and_never_advice():
     assert "VLLM_USE_TRTLLM_ATTENTION" not in " ".join(found["advice"])
     assert "VLLM_USE_TRTLLM_ATTENTION=0" in found["cautions"][0]
     assert "gibberish" in found["cautions"][0]
+
+
+def test_ranks_that_outnumber_the_gpus_leave_multicast_unknown():
+    log = f"INFO 01-01 00:00:00 [x.py:1] Auto-selected flashinfer allreduce backend: mnnvl\n{ILLEGAL_ACCESS}\n"
+    machine = dump("0.26.0", gpu="NVIDIA H200", count=8)
+    assert confidences(f"{machine}vllm serve m -tp 16\n{log}") == {"mnnvl-null-multicast": "likely"}
+    assert confidences(f"{machine}vllm serve m -tp 8\n{log}") == {}

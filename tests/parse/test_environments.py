@@ -61,7 +61,8 @@ def test_a_cut_matrix_gives_islands_only_where_they_are_certain():
     def first_rows(link):
         return triage("\n".join(matrix(4, link).splitlines()[:3]))
 
-    assert first_rows("NV18")["topology"] == {"gpus": 4, "nvlink_islands": [[0, 1, 2, 3]], "complete": False}
+    expected = {"gpus": 4, "nvlink_islands": [[0, 1, 2, 3]], "complete": False, "dropped": [], "degraded": []}
+    assert first_rows("NV18")["topology"].items() >= expected.items()
     assert first_rows("SYS")["topology"]["nvlink_islands"] is None
     assert first_rows("SYS")["warnings"] == ["The topology matrix is cut short."]
 

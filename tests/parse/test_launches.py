@@ -112,3 +112,8 @@ def test_nothing_in_a_report_is_run(tmp_path):
     mark = tmp_path / "ran"
     diagtools.diagnose(f'LLM(model=open("{mark}", "w"))\nX=$(touch {mark})\nvllm serve `touch {mark}` -tp $X')
     assert not mark.exists()
+
+
+def test_a_variable_before_a_long_command_is_cited_at_its_own_line():
+    facts = triage("export NCCL_DEBUG=INFO; vllm serve m \\\n  -tp 2 \\\n  --port 1\n")["facts"]
+    assert facts["launches"][0]["settings"]["NCCL_DEBUG"]["place"]["line"] == 1

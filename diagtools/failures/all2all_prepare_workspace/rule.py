@@ -2,7 +2,12 @@ from __future__ import annotations
 
 from diagtools.facts.report import Report
 from diagtools.failures.failure import Assessment, Failure, Scenario
-from diagtools.failures.helpers import flashinfer_all2all_conditions, nvfp4_cutlass_conditions, prepare_workspace_error
+from diagtools.failures.helpers import (
+    ALL2ALL_INPUTS,
+    flashinfer_all2all_conditions,
+    nvfp4_cutlass_conditions,
+    prepare_workspace_error,
+)
 from diagtools.releases.settings import ALL2ALL_BACKEND
 from diagtools.releases.versions import Affected
 
@@ -26,5 +31,6 @@ FAILURE = Failure(
     affected=(Affected("vllm", first="0.11.0", fixed="0.11.1"),),
     links=("https://github.com/vllm-project/vllm/issues/27655", "https://github.com/vllm-project/vllm/pull/27862"),
     assess=assess,
+    depends_on=ALL2ALL_INPUTS,
     scenario=Scenario("vllm", broken="0.11.0", fixed="0.11.1"),
 )

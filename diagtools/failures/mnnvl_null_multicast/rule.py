@@ -4,7 +4,7 @@ import re
 
 from diagtools.facts.error import Error
 from diagtools.facts.fact import Fact
-from diagtools.facts.multicast import infer_multicast
+from diagtools.facts.multicast import multicast_of
 from diagtools.facts.report import Report
 from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
 from diagtools.failures.helpers import error_matching, gpu_condition
@@ -28,7 +28,7 @@ _ALWAYS_FUSED = re.compile(r"minimax[-_]?m3|deepseek[-_]?v3[._]?2", re.IGNORECAS
 
 
 def assess(report: Report) -> Assessment | None:
-    multicast = infer_multicast(report)
+    multicast = multicast_of(report)
     # With multicast, or once vLLM has given the workspace up, an illegal access has some other cause.
     if multicast.value == "present" or report.quoted("mnnvl-given-up") or report.platform not in ("cuda", None):
         return None
@@ -53,7 +53,7 @@ def _shows_mnnvl(error: Error, report: Report) -> bool:
 def _would_choose_mnnvl(report: Report) -> list[Condition]:
     backend, version = ALLREDUCE_BACKEND.read(report), report.system.package("vllm").value
     if backend.place is None or backend.value == "auto":
-        default = _MNNVL_ACROSS_NODES if _nodes(report) > 1 else _MNNVL_BY_DEFAULT
+        default = _MNNVL_ACROSS_NODES if report.nodes.number != 1 else _MNNVL_BY_DEFAULT
         # A dev build may fall on either side of the change of default.
         backend = Fact("mnnvl" if default.status(version) == "affected" else None, origin="default")
     return [
@@ -86,7 +86,7 @@ def _advice(report: Report) -> tuple[list[str], list[str]]:
         "Upgrade to vLLM 0.27.0 or later: it destroys the null workspace, then falls back to TRTLLM on one "
         "node and turns fusion off on several."
     )
-    use_trtllm = [f"On one node, {trtllm} also avoids the crash."] * (_nodes(report) == 1)
+    use_trtllm = [f"On one node, {trtllm} also avoids the crash."] * (report.nodes.number == 1)
     cautions = [
         "The TRTLLM fallback is reported 10 to 34 times slower than no fusion on bridged NVLink "
         "(H100 NVL and H200 NVL), so keep fusion off there after upgrading."
@@ -99,13 +99,6 @@ def _advice(report: Report) -> tuple[list[str], list[str]]:
 
 def _model(report: Report) -> str:
     return f"{report.setting('model').value} {report.setting('architecture').value}"
-
-
-def _nodes(report: Report) -> int:
-    """As set; else more than one if the ranks outnumber the GPUs listed."""
-    ranks = (report.parallel_size("tensor").number or 1) * (report.setting("pipeline_parallel_size").number or 1)
-    listed = len(report.system.gpus or ()) or ranks
-    return report.setting("nnodes").number or -(-ranks // listed)
 
 
 FAILURE = Failure(
@@ -122,5 +115,11 @@ FAILURE = Failure(
     ),
     assess=assess,
     signatures=_SIGNATURES,
+    depends_on=(
+        *("gpus", "multicast", "topology", "visible_gpus"),
+        *("tensor_parallel_size", "nnodes", "enforce_eager", "optimization_level"),
+        *ALLREDUCE_BACKEND.names,
+        *FUSE_ALLREDUCE.names,
+    ),
     scenario=Scenario("vllm", broken="0.26.0", fixed="0.27.0", companions={"flashinfer-python": "0.6.14"}),
 )

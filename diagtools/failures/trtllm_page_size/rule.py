@@ -92,6 +92,8 @@ def _would_use_trtllm(report: Report) -> list[Condition]:
     flashinfer, block = report.system.package("flashinfer-python"), report.logged.get("block_size")
     if backend.place is None and flashinfer.value:
         backend = Fact("FLASHINFER", flashinfer.place, "default", "on Blackwell, with FlashInfer installed")
+    elif backend.place is None and flashinfer.gap == "absent":
+        backend = Fact("FLASH_ATTN", origin="default", note="with no FlashInfer installed")
     conditions = [
         Condition.on("The attention backend is FlashInfer", backend, lambda name: "FLASHINFER" in name.upper())
     ]
@@ -153,6 +155,7 @@ FAILURE = Failure(
         "https://github.com/vllm-project/vllm/pull/27753",
     ),
     assess=assess,
+    depends_on=("gpus", "model", "flashinfer-python", *ATTENTION_BACKEND.names, *USE_TRTLLM_ATTENTION.names),
     signatures={"hybrid-block": r"Setting attention block size to \d+ tokens"},
     scenario=Scenario("vllm", broken="0.11.0", fixed="0.11.1"),
 )

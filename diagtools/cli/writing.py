@@ -1,30 +1,35 @@
-"""What `triage` and `reproduce` share: the terminal, and running with or without an output file."""
+"""Write the file that `-o` names."""
 
 from __future__ import annotations
 
-import os
-import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from diagtools.cli.printing import tell
 from diagtools.diagnosis import Diagnosis
 from diagtools.errors import InputError
 from diagtools.reproduce.results import Reproduction
+from diagtools.result import Result
 from diagtools.share.output import write_whole
-from diagtools.views.terminal import Terminal
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from types import ModuleType
+
+    from nbformat import NotebookNode
+
     from diagtools.reproduce.runner import Plan
 
 
-def terminal() -> Terminal:
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Terminal(min(shutil.get_terminal_size((110, 24)).columns, 120), colour)
+def write_result(result: Result, output: Path) -> None:
+    from diagtools.share.documents import render_result
 
-
-def tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if output.suffix.lower() == ".ipynb":
+        text = _executed(lambda notebook: notebook.result_notebook(result), None)[1]
+    else:
+        text = render_result(output.suffix.lower(), result)
+    write_whole(output, text)
+    tell(f"Wrote {output}")
 
 
 def run_and_write(
@@ -44,17 +49,19 @@ def run_and_write(
 
 
 def _executed_notebook(diagnosis: Diagnosis | None, plan: Plan | None, redact: bool) -> tuple[list[Reproduction], str]:
+    if diagnosis:
+        return _executed(lambda notebook: notebook.triage_notebook(diagnosis, plan, redacted=redact), plan)
+    return _executed(lambda notebook: notebook.reproduction_notebook(plan, redacted=redact), plan)
+
+
+def _executed(build: Callable[[ModuleType], NotebookNode], plan: Plan | None) -> tuple[list[Reproduction], str]:
     try:
         from diagtools.share import execute, notebook
     except ImportError as error:
         raise InputError(f"writing a notebook needs {error.name}, which is not installed") from error
     if plan:
         plan.fetch_ahead()
-    if diagnosis:
-        document = notebook.triage_notebook(diagnosis, plan, redacted=redact)
-    else:
-        assert plan
-        document = notebook.reproduction_notebook(plan, redacted=redact)
+    document = build(notebook)
     tell("Executing the notebook")
     try:
         results = execute.execute(document, plan.python if plan else None)

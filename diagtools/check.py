@@ -1,0 +1,158 @@
+"""What a launch on this machine would run into. The command is read, and never run."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from diagtools.collect.children import Children
+from diagtools.collect.identity import redactor_for_this_machine
+from diagtools.collect.launch import read_launch
+from diagtools.collect.start import Probes, time_limit_of
+from diagtools.facts.health import Observation, observations
+from diagtools.facts.report import Report
+from diagtools.facts.storage import FORMAT, store_report, to_data
+from diagtools.facts.summary import describe_run
+from diagtools.failures.failure import Finding
+from diagtools.failures.matching import Possibility, find_failures, open_possibilities
+from diagtools.releases.settings import settings_without_effect
+from diagtools.result import Result
+from diagtools.snapshot import finish_snapshot
+from diagtools.text import code, listing
+from diagtools.upstream.files import UnavailableError
+from diagtools.upstream.installed import find_installed
+
+Status = Literal["problem", "no-problem-found"]
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Result):
+    """Made by `check_launch` or `load`."""
+
+    _report: Report
+
+    @cached_property
+    def _findings(self) -> tuple[Finding, ...]:
+        return find_failures(self._report)
+
+    @cached_property
+    def _possible(self) -> tuple[Possibility, ...]:
+        return open_possibilities(self._report)
+
+    @cached_property
+    def _observations(self) -> list[Observation]:
+        report = self._report
+        return [
+            *observations(report),
+            *_too_few_gpus(report),
+            *(Observation("setting-without-effect", text, True) for text in settings_without_effect(report)),
+            *(Observation("limit-of-check", text, False) for text in (*_limits(report), *report.warnings)),
+        ]
+
+    @property
+    def status(self) -> Status:
+        return (
+            "problem" if self._findings or any(seen.is_problem for seen in self._observations) else "no-problem-found"
+        )
+
+    @property
+    def failure_ids(self) -> list[str]:
+        """The known failures whose conditions all hold."""
+        return [finding.id for finding in self._findings]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `diagtools check --json` prints."""
+        report = self._report
+        return {
+            "kind": "check",
+            "format": FORMAT,
+            "status": self.status,
+            "findings": to_data(self._findings),
+            "possible": to_data(self._possible),
+            "problems": [{"id": seen.id, "text": seen.text} for seen in self._observations if seen.is_problem],
+            "notes": [{"id": seen.id, "text": seen.text} for seen in self._observations if not seen.is_problem],
+            **describe_run(report),
+            "facts": store_report(report),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Check {self.status}: {', '.join(self.failure_ids) or 'no findings'}>"
+
+
+def check_launch(
+    command: str | Sequence[str] = (),
+    *,
+    python: str | None = None,
+    quick: bool = False,
+    time_limit: float | None = None,
+    redact: bool = True,
+) -> Check:
+    """Check this machine, the packages of `python` and a command such as `vllm serve MODEL -tp 2`."""
+    return run_check(command, python, quick, time_limit, redact, lambda message: None)
+
+
+def run_check(
+    command: str | Sequence[str],
+    python: str | None,
+    quick: bool,
+    time_limit: float | None,
+    redact: bool,
+    tell: Callable[[str], None],
+) -> Check:
+    launch, variables, warnings = read_launch(command)
+    with Children(time_limit_of(time_limit, quick=quick), variables) as children:
+        probes = Probes(children, quick=quick, python=python)
+        report = finish_snapshot(probes, children, redact=False, tell=tell)._report
+    warnings += _variables_never_read(report, probes.python)
+    report = dataclasses.replace(
+        report,
+        engine="vllm" if launch else report.engine,
+        launches=(launch,) if launch else (),
+        warnings=tuple(warnings),
+    )
+    return Check(redactor_for_this_machine().data(report) if redact else report)
+
+
+def _variables_never_read(report: Report, python: str) -> list[str]:
+    """From the installed files, which also answer for a dev build or a typing error."""
+    told = " ".join(settings_without_effect(report))
+    names = [name for name in report.environment.variables if name.startswith("VLLM_") and name not in told]
+    if not names or "vllm" not in report.system.packages:
+        return []
+    try:
+        build = find_installed("vllm", python)
+        declared = build.read("vllm/envs.py")
+        unread = [n for n in names if f'"{n}"' not in declared and not any(build.modules_with(f'"{n}"', "vllm/"))]
+    except (UnavailableError, OSError, ValueError):
+        return []
+    return [f"No Python file of this vLLM names {listing(map(code, unread), 'or')}; a plug-in might."] * bool(unread)
+
+
+def _too_few_gpus(report: Report) -> Iterator[Observation]:
+    ranks = (report.setting("tensor_parallel_size").number or 1) * (
+        report.setting("pipeline_parallel_size").number or 1
+    )
+    visible = len(report.gpus_in_use)
+    if report.launches and report.system.gpus == ():
+        # A CPU build of torch may well be meant for vLLM's CPU backend.
+        yield Observation("no-gpu", "No GPU was found on this machine.", bool(report.system.torch_cuda.value))
+    if 0 < visible < ranks and (report.setting("nnodes").number or 1) == 1:
+        on_ray = report.setting("distributed_executor_backend").value in ("ray", "external_launcher")
+        text = f"The command needs {ranks} GPUs and this machine shows {visible}, so it needs other nodes."
+        yield Observation("too-few-gpus", text, not on_ray)
+
+
+def _limits(report: Report) -> Iterator[str]:
+    system = report.system
+    if system.package("vllm").gap:
+        yield "vLLM is not installed in this environment, so no known failure was judged; name another with `--python`."
+    elif system.package("vllm").value is None:
+        yield "The installed packages could not be listed, so no known failure was judged."
+    if system.gpus is None:
+        yield f"The GPUs are unknown: {code(system.fact('gpus').note)}."
+    for key in ("torch_import", "vllm_import"):
+        if (fact := system.fact(key)).value is None and fact.gap != "absent":
+            yield f"Whether {key.removesuffix('_import')} imports is unknown: {code(fact.note)}."

@@ -1,0 +1,53 @@
+"""Results to stdout, progress to stderr. It imports little, since `collect --quick` is timed."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from diagtools.result import Result
+    from diagtools.views.terminal import Terminal
+
+
+def terminal() -> Terminal:
+    from diagtools.views.terminal import Terminal
+
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return Terminal(min(shutil.get_terminal_size((110, 24)).columns, 120), colour)
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def checked(output: str | None, inputs: Sequence[str] = ()) -> Path | None:
+    if output is None:
+        return None
+    from diagtools.share.output import checked_output
+
+    return checked_output(output, inputs)
+
+
+def deliver(
+    result: Result, arguments: argparse.Namespace, output: Path | None, text: Callable[[], str] | None = None
+) -> None:
+    """Print first, so that a file that cannot be written loses nothing."""
+    print(json.dumps(result.to_dict()) if arguments.json else text() if text else _for_terminal(result), flush=True)
+    if output:
+        from diagtools.cli.writing import write_result
+
+        write_result(result, output)
+
+
+def _for_terminal(result: Result) -> str:
+    from diagtools.views.results import as_text
+
+    return as_text(result, terminal())

@@ -1,0 +1,1 @@
+"""This machine to facts, one file for each source."""

@@ -1,0 +1,61 @@
+"""Open anything that diagtools stored, and compare results of any kind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from diagtools.check import Check
+from diagtools.cluster import Cluster, load_cluster
+from diagtools.comparison import Comparison, compare_reports
+from diagtools.diagnosis import Diagnosis, diagnose, diagnose_sources
+from diagtools.errors import InputError
+from diagtools.facts.report import Report
+from diagtools.facts.storage import load_document, load_report
+from diagtools.inputs.files import Source
+from diagtools.inputs.stored import stored_facts
+from diagtools.redact import Redactor
+from diagtools.snapshot import Snapshot, load_snapshot
+
+
+def load(document: dict[str, Any]) -> Any:
+    """A result's `to_dict()` back to that result. Stored facts give a Diagnosis."""
+    kind = document.get("kind") if isinstance(document, dict) else None
+    if kind == "snapshot":
+        return load_snapshot(document)
+    if kind == "cluster":
+        return load_cluster(document)
+    if kind == "comparison":
+        return _load_comparison(document)
+    return (Check if kind == "check" else Diagnosis)(load_report(document))
+
+
+def _load_comparison(document: dict[str, Any]) -> Comparison:
+    comparison = load_document(Comparison, document, "comparison")
+    rows = (comparison.findings, *(row.values for row in (*comparison.differences, *comparison.one_sided)))
+    if any(len(row) != len(comparison.sources) for row in rows):
+        raise InputError("the comparison document is damaged: a row does not fit its sources")
+    return comparison
+
+
+def compare(sides: Mapping[str, str | Diagnosis | Snapshot | Check]) -> Comparison:
+    """Compare results, or the text of reports, each under a name of your choice."""
+    return compare_reports(
+        {n: (diagnose(side) if isinstance(side, str) else side)._report for n, side in sides.items()}
+    )
+
+
+def compare_sources(sources: Sequence[Source], redactor: Redactor | None) -> Comparison:
+    return compare_reports(dict(side for source in sources for side in _sides(source, redactor)))
+
+
+def _sides(source: Source, redactor: Redactor | None) -> Iterator[tuple[str, Report]]:
+    name, stored = redactor.text(source.name) if redactor else source.name, stored_facts(source.text)
+    if isinstance(stored, dict) and isinstance(cluster := load(stored), Cluster):
+        for node, snapshot in cluster._snapshots.items():
+            yield f"{name}: {node}", redactor.data(snapshot._report) if redactor else snapshot._report
+        return
+    report = diagnose_sources([source], redactor)._report
+    if not (report.environment.place or report.system.packages or report.settings):
+        raise InputError(f"{source.name} says nothing of a machine, its packages or its settings")
+    yield name, report

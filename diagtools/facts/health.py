@@ -1,0 +1,94 @@
+"""What is plainly wrong with a machine. These are things that were seen; predictions belong to the failures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from diagtools.facts.fabric import fabric_of
+from diagtools.facts.fields import OK
+from diagtools.facts.report import Report
+from diagtools.facts.system import Pin, System
+from diagtools.text import code, listing, ranges
+
+_PINS_NAMED = 6
+
+
+class Observation(NamedTuple):
+    id: str
+    text: str
+    is_problem: bool  # else it is worth knowing, and no reason to hold a launch
+
+
+def observations(report: Report) -> list[Observation]:
+    return [*_driver(report), *_gpus(report), *_packages(report.system), *_companions(report)]
+
+
+def _driver(report: Report) -> Iterator[Observation]:
+    system = report.system
+    for key, name in (("nvml_status", "NVML"), ("cuda_status", "The CUDA driver")):
+        if (status := system.fact(key).value) not in (OK, None):
+            yield Observation(key.replace("_", "-"), f"{name} does not start: {code(status)}.", True)
+    if system.gpus is None and system.fact("nvml_status").gap and system.torch_cuda.value:
+        yield Observation("no-driver", f"No NVIDIA driver is usable: {code(system.fact('gpus').note)}.", True)
+    if system.gpus and report.visible_gpus == ():
+        yield Observation("no-visible-gpu", "`CUDA_VISIBLE_DEVICES` selects none of the GPUs.", True)
+    elif system.gpus and system.fact("cuda_status").value == OK and system.fact("cuda_available").switch is False:
+        build = code(system.torch_cuda.value) if system.torch_cuda.value else "no CUDA"
+        text = f"torch cannot use the GPUs: it is built for {build}, and the driver has CUDA"
+        yield Observation("torch-sees-no-gpu", f"{text} {code(system.fact('driver_cuda').value)}.", True)
+
+
+def _gpus(report: Report) -> Iterator[Observation]:
+    in_use = {gpu.index for gpu in report.gpus_in_use}
+    faults: dict[tuple[str, str], list[int]] = {}
+    for gpu in report.system.gpus or ():
+        if (status := gpu.fact("status").value) not in (OK, None):
+            faults.setdefault(("gpu-unusable", f"does not answer: {code(status)}"), []).append(gpu.index)
+        if (state := gpu.fact("fabric_state").value) not in ("completed", None):
+            told = f"has fabric state {code(state)}; see to Fabric Manager"
+            faults.setdefault(("fabric-not-ready", told), []).append(gpu.index)
+        if gpu.fact("ecc_errors").number:
+            faults.setdefault(("ecc-errors", "has uncorrected ECC errors"), []).append(gpu.index)
+        if (errors := gpu.fact("nvlink_errors").value) not in ("none", None):
+            faults.setdefault(("nvlink-errors", f"has counted NVLink errors: {code(errors)}"), []).append(gpu.index)
+    fabric = fabric_of(report.environment)
+    faults["gpu-off-fabric", "has no NVLink to the switch that the others are on"] = list(fabric.dropped)
+    faults["nvlinks-down", "has fewer NVLinks to the switch than the others"] = list(fabric.degraded)
+    for (name, text), gpus in faults.items():
+        if gpus:
+            # Links retry and go on, so a count alone is no fault. Nor is a GPU that the launch leaves out.
+            matters = name not in ("nvlink-errors", "ecc-errors") and bool(in_use.intersection(gpus))
+            yield Observation(name, f"GPU {ranges(gpus)} {text}.", matters)
+
+
+def _packages(system: System) -> Iterator[Observation]:
+    for module in ("torch", "vllm", "sglang"):
+        if (outcome := system.fact(f"{module}_import").value) not in (OK, None):
+            yield Observation(f"{module}-import", f"{code(f'import {module}')} fails: {code(outcome, 400)}.", True)
+    unmet = [pin for pin in system.pins if not pin.satisfied]
+    for pin in unmet:
+        # An engine's kernels are compiled against one torch. Working set-ups often override the other pins.
+        if pin.package == "torch" and pin.installed_version:
+            yield Observation("torch-pin", f"{code(pin.engine)} requires {_against(pin)}.", True)
+    if others := [pin for pin in unmet if pin.package != "torch" or not pin.installed_version]:
+        others.sort(key=lambda pin: pin.installed_version is None)
+        more = [f"{len(others) - _PINS_NAMED} more"] * (len(others) > _PINS_NAMED)
+        yield Observation("pins", f"Pins not met: {listing([*map(_against, others[:_PINS_NAMED]), *more])}.", False)
+
+
+def _against(pin: Pin) -> str:
+    installed = f"{code(pin.installed_version)} is installed" if pin.installed_version else "not installed"
+    return f"{code(pin.package + pin.required)} ({installed})"
+
+
+def _companions(report: Report) -> Iterator[Observation]:
+    """FlashInfer refuses to import beside kernels of another version. A build tag such as +cu130 is allowed."""
+    version = report.system.package("flashinfer-python").value
+    for name in ("flashinfer-cubin", "flashinfer-jit-cache"):
+        companion = report.system.package(name).value
+        if version and companion and version != "0.0.0+unknown" and companion.split("+")[0] != version.split("+")[0]:
+            text = f"{code(f'{name}=={companion}')} does not match {code(f'flashinfer-python=={version}')}."
+            yield Observation(
+                "flashinfer-companion", text, not report.setting("FLASHINFER_DISABLE_VERSION_CHECK").value
+            )

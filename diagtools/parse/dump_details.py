@@ -1,0 +1,57 @@
+"""The further lines of a dump: the lesser fields of every collector, and what `diagtools collect` adds."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from diagtools.facts import fields
+from diagtools.facts.fact import Fact, Place
+from diagtools.facts.system import CORE_FACTS, Pin, package_name
+from diagtools.text import code
+
+_KEYS = {spec.label.casefold(): key for key, spec in fields.MACHINE.items() if key not in CORE_FACTS}
+_GPU_KEYS = {spec.label: key for key, spec in fields.GPU.items()}
+_GPU_LINE = re.compile(r"GPU (\d{1,3}(?:[-,]\d{1,3}){0,72}) (.+)")
+_PIN = re.compile(r"\[pin\] ([\w-]+) requires ([\w.-]+)(\S*), has (\S+): (ok|NOT MET)")
+_GAP = re.compile(r"(N/A|Could not collect|Not checked) \((.*)\)")
+_NO_VALUE = ("", "N/A", "None", "Could not collect", "No CUDA", "No XPU", "Probably one of the following:")
+
+
+def gap_in(value: str, place: Place) -> Fact | None:
+    """The fact for a value that only says why there is none."""
+    if stated := _GAP.fullmatch(value):
+        if stated[1] == "Could not collect":
+            return Fact(None, place, note=f"the dump says {code(stated[2], 200)}")
+        return Fact(
+            None, place, note=f"the dump says {code(value, 200)}", gap="absent" if stated[1] == "N/A" else "skipped"
+        )
+    return Fact(None, place, note=f"the dump says {code(value, 60)}") if value in _NO_VALUE else None
+
+
+@dataclass
+class Details:
+    machine: dict[str, Fact] = field(default_factory=dict)
+    gpus: dict[int, dict[str, Fact]] = field(default_factory=dict)
+    absent_packages: tuple[str, ...] = ()
+    pins: list[Pin] = field(default_factory=list)
+
+    def read(self, text: str, place: Place) -> bool:
+        """Whether the line was one of these."""
+        if pin := text.startswith("[pin]") and _PIN.fullmatch(text):
+            self.pins.append(Pin(pin[1], pin[2], pin[3], None if pin[4] == "none" else pin[4], pin[5] == "ok"))
+            return True
+        label, colon, value = (part.strip() for part in text.partition(":"))
+        if not colon or len(label) > 80:
+            return False
+        if key := _KEYS.get(label.casefold()):
+            self.machine.setdefault(key, gap_in(value, place) or Fact(value, place))
+        elif label == fields.NOT_INSTALLED and "nvml_status" in self.machine:
+            self.absent_packages = tuple(package_name(name) for name in re.findall(r"[\w.-]+", value))
+        elif (line := _GPU_LINE.fullmatch(label)) and line[2] in _GPU_KEYS:
+            for first, last in re.findall(r"(\d+)(?:-(\d+))?", line[1]):
+                for gpu in range(int(first), int(last or first) + 1):
+                    self.gpus.setdefault(gpu, {})[_GPU_KEYS[line[2]]] = gap_in(value, place) or Fact(value, place)
+        else:
+            return False
+        return True

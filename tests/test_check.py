@@ -1,0 +1,118 @@
+import json
+
+import pytest
+from machines import bridged, environment, machine, no_driver, switched
+
+import diagtools
+
+AFFECTED = {"vllm": "0.26.0", "flashinfer-python": "0.6.14"}
+
+
+@pytest.fixture
+def check(plug_in, tmp_path):
+    def run(described, packages, command="", **options):
+        plug_in(described)
+        python = environment(tmp_path / f"env{len(list(tmp_path.iterdir()))}", packages, **options)
+        return diagtools.check_launch(command, python=python).to_dict()
+
+    return run
+
+
+def ids(entries):
+    return [entry["id"] for entry in entries]
+
+
+def test_bridged_gpus_are_warned_of_the_null_multicast_pointer(check):
+    result = check(bridged(), AFFECTED, "vllm serve m -tp 2")
+    assert (result["status"], ids(result["findings"])) == ("problem", ["mnnvl-null-multicast"])
+    assert result["findings"][0]["conditions"][0]["origin"] == "measured"
+
+
+@pytest.mark.parametrize(
+    ("described", "packages", "command"),
+    [
+        (switched(), AFFECTED, "vllm serve m -tp 8"),
+        (bridged(), AFFECTED, "vllm serve m"),
+        (bridged(), AFFECTED, "vllm serve m -tp 2 --enforce-eager"),
+        (bridged(), AFFECTED, "env VLLM_FLASHINFER_ALLREDUCE_BACKEND=trtllm vllm serve m -tp 2 -O0"),
+        (bridged(), {"vllm": "0.26.0"}, "vllm serve m -tp 2"),
+        (bridged(), {"vllm": "0.35.0", "flashinfer-python": "0.7.6.post1"}, "vllm serve m"),
+        (switched(), {"vllm": "0.11.0", "flashinfer-python": "0.5.1"}, "vllm serve m -tp 2"),
+        (switched(), {**AFFECTED, "flashinfer-jit-cache": "0.6.14+cu130"}, ""),
+        (no_driver(), {}, ""),
+    ],
+)
+def test_a_healthy_launch_gets_no_alarm(check, described, packages, command):
+    result = check(described, packages, command)
+    assert (result["status"], result["findings"], result["problems"]) == ("no-problem-found", [], [])
+    assert result["possible"] == []
+
+
+def test_the_drivers_answer_beats_the_look_of_the_matrix(check):
+    assert ids(check(switched(multicast=False), AFFECTED, "vllm serve m -tp 8")["findings"]) == ["mnnvl-null-multicast"]
+
+
+def test_without_a_command_an_open_condition_is_named_and_is_no_alarm(check):
+    result = check(bridged(), AFFECTED)
+    assert (result["status"], ids(result["possible"])) == ("no-problem-found", ["mnnvl-null-multicast"])
+
+
+def test_the_commands_variables_and_files_count(check, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/config.json").write_text('{"architectures": ["Qwen3NextForCausalLM"]}')
+    (tmp_path / "serve.yaml").write_text(f"model: {tmp_path}/model\ntensor-parallel-size: 2\napi-key: plain-word\n")
+    blackwell = machine(4, lambda _: ["switch"] * 18, "NVIDIA B200", (10, 0))
+    command = f"CUDA_VISIBLE_DEVICES=3 DB_URL=plain-url vllm serve --config {tmp_path}/serve.yaml"
+    result = check(blackwell, {"vllm": "0.11.0", "flashinfer-python": "0.3.1"}, command)
+    assert (ids(result["findings"]), ids(result["problems"])) == (["trtllm-page-size"], ["too-few-gpus"])
+    assert result["visible_gpus"] == [3] and "plain-" not in json.dumps(result)
+
+
+def test_settings_without_effect(check, monkeypatch):
+    for name in ("VLLM_ATTENTION_BACKEND", "VLLM_USE_FLASHINFER_MOE_FP8", "VLLM_LOGING_LEVEL", "VLLM_LOGGING_LEVEL"):
+        monkeypatch.setenv(name, "1")
+    result = check(switched(), AFFECTED, files={"vllm/envs.py": '{"VLLM_LOGGING_LEVEL": None}'})
+    first, second = (problem["text"] for problem in result["problems"])
+    assert "--attention-backend" in first and "--moe-backend" in second
+    assert [note["text"] for note in result["notes"]] == [
+        "No Python file of this vLLM names `VLLM_LOGING_LEVEL`; a plug-in might."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("described", "packages", "problems"),
+    [
+        (switched(fabric_state=2, cuda_error=802), {}, ["cuda-status", "fabric-not-ready"]),
+        (switched(nvml_error=18), {}, ["nvml-status"]),
+        (switched(), {"flashinfer-python": "0.6.14", "flashinfer-cubin": "0.6.13"}, ["flashinfer-companion"]),
+        (switched(), {"vllm": "0.35.0", "torch": "2.13.0"}, ["torch-pin"]),
+    ],
+)
+def test_what_is_plainly_broken_is_a_problem(check, described, packages, problems):
+    assert ids(check(described, packages, requires=["torch==2.14.0"])["problems"]) == problems
+
+
+def test_a_sick_gpu_matters_only_if_it_is_visible(check):
+    described = switched()
+    described["gpus"][7]["links"] = [None] * 18
+    assert ids(check(described, {})["problems"]) == ["gpu-off-fabric"]
+    assert check(described, {}, "CUDA_VISIBLE_DEVICES=0,1 vllm serve m -tp 2")["problems"] == []
+
+
+def test_the_command_is_never_run_and_sets_the_exit_status(cli, plug_in, tmp_path):
+    plug_in(bridged())
+    python = environment(tmp_path / "env", AFFECTED)
+    vllm = tmp_path / "vllm"
+    vllm.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    vllm.chmod(0o755)
+    status, out, _ = cli("check", "--python", python, "--", vllm, "serve", f"$(touch {tmp_path}/ran)", "-tp", "2")
+    assert status == 1 and "mnnvl-null-multicast" in out and not (tmp_path / "ran").exists()
+    assert cli("check", "--python", python, "--", "vllm", "serve", "m", "--json")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"), [("ls -l", "does not start vLLM"), ("docker run vllm/vllm-openai:v0.26.0 m", "inside it")]
+)
+def test_a_command_that_cannot_be_judged_is_refused(command, cause):
+    with pytest.raises(diagtools.InputError, match=cause):
+        diagtools.check_launch(command)
