@@ -20,7 +20,8 @@ notebooks: .venv/ready
 	$(BIN)/diagtools triage $(EXAMPLE) --reproduce -o notebooks/example-triage.ipynb
 
 benchmark: .venv/ready
-	$(BIN)/python benchmarks/report_to_notebook.py
+	$(BIN)/python -m benchmarks.collect
+	$(BIN)/python -m benchmarks.report_to_notebook
 
 .venv/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv

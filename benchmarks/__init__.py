@@ -1,0 +1,1 @@
+"""Run each from the top folder, as in `python -m benchmarks.collect`."""
