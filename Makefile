@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXAMPLE := diagtools/failures/all2all_prepare_workspace/example.txt
 
-.PHONY: demo test lint notebooks benchmark
+.PHONY: demo test lint notebooks benchmark record
 
 demo: .venv/ready
 	$(BIN)/diagtools triage $(EXAMPLE) --reproduce -o triage.ipynb
@@ -22,6 +22,10 @@ notebooks: .venv/ready
 benchmark: .venv/ready
 	$(BIN)/python -m benchmarks.collect
 	$(BIN)/python -m benchmarks.report_to_notebook
+
+# On a GPU host, with its own Python. It ends with a real illegal memory access.
+record:
+	$(PYTHON) -m diagtools record diagtools/recorded --allow-gpu-fault
 
 .venv/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv

@@ -9,6 +9,8 @@ from diagtools._version import __version__
 from diagtools.errors import InputError
 
 if TYPE_CHECKING:
+    from diagtools.bench.results import Timing
+    from diagtools.bench.runner import run_timings
     from diagtools.check import Check, check_launch
     from diagtools.cluster import Cluster, snapshot_cluster
     from diagtools.comparison import Comparison
@@ -26,12 +28,14 @@ __all__ = [
     "InputError",
     "Reproduction",
     "Snapshot",
+    "Timing",
     "__version__",
     "check_launch",
     "compare",
     "diagnose",
     "load",
     "run_reproducers",
+    "run_timings",
     "snapshot_cluster",
     "take_snapshot",
 ]
@@ -47,6 +51,8 @@ _HOMES = {
     "take_snapshot": "snapshot",
     "Cluster": "cluster",
     "snapshot_cluster": "cluster",
+    "Timing": "bench.results",
+    "run_timings": "bench.runner",
     "Check": "check",
     "check_launch": "check",
     "Reproduction": "reproduce.results",

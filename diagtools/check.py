@@ -12,6 +12,7 @@ from diagtools.collect.children import Children
 from diagtools.collect.identity import redactor_for_this_machine
 from diagtools.collect.launch import read_launch
 from diagtools.collect.start import Probes, time_limit_of
+from diagtools.decisions.decide import Decision, decide_all
 from diagtools.facts.health import Observation, observations
 from diagtools.facts.report import Report
 from diagtools.facts.storage import FORMAT, store_report, to_data
@@ -39,6 +40,10 @@ class Check(Result):
         return find_failures(self._report)
 
     @cached_property
+    def _decisions(self) -> tuple[Decision, ...]:
+        return decide_all(self._report) if self._report.system.package("vllm").value else ()
+
+    @cached_property
     def _possible(self) -> tuple[Possibility, ...]:
         return open_possibilities(self._report)
 
@@ -48,6 +53,11 @@ class Check(Result):
         return [
             *observations(report),
             *_too_few_gpus(report),
+            *(
+                Observation(f"{decision.id}-error", " ".join(decision.notes), True)
+                for decision in self._decisions
+                if decision.outcome == "error"
+            ),
             *(Observation("setting-without-effect", text, True) for text in settings_without_effect(report)),
             *(Observation("limit-of-check", text, False) for text in (*_limits(report), *report.warnings)),
         ]
@@ -72,6 +82,7 @@ class Check(Result):
             "status": self.status,
             "findings": to_data(self._findings),
             "possible": to_data(self._possible),
+            "decisions": to_data(self._decisions),
             "problems": [{"id": seen.id, "text": seen.text} for seen in self._observations if seen.is_problem],
             "notes": [{"id": seen.id, "text": seen.text} for seen in self._observations if not seen.is_problem],
             **describe_run(report),

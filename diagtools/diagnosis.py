@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
+from diagtools.decisions.decide import Decision, decide_all
 from diagtools.errors import InputError
 from diagtools.facts.error import ENGINE_PACKAGES, Error, Frame
 from diagtools.facts.health import observations
@@ -41,6 +42,10 @@ class Diagnosis:
     def _findings(self) -> tuple[Finding, ...]:
         return find_failures(self._report)
 
+    @cached_property
+    def _decisions(self) -> tuple[Decision, ...]:
+        return decide_all(self._report)
+
     @property
     def _explanation(self) -> Finding | None:
         """The best finding that explains the root error."""
@@ -61,7 +66,7 @@ class Diagnosis:
         return [finding.id for finding in self._findings]
 
     def show(self, part: str) -> None:
-        """Display one part in a notebook: verdict, machine, topology, error or findings."""
+        """Display one part in a notebook: verdict, machine, topology, error, findings, decisions or timings."""
         from diagtools.views.display import show_part
 
         show_part(self, part)
@@ -79,7 +84,7 @@ class Diagnosis:
             "other_errors": [_error(error) for error in report.errors if error is not root],
             "other_environments": [describe(other) for other in report.environments[1:]],
             "findings": to_data(self._findings),
-            "decisions": [],
+            "decisions": to_data(self._decisions),
             "crash_site": _frame(site) if site else None,
             "warnings": warnings_of(report),
             "facts": store_report(report),

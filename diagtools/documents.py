@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from diagtools.bench.results import load_timing
 from diagtools.check import Check
 from diagtools.cluster import Cluster, load_cluster
 from diagtools.comparison import Comparison, compare_reports
@@ -15,6 +16,7 @@ from diagtools.facts.storage import load_document, load_report
 from diagtools.inputs.files import Source
 from diagtools.inputs.stored import stored_facts
 from diagtools.redact import Redactor
+from diagtools.reproduce.results import load_reproduction
 from diagtools.snapshot import Snapshot, load_snapshot
 
 
@@ -23,6 +25,10 @@ def load(document: dict[str, Any]) -> Any:
     kind = document.get("kind") if isinstance(document, dict) else None
     if kind == "snapshot":
         return load_snapshot(document)
+    if kind == "timing":
+        return load_timing(document)
+    if kind == "reproduction":
+        return load_reproduction(document)
     if kind == "cluster":
         return load_cluster(document)
     if kind == "comparison":

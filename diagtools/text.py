@@ -53,3 +53,10 @@ def ranges(numbers: Iterable[int]) -> str:
 def listing(items: Iterable[object], last: str = "and") -> str:
     words = [str(item) for item in items]
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def clipped(text: str, most: int) -> str:
+    lines = [shorten(line, 700) for line in text.splitlines()]
+    if len(lines) > most:
+        lines[most - 8 : -8] = [f"({len(lines) - most} lines left out)"]
+    return "\n".join(lines)

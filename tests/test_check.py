@@ -116,3 +116,8 @@ def test_the_command_is_never_run_and_sets_the_exit_status(cli, plug_in, tmp_pat
 def test_a_command_that_cannot_be_judged_is_refused(command, cause):
     with pytest.raises(diagtools.InputError, match=cause):
         diagtools.check_launch(command)
+
+
+def test_a_launch_that_vllm_would_refuse_is_a_problem(check):
+    result = check(switched(), AFFECTED, "vllm serve m -dp 2 --all2all-backend mori")
+    assert ids(result["problems"]) == ["all2all-error"] and "mori_low_latency" in result["problems"][0]["text"]

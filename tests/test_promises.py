@@ -32,6 +32,7 @@ def test_the_public_api():
         "snapshot_cluster",
         "take_snapshot",
     }
+    names |= {"Timing", "run_timings"}
     assert set(diagtools.__all__) == names
     assert all(getattr(diagtools, name) for name in names)
 
@@ -50,6 +51,13 @@ def test_a_format_1_reproduction_opens_whole():
     assert contains(load_reproduction(stored).to_dict(), stored)
 
 
+@pytest.mark.parametrize("name", ["timing-1", "reproduction-1-gpu"])
+def test_a_format_1_result_from_a_gpu_opens_whole(name):
+    stored = json.loads((STORED / f"{name}.json").read_text())
+    stored.pop("method", None)  # our own words, which may improve
+    assert contains(diagtools.load(stored).to_dict(), stored)
+
+
 @pytest.mark.parametrize("kind", ["snapshot", "cluster", "check", "comparison"])
 def test_a_format_1_result_of_the_live_machine_opens_whole(kind):
     stored = json.loads((STORED / f"{kind}-1.json").read_text())
@@ -61,7 +69,7 @@ def test_a_format_1_result_of_the_live_machine_opens_whole(kind):
     assert "H100" in str(result)
 
 
-@pytest.mark.parametrize("part", ["verdict", "machine", "topology", "error", "findings"])
+@pytest.mark.parametrize("part", ["verdict", "machine", "topology", "error", "findings", "decisions", "timings"])
 def test_the_parts_that_stored_notebooks_show_are_still_there(part, monkeypatch):
     shown = []
     monkeypatch.setattr("IPython.display.publish_display_data", lambda bundle, metadata: shown.append(bundle))

@@ -15,7 +15,12 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--example prints the text of one report: give a failure's id, and no --json")
     if arguments.json:
         listed = [
-            {"id": f.id, "title": f.title, "modes": ["cpu"] if f.scenario else [], "fixed_in": f.fixed_in}
+            {
+                "id": f.id,
+                "title": f.title,
+                "modes": ["cpu"] * bool(f.scenario) + ["gpu"] * bool(f.gpu_scenario),
+                "fixed_in": f.fixed_in,
+            }
             for f in chosen
         ]
         print(json.dumps(listed))

@@ -47,13 +47,34 @@ def _parser() -> argparse.ArgumentParser:
     triage.add_argument("files", nargs="+", metavar="FILE", help="the parts of one report; - is standard input")
     triage.add_argument("--reproduce", action="store_true", help="run each finding's broken and fixed path")
 
-    reproduce = command("reproduce", "run a known failure on released upstream code, on the CPU")
+    reproduce = command("reproduce", "run a known failure on released upstream code")
     reproduce.add_argument("ids", nargs="*", metavar="ID", help="as listed by `diagtools failures`")
     reproduce.add_argument("--all", action="store_true", help="every failure that has a reproducer")
     probe = reproduce.add_mutually_exclusive_group()
     probe.add_argument("--release", action="append", default=[], metavar="PACKAGE==X", help="probe this release")
     probe.add_argument("--installed", action="store_true", help="probe the files of your own build")
-    reproduce.add_argument("--python", metavar="PATH", help="the environment to inspect and to run in")
+
+    bench = command("bench", "time the kernels behind the known failures on this machine's GPUs")
+    bench.add_argument("names", nargs="*", metavar="NAME", help="attention-pages, view-vs-to or allreduce-rmsnorm")
+    bench.add_argument("--cpu-ranks", type=int, metavar="N", help="try the all-reduce harness on N gloo ranks")
+
+    record = command("record", "run the timings and GPU reproducers, and save them as recordings")
+    record.add_argument("folder", metavar="FOLDER", help="in a checkout, diagtools/recorded")
+    for runs in (reproduce, bench, record):
+        runs.add_argument("--python", metavar="PATH", help="the environment to inspect and to run in")
+    for runs in (triage, reproduce):
+        runs.add_argument("--gpu", action="store_true", help="reproduce with FlashInfer's real kernels")
+    for runs in (triage, reproduce, record):
+        runs.add_argument("--allow-gpu-fault", action="store_true", help="also run a real crash, which logs an Xid")
+
+    fetch = command("fetch", "fill the cache ahead, for a machine with no network")
+    fetch.add_argument("ids", nargs="*", metavar="ID", help="default: every reproducer and timing")
+    only = fetch.add_mutually_exclusive_group()
+    only.add_argument("--gpu", action="store_true", help="only what runs on a GPU")
+    only.add_argument("--cpu", action="store_true", help="only what runs on a CPU")
+    fetch.add_argument("--python-version", metavar="3.X", help="that machine's Python (default: this one's)")
+    fetch.add_argument("--arch", choices=("x86_64", "aarch64"), help="that machine's processor (default: this one's)")
+    fetch.add_argument("--json", action="store_true", help="print JSON")
 
     collect = command("collect", "describe this machine, in the layout of vLLM's collect_env")
     collect.add_argument("--ray", action="store_true", help="each node of the running Ray cluster")
@@ -67,12 +88,14 @@ def _parser() -> argparse.ArgumentParser:
     diff = command("diff", "compare snapshots or pasted reports")
     diff.add_argument("files", nargs="+", metavar="FILE", help="one for each machine; - is standard input")
 
-    for results in (triage, reproduce, collect, check, diff):
+    for results in (triage, reproduce, bench, collect, check, diff):
         results.add_argument("--json", action="store_true", help="print JSON")
         results.add_argument("-o", "--output", metavar="OUT", help="also write OUT.ipynb (executed), .html or .md")
         results.add_argument("--no-redact", action="store_true", help="keep secrets, user names and hosts")
-    for runs in (triage, reproduce):
-        runs.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each run (default: 60)")
+    for runs in (triage, reproduce, bench, record):
+        runs.add_argument(
+            "--time-limit", type=float, metavar="SECONDS", help="for each run (default: 60, or 900 on a GPU)"
+        )
 
     failures = command("failures", "list the known failures, or explain one")
     failures.add_argument("id", nargs="?", metavar="ID")

@@ -42,9 +42,9 @@ def deliver(
     """Print first, so that a file that cannot be written loses nothing."""
     print(json.dumps(result.to_dict()) if arguments.json else text() if text else _for_terminal(result), flush=True)
     if output:
-        from diagtools.cli.writing import write_result
+        from diagtools.cli.writing import write_results
 
-        write_result(result, output)
+        write_results([result], output)
 
 
 def _for_terminal(result: Result) -> str:

@@ -9,16 +9,26 @@ from diagtools.cli.printing import checked, terminal
 from diagtools.cli.writing import run_and_write
 from diagtools.errors import InputError
 from diagtools.failures.catalogue import all_failures
+from diagtools.reproduce.plan import Plan
 from diagtools.reproduce.results import went_wrong
-from diagtools.reproduce.runner import Plan
 
 
 def run(arguments: argparse.Namespace) -> int:
     if bool(arguments.ids) == arguments.all:
         raise InputError("name the failures to reproduce, or give --all; `diagtools failures` lists them")
-    ids = arguments.ids or [failure.id for failure in all_failures() if failure.scenario]
+    ids = arguments.ids or [
+        failure.id for failure in all_failures() if failure.scenario or (arguments.gpu and failure.gpu_scenario)
+    ]
     output = checked(arguments.output)
-    plan = Plan.checked(ids, _releases(arguments.release), arguments.installed, arguments.python, arguments.time_limit)
+    plan = Plan.checked(
+        ids,
+        _releases(arguments.release),
+        arguments.installed,
+        arguments.python,
+        arguments.time_limit,
+        arguments.gpu,
+        arguments.allow_gpu_fault,
+    )
     results = run_and_write(None, plan, output, redact=not arguments.no_redact)
     if arguments.json:
         print(*(json.dumps(result.to_dict()) for result in results), sep="\n")

@@ -9,20 +9,23 @@ from typing import TYPE_CHECKING
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.cli.writing import run_and_write
 from diagtools.diagnosis import Diagnosis, diagnose_sources
+from diagtools.errors import InputError
 from diagtools.inputs.files import read_sources
 from diagtools.redact import Redactor
 from diagtools.reproduce.results import went_wrong
 from diagtools.text import listing
 
 if TYPE_CHECKING:
-    from diagtools.reproduce.runner import Plan
+    from diagtools.reproduce.plan import Plan
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if (arguments.gpu or arguments.allow_gpu_fault) and not arguments.reproduce:
+        raise InputError("--gpu and --allow-gpu-fault need --reproduce")
     output = checked(arguments.output, arguments.files)
     redactor = None if arguments.no_redact else Redactor()
     diagnosis = diagnose_sources(read_sources(arguments.files), redactor)
-    plan = _plan(diagnosis, arguments.time_limit) if arguments.reproduce else None
+    plan = _plan(diagnosis, arguments) if arguments.reproduce else None
     if not arguments.json:
         print(terminal().diagnosis(diagnosis), flush=True)
     if arguments.reproduce and plan is None:
@@ -41,7 +44,9 @@ def run(arguments: argparse.Namespace) -> int:
     return int(any(map(went_wrong, results)))
 
 
-def _plan(diagnosis: Diagnosis, time_limit: float | None) -> Plan | None:
-    from diagtools.reproduce.runner import Plan
+def _plan(diagnosis: Diagnosis, arguments: argparse.Namespace) -> Plan | None:
+    from diagtools.reproduce.plan import Plan
 
-    return Plan.checked(diagnosis.failure_ids, time_limit=time_limit) if diagnosis.failure_ids else None
+    options = {name: getattr(arguments, name) for name in ("time_limit", "gpu", "allow_gpu_fault")}
+    plan = Plan.checked(diagnosis.failure_ids, **options)
+    return plan if plan.failures else None

@@ -5,16 +5,14 @@ from __future__ import annotations
 import sys
 
 from diagtools.collect.children import Children
-from diagtools.errors import InputError
+from diagtools.errors import checked_time_limit
 from diagtools.interpreters import find_python
 
 _SECONDS, _QUICK_SECONDS = 30.0, 15.0
 
 
 def time_limit_of(given: float | None, *, quick: bool) -> float:
-    if given is not None and not 0 < given <= 86400:
-        raise InputError("the time limit must be over 0 seconds and at most a day")
-    return given or (_QUICK_SECONDS if quick else _SECONDS)
+    return checked_time_limit(given) or (_QUICK_SECONDS if quick else _SECONDS)
 
 
 class Probes:

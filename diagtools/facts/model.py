@@ -34,6 +34,20 @@ QWEN3_NEXT = HybridModel(
     conv_kernel=4,
 )
 
+# The first that matches a model's or an architecture's name. Any other is unknown.
+_ATTENTION_KINDS = (
+    ("standard", r"distill"),
+    ("MLA", r"deepseek|kimi|longcat|minicpm3|glm-?5|glm_?moe_?dsa|glm-?4\.7-flash|mistral-?large-?3|mistral-small-4"),
+    ("special", r"gpt-?_?oss|gemma"),  # sinks; large heads and bidirectional prefixes
+    ("hybrid", r"qwen-?3[._]?[5-9]|nemotron|jamba|mamba|falcon-?h1|granite-?4|lfm2|minimax"),
+    ("standard", r"llama|qwen|qwq|mistral|mixtral|\bphi|glm-?4|\bopt-|\byi-|internlm|smollm|olmo"),
+)
+
+
+def attention_kind(name: str) -> str | None:
+    """standard, MLA, special, or hybrid for a model that mixes in state-space layers of a shape that we lack."""
+    return next((kind for kind, pattern in _ATTENTION_KINDS if re.search(pattern, name, re.IGNORECASE)), None)
+
 
 def hybrid_model_named(name: str) -> HybridModel | None:
     return next((model for model in (QWEN3_NEXT,) if re.search(model.pattern, name, re.IGNORECASE)), None)

@@ -28,7 +28,7 @@ def multicast_of(report: Report) -> Fact:
         return inferred(False, "the GPUs are older than Hopper")
     if not supported and any(PCIE_CARD.search(gpu.name) for gpu in gpus):
         return inferred(False, "these are PCIe cards, which have no NVSwitch")
-    if report.nodes.number != 1:
+    if report.group_nodes.number != 1:
         return Fact(None, note="the run spans nodes, and the report does not show the fabric between them")
     # The driver answers for each GPU alone, so a group that NVLink does not join has none even so.
     if fewest == 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,8 @@ from diagtools.facts.fact import UNKNOWN, Fact, Quote
 from diagtools.facts.launch import DEFAULTS, Launch
 from diagtools.facts.system import Environment, Gpu, System, index_list
 from diagtools.facts.topology import Topology
+
+_GPUS_OF_A_NODE = 8  # as a rule
 
 
 @dataclass(frozen=True)
@@ -76,14 +79,38 @@ class Report:
         return given
 
     @property
+    def shows_launch(self) -> bool:
+        """Whether the report has a command or logged arguments, so that a flag missing there was not given."""
+        commands = [launch for launch in self.launches[:1] if launch.command != "variables"]
+        from_file = "config" in self.launch_settings and not self.settings_are_whole
+        return "model" in self.logged or (bool(commands) and not from_file)
+
+    @property
     def nodes(self) -> Fact:
-        """As set; else as many as the ranks of one model copy need, given the GPUs listed."""
+        """Those of the whole deployment: as set, or else as many as its ranks need."""
         if self.setting("nnodes").number:
             return self.setting("nnodes")
-        ranks = (self.parallel_size("tensor").number or 1) * (self.setting("pipeline_parallel_size").number or 1)
-        listed = len(self.system.gpus or ())
+        data, local = self.parallel_size("data").number or 1, self.setting("data_parallel_size_local").number
+        if local and local < data:
+            return Fact(
+                str(-(-data // local)), origin="inferred", note=f"{local} of {data} data-parallel ranks are local"
+            )
+        return self._nodes_for(data * (self.setting("pipeline_parallel_size").number or 1))
+
+    @property
+    def group_nodes(self) -> Fact:
+        """Those that one tensor-parallel group spans."""
+        groups = (self.parallel_size("data").number or 1) * (self.setting("pipeline_parallel_size").number or 1)
+        if (nodes := self.setting("nnodes")).number:
+            return dataclasses.replace(nodes, value=str(-(-nodes.number // groups)))
+        return self._nodes_for(1)
+
+    def _nodes_for(self, groups: int) -> Fact:
+        ranks, listed = groups * (self.parallel_size("tensor").number or 1), len(self.system.gpus or ())
         if 0 < listed < ranks:
             return Fact(str(-(-ranks // listed)), origin="inferred", note=f"{ranks} ranks, and {listed} GPUs listed")
+        if not listed and ranks > _GPUS_OF_A_NODE:
+            return Fact(None, note=f"{ranks} ranks, and the GPUs are not listed")
         return Fact("1", origin="inferred", note="nothing points to several")
 
     @property

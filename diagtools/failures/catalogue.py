@@ -6,6 +6,7 @@ import functools
 import importlib
 from pathlib import Path
 
+from diagtools.decisions.decide import SIGNATURES
 from diagtools.errors import InputError
 from diagtools.failures.failure import Failure
 
@@ -31,4 +32,4 @@ def file_of(failure: Failure, name: str) -> Path:
 
 
 def all_signatures() -> dict[str, str]:
-    return {name: pattern for failure in all_failures() for name, pattern in failure.signatures.items()}
+    return SIGNATURES | {name: pattern for failure in all_failures() for name, pattern in failure.signatures.items()}

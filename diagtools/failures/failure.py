@@ -57,6 +57,16 @@ class Scenario:
 
 
 @dataclass(frozen=True)
+class GpuScenario(Scenario):
+    """How `gpu_reproducer.py` is run. FlashInfer is installed whole, and compiles its kernels."""
+
+    free_mib: int = 2048
+    oldest_gpu: tuple[int, int] = (9, 0)
+    ranks: int = 1  # as many as there are GPUs for, and all of them when a fault is allowed
+    can_fault: bool = False
+
+
+@dataclass(frozen=True)
 class Failure:
     id: str
     title: str
@@ -66,6 +76,8 @@ class Failure:
     assess: Callable[[Report], Assessment | None]
     signatures: dict[str, str] = field(default_factory=dict)  # log lines to keep, by name
     scenario: Scenario | None = None
+    gpu_scenario: GpuScenario | None = None
+    why_no_reproducer: str = "none has been written"
     depends_on: tuple[str, ...] = ()  # the facts and settings that its conditions read, as `diff` names them
 
     @property

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
+from diagtools.decisions.decide import Decision
 from diagtools.facts.error import Error
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.failures.failure import Condition
 from diagtools.releases.pins import pinned_flashinfer
-from diagtools.releases.settings import ALL2ALL_BACKEND
+from diagtools.releases.settings import ALL2ALL_BACKEND, ALLREDUCE_BACKEND, FUSE_ALLREDUCE
 
 _PREPARE_WORKSPACE = r"'FlashInfer\w*Manager' object has no attribute 'prepare_workspace'"
+ALLREDUCE_INPUTS = (
+    *("gpus", "multicast", "topology", "visible_gpus"),
+    *("tensor_parallel_size", "nnodes", "enforce_eager", "optimization_level"),
+    *ALLREDUCE_BACKEND.names,
+    *FUSE_ALLREDUCE.names,
+)
 ALL2ALL_INPUTS = (
     *ALL2ALL_BACKEND.names,
     *("data_parallel_size", "model", "quantization", "VLLM_USE_FLASHINFER_MOE_FP4", "VLLM_FLASHINFER_MOE_BACKEND"),
@@ -44,6 +52,27 @@ def gpu_condition(report: Report, question: str, *majors: int) -> Condition:
     answers = {gpu.capability[0] in majors if gpu.capability else None for gpu in gpus}
     holds = answers.pop() if len(answers) == 1 else None
     return Condition(question, holds, gpus[0].name, gpus[0].fact("compute_capability").origin, gpus[0].place)
+
+
+def step_condition(decision: Decision, stage: str, question: str, test: Callable[[str], bool]) -> Condition:
+    """Whether a step of the trace passes the test on every walk that gets to it."""
+    step = decision.step(stage)
+    if step is None:
+        return Condition(question, None, note="the trace does not get this far")
+    answers = set(map(test, step.possible))
+    basis = next((used for used in step.inputs if used.origin == step.origin), None)
+    if len(answers) > 1:
+        return Condition(question, None, note="it depends on what the report leaves open")
+    return Condition(question, answers.pop(), step.value, step.origin, basis.place if basis else None)
+
+
+def fusion_off(report: Report) -> str:
+    """The flag, as the reporter's release spells it."""
+    merged = any(name.startswith("compilation_config.") for name in report.launch_settings)
+    return (
+        FUSE_ALLREDUCE.write("false", report, like="0.26.0")
+        + ", merged into the configuration that you already pass" * merged
+    )
 
 
 def prepare_workspace_error(report: Report) -> Error | None:

@@ -37,7 +37,11 @@ class Possibility:
 def open_possibilities(report: Report) -> tuple[Possibility, ...]:
     found = []
     for failure in all_failures() if report.engine == "vllm" else ():
-        if _is_exposed(failure, report) and (assessment := failure.assess(report)):
+        if (
+            report.system.package("vllm").value
+            and _is_exposed(failure, report)
+            and (assessment := failure.assess(report))
+        ):
             answers = [condition.holds for condition in assessment.conditions]
             if None in answers and False not in answers:
                 unknown = tuple(condition.question for condition in assessment.conditions if condition.holds is None)
@@ -72,7 +76,8 @@ def _finding(failure: Failure, report: Report) -> Finding | None:
         title=failure.title,
         confidence=confidence,
         version_status=status,
-        version_note=" ".join(_version_note(failure, releases, report) for releases in failure.affected),
+        version_note=" ".join(_version_note(failure, releases, report) for releases in failure.affected)
+        or "No release is known to fix it.",
         fixed_in=failure.fixed_in,
         explains_root_error=error is not None and error.role == "root",
         cause=failure.cause,

@@ -133,7 +133,7 @@ class _Script:
         words = split_words(statement)
         if words[0] == "unset":
             for name in words[1:]:
-                self._export(name, Fact(None, line.place, note="the script unsets it"), line)
+                self._export(name, Fact(None, line.place, note="the script unsets it", gap="absent"), line)
             return True
         pairs = [assignment(word) for word in words[words[0] == "export" :]]
         if "$(" in statement and pairs and pairs[0]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from packaging.version import Version
+
 from diagtools.releases.versions import release_of
 
 # Up to 0.11.0 FlashInfer was an optional extra, so those releases imply nothing.
@@ -27,6 +29,14 @@ _RELEASES_BY_PIN = {
 }
 
 
-def pinned_flashinfer(vllm: str | None) -> str | None:
-    release = str(release_of(vllm))
-    return next((pin for pin, releases in _RELEASES_BY_PIN.items() if release in releases.split()), None)
+_PINS = {Version(release): pin for pin, releases in _RELEASES_BY_PIN.items() for release in releases.split()}
+# Every release whose code the decisions were read from.
+CHECKED_RELEASES = (Version("0.10.1.1"), Version("0.10.2"), Version("0.11.0"), *_PINS)
+
+
+def pinned_flashinfer(vllm: str | None, *, or_nearest: bool = False) -> str | None:
+    """`or_nearest` lets a release that is not listed take the pin of the one before it."""
+    release = release_of(vllm)
+    if release and or_nearest:
+        release = max((listed for listed in _PINS if listed <= release), default=None)
+    return _PINS.get(release) if release else None

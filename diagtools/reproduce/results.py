@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from diagtools.facts.storage import FORMAT, load_document, to_data
+from diagtools.recorded import recorded_document
 from diagtools.upstream.observation import Saw
 
 Path = Literal["broken", "fixed", "probe"]
@@ -38,6 +40,9 @@ class Run:
     placeholders: tuple[str, ...] = ()
     files_run: tuple[str, ...] = ()
     log: tuple[str, ...] = ()
+    date: str | None = None  # of a run on a GPU
+    compile_seconds: float | None = None  # not part of `seconds`
+    machine_is_immune: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,10 +54,12 @@ class Reproduction:
 
     @property
     def verdict(self) -> Verdict | None:
-        """None for a probe of one build, which has nothing to be compared with."""
-        outcomes = {run.path: run.outcome for run in self.runs}
-        if "probe" in outcomes:
+        """None for a probe of one build, which has nothing to be compared with. A recorded run earns none."""
+        outcomes = {run.path: run.outcome for run in self.runs if run.evidence != "recorded"}
+        if outcomes.keys() != {"broken", "fixed"}:
             return None
+        if any(run.machine_is_immune for run in self.runs):
+            return "not-affected"
         if outcomes["broken"] in ("healthy", "not-applicable"):
             return "not-reproduced"
         if outcomes["fixed"] == "failure-seen":
@@ -82,6 +89,14 @@ class Reproduction:
 
 def load_reproduction(document: dict[str, Any]) -> Reproduction:
     return load_document(Reproduction, document, "reproduction")
+
+
+def recorded_reproduction(failure_id: str) -> Reproduction | None:
+    document = recorded_document("reproduction", failure_id)
+    runs = load_reproduction(document).runs if document else ()
+    return (
+        Reproduction(failure_id, tuple(dataclasses.replace(run, evidence="recorded") for run in runs)) if runs else None
+    )
 
 
 def went_wrong(result: Reproduction) -> bool:

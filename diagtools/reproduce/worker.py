@@ -9,11 +9,8 @@ import importlib.util
 import json
 import os
 import platform
-import runpy
 import signal
 import sys
-import time
-import traceback
 import warnings
 from pathlib import Path
 from typing import Any, TextIO
@@ -74,63 +71,9 @@ def _run_forked(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run(job: dict[str, Any]) -> dict[str, Any]:
-    from diagtools.upstream.files import Build
-    from diagtools.upstream.sandbox import NotApplicableError, Sandbox
+    from diagtools.reproduce.scenario import run_scenario
 
-    sandbox = Sandbox([Build(**build) for build in job["builds"]])
-    started = time.perf_counter()
-    result: dict[str, Any]
-    try:
-        seen = runpy.run_path(job["script"])["run"](sandbox)
-        result = {
-            "outcome": "failure-seen" if seen.saw else "healthy",
-            "saw": seen.saw,
-            "summary": seen.summary,
-            "observed": seen.observed,
-            "error": _describe(seen.error) if seen.error else None,
-        }
-    except NotApplicableError as lack:
-        result = {"outcome": "not-applicable", "summary": str(lack), "reason": str(lack)}
-    except BaseException as error:
-        summary = "the scenario stopped on an error that is not this failure"
-        result = {"outcome": "other-error", "summary": summary, "error": _describe(error)}
-        if isinstance(error, ImportError) and error.name in sys.stdlib_module_names:
-            reason = f"this build needs a newer Python than {platform.python_version()}; name one with --python"
-            result.update(outcome="not-run", summary=reason, reason=reason)
-    return {
-        **result,
-        "seconds": round(time.perf_counter() - started, 4),
-        "stand_ins": [*sandbox.stand_ins, *_describe_placeholders(sandbox.placeholders, sandbox.consulted)],
-        "placeholders": sorted(sandbox.placeholders),
-        "files_run": sandbox.files_run,
-        "log": sandbox.log,
-    }
-
-
-def _describe_placeholders(modules: set[str], consulted: set[str]) -> list[str]:
-    if not modules:
-        return []
-    used = f"; the scenario called or tested {', '.join(f'`{name}`' for name in sorted(consulted))}"
-    return [f"empty placeholders for {len(modules)} other imported modules{used if consulted else ''}"]
-
-
-def _describe(error: BaseException) -> dict[str, str]:
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if "importlib" not in frame.filename and Path(frame.filename).name not in ("worker.py", "sandbox.py")
-    ]
-    lines = []
-    for frame in frames:
-        # No folder of this machine belongs in a result that gets shared.
-        file = frame.filename.replace(str(_PACKAGE), "diagtools").rpartition("-packages" + os.sep)[2]
-        lines.append(f'  File "{file}", line {frame.lineno}, in {frame.name}\n    {frame.line}\n')
-    lines += traceback.format_exception_only(type(error), error)
-    return {
-        "type": type(error).__name__,
-        "message": str(error).strip(),
-        "traceback": "Traceback (most recent call last):\n" + "".join(lines).rstrip(),
-    }
+    return run_scenario(job["script"], job["builds"])
 
 
 if __name__ == "__main__":

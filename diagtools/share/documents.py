@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from diagtools.diagnosis import Diagnosis
 from diagtools.reproduce.results import Reproduction
 from diagtools.result import Result
-from diagtools.views import pages
+from diagtools.views import pages, reproductions
 from diagtools.views.blocks import Block, Heading
 from diagtools.views.html import to_html
 from diagtools.views.markdown import to_markdown
@@ -31,13 +31,13 @@ img { max-width: 100% }
 def render_document(suffix: str, diagnosis: Diagnosis | None, results: Sequence[Reproduction]) -> str:
     blocks: list[Block] = [Heading("Triage", 1), *pages.whole(diagnosis)] if diagnosis else []
     if results:
-        blocks.append(Heading(pages.REPRODUCTION_TITLE, 2 if diagnosis else 1))
-        blocks += [block for result in results for block in pages.reproduction(result)]
+        blocks.append(Heading(reproductions.TITLE, 2 if diagnosis else 1))
+        blocks += [block for result in results for block in reproductions.reproduction_page(result)]
     return _render(suffix, blocks)
 
 
-def render_result(suffix: str, result: Result) -> str:
-    return _render(suffix, [Heading(title_of(result), 1), *page(result)])
+def render_results(suffix: str, results: Sequence[Result]) -> str:
+    return _render(suffix, [Heading(title_of(results[0]), 1), *(block for result in results for block in page(result))])
 
 
 def _render(suffix: str, blocks: Sequence[Block]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import nbformat
@@ -9,18 +10,37 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from diagtools._version import __version__
+from diagtools.bench.results import Timing
 from diagtools.diagnosis import Diagnosis
 from diagtools.facts.storage import FORMAT, store_report
 from diagtools.inputs.stored import FACTS_TAG
-from diagtools.reproduce.runner import TIME_LIMIT, Plan
+from diagtools.reproduce.plan import Plan
+from diagtools.reproduce.results import Reproduction
 from diagtools.result import Result
-from diagtools.views import pages
+from diagtools.views import pages, reproductions
 from diagtools.views.blocks import Heading, Paragraph
 from diagtools.views.markdown import to_markdown
 from diagtools.views.results import title_of
 
 
-def triage_notebook(diagnosis: Diagnosis, plan: Plan | None, *, redacted: bool) -> NotebookNode:
+def triage_notebook(
+    diagnosis: Diagnosis | None, plan: Plan | None, results: Sequence[Reproduction], *, redacted: bool
+) -> NotebookNode:
+    """It runs the `plan`, and shows the `results` of what has run already."""
+    heading = f"{'##' if diagnosis else '#'} {reproductions.TITLE}"
+    cells = _diagnosis_cells(diagnosis, redacted) if diagnosis else []
+    if plan or results:
+        cells.append(new_markdown_cell(heading if diagnosis else f"{heading}\n\nWritten by diagtools {__version__}."))
+        cells += [] if diagnosis else [new_code_cell("import diagtools")]
+    if plan:
+        ids = repr([failure.id for failure in plan.failures]).replace("'", '"')
+        cells.append(_run_cell("diagnosis.failure_ids" if diagnosis else ids, plan, redacted))
+    elif results:
+        cells += _stored_cells([result.to_dict() for result in results])
+    return _notebook(cells)
+
+
+def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]:
     privacy = "with secrets, user names and hosts replaced by aliases" if redacted else "not redacted"
     about = (
         f"Written by diagtools {__version__}. The next cell holds the report's facts and quoted lines, {privacy}. "
@@ -32,26 +52,24 @@ def triage_notebook(diagnosis: Diagnosis, plan: Plan | None, *, redacted: bool) 
         _facts_cell(store_report(diagnosis._report)),
         new_code_cell("import diagtools\n\ndiagnosis = diagtools.load(FACTS)"),
     ]
-    for part, (title, _) in pages.SECTIONS.items():
-        cells += [new_markdown_cell(f"## {title}"), new_code_cell(f'diagnosis.show("{part}")')]
-    if plan:
-        cells += [
-            new_markdown_cell(f"## {pages.REPRODUCTION_TITLE}"),
-            _run_cell("diagnosis.failure_ids", plan, redacted),
-        ]
-    return _notebook(cells)
+    for part in pages.parts_of(diagnosis):
+        cells += [new_markdown_cell(f"## {pages.SECTIONS[part][0]}"), new_code_cell(f'diagnosis.show("{part}")')]
+    return cells
 
 
-def reproduction_notebook(plan: Plan, *, redacted: bool) -> NotebookNode:
-    ids = repr([failure.id for failure in plan.failures]).replace("'", '"')
-    title = new_markdown_cell(f"# {pages.REPRODUCTION_TITLE}\n\nWritten by diagtools {__version__}.")
-    return _notebook([title, new_code_cell("import diagtools"), _run_cell(ids, plan, redacted)])
-
-
-def result_notebook(result: Result) -> NotebookNode:
-    about = f"Written by diagtools {__version__}. The next cell holds the result as data; nothing is collected again."
+def results_notebook(results: Sequence[Result]) -> NotebookNode:
+    about = f"Written by diagtools {__version__}. The result is held as data, so running this measures nothing again."
+    title, documents = new_markdown_cell(f"# {title_of(results[0])}\n\n{about}"), [r.to_dict() for r in results]
+    if isinstance(results[0], Timing):
+        return _notebook([title, new_code_cell("import diagtools"), *_stored_cells(documents)])
     shown = new_code_cell("import diagtools\n\ndiagtools.load(FACTS).show()")
-    return _notebook([new_markdown_cell(f"# {title_of(result)}\n\n{about}"), _facts_cell(result.to_dict()), shown])
+    return _notebook([title, _facts_cell(documents[0]), shown])
+
+
+def _stored_cells(documents: list[dict[str, Any]]) -> list[NotebookNode]:
+    source = "\n".join(["RESULTS = [", *(f"    {document!r}," for document in documents), "]"])
+    data = new_code_cell(source, metadata={"jupyter": {"source_hidden": True}})
+    return [data, new_code_cell("for result in RESULTS:\n    diagtools.load(result).show()")]
 
 
 def notebook_text(notebook: NotebookNode) -> str:
@@ -71,7 +89,7 @@ def _run_cell(ids: str, plan: Plan, redacted: bool) -> NotebookNode:
     # plan.python is a path of this machine, so it travels in a variable and stays out of the cell.
     options: dict[str, Any] = {"releases": plan.releases, "installed": plan.installed}
     options = {name: value for name, value in options.items() if value}
-    if plan.time_limit != TIME_LIMIT:
+    if plan.time_limit:
         options["time_limit"] = plan.time_limit
     if not redacted:
         options["redact"] = False

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from packaging.version import Version
 
@@ -38,11 +41,24 @@ def get_release(project: str, version: str, *, progress: bool = False) -> Build:
 
 
 def _fetch(project: str, release: Version, archive: Path, progress: bool) -> None:
+    from diagtools.upstream.download import copy_python_files
+    from diagtools.upstream.index import Index
+    from diagtools.upstream.pip_config import read_pip_config
+
+    with filling(archive) as target:
+        if target:
+            index = Index(read_pip_config())
+            wheel = index.find_wheel(project, release)
+            with tempfile.TemporaryFile(dir=archive.parent) as scratch:
+                copy_python_files(index, wheel, PROJECTS[project], scratch, target, progress=progress)
+
+
+@contextlib.contextmanager
+def filling(archive: Path) -> Iterator[IO[bytes] | None]:
+    """The file to write an archive to, or None if another process has just made it."""
     from filelock import FileLock
 
-    from diagtools.upstream.download import copy_python_files
-    from diagtools.upstream.index import Index, describe_failure
-    from diagtools.upstream.pip_config import read_pip_config
+    from diagtools.upstream.index import describe_failure
 
     partial = archive.with_suffix(".partial")
     try:
@@ -50,12 +66,11 @@ def _fetch(project: str, release: Version, archive: Path, progress: bool) -> Non
         # The lock dies with its holder, and the archive appears only by a rename once it is whole.
         with FileLock(archive.with_suffix(".lock"), timeout=_LOCK_SECONDS):
             if zipfile.is_zipfile(archive):
+                yield None
                 return
-            index = Index(read_pip_config())
-            wheel = index.find_wheel(project, release)
             try:
-                with tempfile.TemporaryFile(dir=archive.parent) as scratch, partial.open("wb") as target:
-                    copy_python_files(index, wheel, PROJECTS[project], scratch, target, progress=progress)
+                with partial.open("w+b") as target:
+                    yield target
                     target.flush()
                     os.fsync(target.fileno())
                 partial.replace(archive)

@@ -32,13 +32,11 @@ def copy_python_files(
     """Write a zip of the package's `.py` files to `target`. zipfile checks each one's CRC."""
     local = local_path(wheel.url)
     if local is None:
-        label = "Fetching " + " ".join(wheel.filename.split("-")[:2])
-        redraw = 0.1 if sys.stderr.isatty() else 5  # a log file keeps every redraw
-        with tqdm(desc=label, unit="B", unit_scale=True, mininterval=redraw, disable=not progress) as bar:
+        with _bar(wheel, progress) as bar:
             _Download(index, wheel, scratch, bar).fill(package)
     with (
         zipfile.ZipFile(local or scratch) as source,
-        zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as copy,
+        zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=7) as copy,
     ):
         members = _python_members(source, package)
         if not members:
@@ -47,9 +45,24 @@ def copy_python_files(
             copy.writestr(member.filename, source.read(member))
 
 
+def copy_whole_wheel(index: Index, wheel: Wheel, target: IO[bytes], *, progress: bool) -> None:
+    if local := local_path(wheel.url):
+        target.write(local.read_bytes())
+    else:
+        with _bar(wheel, progress) as bar:
+            _Download(index, wheel, target, bar).fill_whole()
+    zipfile.ZipFile(target).close()  # raises if it is no wheel
+
+
+def _bar(wheel: Wheel, shown: bool) -> tqdm[Any]:
+    label = "Fetching " + " ".join(wheel.filename.split("-")[:2])
+    redraw = 0.1 if sys.stderr.isatty() else 5  # a log file keeps every redraw
+    return tqdm(desc=label, unit="B", unit_scale=True, mininterval=redraw, disable=not shown)
+
+
 def _python_members(archive: zipfile.ZipFile, package: str) -> list[zipfile.ZipInfo]:
-    # flashinfer/data holds vendored C++ projects, whose scripts are never imported.
-    wanted = re.compile(rf"{package}/(?!data/).*\.py")
+    # The folders left out hold vendored projects, which no scenario runs.
+    wanted = re.compile(rf"{package}/(?!data/|third_party/|vllm_flash_attn/cute/).*\.py")
     return [member for member in archive.infolist() if wanted.fullmatch(member.filename)]
 
 
@@ -95,10 +108,13 @@ class _Download:
             if response.status_code == requests.codes.ok:
                 self._store_whole(response)
                 raise _WholeWheelSentError
+        self.fill_whole()
+        raise _WholeWheelSentError
+
+    def fill_whole(self) -> None:
         with self._index.get(self._wheel.url, _NO_ENCODING) as response:
             response.raise_for_status()
             self._store_whole(response)
-        raise _WholeWheelSentError
 
     def _store_whole(self, response: requests.Response) -> None:
         self._bar.reset(total=int(response.headers.get("Content-Length", 0)) or None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,7 @@ class Index:
                 return unquote(parts.username), unquote(parts.password or "")
         return None
 
-    def find_wheel(self, project: str, version: Version) -> Wheel:
+    def find_wheel(self, project: str, version: Version, accepts: Callable[[str], bool] = bool) -> Wheel:
         pages = [f"{index.rstrip('/')}/{project}/" for index in self._config.indexes]
         problems = []
         for page in (*self._config.find_links, *pages):
@@ -81,14 +81,14 @@ class Index:
             except (OSError, ValueError) as error:
                 problems.append(describe_failure(error))
                 continue
-            if wheels:
+            if wheels := [wheel for wheel in wheels if accepts(wheel.filename)]:
                 # The Python files are the same on every platform; a steady choice keeps runs comparable.
                 return min(wheels, key=lambda w: ("+" in w.filename, "x86_64" not in w.filename, w.filename))
         if problems:
             raise UnavailableError(f"the package index could not be read ({problems[0]})")
         if not pages:
             raise UnavailableError("pip is set to use no index, and its find-links have no such wheel")
-        raise UnavailableError("the package index has no wheel of that release")
+        raise UnavailableError("the package index has no wheel of that release that fits")
 
     def _listed(self, page: str, project: str) -> Iterator[Wheel]:
         local = local_path(page)

@@ -26,8 +26,14 @@ class NotApplicableError(Exception):
     """This build lacks the feature that the scenario is about."""
 
 
+class NotAffectedError(NotApplicableError):
+    """This machine cannot have the failure."""
+
+
 class Sandbox:
-    def __init__(self, builds: Sequence[Build]) -> None:
+    def __init__(self, builds: Sequence[Build], whole: Sequence[str] = ()) -> None:
+        """`whole` names the projects that are imported in the ordinary way."""
+        self._sandboxed = set(PROJECTS.values()) - set(whole)
         self._builds = {build.package: build for build in builds}
         self._real: set[str] = set()
         self._names: dict[str, Any] = {"init_logger": lambda name: _Logger(self.log)}
@@ -70,7 +76,7 @@ class Sandbox:
         return settings
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name.partition(".")[0] not in PROJECTS.values():
+        if name.partition(".")[0] not in self._sandboxed:
             return None
         file = self._path(name) if name in self._real else None
         is_package = file is None or file.endswith("__init__.py")

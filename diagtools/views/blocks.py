@@ -54,6 +54,7 @@ class Folded:
 class Picture:
     draw: Callable[[], bytes]  # a PNG, made only by a format that shows it
     description: str
+    mermaid: str | None = None  # the same for Markdown, which shows no picture
 
 
 Block = Heading | Paragraph | Items | Table | Verbatim | Links | Folded | Picture

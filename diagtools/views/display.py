@@ -15,6 +15,7 @@ from diagtools.views import pages, results
 from diagtools.views.blocks import Block, Picture
 from diagtools.views.html import to_html
 from diagtools.views.markdown import to_markdown
+from diagtools.views.reproductions import reproduction_page
 from diagtools.views.terminal import Terminal
 
 # A run's result rides in its output's metadata, for programs that read the notebook.
@@ -26,7 +27,7 @@ def diagnosis_bundle(diagnosis: Diagnosis) -> dict[str, Any]:
 
 
 def reproduction_bundle(result: Reproduction) -> dict[str, Any]:
-    return {"text/html": to_html(pages.reproduction(result)), "text/plain": Terminal().reproduction(result)}
+    return {"text/html": to_html(reproduction_page(result)), "text/plain": Terminal().reproduction(result)}
 
 
 def result_bundle(result: Result) -> dict[str, Any]:
@@ -45,7 +46,7 @@ def show_part(diagnosis: Diagnosis, part: str) -> None:
 
 
 def show_reproduction(result: Reproduction) -> None:
-    _display(pages.reproduction(result), {RESULT_KEY: result.to_dict()})
+    _display(reproduction_page(result), {RESULT_KEY: result.to_dict()})
 
 
 def _display(blocks: Sequence[Block], metadata: dict[str, Any]) -> None:

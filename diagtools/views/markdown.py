@@ -1,4 +1,4 @@
-"""Blocks as Markdown for GitHub and Jupyter. Pictures are left out."""
+"""Blocks as Markdown for GitHub and Jupyter. A picture is left out, unless it has a Mermaid form."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from diagtools.text import code, fence_for, printable, spans
 from diagtools.views import html
-from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Table, Verbatim, link_label
+from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim, link_label
 
 # A backslash does not stop a mention, a formula or an autolink; an element in the way does.
 _LIVE = re.compile(r"[@$]|://|\bwww\.|#(?=\d)")
@@ -41,6 +41,8 @@ def _block(block: Block) -> str:
         case Verbatim(text):
             fence = fence_for(printable(text), 3)
             return f"{fence}text\n{printable(text)}\n{fence}"
+        case Picture(mermaid=str(chart)):
+            return f"```mermaid\n{chart}\n```"
         case Links(urls):
             return "Upstream: " + ", ".join(f"[{link_label(url)}]({url})" for url in urls)
         case Folded(title, blocks):

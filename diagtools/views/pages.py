@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from diagtools.bench.catalogue import SUBJECTS
+from diagtools.bench.results import recorded_timing
 from diagtools.diagnosis import Diagnosis, crash_site, warnings_of
 from diagtools.facts.error import Error
 from diagtools.facts.fact import Fact, Origin, Place
 from diagtools.facts.report import Report
-from diagtools.failures.catalogue import get_failure
 from diagtools.failures.failure import Finding
 from diagtools.failures.helpers import version_fact
-from diagtools.reproduce.results import Reproduction
-from diagtools.text import code, listing, shorten
+from diagtools.text import clipped, code, listing, shorten
+from diagtools.views import decisions as decision_views
 from diagtools.views import words
 from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim
+from diagtools.views.timings import timing_page
 
 _FRAMES_SHOWN = 5
 _MESSAGE_LINES = 25
@@ -102,37 +104,18 @@ def findings(diagnosis: Diagnosis) -> list[Block]:
     return [block for found in known for block in _finding(found)] or [Paragraph("No known failure fits.")]
 
 
-def reproduction(result: Reproduction) -> list[Block]:
-    label, meaning = words.reproduction_verdict(result)
-    rows = [
-        [run.path, words.packages(run), words.outcome(run), run.summary, words.duration(run).replace(" ", "\xa0")]
-        for run in result.runs
-    ]
-    blocks: list[Block] = [
-        Heading(f"{code(result.id)}: {label}", 3),
-        Paragraph(f"{get_failure(result.id).title}: {meaning}."),
-        Table(["Path", "Code", "Outcome", "What happened", "Time"], rows),
-    ]
-    ran_on = words.ran_on(result)
-    if ran_on is None:
-        return blocks
+def decisions(diagnosis: Diagnosis) -> list[Block]:
+    return decision_views.section(diagnosis._decisions)
 
-    def draw() -> bytes:
-        from diagtools.views.reproduction_figure import draw_reproduction
 
-        return draw_reproduction(result)
-
-    blocks.append(Picture(draw, f"{result.id}: {label}"))
-    for run in result.runs:
-        if output := "\n".join([*run.log, *([run.error.traceback] if run.error else [])]):
-            blocks += [Paragraph(f"Output of {words.packages(run)}:"), Verbatim(_clipped(output, 40))]
-    files = dict.fromkeys(file for run in result.runs for file in run.files_run)
-    blocks.append(Paragraph(f"{ran_on}. Times are for loading the files and running the scenario.", "Evidence:"))
-    if named := words.stand_ins(result):
-        blocks += [Paragraph("", "Stand-ins:"), Items(named)]
-    return blocks + (
-        [Folded(f"Files that ran ({len(files)})", [Items([code(file) for file in files])])] if files else []
-    )
+def timings(diagnosis: Diagnosis) -> list[Block]:
+    """The recordings that bear on the findings. The reporter's own machine may well differ."""
+    subjects = [subject for subject in SUBJECTS if not set(subject.bears_on).isdisjoint(diagnosis.failure_ids)]
+    blocks: list[Block] = []
+    for subject in subjects:
+        blocks += timing_page(recorded_timing(subject.id))
+        blocks.append(Paragraph(f"To measure it on a machine with GPUs: `diagtools bench {subject.id}`."))
+    return blocks or [Paragraph("No timing bears on this report.")]
 
 
 SECTIONS: dict[str, tuple[str, Callable[[Diagnosis], list[Block]]]] = {
@@ -140,13 +123,21 @@ SECTIONS: dict[str, tuple[str, Callable[[Diagnosis], list[Block]]]] = {
     "topology": ("NVLink topology", topology),
     "error": ("The root error", error),
     "findings": ("Known failures", findings),
+    "decisions": ("Fallback decisions", decisions),
+    "timings": ("Timings", timings),
 }
-REPRODUCTION_TITLE = "Broken against fixed"
+
+
+def parts_of(diagnosis: Diagnosis) -> list[str]:
+    """The sections that have something to say."""
+    timed = any(name in subject.bears_on for subject in SUBJECTS for name in diagnosis.failure_ids)
+    wanted = {"decisions": bool(diagnosis._decisions), "timings": timed}
+    return [part for part in SECTIONS if wanted.get(part, True)]
 
 
 def whole(diagnosis: Diagnosis) -> list[Block]:
     blocks = verdict(diagnosis)
-    for title, section in SECTIONS.values():
+    for title, section in map(SECTIONS.__getitem__, parts_of(diagnosis)):
         blocks += [Heading(title), *section(diagnosis)]
     return blocks
 
@@ -210,11 +201,4 @@ def _traceback(root: Error) -> str:
     for frame in root.frames[-_FRAMES_SHOWN:]:
         lines.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
         lines += [f"    {frame.code}"] if frame.code else []
-    return _clipped("\n".join([*lines, root.text]), len(lines) + _MESSAGE_LINES)
-
-
-def _clipped(text: str, most: int) -> str:
-    lines = [shorten(line, 700) for line in text.splitlines()]
-    if len(lines) > most:
-        lines[most - 8 : -8] = [f"({len(lines) - most} lines left out)"]
-    return "\n".join(lines)
+    return clipped("\n".join([*lines, root.text]), len(lines) + _MESSAGE_LINES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from diagtools.bench.results import Timing
 from diagtools.check import Check
 from diagtools.cluster import Cluster
 from diagtools.comparison import Comparison, Difference
@@ -11,10 +12,11 @@ from diagtools.facts.report import Report
 from diagtools.result import Result
 from diagtools.snapshot import Snapshot
 from diagtools.text import code, listing
-from diagtools.views import pages, words
+from diagtools.views import decisions, pages, words
 from diagtools.views.blocks import Block, Folded, Heading, Items, Paragraph, Table, Verbatim
 from diagtools.views.dump import to_dump
 from diagtools.views.terminal import Terminal
+from diagtools.views.timings import timing_page
 
 _ROWS_SHOWN = 60
 _OVERVIEW = ("driver", "driver_cuda", "torch_cuda", "flashinfer_nvcc", "python", "shm_size_mib")
@@ -26,6 +28,7 @@ def title_of(result: Result) -> str:
         Check: "Check before launch",
         Comparison: "Comparison",
         Cluster: "Ray cluster",
+        Timing: "Timings",
     }
     return titles[type(result)]
 
@@ -34,6 +37,8 @@ def page(result: Result, *, brief: bool = False) -> list[Block]:
     """`brief` is for a terminal, which can neither fold nor draw."""
     if isinstance(result, Snapshot):
         return _snapshot(result)
+    if isinstance(result, Timing):
+        return timing_page(result, brief=brief)
     if isinstance(result, Check):
         return _check(result, brief)
     if isinstance(result, Cluster):
@@ -76,6 +81,9 @@ def _check(check: Check, brief: bool) -> list[Block]:
         blocks += pages.prediction(finding)
     if problems:
         blocks += [Heading("Problems", 3), Items(problems)]
+    if check._decisions:
+        told = [Items(decisions.in_brief(check._decisions))] if brief else decisions.section(check._decisions)
+        blocks += [Heading("What vLLM will choose", 3 if brief else 2), *told]
     if check._possible:
         hint = " Add `-- vllm serve ...` to settle it." * (not report.launches)
         blocks += [

@@ -12,9 +12,9 @@ from itertools import zip_longest
 from diagtools.diagnosis import Diagnosis, crash_site, warnings_of
 from diagtools.facts.report import Report
 from diagtools.failures.failure import Finding
-from diagtools.reproduce.results import Reproduction
+from diagtools.reproduce.results import Reproduction, Run
 from diagtools.text import code, printable, shorten, spans
-from diagtools.views import words
+from diagtools.views import decisions, words
 from diagtools.views.blocks import Block, Heading, Items, Links, Paragraph, Table
 
 _LABEL_WIDTH = 11
@@ -39,6 +39,7 @@ class Terminal:
             lines += self._field("Evidence", _evidence(known))
             lines += self._field("Cause", [known.cause, *known.details[:_DETAILS_SHOWN]])
         lines += self._field("Machine", [words.machine(report)])
+        lines += self._field("Decisions", [" ".join(decisions.in_brief(diagnosis._decisions))])
         lines += self._field("Version", [known.version_note] if known else [])
         lines += self._field("Next step", words.next_steps(diagnosis))
         lines += self._field("Warning", known.cautions if known else ())
@@ -51,21 +52,31 @@ class Terminal:
         return "\n".join(lines)
 
     def reproduction(self, result: Reproduction, *, brief: bool = False) -> str:
-        lines = [self._bold(f"{result.id}: {words.reproduction_verdict(result)[0]}")]
-        for run in result.runs:
+        now, recorded = words.now_and_recorded(result)
+        lines = [
+            self._bold(f"{result.id}: {words.reproduction_verdict(result)[0]}"),
+            *self._runs(result.id, now, brief),
+        ]
+        if recorded:
+            lines += ["  Recorded earlier on a GPU, which earns no verdict:", *self._runs(result.id, recorded, brief)]
+        return "\n".join(lines)
+
+    def _runs(self, failure_id: str, runs: Sequence[Run], brief: bool) -> list[str]:
+        lines = []
+        for run in runs:
             timing = "" if brief or run.seconds is None else f" [{words.duration(run)}]"
             told = [f"{words.packages(run)}, {words.outcome(run)}: {run.summary}{timing}"]
             if run.error and not (brief and run.saw):
                 told.append(code(f"{run.error.type}: {run.error.message}", 180))
             lines += self._field(f"  {run.path}", told)
-        if ran_on := words.ran_on(result):
-            named = words.stand_ins(result)
-            if brief:
-                told = [f"released code on the CPU; `diagtools reproduce {result.id}` names its stand-ins"]
-                lines += self._field("  ran", told)
-            else:
-                lines += self._field("  ran", [ran_on]) + self._field("  stand-in", [f"- {text}" for text in named])
-        return "\n".join(lines)
+        if (ran_on := words.ran_on(runs)) and brief:
+            command = f"diagtools reproduce {failure_id}" + " --gpu" * ("GPU" in ran_on)
+            where = ran_on if "GPU" in ran_on else "released code on the CPU"
+            lines += self._field("  ran", [f"{where}; `{command}` names its stand-ins"])
+        elif ran_on:
+            named = [f"- {text}" for text in words.stand_ins(runs)]
+            lines += self._field("  ran", [ran_on]) + self._field("  stand-in", named)
+        return lines
 
     def blocks(self, blocks: Iterable[Block]) -> str:
         return "\n".join(line for block in blocks for line in self._block(block)).strip("\n")

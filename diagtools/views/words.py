@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
 from diagtools.diagnosis import Diagnosis
 from diagtools.facts.fabric import fabric_of
@@ -125,7 +126,7 @@ def packages(run: Run) -> str:
         f"{'installed ' * (name in run.installed)}{TITLES[name]} {version or ''}".strip()
         for name, version in run.packages.items()
     ]
-    return " with ".join(names)
+    return " with ".join(names) or "no code"
 
 
 def outcome(run: Run) -> str:
@@ -133,9 +134,16 @@ def outcome(run: Run) -> str:
 
 
 def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
+    if all(run.evidence == "recorded" for run in result.runs):
+        return "recorded", "nothing ran here"
     if result.verdict is None:
         return result.runs[0].outcome, f"a probe of {packages(result.runs[0])}"
     return result.verdict, _VERDICTS[result.verdict]
+
+
+def now_and_recorded(result: Reproduction) -> tuple[tuple[Run, ...], tuple[Run, ...]]:
+    recorded = tuple(run for run in result.runs if run.evidence == "recorded")
+    return tuple(run for run in result.runs if run.evidence != "recorded"), recorded
 
 
 def duration(run: Run) -> str:
@@ -143,20 +151,25 @@ def duration(run: Run) -> str:
 
 
 def evidence(run: Run) -> str:
-    return f"{'installed' if run.installed else 'released'} code on the CPU, with stand-ins"
+    where = {"hardware": "on a real GPU", "recorded": "on a real GPU, recorded"}.get(run.evidence or "", "on the CPU")
+    return f"{'installed' if run.installed else 'released'} code {where}, with stand-ins"
 
 
-def ran_on(result: Reproduction) -> str | None:
-    run = next((run for run in result.runs if run.evidence), None)
+def ran_on(runs: Sequence[Run]) -> str | None:
+    run = next((run for run in runs if run.evidence), None)
     if run is None:
         return None
     machine = run.machine
-    return f"{evidence(run)} ({machine['cpu']}, Python {machine['python']}, torch {machine['torch']})"
+    named = {"driver": "driver", "python": "Python", "torch": "torch"}
+    versions = [f"{name} {code(machine[key])}" for key, name in named.items() if key in machine]
+    facts = [*map(code, filter(None, (run.date, machine.get("gpu") or machine.get("cpu")))), *versions]
+    compiling = sum(run.compile_seconds or 0 for run in runs)
+    return f"{evidence(run)} ({', '.join(facts)})" + f"; compiling took {compiling:.0f} s more" * (compiling >= 1)
 
 
-def stand_ins(result: Reproduction) -> list[str]:
+def stand_ins(runs: Sequence[Run]) -> list[str]:
     """Each once; one that only some runs used says which."""
-    ran = [run for run in result.runs if run.evidence]
+    ran = [run for run in runs if run.evidence]
     named = dict.fromkeys(stand_in for run in ran for stand_in in run.stand_ins)
     users = {stand_in: [run.path for run in ran if stand_in in run.stand_ins] for stand_in in named}
     return [text if len(paths) == len(ran) else f"{paths[0]} path: {text}" for text, paths in users.items()]

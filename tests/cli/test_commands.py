@@ -12,7 +12,7 @@ import pytest
 from support import example, triage
 
 import diagtools
-from diagtools.failures.catalogue import all_failures
+from diagtools.failures.catalogue import all_failures, file_of, get_failure
 from diagtools.views.terminal import Terminal
 
 REPORT = example("trtllm-page-size")
@@ -101,7 +101,8 @@ def test_bad_usage_names_its_cause_and_loses_nothing(cli, tmp_path, monkeypatch,
 
 def test_failures_lists_explains_and_gives_examples(cli):
     listed = json.loads(cli("failures", "--json")[1])
-    assert [(entry["id"], entry["modes"]) for entry in listed] == [(failure.id, ["cpu"]) for failure in all_failures()]
+    assert [entry["id"] for entry in listed] == [failure.id for failure in all_failures()]
+    assert [" ".join(entry["modes"]) for entry in listed] == ["cpu", "cpu gpu", "cpu", "cpu gpu", "", "cpu gpu"]
     assert "17 pages of 32" in cli("failures", "trtllm-page-size")[1]
     assert cli("failures", "trtllm-page-size", "--example")[1] == REPORT
 
@@ -131,3 +132,10 @@ def test_ctrl_c_during_the_notebook_ends_cleanly_and_keeps_the_old_file(offline,
     command.send_signal(signal.SIGINT)
     err = command.communicate(timeout=60)[1]
     assert (command.returncode, "Traceback" in err, output.read_text()) == (130, False, "earlier")
+
+
+def test_a_failure_without_a_reproducer_says_so(cli):
+    status, out, _ = cli(
+        "triage", file_of(get_failure("trtllm-allreduce-slow-on-bridges"), "example.txt"), "--reproduce"
+    )
+    assert status == 0 and "it has no reproducer" in out

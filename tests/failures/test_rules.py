@@ -5,6 +5,7 @@ from diagtools.failures.catalogue import all_failures, file_of
 
 ALL2ALL, TOPK, MNNVL = "all2all-prepare-workspace", "topk-weights-int32", "mnnvl-null-multicast"
 SCHEMA, PAGE = "op-schema-enum-default", "trtllm-page-size"
+SLOW = "trtllm-allreduce-slow-on-bridges"
 FP4_SERVE = "VLLM_USE_FLASHINFER_MOE_FP4=1 vllm serve org/m-NVFP4 -dp 2"
 BY_VARIABLE = f"VLLM_ALL2ALL_BACKEND=flashinfer_all2allv {FP4_SERVE}\n"
 BY_FLAG = f"{FP4_SERVE} --all2all-backend flashinfer_all2allv\n"
@@ -20,7 +21,7 @@ QWEN = "vllm serve Qwen/Qwen3-Next-80B-A3B-Instruct"
 
 @pytest.mark.parametrize("failure", all_failures(), ids=lambda failure: failure.id)
 def test_each_failure_matches_its_example_and_its_page(failure):
-    assert confidences(example(failure.id))[failure.id] == ("at-risk" if failure.id == TOPK else "confirmed")
+    assert confidences(example(failure.id))[failure.id] == ("at-risk" if failure.id in (TOPK, SLOW) else "confirmed")
     page = file_of(failure, "README.md").read_text()
     assert all(text in page for text in (*failure.links, *failure.fixed_in.values()))
 

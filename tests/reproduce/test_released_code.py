@@ -9,7 +9,8 @@ from support import confidences, released
 import diagtools
 from diagtools.failures.catalogue import all_failures, get_failure
 from diagtools.reproduce.machine import pythons_at_hand
-from diagtools.reproduce.runner import Plan
+from diagtools.reproduce.plan import Plan
+from diagtools.reproduce.runner import run_plan
 
 ALL2ALL, TOPK, MNNVL = "all2all-prepare-workspace", "topk-weights-int32", "mnnvl-null-multicast"
 SCHEMA, PAGE = "op-schema-enum-default", "trtllm-page-size"
@@ -18,12 +19,12 @@ NEW_PYTHON = sys.version_info >= (3, 11)  # vLLM needs it from 0.32.0
 
 @pytest.fixture(scope="module")
 def results():
-    plan = Plan.checked([failure.id for failure in all_failures()])
+    plan = Plan.checked([failure.id for failure in all_failures() if failure.scenario])
     for failure in plan.failures:
         for _, releases in plan.paths(failure):
             for release in releases.items():
                 released(*release)
-    return {result.id: result.to_dict() for result in plan.run(redact=True, progress=False)}
+    return {result.id: result.to_dict() for result in run_plan(plan, redact=True, progress=False)}
 
 
 def test_all_five_are_reproduced_and_fixed_and_say_what_they_saw(results):

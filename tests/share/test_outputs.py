@@ -52,7 +52,7 @@ def test_the_notebook_is_valid_executed_and_opens_with_the_verdict(written):
     counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
     assert counts == list(range(1, len(counts) + 1))
     assert f"Known failure: `{ALL2ALL}` (confirmed)" in notebook.cells[0].source
-    assert [base64.b64decode(png)[:4] for png in cell_outputs(written, "image/png")] == [b"\x89PNG"] * 3
+    assert [base64.b64decode(png)[:4] for png in cell_outputs(written, "image/png")] == [b"\x89PNG"] * 7
 
 
 def test_the_notebook_holds_no_secret_and_no_path_of_this_machine(written):
@@ -101,5 +101,5 @@ def test_a_diagnosis_draws_itself_with_any_matrix(text):
 
 def test_the_committed_notebook_is_executed_and_current(cli):
     path = Path(__file__).parents[2] / "notebooks/example-triage.ipynb"
-    assert len(cell_outputs(path, "image/png")) == 3
+    assert len(cell_outputs(path, "image/png")) == 7
     assert json.loads(cli("triage", path, "--json")[1].replace("example.txt", "report")) == triage(example(ALL2ALL))

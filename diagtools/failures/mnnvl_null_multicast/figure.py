@@ -8,6 +8,13 @@ from diagtools.failures.drawing import draw_rows
 
 
 def draw(axes: Axes, observed: dict[str, Any]) -> None:
+    if "fault" in observed:  # a run on the GPU
+        kernel = {True: "illegal memory access", False: "ran, with no fault", None: "not run"}[observed["fault"]]
+        choice = ("vLLM's choice", _choice(observed), observed["backend"] != "mnnvl")
+        draw_rows(
+            axes, [choice, ("All-reduce kernel", kernel, False if observed["fault"] else None)][: 2 - bool(choice[2])]
+        )
+        return
     cases = {
         "One node, default": observed,
         "Two nodes, default": observed["two_nodes"],

@@ -18,9 +18,13 @@ MODULE = "vllm.distributed.device_communicators.flashinfer_all_reduce"
 BACKEND_VARIABLE = "VLLM_FLASHINFER_ALLREDUCE_BACKEND"
 
 
-def run(sandbox: Sandbox) -> Observation:
+def require_workspace_getter(sandbox: Sandbox) -> None:
     if sandbox.find("def get_fi_ar_workspace(", MODULE.replace(".", "/")) is None:
         raise NotApplicableError("this build has no MNNVL all-reduce workspace")
+
+
+def run(sandbox: Sandbox) -> Observation:
+    require_workspace_getter(sandbox)
     if sandbox.find("def create_allreduce_fusion_workspace(", "flashinfer/comm/allreduce") is None:
         raise NotApplicableError("this FlashInfer has no all-reduce workspace factory")
     cluster = SimpleNamespace(nodes=1, built=[])

@@ -1,19 +1,18 @@
 from __future__ import annotations
 
-import re
-
+from diagtools.decisions import allreduce
+from diagtools.decisions.decide import decide
+from diagtools.decisions.inputs import known
 from diagtools.facts.error import Error
 from diagtools.facts.fact import Fact
 from diagtools.facts.multicast import multicast_of
 from diagtools.facts.report import Report
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.helpers import error_matching, gpu_condition
-from diagtools.releases.settings import ALLREDUCE_BACKEND, FUSE_ALLREDUCE
+from diagtools.failures.failure import Assessment, Condition, Failure, GpuScenario, Scenario
+from diagtools.failures.helpers import ALLREDUCE_INPUTS, error_matching, fusion_off, step_condition
+from diagtools.releases.settings import ALLREDUCE_BACKEND
 from diagtools.releases.versions import Affected
 
 _VLLM = Affected("vllm", first="0.17.0", fixed="0.27.0")
-_MNNVL_BY_DEFAULT = Affected("vllm", first="0.25.0", fixed="0.27.0")
-_MNNVL_ACROSS_NODES = Affected("vllm", first="0.19.0", fixed="0.27.0")
 _LIKE = "0.26.0"
 _WORKSPACE = "FlashInfer Allreduce norm fusion workspace with backend="
 _SIGNATURES = {
@@ -23,8 +22,6 @@ _SIGNATURES = {
     r"|(?:Auto-selected|Using) flashinfer allreduce backend: trtllm"
     r"|FlashInfer mnnvl allreduce workspace unavailable|FlashInfer MNNVL multicast is unavailable",
 }
-# Their layers ask for the workspace themselves, whatever the compiler pass is set to.
-_ALWAYS_FUSED = re.compile(r"minimax[-_]?m3|deepseek[-_]?v3[._]?2", re.IGNORECASE)
 
 
 def assess(report: Report) -> Assessment | None:
@@ -46,59 +43,36 @@ def assess(report: Report) -> Assessment | None:
 
 def _shows_mnnvl(error: Error, report: Report) -> bool:
     in_kernel = "trtllm_mnnvl" in error.message or any("trtllm_mnnvl_ar" in frame.file for frame in error.frames)
-    requested = ALLREDUCE_BACKEND.read(report).value == "mnnvl" and all(c.holds for c in _fusion_runs(report))
-    return in_kernel or requested
+    requested = ALLREDUCE_BACKEND.read(report).value == "mnnvl"
+    return in_kernel or (requested and all(condition.holds for condition in _would_choose_mnnvl(report)))
 
 
 def _would_choose_mnnvl(report: Report) -> list[Condition]:
-    backend, version = ALLREDUCE_BACKEND.read(report), report.system.package("vllm").value
-    if backend.place is None or backend.value == "auto":
-        default = _MNNVL_ACROSS_NODES if report.nodes.number != 1 else _MNNVL_BY_DEFAULT
-        # A dev build may fall on either side of the change of default.
-        backend = Fact("mnnvl" if default.status(version) == "affected" else None, origin="default")
+    # Multicast is a condition of its own. A log that shows MNNVL in use is evidence, and does not get here.
+    decision = decide(allreduce.RULE, report, {"multicast": known("multicast", Fact("absent"), False)})
     return [
-        Condition.on("The all-reduce backend is MNNVL", backend, lambda name: name == "mnnvl"),
-        *_fusion_runs(report),
-    ]
-
-
-def _fusion_runs(report: Report) -> list[Condition]:
-    size, fusion = report.parallel_size("tensor"), FUSE_ALLREDUCE.read(report)
-    if fusion.switch is None and (fusion.place is None or fusion.value == "None"):
-        level = report.setting("optimization_level").number
-        compiled = not report.setting("enforce_eager").switch and level not in (0, 1)
-        fusion = Fact(str(compiled).lower(), origin="default")
-    if _ALWAYS_FUSED.search(_model(report)):
-        fusion = Fact("true", origin="inferred", note="this model always asks for the workspace")
-    return [
-        Condition.on("Tensor parallel size is 2, 4, 8 or 16", size, lambda _: size.number in (2, 4, 8, 16)),
-        Condition.on("All-reduce fusion is on", fusion, lambda _: fusion.switch),
-        gpu_condition(report, "The GPU is Hopper or data-centre Blackwell", 9, 10),
+        step_condition(decision, "parallel", "Tensor parallel size is over 1", lambda answer: answer == "yes"),
+        step_condition(decision, "fusion", "All-reduce fusion is on", lambda answer: answer == "yes"),
+        step_condition(decision, "limit", "This GPU and TP have a size limit", lambda answer: answer != "no entry"),
+        step_condition(decision, "backend", "The all-reduce backend is MNNVL", lambda answer: answer == "mnnvl"),
     ]
 
 
 def _advice(report: Report) -> tuple[list[str], list[str]]:
-    fusion_off = FUSE_ALLREDUCE.write("false", report, like=_LIKE)
-    if any(name.startswith("compilation_config.") for name in report.launch_settings):
-        fusion_off += ", merged into the configuration that you already pass"
     trtllm = ALLREDUCE_BACKEND.write("trtllm", report, like=_LIKE)
     upgrade = (
         "Upgrade to vLLM 0.27.0 or later: it destroys the null workspace, then falls back to TRTLLM on one "
         "node and turns fusion off on several."
     )
-    use_trtllm = [f"On one node, {trtllm} also avoids the crash."] * (report.nodes.number == 1)
+    use_trtllm = [f"On one node, {trtllm} also avoids the crash."] * ((report.nodes.number or 1) == 1)
     cautions = [
         "The TRTLLM fallback is reported 10 to 34 times slower than no fusion on bridged NVLink "
         "(H100 NVL and H200 NVL), so keep fusion off there after upgrading."
     ]
-    if _ALWAYS_FUSED.search(_model(report)):
+    if allreduce.is_always_fused(report):
         cautions.append("Turning fusion off does not help this model, which asks for the workspace itself.")
         return [upgrade, *use_trtllm], cautions
-    return [f"Turn the fusion off: {fusion_off}.", upgrade, *use_trtllm], cautions
-
-
-def _model(report: Report) -> str:
-    return f"{report.setting('model').value} {report.setting('architecture').value}"
+    return [f"Turn the fusion off: {fusion_off(report)}.", upgrade, *use_trtllm], cautions
 
 
 FAILURE = Failure(
@@ -115,11 +89,9 @@ FAILURE = Failure(
     ),
     assess=assess,
     signatures=_SIGNATURES,
-    depends_on=(
-        *("gpus", "multicast", "topology", "visible_gpus"),
-        *("tensor_parallel_size", "nnodes", "enforce_eager", "optimization_level"),
-        *ALLREDUCE_BACKEND.names,
-        *FUSE_ALLREDUCE.names,
-    ),
+    depends_on=ALLREDUCE_INPUTS,
     scenario=Scenario("vllm", broken="0.26.0", fixed="0.27.0", companions={"flashinfer-python": "0.6.14"}),
+    gpu_scenario=GpuScenario(
+        "vllm", broken="0.26.0", fixed="0.27.0", companions={"flashinfer-python": "0.6.13"}, ranks=2, can_fault=True
+    ),
 )

@@ -24,7 +24,10 @@ def run(sandbox: Sandbox) -> Observation:
     sent = torch.tensor([[0.75, 0.25], [0.625, 0.375]])
     ids = torch.tensor([[0, 5], [2, 7]], dtype=torch.int32)
     returned = _prepare(sandbox, ids, sent, None, torch.zeros(1), len(sent), 0, 1, EXPERTS, EXPERTS, TOP_K)
+    return judge(sent, returned)
 
+
+def judge(sent: torch.Tensor, returned: torch.Tensor) -> Observation:
     dtype = str(returned.dtype).removeprefix("torch.")
     viewed, converted = returned.view(sent.dtype), returned.to(sent.dtype)
     observed = {
@@ -37,6 +40,9 @@ def run(sandbox: Sandbox) -> Observation:
         "to_restores": torch.equal(converted, sent),
     }
     summary = f"the weight {sent[0, 0].item()} came back as {dtype} {returned[0, 0].item()}"
+    # A kernel that wrote nothing, or elsewhere, would otherwise pass for the failure or its fix.
+    if not observed["view_restores"]:
+        raise AssertionError(f"the returned bits are not those that were sent: {summary}")
     if returned.dtype == sent.dtype:
         return Observation(summary, None, observed)
     summary += f"; `.view(float32)` gives {viewed[0, 0].item()}, `.to(float32)` gives {converted[0, 0].item()}"

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from diagtools.facts.report import Report
-from diagtools.failures.failure import Assessment, Failure, Scenario
+from diagtools.failures.failure import Assessment, Failure, GpuScenario, Scenario
 from diagtools.failures.helpers import (
     ALL2ALL_INPUTS,
     flashinfer_all2all_conditions,
@@ -47,4 +47,5 @@ FAILURE = Failure(
     assess=assess,
     depends_on=ALL2ALL_INPUTS,
     scenario=Scenario("flashinfer-python", broken="0.5.1", fixed="0.5.2"),
+    gpu_scenario=GpuScenario("flashinfer-python", broken="0.5.1", fixed="0.5.2"),
 )

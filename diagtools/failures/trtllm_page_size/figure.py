@@ -4,8 +4,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from diagtools.decisions.hybrid import PAGE_LIMIT
 from diagtools.failures.drawing import BAD, GOOD, NEUTRAL
-from diagtools.failures.trtllm_page_size.page_size import PAGE_LIMIT
 
 
 def draw(axes: Axes, observed: dict[str, Any]) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from diagtools.decisions.hybrid import PAGE_LIMIT
 from diagtools.facts.model import QWEN3_NEXT as MODEL
-from diagtools.failures.trtllm_page_size.page_size import PAGE_LIMIT
 from diagtools.upstream.observation import Observation, call_with_known
 from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
@@ -24,7 +24,8 @@ HELPERS = (
 )
 
 
-def run(sandbox: Sandbox) -> Observation:
+def choose_page(sandbox: Sandbox) -> dict[str, Any]:
+    """What this vLLM hands to the kernel."""
     model_home = sandbox.find("class Qwen3NextForCausalLM(", "vllm/model_executor/models/qwen3_next")
     if model_home is None:
         raise NotApplicableError("this build has no Qwen3-Next model")
@@ -47,7 +48,12 @@ def run(sandbox: Sandbox) -> Observation:
     )
     page = _kernel_page(sandbox, config, backend, spec)
     trtllm = bool(_prompt_takes_trtllm(flashinfer_utils))
-    observed = {"block_size": block, "kernel_page_size": page, "pages_per_block": block // page, "trtllm": trtllm}
+    return {"block_size": block, "kernel_page_size": page, "pages_per_block": block // page, "trtllm": trtllm}
+
+
+def run(sandbox: Sandbox) -> Observation:
+    observed = choose_page(sandbox)
+    block, page, trtllm = observed["block_size"], observed["kernel_page_size"], observed["trtllm"]
     if trtllm and page > PAGE_LIMIT:
         summary = (
             f"vLLM chose TRTLLM attention with a page of {page} tokens, over the kernel's limit of "
@@ -191,7 +197,7 @@ def _stand_in_for_machine_and_model(sandbox: Sandbox, model_home: str) -> Any:
         get_kv_cache_torch_dtype=lambda cache_dtype, model_dtype: model_dtype,
     )
     sandbox.stand_in(
-        "the GPU: compute capability 10.0 (B200)",
+        "the GPU as vLLM sees it: compute capability 10.0 (B200)",
         current_platform=sandbox.settings(
             "current_platform",
             is_cuda=lambda: True,

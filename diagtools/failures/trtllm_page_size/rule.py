@@ -4,13 +4,17 @@ import dataclasses
 import re
 from typing import Any
 
+from diagtools.decisions import attention
+from diagtools.decisions.decide import decide
+from diagtools.decisions.hybrid import PAGE_LIMIT, Layout, kernel_page, layout
+from diagtools.decisions.inputs import known
 from diagtools.facts.error import Error
 from diagtools.facts.fact import Fact
 from diagtools.facts.model import HybridModel, hybrid_model_named
 from diagtools.facts.report import Report
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.helpers import error_matching, gpu_condition
-from diagtools.failures.trtllm_page_size.page_size import PAGE_LIMIT, Layout, decode_shape, kernel_page, layout
+from diagtools.failures.failure import Assessment, Condition, Failure, GpuScenario, Scenario
+from diagtools.failures.helpers import error_matching, gpu_condition, step_condition
+from diagtools.failures.trtllm_page_size.message import decode_shape
 from diagtools.releases.settings import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
 from diagtools.releases.versions import Affected
 from diagtools.text import code, listing
@@ -43,7 +47,7 @@ def assess(report: Report) -> Assessment | None:
     if model:
         layouts = [found for found in _possible_layouts(report, model) if page in (None, found.block)]
         details += _derivation(report, model, layouts, page)
-        values["layouts"] = [{**dataclasses.asdict(found), "block": found.block} for found in layouts]
+        values["layouts"] = list(map(dataclasses.asdict, layouts))
     if page and (split := kernel_page(page)):
         details.append(
             f"The fix keeps the block of {page} and shows it to the kernel as {page // split} pages of {split}."
@@ -88,18 +92,13 @@ def _asked_for(report: Report, page: int) -> bool:
 
 
 def _would_use_trtllm(report: Report) -> list[Condition]:
-    backend, switch = ATTENTION_BACKEND.read(report), USE_TRTLLM_ATTENTION.read(report)
-    flashinfer, block = report.system.package("flashinfer-python"), report.logged.get("block_size")
-    if backend.place is None and flashinfer.value:
-        backend = Fact("FLASHINFER", flashinfer.place, "default", "on Blackwell, with FlashInfer installed")
-    elif backend.place is None and flashinfer.gap == "absent":
-        backend = Fact("FLASH_ATTN", origin="default", note="with no FlashInfer installed")
+    # Whether the model is hybrid is a condition of its own.
+    decision = decide(attention.RULE, report, {"kind": known("model's attention", Fact("standard"), "standard")})
     conditions = [
-        Condition.on("The attention backend is FlashInfer", backend, lambda name: "FLASHINFER" in name.upper())
+        step_condition(decision, "backend", "The attention backend is FlashInfer", lambda name: name == "FLASHINFER"),
+        step_condition(decision, "trtllm", "It uses TRTLLM's kernels", lambda answer: answer != attention.NO),
     ]
-    if switch.place:
-        conditions.append(Condition.on("TRTLLM attention is allowed", switch, lambda _: switch.switch))
-    if block:
+    if block := report.logged.get("block_size"):
         conditions.append(Condition.on("The block is over 128", block, lambda _: (block.number or 0) > PAGE_LIMIT))
     return conditions
 
@@ -158,4 +157,5 @@ FAILURE = Failure(
     depends_on=("gpus", "model", "flashinfer-python", *ATTENTION_BACKEND.names, *USE_TRTLLM_ATTENTION.names),
     signatures={"hybrid-block": r"Setting attention block size to \d+ tokens"},
     scenario=Scenario("vllm", broken="0.11.0", fixed="0.11.1"),
+    gpu_scenario=GpuScenario("vllm", broken="0.11.0", fixed="0.11.1", companions={"flashinfer-python": "0.6.13"}),
 )

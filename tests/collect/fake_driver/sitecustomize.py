@@ -83,7 +83,7 @@ class Nvml:
 
     def DeviceGetMemoryInfo(handle, out):
         time.sleep(GPUS[index_of(handle)].get("hang_seconds", 0))
-        fill(out, total=80 << 30, free=(79 - index_of(handle)) << 30)
+        fill(out, total=80 << 30, free=MACHINE.get("free_mib", (79 - index_of(handle)) << 10) << 20)
 
     def DeviceGetMigMode(handle, current, pending):
         put(current, 0)

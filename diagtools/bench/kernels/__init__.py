@@ -1,0 +1,1 @@
+"""What each timing runs, in a child that has torch."""

@@ -1,0 +1,130 @@
+"""Trace each decision for the report's release, and set the trace against what its log says."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from diagtools.decisions import all2all, allreduce, attention
+from diagtools.decisions.inputs import ASK_DUMP
+from diagtools.decisions.rule import Rule
+from diagtools.decisions.trace import Fork, Input, Step, Walk, forks, merged_steps, walks
+from diagtools.facts.fact import Fact, Quote
+from diagtools.facts.report import Report
+from diagtools.releases.pins import CHECKED_RELEASES
+from diagtools.releases.versions import parse_version, release_of
+from diagtools.text import code, listing
+
+RULES = (allreduce.RULE, attention.RULE, all2all.RULE)
+SIGNATURES = {f"{rule.id}-chosen": rule.signature for rule in RULES}
+
+
+@dataclass(frozen=True)
+class Decision:
+    id: str
+    title: str
+    outcome: str  # the log's word where it has one, and else the trace's
+    predicted: str
+    observed: str | None
+    disagrees: bool = False
+    evidence: Quote | None = None
+    releases: tuple[str, ...] = ()  # those traced
+    possible: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+    forks: tuple[Fork, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def step(self, name: str) -> Step | None:
+        return next((step for step in self.steps if step.id == name and step.reached != "never"), None)
+
+
+def decide_all(report: Report) -> tuple[Decision, ...]:
+    """None for another engine or platform, whose choices these are not."""
+    applies = report.engine == "vllm" and report.platform in ("cuda", None)
+    return tuple(decide(rule, report) for rule in RULES) if applies else ()
+
+
+def decide(rule: Rule, report: Report, assuming: dict[str, Input] | None = None) -> Decision:
+    seen = [(quote, said) for quote in report.quotes if (said := rule.observed(quote))]
+    evidence, observed = max(seen, key=lambda pair: pair[0].place.line, default=(None, None))
+    releases, notes = _releases(report.system.package("vllm"))
+    if not releases:
+        ask = (Fork("vLLM's version", ASK_DUMP, {}),) * (report.system.package("vllm").value is None)
+        return Decision(
+            rule.id, rule.title, observed or "unknown", "unknown", observed, False, evidence, forks=ask, notes=notes
+        )
+
+    def traced(release: Version) -> tuple[dict[str, Input], list[Walk]]:
+        inputs = rule.inputs(report, release) | (assuming or {})
+        return inputs, list(walks(lambda walk: rule.walk(walk, release), inputs))
+
+    traces = {release: traced(release) for release in releases}
+    inputs = traces[releases[-1]][0]
+    taken = [walk for _, found in traces.values() for walk in found]
+    possible = tuple(dict.fromkeys(walk.outcome for walk in taken))
+    predicted = possible[0] if len(possible) == 1 else "unknown"
+    fitting = [walk for walk in taken if observed in (None, rule.logged_as(walk.outcome))]
+    outcomes = {walk.outcome for walk in fitting}
+    outcome = outcomes.pop() if len(outcomes) == 1 else observed or "unknown"
+    if len(releases) > 1:
+        says = {release: sorted(set(map(rule.detail, found))) for release, (_, found) in traces.items()}
+        later = _next_minor(releases[-1])
+        notes += _differences(says, later, sorted(set(map(rule.detail, traced(later)[1]))) if later else None)
+    if not report.shows_launch:
+        notes += ("No launch command is shown, so flags other than the parallel sizes are taken at their defaults.",)
+    shown = fitting or taken  # the log rules out the walks that contradict it
+    return Decision(
+        id=rule.id,
+        title=rule.title,
+        outcome=outcome,
+        predicted=predicted,
+        observed=observed,
+        disagrees=not fitting and "unknown" not in possible,
+        evidence=evidence,
+        releases=tuple(map(str, releases)),
+        possible=possible,
+        steps=merged_steps(rule.stages, shown, inputs),
+        forks=forks(shown, inputs, rule.detail),
+        notes=(*notes, *dict.fromkeys(note for walk in shown for note in walk.notes)),
+    )
+
+
+def _releases(vllm: Fact) -> tuple[tuple[Version, ...], tuple[str, ...]]:
+    """Those to trace, and what the reader should know of that choice."""
+    version, (oldest, *_, newest) = parse_version(vllm.value), CHECKED_RELEASES
+    if version is None:
+        return (), ("Without vLLM's version nothing can be traced.",)
+    outside = f"vLLM {code(vllm.value)} is outside the releases that were checked, {oldest} to {newest}"
+    if version < oldest:
+        return (), (f"{outside}, so it is not traced.",)
+    if Version(version.public) > newest:
+        return (newest,), (f"{outside}. It is traced as {newest}, and may well differ.",)
+    if release := release_of(vllm.value):
+        return (release,), ()
+    before = max(release for release in CHECKED_RELEASES if release <= version)
+    after = min((release for release in CHECKED_RELEASES if release > version), default=before)
+    return tuple(dict.fromkeys((before, after))), ()
+
+
+def _next_minor(release: Version) -> Version | None:
+    return next((later for later in CHECKED_RELEASES if later.minor > release.minor), None)
+
+
+def _differences(
+    says: dict[Version, list[str]], later: Version | None, later_says: list[str] | None
+) -> tuple[str, ...]:
+    (before, first), (after, second) = says.items()
+
+    def gives(release: Version | None, said: list[str]) -> str:
+        return f"{release} gives {listing(map(code, said[:4]), 'or')}"
+
+    if first == second:
+        notes = [f"This dev build lies between {before} and {after}, which agree."]
+    else:
+        notes = [
+            f"This dev build lies between two releases that differ: {gives(before, first)}, and {gives(after, second)}."
+        ]
+    if later_says not in (None, first, second):
+        notes.append(f"A dev build can be newer than its number, and {gives(later, later_says or [])}.")
+    return tuple(notes)

@@ -1,0 +1,89 @@
+"""A report's facts as the inputs that the decisions share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from packaging.version import Version
+
+from diagtools.decisions.trace import Input
+from diagtools.facts.fact import Fact
+from diagtools.facts.report import Report
+from diagtools.releases.pins import pinned_flashinfer
+from diagtools.releases.settings import Setting
+
+ASK_COMMAND = "Ask for the whole launch command, with its environment variables."
+ASK_DUMP = "Ask for the output of `diagtools collect`."
+_CAPABILITIES = ((8, 0), (9, 0), (10, 0), (10, 3), (12, 0))
+
+
+def known(label: str, fact: Fact, value: Any) -> Input:
+    return Input(label, fact, (value,))
+
+
+def given(
+    label: str, fact: Fact, default: Any, others: tuple[Any, ...], convert: Callable[[Fact], Any] = lambda f: f.value
+) -> Input:
+    """A setting that has its default unless the report shows it. One shown without its value is unknown."""
+    if fact.origin == "default" or fact.value in ("None", "") or (fact.value is None and _is_unset(fact)):
+        shown = "not set" if default is None else str(default).lower()
+        return known(label, Fact(shown, origin="default"), default)
+    value = None if fact.value is None else convert(fact)
+    return Input(label, fact, (default, *others), ASK_COMMAND) if value is None else known(label, fact, value)
+
+
+def _is_unset(fact: Fact) -> bool:
+    return fact.place is None or fact.gap == "absent"
+
+
+def switch(report: Report, name: str | Setting, default: bool | None = False) -> Input:
+    label = name if isinstance(name, str) else name.names[0]
+    fact = report.setting(name) if isinstance(name, str) else name.read(report)
+    return given(label, fact, default, tuple(v for v in (True, False) if v != default), lambda fact: fact.switch)
+
+
+def number(report: Report, name: str, default: int | None, others: tuple[int, ...]) -> Input:
+    return given(
+        name, report.setting(name), default, others, lambda fact: fact.number or (0 if fact.value == "0" else None)
+    )
+
+
+def parallel_size(report: Report, kind: Any, others: tuple[int, ...]) -> Input:
+    """Unlike most settings these are nearly always set, so only a command that lacks them shows them to be 1."""
+    label, fact = f"{kind}_parallel_size", report.parallel_size(kind)
+    if fact.number and fact.note != "at least, from the process names":
+        return known(label, fact, fact.number)
+    if fact.number:
+        return Input(label, fact, tuple(size for size in others if size >= fact.number) or (fact.number,), ASK_COMMAND)
+    if fact.place is None and report.shows_launch:
+        return known(label, Fact("1", origin="default"), 1)
+    if fact.place is None and len(report.gpus_in_use) == 1 and not report.setting("nnodes").number:
+        return known(label, Fact("1", origin="inferred", note="only one GPU is visible"), 1)
+    return Input(label, fact, (1, *others), ASK_COMMAND)
+
+
+def capability(report: Report) -> Input:
+    gpus = report.gpus_in_use
+    levels = tuple(dict.fromkeys(gpu.capability for gpu in gpus))
+    if len(levels) == 1 and levels[0]:
+        stated = gpus[0].fact("compute_capability")
+        by_name = Fact("{}.{}".format(*levels[0]), gpus[0].place, "inferred", "from the GPU's name")
+        return known("compute capability", stated if stated.value else by_name, levels[0])
+    reason = "the GPUs differ" if len(levels) > 1 else "the GPU's model is unknown"
+    candidates = levels if levels and all(levels) else _CAPABILITIES
+    return Input("compute capability", Fact(None, note=reason), candidates, ASK_DUMP)
+
+
+def flashinfer(report: Report, release: Version) -> Input:
+    """Its version, or None where it is not installed."""
+    fact = report.system.package("flashinfer-python")
+    if fact.gap == "absent":
+        return known("FlashInfer", Fact("not installed", report.environment.place, "measured"), None)
+    if fact.value is None and (pin := pinned_flashinfer(str(release), or_nearest=True)):
+        fact = Fact(pin, origin="inferred", note=f"vLLM {release} pins it")
+    try:
+        return known("FlashInfer", fact, Version(Version(fact.value or "").base_version))
+    except ValueError:
+        unknown = Fact(None, note="it is optional in this release, and the report does not list it")
+        return Input("FlashInfer", unknown, (Version("0.3.1"), None), "Ask whether FlashInfer is installed.")

@@ -1,0 +1,28 @@
+"""What each decision's module declares."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from diagtools.decisions.trace import Input, Stage, Walk
+from diagtools.facts.fact import Quote
+from diagtools.facts.report import Report
+
+V = functools.cache(Version)
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    title: str
+    stages: dict[str, Stage]
+    inputs: Callable[[Report, Version], dict[str, Input]]
+    walk: Callable[[Walk, Version], str]
+    signature: str  # of the log lines that say what was chosen
+    observed: Callable[[Quote], str | None]
+    logged_as: Callable[[str], str] = str  # what the log shows of an outcome
+    detail: Callable[[Walk], str] = lambda walk: walk.outcome

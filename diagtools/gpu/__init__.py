@@ -1,0 +1,1 @@
+"""Run scripts on real GPUs, in children that never outlive their parent."""

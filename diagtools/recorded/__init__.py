@@ -1,0 +1,16 @@
+"""Results that `diagtools record` wrote on a real GPU, so that a machine without one can show them."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+
+def file_name(kind: str, name: str) -> str:
+    return f"{kind}-{name}.json"
+
+
+def recorded_document(kind: str, name: str) -> Any | None:
+    path = Path(__file__).with_name(file_name(kind, name))
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None

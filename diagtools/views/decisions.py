@@ -1,0 +1,101 @@
+"""A decision in words, as a table of its steps, and as a Mermaid chart."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from diagtools.decisions.decide import Decision
+from diagtools.decisions.trace import Fork, Step, Used
+from diagtools.text import code, listing, shorten
+from diagtools.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
+
+_ORIGINS = {"user": "set by you"}
+
+
+def summary(decision: Decision) -> str:
+    if decision.disagrees:
+        return f"{code(decision.outcome)} in the log, where our trace gives {_any_of(decision.possible)}"
+    if decision.outcome == "unknown":
+        known = [outcome for outcome in decision.possible if outcome != "unknown"]
+        return f"unknown ({_any_of(decision.possible)})" if known else "unknown"
+    told = code(decision.outcome)
+    if decision.observed not in (None, decision.outcome):
+        told += f" (the log shows {code(decision.observed)})"
+    elif decision.observed:
+        told += " (the log agrees)" if decision.predicted != "unknown" else " (from the log)"
+    page = decision.step("page")
+    return told + (f", page {code(page.value)}" if page and page.value else "")
+
+
+def _any_of(outcomes: Sequence[str]) -> str:
+    return listing(map(code, outcomes), "or")
+
+
+def in_brief(decisions: Sequence[Decision]) -> list[str]:
+    return [f"{d.title}: {summary(d)}." for d in decisions if d.outcome != "not-applicable" and (d.steps or d.observed)]
+
+
+def section(decisions: Sequence[Decision]) -> list[Block]:
+    if not decisions:
+        return [Paragraph("Decisions are traced only for vLLM on CUDA.")]
+    if not any(decision.steps or decision.observed for decision in decisions):
+        return [Paragraph(" ".join([*decisions[0].notes, *(fork.ask for fork in decisions[0].forks)]))]
+    return [block for decision in decisions for block in _decision(decision)]
+
+
+def _decision(decision: Decision) -> list[Block]:
+    def draw() -> bytes:
+        from diagtools.views.decision_figure import draw_decision
+
+        return draw_decision(decision)
+
+    blocks: list[Block] = [Heading(f"{decision.title}: {summary(decision)}", 3)]
+    if decision.evidence:
+        label = "The log disagrees with our trace, and wins." if decision.disagrees else ""
+        blocks.append(Paragraph(f"{code(decision.evidence.place)} says {code(decision.evidence.text)}", label))
+    reached = [step for step in decision.steps if step.reached != "never"]
+    if reached and decision.outcome != "not-applicable":
+        blocks.append(Picture(draw, f"{decision.title}: {decision.outcome}", mermaid(decision)))
+    if remarks := [*map(_fork, decision.forks), *decision.notes]:
+        blocks.append(Items(remarks))
+    rows = [[step.question, _any_of(step.possible), "; ".join(map(_used, step.inputs))] for step in reached]
+    title = f"The steps and their inputs, for vLLM {listing(decision.releases)}"
+    return blocks + ([Folded(title, [Table(["Step", "Answer", "Inputs"], rows)])] if rows else [])
+
+
+def _fork(fork: Fork) -> str:
+    branches = "; ".join(f"{code(values)} → {_any_of(outcomes[:4])}" for values, outcomes in fork.branches.items())
+    return f"Unknown: {code(fork.input)}. " + f"{branches}. " * bool(branches) + fork.ask
+
+
+def _used(used: Used) -> str:
+    if used.value is None:
+        return f"{code(used.name)} is unknown"
+    basis = (
+        code(used.place) if used.place and used.origin != "inferred" else _ORIGINS.get(used.origin or "", used.origin)
+    )
+    return f"{code(used.name)} = {code(used.value, 60)} ({basis}{f': {used.note}' if used.note else ''})"
+
+
+def mermaid(decision: Decision) -> str:
+    """Thick arrows are the path taken, and dotted ones those that an unknown input leaves open."""
+    reached = [step for step in decision.steps if step.reached != "never"]
+    lines = ["flowchart TD"]
+    ends: dict[str, str] = {}
+    for step in reached:
+        lines.append(f'    {step.id}["{_label(step.question)}"]')
+        arrow = "==>" if is_certain(step) else "-.->"
+        targets = [(edge.answer, edge.step or ends.setdefault(edge.then, f"outcome{len(ends)}")) for edge in step.edges]
+        lines += [f'    {step.id} {arrow}|"{_label(answer)}"| {target}' for answer, target in dict.fromkeys(targets)]
+    lines += [f'    {node}(["{_label(outcome)}"])' for outcome, node in ends.items()]
+    return "\n".join(lines)
+
+
+def is_certain(step: Step) -> bool:
+    return step.reached == "always" and step.value is not None
+
+
+def _label(text: str) -> str:
+    # A name may come from the report, and Mermaid takes HTML and directives in a label.
+    return re.sub(r"[^A-Za-z0-9 _.,?'-]", " ", shorten(text, 60))

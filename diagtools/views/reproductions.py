@@ -1,0 +1,54 @@
+"""A reproduction as a page."""
+
+from __future__ import annotations
+
+from diagtools.failures.catalogue import get_failure
+from diagtools.reproduce.results import Reproduction, Run, recorded_reproduction
+from diagtools.text import clipped, code
+from diagtools.views import words
+from diagtools.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table, Verbatim
+
+TITLE = "Broken against fixed"
+
+
+def reproduction_page(result: Reproduction) -> list[Block]:
+    label, meaning = words.reproduction_verdict(result)
+    now, earlier = words.now_and_recorded(result)
+    blocks: list[Block] = [
+        Heading(f"{code(result.id)}: {label}", 3),
+        Paragraph(f"{get_failure(result.id).title}: {meaning}."),
+        *_runs(result.id, now),
+    ]
+    recording = None if any(run.evidence == "hardware" for run in now) else recorded_reproduction(result.id)
+    if earlier := earlier or (recording.runs if recording else ()):
+        blocks += [Heading("Recorded on a GPU", 4), Paragraph("An earlier run of ours, which earns no verdict.")]
+        blocks += _runs(result.id, earlier, fold=any(run.evidence for run in now))
+    return blocks
+
+
+def _runs(failure_id: str, runs: tuple[Run, ...], *, fold: bool = False) -> list[Block]:
+    def draw() -> bytes:
+        from diagtools.views.reproduction_figure import draw_reproduction
+
+        return draw_reproduction(Reproduction(failure_id, runs))
+
+    rows = [
+        [run.path, words.packages(run), words.outcome(run), run.summary, words.duration(run).replace(" ", "\xa0")]
+        for run in runs
+    ]
+    table = Table(["Path", "Code", "Outcome", "What happened", "Time"], rows)
+    ran_on = words.ran_on(runs)
+    if ran_on is None:
+        return [table]
+    evidence = Paragraph(f"{ran_on}. Times are for loading the files and running the scenario.", "Evidence:")
+    details: list[Block] = []
+    for run in runs:
+        if output := "\n".join([*run.log, *([run.error.traceback] if run.error else [])]):
+            details += [Paragraph(f"Output of {words.packages(run)}:"), Verbatim(clipped(output, 40))]
+    if named := words.stand_ins(runs):
+        details += [Paragraph("", "Stand-ins:"), Items(named)]
+    if fold:
+        return [table, evidence, Folded("Its output and stand-ins", details)]
+    if files := dict.fromkeys(file for run in runs for file in run.files_run):
+        details.append(Folded(f"Files that ran ({len(files)})", [Items([code(file) for file in files])]))
+    return [table, Picture(draw, f"{failure_id}: {', '.join(run.outcome for run in runs)}"), evidence, *details]
