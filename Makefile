@@ -18,6 +18,7 @@ lint: .venv/ready
 
 notebooks: .venv/ready
 	$(BIN)/diagtools triage $(EXAMPLE) --reproduce -o notebooks/example-triage.ipynb
+	$(BIN)/python -m diagtools.share.refresh notebooks/[0-9]*.ipynb notebooks/walk-throughs/*.ipynb
 
 benchmark: .venv/ready
 	$(BIN)/python -m benchmarks.collect

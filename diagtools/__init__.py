@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from diagtools.reproduce.results import Reproduction
     from diagtools.reproduce.runner import run_reproducers
     from diagtools.snapshot import Snapshot, take_snapshot
+    from diagtools.views.walk_through import explain
+    from diagtools.widgets import panel
 
 __all__ = [
     "Check",
@@ -33,7 +35,9 @@ __all__ = [
     "check_launch",
     "compare",
     "diagnose",
+    "explain",
     "load",
+    "panel",
     "run_reproducers",
     "run_timings",
     "snapshot_cluster",
@@ -53,6 +57,8 @@ _HOMES = {
     "snapshot_cluster": "cluster",
     "Timing": "bench.results",
     "run_timings": "bench.runner",
+    "explain": "views.walk_through",
+    "panel": "widgets",
     "Check": "check",
     "check_launch": "check",
     "Reproduction": "reproduce.results",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -21,12 +21,18 @@ from diagtools.failures.failure import Finding
 from diagtools.failures.matching import find_failures
 from diagtools.inputs.files import Source
 from diagtools.inputs.stored import stored_facts
+from diagtools.parse.given import with_given
 from diagtools.parse.report import parse_report
 from diagtools.redact import Redactor
+from diagtools.redact.live_secrets import lines_with_live_secrets
 from diagtools.releases.settings import settings_without_effect
 
 Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
 
+# It names no line, since it is shared with the rest.
+LIVE_SECRET = (
+    "The report holds what looks like a live token or key. It must be revoked: editing a post does not unpublish it."
+)
 _PLUMBING = re.compile(
     r"/(?:executor|compilation)/|/(?:core_client|_custom_ops|api_logging|torch_utils|import_utils|otel)\.py$"
 )
@@ -99,20 +105,24 @@ class Diagnosis:
         return diagnosis_bundle(self)
 
 
-def diagnose(text: str, *, redact: bool = True) -> Diagnosis:
-    """Diagnose a pasted report. Raises InputError if it is empty."""
+def diagnose(text: str, *, redact: bool = True, given: Mapping[str, object] | None = None) -> Diagnosis:
+    """Diagnose a pasted report. `given` holds facts that it lacks, such as {"tp": 2}."""
     if not isinstance(text, str):
         raise TypeError(f"diagnose() takes the report's text, not {type(text).__name__}")
     if not text.strip():
         raise InputError("the report is empty")
-    return diagnose_sources([Source("report", text)], Redactor() if redact else None)
+    return diagnose_sources([Source("report", text)], Redactor() if redact else None, given)
 
 
-def diagnose_sources(sources: Sequence[Source], redactor: Redactor | None) -> Diagnosis:
+def diagnose_sources(
+    sources: Sequence[Source], redactor: Redactor | None, given: Mapping[str, object] | None = None
+) -> Diagnosis:
     stored = [facts for source in sources if (facts := stored_facts(source.text)) is not None]
     if stored and len(sources) > 1:
         raise InputError("a saved notebook or result is a whole report; pass it alone")
-    report = load_report(stored[0]) if stored else parse_report(sources, all_signatures())
+    report = with_given(load_report(stored[0]) if stored else parse_report(sources, all_signatures()), given or {})
+    if not stored and any(any(lines_with_live_secrets(source.text)) for source in sources):
+        report = dataclasses.replace(report, warnings=(LIVE_SECRET, *report.warnings))
     if redactor is None:
         return Diagnosis(report)
     # A name may show itself only on a line that is not kept, such as a shell prompt.

@@ -1,4 +1,4 @@
-"""The interpreter that a `--python` argument means."""
+"""The interpreter that a `--python` argument means, and the variables for a child of our own."""
 
 from __future__ import annotations
 
@@ -16,3 +16,11 @@ def find_python(named: str) -> str:
     if python is None:
         raise InputError(f"{named} is not a Python interpreter that runs")
     return os.path.abspath(python)
+
+
+def variables_that_find_us() -> dict[str, str]:
+    """For a child of this interpreter. It would not find a checkout by itself."""
+    home, variables = os.path.dirname(os.path.dirname(os.path.abspath(__file__))), dict(os.environ)
+    if not home.endswith("-packages"):
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, (home, variables.get("PYTHONPATH"))))
+    return variables

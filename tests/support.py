@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import zipfile
 from pathlib import Path
 
@@ -17,11 +18,32 @@ SHARED = Path(__file__).parents[2] / "shared"
 ALL2ALL_ERROR = "AttributeError: 'FlashInferAllToAllManager' object has no attribute 'prepare_workspace'"
 ILLEGAL_ACCESS = "torch.AcceleratorError: CUDA error: an illegal memory access was encountered"
 
+# Each line of a report that gives something away, and the part that must not be shared. All are made up.
+PLANTED = {
+    "export HF_TOKEN=hf_QwErTyUiOpAsDfGhJkLzXcVbNm1928374650": "QwErTyUiOp",
+    "marguerite@tanager-07:~$ vllm serve /home/marguerite/m -tp 2 --api-key fl4g-s3cret-v4lue": "fl4g-s3cret",
+    "INFO 01-01 00:00:00 [utils.py:1] non-default args: {'api_key': ['dump-s3cret-77'], 'host': '10.44.55.66'}": "dump-s3cret",
+    "Traceback (most recent call last):": "marguerite",
+    '  File "/home/marguerite/.venv/lib/python3.12/site-packages/vllm/v1/engine/core.py", line 1, in run': "tanager",
+    "OSError: tanager-07 (10.44.55.66) got Authorization: Bearer h3ader-s3cret-99 from m.g@corp-mail.example": "h3ader-s3cret",
+    "at https://bot:url-s3cret-55@files.corp-net.example/x on GPU-5eed1234-aaaa-bbbb-cccc-0123456789ab": "url-s3cret",
+}
+LEAKS = (*PLANTED.values(), "10.44.55.66", "corp-mail", "corp-net", "5eed1234")
+
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the sample reports are not in ../shared")
 
 
 def example(failure_id):
     return file_of(get_failure(failure_id), "example.txt").read_text()
+
+
+def leaky_report():
+    return dump("0.26.0", gpu="NVIDIA H100 NVL", link="NV12") + "\n".join(PLANTED) + "\n"
+
+
+def leaks_in(text):
+    without_pictures = re.sub(r"iVBOR[\w+/=]+", "", text)
+    return [leak for leak in LEAKS if leak in without_pictures]
 
 
 def triage(text):

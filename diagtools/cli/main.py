@@ -17,7 +17,11 @@ BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    parser = _parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    arguments.for_jupyter = [word for word in unknown if word != "--"]
+    if unknown and arguments.command != "lab":
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -46,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     triage = command("triage", "name the known failure in a pasted report")
     triage.add_argument("files", nargs="+", metavar="FILE", help="the parts of one report; - is standard input")
     triage.add_argument("--reproduce", action="store_true", help="run each finding's broken and fixed path")
+    triage.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a fact that the report lacks")
 
     reproduce = command("reproduce", "run a known failure on released upstream code")
     reproduce.add_argument("ids", nargs="*", metavar="ID", help="as listed by `diagtools failures`")
@@ -96,6 +101,14 @@ def _parser() -> argparse.ArgumentParser:
         runs.add_argument(
             "--time-limit", type=float, metavar="SECONDS", help="for each run (default: 60, or 900 on a GPU)"
         )
+
+    redact = command("redact", "replace secrets, names and addresses in a log or a notebook")
+    redact.add_argument("file", metavar="FILE", help="it is never changed; - is standard input")
+    redact.add_argument("-o", "--output", metavar="OUT", help="write here, and not to standard output")
+
+    lab = command("lab", "open a copy of the notebooks in JupyterLab, which gets any other flags")
+    lab.add_argument("--folder", default="diagtools-notebooks", help="where the copy goes (default: %(default)s)")
+    lab.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
 
     failures = command("failures", "list the known failures, or explain one")
     failures.add_argument("id", nargs="?", metavar="ID")

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.cli.writing import run_and_write
-from diagtools.diagnosis import Diagnosis, diagnose_sources
+from diagtools.diagnosis import LIVE_SECRET, Diagnosis, diagnose_sources
 from diagtools.errors import InputError
 from diagtools.inputs.files import read_sources
+from diagtools.parse.given import pairs_of
 from diagtools.redact import Redactor
+from diagtools.redact.live_secrets import lines_with_live_secrets
 from diagtools.reproduce.results import went_wrong
-from diagtools.text import listing
+from diagtools.text import printable
 
 if TYPE_CHECKING:
     from diagtools.reproduce.plan import Plan
@@ -24,17 +26,18 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--gpu and --allow-gpu-fault need --reproduce")
     output = checked(arguments.output, arguments.files)
     redactor = None if arguments.no_redact else Redactor()
-    diagnosis = diagnose_sources(read_sources(arguments.files), redactor)
+    given, sources = pairs_of(arguments.set), read_sources(arguments.files)
+    diagnosis = diagnose_sources(sources, redactor, given)
     plan = _plan(diagnosis, arguments) if arguments.reproduce else None
     if not arguments.json:
         print(terminal().diagnosis(diagnosis), flush=True)
     if arguments.reproduce and plan is None:
         tell("No known failure was found, so there is nothing to reproduce.")
-    if redactor and redactor.replaced and output:
-        tell(
-            "Redacted "
-            + listing(f"{count} {kind} value{'s' * (count > 1)}" for kind, count in redactor.replaced.items())
-        )
+    if redactor and redactor.replaced:
+        tell(redactor.summary())
+    for source in sources if LIVE_SECRET in diagnosis._report.warnings else ():
+        for line in list(lines_with_live_secrets(source.text))[:5]:
+            tell(f"Warning: {printable(source.name)}:{line} holds what looks like a live token or key.")
     results = run_and_write(diagnosis, plan, output, redact=not arguments.no_redact)
     if arguments.json:
         extra = {"reproductions": [result.to_dict() for result in results]} if arguments.reproduce else {}

@@ -58,7 +58,9 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
         "caching": inputs.switch(report, "enable_prefix_caching"),
         "state": inputs.given("mamba_ssm_cache_dtype", report.setting("mamba_ssm_cache_dtype"), "auto", ()),
         "block": inputs.number(report, "block_size", None, ()),
-        "block_is_logged": inputs.known("block_size", logged or Fact(None), bool(report.quoted("hybrid-block"))),
+        "block_is_logged": inputs.known(
+            "block_size", logged or Fact(None), bool(report.quoted("hybrid-block")) and "block_size" not in report.given
+        ),
     }
 
 

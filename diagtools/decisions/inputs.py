@@ -58,7 +58,8 @@ def parallel_size(report: Report, kind: Any, others: tuple[int, ...]) -> Input:
         return Input(label, fact, tuple(size for size in others if size >= fact.number) or (fact.number,), ASK_COMMAND)
     if fact.place is None and report.shows_launch:
         return known(label, Fact("1", origin="default"), 1)
-    if fact.place is None and len(report.gpus_in_use) == 1 and not report.setting("nnodes").number:
+    on_cluster = report.setting("nnodes").number or report.setting("distributed_executor_backend").value == "ray"
+    if len(report.gpus_in_use) == 1 and not on_cluster:
         return known(label, Fact("1", origin="inferred", note="only one GPU is visible"), 1)
     return Input(label, fact, (1, *others), ASK_COMMAND)
 

@@ -18,6 +18,8 @@ def multicast_of(report: Report) -> Fact:
     def inferred(value: bool, basis: str) -> Fact:
         return Fact("present" if value else "absent", origin="inferred", note=basis)
 
+    if "multicast" in report.given:
+        return report.given["multicast"]
     gpus, fewest = report.gpus_in_use, _fewest_links(report)
     stated = [gpu.fact("multicast") for gpu in gpus]
     if lacking := next((fact for fact in stated if fact.switch is False), None):

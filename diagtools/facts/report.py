@@ -31,6 +31,7 @@ class Report:
     errors: tuple[Error, ...] = ()
     quotes: tuple[Quote, ...] = ()
     warnings: tuple[str, ...] = ()
+    given: dict[str, Fact] = field(default_factory=dict)  # settings that the triager filled in
 
     @property
     def environment(self) -> Environment:
@@ -54,8 +55,8 @@ class Report:
 
     @cached_property
     def settings(self) -> dict[str, Fact]:
-        """The log beats the launch command, which beats the dump."""
-        return {**self.environment.variables, **self.launch_settings, **self.logged}
+        """What was set by hand beats the log, which beats the launch command, which beats the dump."""
+        return {**self.environment.variables, **self.launch_settings, **self.logged, **self.given}
 
     @property
     def settings_are_whole(self) -> bool:
@@ -74,7 +75,7 @@ class Report:
         given = self.setting(f"{kind}_parallel_size")
         names = " ".join(process for error in self.errors for process in error.processes)
         highest = max(map(int, re.findall(rf"_{kind[0].upper()}P(\d{{1,4}})", names)), default=0)
-        if highest and (given.number or 0) <= highest:
+        if highest and (given.number or 0) <= highest and given.origin != "user":
             return Fact(str(highest + 1), origin="inferred", note="at least, from the process names")
         return given
 

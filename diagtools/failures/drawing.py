@@ -1,12 +1,13 @@
-"""Shared by the `figure.py` files, each of which draws what one run observed."""
+"""Shared by each `figure.py`, which draws what a run observed, and each `picture.py`, which draws the cause."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's vermilion and blue, which colour-blind readers can tell apart.
 BAD, GOOD, NEUTRAL = "#D55E00", "#0072B2", "#555555"
@@ -22,3 +23,33 @@ def draw_rows(axes: Axes, rows: Sequence[tuple[str, str, bool | None]]) -> None:
         box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": colour}
         axes.text(0, y, label, va="center", fontsize=9.5, color=NEUTRAL)
         axes.text(0.37, y, mark + value, va="center", fontsize=9.5, family="monospace", color=colour, bbox=box)
+
+
+def blank_axes(figure: Figure) -> Axes:
+    """For a `picture.py`: the whole figure, in inches from its top left corner."""
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set(xlim=(0, figure.get_figwidth()), ylim=(figure.get_figheight(), 0))
+    axes.set_axis_off()
+    return axes
+
+
+def draw_box(axes: Axes, x: float, y: float, text: str, colour: str = NEUTRAL, *, filled: bool = False) -> Any:
+    frame = {"boxstyle": "round,pad=0.45", "facecolor": colour if filled else "white", "edgecolor": colour}
+    ink = "white" if filled else colour
+    return axes.text(
+        x, y, text, ha="center", va="center", family="monospace", fontsize=9.5, color=ink, bbox=frame, zorder=3
+    )
+
+
+def draw_arrow(axes: Axes, source: Any, target: Any, colour: str = NEUTRAL, label: str = "") -> None:
+    """Between two boxes."""
+    ends = {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch()}
+    style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.5, **ends}
+    axes.annotate("", target.get_position(), source.get_position(), arrowprops=style, zorder=4)
+    x, y = ((a + b) / 2 for a, b in zip(source.get_position(), target.get_position(), strict=True))
+    axes.text(x, y - 0.08, label, ha="center", va="bottom", fontsize=9, color=colour)
+
+
+def draw_caption(axes: Axes, x: float, y: float, text: str, *, bold: bool = False) -> None:
+    look = {"weight": "bold", "fontsize": 10.5} if bold else {"color": NEUTRAL, "fontsize": 9}
+    axes.text(x, y, text, va="center", **look)  # type: ignore[arg-type]

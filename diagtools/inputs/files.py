@@ -40,11 +40,11 @@ def read_sources(paths: Sequence[str]) -> list[Source]:
         name = "stdin" if path == "-" else Path(path).name
         if any(source.name == name for source in sources):
             name = f"{name} ({len(sources) + 1})"
-        sources.append(Source(name, decode(_read(path, label), label)))
+        sources.append(Source(name, decode(read_bytes(path, label), label)))
     return sources
 
 
-def _read(path: str, label: str) -> bytes:
+def read_bytes(path: str, label: str) -> bytes:
     try:
         if path == "-":
             data = sys.stdin.buffer.read(MAX_BYTES + 1)
@@ -62,7 +62,7 @@ def decode(data: bytes, label: str) -> str:
     for magic, kind in _BINARY_KINDS:
         if re.match(magic, data, re.DOTALL):
             raise InputError(f"{label} is not text: it is {kind}")
-    text = data.decode(_encoding(data), errors="replace")
+    text = data.decode(encoding_of(data), errors="replace")
     # A truncated or rotated log may hold long runs of NUL, which say nothing either way.
     sample = text.replace("\0" * 16, "")[:_SAMPLE_BYTES]
     controls = len(re.findall("[\x00-\x06\x0e-\x1a\x1c-\x1f]", sample))
@@ -73,7 +73,7 @@ def decode(data: bytes, label: str) -> str:
     return text
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     for mark, encoding in _BOMS:
         if data.startswith(mark):
             return encoding

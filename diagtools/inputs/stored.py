@@ -10,6 +10,7 @@ from diagtools.errors import InputError
 from diagtools.facts.storage import HOLD_FACTS
 
 FACTS_TAG = "diagtools-facts"
+RESULT_KEY = "diagtools"  # in an output's metadata, for programs that read the notebook
 _KINDS = ("facts", "cluster", "comparison", *HOLD_FACTS)
 
 
@@ -30,6 +31,10 @@ def stored_facts(text: str) -> Any | None:
                 statement = ast.parse("".join(cell["source"])).body[0]
                 if isinstance(statement, ast.Assign):
                     return ast.literal_eval(statement.value)
+            # A panel leaves them with its output.
+            for output in cell.get("outputs", ()):
+                if (stored := output.get("metadata", {}).get(RESULT_KEY, {})).get("kind") in ("facts", *HOLD_FACTS):
+                    return stored
     except (LookupError, TypeError, AttributeError, SyntaxError, ValueError, RecursionError) as error:
         raise InputError("the notebook's facts cell is no longer plain data") from error
     raise InputError("this notebook holds no diagtools facts; save its log as a text file and pass that")

@@ -31,6 +31,9 @@ class Setting:
     def names(self) -> tuple[str, ...]:
         return tuple(spelling.name for spelling in self.spellings)
 
+    def name_in(self, release: Version) -> str:
+        return next((spelling for spelling in self.spellings if spelling.works_in(release)), self.spellings[0]).name
+
     def read(self, report: Report) -> Fact:
         """The value in force: a name that the reporter's release does not know has no effect."""
         given = self._given(report)

@@ -103,6 +103,7 @@ class _Runner:
             if isinstance(scenario, GpuScenario):
                 fields = self._on_gpu(failure, scenario, f"{failure.id}, {path}", releases, own)
             else:
+                self._host.tell(f"{failure.id}, {path}: running on the CPU")
                 fields = self._on_cpu(failure, scenario, releases, own)
         except UnavailableError as lack:
             return Run(path, packages, "not-run", str(lack), reason=str(lack))

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from diagtools.diagnosis import Diagnosis
 from diagtools.reproduce.results import Reproduction
 from diagtools.result import Result
+from diagtools.share.source import public_source
 from diagtools.views import pages, reproductions
 from diagtools.views.blocks import Block, Heading
 from diagtools.views.html import to_html
-from diagtools.views.markdown import to_markdown
+from diagtools.views.markdown import to_comment
+from diagtools.views.reply import reply
 from diagtools.views.results import page, title_of
 
 _HEAD = """<!DOCTYPE html>
@@ -29,10 +31,12 @@ img { max-width: 100% }
 
 
 def render_document(suffix: str, diagnosis: Diagnosis | None, results: Sequence[Reproduction]) -> str:
+    """In Markdown, a diagnosis is the reply to its report."""
+    if diagnosis and suffix == ".md":
+        return _render(suffix, reply(diagnosis, results, public_source()))
     blocks: list[Block] = [Heading("Triage", 1), *pages.whole(diagnosis)] if diagnosis else []
     if results:
-        blocks.append(Heading(reproductions.TITLE, 2 if diagnosis else 1))
-        blocks += [block for result in results for block in reproductions.reproduction_page(result)]
+        blocks += [Heading(reproductions.TITLE, 2 if diagnosis else 1), *reproductions.section(results)]
     return _render(suffix, blocks)
 
 
@@ -41,4 +45,4 @@ def render_results(suffix: str, results: Sequence[Result]) -> str:
 
 
 def _render(suffix: str, blocks: Sequence[Block]) -> str:
-    return f"{_HEAD}{to_html(blocks)}\n</body></html>\n" if suffix == ".html" else to_markdown(blocks) + "\n"
+    return f"{_HEAD}{to_html(blocks)}\n</body></html>\n" if suffix == ".html" else to_comment(blocks)

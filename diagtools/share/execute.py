@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 from typing import Any
 
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
@@ -18,10 +17,10 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
 
-import diagtools
+from diagtools.inputs.stored import RESULT_KEY
+from diagtools.interpreters import variables_that_find_us
 from diagtools.reproduce.results import Reproduction, load_reproduction
 from diagtools.upstream.cache import cache_folder
-from diagtools.views.display import RESULT_KEY
 
 
 class NotebookError(Exception):
@@ -38,10 +37,7 @@ def execute(notebook: NotebookNode, python: str | None = None) -> list[Reproduct
     """Run it in place, and return the reproductions that its cells made."""
     with tempfile.TemporaryDirectory(prefix="diagtools-") as folder:
         # An empty IPYTHONDIR keeps the user's start-up scripts, and what they print, out of the notebook.
-        variables = {**os.environ, "IPYTHONDIR": folder, "DIAGTOOLS_CACHE": str(cache_folder())}
-        home = Path(diagtools.__file__).parents[1]
-        if not home.name.endswith("-packages"):  # a checkout, which the kernel may not find by itself
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(home), os.environ.get("PYTHONPATH"))))
+        variables = {**variables_that_find_us(), "IPYTHONDIR": folder, "DIAGTOOLS_CACHE": str(cache_folder())}
         if python:
             variables["DIAGTOOLS_PYTHON"] = python
         # A socket file opens no port, but its path has a length limit.
@@ -69,7 +65,8 @@ def execute(notebook: NotebookNode, python: str | None = None) -> list[Reproduct
         if "outputs" in cell:
             # A library's warning on stderr names folders of this machine.
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-    return [load_reproduction(out.metadata[RESULT_KEY]) for out in outputs if RESULT_KEY in out.get("metadata", {})]
+    documents = [output.get("metadata", {}).get(RESULT_KEY, {}) for output in outputs]
+    return [load_reproduction(document) for document in documents if document.get("kind") == "reproduction"]
 
 
 def _execute_interruptibly(client: NotebookClient, manager: AsyncKernelManager, **launch: Any) -> None:

@@ -11,9 +11,9 @@ from diagtools.errors import InputError
 SUFFIXES = (".ipynb", ".html", ".md")
 
 
-def checked_output(name: str, inputs: Sequence[str] = ()) -> Path:
+def checked_output(name: str, inputs: Sequence[str] = (), *, any_suffix: bool = False) -> Path:
     path = Path(name)
-    if path.suffix.lower() not in SUFFIXES:
+    if path.suffix.lower() not in SUFFIXES and not any_suffix:
         raise InputError(f"cannot tell the format of {name}: its name must end in .ipynb, .html or .md")
     if not path.parent.is_dir():
         raise InputError(f"cannot write {name}: there is no folder {path.parent}")
@@ -24,10 +24,14 @@ def checked_output(name: str, inputs: Sequence[str] = ()) -> Path:
     return path
 
 
-def write_whole(path: Path, text: str) -> None:
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.write_text(text, encoding="utf-8", errors="replace")
+        partial.write_bytes(content if isinstance(content, bytes) else content.encode(errors="replace"))
         partial.replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error

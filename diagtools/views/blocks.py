@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Heading:
 class Paragraph:
     text: str
     label: str = ""  # set in bold before the text
+    tone: Literal["bad", "good", "plain"] | None = None  # sets it off as a banner; the words must say the same
 
 
 @dataclass(frozen=True)

@@ -84,10 +84,15 @@ def mermaid(decision: Decision) -> str:
     lines = ["flowchart TD"]
     ends: dict[str, str] = {}
     for step in reached:
-        lines.append(f'    {step.id}["{_label(step.question)}"]')
+        lines.append(f'    ask_{step.id}["{_label(step.question)}"]')
         arrow = "==>" if is_certain(step) else "-.->"
-        targets = [(edge.answer, edge.step or ends.setdefault(edge.then, f"outcome{len(ends)}")) for edge in step.edges]
-        lines += [f'    {step.id} {arrow}|"{_label(answer)}"| {target}' for answer, target in dict.fromkeys(targets)]
+        targets = [
+            (edge.answer, f"ask_{edge.step}" if edge.step else ends.setdefault(edge.then, f"outcome_{len(ends)}"))
+            for edge in step.edges
+        ]
+        lines += [
+            f'    ask_{step.id} {arrow}|"{_label(answer)}"| {target}' for answer, target in dict.fromkeys(targets)
+        ]
     lines += [f'    {node}(["{_label(outcome)}"])' for outcome, node in ends.items()]
     return "\n".join(lines)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from diagtools.diagnosis import Diagnosis
 from diagtools.errors import InputError
+from diagtools.inputs.stored import RESULT_KEY
 from diagtools.reproduce.results import Reproduction
 from diagtools.result import Result
 from diagtools.views import pages, results
@@ -17,9 +18,6 @@ from diagtools.views.html import to_html
 from diagtools.views.markdown import to_markdown
 from diagtools.views.reproductions import reproduction_page
 from diagtools.views.terminal import Terminal
-
-# A run's result rides in its output's metadata, for programs that read the notebook.
-RESULT_KEY = "diagtools"
 
 
 def diagnosis_bundle(diagnosis: Diagnosis) -> dict[str, Any]:
@@ -35,32 +33,38 @@ def result_bundle(result: Result) -> dict[str, Any]:
 
 
 def show_result(result: Result) -> None:
-    _display(results.page(result), {})
+    display_blocks(results.page(result))
 
 
 def show_part(diagnosis: Diagnosis, part: str) -> None:
     sections = {"verdict": pages.verdict, **{name: section for name, (_, section) in pages.SECTIONS.items()}}
     if part not in sections:
         raise InputError(f"there is no part called {part!r}; the parts are {', '.join(sections)}")
-    _display(sections[part](diagnosis), {})
+    display_blocks(sections[part](diagnosis))
 
 
 def show_reproduction(result: Reproduction) -> None:
-    _display(reproduction_page(result), {RESULT_KEY: result.to_dict()})
+    display_blocks(reproduction_page(result), {RESULT_KEY: result.to_dict()})
 
 
-def _display(blocks: Sequence[Block], metadata: dict[str, Any]) -> None:
+def display_blocks(blocks: Sequence[Block], metadata: dict[str, Any] | None = None) -> None:
     from IPython.display import publish_display_data
 
-    bundles: list[dict[str, str]] = []
+    for position, bundle in enumerate(bundles_of(blocks)):
+        publish_display_data(bundle, (metadata or {}) if position == 0 else {})
+
+
+def bundles_of(blocks: Sequence[Block], most: int | None = None) -> list[dict[str, str]]:
+    """An output for each picture, and for each run of text. Past `most`, the rest share one."""
+    runs: list[list[Block]] = []
     for is_picture, group in groupby(blocks, key=lambda block: isinstance(block, Picture)):
         run = list(group)
-        if not is_picture:
-            bundles.append({"text/html": to_html(run), "text/plain": to_markdown(run)})
-        bundles += [
-            {"image/png": base64.b64encode(block.draw()).decode(), "text/plain": block.description}
-            for block in run
-            if isinstance(block, Picture)
-        ]
-    for position, bundle in enumerate(bundles):
-        publish_display_data(bundle, metadata if position == 0 else {})
+        runs += [[block] for block in run] if is_picture else [run]
+    if most and len(runs) > most:
+        runs[most - 1 :] = [[block for run in runs[most - 1 :] for block in run]]
+    return [
+        {"image/png": base64.b64encode(run[0].draw()).decode(), "text/plain": run[0].description}
+        if len(run) == 1 and isinstance(run[0], Picture)
+        else {"text/html": to_html(run), "text/plain": to_markdown(run)}
+        for run in runs
+    ]

@@ -9,6 +9,9 @@ from html import escape
 from diagtools.text import printable, spans
 from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim, link_label
 
+# Translucent, so they suit a dark theme too.
+_TONES = {"bad": "#D55E00", "good": "#0072B2", "plain": "#888888"}
+_BANNER_STYLE = "border-left:5px solid {0}; background:{0}22; padding:.7em 1em; margin:.6em 0; font-size:1.08em"
 _PRE_STYLE = "white-space:pre-wrap; margin:0 0 1em; padding:.4em .8em; border-left:3px solid #999"
 
 
@@ -32,6 +35,9 @@ def _block(block: Block) -> str:
     match block:
         case Heading(text, level):
             return f"<h{level}>{inline(text)}</h{level}>"
+        case Paragraph(text, label, str(tone)):
+            style = _BANNER_STYLE.format(_TONES[tone])
+            return f'<p style="{style}"><strong>{inline(label)}</strong> {inline(text)}</p>'
         case Paragraph(text, label):
             return f"<p>{f'<strong>{inline(label)}</strong> ' if label else ''}{inline(text)}</p>"
         case Items(items):

@@ -9,12 +9,23 @@ from diagtools.text import code, fence_for, printable, spans
 from diagtools.views import html
 from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim, link_label
 
+COMMENT_LIMIT = 65_536  # characters; counting bytes keeps under it however GitHub counts
+_LEFT_OUT = "*A part is left out here, for length.*"
 # A backslash does not stop a mention, a formula or an autolink; an element in the way does.
 _LIVE = re.compile(r"[@$]|://|\bwww\.|#(?=\d)")
 
 
 def to_markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(text for block in blocks if (text := _block(block)))
+
+
+def to_comment(blocks: Iterable[Block]) -> str:
+    """Within GitHub's limit. The longest blocks go first, and whole, since a cut could leave a fence open."""
+    texts = [text for block in blocks if (text := _block(block))]
+    while len(("\n\n".join(texts) + "\n").encode()) > COMMENT_LIMIT:
+        longest = max(range(len(texts)), key=lambda position: len(texts[position]))
+        texts[longest : longest + 1] = [_LEFT_OUT] * (len(texts[longest]) > len(_LEFT_OUT))
+    return "\n\n".join(texts) + "\n"
 
 
 def _inline(sentence: str) -> str:

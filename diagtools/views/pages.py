@@ -23,15 +23,17 @@ _MESSAGE_LINES = 25
 _SETTINGS_SHOWN = 120
 
 
-def verdict(diagnosis: Diagnosis) -> list[Block]:
+def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False) -> list[Block]:
+    """Without a known failure the next steps are the triager's, so a reply leaves them out."""
     label, sentence = words.verdict(diagnosis)
-    blocks: list[Block] = [Paragraph(sentence, label)]
+    blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis._findings else "plain")]
     if root := diagnosis._report.root_error:
         blocks.append(Verbatim(shorten(root.headline, 400)))
     known = diagnosis._explanation
     if known:
         blocks.append(Paragraph(known.version_note, "Version."))
-    blocks += [Paragraph("", "What to do."), Items(words.next_steps(diagnosis))]
+    if known or not to_reporter:
+        blocks += [Paragraph("", "What to do."), Items(words.next_steps(diagnosis))]
     blocks += [Paragraph(caution, "Warning.") for caution in (known.cautions if known else ())]
     blocks += [
         Paragraph(words.aside(diagnosis, other), f"{other.confidence.capitalize()}: {code(other.id)}.")
@@ -57,7 +59,7 @@ def machine(diagnosis: Diagnosis) -> list[Block]:
     gpu_row = ["GPUs", words.gpus(report), _basis("reported", system.gpus[0].place, None) if system.gpus else ""]
     blocks: list[Block] = [Table(["", "Value", "From"], [gpu_row, *_rows(facts, plain_names=True)])]
     # The launch command's own settings come first; a dump's variables can run to hundreds.
-    settings = {**report.launch_settings, **report.logged} | report.settings
+    settings = {**report.given, **report.launch_settings, **report.logged} | report.settings
     if settings:
         table = Table(["Setting", "Value", "From"], _rows(settings)[:_SETTINGS_SHOWN])
         blocks.append(Folded(f"Settings in force ({len(settings)})", [table]))
@@ -136,7 +138,11 @@ def parts_of(diagnosis: Diagnosis) -> list[str]:
 
 
 def whole(diagnosis: Diagnosis) -> list[Block]:
-    blocks = verdict(diagnosis)
+    return [*verdict(diagnosis), *details(diagnosis)]
+
+
+def details(diagnosis: Diagnosis) -> list[Block]:
+    blocks: list[Block] = []
     for title, section in map(SECTIONS.__getitem__, parts_of(diagnosis)):
         blocks += [Heading(title), *section(diagnosis)]
     return blocks
@@ -164,19 +170,23 @@ def _grounds(finding: Finding) -> list[Block]:
         blocks.append(Verbatim("\n".join(f"{quote.place}: {shorten(quote.text, 400)}" for quote in finding.evidence)))
     if finding.details:
         blocks.append(Items(finding.details))
-    rows = [
-        [c.question, words.answer(c), "" if c.value is None else code(c.value, 80), _basis(c.origin, c.place, c.note)]
-        for c in finding.conditions
-    ]
     return [
         *blocks,
-        Table(["Condition", "Holds", "Value", "From"], rows),
+        conditions(finding),
         Paragraph(finding.version_note, "Version."),
         Paragraph("", "What to do."),
         Items(finding.advice),
         *(Paragraph(caution, "Warning.") for caution in finding.cautions),
         Links(finding.links),
     ]
+
+
+def conditions(finding: Finding) -> Table:
+    rows = [
+        [c.question, words.answer(c), "" if c.value is None else code(c.value, 80), _basis(c.origin, c.place, c.note)]
+        for c in finding.conditions
+    ]
+    return Table(["Condition", "Holds", "Value", "From"], rows)
 
 
 def _rows(facts: dict[str, Fact], *, plain_names: bool = False) -> list[list[str]]:

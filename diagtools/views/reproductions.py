@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from diagtools.failures.catalogue import get_failure
 from diagtools.reproduce.results import Reproduction, Run, recorded_reproduction
 from diagtools.text import clipped, code
 from diagtools.views import words
 from diagtools.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table, Verbatim
+from diagtools.views.overview import overview
 
 TITLE = "Broken against fixed"
+
+
+def section(results: Sequence[Reproduction]) -> list[Block]:
+    return [
+        *(overview(results) if len(results) > 2 else ()),
+        *(block for r in results for block in reproduction_page(r)),
+    ]
+
+
+def in_words(result: Reproduction) -> list[Block]:
+    return [block for block in reproduction_page(result) if not isinstance(block, Picture)]
 
 
 def reproduction_page(result: Reproduction) -> list[Block]:

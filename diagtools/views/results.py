@@ -76,14 +76,19 @@ def _check(check: Check, brief: bool) -> list[Block]:
     count = len(problems) + len(check._findings)
     scope = "this machine, its packages and the command" if report.launches else "this machine and its packages"
     verdict = f"{count} problem{'s' * (count > 1)} found." if count else "No problem found."
-    blocks: list[Block] = [Paragraph(f"Checked: {scope}.", verdict), Paragraph(words.machine(report))]
+    judged = bool(report.system.package("vllm").value)
+    told = f"Checked: {scope}." if judged else "But without vLLM the known failures could not be judged."
+    blocks: list[Block] = [
+        Paragraph(told, verdict, "bad" if count else "good" if judged else "plain"),
+        Paragraph(words.machine(report)),
+    ]
     for finding in check._findings:
         blocks += pages.prediction(finding)
     if problems:
         blocks += [Heading("Problems", 3), Items(problems)]
     if check._decisions:
-        told = [Items(decisions.in_brief(check._decisions))] if brief else decisions.section(check._decisions)
-        blocks += [Heading("What vLLM will choose", 3 if brief else 2), *told]
+        chosen = [Items(decisions.in_brief(check._decisions))] if brief else decisions.section(check._decisions)
+        blocks += [Heading("What vLLM will choose", 3 if brief else 2), *chosen]
     if check._possible:
         hint = " Add `-- vllm serve ...` to settle it." * (not report.launches)
         blocks += [

@@ -22,13 +22,15 @@ _STYLES: tuple[dict[str, Any], ...] = (
     {"color": "#222222", "marker": "+", "linestyle": ":"},
     {"color": "#CC79A7", "marker": "D"},
 )
+_SUSPECTS = ("native, page 544", ".to", "trtllm")  # these get the colour of a fault
 _AXES = {"length": "sequence length (tokens)", "tokens": "tokens", "kib": "message size (KiB)"}
 
 
 def draw_timing(timing: Timing) -> bytes:
     rows = [row for row in timing.rows if row.median_us and row.case]
     variants = list(dict.fromkeys(row.variant for row in rows))
-    styles = {variant: _STYLES[position % len(_STYLES)] for position, variant in enumerate(variants)}
+    ordered = sorted(variants, key=lambda variant: variant not in _SUSPECTS)
+    styles = {variant: _STYLES[position % len(_STYLES)] for position, variant in enumerate(ordered)}
     batches = list(dict.fromkeys(row.case.get("batch") for row in rows))
     levels = 2 if any(row.gb_per_s for row in rows) else 1
 
@@ -69,6 +71,7 @@ def _plot(column: Any, rows: list[Row], variant: str, style: dict[str, Any]) -> 
 def _dress(column: Any, rows: list[Row], timing: Timing, batch: int | None) -> None:
     top: Axes = column[0]
     top.set(xscale="log", yscale="log", title=f"batch {batch}" if batch else "")
+    top.margins(x=0.12)
     top.yaxis.set_major_formatter("{x:g}")
     sizes = sorted(set(map(_size, rows)))
     column[-1].set_xticks(sizes, [f"{size:,}" for size in sizes])

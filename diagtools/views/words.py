@@ -155,7 +155,7 @@ def evidence(run: Run) -> str:
     return f"{'installed' if run.installed else 'released'} code {where}, with stand-ins"
 
 
-def ran_on(runs: Sequence[Run]) -> str | None:
+def ran_on(runs: Sequence[Run], *, compiling: bool = True) -> str | None:
     run = next((run for run in runs if run.evidence), None)
     if run is None:
         return None
@@ -163,8 +163,10 @@ def ran_on(runs: Sequence[Run]) -> str | None:
     named = {"driver": "driver", "python": "Python", "torch": "torch"}
     versions = [f"{name} {code(machine[key])}" for key, name in named.items() if key in machine]
     facts = [*map(code, filter(None, (run.date, machine.get("gpu") or machine.get("cpu")))), *versions]
-    compiling = sum(run.compile_seconds or 0 for run in runs)
-    return f"{evidence(run)} ({', '.join(facts)})" + f"; compiling took {compiling:.0f} s more" * (compiling >= 1)
+    seconds = sum(run.compile_seconds or 0 for run in runs)
+    return f"{evidence(run)} ({', '.join(facts)})" + f"; compiling took {seconds:.0f} s more" * (
+        compiling and seconds >= 1
+    )
 
 
 def stand_ins(runs: Sequence[Run]) -> list[str]:

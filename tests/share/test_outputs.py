@@ -69,6 +69,7 @@ def test_the_notebook_runs_again_without_the_report(written):
 def test_the_notebook_reads_back_to_the_same_diagnosis(written, cli):
     again = json.loads(cli("triage", written, "--json")[1].replace("report.txt", "report"))
     assert again == triage(hostile_report())
+    assert written.stat().st_size < 2 << 20
 
 
 def test_a_notebook_is_read_and_never_run(written, cli, tmp_path):

@@ -1,0 +1,86 @@
+"""The reply to paste into the issue: verdict, fix, evidence, trace, and what to ask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from diagtools._version import __version__
+from diagtools.decisions.decide import Decision
+from diagtools.decisions.inputs import ASK_DUMP
+from diagtools.diagnosis import Diagnosis
+from diagtools.reproduce.results import Reproduction
+from diagtools.text import code, shorten
+from diagtools.views import decisions, pages, words
+from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Verbatim
+from diagtools.views.overview import overview
+
+
+def reply(diagnosis: Diagnosis, results: Sequence[Reproduction], source: str | None) -> list[Block]:
+    """`source` is where the reporter can get diagtools."""
+    known = diagnosis._explanation
+    links = [Links(known.links)] if known else []
+    return [
+        *pages.verdict(diagnosis, to_reporter=True),
+        *links,
+        *_evidence(diagnosis, results),
+        *_traces(diagnosis._decisions),
+        *_questions(diagnosis, source),
+        Paragraph(f"Triaged with diagtools {__version__}."),
+    ]
+
+
+def _evidence(diagnosis: Diagnosis, results: Sequence[Reproduction]) -> list[Block]:
+    blocks: list[Block] = [Heading("Evidence", 3), Paragraph(words.machine(diagnosis._report))]
+    for finding in diagnosis._findings:
+        blocks.append(Paragraph(finding.cause, f"{code(finding.id)}:"))
+        if finding.evidence:
+            blocks.append(
+                Verbatim("\n".join(f"{quote.place}: {shorten(quote.text, 400)}" for quote in finding.evidence))
+            )
+        blocks += [Items(finding.details)] * bool(finding.details)
+        blocks.append(Folded("Its conditions", [pages.conditions(finding)]))
+    if diagnosis._report.errors:
+        blocks.append(Folded("The root error", pages.error(diagnosis)))
+    if results:
+        named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
+        blocks += [*overview(results), *[Folded("What stood in for what", [Items(named)])] * bool(named)]
+    return blocks
+
+
+def _traces(found: Sequence[Decision]) -> list[Block]:
+    blocks: list[Block] = []
+    for decision in (decision for decision in found if decision.steps and decision.outcome != "not-applicable"):
+        title, chart = f"{decision.title}: {decisions.summary(decision)}", decisions.mermaid(decision)
+        trace: list[Block] = [Picture(bytes, title, chart), *[Items(decision.notes)] * bool(decision.notes)]
+        urgent = decision.outcome in ("crash", "error") or decision.disagrees
+        blocks += [Paragraph("", title), *trace] if urgent else [Folded(title, trace)]
+    return [Heading("What vLLM chooses here", 3), *blocks] if blocks else []
+
+
+def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
+    report, wanted = diagnosis._report, []
+    if diagnosis.status == "cause-not-in-log":
+        wanted.append("The whole log from start-up on, with the output of every worker process.")
+    elif diagnosis.status == "no-error-seen" and not diagnosis._findings:
+        wanted.append("If it crashed, the whole log from start-up to the last line.")
+    if not report.shows_launch:
+        wanted.append("The whole launch command, with its environment variables.")
+    for finding in diagnosis._findings:
+        wanted += [
+            f"Whether this holds: {condition.question}." for condition in finding.conditions if condition.holds is None
+        ]
+        if finding.version_status == "unknown" and finding.explains_root_error and report.system.package("vllm").value:
+            wanted.append("The commit of this dev build, and whether a release fails too.")
+    forks = [fork for decision in diagnosis._decisions for fork in decision.forks] if not diagnosis._explanation else []
+    if unknown := dict.fromkeys(code(fork.input) for fork in forks if not fork.ask.startswith(ASK_DUMP)):
+        wanted.append(f"The value of: {', '.join(unknown)}.")
+    blocks: list[Block] = [Heading("What we need from you", 3), *[Items(list(dict.fromkeys(wanted)))] * bool(wanted)]
+    if "nvml_status" in report.system.details:  # they have run it already
+        return blocks if wanted else []
+    told = "Please run this where it fails, and paste the output. It leaves your environment alone, and hides secrets."
+    return [*blocks, Paragraph(told), Verbatim(collect_command(source))]
+
+
+def collect_command(source: str | None) -> str:
+    # uvx gives diagtools an environment of its own. The shell finds the reporter's Python before that is on PATH.
+    return f"uvx --from '{source or 'DIAGTOOLS_GIT_URL'}' diagtools collect --python \"$(command -v python3)\""

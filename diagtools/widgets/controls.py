@@ -1,0 +1,95 @@
+"""The parts that every panel has."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+from IPython.display import publish_display_data
+
+from diagtools.errors import InputError
+from diagtools.inputs.files import Source, decode
+from diagtools.text import code
+from diagtools.views.html import inline
+
+_WITHOUT_KERNEL = "The controls appear here when this cell is run in JupyterLab."
+WIDE_LABEL = {"description_width": "7.5em"}
+
+
+def show_controls(*rows: Any) -> None:
+    frame = {"border": "1px solid var(--jp-border-color2)", "padding": "12px 14px", "max_width": "1060px"}
+    box = ipywidgets.VBox(rows, layout={**frame, "grid_gap": "6px"})
+    # A widget's own text form would put its contents into the saved notebook.
+    view = {mime: data for mime, data in box._repr_mimebundle_().items() if mime != "text/plain"}
+    publish_display_data({**view, "text/plain": _WITHOUT_KERNEL, "text/html": f"<p><em>{_WITHOUT_KERNEL}</em></p>"})
+
+
+def row(*widgets: Any) -> Any:
+    return ipywidgets.HBox(widgets, layout={"flex_flow": "row wrap", "align_items": "center", "grid_gap": "4px"})
+
+
+def heading(text: str) -> Any:
+    return ipywidgets.HTML(f"<strong>{inline(text)}</strong>")
+
+
+def button(label: str, icon: str, on_click: Callable[[], None], *, main: bool = False) -> Any:
+    made = ipywidgets.Button(description=label, icon=icon, button_style="primary" * main, layout={"width": "auto"})
+    made.on_click(lambda _: on_click())
+    return made
+
+
+class Status:
+    """One line under the controls. JupyterLab hides what a callback raises, so errors go here."""
+
+    def __init__(self) -> None:
+        self.widget = ipywidgets.HTML()
+
+    def say(self, sentence: str, *, bad: bool = False) -> None:
+        colour = "var(--jp-error-color1)" if bad else "var(--jp-ui-font-color1)"
+        self.widget.value = f'<div role="status" style="line-height:1.5; color:{colour}">{inline(sentence)}</div>'
+
+    def guarded(self, action: Callable[[], None]) -> Callable[..., None]:
+        def run(*_: object) -> None:
+            try:
+                action()
+            except InputError as error:
+                self.say(f"Cannot do that: {code(error, 700)}", bad=True)
+            except Exception as error:
+                self.say(f"diagtools failed: {code(f'{type(error).__name__}: {error}', 700)}", bad=True)
+                raise
+
+        return run
+
+
+class ReportBox:
+    """A report, pasted or uploaded."""
+
+    def __init__(self, placeholder: str, on_upload: Callable[[], None], rows: int = 9) -> None:
+        self.text = ipywidgets.Textarea(placeholder=placeholder, rows=rows, layout={"width": "auto"})
+        self.upload = ipywidgets.FileUpload(multiple=True, description="Upload", layout={"width": "auto"})
+        self._files: list[tuple[str, bytes]] = []
+        self.text.observe(lambda _: self._files.clear() if self.text.value else None, "value")
+        self.upload.observe(lambda _: self._take_files(on_upload), "value")
+
+    def _take_files(self, then: Callable[[], None]) -> None:
+        if self.upload.value:
+            # What came last is the report: an upload replaces a paste, and a paste an upload.
+            self.text.value, self._files = "", [(file.name, bytes(file.content)) for file in self.upload.value]
+            self.upload.value = ()
+            then()
+
+    def sources(self) -> list[Source]:
+        if self._files:
+            return [Source(name, decode(data, name)) for name, data in self._files]
+        if not self.text.value.strip():
+            raise InputError("paste or upload a report first")
+        return [Source("report", self.text.value)]
+
+
+def free_name(stem: str, suffix: str) -> Path:
+    """Beside the notebook, and never over an earlier file."""
+    names = (Path(f"{stem}{f'-{number}' * (number > 1)}{suffix}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())

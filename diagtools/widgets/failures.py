@@ -1,0 +1,77 @@
+"""Run some or all of the known failures."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ipywidgets
+
+from diagtools.errors import InputError
+from diagtools.failures.catalogue import all_failures
+from diagtools.reproduce.results import Reproduction, load_reproduction, recorded_reproduction
+from diagtools.share.files import write_triage
+from diagtools.text import code
+from diagtools.views import reproductions
+from diagtools.views.blocks import Folded, Paragraph
+from diagtools.views.overview import overview
+from diagtools.widgets.controls import WIDE_LABEL, Status, button, free_name, row, show_controls
+from diagtools.widgets.stage import Stage
+from diagtools.widgets.task import Task
+
+_PLACES = {"Here, on the CPU": [], "On the GPU": ["--gpu"], "Against the installed build": ["--installed"]}
+
+
+class Panel:
+    def __init__(self) -> None:
+        self._status = status = Status()
+        self._task = Task(status)
+        self._results: list[Reproduction] = []
+        self.chosen = {
+            failure.id: ipywidgets.Checkbox(
+                True, description=f"{failure.id}: {failure.title}", indent=False, layout={"width": "auto"}
+            )
+            for failure in all_failures()
+            if failure.scenario or failure.gpu_scenario
+        }
+        self.place = ipywidgets.ToggleButtons(options=list(_PLACES), style={"button_width": "auto"})
+        self.python = ipywidgets.Text(description="Python", placeholder="this kernel's", style=WIDE_LABEL)
+        self.run = button("Run", "play", status.guarded(self._run), main=True)
+        self.share = button("Make the notebook", "share", status.guarded(self._make_notebook))
+        self._task.starters = [self.run, self.share]
+
+    def open(self) -> None:
+        toggle = button("All or none", "check-square", self._toggle)
+        actions = row(self.run, toggle, self.share, self._task.widget)
+        show_controls(*self.chosen.values(), row(self.place, self.python), actions, self._status.widget)
+        self._stage = Stage(3)
+        recorded = [result for name in self.chosen if (result := recorded_reproduction(name))]
+        self._stage.show([Paragraph("Until you press Run, these are our recordings from a GPU."), *overview(recorded)])
+
+    def _toggle(self) -> None:
+        wanted = not all(box.value for box in self.chosen.values())
+        for box in self.chosen.values():
+            box.value = wanted
+
+    def _run(self) -> None:
+        def show(documents: list[Any]) -> None:
+            self._results = list(map(load_reproduction, documents))
+            details = [Folded(f"{code(result.id)} in full", reproductions.in_words(result)) for result in self._results]
+            self._stage.show([*overview(self._results), *details])
+            self._status.say("Done.")
+
+        ids = [name for name, box in self.chosen.items() if box.value]
+        if not ids:
+            raise InputError("pick at least one failure")
+        python = [f"--python={self.python.value.strip()}"] * bool(self.python.value.strip())
+        self._task.run(["reproduce", *ids, *_PLACES[self.place.value], *python], show, runs=2 * len(ids))
+
+    def _make_notebook(self) -> None:
+        def write() -> None:
+            self._status.say("Executing the notebook…")
+            write_triage(path, None, None, self._results, redacted=True)
+            self._status.say(f"Wrote {code(path)}, beside this notebook.")
+
+        if not self._results:
+            raise InputError("press Run first")
+        path = free_name("failures", ".ipynb")
+        self._task.call(write)
