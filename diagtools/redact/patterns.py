@@ -25,6 +25,9 @@ SECRET_FLAG = re.compile(
     rf"""--[\w-]{{0,30}}?(?P<name>{SECRET_NAME})(?P<values>(?:[ \t]+(?!-)["']?{_VALUE}["']?){{1,8}})""", re.IGNORECASE
 )
 
+_LOGIN_FLAG = r"""(?<![\w-])(?:-[uU]|--(?:proxy-)?user)[ =]["']?"""
+_NO_GROUP = r"(?!(?:\d{1,6}|root|users|vllm|nogroup)(?![^\s\"']))"  # docker's --user takes USER:GROUP
+
 SECRETS = [
     re.compile(pattern)
     for pattern in (
@@ -38,6 +41,11 @@ SECRETS = [
         r"\b[Cc]ookie[\"']?: ?[\"']?[\w.-]{1,60}=([^\s\"';]{6,})",
         r"""[Aa]uthorization["']?: ?["']?(?:Basic|[Tt]oken) ([\w.~+/=-]{6,})""",
         r"://[^\s/:@]{0,100}:([^\s/@]{1,300})@",
+        rf"""{_LOGIN_FLAG}[\w.@-]{{1,64}}:{_NO_GROUP}([^\s"']{{1,300}})""",
+        r"""\blogin(?: [^\s|;&]{1,200}){0,4}? -p ["']?([^\s"']{1,300})""",
+        # Commands that put a space between the name and the value.
+        rf"""\b(?:ENV|setenv|setx|set(?: -\w{{1,3}})?|login)(?: [\w-]{{0,60}}?(?i:{SECRET_NAME})|(?<=wandb login))"""
+        rf""" {{1,8}}["']?(?=[^\s"']{{0,40}}\d)(?![-=])([^\s"']{{6,300}})""",
         r"[?&](?:sig|key|X-Amz-Signature|X-Goog-Signature|Signature)=([^\s&\"']{6,})",
     )
 ]
@@ -62,6 +70,7 @@ USERS = [
         rf"/(?:torchinductor_|pytest-of-){_NAME}",
         rf"\b(?:USER|USERNAME|LOGNAME|SLURM_JOB_USER)={_NAME}",
         rf"(?<![\w.+/-]){_NAME}@[\w.-]{{1,63}}(?::[~/]| [^\s\]]{{1,60}}\][$#])",
+        rf"{_LOGIN_FLAG}{_NAME}:",
         rf"://{_NAME}(?::[^\s/@]{{1,300}})?@",
     )
 ]
