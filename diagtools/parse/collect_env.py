@@ -5,30 +5,30 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from diagtools.facts.fact import Fact, Place
-from diagtools.facts.system import UNNAMED, Environment, Gpu, System, package_name
+from diagtools.facts.system import UNNAMED, Gpu, package_name
 from diagtools.facts.topology import Topology
-from diagtools.parse.dump_details import Details, gap_in
+from diagtools.parse.dump import VERSION, Dump
+from diagtools.parse.dump_details import gap_in
 from diagtools.parse.lines import Line
+from diagtools.parse.sglang_env import read_check_env
 from diagtools.parse.topo_matrix import is_matrix_header, read_matrix, read_p2p
 from diagtools.text import code
 
-_VERSION = r"v?(\d[\w.+!-]*)"
 _ARCH_NAME = "(x86_64|aarch64|arm64|ppc64le|s390x|riscv64)"
 # A dump's label, to our name for it and the part of the value that we keep.
 _FIELDS = {
     "os": ("os", r"(.+)"),
     "model name": ("cpu", r"(.+)"),
     "architecture": ("arch", _ARCH_NAME + "$"),
-    "python version": ("python", _VERSION),
-    "nvidia driver version": ("driver", _VERSION),
-    "cuda used to build pytorch": ("torch_cuda", _VERSION),
-    "rocm used to build pytorch": ("torch_rocm", _VERSION),
-    "cuda runtime version": ("nvcc", _VERSION),  # both collectors read this from the nvcc on PATH
-    "pytorch version": ("torch", _VERSION),
-    "vllm version": ("vllm", _VERSION),
+    "python version": ("python", VERSION),
+    "nvidia driver version": ("driver", VERSION),
+    "cuda used to build pytorch": ("torch_cuda", VERSION),
+    "rocm used to build pytorch": ("torch_rocm", VERSION),
+    "cuda runtime version": ("nvcc", VERSION),  # both collectors read this from the nvcc on PATH
+    "pytorch version": ("torch", VERSION),
+    "vllm version": ("vllm", VERSION),
 }
 _FIELD = re.compile(
     rf"(?:[-*] )?({'|'.join(_FIELDS)}|gpu models and configuration|python platform)\s*[:\uff1a]\s*`?(.*)", re.IGNORECASE
@@ -42,51 +42,20 @@ _VARIABLE = re.compile(r"([A-Za-z_]\w*)=(.*)")
 # The old layout has no heading over its variables: they follow the topology's last line.
 _BEFORE_VARIABLES = re.compile(r"Environment Variables$|NIC\d+: |NV# +=|GPU Topology:|=+ End of ROCm SMI Log")
 _FILLER = re.compile(r"=*|Could not collect")
-_MATRIX_LINES = 200
-
-
-@dataclass
-class Dump:
-    """An environment while it is being read."""
-
-    start: Line
-    fields: dict[str, Fact] = field(default_factory=dict)
-    fallback_arch: Fact | None = None
-    pip: dict[str, Fact] = field(default_factory=dict)
-    conda: dict[str, Fact] = field(default_factory=dict)
-    gpus: dict[int, Gpu] | None = None
-    topology: Topology | None = None
-    variables: dict[str, Fact] = field(default_factory=dict)
-    details: Details = field(default_factory=Details)
-
-    def environment(self) -> Environment:
-        fields = dict(self.fields)
-        if self.fallback_arch and not fields.get("arch", Fact(None)).value:
-            fields["arch"] = self.fallback_arch
-        headline = {name: fact for name in ("torch", "vllm") if (fact := fields.pop(name, None)) and fact.value}
-        # conda lists its own environment, which need not be the one that ran.
-        details = self.details
-        # Our own [pip3] lines hold every Python package, so its [conda] lines add only native libraries.
-        packages = {**({} if "nvml_status" in details.machine else self.conda), **self.pip, **headline}
-        listed = sorted((self.gpus or {}).items())
-        gpus = tuple(dataclasses.replace(gpu, details=details.gpus.get(index, {})) for index, gpu in listed)
-        system = System(
-            **fields,
-            packages=packages,
-            gpus=None if self.gpus is None else gpus,
-            details=details.machine,
-            absent_packages=details.absent_packages,
-            pins=tuple(details.pins),
-        )
-        return Environment(system, self.topology, self.variables, self.start.place)
+_MATRIX_LINES = _CHECK_ENV_LINES = 200
 
 
 def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[Place]]:
     """The dumps, and the places of their lines that could pass for a launch script's or a log's."""
-    reader = _Reader()
+    reader, resume = _Reader(), 0
     for position, line in enumerate(lines):
+        if position < resume:
+            continue
         text = line.text.strip()
-        if is_matrix_header(text):
+        if text.startswith("Python") and (found := read_check_env(lines[position : position + _CHECK_ENV_LINES])):
+            reader.add(found[0])
+            resume = position + found[1]
+        elif is_matrix_header(text):
             following, known = lines[position + 1 : position + _MATRIX_LINES], reader.last_topology
             if p2p := read_p2p(line, following):
                 if known and len(p2p) == known.gpus and not known.p2p:
@@ -109,6 +78,10 @@ class _Reader:
     @property
     def last_topology(self) -> Topology | None:
         return self.dumps[-1].topology if self.dumps else None
+
+    def add(self, dump: Dump) -> None:
+        self.dumps.append(dump)
+        self._announced = self._in_variables = False
 
     def dump_for(self, line: Line, *, taken: bool = False) -> Dump:
         """The current dump, or a new one after its heading, when a field repeats, or in another post."""

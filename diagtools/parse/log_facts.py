@@ -11,8 +11,8 @@ from diagtools.parse.lines import Line
 from diagtools.parse.options import flatten, parse_expression
 
 _VERSION = re.compile(
-    r"(?:Initializing an? (?:V[01] )?LLM engine \(v|vLLM API server version |vLLM server version |[█▄▀ ]{9,60}version )"
-    r"(\d[\w.+-]*)"
+    r"(?:(?:Initializing an? |Dumping input data for )?(?:V[01] )?LLM engine \(v"
+    r"|vLLM (?:API )?server version |[█▄▀ ]{9,60}version )(\d[\w.+-]*)"
 )
 _PLATFORM = re.compile(r"Automatically detected platform (\w+)")
 _CONFIG_OPTIONS = re.compile(

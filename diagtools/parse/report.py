@@ -12,19 +12,23 @@ from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment, System, platform_of
 from diagtools.inputs.files import Source
-from diagtools.parse.collect_env import Dump, read_dumps
+from diagtools.parse.collect_env import read_dumps
 from diagtools.parse.commands import IMAGE
+from diagtools.parse.dump import Dump
 from diagtools.parse.launches import read_launches
 from diagtools.parse.lines import Line, read_lines
 from diagtools.parse.log_facts import LogFacts, read_log_facts
 from diagtools.parse.root_error import rank_errors
+from diagtools.parse.supplements import with_supplements
 from diagtools.parse.tracebacks import find_errors
 from diagtools.releases.versions import parse_version
 from diagtools.text import code
 
 _MAX_QUOTES = 3
 _MAX_KEPT = 10
-_SGLANG = re.compile(r"sglang\.launch_server|server_args=ServerArgs|^\s*sglang: \d|Scheduler hit an exception")
+_SGLANG = re.compile(
+    r"sglang\.launch_server|server_args=ServerArgs|^\s*(?:sglang|ulimit soft): \d|Scheduler hit an exception"
+)
 _VLLM_PROCESS = re.compile(r"EngineCore|APIServer|Worker|VllmWorker|RayWorkerWrapper")
 _WORKING = re.compile(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
 
@@ -33,6 +37,7 @@ def parse_report(sources: Sequence[Source], signatures: Mapping[str, str]) -> Re
     """`signatures` are patterns, by name, for the start of log lines that rules want kept as evidence."""
     lines = [line for source in sources for line in read_lines(source)]
     dumps, dump_places = read_dumps(lines)
+    dumps = with_supplements(dumps, lines)
     # A dump may quote an import error, which is a fact of the machine and no part of the log.
     outside = [line for line in lines if line.place not in dump_places] if dump_places else lines
     errors, anchor = rank_errors(find_errors(outside), outside)

@@ -9,6 +9,11 @@ import diagtools
 from diagtools.failures.catalogue import all_failures
 
 EXAMPLES = [example(failure.id) for failure in all_failures()]
+NOT_READ = {
+    "log-driver-too-old.txt": "torch",  # printed by the reporter's own script
+    "log-flashinfer-cubin-mismatch-one-line.txt": "flashinfer",  # only in the error's message
+    "log-error-802-in-check-env.txt": "error_contains",  # the root is a warning
+}
 
 
 def test_a_dump_gives_its_facts_and_their_lines():
@@ -118,10 +123,7 @@ def test_the_labelled_samples_in_the_formats_that_are_read(monkeypatch):
     for line in (SHARED / "reports/labels.jsonl").read_text().splitlines():
         label = json.loads(line)
         name, expect = label["file"], label["expect"]
-        if "sglang" in name or "check-env" in name or "smi-table" in name:
-            expect = {key: value for key, value in expect.items() if "topology" in key or "islands" in key}
-        elif name.startswith("log-"):
-            expect = {key: value for key, value in expect.items() if key.startswith("error") or key == "cause"}
+        expect.pop(NOT_READ.get(name), None)
         if expect.get("cause", "none") not in known:
             expect["cause"] = "none"  # a failure that has no rule must not be given another's name
         misses[name] = score.misses(expect, triage((SHARED / "reports" / name).read_bytes().decode()))
