@@ -20,11 +20,13 @@ def check(name: str, output: str) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reports", nargs="*", type=Path, help="default: the bundled examples")
+    parser.add_argument("reports", nargs="*", type=Path, help="default: the bundled examples that have a reproducer")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    reports = {path.name: path for path in arguments.reports} or {
-        failure.id: file_of(failure, "example.txt") for failure in all_failures()
+    reports = {str(path): path for path in arguments.reports} or {
+        failure.id: file_of(failure, "example.txt")
+        for failure in all_failures()
+        if file_of(failure, "reproducer.py").exists()
     }
     with tempfile.TemporaryDirectory() as folder:
         triage = [sys.executable, "-m", "diagtools", "triage", "--reproduce", "-o", f"{folder}/out.ipynb"]
