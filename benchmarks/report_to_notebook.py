@@ -24,9 +24,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     reports = {str(path): path for path in arguments.reports} or {
-        failure.id: file_of(failure, "example.txt")
-        for failure in all_failures()
-        if file_of(failure, "reproducer.py").exists()
+        failure.id: file_of(failure, "example.txt") for failure in all_failures() if failure.scenario
     }
     with tempfile.TemporaryDirectory() as folder:
         triage = [sys.executable, "-m", "diagtools", "triage", "--reproduce", "-o", f"{folder}/out.ipynb"]

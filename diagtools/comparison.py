@@ -64,6 +64,10 @@ def compare_reports(reports: Mapping[str, Report]) -> Comparison:
     differences: list[Difference] = []
     one_sided: list[Difference] = []
     same = 0
+    findings = tuple({finding.id: str(finding.confidence) for finding in find_failures(report)} for report in sides)
+    found = {failure for side in findings for failure in side}
+    # Only a failure that some side has, or has the releases for, can make a difference matter.
+    at_stake = [f for f in all_failures() if f.id in found or any(_has_releases(f, report) for report in sides)]
     for row in dict.fromkeys(row for facts in stated for row in facts):
         key, label, group = row
         values = tuple(facts.get(row, _unstated(key, group, r)) for facts, r in zip(stated, sides, strict=True))
@@ -71,12 +75,10 @@ def compare_reports(reports: Mapping[str, Report]) -> Comparison:
         if len(known) == 1 and None not in values:
             same += 1
         elif known:
-            failures = tuple(failure.id for failure in all_failures() if _bears_on(key, values, failure, sides))
+            failures = tuple(failure.id for failure in at_stake if _bears_on(key, values, failure, sides))
             # A setting that only one report shows is a lead, since few reports show one that they lack.
             differs = len(known) > 1 or (group == "setting" and bool(failures))
             (differences if differs else one_sided).append(Difference(key, label, group, values, failures * differs))
-    findings = tuple({finding.id: str(finding.confidence) for finding in find_failures(report)} for report in sides)
-    found = {failure for side in findings for failure in side}
 
     def rank(difference: Difference) -> tuple[bool, bool, int]:
         return found.isdisjoint(difference.bears_on), not difference.bears_on, get_args(Group).index(difference.group)
@@ -128,7 +130,7 @@ def _gpu_facts(report: Report) -> Iterator[tuple[str, str, str | None]]:
 
 def _unstated(key: str, group: Group, report: Report) -> str | None:
     """Our own collector lists all that is relevant, so what it leaves out is not there. Other dumps prove nothing."""
-    if "nvml_status" not in report.system.details:
+    if not report.system.from_our_collector:
         return None
     if group == "package":
         return NONE if report.system.python.value else None
@@ -136,9 +138,7 @@ def _unstated(key: str, group: Group, report: Report) -> str | None:
 
 
 def _bears_on(key: str, values: tuple[str | None, ...], failure: Failure, sides: list[Report]) -> bool:
-    """Only if some side has releases that can have the failure, and the sides answer its conditions differently."""
-    if not any(_is_exposed(failure, report) for report in sides):
-        return False
+    """Only if the sides answer the failure's conditions differently."""
     for releases in failure.affected:
         if releases.package == key:
             return len({releases.may_include(value) for value in values if value}) > 1
@@ -152,7 +152,7 @@ def _answers(failure: Failure, report: Report) -> tuple[bool | None, ...] | None
     return tuple(condition.holds for condition in assessment.conditions) if assessment else None
 
 
-def _is_exposed(failure: Failure, report: Report) -> bool:
+def _has_releases(failure: Failure, report: Report) -> bool:
     versions = [(releases, report.system.package(releases.package)) for releases in failure.affected]
     stated = [releases.may_include(fact.value) for releases, fact in versions if fact.value or fact.gap]
-    return (bool(stated) and all(stated)) or any(finding.id == failure.id for finding in find_failures(report))
+    return bool(stated) and all(stated)

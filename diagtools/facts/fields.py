@@ -55,8 +55,9 @@ XPU = {
 VLLM = {"rocm": Field("ROCM Version")}
 
 # What no other collector asks.
+OUR_MARK = "nvml_status"  # ours always states it
 STACK = {
-    "nvml_status": Field("NVML starts"),
+    OUR_MARK: Field("NVML starts"),
     "cuda_status": Field("CUDA driver starts"),
     "kernel_module": Field("NVIDIA kernel module"),
     "driver_cuda": Field("CUDA level of the driver"),

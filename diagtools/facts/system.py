@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from diagtools.facts import fields
 from diagtools.facts.fact import UNKNOWN, Fact, Place, absent
 from diagtools.facts.topology import Topology
 
@@ -69,6 +70,10 @@ class System:
     details: dict[str, Fact] = field(default_factory=dict)
     absent_packages: tuple[str, ...] = ()  # known not to be installed, which a pasted list never proves
     pins: tuple[Pin, ...] = ()
+
+    @property
+    def from_our_collector(self) -> bool:
+        return fields.OUR_MARK in self.details
 
     def fact(self, key: str) -> Fact:
         found: Fact = getattr(self, key) if key in CORE_FACTS else self.details.get(key, UNKNOWN)

@@ -31,5 +31,9 @@ def file_of(failure: Failure, name: str) -> Path:
     return _HERE / failure.id.replace("-", "_") / name
 
 
+def example_of(failure_id: str) -> str:
+    return file_of(get_failure(failure_id), "example.txt").read_text(encoding="utf-8")
+
+
 def all_signatures() -> dict[str, str]:
     return SIGNATURES | {name: pattern for failure in all_failures() for name, pattern in failure.signatures.items()}

@@ -14,6 +14,11 @@ RESULT_KEY = "diagtools"  # in an output's metadata, for programs that read the 
 _KINDS = ("facts", "cluster", "comparison", *HOLD_FACTS)
 
 
+def facts_cell_source(document: dict[str, Any]) -> str:
+    # repr() makes a literal that nothing in a report can break out of.
+    return "\n".join(["FACTS = {", *(f"    {name!r}: {value!r}," for name, value in document.items()), "}"])
+
+
 def stored_facts(text: str) -> Any | None:
     if not text.lstrip().startswith("{"):
         return None

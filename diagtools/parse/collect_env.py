@@ -52,7 +52,7 @@ def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[Place]]:
         if position < resume:
             continue
         text = line.text.strip()
-        if text.startswith("Python") and (found := read_check_env(lines[position : position + _CHECK_ENV_LINES])):
+        if text.startswith("Python:") and (found := read_check_env(lines[position : position + _CHECK_ENV_LINES])):
             reader.add(found[0])
             resume = position + found[1]
         elif is_matrix_header(text):

@@ -6,6 +6,7 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from diagtools.facts.fact import Fact
+from diagtools.facts.fields import OUR_MARK
 from diagtools.facts.system import Environment, Gpu, System
 from diagtools.facts.topology import Topology
 from diagtools.parse.dump_details import Details
@@ -36,7 +37,7 @@ class Dump:
         # conda lists its own environment, which need not be the one that ran.
         details = self.details
         # Our own [pip3] lines hold every Python package, so its [conda] lines add only native libraries.
-        packages = {**({} if "nvml_status" in details.machine else self.conda), **self.pip, **headline}
+        packages = {**({} if OUR_MARK in details.machine else self.conda), **self.pip, **headline}
         listed = sorted((self.gpus or {}).items())
         gpus = tuple(dataclasses.replace(gpu, details=details.gpus.get(index, {})) for index, gpu in listed)
         system = System(

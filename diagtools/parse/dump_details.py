@@ -46,7 +46,7 @@ class Details:
             return False
         if key := _KEYS.get(label.casefold()):
             self.machine.setdefault(key, gap_in(value, place) or Fact(value, place))
-        elif label == fields.NOT_INSTALLED and "nvml_status" in self.machine:
+        elif label == fields.NOT_INSTALLED and fields.OUR_MARK in self.machine:
             self.absent_packages = tuple(package_name(name) for name in re.findall(r"[\w.-]+", value))
         elif (line := _GPU_LINE.fullmatch(label)) and line[2] in _GPU_KEYS:
             for first, last in re.findall(r"(\d+)(?:-(\d+))?", line[1]):

@@ -144,7 +144,7 @@ def _warnings(
         warnings.append(
             f"The report has {len(launches)} launch commands; the one at {code(launches[0].place)} is used."
         )
-    if main.topology and not main.topology.complete and "nvml_status" not in main.system.details:
+    if main.topology and not main.topology.complete and not main.system.from_our_collector:
         warnings.append("The topology matrix is cut short.")
     if anchor and anchor.post:
         warnings.append("The error is in a comment, so it may not come from the machine in the opening post.")

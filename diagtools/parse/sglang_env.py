@@ -23,10 +23,10 @@ _PACKAGE = re.compile(r"[a-z][\w.-]*")
 
 
 def read_check_env(lines: Sequence[Line]) -> tuple[Dump, int] | None:
-    """The dump that starts at the first line, and how many lines it takes. Its matrix is left to that reader."""
+    """The dump that starts at this `Python:` line, and how many lines it takes. Its matrix is read apart."""
     written = [(position, line) for position, line in enumerate(lines) if line.text.strip()]
     available = _AVAILABLE.fullmatch(written[1][1].text.strip()) if len(written) > 1 else None
-    if available is None or not lines[0].text.lstrip().startswith("Python:"):
+    if available is None:
         return None
     dump, length, is_cuda = Dump(lines[0]), 0, available[1] == "CUDA"
     for position, line in written:

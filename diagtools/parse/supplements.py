@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -30,7 +31,7 @@ def with_supplements(dumps: Sequence[Dump], lines: Sequence[Line]) -> list[Dump]
     """Each supplement fills the gaps of the nearest dump in its post, unless the two disagree."""
     merged = list(dumps)
     for reader in (_smi_tables, _pip_lists):
-        for _, extra in zip(range(_MOST), reader(lines), strict=False):
+        for extra in itertools.islice(reader(lines), _MOST):
             beside = [dump for dump in merged if dump.start.post == extra.start.post]
             fitting = [dump for dump in beside if not _disagree(dump, extra)]
             if fitting:

@@ -13,7 +13,7 @@ from diagtools._version import __version__
 from diagtools.bench.results import Timing
 from diagtools.diagnosis import Diagnosis
 from diagtools.facts.storage import FORMAT, store_report
-from diagtools.inputs.stored import FACTS_TAG
+from diagtools.inputs.stored import FACTS_TAG, facts_cell_source
 from diagtools.reproduce.plan import Plan
 from diagtools.reproduce.results import Reproduction
 from diagtools.result import Result
@@ -78,10 +78,8 @@ def notebook_text(notebook: NotebookNode) -> str:
 
 
 def _facts_cell(document: dict[str, Any]) -> NotebookNode:
-    # repr() makes a literal that nothing in a report can break out of.
-    fields = [f"    {name!r}: {value!r}," for name, value in document.items()]
     metadata = {"tags": [FACTS_TAG], "jupyter": {"source_hidden": True}}
-    cell: NotebookNode = new_code_cell("\n".join(["FACTS = {", *fields, "}"]), metadata=metadata)
+    cell: NotebookNode = new_code_cell(facts_cell_source(document), metadata=metadata)
     return cell
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from diagtools.inputs.files import decode, encoding_of
-from diagtools.inputs.stored import FACTS_TAG
+from diagtools.inputs.stored import FACTS_TAG, facts_cell_source
 from diagtools.redact import Redactor
 from diagtools.redact.live_secrets import lines_with_live_secrets
 
@@ -89,7 +89,7 @@ class _Document:
         with contextlib.suppress(LookupError, TypeError, AttributeError, SyntaxError, ValueError, RecursionError):
             if FACTS_TAG in cell["metadata"]["tags"]:
                 facts = self.walk(ast.literal_eval("".join(cell["source"]).partition("=")[2].strip()))
-                return "\n".join(["FACTS = {", *(f"    {key!r}: {item!r}," for key, item in facts.items()), "}"])
+                return facts_cell_source(facts)
         return None
 
     def _markup(self, markup: str) -> str:

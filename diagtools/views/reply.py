@@ -75,7 +75,7 @@ def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
     if unknown := dict.fromkeys(code(fork.input) for fork in forks if not fork.ask.startswith(ASK_DUMP)):
         wanted.append(f"The value of: {', '.join(unknown)}.")
     blocks: list[Block] = [Heading("What we need from you", 3), *[Items(list(dict.fromkeys(wanted)))] * bool(wanted)]
-    if "nvml_status" in report.system.details:  # they have run it already
+    if report.system.from_our_collector:  # they have run it already
         return blocks if wanted else []
     told = "Please run this where it fails, and paste the output. It leaves your environment alone, and hides secrets."
     return [*blocks, Paragraph(told), Verbatim(collect_command(source))]

@@ -6,7 +6,7 @@ import importlib
 
 from diagtools.diagnosis import diagnose
 from diagtools.errors import InputError
-from diagtools.failures.catalogue import file_of, get_failure
+from diagtools.failures.catalogue import example_of, file_of, get_failure
 from diagtools.failures.failure import Failure
 from diagtools.views import pages
 from diagtools.views.blocks import Block, Paragraph, Picture
@@ -22,7 +22,7 @@ def explain(failure_id: str, part: str) -> None:
 
 
 def _symptom(failure: Failure) -> list[Block]:
-    diagnosis = diagnose(file_of(failure, "example.txt").read_text(encoding="utf-8"))
+    diagnosis = diagnose(example_of(failure.id))
     finding = next(finding for finding in diagnosis._findings if finding.id == failure.id)
     return [*pages.verdict(diagnosis), pages.conditions(finding)]
 

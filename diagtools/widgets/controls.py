@@ -64,6 +64,18 @@ class Status:
         return run
 
 
+class PythonBox:
+    """The environment that a command inspects."""
+
+    def __init__(self) -> None:
+        self.text = ipywidgets.Text(description="Python", placeholder="this kernel's", style=WIDE_LABEL)
+
+    @property
+    def flags(self) -> list[str]:
+        named = self.text.value.strip()
+        return [f"--python={named}"] if named else []
+
+
 class ReportBox:
     """A report, pasted or uploaded."""
 

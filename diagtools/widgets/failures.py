@@ -14,7 +14,7 @@ from diagtools.text import code
 from diagtools.views import reproductions
 from diagtools.views.blocks import Folded, Paragraph
 from diagtools.views.overview import overview
-from diagtools.widgets.controls import WIDE_LABEL, Status, button, free_name, row, show_controls
+from diagtools.widgets.controls import PythonBox, Status, button, free_name, row, show_controls
 from diagtools.widgets.stage import Stage
 from diagtools.widgets.task import Task
 
@@ -34,7 +34,7 @@ class Panel:
             if failure.scenario or failure.gpu_scenario
         }
         self.place = ipywidgets.ToggleButtons(options=list(_PLACES), style={"button_width": "auto"})
-        self.python = ipywidgets.Text(description="Python", placeholder="this kernel's", style=WIDE_LABEL)
+        self.python = PythonBox()
         self.run = button("Run", "play", status.guarded(self._run), main=True)
         self.share = button("Make the notebook", "share", status.guarded(self._make_notebook))
         self._task.starters = [self.run, self.share]
@@ -42,7 +42,7 @@ class Panel:
     def open(self) -> None:
         toggle = button("All or none", "check-square", self._toggle)
         actions = row(self.run, toggle, self.share, self._task.widget)
-        show_controls(*self.chosen.values(), row(self.place, self.python), actions, self._status.widget)
+        show_controls(*self.chosen.values(), row(self.place, self.python.text), actions, self._status.widget)
         self._stage = Stage(3)
         recorded = [result for name in self.chosen if (result := recorded_reproduction(name))]
         self._stage.show([Paragraph("Until you press Run, these are our recordings from a GPU."), *overview(recorded)])
@@ -62,8 +62,7 @@ class Panel:
         ids = [name for name, box in self.chosen.items() if box.value]
         if not ids:
             raise InputError("pick at least one failure")
-        python = [f"--python={self.python.value.strip()}"] * bool(self.python.value.strip())
-        self._task.run(["reproduce", *ids, *_PLACES[self.place.value], *python], show, runs=2 * len(ids))
+        self._task.run(["reproduce", *ids, *_PLACES[self.place.value], *self.python.flags], show, runs=2 * len(ids))
 
     def _make_notebook(self) -> None:
         def write() -> None:

@@ -10,19 +10,19 @@ from diagtools.check import Check
 from diagtools.comparison import compare_reports
 from diagtools.diagnosis import diagnose, diagnose_sources
 from diagtools.documents import load
-from diagtools.failures.catalogue import file_of, get_failure
+from diagtools.failures.catalogue import example_of
 from diagtools.redact import Redactor
 from diagtools.snapshot import Snapshot, take_snapshot
 from diagtools.views import results
 from diagtools.views.blocks import Block, Folded, Heading, Paragraph
-from diagtools.widgets.controls import WIDE_LABEL, ReportBox, Status, button, heading, row, show_controls
+from diagtools.widgets.controls import PythonBox, ReportBox, Status, button, heading, row, show_controls
 from diagtools.widgets.stage import Stage
 from diagtools.widgets.task import Task
 
 
 def _example_check() -> list[Block]:
     """For a machine without GPUs, which has little to show."""
-    report = diagnose(file_of(get_failure("mnnvl-null-multicast"), "example.txt").read_text(encoding="utf-8"))._report
+    report = diagnose(example_of("mnnvl-null-multicast"))._report
     before_launch = dataclasses.replace(report, errors=(), quotes=())
     told = Paragraph("This is not your machine. It is what a check says of one that we made up.")
     return [Heading("An example with GPUs"), told, *results.page(Check(before_launch))]
@@ -32,7 +32,7 @@ class Panel:
     def __init__(self) -> None:
         self._status = status = Status()
         self._task = Task(status)
-        self.python = ipywidgets.Text(description="Python", placeholder="this kernel's", style=WIDE_LABEL)
+        self.python = PythonBox()
         self.command = ipywidgets.Text(placeholder="vllm serve Qwen/Qwen3-32B -tp 2", layout={"width": "40em"})
         self.report = ReportBox("Paste their report or snapshot here.", status.guarded(self._compare), rows=4)
         self.snapshot = button("Take a full snapshot", "camera", status.guarded(self._take_snapshot), main=True)
@@ -42,7 +42,7 @@ class Panel:
 
     def open(self) -> None:
         show_controls(
-            row(self.snapshot, self.python, self._task.widget),
+            row(self.snapshot, self.python.text, self._task.widget),
             heading("Check before launch. The command is read, and never run."),
             row(self.command, self.check),
             heading("Compare with a report"),
@@ -56,16 +56,13 @@ class Panel:
         example = [] if self._snapshot._report.system.gpus else _example_check()
         self._shown.show([Heading("A quick snapshot"), *glance, *example])
 
-    def _environment(self) -> list[str]:
-        return [f"--python={self.python.value.strip()}"] * bool(self.python.value.strip())
-
     def _take_snapshot(self) -> None:
         def show(snapshot: Snapshot) -> None:
             self._snapshot = snapshot
             self._shown.show([Heading("Snapshot"), *results.page(snapshot)], snapshot.to_dict())
             self._status.say("The dump to paste into an issue is under “The whole dump”.")
 
-        self._task.run(["collect", *self._environment()], lambda documents: show(load(documents[0])))
+        self._task.run(["collect", *self.python.flags], lambda documents: show(load(documents[0])))
 
     def _check(self) -> None:
         def show(documents: list[dict[str, object]]) -> None:
@@ -73,7 +70,7 @@ class Panel:
             self._status.say("Checked.")
 
         command = ["--", self.command.value] * bool(self.command.value.strip())
-        self._task.run(["check", *self._environment(), *command], show)
+        self._task.run(["check", *self.python.flags, *command], show)
 
     def _compare(self) -> None:
         redactor = Redactor()

@@ -10,7 +10,7 @@ import ipywidgets
 from diagtools.diagnosis import Diagnosis, diagnose_sources
 from diagtools.errors import InputError
 from diagtools.facts.storage import store_report
-from diagtools.failures.catalogue import all_failures, file_of, get_failure
+from diagtools.failures.catalogue import all_failures, example_of
 from diagtools.inputs.files import Source
 from diagtools.parse.given import pairs_of
 from diagtools.redact import Redactor
@@ -89,7 +89,7 @@ class Panel:
         self._take_example()
 
     def _take_example(self) -> None:
-        text = file_of(get_failure(self.example.value or _EXAMPLE), "example.txt").read_text(encoding="utf-8")
+        text = example_of(self.example.value or _EXAMPLE)
         if self.example.value or not self._sources:
             self._start_on([Source("example", text)], is_example=True)
 
