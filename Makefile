@@ -30,6 +30,7 @@ benchmark: .venv/ready
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.triage
 	$(BIN)/python -m benchmarks.backlog
+	$(BIN)/python -m benchmarks.redact
 
 fuzz: .venv/ready
 	$(BIN)/python -m pip install --quiet atheris

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal
 
 from diagtools.clues.gather import Clues, gather_clues
@@ -27,8 +28,8 @@ from diagtools.parse.given import with_given
 from diagtools.parse.report import parse_report
 from diagtools.reading import reader
 from diagtools.redact import Redactor
-from diagtools.redact.finder import Hinted
 from diagtools.redact.live_secrets import lines_with_live_secrets
+from diagtools.redact.search import Searched
 from diagtools.releases.settings import settings_without_effect
 
 Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
@@ -139,13 +140,13 @@ def diagnose_sources(
         raise InputError("a saved notebook or result is a whole report; pass it alone")
     report = with_given(load_report(stored[0]) if stored else parse_report(sources, all_signatures()), given or {})
     for source in () if stored else sources:
-        lines = Hinted(source.text.split("\n"))
-        for number in lines_with_live_secrets(lines)[:_SECRETS_TOLD]:
+        searched = Searched(source.text)
+        for number in islice(lines_with_live_secrets(searched), _SECRETS_TOLD):
             on_live_secret(Place(source.name, source.true_number(number)))
             report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((_LIVE_SECRET, *report.warnings))))
         # A name may show itself only on a line that is not kept, such as a shell prompt.
         if redactor:
-            redactor.learn(lines)
+            redactor.learn(searched)
     return Diagnosis(redactor.data(report) if redactor else report)
 
 

@@ -60,6 +60,14 @@ def triage(text):
     return result
 
 
+def conclusions(result):
+    """All of a diagnosis but the report's text that a shared notebook leaves out."""
+    root = result["root_error"]
+    frames = root and [(frame["file"], frame["line"], frame["function"]) for frame in root["frames"]]
+    kept = {key: value for key, value in result.items() if key not in ("facts", "other_errors", "other_environments")}
+    return {**kept, "root_error": root and {**root, "frames": frames}}
+
+
 def confidences(text):
     return {finding["id"]: finding["confidence"] for finding in triage(text)["findings"]}
 

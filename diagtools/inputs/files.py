@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from diagtools.inputs.excerpt import Words
 
 MAX_BYTES = 16 << 30
-MAX_HELD = 200 << 20  # for what cannot be streamed: a notebook, and the input of `redact`
+MAX_HELD = 200 << 20  # for what cannot be streamed: a notebook or a result
 READ_WHOLE = 1 << 20
 _MOST_READ_WHOLE = 8 << 20  # of all parts together
 _SHORT = 1 << 17
@@ -68,7 +68,9 @@ class Reader:
     def _stream(self, name: str, label: str, file: IO[bytes], depth: int) -> list[Source]:
         chunks = self._chunks(file, label, depth)
         start = next(chunks, b"")
-        if depth < _DEEPEST and (packing := archives.packing_of(start)):
+        if packing := archives.packing_of(start):
+            if depth == _DEEPEST:
+                raise InputError(f"{label} is packed more than {_DEEPEST} deep; unpack it yourself, and pass the log")
             return self._unpack(name, label, archives.members(packing, start, file, label), depth + 1)
         start += next(chunks, b"")
         try:
@@ -78,10 +80,8 @@ class Reader:
                 return [Source(name, decode(start, label))]
         except InputError as error:
             raise _UnreadableError(str(error)) from error
-        # A notebook or a result, and not a log with a record on each line.
-        opening = start[:_SHORT].decode(encoding_of(start), "replace").lstrip()
-        if opening.startswith("{") and "\n{" not in opening:
-            return [self.text(name, decode(start + _held(chunks, label), label))]
+        if is_one_document(start):
+            return [self.text(name, decode(start + held(chunks, label), label))]
         return [self._excerpt(name, label, as_utf8(itertools.chain([start], chunks), encoding_of(start)))]
 
     def _chunks(self, file: IO[bytes], label: str, depth: int) -> Iterator[bytes]:
@@ -135,13 +135,46 @@ def distinctly_named(sources: Iterable[Source]) -> list[Source]:
     return named
 
 
+def is_one_document(start: bytes) -> bool:
+    """A notebook or a result, and not a log with a record on each line."""
+    opening = start[:_SHORT].decode(encoding_of(start), "replace").lstrip()
+    return opening.startswith("{") and "\n{" not in opening
+
+
+@contextlib.contextmanager
+def rereadable(path: str) -> Iterator[tuple[Callable[[], Iterator[bytes]], str]]:
+    """A function that reads the file from its start, and what to call the file.
+
+    Every reading gives the same bytes: a pipe is copied to a file that has no name, and a log that a server is still
+    writing is read up to its present end.
+    """
+    import tempfile
+
+    def chunks() -> Iterator[bytes]:
+        file.seek(0)
+        for at in range(0, size, _CHUNK):
+            yield file.read(min(_CHUNK, size - at))
+
+    with contextlib.ExitStack() as stack:
+        with _opened(path, MAX_BYTES) as (source, label):
+            if path != "-" and Path(path).is_file():
+                file: IO[bytes] = stack.enter_context(Path(path).open("rb"))
+            else:
+                file = stack.enter_context(tempfile.TemporaryFile())
+                while chunk := source.read(_CHUNK):
+                    if file.write(chunk) and file.tell() > MAX_BYTES:
+                        raise _over(label, MAX_BYTES)
+            size = file.seek(0, io.SEEK_END)
+        yield chunks, label
+
+
 def read_bytes(path: str, limit: int = MAX_HELD) -> tuple[bytes, str]:
     """A whole file, and what to call it."""
     with _opened(path, limit) as (file, label):
-        return _held(iter(lambda: file.read(_CHUNK), b""), label, limit), label
+        return held(iter(lambda: file.read(_CHUNK), b""), label, limit), label
 
 
-def _held(chunks: Iterable[bytes], label: str, limit: int = MAX_HELD) -> bytes:
+def held(chunks: Iterable[bytes], label: str, limit: int = MAX_HELD) -> bytes:
     data = bytearray()
     for chunk in chunks:
         data += chunk
@@ -155,6 +188,8 @@ def _opened(path: str, limit: int) -> Iterator[tuple[IO[bytes], str]]:
     label = "standard input" if path == "-" else path
     try:
         if path == "-":
+            if sys.stdin is None:
+                raise InputError("cannot read standard input: it is closed")
             yield sys.stdin.buffer, label
             return
         with Path(path).open("rb") as file:

@@ -1,44 +1,37 @@
-"""A costly pattern, behind cheap hints."""
+"""A sensitive value's place, and a pattern that finds such places."""
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from diagtools.line_index import LineIndex
+from diagtools.redact.reading import Reading, compiled
 
-_compiled = functools.cache(re.compile)
+ALIAS = re.compile(r"<(secret|email|gpu|address|user|host)(?:-(\d{1,9}))?>")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    kind: str
+    value: str  # as decoded; the same value always gets the same alias
+    is_guess: bool = False  # only its looks say that it is a secret
 
 
 class Finder:
-    """`pattern` can match only where one of `hints` is found in the lower-cased text. A hint starts with plain text."""
+    """`pattern` is tried only on the lines that have one of the `hints`. Its first group is the value.
 
-    def __init__(self, pattern: str, *hints: str) -> None:
-        self._source, self.hints = pattern, hints
+    `sample` is a line that it is meant for, and a test holds it to that.
+    """
 
-    @property
-    def pattern(self) -> re.Pattern[str]:
-        return _compiled(self._source)
+    def __init__(self, sample: str, pattern: str, *hints: str) -> None:
+        self.sample, self.pattern, self.hints = sample, pattern, hints
+
+    def matches(self, reading: Reading) -> Iterator[re.Match[str]]:
+        for start, end in reading.lines_with(self.hints):
+            yield from compiled(self.pattern).finditer(reading.text, start, end)
 
 
-class Hinted:
-    """Some texts, and which of them each finder has to look at."""
-
-    def __init__(self, texts: list[str]) -> None:
-        self.texts = texts
-        self.index = LineIndex([text.lower() for text in texts])
-        self._by_hint: dict[str, list[int]] = {}
-
-    def positions(self, finder: Finder) -> list[int]:
-        found: set[int] = set()
-        for hint in finder.hints:
-            if hint not in self._by_hint:
-                self._by_hint[hint] = self.index.matching([_compiled(hint)])
-            found.update(self._by_hint[hint])
-        return sorted(found)
-
-    def matches(self, finder: Finder) -> Iterator[tuple[int, re.Match[str]]]:
-        for position in self.positions(finder):
-            for match in finder.pattern.finditer(self.texts[position]):
-                yield position, match
+def span_of(match: re.Match[str], kind: str, group: int | str = 1) -> Span:
+    return Span(*match.span(group), kind, match[group])

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from diagtools.redact import patterns
-from diagtools.redact.finder import Hinted
+from diagtools.redact.search import Searched
 
 # Enough to find the usual ones in a log that is too large to read whole.
 WORDS = (
@@ -27,12 +27,18 @@ _PLACEHOLDER = r"(?i)x{4}|\*{3}|\.{3}|your|example|dummy|placeholder|redacted|ab
 _LONG_ENOUGH, _VARIED_ENOUGH = 16, 10
 
 
-def lines_with_live_secrets(text: str | Hinted) -> list[int]:
-    lines = Hinted(text.split("\n")) if isinstance(text, str) else text
-    found = [(position, match[1]) for finder in patterns.SECRETS for position, match in lines.matches(finder)]
-    for finder in (patterns.NAMED_SECRET, patterns.SECRET_FLAG):
-        found += [(at, value) for at, match in lines.matches(finder) for value in patterns.secret_values(match)[:1]]
-    return sorted({position + 1 for position, value in found if _looks_real(value)})
+def lines_with_live_secrets(searched: Searched, start: int = 0) -> Iterator[int]:
+    """In order, counted from 1 at `start`. Each secret is told of once."""
+    first_places: dict[str, int] = {}
+    for span in sorted(searched.spans):
+        if span.start >= start and span.kind == "secret" and not span.is_guess:
+            first_places.setdefault(span.value, span.start)
+    line, last_told = 1, 0
+    for value, place in first_places.items():
+        line, start = line + searched.text.count("\n", start, place), place
+        if line != last_told and _looks_real(value):
+            last_told = line
+            yield line
 
 
 def _looks_real(value: str) -> bool:

@@ -2,89 +2,145 @@
 
 from __future__ import annotations
 
-import functools
-import ipaddress
 import re
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import TypeVar
 
-from diagtools.redact import patterns
-from diagtools.redact.finder import Finder, Hinted
+from diagtools.redact.finder import ALIAS, Span
+from diagtools.redact.known import KnownValues
+from diagtools.redact.looks import could_be_secret
+from diagtools.redact.names import meaning_of
+from diagtools.redact.personal import is_personal
+from diagtools.redact.reading import APART, Reading
+from diagtools.redact.search import Searched
 from diagtools.redact.strings import map_strings
 from diagtools.text import listing
 
 T = TypeVar("T")
+Named = tuple[str | None, str]  # a string, and the name of the setting or version that it is the value of
+# Where two spans start together and are as long, the first kind here names the alias.
 _KINDS = {
     "secret": "secret",
-    "user": "user name",
-    "host": "host name",
-    "address": "address",
     "email": "e-mail address",
     "gpu": "GPU UUID",
+    "address": "address",
+    "user": "user name",
+    "host": "host name",
 }
-_ALIAS = re.compile(rf"<({'|'.join(_KINDS)})-(\d{{1,9}})>")
-_COLOUR = re.compile(r"(\x1b\[[\d;]*m)")
-_PRIVATE = ("10.", "100.", "172.", "192.")
+_RANKS = {kind: rank for rank, kind in enumerate(_KINDS)}
 _TAG = re.compile(r"(<[^<>]*>)")
-_SECRET_SETTING = re.compile(patterns.SECRET_NAME + "$", re.IGNORECASE)
-# Shorter values are replaced only where a pattern finds them: elsewhere they may be ordinary words.
-_DISTINCTIVE_SECRET = 8
-_MOST_SEARCHED_FOR = 200  # with more known values, a look at each line is quicker than a search for each value
-_BY_KIND = (
-    ("secret", patterns.SECRETS),
-    ("email", patterns.EMAILS),
-    ("gpu", patterns.GPU_UUIDS),
-    ("address", [*patterns.HARDWARE_ADDRESSES, patterns.ADDRESSES]),
-    ("user", patterns.USERS),
-    ("host", patterns.HOSTS),
-)
-# No pattern can match within one short word, and most strings in a machine's facts are such.
-_SHORT_WORD = re.compile(r"\w{0,18}")
-_WORD = re.compile(r"[\w-]+(?:\.[\w-]+)*")
+# Shorter secrets are replaced only where their context shows: elsewhere they may be ordinary words or numbers.
+_DISTINCTIVE, _DISTINCTIVE_IF_MIXED = 8, 5
+# For each kind. It holds about 75,000 tokens, and keeps a log with a new one on every line within bounds.
+_MEMORY, _COST_OF_A_VALUE = 32 << 20, 400
 
 
 class Redactor:
     def __init__(self) -> None:
-        self._known: dict[str, str] = {}  # a sensitive value to its kind
-        self._own: dict[str, str] = {}  # the same, for names that are certain
-        self._long_secrets: set[str] = set()
+        self._known = KnownValues()
+        self._own: dict[str, str] = {}  # names of this very machine, to their kind
         self._aliases: dict[str, str] = {}
         self._last_number: Counter[str] = Counter()
+        self._memory_used: Counter[str] = Counter()
+        self._too_many: set[str] = set()
         self.replaced: Counter[str] = Counter()
 
     def summary(self) -> str:
-        """What was replaced, in a sentence; empty if nothing was."""
-        counts = [(count, _KINDS[kind]) for kind, count in self.replaced.items()]
-        told = [f"{count} {name}{('es' if name.endswith('s') else 's') * (count > 1)}" for count, name in counts]
-        return f"Redacted {listing(told)}." if told else ""
+        """What was replaced, in a sentence or two; empty if nothing was."""
+        told = [f"{count:,} {_plural(kind) if count > 1 else _KINDS[kind]}" for kind, count in self.replaced.items()]
+        summary = f"Redacted {listing(told)}." if told else ""
+        if self._too_many:
+            summary += (
+                f" There were too many different {listing(map(_plural, sorted(self._too_many)))} to remember. "
+                "The later ones have no number, and are replaced only where their context shows what they are."
+            )
+        return summary
 
-    def log(self, log: str) -> str:
-        """As `text`, for many lines."""
-        self.learn(Hinted(_COLOUR.sub("", log).split("\n")))
-        for finder in patterns.SECRETS_OVER_LINES:
-            log = self._hide_group(finder, "secret", log)
-        lines = log.split("\n")
-        apart = [_COLOUR.sub("\n", line) for line in lines] if "\x1b" in log else lines
-        for position, hide in self._suspects(Hinted(apart)):
-            lines[position] = self._between_colours(lines[position], hide)
-        return "\n".join(lines)
+    def know(self, kind: str, name: str) -> None:
+        """A user or host of this very machine: in a path or a setting it is replaced even inside a longer name."""
+        if is_personal(name):
+            self._own[name] = kind
+            self._known.add(kind, name)
 
-    def _suspects(self, texts: Hinted) -> Iterator[tuple[int, Callable[[str], str]]]:
-        """The texts that may change, each with the function that redacts it."""
-        values = [value.lower() for value in (*self._known, *self._long_secrets)]
-        holding = texts.index.holding(values) if len(values) <= _MOST_SEARCHED_FOR else range(len(texts.texts))
-        finders: dict[int, set[Finder]] = {position: set() for position in holding}
-        for finder in patterns.ALL:
-            for position in texts.positions(finder):
-                finders.setdefault(position, set()).add(finder)
-        for position in sorted(finders):
-            yield position, functools.partial(self._hide, may_match=finders[position].__contains__)
+    def learn(self, searched: Searched) -> None:
+        """Note the values that a text gives away, to know them where they stand without their context."""
+        # A text that was redacted before keeps its aliases, and new ones go on from there.
+        for kind, number in ALIAS.findall(searched.text):
+            self._last_number[kind] = max(self._last_number[kind], int(number or 0))
+        for span in searched.spans:
+            for value in {span.value, searched.text[span.start : span.end]}:
+                self._learn_value(span.kind, value)
 
-    @staticmethod
-    def _between_colours(line: str, redact: Callable[[str], str]) -> str:
-        """A colour code ends in a letter, which would join the word after it."""
-        return "".join(part if position % 2 else redact(part) for position, part in enumerate(_COLOUR.split(line)))
+    def _learn_value(self, kind: str, value: str) -> None:
+        if kind == "secret":
+            is_mixed = not value.isalpha() and not value.isdecimal()
+            is_worth_it = len(value) >= (_DISTINCTIVE_IF_MIXED if is_mixed else _DISTINCTIVE)
+        else:
+            is_worth_it = kind in ("user", "host")  # the others are known by their form
+        if is_worth_it and value not in self._known and self._has_room(kind, value):
+            self._known.add(kind, value)
+            # A host is also called by the first part of its full name.
+            short = value.partition(".")[0]
+            if kind == "host" and not short.isalpha() and is_personal(short):
+                self._learn_value(kind, short)
+
+    def _has_room(self, kind: str, value: str) -> bool:
+        self._memory_used[kind] += len(value) + _COST_OF_A_VALUE
+        if self._memory_used[kind] > _MEMORY:
+            self._too_many.add(kind)
+        return kind not in self._too_many
+
+    def text(self, text: str) -> str:
+        searched = Searched(text)
+        self.learn(searched)
+        return self.hide(text, self.spans_to_hide(searched), 0, len(text))
+
+    def spans_to_hide(self, searched: Searched) -> list[Span]:
+        """In order. Those that overlap become one, so that no value is left half there."""
+        found = [*searched.spans, *searched.more(self._known.spans, self._own_names)]
+        aliases = [alias.span() for alias in ALIAS.finditer(searched.text)]
+        merged: list[Span] = []
+        for span in sorted(found, key=lambda span: (span.start, -span.end, _RANKS[span.kind])):
+            alias_before = bisect_right(aliases, (span.start, len(searched.text)))
+            if alias_before and span.end <= aliases[alias_before - 1][1]:
+                continue
+            if not merged or span.start >= merged[-1].end:
+                merged.append(span)
+            elif span.end > merged[-1].end:
+                merged[-1] = merged[-1]._replace(end=span.end)
+        return merged
+
+    def hide(self, text: str, spans: list[Span], start: int, end: int) -> str:
+        """That part of the text, with aliases for the spans."""
+        pieces = []
+        for position in range(bisect_right(spans, start, key=lambda span: span.end), len(spans)):
+            span = spans[position]
+            if span.start >= end:
+                break
+            pieces += [text[start : span.start], self._alias(span.kind, span.value)]
+            start = span.end
+        return "".join([*pieces, text[start:end]])
+
+    def _own_names(self, reading: Reading) -> Iterator[Span]:
+        text = reading.text
+        for name, kind in self._own.items():
+            for match in re.finditer(rf"(?<![a-z]){re.escape(name.lower())}(?![a-z])", reading.lowered):
+                line = text[max(0, match.start() - 2000) : match.start()].rpartition("\n")[2]
+                word = line.rpartition(" ")[2] + re.split(r"\s", text[match.end() : match.end() + 200])[0]
+                if "/" in word or "\\" in word or re.match(r"[A-Z][A-Z0-9_]*=", line):
+                    yield Span(*match.span(), kind, name)
+
+    def _alias(self, kind: str, value: str) -> str:
+        if value not in self._aliases:
+            if value not in self._known and not self._has_room(kind, value):
+                return f"<{kind}>"
+            self.replaced[kind] += 1
+            self._last_number[kind] += 1
+            self._aliases[value] = f"<{kind}-{self._last_number[kind]}>"
+        return self._aliases[value]
 
     def markup(self, markup: str) -> str:
         """HTML or SVG, in which an alias must not turn into an element."""
@@ -92,169 +148,57 @@ class Redactor:
 
         def piece(text: str) -> str:
             plain = html.unescape(text)
-            clean = self.log(plain)
+            clean = self.text(plain)
             return text if clean == plain else html.escape(clean, quote=False)
 
         def tag(text: str) -> str:
-            return _ALIAS.sub(r"&lt;\1-\2&gt;", text if " xmlns" in text else self.text(text))
+            clean = text if " xmlns" in text else self.text(text)
+            return ALIAS.sub(lambda alias: html.escape(alias[0]), clean)
 
         return "".join(tag(part) if i % 2 else piece(part) for i, part in enumerate(_TAG.split(markup)))
 
-    def know(self, kind: str, name: str) -> None:
-        """A user or host of this very machine: in a path or a setting it is replaced even inside a longer name."""
-        if _is_personal(name):
-            self._known[name] = self._own[name] = kind
-
-    def learn(self, texts: Hinted) -> None:
-        """Note the values that these give away, to know them where they stand without their context."""
-        # A text that was redacted before keeps its aliases, and new ones go on from there.
-        for position in texts.index.holding("<"):
-            for kind, number in _ALIAS.findall(texts.texts[position]):
-                self._last_number[kind] = max(self._last_number[kind], int(number))
-        for finder in patterns.SECRETS_OVER_LINES:
-            for value in finder.pattern.findall("\n".join(texts.texts)) if texts.positions(finder) else ():
-                self._learn_secret(value)
-        for finder in patterns.SECRETS:
-            for _, match in texts.matches(finder):
-                self._learn_secret(match[1])
-        # After a flag, words past the first may be prose.
-        for finder, most in ((patterns.NAMED_SECRET, None), (patterns.SECRET_FLAG, 1)):
-            for _, match in texts.matches(finder):
-                for value in patterns.secret_values(match)[:most]:
-                    self._learn_secret(value)
-        for kind, finders in (("user", patterns.USERS), ("host", patterns.HOSTS)):
-            for name in {match[1].rstrip(".") for finder in finders for _, match in texts.matches(finder)}:
-                if _is_personal(name):
-                    self._known.setdefault(name, kind)
-
-    def text(self, text: str) -> str:
-        if _SHORT_WORD.fullmatch(text) and text not in self._known and not any(s in text for s in self._long_secrets):
-            return text
-        hinted = Hinted([text])
-        self.learn(hinted)
-        return self._hide(text, lambda finder: bool(hinted.positions(finder)))
-
-    def _hide(self, text: str, may_match: Callable[[Finder], bool]) -> str:
-        for secret in sorted((s for s in self._long_secrets if s in text), key=lambda s: (-len(s), s)):
-            text = text.replace(secret, self._alias("secret", secret))
-        for finder in filter(may_match, (patterns.NAMED_SECRET, patterns.SECRET_FLAG)):
-            text = finder.pattern.sub(self._hide_named, text)
-        for kind, finders in _BY_KIND:
-            for finder in filter(may_match, finders):
-                is_address = finder is patterns.ADDRESSES
-                text = (
-                    finder.pattern.sub(self._hide_address, text) if is_address else self._hide_group(finder, kind, text)
-                )
-        if self._known:
-            text = _WORD.sub(self._hide_known, text)
-        return re.sub(r"\S+", self._hide_own_in_path, text) if self._own else text
-
-    def _hide_own_in_path(self, word: re.Match[str]) -> str:
-        return self._hide_own(word[0]) if "/" in word[0] or "\\" in word[0] else word[0]
-
-    def _hide_own(self, text: str) -> str:
-        for name in sorted((name for name in self._own if name.lower() in text.lower()), key=len, reverse=True):
-            inside = rf"(?<![a-z<]){re.escape(name)}(?![a-z])"
-            text = re.sub(inside, self._alias(self._own[name], name), text, flags=re.IGNORECASE)
-        return text
-
     def data(self, value: T) -> T:
         """Facts or JSON data with every string redacted."""
-        found: dict[tuple[str | None, str], None] = {}
+        found: dict[Named, None] = {}
 
         def note(name: str | None, text: str) -> str:
             found[name, text] = None
             return text
 
         map_strings(value, note)
-        strings = list(found)
-        # A setting's name may be what marks its value as a host or a secret.
-        texts = Hinted([text if name is None else f"{name}={text}\n{text}" for name, text in strings])
-        self.learn(texts)
-        for name, text in (strings[position] for position in texts.positions(patterns.NAMED_SECRET)):
-            if name is not None and _is_secret_name(name):
-                self._learn_secret(text, _DISTINCTIVE_SECRET // 2)
-        redacted = {
-            strings[position]: self._setting(*strings[position], hide) for position, hide in self._suspects(texts)
-        }
-        clean = {key: text for key, text in redacted.items() if text != key[1]}
+        clean = self._changed(list(found))
         return map_strings(value, lambda name, text: clean.get((name, text), text)) if clean else value
 
     def setting(self, name: str, value: str) -> str:
         """A value that is stored under a name, which may itself mark it as a secret or a version."""
-        if _is_secret_name(name):
-            self._learn_secret(value, _DISTINCTIVE_SECRET // 2)
-        elif not value.isdecimal():
-            self.learn(Hinted([f"{name}={value}"]))
-        return self._setting(name, value, self.text)
+        return self._changed([(name, value)]).get((name, value), value)
 
-    def _setting(self, name: str | None, value: str, hide: Callable[[str], str]) -> str:
-        if name is None:
-            return hide(value)
-        if name.lower().endswith("version") and re.fullmatch(r"\d[\w.+!-]*", value):
-            return value
-        if _is_secret_name(name):
-            return self._alias("secret", value) if value and not patterns.NOT_VALUES.fullmatch(value) else value
-        return self._hide_own(hide(value)) if name.isupper() else hide(value)
-
-    def _learn_secret(self, value: str, shortest: int = _DISTINCTIVE_SECRET) -> None:
-        # A short one of letters alone may be an ordinary word, and one of digits an ordinary number.
-        is_mixed = not value.isalpha() and not value.isdecimal()
-        if len(value) >= (shortest if is_mixed else _DISTINCTIVE_SECRET) and not patterns.NOT_VALUES.fullmatch(value):
-            self._long_secrets.add(value)
-
-    def _alias(self, kind: str, value: str) -> str:
-        if value not in self._aliases:
-            self.replaced[kind] += 1
-            self._last_number[kind] += 1
-            self._aliases[value] = f"<{kind}-{self._last_number[kind]}>"
-        return self._aliases[value]
-
-    def _hide_named(self, match: re.Match[str]) -> str:
-        values = match["values"]
-        for value in patterns.secret_values(match):
-            values = re.sub(rf"(?<![\w<-]){re.escape(value)}(?![\w>])", self._alias("secret", value), values)
-        return match[0][: match.start("values") - match.start()] + values
-
-    def _hide_group(self, finder: Finder, kind: str, text: str) -> str:
-        def hide(match: re.Match[str]) -> str:
-            value = match[1].rstrip(".")
-            if kind in ("user", "host") and not _is_personal(value):
-                return match[0]
-            if kind == "secret" and patterns.NOT_VALUES.fullmatch(value):
-                return match[0]
-            start = match.start(1) - match.start()
-            return match[0][:start] + self._alias(kind, value) + match[0][start + len(value) :]
-
-        return finder.pattern.sub(hide, text)
-
-    def _hide_address(self, match: re.Match[str]) -> str:
-        try:
-            address = ipaddress.ip_address(match[0])
-        except ValueError:
-            return match[0]
-        # C++ names such as c10::add parse as IPv6 too.
-        scoped_name = address.version == 6 and match[0].count(":") < 3 and not match[0].startswith(("fe80", "fd"))
-        local = address.is_loopback or address.is_unspecified
-        listed = patterns.BEFORE_VERSION.search(match.string[max(0, match.start() - 100) : match.start()])
-        is_version = listed or (not match[0].startswith(_PRIVATE) and patterns.PACKAGE_ROW.fullmatch(match.string))
-        return match[0] if local or scoped_name or is_version else self._alias("address", match[0])
-
-    def _hide_known(self, match: re.Match[str]) -> str:
-        word, text = match[0], match.string
-        kind = self._known.get(word)
-        if kind is None or _ALIAS.match(text, max(0, match.start() - 1)):
-            return word
-        # A name of plain letters could be an ordinary word, so outside a path or address it stays.
-        in_path = text[match.start() - 1 : match.start()] in ("/", "\\", "@", "~") or text.startswith("@", match.end())
-        return self._alias(kind, word) if in_path or not word.isalpha() or word == text else word
+    def _changed(self, strings: list[Named]) -> dict[Named, str]:
+        """All are searched as one text, each behind its name, which may be what marks it as a host."""
+        secrets = [string for string in strings if _is_secret(*string)]
+        others = [string for string in strings if not _is_secret(*string) and not _is_version(*string)]
+        texts = [text if name is None else f"{name}={text}" for name, text in others]
+        searched = Searched(APART.join(texts))
+        self.learn(searched)
+        for _, secret in secrets:
+            self._learn_value("secret", secret)
+        changed = {string: self._alias("secret", string[1]) for string in secrets}
+        spans = self.spans_to_hide(searched)
+        starts = [0, *accumulate(len(text) + len(APART) for text in texts)]
+        for position in dict.fromkeys(bisect_right(starts, span.start) - 1 for span in spans):
+            string, end = others[position], starts[position] + len(texts[position])
+            changed[string] = self.hide(searched.text, spans, end - len(string[1]), end)
+        return changed
 
 
-def _is_secret_name(name: str) -> bool:
-    return bool(_SECRET_SETTING.search(name)) and not patterns.NOT_SECRET_NAME.search(name)
+def _plural(kind: str) -> str:
+    return _KINDS[kind] + ("es" if _KINDS[kind].endswith("s") else "s")
 
 
-def _is_personal(name: str) -> bool:
-    generic = name.lower() in patterns.COMMON_WORDS or patterns.PUBLIC_HOSTS.fullmatch(name)
-    generic = generic or patterns.SOURCE_FILE.fullmatch(name)
-    return len(name) > 1 and not generic and any(character.isalpha() for character in name)
+def _is_secret(name: str | None, value: str) -> bool:
+    meaning = meaning_of(name) if name else None
+    return meaning is not None and meaning.kind == "secret" and could_be_secret(value, meaning.certainty)
+
+
+def _is_version(name: str | None, value: str) -> bool:
+    return name is not None and name.lower().endswith("version") and bool(re.fullmatch(r"\d[\w.+!-]*", value))

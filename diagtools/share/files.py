@@ -13,6 +13,7 @@ from diagtools.leads.results import Leads
 from diagtools.reproduce.results import Reproduction
 from diagtools.result import Result
 from diagtools.share.documents import render_document, render_results
+from diagtools.share.minimal import without_telling_names
 from diagtools.share.output import is_notebook, write_whole
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ def write_triage(
     leads: Leads | None = None,
 ) -> list[Reproduction]:
     """A notebook runs the `plan` itself. Returns what that gave, or else the `results` that were passed."""
+    if diagnosis and redacted:
+        diagnosis = without_telling_names(diagnosis)
     if not is_notebook(path):
         write_whole(path, render_document(path.suffix.lower(), diagnosis, results, leads))
         return list(results)

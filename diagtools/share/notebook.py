@@ -19,12 +19,14 @@ from diagtools.leads.results import Leads
 from diagtools.reproduce.plan import Plan
 from diagtools.reproduce.results import Reproduction
 from diagtools.result import Result
+from diagtools.share.minimal import only_what_is_needed
 from diagtools.text import code, listing
 from diagtools.views import pages, reproductions
-from diagtools.views.blocks import Heading, Paragraph
+from diagtools.views.blocks import Block, Heading, Paragraph
 from diagtools.views.markdown import to_markdown
 from diagtools.views.overview import MANY, overview
-from diagtools.views.results import title_of
+from diagtools.views.results import page, title_of
+from diagtools.views.stored_text import stored_but_not_shown
 
 
 def triage_notebook(
@@ -37,6 +39,7 @@ def triage_notebook(
 ) -> NotebookNode:
     """It runs the `plan`, and shows the `results` of what has run already."""
     heading = f"{'##' if diagnosis else '#'} {reproductions.TITLE}"
+    diagnosis = diagnosis and only_what_is_needed(diagnosis)
     cells = _diagnosis_cells(diagnosis, redacted) if diagnosis else []
     cells += _leads_cells(leads) if leads else []
     if plan or results:
@@ -47,7 +50,14 @@ def triage_notebook(
         cells.append(_run_cell("diagnosis.failure_ids" if diagnosis else ids, plan, redacted))
     elif results:
         cells += _stored_cells([result.to_dict() for result in results])
+    if diagnosis:
+        shown = [*pages.whole(diagnosis), *(page(leads) if leads else ())]
+        cells += _rest_cells((diagnosis._report, leads), shown)
     return _notebook(cells)
+
+
+def _rest_cells(stored: object, shown: Sequence[Block]) -> list[NotebookNode]:
+    return [new_markdown_cell(to_markdown([block])) for block in stored_but_not_shown(stored, shown)]
 
 
 def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]:
@@ -84,7 +94,7 @@ def results_notebook(results: Sequence[Result]) -> NotebookNode:
     if isinstance(results[0], Timing):
         return _notebook([title, new_code_cell("import diagtools"), *_stored_cells(documents)])
     shown = new_code_cell("import diagtools\n\ndiagtools.load(FACTS).show()")
-    return _notebook([title, _facts_cell(documents[0]), shown])
+    return _notebook([title, _facts_cell(documents[0]), shown, *_rest_cells(results[0], page(results[0]))])
 
 
 def _stored_cells(documents: list[dict[str, Any]]) -> list[NotebookNode]:

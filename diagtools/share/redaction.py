@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ast
+import codecs
 import contextlib
 import json
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import IO, Any
 
 from diagtools.inputs.decoding import decode, encoding_of
+from diagtools.inputs.files import held, is_one_document
 from diagtools.inputs.stored import FACTS_TAG, facts_cell_source
 from diagtools.redact import Redactor
-from diagtools.redact.live_secrets import lines_with_live_secrets
+from diagtools.redact.streaming import learn_log, write_log
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _MARKUP = ("text/html", "image/svg+xml")
@@ -20,33 +24,32 @@ _INLINE_PICTURE = re.compile(r"(data:image/[\w+]+;base64,[A-Za-z0-9+/=]*)")
 
 
 @dataclass(frozen=True)
-class Redacted:
-    content: bytes
+class StillToDo:
+    """What redacting cannot do for the user."""
+
     live_secret_lines: list[int]
-    pictures: int = 0  # left as they are
+    pictures: int = 0
 
 
-def redact_file(data: bytes, label: str, redactor: Redactor) -> Redacted:
-    text = decode(data, label)
-    live = lines_with_live_secrets(text)
-    document = None
-    with contextlib.suppress(ValueError, RecursionError):
-        document = json.loads(text) if text.lstrip().startswith("{") else None
-    if not isinstance(document, dict):
-        return Redacted(_redact_log(data, redactor), live)
-    walker = _Document(redactor)
-    # Twice, since a name may show itself only after its first use. The first pass is thrown away.
-    walker.walk(document)
-    walker.pictures = 0
-    clean = json.dumps(walker.walk(document), indent=1, ensure_ascii=False) + "\n"
-    return Redacted(clean.encode(errors="replace"), live, walker.pictures)
-
-
-def _redact_log(data: bytes, redactor: Redactor) -> bytes:
-    """Line ends, colour codes and bytes that are not UTF-8 come out as they went in."""
-    encoding = encoding_of(data).removesuffix("-sig")
+def redact_file(chunks: Callable[[], Iterator[bytes]], label: str, redactor: Redactor, target: IO[bytes]) -> StillToDo:
+    """Each call of `chunks` reads the file from its start."""
+    start = next(chunks(), b"")
+    decode(start, label)  # refuses what is empty or no text
+    # Line ends, colour codes and bytes that are not UTF-8 come out as they went in.
+    encoding = encoding_of(start).removesuffix("-sig")
     errors = "surrogateescape" if encoding == "utf-8" else "replace"
-    return redactor.log(data.decode(encoding, errors)).encode(encoding, errors)
+    document = None
+    if is_one_document(start):
+        with contextlib.suppress(ValueError, RecursionError):  # one that is too large to hold is read as a log too
+            document = json.loads(decode(held(chunks(), label), label))
+    live = learn_log(redactor, codecs.iterdecode(chunks(), encoding, errors), guesses=document is None)
+    if document is None:
+        encode = codecs.getincrementalencoder(encoding)(errors).encode
+        write_log(redactor, codecs.iterdecode(chunks(), encoding, errors), lambda text: target.write(encode(text)))
+        return StillToDo(live)
+    walker = _Document(redactor)
+    target.write((json.dumps(walker.walk(document), indent=1, ensure_ascii=False) + "\n").encode(errors="replace"))
+    return StillToDo(live, walker.pictures)
 
 
 class _Document:
@@ -64,12 +67,16 @@ class _Document:
         if isinstance(value, list) and is_text and all(isinstance(line, str) for line in value):
             return self.walk("".join(value), name).splitlines(keepends=True)
         if isinstance(value, list):
-            return [self.walk(item, name) for item in value]
+            # Among a command's arguments, a flag names the next one.
+            return [
+                self.walk(item, str(before) if _is_flag(before) and not _is_flag(item) else name)
+                for before, item in pairwise([None, *value])
+            ]
         if not isinstance(value, str):
             return value
         if name in _MARKUP:
             return self._markup(value)
-        return self._redactor.log(value) if is_text else self._redactor.setting(name, value)
+        return self._redactor.text(value) if is_text else self._redactor.setting(name, value)
 
     def _mapping(self, mapping: dict[str, Any], name: str) -> dict[str, Any]:
         if isinstance(mapping.get("metadata"), dict) and "nbformat" in mapping:
@@ -80,7 +87,11 @@ class _Document:
 
         def name_of(key: str) -> str:
             # A stored fact is {"value": ...} under its name, and a package's value is a version.
-            return "version" if name == "packages" else name if key == "value" else key
+            if name == "packages":
+                return "version"
+            if key != "value":
+                return key
+            return mapping["name"] if isinstance(mapping.get("name"), str) else name  # the first is Kubernetes' way
 
         return {self._redactor.text(key): self.walk(item, name_of(key)) for key, item in mapping.items()}
 
@@ -96,3 +107,7 @@ class _Document:
         pieces = _INLINE_PICTURE.split(markup)
         self.pictures += len(pieces) // 2
         return "".join(piece if position % 2 else self._redactor.markup(piece) for position, piece in enumerate(pieces))
+
+
+def _is_flag(item: Any) -> bool:
+    return isinstance(item, str) and bool(re.fullmatch(r"--[\w-]+", item))

@@ -19,7 +19,8 @@ from diagtools.views import decisions as decision_views
 from diagtools.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim
 from diagtools.views.timings import timing_page
 
-_FRAMES_SHOWN = 5
+FRAMES_SHOWN = 5
+MENTIONS_SHOWN = 10
 _MESSAGE_LINES = 25
 _SETTINGS_SHOWN = 120
 _CHANGES_SHOWN = 20
@@ -76,7 +77,7 @@ def machine(diagnosis: Diagnosis) -> list[Block]:
         table = Table(["Setting", "Value", "From"], _rows(settings)[:_SETTINGS_SHOWN])
         blocks.append(Folded(f"Settings in force ({len(settings)})", [table]))
     if report.mentioned:
-        named = [code(f"{name}={fact.value}") for name, fact in list(report.mentioned.items())[:10]]
+        named = [code(f"{name}={fact.value}") for name, fact in list(report.mentioned.items())[:MENTIONS_SHOWN]]
         blocks.append(Paragraph(f"Only mentioned in the text, so not taken as set: {listing(named)}."))
     return blocks
 
@@ -220,9 +221,9 @@ def _basis(origin: Origin | None, place: Place | None, note: str | None) -> str:
 
 
 def _traceback(root: Error) -> str:
-    hidden = len(root.frames) - _FRAMES_SHOWN
+    hidden = len(root.frames) - FRAMES_SHOWN
     lines = [f"  ({hidden} outer frames left out)"] if hidden > 0 else []
-    for frame in root.frames[-_FRAMES_SHOWN:]:
+    for frame in root.frames[-FRAMES_SHOWN:]:
         lines.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
         lines += [f"    {frame.code}"] if frame.code else []
     return clipped("\n".join([*lines, root.text]), len(lines) + _MESSAGE_LINES)

@@ -20,6 +20,7 @@ from diagtools.redact import Redactor
 from diagtools.reproduce.results import Reproduction, load_reproduction
 from diagtools.share.documents import render_document
 from diagtools.share.files import write_triage
+from diagtools.share.minimal import only_what_is_needed, without_telling_names
 from diagtools.share.output import write_whole
 from diagtools.share.source import NO_SOURCE, public_source
 from diagtools.text import code
@@ -27,6 +28,7 @@ from diagtools.views import pages, reproductions
 from diagtools.views.blocks import Block, Heading, Paragraph, Verbatim
 from diagtools.views.leads import TITLE, leads_page
 from diagtools.views.reply import NO_URL
+from diagtools.views.stored_text import stored_but_not_shown
 from diagtools.widgets.controls import WIDE_LABEL, ReportBox, Status, button, free_name, row, show_controls
 from diagtools.widgets.stage import Stage
 from diagtools.widgets.task import Task
@@ -130,10 +132,14 @@ class Panel:
         self._diagnosis, self._results, self._leads = None, [], None
         for stage in (self._verdict, self._made, self._followed, self._reproduced, self._details):
             stage.show([])
-        self._diagnosis = diagnosis = diagnose_sources(self._sources, redactor, self._given())
+        # This notebook is saved with the facts, and may be shared like any other.
+        whole = diagnose_sources(self._sources, redactor, self._given())
+        self._diagnosis = diagnosis = only_what_is_needed(without_telling_names(whole))
         lead: list[Block] = [Paragraph("This is an example of our own making. Paste a report to replace it.")]
         self._verdict.show([*lead * self._is_example, *pages.verdict(diagnosis)], store_report(diagnosis._report))
-        self._details.show(pages.details(diagnosis))
+        self._details.show(
+            [*pages.details(diagnosis), *stored_but_not_shown(diagnosis._report, pages.whole(diagnosis))]
+        )
         self._status.say(redactor.summary())
 
     def _current(self) -> Diagnosis:

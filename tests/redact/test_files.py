@@ -1,3 +1,4 @@
+import io
 import json
 
 import nbformat
@@ -5,13 +6,21 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 from support import SHARED, leaks_in, leaky_report, needs_shared, triage
 
-from diagtools.redact import Redactor
+from diagtools.redact import Redactor, streaming
 from diagtools.redact.live_secrets import lines_with_live_secrets
+from diagtools.redact.search import Searched
 from diagtools.share.redaction import redact_file
 
 
-def redacted(data):
-    return redact_file(data, "file", Redactor()).content
+def redacted_and_left(data, chunk=1 << 20):
+    target = io.BytesIO()
+    chunks = [data[at : at + chunk] for at in range(0, len(data), chunk)]
+    left = redact_file(lambda: iter(chunks), "file", Redactor(), target)
+    return target.getvalue(), left
+
+
+def redacted(data, chunk=1 << 20):
+    return redacted_and_left(data, chunk)[0]
 
 
 def test_a_log_is_redacted_and_the_original_is_never_changed(cli, tmp_path):
@@ -59,8 +68,8 @@ def test_any_notebook():
     notebook = new_notebook(
         cells=[new_code_cell('login(token="fl4g-s3cret-v4lue")', outputs=outputs)], metadata=metadata
     )
-    result = redact_file(nbformat.writes(notebook).encode(), "file", Redactor())
-    text = result.content.decode()
+    content, result = redacted_and_left(nbformat.writes(notebook).encode())
+    text = content.decode()
     clean = nbformat.reads(text, as_version=4)
     nbformat.validate(clean)
     assert leaks_in(text) == [] and "short" not in text and "typed text" not in text and result.pictures == 1
@@ -87,7 +96,7 @@ def test_our_own_unredacted_notebook_stays_readable(cli, tmp_path):
     ],
 )
 def test_only_a_secret_that_looks_real_is_warned_of(line, live):
-    assert bool(list(lines_with_live_secrets(line))) == live
+    assert bool(list(lines_with_live_secrets(Searched(line)))) == live
 
 
 @needs_shared
@@ -108,3 +117,34 @@ def test_no_sample_is_diagnosed_otherwise_once_redacted():
 
     for path in sorted((SHARED / "reports").glob("*.txt")):
         assert gist(redacted(path.read_bytes())) == gist(path.read_bytes()), path.name
+
+
+def test_a_log_is_the_same_however_it_is_cut_into_windows(monkeypatch):
+    lines = [f"tanager7 rank {n} é\n--api-key \\\n  wombat-{n}-{'x' * (n % 40)}" for n in range(300)]
+    text = "\n".join([*lines, "tanager7:12:34 [0] NCCL INFO"])
+    monkeypatch.setattr(streaming, "_CONTEXT", 128)
+    clean = redacted(text.encode(), chunk=97).decode()
+    assert clean == Redactor().text(text) and clean.count("<host-1>") == 301 and "<secret-300>" in clean
+
+
+def test_a_live_secret_is_told_by_its_line_in_the_whole_log(monkeypatch):
+    monkeypatch.setattr(streaming, "_CONTEXT", 128)
+    text = "a line\n" * 700 + "HF_TOKEN=hf_QwErTyUiOpAsDfGhJkLzXcVbNm1928374650\n" + "a line\n" * 700
+    assert redacted_and_left(text.encode(), chunk=100)[1].live_secret_lines == [701]
+
+
+def test_past_the_limit_of_its_memory_secrets_still_go_and_the_user_is_told(monkeypatch, cli, tmp_path):
+    monkeypatch.setattr("diagtools.redact.redactor._MEMORY", 4200)
+    (tmp_path / "log").write_text("".join(f"Bearer wombat-{n}\n" for n in range(50)))
+    status, out, err = cli("redact", tmp_path / "log")
+    assert (status, out.splitlines()[9:11]) == (0, ["Bearer <secret-10>", "Bearer <secret>"])
+    assert "wombat" not in out and "too many different secrets" in err
+
+
+def test_in_a_json_file_a_flag_or_a_name_beside_the_value_marks_it():
+    document = {"args": ["--api-key", "abc", "--port", "8000"], "env": [{"name": "HF_TOKEN", "value": "def"}]}
+    clean = {
+        "args": ["--api-key", "<secret-1>", "--port", "8000"],
+        "env": [{"name": "HF_TOKEN", "value": "<secret-2>"}],
+    }
+    assert json.loads(redacted(json.dumps(document).encode())) == clean

@@ -1,14 +1,11 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from support import PLANTED, example, triage
+from support import example, triage
 
 import diagtools
 from diagtools.failures.catalogue import all_failures
-from diagtools.redact import Redactor, patterns
-from diagtools.redact.finder import Hinted
+from diagtools.redact import Redactor
 
 TOKEN = "hf_" + "madeUp0" * 5
 
@@ -104,19 +101,3 @@ def test_the_diagnosis_is_the_same_before_and_after(failure):
 def test_a_line_of_source_holds_no_secret():
     assert Redactor().text("token = self.stream.step(x)") == "token = self.stream.step(x)"
     assert "Abc(12" not in Redactor().text("password = Abc(12xyz")
-
-
-@given(
-    st.lists(
-        st.sampled_from([*PLANTED, "ping db-7 (10.1.2.3)", "ENV MY_TOKEN abc123def", "curl -u bo:pw12345 x.corp"]),
-        min_size=1,
-    ),
-    st.sampled_from(["\n", " ", "; "]),
-)
-def test_a_hint_never_hides_a_match(lines, glue):
-    text = glue.join(lines)
-    assert [
-        finder.pattern
-        for finder in patterns.ALL
-        if finder.pattern.search(text) and not Hinted([text]).positions(finder)
-    ] == []

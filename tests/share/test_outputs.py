@@ -6,7 +6,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from markdown_it import MarkdownIt
-from support import cell_outputs, example, matrix, released, triage
+from support import cell_outputs, conclusions, example, matrix, released, triage
 
 import diagtools
 from diagtools.share.documents import render_document
@@ -68,7 +68,7 @@ def test_the_notebook_runs_again_without_the_report(written):
 
 def test_the_notebook_reads_back_to_the_same_diagnosis(written, cli):
     again = json.loads(cli("triage", written, "--json")[1].replace("report.txt", "report"))
-    assert again == triage(hostile_report())
+    assert conclusions(again) == conclusions(triage(hostile_report()))
     assert written.stat().st_size < 2 << 20
 
 
@@ -103,4 +103,5 @@ def test_a_diagnosis_draws_itself_with_any_matrix(text):
 def test_the_committed_notebook_is_executed_and_current(cli):
     path = Path(__file__).parents[2] / "notebooks/example-triage.ipynb"
     assert len(cell_outputs(path, "image/png")) == 7
-    assert json.loads(cli("triage", path, "--json")[1].replace("example.txt", "report")) == triage(example(ALL2ALL))
+    stored = json.loads(cli("triage", path, "--json")[1].replace("example.txt", "report"))
+    assert conclusions(stored) == conclusions(triage(example(ALL2ALL)))

@@ -1,0 +1,102 @@
+"""A text as the search sees it: without colour codes, and with its escapes decoded."""
+
+from __future__ import annotations
+
+import functools
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+
+# Between texts that have nothing to do with each other. No name finds its value across it.
+APART = "\n\0\n"
+
+compiled = functools.cache(re.compile)  # most patterns are never needed, and compiling all would slow every command
+_COLOUR = r"\x1b\[[\d;]{0,40}m"
+_ESCAPE = r"""(?x)
+    (?P<colour> (?: \x1b | \\{1,8}(?:x1[bB]|u001[bB]|033) ) \[ [\d;]{0,40} m )
+  | \\{1,8} (?: (?P<letter>[nrt]) | (?P<itself>["'/_*]) | (?:x|u00)(?P<code>[0-7][0-9a-fA-F]) )
+  | %(?:25)? (?P<percent>[0-7][0-9a-fA-F])
+  | (?P<entity> &(?:quot|apos|amp|lt|gt|nbsp|\#\d{2,3}|\#x[0-9a-fA-F]{2}); )
+"""
+_ESCAPE_HINTS = (r"\\[nrtxu0\"'/_*]", "%[0-7][0-9a-f]", r"&(?:quot|apos|amp|lt|gt|nbsp|#\w{2,3});")
+_LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+class Reading:
+    """`jumps` says where offsets in `text` stop running in step with those of the original."""
+
+    def __init__(self, text: str, jumps: list[tuple[int, int, int]] | None = None) -> None:
+        self.text = text
+        # str.lower() changes the length of a few letters, and offsets must stay.
+        self.lowered = text.encode("latin-1", "replace").lower().decode("latin-1")
+        self._jumps = jumps or [(0, 0, 0)]  # here, and in the original: where what ends here ends, and where it goes on
+        self._offsets = [jump[0] for jump in self._jumps]
+        self._lines: dict[str, list[tuple[int, int]]] = {}
+
+    def in_original(self, start: int, end: int) -> tuple[int, int]:
+        here, _, there = self._jumps[bisect_right(self._offsets, start) - 1]
+        last_here, last_end, last_there = self._jumps[bisect_right(self._offsets, end) - 1]
+        return there + start - here, last_end if end == last_here else last_there + end - last_here
+
+    def lines_with(self, hints: tuple[str, ...]) -> list[tuple[int, int]]:
+        """The start and end of each line whose lower-cased text has a hint. One that starts with plain text is fast."""
+        for hint in hints:
+            if hint not in self._lines:
+                self._lines[hint] = list(self._search(hint))
+        return sorted({line for hint in hints for line in self._lines[hint]})
+
+    def _search(self, hint: str) -> Iterator[tuple[int, int]]:
+        pattern, text, end = compiled(hint), self.lowered, 0
+        while match := pattern.search(text, end):
+            start = text.rfind("\n", end, match.start()) + 1
+            end = text.find("\n", match.start() + 1)
+            if end < 0:
+                end = len(text)
+            yield start, end
+
+
+def readings_of(text: str) -> Iterator[Reading]:
+    """Both are searched, since what looks like an escape may be none: `C:\\Users\\nancy`, or `%41` in a password."""
+    plain = Reading(text)
+    escaped = plain.lines_with(_ESCAPE_HINTS)
+    yield _decoded(text, [(0, len(text))], _COLOUR) if "\x1b" in text else plain
+    if escaped:
+        yield _decoded(text, escaped, _ESCAPE)
+
+
+def _decoded(text: str, lines: list[tuple[int, int]], escape: str) -> Reading:
+    pieces: list[str] = []
+    jumps: list[tuple[int, int, int]] = []
+    length = reached = 0
+
+    def add(piece: str, ends_at: int, goes_on_at: int) -> None:
+        nonlocal length
+        pieces.append(piece)
+        length += len(piece)
+        if jumps and jumps[-1][0] == length:  # nothing stands between two escapes
+            ends_at = jumps.pop()[1]
+        jumps.append((length, ends_at, goes_on_at))
+
+    for start, end in lines:
+        add("" if not pieces else "\n" if start == reached + 1 else APART, start, start)
+        reached = start
+        for match in compiled(escape).finditer(text, start, end):
+            character = _character(match)
+            add(text[reached : match.start()] + character, match.end() if character else match.start(), match.end())
+            reached = match.end()
+        add(text[reached:end], end, end)
+        reached = end
+    return Reading("".join(pieces), jumps)
+
+
+def _character(escape: re.Match[str]) -> str:
+    kind = escape.lastgroup
+    if kind == "letter":
+        return _LETTERS[escape[kind]]
+    if kind in ("code", "percent"):
+        return chr(int(escape[kind], 16))
+    if kind == "entity":
+        import html
+
+        return html.unescape(escape[kind])
+    return escape["itself"] if kind == "itself" else ""
