@@ -13,6 +13,7 @@ with atheris.instrument_imports(include=["diagtools"]):
     from diagtools import InputError, load
     from diagtools.diagnosis import diagnose_sources
     from diagtools.failures.catalogue import all_failures, example_of
+    from diagtools.failures.matching import rules_that_failed
     from diagtools.inputs import excerpt, files
     from diagtools.reading import reader
     from diagtools.redact import Redactor
@@ -32,6 +33,7 @@ def one_input(data: bytes) -> None:
         diagnosis = diagnose_sources(reader().upload("report", data), Redactor())
     except InputError:
         return
+    assert not rules_that_failed(diagnosis._report)
     stored = json.loads(json.dumps(diagnosis.to_dict()))
     assert load(stored).to_dict() == stored
     Terminal().diagnosis(diagnosis)

@@ -18,7 +18,7 @@ from diagtools.facts.report import Report
 from diagtools.facts.storage import FORMAT, store_report, to_data
 from diagtools.facts.summary import describe_run
 from diagtools.failures.failure import Finding
-from diagtools.failures.matching import Possibility, find_failures, open_possibilities
+from diagtools.failures.matching import Possibility, find_failures, open_possibilities, rules_that_failed
 from diagtools.releases.settings import settings_without_effect
 from diagtools.result import Result
 from diagtools.snapshot import finish_snapshot
@@ -64,7 +64,10 @@ class Check(Result):
                 if decision.outcome == "error"
             ),
             *(Observation("setting-without-effect", text, True) for text in settings_without_effect(report)),
-            *(Observation("limit-of-check", text, False) for text in (*_limits(report), *report.warnings)),
+            *(
+                Observation("limit-of-check", text, False)
+                for text in (*_limits(report), *report.warnings, *rules_that_failed(report))
+            ),
         ]
 
     @property

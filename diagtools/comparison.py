@@ -17,7 +17,7 @@ from diagtools.facts.report import Report
 from diagtools.facts.storage import FORMAT, to_data
 from diagtools.failures.catalogue import all_failures
 from diagtools.failures.failure import Failure
-from diagtools.failures.matching import find_failures
+from diagtools.failures.matching import assessment_by, find_failures
 from diagtools.result import Result
 from diagtools.text import ranges
 
@@ -148,7 +148,7 @@ def _bears_on(key: str, values: tuple[str | None, ...], failure: Failure, sides:
 
 
 def _answers(failure: Failure, report: Report) -> tuple[bool | None, ...] | None:
-    assessment = failure.assess(report)
+    assessment = assessment_by(failure, report)
     return tuple(condition.holds for condition in assessment.conditions) if assessment else None
 
 

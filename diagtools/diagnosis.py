@@ -16,14 +16,15 @@ from diagtools.facts.error import Error, Frame
 from diagtools.facts.fact import Place
 from diagtools.facts.health import not_covered, observations
 from diagtools.facts.report import Report
-from diagtools.facts.site import sites_of
+from diagtools.facts.site import is_telling_native, sites_of
 from diagtools.facts.storage import FORMAT, load_report, store_report, to_data
 from diagtools.facts.summary import describe, describe_run
 from diagtools.failures.catalogue import all_signatures
 from diagtools.failures.failure import Finding
-from diagtools.failures.matching import find_failures
+from diagtools.failures.matching import find_failures, rules_that_failed
+from diagtools.inputs.issues import opened_if_an_issue
 from diagtools.inputs.source import Source
-from diagtools.inputs.stored import stored_facts
+from diagtools.inputs.stored import quotes_a_result, stored_facts
 from diagtools.parse.given import with_given
 from diagtools.parse.report import parse_report
 from diagtools.reading import reader
@@ -39,6 +40,7 @@ _SECRETS_TOLD = 5
 _LIVE_SECRET = (
     "The report holds what looks like a live token or key. It must be revoked: editing a post does not unpublish it."
 )
+_RESULT_NOT_READ = "The report quotes a JSON result of diagtools, which was not read. Pass that result alone."
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,11 @@ def diagnose_sources(
     stored = [facts for source in sources if (facts := stored_facts(source.text)) is not None]
     if stored and len(sources) > 1:
         raise InputError("a saved notebook or result is a whole report; pass it alone")
+    if not stored:
+        sources = [part for source in sources for part in opened_if_an_issue(source)]
     report = with_given(load_report(stored[0]) if stored else parse_report(sources, all_signatures()), given or {})
+    if not stored and any(quotes_a_result(source.text) for source in sources):
+        report = dataclasses.replace(report, warnings=(*report.warnings, _RESULT_NOT_READ))
     for source in () if stored else sources:
         searched = Searched(source.text)
         for number in islice(lines_with_live_secrets(searched), _SECRETS_TOLD):
@@ -151,14 +157,19 @@ def diagnose_sources(
 
 
 def crash_site(report: Report) -> Frame | None:
-    """The root error's innermost frame in an engine that is not plumbing."""
-    return next(iter(sites_of(report.root_error)), None) if report.root_error else None
+    """The innermost frame in an engine that is not plumbing. For a native stack, the innermost that has a name."""
+    error = report.located_error
+    if error is None:
+        return None
+    native = [frame for frame in reversed(error.frames) if error.is_bare_stack and is_telling_native(frame)]
+    return next(iter(sites_of(error) or native), None)
 
 
 def warnings_of(diagnosis: Diagnosis) -> list[str]:
     report = diagnosis._report
     seen = not_covered(observations(report), diagnosis.failure_ids)
-    return [*report.warnings, *settings_without_effect(report), *(observation.text for observation in seen)]
+    told = [*report.warnings, *settings_without_effect(report), *(observation.text for observation in seen)]
+    return [*told, *rules_that_failed(report)]
 
 
 def _error(error: Error) -> dict[str, Any]:

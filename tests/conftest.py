@@ -14,10 +14,21 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def rules_must_not_raise(monkeypatch, request):
+    """Users get a note where a bundled rule raises. A test must fail."""
+
+    def raise_it(failure, error):
+        raise error
+
+    if "a_rule_that_raises" not in request.node.name:
+        monkeypatch.setattr("diagtools.failures.matching._skipped", raise_it)
+
+
 @pytest.fixture
 def offline(monkeypatch, tmp_path):
     """An empty cache, and a pip that is set to use no index."""
-    for name in [name for name in os.environ if name.startswith("PIP_")]:
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_NO_INDEX", "1")

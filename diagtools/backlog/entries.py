@@ -37,23 +37,21 @@ class Entry(NamedTuple):
             raise InputError(str(error).replace(self.path, "it")) from error
 
 
-def list_entries(path: str, leaving_out: Path | None = None) -> list[Entry]:
-    if path != "-" and Path(path).is_dir():
-        entries = list(_files(Path(path).absolute(), leaving_out.absolute() if leaving_out else None))
-    else:
-        entries = _issues(path)
+def list_entries(path: str) -> list[Entry]:
+    is_folder = path != "-" and Path(path).is_dir()
+    entries = list(_files(Path(path).absolute())) if is_folder else _issues(path)
     if not entries:
         raise InputError(f"{'standard input' if path == '-' else path} holds no reports")
     return entries
 
 
-def _files(root: Path, leaving_out: Path | None) -> Iterator[Entry]:
+def _files(root: Path) -> Iterator[Entry]:
     closed: list[OSError] = []
     for folder, inner, names in os.walk(root, onerror=closed.append):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         above = Path(folder).relative_to(root)
         for name in sorted(names):
-            if not name.startswith(".") and Path(folder, name) != leaving_out:
+            if not name.startswith("."):
                 yield Entry((above / name).as_posix(), str(Path(folder, name)))
     yield from (Entry(Path(error.filename).relative_to(root).as_posix(), error.filename) for error in closed)
 

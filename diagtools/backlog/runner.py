@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import gc
+import multiprocessing
 import os
 import signal
-import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -18,6 +19,7 @@ from diagtools.backlog.rows import Triaged, triage_entries, unreadable
 from diagtools.errors import InputError
 from diagtools.failures.catalogue import all_failures
 from diagtools.interpreters import usable_cores
+from diagtools.progress import progress_bar
 
 _BATCH = 32
 _AHEAD = 4  # batches for each worker, so that a slow reader of the output does not fill the memory
@@ -41,8 +43,8 @@ def run_backlog(
     all_failures()  # here, so that the workers inherit them and a broken plug-in is reported once
     cores = usable_cores()
     tqdm.monitor_interval = 0  # no thread may be running when the workers fork
-    redraw, rows = 0.1 if sys.stderr.isatty() else 5, []  # a log file keeps every redraw
-    with tqdm(total=len(entries), desc="Triaging", unit=" reports", mininterval=redraw, disable=not progress) as bar:
+    rows = []
+    with progress_bar(f"Triaging {len(entries):,} reports", shown=progress, total=len(entries), unit=" reports") as bar:
         for row, line in _triaged(entries, min(jobs or cores, len(entries)), redact, with_json=bool(on_line)):
             rows.append(row)
             if on_line:
@@ -71,7 +73,7 @@ def _in_a_pool(
     batches: deque[Sequence[Entry]], jobs: int, work: Callable[[Sequence[Entry]], list[Triaged]]
 ) -> Iterator[Triaged]:
     """A batch leaves the queue only once it is done."""
-    pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
+    pool, others = ProcessPoolExecutor(jobs, initializer=_start_worker), multiprocessing.active_children()
     running: deque[Future[list[Triaged]]] = deque()
     try:
         while batches:
@@ -80,11 +82,25 @@ def _in_a_pool(
             done = running.popleft().result()
             batches.popleft()
             yield from done
+    except KeyboardInterrupt:
+        # A batch of large logs could keep the user waiting for minutes.
+        for worker in set(multiprocessing.active_children()) - set(others):
+            worker.kill()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
     gc.freeze()
     gc.set_threshold(200_000)  # a report makes many objects and hardly a cycle
+
+
+def _end_with_the_parent() -> None:
+    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import contextlib
 import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -15,13 +17,17 @@ from diagtools._version import __version__
 from diagtools.errors import InputError
 from diagtools.text import printable
 
-BAD_INPUT, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+BAD_INPUT, BROKEN_PIPE = 2, 141
+_ENDED_BY_A_SIGNAL = 128  # plus its number, as in a shell
+
+
+class _TerminatedError(KeyboardInterrupt):
+    """Whatever cleans up after Ctrl-C must do so after SIGTERM too."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:  # the process is ours, and most of what it makes is modules, which never die
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+    if argv is None:
+        _take_over_the_process()
     parser = _parser()
     arguments, unknown = parser.parse_known_args(argv)
     arguments.for_jupyter = [word for word in unknown if word != "--"]
@@ -30,18 +36,48 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
+        if sys.stdout is None:
+            raise InputError("standard output is closed")
         status: int = importlib.import_module(f"diagtools.cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except InputError as error:
-        print("diagtools:", " ".join(printable(str(error)).splitlines()), file=sys.stderr)
-        return BAD_INPUT
+        return _stop(str(error), BAD_INPUT)
+    except _TerminatedError:
+        return _stop("terminated", _ENDED_BY_A_SIGNAL + signal.SIGTERM)
     except KeyboardInterrupt:
-        print("diagtools: interrupted", file=sys.stderr)
-        return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return BROKEN_PIPE
+        return _stop("interrupted", _ENDED_BY_A_SIGNAL + signal.SIGINT)
+    except OSError as error:
+        _drop_what_cannot_be_written()
+        if isinstance(error, BrokenPipeError):
+            return BROKEN_PIPE
+        # Files that we open are explained where they are opened, so one with no name is as a rule standard output.
+        return _stop(f"{error.filename or 'cannot write'}: {(error.strerror or str(error)).lower()}", BAD_INPUT)
     return status
+
+
+def _take_over_the_process() -> None:
+    def terminate(number: int, frame: object) -> None:
+        raise _TerminatedError
+
+    gc.set_threshold(200_000)  # most of what it makes is modules, which never die
+    atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, terminate)
+    if sys.stderr is None:  # print() would send progress to standard output
+        sys.stderr = io.StringIO()
+
+
+def _stop(reason: str, status: int) -> int:
+    with contextlib.suppress(OSError):
+        print("diagtools:", " ".join(printable(reason).splitlines()), file=sys.stderr)
+    return status
+
+
+def _drop_what_cannot_be_written() -> None:
+    """Else Python tries again as it exits, and prints a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -36,13 +36,13 @@ def run_and_write(
     if output is None:
         return results
     from diagtools.share import files, source
-    from diagtools.views.reply import NO_URL
+    from diagtools.views.reply import asks_to_collect
 
     if is_notebook(output):
         tell("Executing the notebook")
     results = files.write_triage(output, diagnosis, inside, results, redacted=redact, leads=leads)
     tell(f"Wrote {output}")
-    if output.suffix.lower() == ".md" and NO_URL in output.read_text(encoding="utf-8"):
+    if output.suffix.lower() == ".md" and diagnosis and asks_to_collect(diagnosis) and not source.public_source():
         tell(source.NO_SOURCE)
     return results
 

@@ -104,7 +104,7 @@ def is_reported_late(error: Error) -> bool:
 
 
 def phase_of(report: Report) -> str | None:
-    error = report.root_error
+    error = report.located_error
     frames = error.frames if error else ()
     if error and (error.type in ("ImportError", "ModuleNotFoundError") or any(map(_imports, frames[1:]))):
         return "import"

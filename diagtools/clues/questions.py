@@ -26,7 +26,9 @@ _DEBUG_LOG = ("`VLLM_LOGGING_LEVEL=DEBUG`", "`--log-level debug`")
 
 def lacking(report: Report, phase: str | None, signal: str | None) -> Iterator[str]:
     error, system = report.root_error, report.system
-    if error is None and report.errors:
+    if error is None and report.located_error:
+        yield "The lines of the log above the stack, where native code may have said why it stopped."
+    elif error is None and report.errors:
         yield "The whole log from start-up on, with the output of every worker process."
     elif error is None:
         yield "If it crashed, the whole log from start-up to the last line."
@@ -66,13 +68,14 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
         return f"Run it with {' and '.join(blocks + eager)}, so that the traceback ends at the faulting kernel."
     if error and re.search(_COLLECTIVE, error.headline) and report.setting("NCCL_DEBUG").value not in ("INFO", "TRACE"):
         return "Run it with `NCCL_DEBUG=INFO`, which prints the cause that this message leaves out."
-    if signal in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT") and not report.setting("PYTHONFAULTHANDLER").value:
+    has_handler = report.setting("PYTHONFAULTHANDLER").value or any("Fatal Python" in e.message for e in report.errors)
+    if signal in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT") and not has_handler:
         return "Run it with `PYTHONFAULTHANDLER=1`, which prints the Python stack at the signal."
     if phase == "import":
         return "Install the engine in a new environment and run it there, to rule out a mix of versions."
     if error and eager and (phase == "graph capture" or (phase != "load" and _under_torch_compile(report))):
         return f"Run it with {eager[0]}, to see whether it fails without compiled graphs too."
-    if error is None:
+    if report.located_error is None:
         return f"Run it with {by_engine(report, *_DEBUG_LOG)}, and keep the output of every process."
     return "Run it on the newest release, if this is not that one."
 

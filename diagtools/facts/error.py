@@ -47,15 +47,22 @@ class Error:
         return f"{self.type}: {self.message}".rstrip(": ") if self.type else self.message
 
     @property
+    def is_bare_stack(self) -> bool:
+        """A signal's stack or a debugger's: it shows where, and no message says why."""
+        return self.type is None and self.role == "follow-on" and bool(self.frames)
+
+    @property
     def headline(self) -> str:
         return self.text.partition("\n")[0]
 
     @property
     def telling_line(self) -> str | None:
-        """Where the first line only says that a compiler, NCCL or a wrapped call failed, the one that says why."""
+        """Where the first line only says that a build, NCCL, a check or a call failed, the one that says why."""
         first, *rest = [line.strip() for line in self.text.splitlines() if line.strip()] or [""]
         if "Last error:" in rest[:-1]:
             return rest[rest.index("Last error:") + 1]
         if "inja" in first or "building extension" in first:
             return next((line for line in rest if len(line) < 600 and TELLING.search(line)), None)
+        if self.type == "ValidationError" and rest:  # pydantic: the field, if any, and then what is wrong with it
+            return " ".join(rest[:3]).partition(" [type=")[0]
         return rest[0] if first.endswith(":") and rest else None

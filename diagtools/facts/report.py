@@ -52,6 +52,11 @@ class Report:
         return next((error for error in self.errors if error.role == "root"), None)
 
     @property
+    def located_error(self) -> Error | None:
+        """The root error, or failing that a stack that came with none."""
+        return self.root_error or next((error for error in self.errors if error.is_bare_stack), None)
+
+    @property
     def launch_settings(self) -> dict[str, Fact]:
         return self.launches[0].settings if self.launches else {}
 

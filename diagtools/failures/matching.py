@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from diagtools.facts.error import Error
 from diagtools.facts.fact import Quote
+from diagtools.facts.memo import once_each
 from diagtools.facts.report import Report
 from diagtools.failures.catalogue import all_failures
 from diagtools.failures.common.conditions import version_fact
@@ -21,7 +22,11 @@ _NVIDIA_OR_UNKNOWN = ("cuda", "cpu", None)  # a broken CUDA install looks like a
 
 def find_failures(report: Report) -> tuple[Finding, ...]:
     """Best first: a cause before a symptom, and one that is tied to the root error before one that is not."""
-    found = [(failure, finding) for failure in _suited(report) if (finding := _finding(failure, report))]
+    found = [
+        (failure, finding)
+        for failure, assessment in _assessed(report)[0]
+        if (finding := _finding(failure, assessment, report))
+    ]
     dropped = {name for failure, finding in found if finding.confidence != "at-risk" for name in failure.supersedes}
 
     def rank(finding: Finding) -> tuple[bool, bool, bool, int]:
@@ -29,6 +34,34 @@ def find_failures(report: Report) -> tuple[Finding, ...]:
         return kind == "at-risk", kind == "symptom", not finding.explains_root_error, get_args(Confidence).index(kind)
 
     return tuple(sorted((finding for _, finding in found if finding.id not in dropped), key=rank))
+
+
+def assessment_by(failure: Failure, report: Report) -> Assessment | None:
+    return next((assessment for assessed, assessment in _assessed(report)[0] if assessed is failure), None)
+
+
+def rules_that_failed(report: Report) -> list[str]:
+    """A sentence for each."""
+    return _assessed(report)[1]
+
+
+@once_each
+def _assessed(report: Report) -> tuple[list[tuple[Failure, Assessment]], list[str]]:
+    """A mistake in one rule must not cost the user all the others."""
+    assessed, failed = [], []
+    for failure in _suited(report):
+        try:
+            if assessment := failure.assess(report):
+                assessed.append((failure, assessment))
+        except Exception as error:
+            failed.append(_skipped(failure, error))
+    return assessed, failed
+
+
+def _skipped(failure: Failure, error: Exception) -> str:
+    return (
+        f"The rule {code(failure.id)} was skipped: it raised {code(type(error).__name__)}, which is a bug in diagtools."
+    )
 
 
 def _suited(report: Report) -> list[Failure]:
@@ -52,12 +85,8 @@ class Possibility:
 
 def open_possibilities(report: Report) -> tuple[Possibility, ...]:
     found = []
-    for failure in _suited(report) if report.engine == "vllm" else ():
-        if (
-            report.system.package("vllm").value
-            and _is_exposed(failure, report)
-            and (assessment := failure.assess(report))
-        ):
+    for failure, assessment in _assessed(report)[0] if report.engine == "vllm" else ():
+        if report.system.package("vllm").value and _is_exposed(failure, report):
             answers = [condition.holds for condition in assessment.conditions]
             if None in answers and False not in answers and (failure.affected or True in answers):
                 unknown = tuple(condition.question for condition in assessment.conditions if condition.holds is None)
@@ -69,10 +98,7 @@ def _is_exposed(failure: Failure, report: Report) -> bool:
     return all(releases.may_include(version_fact(report, releases.package).value) for releases in failure.affected)
 
 
-def _finding(failure: Failure, report: Report) -> Finding | None:
-    assessment = failure.assess(report)
-    if assessment is None:
-        return None
+def _finding(failure: Failure, assessment: Assessment, report: Report) -> Finding | None:
     status = combined_status([r.status(version_fact(report, r.package).value) for r in failure.affected])
     seen = assessment.seen
     error = assessment.error or (seen.error if seen else None)

@@ -12,7 +12,7 @@ from diagtools.facts.signature import Signature
 from diagtools.frozen import frozen
 
 _HARMLESS_LEVELS = ("DEBUG", "INFO", "WARNING")
-_LONGEST_MESSAGE = 6000
+_LONGEST_MESSAGE, _MOST_WRAPPED = 6000, 8
 
 
 @frozen
@@ -55,15 +55,20 @@ def sight(report: Report, signature: Signature, *, behind: str | None = None) ->
 @once_each
 def _unhandled(report: Report) -> tuple[list[Error], str]:
     errors = [error for error in report.errors if error.role != "handled"]
-    return errors, "\n".join(error.text for error in errors)
+    return errors, "\n".join(_also_in_one_line(error) for error in errors)
+
+
+def _also_in_one_line(error: Error) -> str:
+    return f"{error.text}\n{' '.join(error.text[:_LONGEST_MESSAGE].split())}" if "\n" in error.text else error.text
 
 
 def _in_error(report: Report, error: Error, signature: Signature) -> Sighting | None:
-    if not signature.is_hinted_in(error.text):
-        return None
     for position, line in enumerate(map(str.strip, error.text.splitlines())):
         # A question that was pasted right under a message is no part of it.
         if not (position and line.endswith("?")) and (match := signature.search(line)):
             own = next((quote for quote in report.quoted(signature.name) if quote.text == line), None)
             return Sighting(match, error, (own or Quote(signature.name, line, error.place)) if position else None)
-    return None
+    # A terminal or an editor may have wrapped the message within the signature.
+    lines = [line for line in error.text[:_LONGEST_MESSAGE].splitlines()[:_MOST_WRAPPED] if not line.endswith("?")]
+    match = signature.search(" ".join(" ".join(lines).split())) if len(lines) > 1 else None
+    return Sighting(match, error) if match else None

@@ -18,7 +18,7 @@ from diagtools.errors import InputError
 from diagtools.inputs import archives
 from diagtools.inputs.decoding import as_utf8, decode, encoding_of, refuse_binary
 from diagtools.inputs.source import Source
-from diagtools.inputs.stored import stored_facts
+from diagtools.inputs.stored import as_json_object, stored_facts
 from diagtools.text import code, listing
 
 if TYPE_CHECKING:
@@ -137,8 +137,8 @@ def distinctly_named(sources: Iterable[Source]) -> list[Source]:
 
 def is_one_document(start: bytes) -> bool:
     """A notebook or a result, and not a log with a record on each line."""
-    opening = start[:_SHORT].decode(encoding_of(start), "replace").lstrip()
-    return opening.startswith("{") and "\n{" not in opening
+    opening = as_json_object(start[:_SHORT].decode(encoding_of(start), "replace"))
+    return opening is not None and "\n{" not in opening
 
 
 @contextlib.contextmanager

@@ -14,8 +14,9 @@ import requests
 
 from diagtools._version import __version__
 from diagtools.errors import InputError
-from diagtools.inputs.issues import issue_sources
+from diagtools.inputs.issues import comment_sources, issue_sources
 from diagtools.inputs.source import Source
+from diagtools.web import Adapter, describe_failure
 
 API = "https://api.github.com"
 _ISSUE = r"(?:https?://)?(?:www\.)?github\.com/((?!\.+/)[\w.-]{1,39}/(?!\.+/)[\w.-]{1,100})/(?:issues|pull)/(\d{1,9})(?:[/?#].*)?"
@@ -29,6 +30,8 @@ def fetch_issue(url: str) -> list[Source]:
     if named is None:
         raise InputError("only an issue's URL can be read, such as https://github.com/OWNER/REPO/issues/123")
     with requests.Session() as session:
+        session.mount("https://", Adapter(system_trust=True))
+        session.mount("http://", Adapter(system_trust=False))
         api = _Api(session)
         issue, _ = api.get(f"{api.root}/repos/{named[1]}/issues/{named[2]}")
         if not isinstance(issue, dict):
@@ -40,6 +43,13 @@ def fetch_issue(url: str) -> list[Source]:
             if page:
                 listed, page = api.get(page)
                 comments += listed if isinstance(listed, list) else []
+    if linked := re.search(r"#issuecomment-(\d{1,18})$", url, re.ASCII):
+        comment = next((c for c in comments if isinstance(c, dict) and c.get("id") == int(linked[1])), None)
+        if comment is None:
+            raise InputError(
+                f"that comment is not among the {len(comments):,} that were read; it may have been deleted"
+            )
+        return comment_sources(issue, comment, f"#{named[2]}")
     notes = (f"Only the first {len(comments):,} comments were read.",) * bool(page)
     return issue_sources({**issue, "comments": comments}, f"#{named[2]}", notes)
 
@@ -63,7 +73,7 @@ class _Api:
                 with self._request(url) as response:
                     body = _body(response)
             except requests.RequestException as error:
-                cause = "it timed out" if isinstance(error, requests.Timeout) else "no connection"
+                cause = describe_failure(error, certificates="`REQUESTS_CA_BUNDLE`")
                 raise InputError(f"GitHub cannot be reached ({cause}); save the issue's text and pass that") from error
             if response.is_redirect:
                 url = urljoin(url, response.headers["location"])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import sys
 from collections.abc import Callable, Iterator
 
 from packaging.requirements import Requirement
@@ -20,6 +19,7 @@ from diagtools.leads.history import History
 from diagtools.leads.moves import Located
 from diagtools.leads.results import Leads, LineFit, Project, Site
 from diagtools.leads.shelf import Shelf
+from diagtools.progress import progress_bar
 from diagtools.releases.versions import parse_version, release_of
 from diagtools.upstream.sources import Sources
 
@@ -74,10 +74,7 @@ def _counter(shown: bool) -> Iterator[Callable[[int], object]]:
     if not shown:
         yield int
         return
-    from tqdm import tqdm
-
-    redraw = 0.1 if sys.stderr.isatty() else 2  # a log file keeps every redraw
-    with tqdm(desc="Reading released code", unit="B", unit_scale=True, mininterval=redraw, delay=0.3) as bar:
+    with progress_bar("Reading released code", shown=True, unit="B", unit_scale=True, delay=0.3) as bar:
         yield bar.update
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from diagtools.facts.fact import Place
 from diagtools.inputs.source import Source
 from diagtools.line_index import LineIndex
-from diagtools.parse.paste import BREAK, MAX_LINE, undamaged
+from diagtools.parse.paste import BREAK, MAX_LINE, undamaged, unwrapped_record
 from diagtools.parse.prefixes import KINDS, PREFIX
+from diagtools.parse.wrapping import with_frames_rejoined
 
 _WRAPPED = re.compile(r"(\*\*|`{1,3})([^`*].*)\1")
 _GLOG_LEVELS = {"I": "INFO", "W": "WARNING", "E": "ERROR", "F": "CRITICAL"}
@@ -71,20 +72,30 @@ def split_lines(source: Source) -> list[Line]:
             line = Line(name, number, (piece[:MAX_LINE].strip("\ufffd") if has_marks else piece[:MAX_LINE]).rstrip())
             if line.text:
                 _peel(line)
-            lines.append(line)
+            lines += _of_a_record(line) if line.prefix and line.text.startswith('{"') else [line]
         if position in source.jumps:
             lines[first].after_gap = True
     lines[-1].may_be_cut = True
     if '", line ' in text:
         _peel_unknown_prefixes(lines)
+    if 'File "' in text:
+        lines = with_frames_rejoined(lines)
     _drop_shared_timestamps(lines)
     return _without_doubled_breaks(lines) if _breaks_are_doubled(lines) else lines
+
+
+def _of_a_record(line: Line) -> list[Line]:
+    """The lines in a JSON record that stands behind a prefix. Each gets that prefix."""
+    lines = [replace(line, text=text.rstrip()) for text in unwrapped_record(line.text).split(BREAK)]
+    for inner in lines:
+        _peel(inner)
+    return lines
 
 
 def _peel(line: Line) -> None:
     text = line.text
     for _ in range(_MOST_PREFIXES):
-        if not line.prefix and text[-1:] in ("*", "`") and (wrapped := _WRAPPED.fullmatch(text.lstrip())):
+        if not (line.process or line.level) and text[-1:] in ("*", "`") and (wrapped := _WRAPPED.fullmatch(text.lstrip())):
             text = wrapped[2].rstrip("`")
         match = PREFIX.match(text)
         if match is None:

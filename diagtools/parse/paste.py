@@ -42,8 +42,8 @@ _GLUED_PROCESS = re.compile(
     r"\((?<=[^\s*`>]\()(?=[A-Za-z][\w .=:-]{0,60} pid=\d+(?:, ip=[^)]{1,60})?\) (?:INFO|WARNING|ERROR) )"
 )
 _RAY_REPEAT = re.compile(r" \[repeated \d+x across cluster\][^\r\n]*")
-_JSON_RECORD = re.compile(r'\n\{"[^\n]*')
-_MESSAGE_KEYS = ("log", "message", "msg", "textPayload", "MESSAGE", "exc_info")
+_JSON_RECORD = re.compile(r'\n(\{"[^\n]*)')
+_MESSAGE_KEYS = ("log", "message", "msg", "textPayload", "MESSAGE", "exc_info", "exception", "traceback", "stack_trace")
 _UNSEEN = re.compile(f"[{UNSEEN}]")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\r\n")) + b"\x7f"
 
@@ -52,7 +52,7 @@ def undamaged(text: str) -> str:
     if "\n" not in text:
         text = text.replace("\r", "\n")
     if '{"' in text:
-        text = _JSON_RECORD.sub(_unwrapped, "\n" + text)[1:]
+        text = _JSON_RECORD.sub(lambda record: "\n" + unwrapped_record(record[1]), "\n" + text)[1:]
     if "&" in text:
         text = _ENTITY.sub(_character, _without_markup(text)) if "<" in text else _ENTITY.sub(_character, text)
     elif "<" in text:
@@ -94,13 +94,13 @@ def _character(entity: re.Match[str]) -> str:
     return html.unescape(html.unescape(entity[0])).replace("\n", BREAK)
 
 
-def _unwrapped(record: re.Match[str]) -> str:
+def unwrapped_record(record: str) -> str:
     """A line of a JSON log, as Docker, journald and structured loggers write it."""
     try:
-        fields = json.loads(record[0])
+        fields = json.loads(record)
     except (ValueError, RecursionError):
-        return record[0]
+        return record
     said = "\n".join(fields[key] for key in _MESSAGE_KEYS if isinstance(fields.get(key), str))
     level = str(fields.get("levelname") or fields.get("level")).upper()
     prefix = f"{level} " * (level in ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"))
-    return "\n" + BREAK.join(prefix + line for line in said.rstrip("\n").split("\n")) if said else record[0]
+    return BREAK.join(prefix + line for line in said.rstrip("\n").split("\n")) if said else record

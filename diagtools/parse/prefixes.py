@@ -18,6 +18,7 @@ _AFTER_SPACES = (
     rf"\[{_STAMP}(?P<record>(?: [A-Z]{{1,8}}(?:_[A-Z]{{1,8}})?\d{{1,4}}){{0,8}})\](?: |$)",
     rf"{_STAMP} - (?P<record>[\w.]{{1,200}}) - {_LEVEL} - ",
     rf"{_STAMP} - {_LEVEL} - (?:{_FILE} - )?",
+    rf"{_STAMP} \| {_LEVEL} {{1,5}}\| [\w.:<>]{{1,200}} [|-](?: |$)",  # loguru
     rf"(?:(?:INFO|ERROR|WARNING|DEFAULT) )?{_STAMP}(?: (?:stdout|stderr) [FP]| \|)?(?:[ \t]|$)",
     rf"{_DAY} {_CLOCK} \S{{1,80}} (?!Version|version)[\w./@-]{{1,80}}(?:\[\d{{1,9}}\]|(?<=kernel)):(?: |$)",  # syslog
     rf"(?:{_DAY} {_CLOCK}|\[{_CLOCK}\]|{_CLOCK}|\[ {{0,5}}\d{{1,8}}\.\d{{6}}\])(?: |$)",  # ts, CI, dmesg

@@ -15,6 +15,13 @@ _NOT_THE_FAILING_RUN = re.compile(
     r"|\bno (?:error|crash|problem)|\bruns fine|\bshould i\b|\bhave(?:n't| not) (?:tried|set)",
     re.IGNORECASE,
 )
+# What worked at another time or on another release is the run that fails now.
+_WORKED_ELSEWHEN = re.compile(
+    r"""(?:worked|works) (?:[ ]fine|[ ]well)? [ ] (?: before | previously | earlier | until | yesterday
+                                                 | (?:on|in|with|under)[ ](?:(?:vllm|sglang)[ ])?`?v?\d+\.\d )
+      | (?:previously|no[ ]longer) [ ] work(?:s|ed)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _FAILS = re.compile(
     r"\bfail|\bcrash(?<!no crash)|\bdies\b|\bbreaks\b|\breproduc|\bnot work|\berror(?<!no error)(?! goes)",
     re.IGNORECASE,
@@ -27,6 +34,7 @@ def is_script_comment(text: str) -> bool:
 
 def suggests(text: str) -> bool | None:
     """Whether what follows is a suggestion or a run that worked. None for a line that says neither."""
+    text = _WORKED_ELSEWHEN.sub("fails", text)
     hedge = max((match.end() for match in _NOT_THE_FAILING_RUN.finditer(text)), default=-1)
     failure = max((match.end() for match in _FAILS.finditer(text)), default=-1)
     if hedge >= 0:

@@ -38,7 +38,7 @@ _FOLLOW_ON = re.compile(
     r"|Rank \d+ scheduler (?:is dead|died)|Initialization failed\. Please see the error messages above"
 )
 # These repeat the cause's message, so they serve when its own traceback is missing.
-_CARRIER = re.compile(r"Worker failed with error|Capture cuda graph failed|failed to be inspected")
+_CARRIER = re.compile(r"Worker failed with error|Capture cuda graph failed|failed to be inspected|^Error raised in subprocess")
 _CLIENT_TYPES = {
     "APIConnectionError",
     "APITimeoutError",
@@ -55,8 +55,12 @@ _DOUBTED = re.compile(
     r"\?|no longer|\bnot (?:get|see|the)|n't (?:get|see)|used to|previous|\bfixed\b|related|similar|unlike|\bwithout\b",
     re.IGNORECASE,
 )
+_HARMLESS_LEVELS = ("WARNING", "INFO", "DEBUG")
 _NUMBER = re.compile(r"\d+")
-_RANKS = ("exception", "native", "echo", "carrier", "request", "client", "warning", "earlier run", "prose")
+_RANKS = (
+    *("exception", "native", "echo", "carrier", "last words", "relayed"),
+    *("request", "client", "warning", "earlier run", "prose"),
+)
 
 
 def where_servers_came_up(lines: Lines) -> dict[str, int]:
@@ -94,7 +98,7 @@ def rank_errors(found: Sequence[Raised], came_up: dict[str, int]) -> tuple[tuple
         roles.update(dict.fromkeys(chain[depth:], "handled"))
         if _is_follow_on(cause):
             roles[cause] = "follow-on"
-        elif cause.kind == "warning" or cause.line.level not in ("WARNING", "INFO", "DEBUG"):
+        elif cause.kind == "warning" or cause.line.level not in _HARMLESS_LEVELS or _is_relayed(cause, came_up):
             roles[cause] = "other"
             if cause.line.post == first_post:
                 candidates.append((_RANKS.index(_standing(cause, came_up, raised)), position, cause))
@@ -114,7 +118,13 @@ def _inside(wrapper: Raised) -> Raised | None:
 
 
 def _is_carrier(error: Raised) -> bool:
-    return error.quotes_next or bool(_CARRIER.search(error.first_line))
+    return error.quotes_next or error.type == "RayTaskError" or bool(_CARRIER.search(error.first_line))
+
+
+def _is_relayed(error: Raised, came_up: dict[str, int]) -> bool:
+    """A launcher logs all that its child prints at INFO. An engine logs what it caught as a warning."""
+    has_traceback = bool(error.frames) and error.kind == "exception"
+    return error.line.level == "INFO" and has_traceback and error.line.order > came_up.get(error.line.source, -1)
 
 
 def _chain(outer: Raised) -> list[Raised]:
@@ -148,6 +158,8 @@ def _standing(error: Raised, came_up: dict[str, int], raised: set[str]) -> str:
         return "earlier run"
     if _is_carrier(error):
         return "carrier"
+    if _is_relayed(error, came_up):
+        return "relayed"
     # A CUDA fault makes every later call fail in its own way, so it keeps its turn unless Python raised it too.
     fault = _CUDA_FAULT.search(error.text) if error.kind in ("native", "echo") else None
     if fault and fault[0] not in raised:
@@ -160,7 +172,8 @@ def _standing(error: Raised, came_up: dict[str, int], raised: set[str]) -> str:
 
 def _repeats(error: Raised, root: Raised) -> bool:
     """Whether this is the root's message again, as another layer reported it."""
-    return (len(root.first_line) > 12 and root.first_line in error.text) or (error.quotes_next and not root.quotes_next)
+    wraps = error.quotes_next or error.type == "RayTaskError"
+    return (len(root.first_line) > 12 and root.first_line in error.text) or (wraps and not root.quotes_next)
 
 
 def _died_after(root: Raised, found: Sequence[Raised], roles: dict[Raised, Role], came_up: dict[str, int]) -> bool:

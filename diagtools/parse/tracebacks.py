@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from diagtools.facts.error import TELLING, Frame
-from diagtools.parse import frames
+from diagtools.parse import frames, stacks
 from diagtools.parse.lines import TIME, Line, Lines
 
 MAX_MESSAGE_LINES = 200
@@ -28,12 +28,15 @@ WORDS = (
         "Bus error",
     ),
     *("Illegal instruction", "exited with code", "exit code", "exitcode"),
+    *("Check failed: ", "' failed.", "error while ", "' panicked at", "No matching distribution", "with error : HSA"),
+    " signal SIG",
+    *stacks.WORDS,
 )
 # In a short report these are worth a look too.
 _LESSER_WORDS = (*frames.WORDS, "bove exception", "Aborted", ".cpp:", ".cc:", ".h:")
 
 _EXCEPTION = re.compile(
-    r"(?:E {3,9})?(?:[A-Za-z_]\w*\.)*([A-Z_]\w*|[a-z]*error)(?:\(\w+\))?(?:(:)(?: (.*)|(?!:)(\D.*))?)?"
+    r"(?:E {3,9})?(?:[A-Za-z_]\w*\.)*([A-Z_]\w*|[a-z]*error|[a-z]\w*Error)(?:\(\w+\))?(?:(:)(?: (.*)|(?!:)(\D.*))?)?"
 )
 _ERROR_CLASS = re.compile(r"\w(?:Error|Exception|Exit|Interrupt)$|^Exception$|^ExceptionGroup$")
 _EMBEDDED = re.compile(r"(?<![\w.])(?:[a-z_]\w{0,40}\.){0,6}([A-Z]\w{1,60}Error): (.+)")
@@ -53,8 +56,22 @@ _BUILD = re.compile(r"Ninja build failed|ninja exited with|Error building extens
 _ENDS_BUILD = re.compile(r"```|##+ |Before submitting|Process \S+:$")
 _NATIVE = re.compile(
     r"Failed: (?:Cuda error )?\S+:\d+ '.+'|\S+\.(?:cu|cuh|cpp|cc|h):\d+: (?!warning|note).+|Fatal Python error: .+"
-    r"|(?:CUDA|HIP) error: .+"
+    r"|(?:CUDA|HIP) error: .+|Check failed: .+|\S{1,100}: \S{1,400}:\d+: .{1,2000}: Assertion `.+' failed\."
+    r"|\S*rocdevice\.cpp .{1,200} aborting with error : HSA.+"
 )
+# What a program that has no traceback says as it gives up.
+_LAST_WORDS = re.compile(
+    r"""\S{1,400}:[ ] (?:error[ ]while[ ]loading[ ]shared[ ]libraries | symbol[ ]lookup[ ]error): .+    # the loader
+      | [\w.-]{1,80}(?:[ ][\w.-]{1,80}){0,3}:[ ]error:[ ]
+          (?:argument[ ]\S+: | unrecognized[ ]arguments: | ambiguous[ ]option: | the[ ]following[ ]arguments) .+
+      | thread[ ]'[^']{1,200}'[ ](?:\(\d+\)[ ])?panicked[ ]at[ ].+                                     # Rust
+      | No[ ]matching[ ]distribution[ ]found[ ]for[ ].+                                                 # pip
+      | error:[ ]command[ ]'[^']{1,400}'[ ]failed.+                                                     # setuptools
+      | \[Errno[ ]\d+\][ ]error[ ]while[ ]attempting[ ]to[ ]bind[ ].+                                   # uvicorn
+    """,
+    re.VERBOSE,
+)
+_PYTHON_WARNING = re.compile(r"(?:\S+\.py|<[\w .]+>):\d+: \w+Warning")
 _WATCHDOG = re.compile(r"watchdog thread terminated with exception: (.+)")
 _TERMINATE = re.compile(r"terminate called after throwing an instance of '(?:\w+::)*(\w+)'")
 # Other warnings head healthy logs too.
@@ -68,11 +85,12 @@ _OBITUARY = re.compile(
     r"(?:\S+: line \d+: +\d+ |\[\d+\]\+? +(?:\d+ )?|!+ )?"
     r"(?:Killed(?:$|  | python| vllm)|(?:Aborted|Bus error|Illegal instruction)(?:$| +\(core)|Segfault encountered)"
     r"|Reason: +OOMKilled|[\w.-]+ exited with code 13[2-9]|exitcode +: -\d"
+    r"|(?:Program|Thread .{1,80}) (?:received|terminated with) signal SIG(?:SEGV|ABRT|BUS|ILL|FPE)"
 )
 _RANK = re.compile(r"(?: [A-Z_]+\d+)+")
 
 # An echo is an exception as a watchdog or a logger repeats it, with no traceback.
-Kind = Literal["exception", "native", "echo", "warning", "death", "prose"]
+Kind = Literal["exception", "native", "echo", "last words", "warning", "death", "prose"]
 
 
 @dataclass(eq=False)
@@ -122,7 +140,8 @@ def find_errors(lines: Lines) -> list[Raised]:
 
 def _announces_a_traceback(error: Raised) -> bool:
     """A later line that ends in a colon is more often another writer's, or the reporter's."""
-    return error.text.endswith("following error:") or (error.text == error.first_line and error.text.endswith(":"))
+    said = [line for line in error.text.splitlines() if not _PYTHON_WARNING.match(line)]
+    return error.text.endswith("following error:") or (len(said) == 1 and said[0].endswith(":"))
 
 
 class _Stream:
@@ -138,13 +157,17 @@ class _Stream:
         self._ignored = False
         self._abort_type: str | None = None
         self._rank: str | None = None
+        self._signal: Raised | None = None  # the last death, whose stack may follow
+        self._stack: Raised | None = None  # the one whose stack is being read
 
     @property
     def is_in_an_error(self) -> bool:
-        return bool(self._open or (self._frames and self._since_frame < 8))
+        return bool(self._open or self._stack or (self._frames and self._since_frame < 8))
 
     def read(self, line: Line) -> None:
         text = line.text.strip()
+        if self._in_stack(line, text):
+            return
         if "Traceback (most recent call last)" in text:
             if self._open and _announces_a_traceback(self._open):
                 self._open.quotes_next = True
@@ -156,8 +179,6 @@ class _Stream:
         elif self._in_build_output(line, text):
             pass
         elif framed := frames.read_frame(text):
-            if self._open and self._open.type == "RayTaskError":
-                self._open.quotes_next = True
             self._open, self._since_frame, self._has_listing = None, 0, framed[1]
             self._frames.append(framed[0])
         elif not (
@@ -171,10 +192,31 @@ class _Stream:
     def read_plain(self, line: Line) -> None:
         """A line with none of the words, which can only go on with what came before."""
         text = line.text.strip()
+        if self._in_stack(line, text):
+            return
         if self._open:
             _ = self._in_build_output(line, text) or self._continues(line, text)
         elif not (self._in_listing(text) or (self._since_frame and self._exception(line, text))):
             self._other(line, text)
+
+    def _in_stack(self, line: Line, text: str) -> bool:
+        """A stack that no exception comes with belongs to the signal before it, if the log shows one."""
+        is_gdbs = text.startswith("#0  ") and stacks.gdb_frame(text)
+        if is_gdbs or (self._signal and stacks.CRASHING_THREAD.fullmatch(text)):
+            if self._signal is None and any(error.kind == "death" and error.frames for error in self._found[-1:]):
+                return False  # another thread's
+            self._stack = self._signal or Raised(line, None, ["A backtrace from gdb"], "death")
+            if self._signal is None:
+                self._found.append(self._stack)
+            self._open = self._signal = None
+            if not is_gdbs:
+                return True
+        frame = (stacks.python_frame(text) or stacks.gdb_frame(text)) if self._stack else None
+        if self._stack is None or frame is None or len(self._stack.frames) == MAX_MESSAGE_LINES:
+            self._stack = None
+            return False
+        self._stack.frames.insert(0, frame)
+        return True
 
     def _in_listing(self, text: str) -> bool:
         listed = frames.LISTING.match(text) if self._has_listing and self._frames else None
@@ -269,12 +311,17 @@ class _Stream:
             self._add(Raised(line, None, [watchdog[1]], "echo"))
         elif _NATIVE.fullmatch(text):
             self._found.append(Raised(line, None, [text], "death" if text.startswith("Fatal") else "native"))
+        elif _LAST_WORDS.fullmatch(text):
+            self._found.append(Raised(line, None, [text], "last words"))
+            self._open = self._found[-1] if text.endswith(":") else None
         elif warning := _GRAVE_WARNING.fullmatch(text):
             self._found.append(Raised(line, warning[1], [warning[2] or warning[4]], "warning"))
         elif _OBITUARY.match(text) or ((death := _DEATH.search(text)) and (line.prefix or death.start() == 0)):
             self._found.append(Raised(line, None, [text], "death"))
         else:
             return False
+        if self._found and self._found[-1].line is line and self._found[-1].kind == "death":
+            self._signal = self._found[-1]
         return True
 
     def _other(self, line: Line, text: str) -> None:

@@ -12,6 +12,7 @@ from packaging.version import Version
 
 from diagtools.failures.failure import Failure
 from diagtools.interpreters import usable_cores
+from diagtools.progress import progress_bar
 from diagtools.redact import Redactor
 from diagtools.releases.versions import TITLES
 from diagtools.reproduce.plan import Plan
@@ -103,8 +104,8 @@ def _take(waiting: list[tuple[int, Probe]]) -> tuple[int, Probe] | None:
 
 
 def _with_bar(runs: Iterator[tuple[int, Run]], total: int, progress: bool) -> Iterator[tuple[int, Run]]:
-    if not (progress and sys.stderr.isatty()):
+    if not progress:
         return runs
-    from tqdm import tqdm
-
-    return iter(tqdm(runs, total=total, unit="release", leave=False))
+    return iter(
+        progress_bar(f"Probing {total} releases", shown=True, iterable=runs, total=total, unit="release", leave=False)
+    )

@@ -66,7 +66,7 @@ def _cuts(report: Report) -> Iterator[Callable[[Report], Report]]:
 
 def _with_less_of_an_error(position: int, report: Report) -> Report:
     error = report.errors[position]
-    if error.role == "root":
+    if error is report.located_error:
         # The engines' lines are public, and `find_leads` tells the release by them.
         outer = [
             frame if frame.package in ENGINE_PACKAGES else dataclasses.replace(frame, code=None)

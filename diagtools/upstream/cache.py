@@ -48,15 +48,35 @@ def keep(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
 
 
+def is_whole(archive: Path) -> bool:
+    """Testing each member is slow, so the checksum of an archive that passed is kept beside it."""
+    passed = archive.with_name(f"{archive.name}.crc")
+    try:
+        checksum = str(zlib.crc32(archive.read_bytes())).encode()
+        if passed.is_file() and passed.read_bytes() == checksum:
+            return True
+        with zipfile.ZipFile(archive) as opened:
+            if opened.testzip() is not None:
+                return False
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        return False
+    keep(passed, checksum)
+    return True
+
+
+def why_lacking(archive: Path | None) -> str:
+    return "damaged in the cache" if archive and archive.exists() else "not in the cache"
+
+
 def get_release(project: str, version: str, *, progress: bool = False) -> Build:
     """A release's files, fetched unless they are cached."""
     release = Version(version)
     archive = release_archive(project, release)
-    if not zipfile.is_zipfile(archive):
+    if not is_whole(archive):
         try:
             _fetch(project, release, archive, progress)
         except (UnavailableError, ImportError) as error:
-            raise UnavailableError(f"{project} {release} is not in the cache, and {error}") from error
+            raise UnavailableError(f"{project} {release} is {why_lacking(archive)}, and {error}") from error
     return Build(project, str(release), str(archive))
 
 
@@ -78,14 +98,14 @@ def filling(archive: Path) -> Iterator[IO[bytes] | None]:
     """The file to write an archive to, or None if another process has just made it."""
     from filelock import FileLock
 
-    from diagtools.upstream.index import describe_failure
+    from diagtools.web import describe_failure
 
     partial = archive.with_suffix(".partial")
     try:
         archive.parent.mkdir(parents=True, exist_ok=True)
         # The lock dies with its holder, and the archive appears only by a rename once it is whole.
         with FileLock(archive.with_suffix(".lock"), timeout=_LOCK_SECONDS):
-            if zipfile.is_zipfile(archive):
+            if is_whole(archive):
                 yield None
                 return
             try:

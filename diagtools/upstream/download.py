@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import re
-import sys
 import zipfile
 from collections.abc import Iterator
 from typing import IO, Any
@@ -12,6 +11,7 @@ from typing import IO, Any
 import requests
 from tqdm import tqdm
 
+from diagtools.progress import progress_bar
 from diagtools.upstream.files import VENDORED, UnavailableError
 from diagtools.upstream.index import Index, Wheel, local_path
 
@@ -56,8 +56,7 @@ def copy_whole_wheel(index: Index, wheel: Wheel, target: IO[bytes], *, progress:
 
 def _bar(wheel: Wheel, shown: bool) -> tqdm[Any]:
     label = "Fetching " + " ".join(wheel.filename.split("-")[:2])
-    redraw = 0.1 if sys.stderr.isatty() else 5  # a log file keeps every redraw
-    return tqdm(desc=label, unit="B", unit_scale=True, mininterval=redraw, disable=not shown)
+    return progress_bar(label, shown=shown, unit="B", unit_scale=True)
 
 
 def _python_members(archive: zipfile.ZipFile, package: str) -> list[zipfile.ZipInfo]:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import re
-import ssl
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 import requests
-import truststore
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
-from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage
-from requests.adapters import HTTPAdapter, Retry
+from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage, UnsupportedRepoVersionError
+from requests.adapters import Retry
 
 from diagtools.upstream.files import UnavailableError
 from diagtools.upstream.pip_config import PipConfig
+from diagtools.web import Adapter, describe_failure
 
 _CONNECT_SECONDS = 10
 
@@ -31,24 +28,17 @@ class Wheel:
     sha256: str | None = None
 
 
-class _SystemTrust(HTTPAdapter):
-    """Trust the operating system's certificates too, as pip does."""
-
-    def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
-        super().init_poolmanager(*args, ssl_context=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **kwargs)
-
-
 class Index:
     def __init__(self, config: PipConfig) -> None:
         self._config = config
         self.page_bytes = 0  # of the listings read so far
         self._session = requests.Session()
         retry = Retry(config.retries, connect=0, status_forcelist=(500, 502, 503, 504), backoff_factor=0.3)
-        self._session.mount("http://", HTTPAdapter(max_retries=retry))
-        self._session.mount("https://", (HTTPAdapter if config.cert else _SystemTrust)(max_retries=retry))
+        self._session.mount("http://", Adapter(system_trust=False, max_retries=retry))
+        self._session.mount("https://", Adapter(system_trust=not config.cert, max_retries=retry))
         for host in config.trusted_hosts:
             for ending in "/:":
-                self._session.mount(f"https://{host}{ending}", HTTPAdapter(max_retries=retry))
+                self._session.mount(f"https://{host}{ending}", Adapter(system_trust=False, max_retries=retry))
 
     def get(self, url: str, headers: dict[str, str]) -> requests.Response:
         config, parts = self._config, urlsplit(url)
@@ -114,7 +104,7 @@ class Index:
                 if response.status_code == requests.codes.not_found:
                     return
                 response.raise_for_status()
-                listing = ProjectPage.from_response(response, project)
+                listing = _listing_in(response, project, is_of_project=page not in self._config.find_links)
                 self.page_bytes += response.raw.tell()
         else:
             yield from (Wheel(file.name, file.resolve().as_uri()) for file in local.glob("*.whl"))
@@ -128,28 +118,27 @@ class Index:
                 yield Wheel(file.filename, file.url, file.digests.get("sha256"))
 
 
+def _listing_in(response: requests.Response, project: str, *, is_of_project: bool) -> ProjectPage:
+    """Raises ValueError for an answer that is no listing, which must not pass for one with no wheels."""
+    no_listing = "its answer is no list of packages; a proxy may be in the way"
+    body = response.content  # so that a failure of the transfer keeps its own cause
+    try:
+        listing = ProjectPage.from_response(response, project)
+    except UnsupportedRepoVersionError as error:
+        raise ValueError("it has a newer version of the index API than diagtools knows") from error
+    except ValueError as error:
+        raise ValueError(no_listing) from error
+    # Even an empty listing names its project.
+    if is_of_project and project.partition("-")[0].encode() not in body.lower():
+        raise ValueError(no_listing)
+    return listing
+
+
 def local_path(url: str) -> Path | None:
     parts = urlsplit(url)
     if parts.scheme in ("http", "https"):
         return None
     return Path(url2pathname(parts.path)) if parts.scheme == "file" else Path(url).expanduser()
-
-
-def describe_failure(error: Exception) -> str:
-    """The cause without the URL, which may hold a login or a private host."""
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return f"HTTP {error.response.status_code}"
-    for kind, words in (
-        (requests.exceptions.SSLError, "its certificate is not trusted; see pip's cert setting"),
-        (requests.exceptions.ProxyError, "the proxy refused or did not answer"),
-        (requests.Timeout, "timed out"),
-        (requests.exceptions.RetryError, "it keeps answering with a server error"),
-        (requests.exceptions.ChunkedEncodingError, "the transfer broke off"),
-        (requests.ConnectionError, "no connection"),
-    ):
-        if isinstance(error, kind):
-            return words
-    return re.sub(r"\w+://\S+", "the index", str(error).partition("\n")[0])
 
 
 def _host(url: str) -> str:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import configparser
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,10 +60,23 @@ def _options() -> dict[str, str]:
         parser.read(_config_files(), encoding="utf-8")
     except (configparser.Error, UnicodeDecodeError) as error:
         raise UnavailableError(f"pip's configuration cannot be read: {error}") from error
-    # The command's section beats [global] whichever file holds it, and variables beat both.
+    # The command's section beats [global] whichever file holds it, and variables beat both: pip's before uv's.
     items = [item for name in ("global", "install") if parser.has_section(name) for item in parser.items(name)]
+    items += _uv_options(dict(items))
     items += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
     return {_option_name(name): value for name, value in items if value}
+
+
+def _uv_options(of_pip: dict[str, str]) -> list[tuple[str, str]]:
+    """Where uv made the environment, often only its variables name the index. An entry may be NAME=URL."""
+
+    def urls(*variables: str) -> list[str]:
+        return [re.sub(r"^[\w.-]+=", "", entry) for name in variables for entry in os.environ.get(name, "").split()]
+
+    options = [("index-url", url) for url in urls("UV_DEFAULT_INDEX", "UV_INDEX_URL")[:1]]
+    if more := urls("UV_INDEX", "UV_EXTRA_INDEX_URL"):
+        options.append(("extra-index-url", " ".join([*more, of_pip.get("extra-index-url", "")])))
+    return options
 
 
 def _option_name(spelling: str) -> str:

@@ -15,9 +15,10 @@ import requests
 from packaging.version import Version
 
 from diagtools.upstream.files import UnavailableError
-from diagtools.upstream.index import Index, Wheel, describe_failure, local_path
+from diagtools.upstream.index import Index, Wheel, local_path
 from diagtools.upstream.members import Member
 from diagtools.upstream.pip_config import read_pip_config
+from diagtools.web import describe_failure
 
 _TAIL_BYTES = 256  # the records that end a zip, which zipfile reads one by one
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and of the extra field

@@ -12,7 +12,7 @@ from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
-from diagtools.upstream.cache import cache_folder, filling
+from diagtools.upstream.cache import cache_folder, filling, is_whole, why_lacking
 from diagtools.upstream.files import UnavailableError
 
 # FlashInfer's other needs are ordinary packages, which come from the environment that has torch.
@@ -41,7 +41,8 @@ def flashinfer_and_companions(version: str) -> dict[str, str]:
 
 def get_wheel(project: str, version: str, target: Target, *, progress: bool = False) -> Path:
     """A wheel that suits the target, fetched unless it is cached."""
-    if cached := _cached(project, Version(version), target):
+    cached = _cached(project, Version(version), target)
+    if cached and is_whole(cached):
         return cached
     try:
         from diagtools.upstream.download import copy_whole_wheel
@@ -56,7 +57,7 @@ def get_wheel(project: str, version: str, target: Target, *, progress: bool = Fa
                 copy_whole_wheel(index, wheel, file, progress=progress)
     except (UnavailableError, ImportError) as error:
         wanted = "{} {} for Python {}.{} on {}".format(project, version, *target.python, target.arch)
-        raise UnavailableError(f"{wanted} is not in the cache (see `diagtools fetch`), and {error}") from error
+        raise UnavailableError(f"{wanted} is {why_lacking(cached)} (see `diagtools fetch`), and {error}") from error
     return path
 
 
@@ -64,7 +65,7 @@ def _cached(project: str, version: Version, target: Target) -> Path | None:
     for path in sorted((cache_folder() / "wheels").glob("*.whl")):
         try:
             if parse_wheel_filename(path.name)[:2] == (project, version) and target.accepts(path.name):
-                return path if zipfile.is_zipfile(path) else None
+                return path
         except InvalidWheelFilename:
             continue
     return None

@@ -103,14 +103,14 @@ def topology_of(report: Report) -> list[Block]:
 
 def error(diagnosis: Diagnosis) -> list[Block]:
     report = diagnosis._report
-    root, site = report.root_error, crash_site(report)
+    root, site = report.located_error, crash_site(report)
     blocks: list[Block] = [] if root else [Paragraph("The report shows no root error.")]
     if root:
         where = f"At {code(root.place)}" + (f", in {listing(map(code, root.processes[:8]))}" if root.processes else "")
         raised = f" Raised under {code(site.function)} ({code(f'{site.file}:{site.line}')})." if site else ""
         blocks += [Paragraph(f"{where}.{raised}"), Verbatim(_traceback(root))]
     roles = {"follow-on": "follows from another", "handled": "handled", "other": "a further error"}
-    others = [[code(e.headline, 160), roles[e.role], code(e.place)] for e in report.errors if e.role != "root"]
+    others = [[code(e.headline, 160), roles[e.role], code(e.place)] for e in report.errors if e is not root]
     return blocks + ([Table(["Also in the log", "Role", "At"], others)] if others else [])
 
 

@@ -74,10 +74,14 @@ def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
     if unknown := dict.fromkeys(code(fork.input) for fork in forks if not fork.ask.startswith(ASK_DUMP)):
         wanted.append(f"The value of: {', '.join(unknown)}.")
     blocks: list[Block] = [Heading("What we need from you", 3), *[Items(list(dict.fromkeys(wanted)))] * bool(wanted)]
-    if report.system.from_our_collector:  # they have run it already
+    if not asks_to_collect(diagnosis):
         return blocks if wanted else []
     told = "Please run this where it fails, and paste the output. It leaves your environment alone, and hides secrets."
     return [*blocks, Paragraph(told), Verbatim(collect_command(source))]
+
+
+def asks_to_collect(diagnosis: Diagnosis) -> bool:
+    return not diagnosis._report.system.from_our_collector
 
 
 def collect_command(source: str | None) -> str:

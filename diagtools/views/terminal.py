@@ -155,7 +155,7 @@ def _plain(sentence: str) -> str:
 
 
 def _error(report: Report, *, with_site: bool) -> list[str]:
-    error = report.root_error or next((error for error in report.errors if error.role == "follow-on"), None)
+    error = report.located_error or next((error for error in report.errors if error.role == "follow-on"), None)
     if error is None:
         return []
     site = crash_site(report)

@@ -45,6 +45,8 @@ def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
         return f"Known symptom, unknown cause: {code(symptom.id)}.", f"{symptom.title}."
     if best := diagnosis._explanation:
         return f"Known failure: {code(best.id)} ({best.confidence}).", f"{best.title}."
+    if diagnosis.status == "cause-not-in-log" and diagnosis._report.located_error:
+        return "A stack, but no error message.", "It shows where the process was, and not why it stopped."
     return {
         "unknown-error": ("Unknown error.", "No known failure explains the root error."),
         "cause-not-in-log": ("The cause is not in the log.", "It shows only errors that follow from another."),

@@ -78,7 +78,7 @@ def test_the_files_of_an_archive_are_parts_of_one_report(run, pack, tmp_path):
         (zipped({"a": REPORT})[:-30], "damaged or cut archive"),
         (tarred({"a": REPORT * 50})[:-200], "damaged or cut archive"),
         (zipped({str(name): b"x" for name in range(1001)}), "over 1,000 files"),
-        (gzip.compress(gzip.compress(gzip.compress(gzip.compress(REPORT)))), "unpack it first"),
+        (gzip.compress(gzip.compress(gzip.compress(gzip.compress(REPORT)))), "more than 3 deep"),
     ],
     ids=range(5),
 )

@@ -2,16 +2,18 @@
 
 import contextlib
 import json
+import ssl
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import trustme
 from support import ALL2ALL_ERROR, dump
 
 from diagtools.inputs import github
 
-URL, PATH = "https://github.com/org/repo/issues/7#issuecomment-1", "/repos/org/repo/issues/7"
+URL, PATH = "https://github.com/org/repo/issues/7#top", "/repos/org/repo/issues/7"
 TOKEN = "made-up-token"
 
 
@@ -150,3 +152,26 @@ def test_any_other_url_is_not_fetched(api, cli, path):
     for url in (f"https://github.com{path}", f"{api.url}/org/repo/issues/7"):
         assert "only an issue's URL" in cli("triage", url)[2]
     assert api.requests == []
+
+
+@pytest.mark.parametrize(("writer", "version"), [("reporter", "0.11.0"), ("other", None)])
+def test_a_link_to_a_comment_gives_the_verdict_on_that_comment(api, cli, writer, version):
+    issue = post("reporter", dump("0.11.0") + "KeyError: 'first'", title="t", comments=1, comments_url=f"{api.url}/c")
+    api.answers = {PATH: [ok(issue)], "/c?per_page=100": [ok([post(writer, "ValueError: second", id=55)])]}
+    result = json.loads(cli("triage", URL.replace("top", "issuecomment-55"), "--json")[1])
+    assert (result["root_error"]["message"], result["system"]["packages"].get("vllm")) == ("second", version)
+    status, _, err = cli("triage", URL.replace("top", "issuecomment-56"))
+    assert (status, "deleted" in err) == (2, True)
+
+
+def test_the_systems_certificates_count_and_a_bad_one_is_named(api, cli, monkeypatch, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    plain_request = api.finish_request
+    api.finish_request = lambda socket, peer: plain_request(context.wrap_socket(socket, server_side=True), peer)
+    api.handle_error, api.answers = lambda *request: None, {PATH: [ok(post("reporter", "text"))]}
+    monkeypatch.setattr(github, "API", api.url.replace("http:", "https:"))
+    assert "certificate is not trusted" in cli("triage", URL)[2]
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    assert cli("triage", URL)[0] == 0

@@ -7,6 +7,7 @@ import os
 import re
 import ssl
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -43,7 +44,16 @@ class Handler(BaseHTTPRequestHandler):
         body = index.wheel[int(wanted[1]) : int(wanted[2]) + 1]
         return self.reply(206, body, {"Content-Range": f"bytes {wanted[1]}-{wanted[2]}/{len(index.wheel)}"})
 
+    def do_CONNECT(self):
+        """As a proxy, which is itself the host at the tunnel's far end."""
+        self.reply(200)
+        tunnel = self.server.tls.wrap_socket(self.connection, server_side=True)
+        Handler(tunnel, self.client_address, self.server)
+        tunnel.close()
+
     def listing(self):
+        if self.server.answer:
+            return self.server.answer(self)
         url, digest = f"../../files/{NAME}", hashlib.sha256(WHEEL).hexdigest()
         if self.server.layout == "html":
             page = f'<a href="{url}#sha256={digest}">{NAME}</a>'
@@ -72,7 +82,11 @@ def index(offline, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     vars(server).update(requests=[], sent=0, wheel=WHEEL, ranges="served", layout="json", login=None)
     vars(server).update(
-        others=[], breaks_off=False, html_type="text/html", url=f"http://127.0.0.1:{server.server_port}/simple"
+        answer=None,
+        others=[],
+        breaks_off=False,
+        html_type="text/html",
+        url=f"http://127.0.0.1:{server.server_port}/simple",
     )
     monkeypatch.delenv("PIP_NO_INDEX")
     monkeypatch.setenv("PIP_INDEX_URL", server.url)
@@ -110,7 +124,13 @@ def test_a_file_list_longer_than_the_first_request_is_read(index, monkeypatch):
 def test_progress_goes_to_stderr(index, capsys):
     get_release("vllm", "1.2.3", progress=True)
     out, err = capsys.readouterr()
-    assert (out, "Fetching vllm 1.2.3" in err, "100%" in err) == ("", True, True)
+    assert (out, err) == ("", "Fetching vllm 1.2.3\n")  # no bar, since this is no terminal
+
+
+def test_a_terminal_gets_a_bar(index, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    get_release("vllm", "1.2.3", progress=True)
+    assert "100%" in capsys.readouterr().err
 
 
 def test_concurrent_fetches_download_once_and_the_cache_then_serves(index):
@@ -187,6 +207,79 @@ def test_pips_certificate_settings_are_followed(index, monkeypatch, tmp_path, tr
         fetched()
     monkeypatch.setenv(trust, str(tmp_path / "ca.pem") if trust == "PIP_CERT" else "127.0.0.1")
     assert fetched() == FILES
+
+
+def test_the_systems_certificates_count_through_a_proxy_too(index, monkeypatch, tmp_path):
+    authority, index.tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(index.tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    index.handle_error = lambda *request: None
+    monkeypatch.setenv("PIP_PROXY", index.url.removesuffix("/simple"))
+    monkeypatch.setenv("PIP_INDEX_URL", index.url.replace("http:", "https:"))
+    with pytest.raises(UnavailableError, match="certificate is not trusted"):
+        fetched()
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))  # OpenSSL's own store, which requests ignores
+    assert fetched() == FILES
+
+
+@pytest.mark.parametrize("name", ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL"])
+def test_uvs_variables_name_the_index_too(offline, monkeypatch, name):
+    monkeypatch.delenv("PIP_NO_INDEX")
+    monkeypatch.setenv(name, "team=http://a.test/simple?x=1")
+    is_extra = name in ("UV_INDEX", "UV_EXTRA_INDEX_URL")
+    assert read_pip_config().indexes[is_extra] == "http://a.test/simple?x=1"
+    monkeypatch.setenv("PIP_INDEX_URL", "http://b.test")
+    assert read_pip_config().indexes[0] == "http://b.test"
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "complaint"),
+    [
+        ("text/html", b"\x00\xff garbage", "no list of packages"),
+        ("text/html", b'<a href="/login">Sign in to this network</a>', "no list of packages"),
+        ("application/vnd.pypi.simple.v1+json", b"[1, 2", "no list of packages"),
+        (
+            "application/vnd.pypi.simple.v1+json",
+            b'{"meta": {"api-version": "2.0"}, "name": "vllm", "files": []}',
+            "newer",
+        ),
+    ],
+)
+def test_an_answer_that_is_no_listing_is_not_taken_for_an_empty_one(index, content_type, body, complaint):
+    index.answer = lambda handler: handler.reply(200, body, {"Content-Type": content_type})
+    with pytest.raises(UnavailableError, match=f"could not be read .*{complaint}"):
+        fetched()
+
+
+@pytest.mark.parametrize("start", [b"HTTP/1.0 200 OK\r\nX-Slow: ", b"HTTP/1.0 200 OK\r\n\r\n"], ids=["head", "body"])
+def test_an_index_that_crawls_is_given_up_on(index, monkeypatch, start):
+    def crawl(handler):
+        handler.wfile.write(start)
+        for _ in range(400):
+            handler.wfile.write(b"x")
+            time.sleep(0.05)
+
+    index.answer, index.handle_error = crawl, lambda *request: None
+    monkeypatch.setenv("PIP_TIMEOUT", "0.5")
+    monkeypatch.setenv("PIP_RETRIES", "0")
+    with pytest.raises(UnavailableError, match="timed out"):
+        fetched()
+
+
+def test_a_cached_release_that_is_damaged_inside_is_fetched_again_or_called_damaged(index, offline, monkeypatch):
+    def damage():
+        archive = next(offline.rglob("*.zip"))
+        data = bytearray(archive.read_bytes())
+        data[30 + len("vllm/__init__.py") + 2] ^= 0xFF  # in the first member's bytes
+        archive.write_bytes(data)
+
+    assert fetched() == fetched()
+    damage()
+    assert fetched() == FILES
+    damage()
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    with pytest.raises(UnavailableError, match="is damaged in the cache"):
+        fetched()
 
 
 def test_find_links_works_without_an_index(offline, monkeypatch, tmp_path):

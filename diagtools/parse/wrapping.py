@@ -1,0 +1,41 @@
+"""Join the frames of a traceback that a terminal or an editor wrapped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+_WHOLE_FRAME = re.compile(r'\s*File "[^" ]{1,1000}", line \d{1,9}, in [\w<>.]+')
+_MOST_PIECES = 3
+
+
+class _Line(Protocol):
+    text: str
+    prefix: str
+
+
+L = TypeVar("L", bound=_Line)
+
+
+def with_frames_rejoined(lines: list[L]) -> list[L]:
+    """A frame has a fixed form, so it shows where it was cut and what belongs to it."""
+    joined: set[int] = set()
+    for position, line in enumerate(lines):
+        if 'File "' in line.text and not _WHOLE_FRAME.match(line.text) and line.text.lstrip().startswith('File "'):
+            pieces = _pieces_that_complete(line, lines[position + 1 : position + 1 + _MOST_PIECES])
+            joined.update(range(position + 1, position + 1 + pieces))
+    return [line for position, line in enumerate(lines) if position not in joined] if joined else lines
+
+
+def _pieces_that_complete(line: _Line, following: Sequence[_Line]) -> int:
+    texts = [line.text]
+    for count, piece in enumerate(following, start=1):
+        if piece.prefix or not piece.text.strip():  # a logger puts its prefix only before a whole line
+            break
+        # A terminal cuts anywhere, and an editor at a space.
+        texts = [text + glue + piece.text.strip() for text in texts for glue in ("", " ")]
+        if whole := next((text for text in texts if _WHOLE_FRAME.fullmatch(text)), None):
+            line.text = whole
+            return count
+    return 0
