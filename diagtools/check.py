@@ -19,6 +19,7 @@ from diagtools.facts.storage import FORMAT, store_report, to_data
 from diagtools.facts.summary import describe_run
 from diagtools.failures.failure import Finding
 from diagtools.failures.matching import Possibility, find_failures, open_possibilities, rules_that_failed
+from diagtools.releases.flags import refused_flags
 from diagtools.releases.settings import settings_without_effect
 from diagtools.result import Result
 from diagtools.snapshot import finish_snapshot
@@ -57,6 +58,7 @@ class Check(Result):
         report = self._report
         return [
             *observations(report),
+            *refused_flags(report),
             *_too_few_gpus(report),
             *(
                 Observation(f"{decision.id}-error", " ".join(decision.notes), True)

@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any, Literal, get_args
 
 from diagtools.errors import InputError
 from diagtools.facts import fields
 from diagtools.facts.fabric import fabric_of
-from diagtools.facts.fact import Fact
+from diagtools.facts.fact import Fact, Place
 from diagtools.facts.multicast import multicast_of
 from diagtools.facts.report import Report
 from diagtools.facts.storage import FORMAT, to_data
+from diagtools.facts.system import CORE_FACTS
 from diagtools.failures.catalogue import all_failures
 from diagtools.failures.failure import Failure
 from diagtools.failures.matching import assessment_by, find_failures
@@ -23,6 +25,7 @@ from diagtools.text import ranges
 
 Group = Literal["stack", "gpu", "setting", "package", "host"]  # in the order shown
 NONE, UNSET = "none", "not set"
+_MOST_TRIED = 4  # different values of one fact; each pair of them runs the rules again
 _MAIN_PACKAGES = ("vllm", "sglang", "flashinfer-python", "torch")
 _STACK = ("python", "driver", "torch_cuda", "torch_rocm", "nvcc", "cuda_available", *fields.STACK)
 # A container's own name for the GPUs that it was given, and each node's own address.
@@ -61,6 +64,9 @@ def compare_reports(reports: Mapping[str, Report]) -> Comparison:
         raise InputError("a comparison needs at least two reports or snapshots")
     sides = list(reports.values())
     stated = [dict(_facts(report)) for report in sides]
+    for name, facts in zip(reports, stated, strict=True):
+        if not any(facts.values()):
+            raise InputError(f"{name} says nothing of a machine, its packages or its settings")
     differences: list[Difference] = []
     one_sided: list[Difference] = []
     same = 0
@@ -75,7 +81,7 @@ def compare_reports(reports: Mapping[str, Report]) -> Comparison:
         if len(known) == 1 and None not in values:
             same += 1
         elif known:
-            failures = tuple(failure.id for failure in at_stake if _bears_on(key, values, failure, sides))
+            failures = tuple(failure.id for failure in at_stake if _bears_on(key, group, values, failure, sides))
             # A setting that only one report shows is a lead, since few reports show one that they lack.
             differs = len(known) > 1 or (group == "setting" and bool(failures))
             (differences if differs else one_sided).append(Difference(key, label, group, values, failures * differs))
@@ -137,14 +143,36 @@ def _unstated(key: str, group: Group, report: Report) -> str | None:
     return UNSET if group == "setting" and key.isupper() else None
 
 
-def _bears_on(key: str, values: tuple[str | None, ...], failure: Failure, sides: list[Report]) -> bool:
-    """Only if the sides answer the failure's conditions differently."""
+def _bears_on(key: str, group: Group, values: tuple[str | None, ...], failure: Failure, sides: list[Report]) -> bool:
+    """Only if one side answers the failure's conditions differently once it is given another side's value."""
     for releases in failure.affected:
         if releases.package == key:
             return len({releases.may_include(value) for value in values if value}) > 1
-    if key == "python" and len({tuple(value.split(".")[:2]) for value in values if value}) < 2:
+    if key not in failure.depends_on:
         return False
-    return key in failure.depends_on and len({_answers(failure, report) for report in sides}) > 1
+    one_for_each_value = list(dict(zip(values, sides, strict=True)).values())[:_MOST_TRIED]
+    return any(
+        _answers(failure, side) != _answers(failure, _with_the_value_of(donor, key, group, side))
+        for side, donor in permutations(one_for_each_value, 2)
+    )
+
+
+def _with_the_value_of(donor: Report, key: str, group: Group, report: Report) -> Report:
+    if group == "setting":
+        unset = Fact(None, Place("another side", 0), gap="absent")
+        return replace(report, given={**report.given, key: donor.settings.get(key, unset)})
+    environment, system = report.environment, report.system
+    if group == "gpu":  # the GPUs, their links and what follows from them go together
+        visible = {"CUDA_VISIBLE_DEVICES": donor.setting("CUDA_VISIBLE_DEVICES")}
+        report = replace(report, given={**report.given, **visible})
+        environment, system = replace(environment, topology=donor.topology), replace(system, gpus=donor.system.gpus)
+    elif key in CORE_FACTS:
+        system = replace(system, **{key: donor.system.fact(key)})  # type: ignore[arg-type]
+    elif key in fields.MACHINE:
+        system = replace(system, details={**system.details, key: donor.system.fact(key)})
+    else:
+        system = replace(system, packages={**system.packages, key: donor.system.package(key)})
+    return replace(report, environments=(replace(environment, system=system),))
 
 
 def _answers(failure: Failure, report: Report) -> tuple[bool | None, ...] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +20,7 @@ from diagtools.facts.report import Report
 from diagtools.facts.site import is_telling_native, sites_of
 from diagtools.facts.storage import FORMAT, load_report, store_report, to_data
 from diagtools.facts.summary import describe, describe_run
-from diagtools.failures.catalogue import all_signatures
+from diagtools.failures.catalogue import all_signatures, get_failure
 from diagtools.failures.failure import Finding
 from diagtools.failures.matching import find_failures, rules_that_failed
 from diagtools.inputs.issues import opened_if_an_issue
@@ -32,6 +33,7 @@ from diagtools.redact import Redactor
 from diagtools.redact.live_secrets import lines_with_live_secrets
 from diagtools.redact.search import Searched
 from diagtools.releases.settings import settings_without_effect
+from diagtools.text import code, listing
 
 Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
 
@@ -74,6 +76,18 @@ class Diagnosis:
         return None if self._explanation else next(tied, None)
 
     @property
+    def _no_leads_because(self) -> str | None:
+        """Why a change to the crashing function would say nothing about this report."""
+        known, root = self._explanation, self._report.root_error
+        if known and known.confidence == "confirmed":
+            return f"The failure is known: {code(known.id)}."
+        if root and re.search(r"(?i)out of memory|OutOfMemory|^MemoryError|Cannot allocate memory", root.text[:1000]):
+            return "Memory runs out at whichever allocation comes last, so the crash site says nothing of the cause."
+        if self._clues.may_be_bystander:
+            return "A device reports a fault at some later call, so the crash site may be a bystander."
+        return None
+
+    @property
     def status(self) -> Status:
         if self._explanation:
             return "known"
@@ -86,6 +100,24 @@ class Diagnosis:
     def failure_ids(self) -> list[str]:
         """The known failures found, best first."""
         return [finding.id for finding in self._findings]
+
+    @property
+    def _ids_to_reproduce(self) -> list[str]:
+        """Those whose reproducer says something about this report. A symptom's shows one of its many causes."""
+        tied = (finding for finding in self._findings if finding.confidence not in ("symptom", "elsewhere"))
+        return [finding.id for finding in tied if get_failure(finding.id).contrast != "demonstration"]
+
+    @property
+    def _why_not_reproduced(self) -> str | None:
+        if not self._findings:
+            return "No known failure was found, so there is nothing to reproduce."
+        left_out = [name for name in self.failure_ids if name not in self._ids_to_reproduce and get_failure(name).modes]
+        if left_out:
+            return (
+                f"Not reproduced: {listing(left_out)}. A run would only demonstrate the symptom, and is no evidence "
+                f"about this report. To see it: `diagtools reproduce {' '.join(left_out)}`."
+            )
+        return None if self._ids_to_reproduce else "No finding here has a reproducer that bears on this report."
 
     def show(self, part: str) -> None:
         """Display one part in a notebook: verdict, machine, topology, error, findings, decisions or timings."""

@@ -57,7 +57,7 @@ def find_leads(diagnosis: Diagnosis, *, progress: bool = False) -> Leads:
 
     if not isinstance(diagnosis, Diagnosis):
         raise TypeError(f"find_leads() takes what diagnose() returns, not {type(diagnosis).__name__}")
-    return search.find_leads(diagnosis._report, progress=progress)
+    return search.find_leads(diagnosis._report, progress=progress, withheld=diagnosis._no_leads_because)
 
 
 def compare(sides: Mapping[str, str | Diagnosis | Snapshot | Check]) -> Comparison:
@@ -80,7 +80,4 @@ def _sides(source: Source, rest: Sequence[Source], redactor: Redactor | None) ->
         for node, snapshot in cluster._snapshots.items():
             yield f"{name}: {node}", redactor.data(snapshot._report) if redactor else snapshot._report
         return
-    report = diagnose_sources([source, *rest], redactor)._report
-    if not (report.environment.place or report.system.packages or report.settings):
-        raise InputError(f"{source.name} says nothing of a machine, its packages or its settings")
-    yield name, report
+    yield name, diagnose_sources([source, *rest], redactor)._report

@@ -22,6 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
                 "id": f.id,
                 "title": f.title,
                 "modes": f.modes,
+                "contrast": f.contrast,
                 "fixed_in": f.fixed_in,
                 "predicted": f.predicts,
                 "plugin": is_plugin(f.id),

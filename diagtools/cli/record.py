@@ -7,11 +7,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from diagtools.bench.catalogue import SUBJECTS
+from diagtools.bench import kernels
+from diagtools.bench.catalogue import FLASHINFER, SUBJECTS, get_subject
 from diagtools.bench.runner import run_timings
 from diagtools.errors import InputError
-from diagtools.failures.catalogue import all_failures
+from diagtools.failures.catalogue import all_failures, file_of, get_failure
 from diagtools.recorded import file_name
+from diagtools.recorded.fingerprint import KEY, fingerprint
 from diagtools.reproduce.runner import run_reproducers
 from diagtools.share.output import write_whole
 from diagtools.text import listing
@@ -27,14 +29,26 @@ def run(arguments: argparse.Namespace) -> int:
     failed = False
     for timing in run_timings(timings, **options) if timings else ():
         wrong = next((row.reason for row in timing.rows if row.wrong), None)
-        _keep(folder, timing.to_dict(), timing.reason or wrong)
+        _keep(folder, {**timing.to_dict(), KEY: source_of_timing(timing.id)}, timing.reason or wrong)
         failed |= bool(wrong)
     for result in run_reproducers(ids, gpu=True, allow_gpu_fault=arguments.allow_gpu_fault, **options):
         as_expected = result.verdict == "reproduced-and-fixed"
         told = "; ".join(f"{run.path}: {run.summary}" for run in result.runs if run.evidence != "recorded")
-        _keep(folder, result.to_dict(), None if as_expected else f"{result.verdict} ({told})")
+        document = {**result.to_dict(), KEY: source_of_reproducer(result.id)}
+        _keep(folder, document, None if as_expected else f"{result.verdict} ({told})")
         failed |= not as_expected
     return int(failed)
+
+
+def source_of_reproducer(failure_id: str) -> str:
+    failure = get_failure(failure_id)
+    assert failure.gpu_scenario
+    settings = {name: value for name, value in vars(failure.gpu_scenario).items() if name != "contrast"}
+    return fingerprint(file_of(failure, "gpu_reproducer.py"), sorted(settings.items()))
+
+
+def source_of_timing(name: str) -> str:
+    return fingerprint(Path(kernels.__file__).with_name(f"{get_subject(name).module}.py"), FLASHINFER)
 
 
 def _chosen(named: list[str]) -> tuple[list[str], list[str]]:

@@ -31,8 +31,8 @@ def run(arguments: argparse.Namespace) -> int:
     plan = _plan(diagnosis, arguments) if arguments.reproduce else None
     if not arguments.json:
         print(terminal().diagnosis(diagnosis), flush=True)
-    if arguments.reproduce and plan is None:
-        tell("No known failure was found, so there is nothing to reproduce.")
+    if arguments.reproduce and (reason := diagnosis._why_not_reproduced):
+        tell(reason)
     if redactor and redactor.replaced:
         tell(redactor.summary())
     for place in secrets:
@@ -56,10 +56,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _leads(diagnosis: Diagnosis, *, shown: bool) -> Leads:
-    from diagtools.leads.search import find_leads
+    from diagtools.documents import find_leads
     from diagtools.views.leads import leads_text
 
-    leads = find_leads(diagnosis._report, progress=True)
+    leads = find_leads(diagnosis, progress=True)
     if shown:
         print(f"\n{leads_text(leads, terminal())}", flush=True)
     return leads
@@ -69,5 +69,5 @@ def _plan(diagnosis: Diagnosis, arguments: argparse.Namespace) -> Plan | None:
     from diagtools.reproduce.plan import Plan
 
     options = {name: getattr(arguments, name) for name in ("time_limit", "gpu", "allow_gpu_fault")}
-    plan = Plan.checked(diagnosis.failure_ids, **options)
+    plan = Plan.checked(diagnosis._ids_to_reproduce, **options)
     return plan if plan.failures else None

@@ -50,7 +50,7 @@ def lacking(report: Report, phase: str | None, signal: str | None) -> Iterator[s
         yield "The checkpoint's `config.json`, and how it was made if it is not public."
     elif phase == "serving":
         yield "The request that set it off, and whether that one does so every time."
-    if _on_nvidia(report) and is_device_fault(error):
+    if report.platform == "cuda" and is_device_fault(error):
         yield ASK_XID
     if _on_nvidia(report) and re.search(_COLLECTIVE, error.headline) and report.topology is None:
         yield "`nvidia-smi topo -m`, and the number of nodes."
@@ -62,7 +62,7 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
     if error is None and not report.errors:
         return None
     eager = [graphs_off(report)] * (not graphs_are_off(report))
-    blocking = _BLOCKING.get(report.platform or "cuda", "")
+    blocking = _BLOCKING.get(report.platform or "", "")
     blocks = [f"`{blocking}`"] * bool(blocking and not report.setting(blocking.partition("=")[0]).number)
     if error and is_reported_late(error) and blocks + eager:
         return f"Run it with {' and '.join(blocks + eager)}, so that the traceback ends at the faulting kernel."

@@ -36,7 +36,7 @@ _REPLACED = {"pplx": ("0.17.0", _GATHER), "naive": ("0.19.0", _GATHER), "flashin
 STAGES = {
     "name": Stage("Which backend is asked for?"),
     "exists": Stage("Does this release know it?", ("yes", "no")),
-    "used": Stage("Is data parallel size over 1?", ("yes", "no")),
+    "used": Stage("Do experts exchange tokens?", ("yes", "no")),
     "backend": Stage("Which backend does that give?"),
 }
 
@@ -70,6 +70,7 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
         "flag_is_too_early": inputs.known("all2all_backend", flag, too_early),
         "dp": inputs.parallel_size(report, "data", (2, 4, 8)),
         "ep": inputs.switch(report, "enable_expert_parallel"),
+        "pcp": inputs.number(report, "prefill_context_parallel_size", 1, (2,)),
         "elastic": inputs.switch(report, "enable_elastic_ep"),
         "board": Input("GPU", first, boards, inputs.ASK_DUMP),
         "nodes": inputs.known("nodes", report.nodes, report.nodes.number or 2),
@@ -91,7 +92,8 @@ def _walk(walk: Walk, release: Version) -> str:
         if release >= V("0.11.1") or walk.yes("used", walk["dp"] > 1):
             return "error"
         return "not-applicable"
-    if not walk.yes("used", walk["dp"] > 1):
+    with_prefill_ranks = release >= V("0.26.0") and walk["pcp"] > 1 and walk["ep"]
+    if not walk.yes("used", with_prefill_ranks or walk["dp"] > 1):
         return "not-applicable"
     since, successor = _REPLACED.get(name, ("9999", name))
     if release >= V(since):
@@ -133,6 +135,9 @@ _MANAGERS = {
     "nixlep": "nixl_ep",
     "moonep": "moonep",
     "passthrough": "passthrough",
+    "mooncakeep": "mooncake_ep",
+    "mori": "mori",
+    "moriepv2": "mori",
 }
 _CHOSEN = r"Using ([\w -]{1,40}) all2allv? manager\."
 
@@ -142,5 +147,9 @@ def _observed(quote: Quote) -> str | None:
     return _MANAGERS.get(re.sub(r"[ -]|all(?:2|to)all|manager", "", chosen[1].lower())) if chosen else None
 
 
+def _logged_as(backend: str) -> str:
+    return "mori" if backend.startswith("mori") else backend  # one manager serves all its names
+
+
 _SIGNATURE = Signature("all2all-chosen", (" all2all manager.", " all2allv manager."), f"^{_CHOSEN}")
-RULE = Rule("all2all", "All-to-all", STAGES, _inputs, _walk, _SIGNATURE, _observed)
+RULE = Rule("all2all", "All-to-all", STAGES, _inputs, _walk, _SIGNATURE, _observed, logged_as=_logged_as)

@@ -66,6 +66,7 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
         "always_fused": inputs.known("model", model, is_always_fused(report)),
         "gpu": inputs.capability(report),
         "flashinfer": inputs.flashinfer(report, release),
+        "usable": inputs.flashinfer_can_build(report, release),
         "size": inputs.given("fi_allreduce_fusion_max_size_mb", size, None, (), _megabytes),
         "backend": inputs.given(ALLREDUCE_BACKEND.names[0], backend, None, ("mnnvl", "trtllm")),
         "hisparse": inputs.known("HiSparse", Fact("set"), any("hisparse_config" in name for name in report.settings)),
@@ -132,7 +133,8 @@ def _fusion_is_on(walk: Walk, release: Version) -> bool:
             return False
         if V("0.23.0") <= release < V("0.24.0") and walk["pp"] > 1:
             return False
-    elif release >= V("0.12.0") and walk["level"] == 0:
+        return walk["flashinfer"] is not None and walk["usable"]
+    if release >= V("0.12.0") and walk["level"] == 0:
         return False  # nothing is compiled
     return walk["flashinfer"] is not None
 

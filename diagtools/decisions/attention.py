@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 
 from packaging.version import Version
 
 from diagtools.decisions import inputs
-from diagtools.decisions.hybrid import PAGE_LIMIT, kernel_page, layout
+from diagtools.decisions.hybrid import CHECKPOINT_STRIDE, PAGE_LIMIT, kernel_page, layout
 from diagtools.decisions.rule import Rule, V
 from diagtools.decisions.trace import Input, Stage, Walk
 from diagtools.facts.fact import Fact, Quote
@@ -56,7 +57,8 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
         "dcp": inputs.number(report, "decode_context_parallel_size", 1, (2,)),
         "tp": inputs.parallel_size(report, "tensor", (2, 4, 8)),
         "speculative": inputs.number(report, "speculative_config.num_speculative_tokens", 0, ()),
-        "caching": inputs.switch(report, "enable_prefix_caching"),
+        "caching": inputs.switch(report, "enable_prefix_caching", release >= V("0.28.0")),  # for a hybrid model
+        "gdn": inputs.given("gdn_prefill_backend", report.setting("gdn_prefill_backend"), None, ()),
         "state": inputs.given("mamba_ssm_cache_dtype", report.setting("mamba_ssm_cache_dtype"), "auto", ()),
         "block": inputs.number(report, "block_size", None, ()),
         "block_is_logged": inputs.known(
@@ -148,6 +150,14 @@ def _block(walk: Walk, release: Version, backend: str) -> int | None:
     if V("0.11.1") <= release < V("0.18.0") and backend == "FLASHINFER" and model.head_dim == 256:
         gpu = walk["gpu"]
         alignment = 32 if gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.13.0")) else 16
+    if release >= V("0.33.0") and walk["caching"]:
+        # The block is also a multiple of the stride at which the linear-attention kernel can save its state.
+        if release < V("0.35.0") or walk["gdn"] == "cutedsl":
+            walk.notes.append(
+                "With prefix caching the block depends on the linear-attention kernel, which is not traced."
+            )
+            return None
+        alignment = math.lcm(alignment, CHECKPOINT_STRIDE)
     walk.notes.append(f"{model.name}'s shape is assumed.")
     return int(max(asked, layout(model, walk["tp"], 1 if _is_fp8(walk) else 2, walk["speculative"], alignment).block))
 

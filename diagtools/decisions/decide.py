@@ -10,6 +10,7 @@ from diagtools.decisions import all2all, allreduce, attention, fallbacks
 from diagtools.decisions.inputs import ASK_DUMP
 from diagtools.decisions.rule import Rule
 from diagtools.decisions.trace import Fork, Input, Step, Walk, forks, merged_steps, walks
+from diagtools.facts import multicast
 from diagtools.facts.fact import Quote
 from diagtools.facts.memo import once_each
 from diagtools.facts.report import Report
@@ -20,7 +21,7 @@ from diagtools.text import code, listing
 
 RULES = (allreduce.RULE, attention.RULE, all2all.RULE)
 _BY_ID = {rule.id: rule for rule in RULES}
-SIGNATURES = (*(rule.signature for rule in RULES), *fallbacks.SIGNATURES)
+SIGNATURES = (*(rule.signature for rule in RULES), *fallbacks.SIGNATURES, *multicast.SIGNATURES)
 
 
 @frozen
@@ -68,7 +69,8 @@ def steps_assuming(rule: Rule, report: Report, assuming: dict[str, Input], *stag
         return {}
     traces = [_trace(rule, report, release, assuming) for release in releases]
     taken, observed = [walk for _, found in traces for walk in found], _logged(report, rule.id)[1]
-    shown = _fitting(rule, taken, observed) or taken
+    if not (shown := _fitting(rule, taken, observed)):
+        return {}  # the log says otherwise, so nothing may be predicted from this trace
     steps = merged_steps({stage: rule.stages[stage] for stage in stages}, shown, traces[-1][0])
     return {step.id: step for step in steps if step.reached != "never"}
 

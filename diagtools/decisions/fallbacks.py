@@ -1,4 +1,4 @@
-"""Lines by which an engine says that it gave something up and went on. They are read from the log, never traced."""
+"""Lines by which an engine says that it gave something up or chose a kernel. They are read, never traced."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ FALLBACKS = (
         "flashinfer-allreduce",
         "FlashInfer all-reduce",
         "off",
-        "The error in that line was caught, and another all-reduce takes its place.",
+        "The error in that line was caught. Another all-reduce takes its place, unless a fused one is compiled in.",
         ("Failed to initialize FlashInfer", "FlashInfer All Reduce is disabled", "Skipping FlashInfer MNNVL"),
         r"^(?:Failed to initialize FlashInfer (?:All Reduce )?workspace(?: \(backend=\w{1,20}\))?: "
         r"|FlashInfer All Reduce is disabled|Skipping FlashInfer MNNVL allreduce workspace)",
@@ -108,6 +108,14 @@ FALLBACKS = (
         ("backend out of potential backends: [",),
         # The first of the list is no fallback.
         r"^Using '?(?P<chosen>[\w -]{1,40}?)'? \w{1,20} MoE backend out of potential backends: \['(?!(?P=chosen)')",
+    ),
+    Fallback(
+        "moe-kernels",
+        "MoE kernels",
+        None,
+        "From vLLM's table of the backends that it selected, which does not say what was passed over.",
+        ("moe       | ", "moe    | ", "moe   | "),
+        r"^moe +\| +\d{1,5} \| (?P<chosen>\w{1,80})",
     ),
     *(
         Fallback(

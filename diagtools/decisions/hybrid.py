@@ -8,6 +8,7 @@ from diagtools.facts.model import HybridModel
 from diagtools.frozen import frozen
 
 PAGE_LIMIT = 128  # of the TRTLLM kernel
+CHECKPOINT_STRIDE = 64  # of FlashInfer's and Triton's gated-delta-net kernels alike
 _KERNEL_PAGES = (1024, 512, 256, 128, 64, 32, 16)
 _MODEL_BYTES = 2  # bfloat16
 

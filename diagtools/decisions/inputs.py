@@ -7,6 +7,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from diagtools.decisions.rule import V
 from diagtools.decisions.trace import Input
 from diagtools.facts.fact import Fact
 from diagtools.facts.memo import once_each
@@ -92,3 +93,25 @@ def flashinfer(report: Report, release: Version) -> Input:
     except ValueError:
         unknown = Fact(None, note="it is optional in this release, and the report does not list it")
         return Input("FlashInfer", unknown, (Version("0.3.1"), None), "Ask whether FlashInfer is installed.")
+
+
+@once_each
+def flashinfer_can_build(report: Report, release: Version) -> Input:
+    """What vLLM's `has_flashinfer()` asks besides the package: `flashinfer-cubin`, or else nvcc."""
+    label, system = "nvcc or flashinfer-cubin", report.system
+    if disabled := report.quoted("fallback-flashinfer-kernels-off"):
+        return known(label, Fact("neither", disabled[0].place), False)
+    cubin, told = system.package("flashinfer-cubin"), report.setting("VLLM_HAS_FLASHINFER_CUBIN")
+    # From 0.32.0 it looks in CUDA_HOME too, and before that only on PATH.
+    nvcc = system.fact("flashinfer_nvcc") if release >= V("0.32.0") else system.nvcc
+    if found := next((fact for fact in (cubin, nvcc, system.nvcc) if fact.value), told if told.switch else None):
+        return known(label, Fact("found", found.place, found.origin), True)
+    if cubin.gap == "absent" and (nvcc.gap or nvcc.place):
+        return known(label, Fact("neither", nvcc.place, "measured"), False)
+    if V("0.19.0") <= release < V("0.26.0"):
+        return known(label, Fact("found", origin="inferred", note=f"vLLM {release} requires flashinfer-cubin"), True)
+    if system.nvcc.gap or system.nvcc.place:
+        # vLLM's dump never lists flashinfer-cubin.
+        unknown = Fact(None, note="the dump found no nvcc on PATH, and does not list flashinfer-cubin")
+        return Input(label, unknown, (True, False), "Ask whether `flashinfer-cubin` is installed.")
+    return known(label, Fact("assumed", origin="default", note="the report does not say"), True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -110,11 +111,13 @@ def _against(pin: Pin) -> str:
 
 
 def _companions(report: Report) -> Iterator[Observation]:
-    """FlashInfer refuses to import beside kernels of another version. A build tag such as +cu130 is allowed."""
+    """Before 0.7.2 FlashInfer refuses to import beside kernels of another version. A build tag may differ."""
     version = report.system.package("flashinfer-python").value
     for name in ("flashinfer-cubin", "flashinfer-jit-cache"):
         companion = report.system.package(name).value
         if version and companion and version != "0.0.0+unknown" and companion.split("+")[0] != version.split("+")[0]:
             text = f"{code(f'{name}=={companion}')} does not match {code(f'flashinfer-python=={version}')}."
             is_checked = not report.setting("FLASHINFER_DISABLE_VERSION_CHECK").value
+            if tuple(map(int, re.findall(r"\d{1,9}", version)[:3])) >= (0, 7, 2):
+                text, is_checked = f"{text} FlashInfer warns, and does not use it.", False
             yield Observation("flashinfer-companion", text, is_checked, "flashinfer-package-version-mismatch")

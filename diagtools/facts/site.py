@@ -29,7 +29,9 @@ def sites_of(error: Error) -> list[Frame]:
 
 def is_telling_native(frame: Frame) -> bool:
     """Whether a debugger's frame has a name, and is not one of those that every abort passes through."""
-    passes = re.match(r"\?\?|_*(?:GI_|pthread_kill|raise$|abort$|cxa_|assert_fail)|__gnu_cxx|__cxxabi|std::", frame.function)
+    passes = re.match(
+        r"\?\?|_*(?:GI_|pthread_kill|raise$|abort$|cxa_|assert_fail)|__gnu_cxx|__cxxabi|std::", frame.function
+    )
     return not frame.file.endswith(".py") and not passes
 
 

@@ -14,16 +14,22 @@ from diagtools.frozen import frozen
 # Compute capability by product name, since other collectors do not print it. Any other name is unknown.
 _CAPABILITIES = (
     (r"\bG?B300\b", (10, 3)),
-    (r"\b(G?B200|B100)\b", (10, 0)),
+    (r"\b(G?B200|B100|B20Z)\b", (10, 0)),
     (r"\bGB10\b", (12, 1)),
-    (r"RTX 50[5-9]0|RTX PRO \d+D? Blackwell", (12, 0)),
-    (r"\b(G?H200|H100|H800|H20)\b", (9, 0)),
-    (r"\b(L4|L20|L40S?)\b|RTX 40[5-9]0|\bAda\b", (8, 9)),
-    (r"\b(A10G?|A16|A40)\b|RTX A[2-6]\d00|RTX 30[5-9]0", (8, 6)),
+    (r"RTX 50[5-9]0|RTX PRO \d+D?(?: \d+GB)? Blackwell|RTX (?:PRO )?6000D\b|\bRTXPro6000", (12, 0)),
+    (r"\bThor\b", (11, 0)),
+    (r"\b(G?H200|H100|H800|H20|L20[XYZ])\b", (9, 0)),
+    (r"\b(L2|L4|L20|L40S?)\b|RTX 40[5-9]0|\bAda\b", (8, 9)),
+    (r"\bOrin\b", (8, 7)),
+    (r"\b(A2|A10[GM]?|A16|A40)\b|RTX ?A[1-6]\d00|RTX 30[5-9]0", (8, 6)),
     (r"\b(A100|A800|A30)\b", (8, 0)),
-    (r"\bT4\b|RTX 20[6-8]0", (7, 5)),
-    (r"\bV100S?\b", (7, 0)),
+    (r"\bT4\b|RTX 20[6-8]0|Quadro RTX|TITAN RTX|GTX 16[56]0", (7, 5)),
+    (r"\bV100S?\b|TITAN V\b", (7, 0)),
+    (r"\b(P4|P40)\b|GTX 10[5-8]0|TITAN Xp|Quadro P\d{3,4}\b", (6, 1)),
+    (r"\bG?P100\b", (6, 0)),
 )
+# A virtual GPU is named after its card and its share, with letters for the kind of card: `GRID A100D-4-40C`.
+_VIRTUAL = re.compile(r"\b([A-Z]\d{1,3}S?)[A-Z]{0,3}(?:-\d{1,3}){1,2}[ABCQ]\b")
 _PLUG_INS = {
     **dict.fromkeys(("torch-npu", "vllm-ascend"), "ascend"),
     **dict.fromkeys(("habana-torch-plugin", "vllm-gaudi"), "hpu"),
@@ -53,6 +59,7 @@ class Gpu:
 
 @functools.lru_cache(256)
 def _capability_by_name(name: str) -> tuple[int, int] | None:
+    name = _VIRTUAL.sub(r"\1", name)
     return next((level for pattern, level in _CAPABILITIES if re.search(pattern, name)), None)
 
 

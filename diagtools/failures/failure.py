@@ -14,7 +14,10 @@ from diagtools.failures.sighting import Sighting
 from diagtools.frozen import frozen
 from diagtools.releases.versions import Affected, VersionStatus
 
-Confidence = Literal["confirmed", "likely", "unexpected", "symptom", "at-risk"]
+Confidence = Literal["confirmed", "likely", "unexpected", "symptom", "elsewhere", "at-risk"]
+# How a reproducer's two paths differ. release: in the release. workaround: in a change that a user could really make.
+# demonstration: we put the fault in, and the other path only leaves it out.
+Contrast = Literal["release", "workaround", "demonstration"]
 
 
 @frozen
@@ -48,6 +51,7 @@ class Assessment:
     cautions: Sequence[str] = ()
     values: dict[str, Any] = field(default_factory=dict)  # what `details` says, for programs
     version_note: str | None = None  # in place of the one that is made from `affected`
+    is_symptom: bool = False  # in this report, though not in every one
 
 
 @frozen
@@ -61,6 +65,11 @@ class Scenario:
     python: str | None = None  # a version to run on, where one with torch is at hand
     broken_with: dict[str, Any] = field(default_factory=dict)
     fixed_with: dict[str, Any] = field(default_factory=dict)
+    contrast: Contrast | None = None  # only a plug-in may leave it out
+
+    @property
+    def has_two_releases(self) -> bool:
+        return self.releases("broken") != self.releases("fixed")
 
     def releases(self, path: str) -> dict[str, str]:
         release = (self.fixed if path == "fixed" else None) or self.broken
@@ -105,6 +114,13 @@ class Failure:
     def modes(self) -> list[str]:
         """Where it has a reproducer."""
         return ["cpu"] * bool(self.scenario) + ["gpu"] * bool(self.gpu_scenario)
+
+    @property
+    def contrast(self) -> Contrast | None:
+        scenario = self.scenario or self.gpu_scenario
+        if scenario is None:
+            return None
+        return scenario.contrast or ("release" if scenario.has_two_releases else None)
 
     @property
     def fixed_in(self) -> dict[str, str]:

@@ -14,6 +14,7 @@ from diagtools.failures.catalogue import all_failures
 from diagtools.failures.common.conditions import version_fact
 from diagtools.failures.failure import Assessment, Confidence, Failure, Finding
 from diagtools.frozen import frozen
+from diagtools.releases.names import fitted_to_the_release
 from diagtools.releases.versions import TITLES, Affected, VersionStatus, combined_status, parse_version
 from diagtools.text import code
 
@@ -21,19 +22,28 @@ _NVIDIA_OR_UNKNOWN = ("cuda", "cpu", None)  # a broken CUDA install looks like a
 
 
 def find_failures(report: Report) -> tuple[Finding, ...]:
-    """Best first: a cause before a symptom, and one that is tied to the root error before one that is not."""
+    """Best first: one that is tied to the root error before one that is not, and a cause before a symptom."""
     found = [
         (failure, finding)
         for failure, assessment in _assessed(report)[0]
         if (finding := _finding(failure, assessment, report))
     ]
-    dropped = {name for failure, finding in found if finding.confidence != "at-risk" for name in failure.supersedes}
+    # What the log does not tie to the root error displaces nothing that it does.
+    kept = [
+        finding
+        for _, finding in found
+        if not any(
+            finding.id in failure.supersedes and other.confidence != "at-risk"
+            for failure, other in found
+            if other.explains_root_error or not finding.explains_root_error
+        )
+    ]
 
-    def rank(finding: Finding) -> tuple[bool, bool, bool, int]:
+    def rank(finding: Finding) -> tuple[bool, bool, int]:
         kind = finding.confidence
-        return kind == "at-risk", kind == "symptom", not finding.explains_root_error, get_args(Confidence).index(kind)
+        return kind == "at-risk", not finding.explains_root_error, get_args(Confidence).index(kind)
 
-    return tuple(sorted((finding for _, finding in found if finding.id not in dropped), key=rank))
+    return tuple(sorted(kept, key=rank))
 
 
 def assessment_by(failure: Failure, report: Report) -> Assessment | None:
@@ -105,7 +115,7 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
     confidence = _confidence(failure, assessment, error, status, report)
     if confidence is None:
         return None
-    advice = tuple(assessment.advice)
+    advice = fitted_to_the_release(assessment.advice, report) or ("Try the newest release.",)
     if confidence == "unexpected" and failure.affected:
         # Telling someone on a fixed release to upgrade to it, or to change what they never set, would mislead.
         advice = (
@@ -138,9 +148,15 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
         advice=advice,
         cautions=tuple(assessment.cautions),
         values=assessment.values,
-        links=failure.links,
+        links=_links_for(report.engine, failure.links),
         risk_only=failure.risk_only,
     )
+
+
+def _links_for(engine: str | None, links: tuple[str, ...]) -> tuple[str, ...]:
+    """The other engine's thread would pass for this report's own, and its fix for this report's fix."""
+    other = {"vllm": ("sgl-project/", "sglang."), "sglang": ("vllm-project/", "vllm.ai/")}.get(engine or "", ())
+    return tuple(link for link in links if not any(name in link for name in other))
 
 
 def _confidence(
@@ -149,8 +165,10 @@ def _confidence(
     answers = [condition.holds for condition in assessment.conditions]
     if error is None and assessment.seen is None:
         return "at-risk" if _is_exposed(failure, report) and answers and all(answers) else None
-    if failure.is_symptom:
+    if failure.is_symptom or assessment.is_symptom:
         return "symptom"
+    if report.root_error and error is not report.root_error:
+        return "elsewhere"
     if False in answers or status in ("fixed", "not-affected"):
         return "unexpected"
     lacks_version = any(version_fact(report, releases.package).value is None for releases in failure.affected[:1])

@@ -10,6 +10,7 @@ from diagtools.failures.catalogue import bundled_failures, file_of
 from diagtools.failures.failure import Failure
 from diagtools.releases.versions import TITLES
 
+_SHOWS = {"release": "an upgrade", "workaround": "a workaround", "demonstration": "the symptom only"}
 _PAGE = """\
 # Known failures
 
@@ -21,8 +22,11 @@ page that each id links to, and a team can [add its own](own-failures.md).
 A predicted failure is named by `check` and `triage` before it happens, where the facts allow. One predicted as a risk
 does not fail `check`. Where no release is the fix, the page says what is.
 
-| Id | Failure | Fixed in | Predicted | Reproducer |
-|---|---|---|---|---|
+Of the reproducers, {release} show that an upgrade fixes the failure, and {workaround} that a workaround avoids it.
+The other {demonstration} are [demonstrations](reproducers.md#what-a-reproducer-shows): we put the fault in ourselves.
+
+| Id | Failure | Fixed in | Predicted | Reproducer | It shows |
+|---|---|---|---|---|---|
 {rows}
 """
 
@@ -33,6 +37,7 @@ def reference_page() -> str:
         count=len(failures),
         predicted=sum(failure.predicts for failure in failures),
         reproduced=sum(bool(failure.modes) for failure in failures),
+        **{contrast: sum(failure.contrast == contrast for failure in failures) for contrast in _SHOWS},
         rows="\n".join(map(_row, failures)),
     )
 
@@ -44,6 +49,7 @@ def _row(failure: Failure) -> str:
         " or ".join(f"{TITLES.get(name, name)} {version}" for name, version in failure.fixed_in.items()),
         ("as a risk" if failure.risk_only else "yes") if failure.predicts else "",
         ", ".join(failure.modes).upper(),
+        _SHOWS[failure.contrast] if failure.contrast else "",
     )
     return f"| {' | '.join(cells)} |"
 

@@ -40,6 +40,9 @@ def sight(report: Report, signature: Signature, *, behind: str | None = None) ->
     unhandled, said = _unhandled(report)
     for error in unhandled if signature.is_hinted_in(said) else ():
         if found := _in_error(report, error, signature):
+            root = report.root_error
+            if root and error is not root and behind and re.search(behind, root.text):
+                return Sighting(found.match, root, found.quote or Quote(signature.name, error.headline, error.place))
             return found
     if not report.quoted(signature.name):
         return None

@@ -49,6 +49,7 @@ def vet_failure(failure: Any, folder: Path) -> Failure:
 
 
 def _vet_scenario(scenario: Scenario) -> None:
+    _require(scenario.contrast != "release" or scenario.has_two_releases, "the contrast `release` needs two releases")
     for path in ("broken", "fixed"):
         _require_json(scenario.settings(path), f"the scenario's {path}_with")
         for name, version in scenario.releases(path).items():

@@ -91,6 +91,7 @@ class Leads(Result):
     checked: tuple[Checked, ...] = ()
     problems: tuple[str, ...] = ()  # why something could not be read
     downloaded_bytes: int = 0
+    withheld: str | None = None  # why the crash site was not followed
 
     def to_dict(self) -> dict[str, Any]:
         return {"kind": "leads", "format": FORMAT, **to_data(self)}

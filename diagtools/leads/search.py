@@ -28,9 +28,12 @@ BUDGET = 29_000_000  # bytes; with the headers, under 30 MB
 _PROJECTS: dict[str, Project] = {"sglang": "sglang", "vllm": "vllm", "flashinfer": "flashinfer-python"}
 
 
-def find_leads(report: Report, *, progress: bool = False) -> Leads:
-    """It needs the package index, or a cache. What cannot be read is told in the result, and raises nothing."""
-    error = report.root_error
+def find_leads(report: Report, *, progress: bool = False, withheld: str | None = None) -> Leads:
+    """It needs the package index, or a cache. What cannot be read is told in the result, and raises nothing.
+
+    With `withheld`, the reason not to follow the crash site, only the packages are checked.
+    """
+    error = None if withheld else report.root_error
     frames = {frame.package: frame for frame in sites_of(error)} if error else {}
     sites, checked, skews, problems = {}, [], [], []
     required: list[Requirement] = []
@@ -57,6 +60,7 @@ def find_leads(report: Report, *, progress: bool = False) -> Leads:
             tuple(checked),
             tuple(dict.fromkeys(problems)),
             sources.downloaded,
+            withheld,
         )
 
 

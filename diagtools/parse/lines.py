@@ -95,7 +95,11 @@ def _of_a_record(line: Line) -> list[Line]:
 def _peel(line: Line) -> None:
     text = line.text
     for _ in range(_MOST_PREFIXES):
-        if not (line.process or line.level) and text[-1:] in ("*", "`") and (wrapped := _WRAPPED.fullmatch(text.lstrip())):
+        if (
+            not (line.process or line.level)
+            and text[-1:] in ("*", "`")
+            and (wrapped := _WRAPPED.fullmatch(text.lstrip()))
+        ):
             text = wrapped[2].rstrip("`")
         match = PREFIX.match(text)
         if match is None:

@@ -16,6 +16,7 @@ _SHORT_FLAGS = {
     "-dp": "data_parallel_size",
     "-pp": "pipeline_parallel_size",
     "-dcp": "decode_context_parallel_size",
+    "-pcp": "prefill_context_parallel_size",
     "-dpl": "data_parallel_size_local",
     "-ep": "enable_expert_parallel",
     "-q": "quantization",

@@ -18,7 +18,7 @@ _STATED = re.compile(
 )
 _NAMES = {"npu": "ascend", "gaudi": "hpu"}
 _BY_PACKAGE = {
-    **dict.fromkeys(("vllm_ascend", "torch_npu"), "ascend"),
+    **dict.fromkeys(("vllm_ascend", "torch_npu", "sgl_kernel_npu"), "ascend"),
     **dict.fromkeys(("vllm_gaudi", "habana_frameworks"), "hpu"),
     **dict.fromkeys(("tpu_inference", "torch_xla"), "tpu"),
     "intel_extension_for_pytorch": "xpu",
@@ -28,6 +28,18 @@ _BY_PACKAGE = {
 _BY_MESSAGE = re.compile(
     r"(?P<rocm>HIP (?:error|out of memory)|hipError|HIPBLAS_)|(?P<ascend>NPU (?:error|out of memory|function error))"
 )
+# What only that vendor's dumps, images, folders and settings have. A bare "ROCm" may be any sentence's.
+_MARKS = {
+    "ascend": r"""\bNPU[ ]available:[ ]True | \bCANN(?:_HOME|\W{0,4}:) | /Ascend/
+                | \b(?:ASCEND|HCCL|PYTORCH_NPU)_[A-Z_]+=
+                | --device[ =]npu\b | backend[ =]ascend | (?i:ascend[ ]?910) | \[(?:NPU|Ascend)\]""",
+    "rocm": r"""\bROCM[ ]available:[ ]True | \bROCM_HOME | /opt/rocm\b | -rocm\d{3} | \brocm/[\w-]+: | _USE_AITER=1
+              | \b(?i:MI3\d\d[AX])\b | \bHSA_STATUS_ERROR | \[(?:ROCm|AMD)\]""",
+}
+_MARK_WORDS = (
+    *("NPU", "CANN", "scend", "ASCEND_", "HCCL_", "npu", "ROC", "rocm", "_USE_AITER", "MI3", "Mi3", "HSA_", "[AMD]"),
+)
+_CUDA_IN_MESSAGE = re.compile(r"(?i:cuda (?:driver )?(?:error|failure))|\[CUDA\]|CUBLAS_|CUDNN_|cudaError")
 _SGLANG = re.compile(
     r"sglang\.launch_server|server_args=ServerArgs|^\s*(?:sglang|ulimit soft): \d|Scheduler hit an exception"
 )
@@ -54,7 +66,7 @@ def _image(launch: Launch) -> str:
 
 
 def platform_in(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Lines) -> str | None:
-    """The log's word, then the marks that another vendor's stack leaves in an error, then the dump."""
+    """The log's word, then the marks that another vendor's stack leaves in an error, then the dump, then any line."""
     stated = [found for line in lines.holding((*WORDS, "server_args=")) if (found := _STATED.search(line.text))]
     if stated:
         name = stated[-1][stated[-1].lastindex or 0]
@@ -66,4 +78,14 @@ def platform_in(system: System, errors: Sequence[Error], launches: Sequence[Laun
             return _BY_PACKAGE[package]
     image = _image(launches[0]) if launches else ""
     platform = platform_of(system) or next((name for name in ("rocm", "ascend") if name in image), None)
-    return "cuda" if platform in ("cpu", None) and any("CUDA error" in error.message for error in errors) else platform
+    if platform not in ("cpu", None):
+        return platform
+    if any(_CUDA_IN_MESSAGE.search(error.message) for error in errors):
+        return "cuda"
+    return _marked(lines) or platform
+
+
+def _marked(lines: Lines) -> str | None:
+    text = "\n".join(line.text[:1000] for line in lines.holding(_MARK_WORDS))
+    marked = [name for name, marks in _MARKS.items() if text and re.search(marks, text, re.VERBOSE)]
+    return marked[0] if len(marked) == 1 else None

@@ -38,7 +38,9 @@ _FOLLOW_ON = re.compile(
     r"|Rank \d+ scheduler (?:is dead|died)|Initialization failed\. Please see the error messages above"
 )
 # These repeat the cause's message, so they serve when its own traceback is missing.
-_CARRIER = re.compile(r"Worker failed with error|Capture cuda graph failed|failed to be inspected|^Error raised in subprocess")
+_CARRIER = re.compile(
+    r"Worker failed with error|Capture cuda graph failed|failed to be inspected|^Error raised in subprocess"
+)
 _CLIENT_TYPES = {
     "APIConnectionError",
     "APITimeoutError",
@@ -143,6 +145,8 @@ def _cause(chain: list[Raised]) -> Raised:
             expected = cause.link == "context" and inner.type in _CAUGHT_ON_PURPOSE and not repeats_inner
             if expected or inner.type == "CalledProcessError" or not inner.text or _is_follow_on(inner):
                 break
+        elif inner.type == "CalledProcessError" and _is_carrier(cause):
+            break  # it has only the exit status, and the carrier has what the child printed
         cause = inner
     return cause
 

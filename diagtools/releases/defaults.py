@@ -70,6 +70,17 @@ def changed_settings(report: Report) -> list[ChangedSetting]:
     return sorted(changed, key=lambda setting: (setting.name != "model", setting.name.isupper()))
 
 
+def lacks_setting(engine: str, release: Version, name: str) -> bool:
+    """Whether other releases have it, and this one does not. False where the table does not say."""
+    releases, steps = _table(engine) if engine in _ENGINES else ([], {})
+    return name in steps and release in releases and not _defaults_of(engine, str(release))[name].values
+
+
+def defaults_ever(engine: str) -> dict[str, tuple[str, ...]]:
+    """Each option and variable that some release has, with every default that it has had."""
+    return {name: tuple(filter(None, steps[1::2])) for name, steps in _table(engine)[1].items()}
+
+
 def table_path(engine: str) -> Path:
     return Path(__file__).with_name(f"defaults-{engine}.json")
 

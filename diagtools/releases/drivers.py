@@ -41,6 +41,8 @@ _OWN_BRANCH = {
     (13, 2): 595,
     (13, 3): 610,
 }
+# The older branches that a toolkit's compatibility package works with, from NVIDIA_REQUIRE_CUDA in its images.
+_COMPATIBLE_BRANCHES = {(13, 0): (535, 550, 565, 570, 575), (13, 2): (535, 570, 580, 590)}
 
 
 def cuda_of(printed: str | None) -> Cuda | None:
@@ -65,6 +67,16 @@ def driver_for_ptx(toolkit: Cuda) -> int | None:
 def cuda_of_driver(driver: str | None) -> Cuda | None:
     """The newest toolkit whose PTX it compiles. Unknown for a branch outside the table."""
     branch = branch_of(driver)
-    if branch is None or branch > max(_OWN_BRANCH.values()):
+    if branch is None or is_past_the_table(driver):
         return None
     return max((Cuda(*toolkit) for toolkit, own in _OWN_BRANCH.items() if own <= branch), default=None)
+
+
+def is_past_the_table(driver: str | None) -> bool:
+    """Such a driver takes every toolkit that is listed here, and some later ones."""
+    return (branch_of(driver) or 0) > max(_OWN_BRANCH.values())
+
+
+def compatibility_admits(toolkit: Cuda | None, driver: str | None) -> bool | None:
+    branches, branch = _COMPATIBLE_BRANCHES.get(toolkit) if toolkit else None, branch_of(driver)
+    return branch in branches if branches and branch else None

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from diagtools.errors import InputError
 from diagtools.facts.storage import FORMAT, load_document, to_data
+from diagtools.failures.catalogue import find_failure
+from diagtools.failures.failure import Contrast
 from diagtools.recorded import recorded_document
 from diagtools.upstream.observation import Saw
 
@@ -55,6 +57,7 @@ class Reproduction:
     runs: tuple[Run, ...]
     swept: str | None = None  # for a sweep, the package whose releases were probed
     note: str | None = None  # why a sweep may lack some
+    contrast: Contrast | None = None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -77,7 +80,7 @@ class Reproduction:
 
     def __repr__(self) -> str:
         told = f"{len(self.runs)} releases of {self.swept}" if self.swept else self.verdict or self.runs[0].outcome
-        return f"<Reproduction {self.id}: {told}>"
+        return f"<Reproduction {self.id}: {told}{f' ({self.contrast})' if self.contrast else ''}>"
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
         from diagtools.views.display import reproduction_bundle
@@ -95,15 +98,17 @@ def load_reproduction(document: dict[str, Any]) -> Reproduction:
     result = load_document(Reproduction, document, "reproduction")
     if not result.runs:
         raise InputError("the reproduction document is damaged: it has no runs")
+    if "contrast" not in document and (failure := find_failure(result.id)):  # it was stored before there was one
+        return dataclasses.replace(result, contrast=failure.contrast)
     return result
 
 
 def recorded_reproduction(failure_id: str) -> Reproduction | None:
     document = recorded_document("reproduction", failure_id)
-    runs = load_reproduction(document).runs if document else ()
-    return (
-        Reproduction(failure_id, tuple(dataclasses.replace(run, evidence="recorded") for run in runs)) if runs else None
-    )
+    if document is None:
+        return None
+    result = load_reproduction(document)
+    return dataclasses.replace(result, runs=tuple(dataclasses.replace(run, evidence="recorded") for run in result.runs))
 
 
 def went_wrong(result: Reproduction) -> bool:

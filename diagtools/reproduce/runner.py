@@ -68,7 +68,7 @@ def run_plan(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]:
     for failure in plan.failures:
         runs = tuple(done[failure.id, path] for path, _ in plan.paths(failure))
         recorded = plan.gpu and all(run.outcome == "not-run" for run in runs) and recorded_reproduction(failure.id)
-        results.append(Reproduction(failure.id, runs + (recorded.runs if recorded else ())))
+        results.append(Reproduction(failure.id, runs + (recorded.runs if recorded else ()), contrast=failure.contrast))
     return Redactor().data(results) if redact else results
 
 

@@ -45,7 +45,7 @@ def run_sweep(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]
         own = tuple(run for (probed, _), run in zip(probes, runs, strict=True) if probed is failure)
         problem = listed[package][1]
         note = problem and f"Some releases of {TITLES.get(package, package)} may be missing, since {problem}."
-        results.append(Reproduction(failure.id, own, swept=package, note=note))
+        results.append(Reproduction(failure.id, own, swept=package, note=note, contrast=failure.contrast))
     return Redactor().data(results) if redact else results
 
 
@@ -106,6 +106,4 @@ def _take(waiting: list[tuple[int, Probe]]) -> tuple[int, Probe] | None:
 def _with_bar(runs: Iterator[tuple[int, Run]], total: int, progress: bool) -> Iterator[tuple[int, Run]]:
     if not progress:
         return runs
-    return iter(
-        progress_bar(f"Probing {total} releases", shown=True, iterable=runs, total=total, unit="release", leave=False)
-    )
+    return iter(progress_bar("Probing", shown=True, iterable=runs, total=total, unit="release", leave=False))

@@ -47,7 +47,7 @@ def triage_notebook(
         cells += [] if diagnosis else [new_code_cell("import diagtools")]
     if plan:
         ids = repr([failure.id for failure in plan.failures]).replace("'", '"')
-        cells.append(_run_cell("diagnosis.failure_ids" if diagnosis else ids, plan, redacted))
+        cells.append(_run_cell(ids, plan, redacted))
     elif results:
         cells += _stored_cells([result.to_dict() for result in results])
     if diagnosis:

@@ -72,6 +72,6 @@ Block = Heading | Paragraph | Items | Table | Verbatim | Listing | Links | Folde
 
 
 def link_label(url: str) -> str:
-    """`vllm#25811` for a GitHub thread."""
+    """`vllm#25811` for a GitHub thread, and else the site."""
     parts = url.split("/")
-    return f"{parts[-3]}#{parts[-1]}"
+    return f"{parts[-3]}#{parts[-1]}" if parts[2] == "github.com" and parts[-1].isdecimal() else parts[2]

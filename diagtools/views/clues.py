@@ -26,7 +26,9 @@ def where(diagnosis: Diagnosis) -> list[str]:
     sentences = []
     if site:
         raiser = f"; {code(clues.raised_by)} raised it" * (clues.raised_by not in (None, site.package))
-        sentences.append(f"{code(site.function)} in {code(f'{site.file}:{site.line}' if site.line else site.file)}{raiser}.")
+        sentences.append(
+            f"{code(site.function)} in {code(f'{site.file}:{site.line}' if site.line else site.file)}{raiser}."
+        )
     elif clues.raised_by:
         sentences.append(f"{code(clues.raised_by)} raised it.")
     ranks = ", ".join(

@@ -35,7 +35,7 @@ def _any_of(outcomes: Sequence[str]) -> str:
 def in_brief(decisions: Sequence[Decision]) -> list[str]:
     traced = [d for d in decisions if not d.is_fallback and d.outcome != "not-applicable" and (d.steps or d.observed)]
     fell_back = ", ".join(f"{d.title} ({code(d.outcome)})" for d in decisions if d.is_fallback)
-    return [*(f"{d.title}: {summary(d)}." for d in traced), *[f"Fallbacks, not errors: {fell_back}."] * bool(fell_back)]
+    return [*(f"{d.title}: {summary(d)}." for d in traced), *[f"Fallbacks in the log: {fell_back}."] * bool(fell_back)]
 
 
 def section(decisions: Sequence[Decision]) -> list[Block]:
@@ -58,7 +58,7 @@ def _fallbacks(decisions: Sequence[Decision]) -> list[Block]:
     ]
     blocks: list[Block] = [
         Heading("Fallbacks in the log", 3),
-        Paragraph("At each of these lines the engine gave something up and went on. They are not errors."),
+        Paragraph("Here the engine gave something up and went on. A later error may follow from that."),
         Table(["What", "Now", "The log says", "Meaning"], rows),
     ]
     return blocks if rows else []

@@ -12,7 +12,7 @@ from diagtools.views.blocks import Block, Folded, Heading, Items, Listing, Parag
 from diagtools.views.terminal import Terminal
 
 TITLE = "Has it been fixed?"
-_LEAD_NOT_PROOF = "A change is a lead, not proof of a fix."
+_ONLY_A_GUESS = "That is only a guess at the fix: it names the right release for about one crash in three."
 _BEFORE, _AFTER = 8, 4  # lines around the crashing one
 _WHOLE_UP_TO = 40  # lines of a function or a diff
 _SKEWS_SHOWN = 8
@@ -28,21 +28,11 @@ def leads_page(leads: Leads, *, brief: bool = False) -> list[Block]:
 
 
 def leads_reply(leads: Leads) -> list[Block]:
-    """Only what the reporter can act on."""
-    blocks: list[Block] = []
-    for site in (site for site in leads.sites if site.changes):
-        change = next((change for change in site.changes if not change.may_be_in_build), site.changes[0])
-        told = f"{'changed' if change.file else 'went or moved'} in {_named(site.project, change.release)}"
-        doubt = " (Your build is not exactly a release that we could read.)" * (
-            site.frames_fitting < site.frames_checked
-        )
-        blocks.append(Paragraph(f"Your traceback passes through {_what(site)}, which {told}.{doubt}"))
-        blocks += [Folded("The change", [_diff(change)])] * bool(change.diff)
-    if blocks:
-        blocks.append(Paragraph(f"{_LEAD_NOT_PROOF} Could you try a release that has it?"))
-    if leads.skew:
-        blocks += [Paragraph("These packages are not what the release requires:"), _mismatches(leads)]
-    return [Heading("Leads from the released code", 3), *blocks] if blocks else []
+    """Only what is certain. A changed function is wrong too often to pass to a reporter."""
+    if not leads.skew:
+        return []
+    told = Paragraph("These packages are not what the release requires:")
+    return [Heading("Package versions", 3), told, _mismatches(leads)]
 
 
 def leads_text(leads: Leads, terminal: Terminal) -> str:
@@ -66,7 +56,9 @@ def _painted(block: Listing, terminal: Terminal) -> str:
 def _verdict(leads: Leads) -> Paragraph:
     if changed := [site for site in leads.sites if site.changes]:
         releases = listing(map(_first_changes, changed))
-        return Paragraph(_LEAD_NOT_PROOF, f"The crashing code changed in {releases}.", "good")
+        return Paragraph(_ONLY_A_GUESS, f"The crashing code changed in {releases}.", "plain")
+    if leads.withheld:
+        return Paragraph(leads.withheld, "No lead is given.", "plain")
     if not leads.sites:
         told = "The report has no root error with a frame in vLLM, SGLang or FlashInfer."
         return Paragraph(told, "No code to follow.", "plain")

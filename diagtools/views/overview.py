@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
+from diagtools.failures.failure import Contrast
 from diagtools.reproduce.results import Reproduction, Run, went_wrong
 from diagtools.text import code, listing
 from diagtools.views import words
@@ -18,7 +20,9 @@ EVIDENCE = {"hardware": "run on a GPU", "released-code": "run on the CPU", "reco
 
 def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
     """What ran now and what was recorded each get a line."""
-    return [Reproduction(result.id, runs) for result in results for runs in words.now_and_recorded(result) if runs]
+    return [
+        dataclasses.replace(result, runs=runs) for result in results for runs in words.now_and_recorded(result) if runs
+    ]
 
 
 def overview(results: Sequence[Reproduction]) -> list[Block]:
@@ -54,7 +58,7 @@ def _gist(line: Reproduction) -> str:
         return reason
     run = line.runs[0]
     seen = words.outcome(run).removeprefix("failure-seen (").removesuffix(")")
-    return f"{seen}, {EVIDENCE.get(run.evidence, 'unknown')}"
+    return "; ".join(filter(None, (f"{seen}, {EVIDENCE.get(run.evidence, 'unknown')}", words.what_it_shows(line))))
 
 
 def _count(results: Sequence[Reproduction]) -> str:
@@ -63,7 +67,11 @@ def _count(results: Sequence[Reproduction]) -> str:
 
 
 def _odd_ones_first(results: Sequence[Reproduction]) -> list[Reproduction]:
-    return sorted(results, key=lambda result: (not went_wrong(result), result.verdict == "reproduced-and-fixed"))
+    strength = (*get_args(Contrast), None)
+    return sorted(
+        results,
+        key=lambda one: (not went_wrong(one), one.verdict == "reproduced-and-fixed", strength.index(one.contrast)),
+    )
 
 
 def _table(results: Sequence[Reproduction]) -> Table:
@@ -74,7 +82,7 @@ def _table(results: Sequence[Reproduction]) -> Table:
         [
             code(line.id),
             *([*map(_cell, line.runs), ""][: len(paths)]),
-            words.reproduction_verdict(line)[0],
+            ": ".join(filter(None, (words.reproduction_verdict(line)[0], words.what_it_shows(line)))),
             EVIDENCE.get(line.runs[0].evidence, "unknown"),
             " and ".join(dict.fromkeys(words.duration(run).replace(" ", "\xa0") for run in line.runs)),
         ]

@@ -37,12 +37,13 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
             axes.text(x, 0.22, title, weight="bold", va="center", fontsize=10)
         for row, line in enumerate(lines):
             top = _HEADER + _ROW * row
-            axes.text(0.1, top + 0.2, shorten(printable(line.id), 32), va="center", fontsize=9.5)
+            axes.text(0.1, top + 0.14, shorten(printable(line.id), 32), va="center", fontsize=9.5)
             where = line.runs[0].machine.get("gpu") if line.runs[0].evidence == "recorded" else None
             evidence = EVIDENCE.get(line.runs[0].evidence, "") + (
                 f" on {shorten(printable(where), 20)}" if where else ""
             )
-            axes.text(0.1, top + 0.42, evidence, va="center", fontsize=8, color=NEUTRAL)
+            axes.text(0.1, top + 0.33, shorten(words.what_it_shows(line), 40), va="center", fontsize=8)
+            axes.text(0.1, top + 0.5, evidence, va="center", fontsize=8, color=NEUTRAL)
             for position, run in enumerate(line.runs):
                 _run(axes, run, position, top, slowest)
 

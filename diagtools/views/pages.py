@@ -192,7 +192,7 @@ def _grounds(finding: Finding) -> list[Block]:
         Paragraph("", "What to do."),
         Items(finding.advice),
         *(Paragraph(caution, "Warning.") for caution in finding.cautions),
-        Links(finding.links),
+        *([Links(finding.links)] if finding.links else []),
     ]
 
 

@@ -23,7 +23,7 @@ def reply(
 ) -> list[Block]:
     """`source` is where the reporter can get diagtools."""
     known = diagnosis._explanation
-    links = [Links(known.links)] if known else []
+    links = [Links(known.links)] if known and known.links else []
     return [
         *pages.verdict(diagnosis, to_reporter=True),
         *links,

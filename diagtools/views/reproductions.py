@@ -49,13 +49,15 @@ def reproduction_page(result: Reproduction) -> list[Block]:
     blocks: list[Block] = [
         Heading(f"{code(result.id)}: {label}", 3),
         Paragraph(f"{title}: {meaning}."),
+        *([Paragraph(words.NO_EVIDENCE)] if result.contrast == "demonstration" else []),
         *_runs(result.id, now),
     ]
     recording = (
         None if failure is None or any(run.evidence == "hardware" for run in now) else recorded_reproduction(result.id)
     )
     if earlier := earlier or (recording.runs if recording else ()):
-        blocks += [Heading("Recorded on a GPU", 4), Paragraph("An earlier run of ours, which earns no verdict.")]
+        shows = words.what_it_shows(Reproduction(result.id, earlier, contrast=result.contrast))
+        blocks += [Heading("Recorded on a GPU", 4), Paragraph(f"Saved result of an earlier run, in which {shows}.")]
         blocks += _runs(result.id, earlier, fold=any(run.evidence for run in now))
     return blocks
 

@@ -88,13 +88,22 @@ def _check(check: Check, brief: bool) -> list[Block]:
     seen_for_sure = {seen.covered_by for seen in check._all_observations if seen.is_problem}
     risks = sum(finding.risk_only and finding.id not in seen_for_sure for finding in check._findings)
     count = len(problems) + len(check._findings) - risks
-    scope = "this machine, its packages and the command" if report.launches else "this machine and its packages"
-    verdict = f"{count} problem{'s' * (count > 1)} found." if count else "No problem found."
-    verdict += f" {risks} risk{'s' * (risks > 1)} to know of." * bool(risks)
     judged = bool(report.system.package("vllm").value)
-    told = f"Checked: {scope}." if judged else "But without vLLM the known failures could not be judged."
+    if count:
+        verdict = f"{count} problem{'s' * (count > 1)} found."
+    elif not judged:
+        verdict = "Not judged."
+    else:
+        verdict = "No problem found." if report.launches else "The machine and its packages look fine."
+    verdict += f" {risks} risk{'s' * (risks > 1)} to know of." * bool(risks)
+    if not judged:
+        told = "Without vLLM, the known failures could not be looked for."
+    elif report.launches:
+        told = "Checked: this machine, its packages and the command."
+    else:
+        told = "No command was given, so no launch was checked."
     blocks: list[Block] = [
-        Paragraph(told, verdict, "bad" if count else "good" if judged else "plain"),
+        Paragraph(told, verdict, "bad" if count else "good" if judged and report.launches else "plain"),
         Paragraph(words.machine(report)),
     ]
     for finding in check._findings:
@@ -122,6 +131,8 @@ def _comparison(comparison: Comparison) -> list[Block]:
     differences, names = comparison.differences, [code(name, 40) for name in comparison.sources]
     leads = [difference for difference in differences if difference.bears_on]
     verdict = f"{len(differences) or 'No'} difference{'s' * (len(differences) != 1)}."
+    if not differences and not comparison.same:
+        verdict = "Nothing to compare: no fact is stated by every side."
     told = f"Facts that agree: {comparison.same}. Facts that some side does not state: {len(comparison.one_sided)}."
     blocks: list[Block] = [Paragraph(told, verdict)]
     for name, findings in zip(names, comparison.findings, strict=True):

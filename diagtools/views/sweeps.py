@@ -76,7 +76,9 @@ def _findings(result: Reproduction) -> list[Block]:
     held = [f"{TITLES.get(name, name)} {version}" for name, version in first.packages.items() if name != result.swept]
     held += [f"{name}={value}" for name, value in first.settings.items()]
     blocks += [Paragraph(f"Every run had {listing(map(code, held))}.")] * bool(held)
-    blocks += [Paragraph(sentence) for sentence in (_against_the_rule(result), result.note) if sentence]
+    blocks += [
+        Paragraph(sentence) for sentence in (_against_the_rule(result), words.scope_of(result), result.note) if sentence
+    ]
     ran_on = words.ran_on(result.runs)
     return [*blocks, Paragraph(f"{ran_on}.", "Evidence:")] if ran_on else blocks
 

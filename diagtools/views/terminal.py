@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 import textwrap
@@ -62,10 +63,15 @@ class Terminal:
         now, recorded = words.now_and_recorded(result)
         lines = [
             self._bold(f"{result.id}: {words.reproduction_verdict(result)[0]}"),
+            *(f"  {line}" for line in self._wrapped(words.scope_of(result), 2)),
             *self._runs(result.id, now, brief),
         ]
         if recorded:
-            lines += ["  Recorded earlier on a GPU, which earns no verdict:", *self._runs(result.id, recorded, brief)]
+            shows = words.what_it_shows(dataclasses.replace(result, runs=recorded))
+            lines += [
+                f"  Saved result of an earlier GPU run, in which {shows}:",
+                *self._runs(result.id, recorded, brief),
+            ]
         return "\n".join(lines)
 
     def _runs(self, failure_id: str, runs: Sequence[Run], brief: bool) -> list[str]:

@@ -22,6 +22,7 @@ CONFIDENCE = {
     "likely": "its signature is there, but the report leaves something open",
     "unexpected": "its signature is there, but the version or a condition does not fit",
     "symptom": "a known symptom of many causes",
+    "elsewhere": "its signature is in the log, but nothing ties it to the root error",
     "at-risk": "it does not show in the log, but its conditions hold",
 }
 _SAW = {
@@ -31,12 +32,19 @@ _SAW = {
     "precondition": "the crash's precondition",
 }
 _VERDICTS = {
-    "reproduced-and-fixed": "the failure shows on the broken path and is gone on the fixed one",
     "not-reproduced": "the failure did not show on the broken path",
     "fix-failed": "the failure still shows on the fixed path",
     "not-affected": "this machine cannot have it",
     "incomplete": "a run gave no answer",
 }
+# Where both paths came out as they should: a label, and what that shows.
+_CONTRASTS = {
+    "release": ("reproduced-and-fixed", "an upgrade fixed it"),
+    "workaround": ("reproduced-and-avoided", "a workaround avoided it"),
+    "demonstration": ("demonstration", "we only demonstrated the symptom"),
+    None: ("reproduced-and-fixed", "it is gone on the second path; its author does not say what that shows"),
+}
+NO_EVIDENCE = "This is only a demonstration: we put the fault in ourselves, so it says nothing about any report."
 
 
 def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
@@ -66,7 +74,7 @@ def aside(diagnosis: Diagnosis, finding: Finding) -> str:
 def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
     if best := diagnosis._explanation or diagnosis._symptom:
         return best.advice
-    if diagnosis.status == "unknown-error" and crash_site(diagnosis._report):
+    if diagnosis.status == "unknown-error" and crash_site(diagnosis._report) and not diagnosis._no_leads_because:
         return ("See whether a later release changed this code: `diagtools triage --source`.",)
     return ("Search the engine's issues for the error's first line.",) * (diagnosis.status == "unknown-error")
 
@@ -141,10 +149,26 @@ def outcome(run: Run) -> str:
 
 def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
     if all(run.evidence == "recorded" for run in result.runs):
-        return "recorded", "nothing ran here"
+        return "recorded", f"in an earlier run, {what_it_shows(result)}"
     if result.verdict is None:
         return result.runs[0].outcome, f"a probe of {packages(result.runs[0])}"
+    if result.verdict == "reproduced-and-fixed":
+        return _CONTRASTS[result.contrast]
     return result.verdict, _VERDICTS[result.verdict]
+
+
+def what_it_shows(result: Reproduction) -> str:
+    """For a pair that came out as it should, now or in the recording; else nothing."""
+    as_it_should = result.verdict == "reproduced-and-fixed" or all(run.evidence == "recorded" for run in result.runs)
+    return _CONTRASTS[result.contrast][1] if as_it_should else ""
+
+
+def scope_of(result: Reproduction) -> str:
+    """The sentence that goes with any view of a result."""
+    if result.contrast == "demonstration":
+        return NO_EVIDENCE
+    shows = what_it_shows(result)
+    return f"{shows[0].upper()}{shows[1:]}." if shows else ""
 
 
 def now_and_recorded(result: Reproduction) -> tuple[tuple[Run, ...], tuple[Run, ...]]:

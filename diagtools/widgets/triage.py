@@ -156,9 +156,11 @@ class Panel:
             self._reproduced.show([Heading(reproductions.TITLE), *reproductions.section(self._results)])
             self._status.say("Reproducing is done.")
 
-        ids = self._current().failure_ids
+        diagnosis = self._current()
+        ids = diagnosis._ids_to_reproduce
         if not ids:
-            raise InputError("no known failure was found, so there is nothing to reproduce")
+            self._status.say(diagnosis._why_not_reproduced or "")
+            return
         self._task.run(["reproduce", *ids, *["--gpu"] * self.on_gpu.value], show, runs=2 * len(ids))
 
     def _find_leads(self) -> None:

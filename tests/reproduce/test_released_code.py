@@ -63,7 +63,6 @@ def test_the_block_of_544_becomes_17_pages_of_32(results):
     broken, fixed = (run["observed"] for run in results[PAGE]["runs"])
     assert (broken["block_size"], broken["kernel_page_size"]) == (544, 544)
     assert (fixed["block_size"], fixed["kernel_page_size"], fixed["pages_per_block"]) == (544, 32, 17)
-    assert fixed["attention_max_difference"] < 1e-6
 
 
 def test_emulation_is_named_exactly_when_python_is_not_310(results):

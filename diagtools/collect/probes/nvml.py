@@ -22,6 +22,17 @@ _COUNTERS = {"replay": 0, "recovery": 1, "CRC flit": 2, "CRC data": 3}
 _BLACKWELL_COUNTERS = {"receive": 208, "link integrity": 211, "recovery": 215}  # field ids
 
 
+class _FabricInfo(ctypes.Structure):
+    """nvmlGpuFabricInfo_t. Up to 13.610 the binding gives its UUID 80 bytes, and so reads the rest as zeros."""
+
+    _fields_ = (
+        ("clusterUuid", ctypes.c_ubyte * 16),
+        ("status", ctypes.c_uint),
+        ("cliqueId", ctypes.c_uint),
+        ("state", ctypes.c_ubyte),
+    )
+
+
 def probe(reply: Reply) -> None:
     warnings.simplefilter("ignore")
     import pynvml as nvml
@@ -116,7 +127,7 @@ class _Device:
         return [_text(self._nvml.nvmlDeviceGetUUID(instance)) for instance in instances if instance is not None]
 
     def _fabric(self) -> dict[str, Any]:
-        info = self._nvml.c_nvmlGpuFabricInfo_t()
+        info = _FabricInfo()
         self._get("GpuFabricInfo", ctypes.byref(info))
         error = str(self._nvml.NVMLError(info.status)) if info.status else None
         return {"state": info.state, "clique": info.cliqueId, "error": error}

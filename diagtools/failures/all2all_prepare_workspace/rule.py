@@ -39,5 +39,5 @@ FAILURE = Failure(
     predicts=True,
     engines=("vllm",),
     depends_on=ALL2ALL_INPUTS,
-    scenario=Scenario("vllm", broken="0.11.0", fixed="0.11.1"),
+    scenario=Scenario("vllm", broken="0.11.0", fixed="0.11.1", contrast="release"),
 )

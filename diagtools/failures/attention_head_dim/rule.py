@@ -136,6 +136,10 @@ FAILURE = Failure(
     predicts=True,
     depends_on=("model", "flashinfer-python", *ATTENTION_BACKEND.names),
     scenario=Scenario(
-        "vllm", broken="0.19.1", broken_with={"backend": "FLASHINFER"}, fixed_with={"backend": "TRITON_ATTN"}
+        "vllm",
+        broken="0.19.1",
+        broken_with={"backend": "FLASHINFER"},
+        fixed_with={"backend": "TRITON_ATTN"},
+        contrast="workaround",
     ),
 )

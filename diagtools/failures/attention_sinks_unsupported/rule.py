@@ -12,6 +12,7 @@ from diagtools.failures.common.backend_choice import (
     model_condition,
     model_of,
     refused_for,
+    unless_changed_since,
 )
 from diagtools.failures.common.installation import may_predict
 from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
@@ -74,13 +75,13 @@ def _prediction(report: Report) -> Assessment | None:
         return None
     backend, major = forced_backend(report), _major(report)
     release = vllm_release(report)
-    if release is None or release < Version("0.11.1") or release > Version("0.35.0"):
-        return None  # outside the releases whose check was run
+    if release is None or release < Version("0.11.1"):
+        return None  # before the releases whose check was run
     late = backend.value == "FLASHINFER" and release < Version(_FLASHINFER_FROM.get(major or 0, "0"))
     if not (late or (major == 8 and backend.value in ("FLASHINFER", "FLASH_ATTN"))):
         return None
-    question = f"The chosen backend has no sinks on this GPU in vLLM {release}"
-    return Assessment(conditions=[model, Condition.on(question, backend, bool)], advice=_advice(report, backend.value))
+    lacks_sinks = Condition.on(f"The chosen backend has no sinks on this GPU in vLLM {release}", backend, bool)
+    return Assessment([model, lacks_sinks], _advice(report, backend.value), cautions=unless_changed_since(release))
 
 
 FAILURE = Failure(
@@ -98,6 +99,10 @@ FAILURE = Failure(
     predicts=True,
     depends_on=("gpus", "model", *ATTENTION_BACKEND.names, *USE_TRTLLM_ATTENTION.names),
     scenario=Scenario(
-        "vllm", broken="0.19.1", broken_with={"backend": "FLASHINFER"}, fixed_with={"backend": "TRITON_ATTN"}
+        "vllm",
+        broken="0.19.1",
+        broken_with={"backend": "FLASHINFER"},
+        fixed_with={"backend": "TRITON_ATTN"},
+        contrast="workaround",
     ),
 )

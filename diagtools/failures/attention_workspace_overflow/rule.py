@@ -6,7 +6,7 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.failures.common.graph_flags import by_engine, is_before
 from diagtools.failures.failure import Assessment, Failure, GpuScenario
-from diagtools.failures.sighting import sight
+from diagtools.failures.sighting import Sighting, sight
 from diagtools.text import code
 
 _OVERFLOW = Signature(
@@ -18,6 +18,8 @@ _OVERFLOW = Signature(
 _VLLM, _SGLANG = "VLLM_FLASHINFER_WORKSPACE_BUFFER_SIZE", "SGLANG_FLASHINFER_WORKSPACE_SIZE"
 # The buffers that are cut from the caller's workspace. The wrappers keep their indices in one of their own.
 _IN_CALLERS_WORKSPACE = r"_tmp_[vs]$|_partial_(?:o|lse)$|_workspace$"
+# These never read the variable.
+OWN_BUFFERS = ("mla/flashinfer_mla.py", "attention/trtllm_mla_backend.py")
 _MIB = 1 << 20
 _STEP, _LARGEST_DEFAULT = 128 * _MIB, 512 * _MIB
 
@@ -37,11 +39,20 @@ def assess(report: Report) -> Assessment | None:
     if name and not re.search(_IN_CALLERS_WORKSPACE, name):
         advice = [f"Lower {by_engine(report, '`--max-num-seqs`', '`--max-running-requests`')}, or the batch's tokens."]
         details.append("That buffer is cut from the wrapper's own workspace for indices, which no variable enlarges.")
+    elif own := _backend_with_its_own_buffer(seen):
+        details.append(f"{code(own)} sizes its own buffer, so the engine's variable for it has no effect here.")
+        batch = by_engine(report, "`--max-num-seqs`", "`--max-running-requests`")
+        advice = [f"Lower {batch}, or choose another `--attention-backend`.", "Or try the newest release."]
     else:
         wanted = _enough(report, name, size)
         advice, cautions = _advice(report, wanted)
     values = {"buffer": name, "needed_bytes": size, "available_bytes": left, "suggested_bytes": wanted}
     return Assessment(seen=seen, conditions=[], details=details, advice=advice, cautions=cautions, values=values)
+
+
+def _backend_with_its_own_buffer(seen: Sighting) -> str | None:
+    files = [frame.file for frame in seen.error.frames] if seen.error else []
+    return next((file.rpartition("/")[2] for file in files if file.endswith(OWN_BUFFERS)), None)
 
 
 def _enough(report: Report, name: str | None, size: int | None) -> int:
@@ -93,5 +104,6 @@ FAILURE = Failure(
         broken_with={"workspace_kib": 1},
         fixed_with={"workspace_kib": 128 << 10},
         oldest_gpu=(8, 0),
+        contrast="demonstration",
     ),
 )

@@ -9,6 +9,7 @@ from packaging.version import Version
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.failures.failure import Condition
+from diagtools.releases.pins import CHECKED_RELEASES
 from diagtools.releases.settings import ATTENTION_BACKEND, vllm_release
 
 REFUSALS = ("is not valid for this configuration", "No valid attention backend found")
@@ -55,3 +56,10 @@ def use_backend(name: str, report: Report) -> str:
 def advise_triton(report: Report, takes: str) -> str:
     unset = "Leave the backend unset, or use" if forced_backend(report).value else "Use"
     return f"{unset} {use_backend('TRITON_ATTN', report)}, which takes {takes}."
+
+
+def unless_changed_since(release: Version) -> list[str]:
+    """The caution for a prediction on a release that nobody has checked."""
+    if release <= CHECKED_RELEASES[-1]:
+        return []
+    return [f"This was checked up to vLLM {CHECKED_RELEASES[-1]}. In {release} it may no longer hold."]

@@ -6,6 +6,7 @@ from packaging.version import Version
 
 from diagtools.facts.report import Report
 from diagtools.releases.versions import parse_version
+from diagtools.text import code
 
 
 def is_before(report: Report, package: str, release: str) -> bool | None:
@@ -18,15 +19,29 @@ def by_engine(report: Report, vllm: str, sglang: str) -> str:
     return {"vllm": vllm, "sglang": sglang}.get(report.engine or "", f"{vllm} (vLLM) or {sglang} (SGLang)")
 
 
+def _phases_with_graphs(report: Report) -> list[str]:
+    """From 0.5.14 SGLang has a switch and a backend for each phase."""
+    return [
+        phase
+        for phase in ("decode", "prefill")
+        if not report.setting(f"disable_{phase}_cuda_graph").switch
+        and report.setting(f"cuda_graph_backend_{phase}").value != "disabled"
+    ]
+
+
 def graphs_are_off(report: Report) -> bool:
-    return any(report.setting(name).switch for name in ("enforce_eager", "disable_cuda_graph"))
+    by_one_flag = any(report.setting(name).switch for name in ("enforce_eager", "disable_cuda_graph"))
+    mode = report.setting("compilation_config.cudagraph_mode").value or ""
+    return by_one_flag or mode.upper() == "NONE" or not _phases_with_graphs(report)
 
 
 def graphs_off(report: Report) -> str:
-    old, new = "`--disable-cuda-graph`", "`--disable-decode-cuda-graph --disable-prefill-cuda-graph`"
+    """It leaves out a flag that is set already."""
+    phases = _phases_with_graphs(report) or ["decode", "prefill"]
+    old, new = "`--disable-cuda-graph`", code(" ".join(f"--disable-{phase}-cuda-graph" for phase in phases))
     unknown = f"{old} (from 1.0 on, {new})" if report.engine else old
     sglang = {True: old, False: new, None: unknown}[is_before(report, "sglang", "1.0")]
-    return by_engine(report, "`--enforce-eager`", sglang)
+    return by_engine(report, "`--enforce-eager`", new if len(phases) == 1 else sglang)
 
 
 def smaller_graphs(report: Report) -> str:

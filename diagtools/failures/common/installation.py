@@ -15,7 +15,7 @@ from diagtools.facts.signature import Signature
 from diagtools.failures.common.conditions import version_fact
 from diagtools.failures.failure import Condition
 from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import Cuda, cuda_of, cuda_of_driver
+from diagtools.releases.drivers import Cuda, compatibility_admits, cuda_of, cuda_of_driver
 from diagtools.releases.requirements import last_release_on_cuda
 from diagtools.releases.versions import TITLES, parse_version, release_of
 from diagtools.text import code
@@ -31,6 +31,7 @@ _IMPORT_FAILED = (
 )
 # Other packages warn of optional libraries in the same words, and go on.
 _FATAL_IMPORT = r"(?:- )?(?:\w{1,30}Error: )?\S{1,500}\.so[.\d]{0,12}: |Failed to import from vllm\._C"
+_FLASHINFER_WHEELS = "https://flashinfer.ai/whl"
 _PREAMBLE_LINES = 6
 _FORWARD_COMPATIBLE = r"Tesla|\b(?:G?[ABH]\d{2,3}[A-Z]?|L\d{1,2}S?|T4|V100S?)\b"
 
@@ -160,11 +161,15 @@ def compatibility_advice(report: Report, cuda: Cuda | None) -> list[str]:
     """How to keep an old driver. NVIDIA offers that on data-centre GPUs only."""
     if any(not re.search(_FORWARD_COMPATIBLE, gpu.name) or "RTX" in gpu.name for gpu in report.gpus_in_use):
         return []
+    admitted = compatibility_admits(cuda, report.system.driver.value)
+    if admitted is False:
+        return []
     package = f"`cuda-compat-{cuda.major}-{cuda.minor}`" if cuda else "`cuda-compat`"
     use = "put its folder first on `LD_LIBRARY_PATH`"
     if report.engine == "vllm" and released_between(report.system.package("vllm"), "0.17.0"):
         use = "set `VLLM_ENABLE_CUDA_COMPATIBILITY=1` and `VLLM_CUDA_COMPATIBILITY_PATH` to its folder"
-    return [f"To keep the driver on a data-centre GPU, install NVIDIA's {package} and {use}."]
+    caveat = "" if admitted else " It works with some driver branches only: see NVIDIA's table."
+    return [f"To keep the driver on a data-centre GPU, install NVIDIA's {package} and {use}.{caveat}"]
 
 
 def prebuilt_kernels(report: Report, package: str, version: str | None = None) -> str:
@@ -174,9 +179,14 @@ def prebuilt_kernels(report: Report, package: str, version: str | None = None) -
         return f"Run `vllm download-kernels`, which installs `{package}`"
     if released_between(flashinfer, "0.6.17"):
         return f"Run `flashinfer download-kernels`, which installs `{package}`"
-    if number := safe_version(flashinfer.value):
-        return f"Install `{package}=={number}` as FlashInfer's installation guide describes"
-    return f"Install the `{package}` of your FlashInfer's version"
+    number, cuda = safe_version(flashinfer.value), torch_cuda(report)
+    if number and package == "flashinfer-cubin" and released_between(flashinfer, "0.4.0", "0.6.14"):
+        return f"Run `pip install {package}=={number}`"
+    # The later cubins, and every jit-cache, are only on FlashInfer's own index.
+    folder = "" if package == "flashinfer-cubin" else f"/cu{cuda.major}{cuda.minor}" if cuda else "/cuXYZ"
+    if number and release_of(flashinfer.value):
+        return f"Run `pip install {package}=={number} --index-url {_FLASHINFER_WHEELS}{folder}`"
+    return f"Install the `{package}` of your FlashInfer's version from `{_FLASHINFER_WHEELS}{folder}`"
 
 
 def sampler_condition(report: Report, before: str) -> Condition:

@@ -57,6 +57,11 @@ class Figures:
         return "capped" if under_cap < min(self.free, self.requested) else "full"
 
     @property
+    def show_the_cause(self) -> bool:
+        """A card that is simply full may be so through a bug in the engine, and so may one huge request."""
+        return self.shortage in ("other-process", "fragmentation", "capped")
+
+    @property
     def values(self) -> dict[str, Any]:
         sizes = {f"{name}_mib": None if size is None else round(size, 2) for name, size in vars(self).items()}
         return {"shortage": self.shortage, **sizes}

@@ -108,5 +108,7 @@ FAILURE = Failure(
     risk_only=True,
     version_note="It depends on the compiler's release, not on the engine's.",
     depends_on=("gpus", "nvcc", "flashinfer_nvcc", "TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"),
-    gpu_scenario=GpuScenario(broken_with={"ptxas": "bundled"}, fixed_with={"ptxas": "toolkit"}, oldest_gpu=(7, 5)),
+    gpu_scenario=GpuScenario(
+        broken_with={"ptxas": "bundled"}, fixed_with={"ptxas": "toolkit"}, oldest_gpu=(7, 5), contrast="workaround"
+    ),
 )

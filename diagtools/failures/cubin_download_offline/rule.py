@@ -91,6 +91,8 @@ FAILURE = Failure(
     signatures=(GAVE_UP, ATTEMPT, MISSING),
     risk_only=True,
     version_note="Every FlashInfer with TRTLLM kernels downloads those that `flashinfer-cubin` does not supply.",
-    scenario=Scenario("flashinfer-python", "0.6.13", broken_with={"status": 403}, fixed_with={"status": 200}),
+    scenario=Scenario(
+        "flashinfer-python", "0.6.13", broken_with={"status": 403}, fixed_with={"status": 200}, contrast="demonstration"
+    ),
     depends_on=("flashinfer-cubin", "FLASHINFER_CUBINS_REPOSITORY", "FLASHINFER_CUBIN_DIR", _NO_DOWNLOAD),
 )

@@ -54,6 +54,7 @@ def assess(report: Report) -> Assessment | None:
         details=[*memory.explain(figures), *([_WHEN[phase]] if phase else [])],
         advice=advice,
         cautions=cautions,
+        is_symptom=not figures.show_the_cause,
         values={**figures.values, "phase": phase, "suggested_fraction": fraction},
     )
 
@@ -73,11 +74,12 @@ FAILURE = Failure(
     links=("https://github.com/vllm-project/vllm/issues/11560",),
     assess=assess,
     signatures=(memory.OUT_OF_MEMORY,),
-    version_note="It depends on the model, the card and the flags, not on the release.",
+    version_note="If the same launch fits on another release, suspect a bug in the engine.",
     gpu_scenario=GpuScenario(
         broken_with={"expandable": False},
         fixed_with={"expandable": True},
         free_mib=4096,
         oldest_gpu=(7, 5),
+        contrast="demonstration",
     ),
 )

@@ -90,6 +90,7 @@ FAILURE = Failure(
     assess=assess,
     predicts=True,
     signatures=(_ABORT,),
+    risk_only=True,  # vllm#42609 has it both failing and working at TP 2
     version_note="No release of vLLM up to 0.35.0 guards against it.",
     why_no_reproducer="it takes two GPUs with peer access",
     depends_on=(*GROUP_INPUTS, *_VARIABLES, "disable_custom_all_reduce", "enforce_eager"),

@@ -62,5 +62,6 @@ FAILURE = Failure(
         broken_with={"use_tensor_cores": False},
         fixed_with={"use_tensor_cores": True},
         oldest_gpu=(8, 0),
+        contrast="workaround",
     ),
 )

@@ -1,8 +1,11 @@
 from __future__ import annotations
 
+import re
+
 from diagtools.facts.error import Error
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
+from diagtools.failures.common.graph_flags import is_before
 from diagtools.failures.common.groups import came_up
 from diagtools.failures.common.installation import may_predict
 from diagtools.failures.failure import Assessment, Condition, Failure
@@ -37,7 +40,8 @@ def assess(report: Report) -> Assessment | None:
     if seen is None:
         return _prediction(report)
     root = report.root_error
-    tied = root if root and _is_of_nvshmem(root) else None
+    # Without that transport no token reaches the other node, and DeepEP's wait for it runs out.
+    tied = root if root and (_is_of_nvshmem(root) or re.search("DeepEP error: .{0,20}timeout", root.headline)) else None
     # The loss of one transport is only a warning, so it explains no other crash.
     if not gave_up and (came_up(report) or any(_is_another_crash(error) for error in report.errors)):
         return None
@@ -64,7 +68,8 @@ def _is_another_crash(error: Error) -> bool:
 
 def _without_rdma(report: Report) -> list[str]:
     if report.engine == "vllm":
-        return [f"To do without DeepEP: {ALL2ALL_BACKEND.write('allgather_reducescatter', report, like='0.26.0')}."]
+        plain = "naive" if is_before(report, "vllm", "0.11.0") else "allgather_reducescatter"
+        return [f"To do without DeepEP: {ALL2ALL_BACKEND.write(plain, report, like='0.26.0')}."]
     return ["On one node, `--deepep-mode normal` needs no RDMA."] * (report.engine == "sglang")
 
 
@@ -97,6 +102,7 @@ FAILURE = Failure(
     predicts=True,
     signatures=(_GAVE_UP, _NO_IBGDA, _REASON),
     risk_only=True,
+    supersedes=("deepep-dispatch-timeout",),
     why_no_reproducer="it takes several GPUs and RDMA NICs",
     depends_on=("topology", "data_parallel_size", *ALL2ALL_BACKEND.names),
 )

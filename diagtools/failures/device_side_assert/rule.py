@@ -81,6 +81,10 @@ FAILURE = Failure(
     is_symptom=True,
     version_note="Any release can end this way.",
     gpu_scenario=GpuScenario(
-        broken_with={"token_id": 32_000}, fixed_with={"token_id": 31_999}, oldest_gpu=(7, 5), can_fault=True
+        broken_with={"token_id": 32_000},
+        fixed_with={"token_id": 31_999},
+        oldest_gpu=(7, 5),
+        can_fault=True,
+        contrast="demonstration",
     ),
 )

@@ -16,7 +16,7 @@ from diagtools.failures.common.installation import (
 )
 from diagtools.failures.failure import Assessment, Condition, Failure
 from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import Cuda, cuda_of, oldest_driver
+from diagtools.releases.drivers import Cuda, cuda_of, is_past_the_table, oldest_driver
 
 TOO_OLD = Signature(
     "driver-too-old",
@@ -82,6 +82,8 @@ def _compared(report: Report, seen: Sighting | None, major: int | None) -> Asses
     stated = driver_cuda(report)
     level = cuda_of(stated.value)
     if level and major and level.major >= major:
+        return None
+    if major and oldest_driver(major) and is_past_the_table(report.system.driver.value):
         return None
     shown = Fact(f"up to CUDA {level}", stated.place, stated.origin, stated.note) if level else stated
     question = f"The driver is older than CUDA {major}" if major else "The driver is older than this CUDA"

@@ -81,5 +81,7 @@ FAILURE = Failure(
     assess=assess,
     signatures=_SIGNATURES,
     is_symptom=True,
-    scenario=Scenario("vllm", broken="0.27.0", broken_with={"timeout": 0.1}, fixed_with={"timeout": 10}),
+    scenario=Scenario(
+        "vllm", broken="0.27.0", broken_with={"timeout": 0.1}, fixed_with={"timeout": 10}, contrast="demonstration"
+    ),
 )

@@ -144,6 +144,12 @@ FAILURE = Failure(
     predicts=True,
     signatures=(REFUSAL, OLD_TOOLKIT),
     version_note="FlashInfer checks the toolkit from 0.6.7. From vLLM 0.31.0 the sampler falls back.",
-    scenario=Scenario("flashinfer-python", "0.6.13", broken_with={"toolkit": "12.8"}, fixed_with={"toolkit": "12.9"}),
+    scenario=Scenario(
+        "flashinfer-python",
+        "0.6.13",
+        broken_with={"toolkit": "12.8"},
+        fixed_with={"toolkit": "12.9"},
+        contrast="workaround",
+    ),
     depends_on=("gpus", "nvcc", "flashinfer_nvcc", "CUDA_HOME", _ARCH_LIST, "VLLM_USE_FLASHINFER_SAMPLER"),
 )

@@ -75,6 +75,12 @@ FAILURE = Failure(
     predicts=True,
     signatures=(MISMATCH,),
     version_note="FlashInfer 0.4.0 to 0.7.1 raise it; from 0.7.2 the package is ignored with a warning.",
-    scenario=Scenario("flashinfer-python", "0.6.13", broken_with={"cubin": "stale"}, fixed_with={"cubin": "matching"}),
+    scenario=Scenario(
+        "flashinfer-python",
+        "0.6.13",
+        broken_with={"cubin": "stale"},
+        fixed_with={"cubin": "matching"},
+        contrast="workaround",
+    ),
     depends_on=("flashinfer-python", "flashinfer-cubin", "flashinfer-jit-cache", "FLASHINFER_DISABLE_VERSION_CHECK"),
 )

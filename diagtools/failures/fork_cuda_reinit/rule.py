@@ -42,6 +42,9 @@ FAILURE = Failure(
     version_note="Newer vLLM switches to spawn when it sees that CUDA has started, but it cannot always see that.",
     depends_on=(_METHOD,),
     gpu_scenario=GpuScenario(
-        broken_with={"start_method": "fork"}, fixed_with={"start_method": "spawn"}, oldest_gpu=(7, 5)
+        broken_with={"start_method": "fork"},
+        fixed_with={"start_method": "spawn"},
+        oldest_gpu=(7, 5),
+        contrast="workaround",
     ),
 )

@@ -120,5 +120,5 @@ FAILURE = Failure(
     any_platform=True,
     predicts=True,
     depends_on=("model", "tensor_parallel_size", "data_parallel_size", "enable_expert_parallel"),
-    scenario=Scenario("vllm", broken="0.27.0", fixed="0.29.0"),
+    scenario=Scenario("vllm", broken="0.27.0", fixed="0.29.0", contrast="release"),
 )

@@ -78,5 +78,7 @@ FAILURE = Failure(
     risk_only=True,
     version_note="It is the GPU's limit, in every release.",
     depends_on=("gpus", "kv_cache_dtype", *ATTENTION_BACKEND.names),
-    gpu_scenario=GpuScenario(broken_with={"dtype": "fp8_e4m3"}, fixed_with={"dtype": "fp8_e5m2"}, oldest_gpu=(7, 5)),
+    gpu_scenario=GpuScenario(
+        broken_with={"dtype": "fp8_e4m3"}, fixed_with={"dtype": "fp8_e5m2"}, oldest_gpu=(7, 5), contrast="workaround"
+    ),
 )

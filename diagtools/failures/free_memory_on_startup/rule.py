@@ -118,5 +118,7 @@ FAILURE = Failure(
     any_platform=True,
     predicts=True,
     depends_on=("gpu_memory_utilization", "visible_gpus"),
-    scenario=Scenario("vllm", broken="0.27.0", broken_with={"share": 0.9}, fixed_with={"share": 0.74}),
+    scenario=Scenario(
+        "vllm", broken="0.27.0", broken_with={"share": 0.9}, fixed_with={"share": 0.74}, contrast="workaround"
+    ),
 )

@@ -54,5 +54,6 @@ FAILURE = Failure(
         fixed_with={"first_page": 0},
         oldest_gpu=(8, 0),
         can_fault=True,
+        contrast="demonstration",
     ),
 )

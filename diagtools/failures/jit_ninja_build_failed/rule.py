@@ -119,5 +119,6 @@ FAILURE = Failure(
         broken_with={"extra_ldflags": False},
         fixed_with={"extra_ldflags": True},
         oldest_gpu=(7, 5),
+        contrast="workaround",
     ),
 )

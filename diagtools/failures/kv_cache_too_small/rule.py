@@ -186,6 +186,10 @@ FAILURE = Failure(
     predicts=True,
     depends_on=("gpus", "model", "max_model_len", "gpu_memory_utilization", "kv_cache_dtype", "tensor_parallel_size"),
     scenario=Scenario(
-        "vllm", broken="0.27.0", broken_with={"max_model_len": 131072}, fixed_with={"max_model_len": 49152}
+        "vllm",
+        broken="0.27.0",
+        broken_with={"max_model_len": 131072},
+        fixed_with={"max_model_len": 49152},
+        contrast="workaround",
     ),
 )

@@ -32,9 +32,16 @@ _SIGNATURES = (
     ),
     Signature(
         "mnnvl-given-up",
-        (_WORKSPACE, "allreduce backend: trtllm", "workspace unavailable", "multicast is unavailable"),
+        (
+            _WORKSPACE,
+            "All Reduce workspace: ",
+            "allreduce backend: trtllm",
+            "workspace unavailable",
+            "multicast is unavailable",
+        ),
         rf"^(?:Initialized {_WORKSPACE}trtllm|Failed to initialize {_WORKSPACE}|{_CHOSEN} trtllm"
-        r"|FlashInfer mnnvl allreduce workspace unavailable|FlashInfer MNNVL multicast is unavailable)",
+        r"|FlashInfer mnnvl allreduce workspace unavailable|FlashInfer MNNVL multicast is unavailable"
+        r"|Failed to initialize FlashInfer All Reduce workspace: )",
     ),
 )
 
@@ -111,8 +118,16 @@ FAILURE = Failure(
     signatures=_SIGNATURES,
     supersedes=("illegal-memory-access",),
     depends_on=ALLREDUCE_INPUTS,
-    scenario=Scenario("vllm", broken="0.26.0", fixed="0.27.0", companions={"flashinfer-python": "0.6.14"}),
+    scenario=Scenario(
+        "vllm", broken="0.26.0", fixed="0.27.0", companions={"flashinfer-python": "0.6.14"}, contrast="release"
+    ),
     gpu_scenario=GpuScenario(
-        "vllm", broken="0.26.0", fixed="0.27.0", companions={"flashinfer-python": "0.6.13"}, ranks=2, can_fault=True
+        "vllm",
+        broken="0.26.0",
+        fixed="0.27.0",
+        companions={"flashinfer-python": "0.6.13"},
+        ranks=2,
+        can_fault=True,
+        contrast="release",
     ),
 )

@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.backend_choice import model_condition
+from diagtools.failures.common.backend_choice import model_condition, unless_changed_since
 from diagtools.failures.common.installation import may_predict
 from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
 from diagtools.failures.sighting import sight
@@ -77,7 +77,7 @@ def _prediction(report: Report) -> Assessment | None:
         return None
     release, gpus = vllm_release(report), report.gpus_in_use
     name = report.setting("model")
-    if not (release and Version("0.17.0") <= release <= Version("0.35.0") and gpus):
+    if not (release and Version("0.17.0") <= release and gpus):
         return None
     if not all(gpu.capability and gpu.capability[0] != 10 for gpu in gpus):
         return None
@@ -91,6 +91,7 @@ def _prediction(report: Report) -> Assessment | None:
             Condition("The GPU is not data-centre Blackwell", True, gpus[0].name, "reported", gpus[0].place),
         ],
         advice=_unforce(report, None),
+        cautions=unless_changed_since(release),
     )
 
 
@@ -109,5 +110,5 @@ FAILURE = Failure(
     engines=("vllm",),
     predicts=True,
     depends_on=("gpus", "model", "quantization", *MOE_BACKEND.names, *_VARIABLES),
-    scenario=Scenario("vllm", broken="0.15.0", fixed="0.15.1"),
+    scenario=Scenario("vllm", broken="0.15.0", fixed="0.15.1", contrast="release"),
 )

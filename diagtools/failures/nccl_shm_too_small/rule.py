@@ -101,5 +101,7 @@ FAILURE = Failure(
     signatures=(_NCCL, _NOT_SPACE, _VLLM),
     any_platform=True,
     depends_on=("shm_size_mib", "tensor_parallel_size", "pipeline_parallel_size"),
-    scenario=Scenario("vllm", broken="0.27.0", broken_with={"free_mib": 64}, fixed_with={"free_mib": 2048}),
+    scenario=Scenario(
+        "vllm", broken="0.27.0", broken_with={"free_mib": 64}, fixed_with={"free_mib": 2048}, contrast="workaround"
+    ),
 )

@@ -120,5 +120,5 @@ FAILURE = Failure(
     signatures=(_NO_IMAGE, _TORCH_WARNS),
     version_note="It depends on how each wheel was built, not on its number alone.",
     depends_on=("gpus", "torch_archs", "torch_cuda", _ARCH_LIST),
-    gpu_scenario=GpuScenario("flashinfer-python", "0.6.13", broken_with={_ARCH_LIST: "8.0"}),
+    gpu_scenario=GpuScenario("flashinfer-python", "0.6.13", broken_with={_ARCH_LIST: "8.0"}, contrast="demonstration"),
 )

@@ -85,6 +85,12 @@ FAILURE = Failure(
     signatures=(NOT_FOUND,),
     supersedes=("jit-ninja-build-failed",),
     version_note="vLLM samples with FlashInfer by default from 0.21.0, and can fall back from 0.34.0.",
-    scenario=Scenario("flashinfer-python", "0.6.13", broken_with={"toolkit": False}, fixed_with={"toolkit": True}),
+    scenario=Scenario(
+        "flashinfer-python",
+        "0.6.13",
+        broken_with={"toolkit": False},
+        fixed_with={"toolkit": True},
+        contrast="workaround",
+    ),
     depends_on=("nvcc", "flashinfer_nvcc", "CUDA_HOME", "flashinfer-jit-cache", "VLLM_USE_FLASHINFER_SAMPLER"),
 )

@@ -113,5 +113,7 @@ FAILURE = Failure(
     predicts=True,
     signatures=(_NO_DEVICE, _BROKEN, _ABSENT, _NOT_NVML),
     depends_on=("nvml_status", "kernel_module"),
-    scenario=Scenario("vllm", broken="0.27.0", broken_with={"driver": False}, fixed_with={"driver": True}),
+    scenario=Scenario(
+        "vllm", broken="0.27.0", broken_with={"driver": False}, fixed_with={"driver": True}, contrast="workaround"
+    ),
 )

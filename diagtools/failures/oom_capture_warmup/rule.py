@@ -64,6 +64,7 @@ def assess(report: Report) -> Assessment | None:
         details=memory.explain(figures),
         advice=advice,
         cautions=cautions,
+        is_symptom=not figures.show_the_cause,
         values={**figures.values, "phase": "sampler" if in_sampler else "capture", "suggested_fraction": fraction},
     )
 
@@ -97,7 +98,7 @@ FAILURE = Failure(
     assess=assess,
     signatures=(memory.OUT_OF_MEMORY, _BEGAN, _ENDED),
     supersedes=("cuda-oom",),
-    version_note="It depends on the model, the card and the flags, not on the release.",
+    version_note="If the same launch fits on another release, suspect a bug in the engine.",
     gpu_scenario=GpuScenario(
         "vllm",
         "0.11.0",
@@ -105,5 +106,6 @@ FAILURE = Failure(
         fixed_with={"max_num_seqs": 128},
         free_mib=3072,
         oldest_gpu=(8, 0),
+        contrast="workaround",
     ),
 )

@@ -53,5 +53,5 @@ FAILURE = Failure(
     engines=("vllm",),
     any_platform=True,
     depends_on=("python", "gpus", "VLLM_USE_FLASHINFER_MOE_FP8", "VLLM_FLASHINFER_MOE_BACKEND"),
-    scenario=Scenario("vllm", broken="0.14.1", fixed="0.15.0", python="3.10"),
+    scenario=Scenario("vllm", broken="0.14.1", fixed="0.15.0", python="3.10", contrast="release"),
 )

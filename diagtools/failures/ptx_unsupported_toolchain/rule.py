@@ -15,7 +15,7 @@ from diagtools.failures.common.installation import (
 )
 from diagtools.failures.failure import Assessment, Condition, Failure
 from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import Cuda, cuda_of, driver_for_ptx
+from diagtools.releases.drivers import Cuda, cuda_of, driver_for_ptx, is_past_the_table
 from diagtools.releases.requirements import vllm_toolkit
 from diagtools.releases.settings import ATTENTION_BACKEND
 from diagtools.releases.versions import release_of
@@ -47,7 +47,8 @@ def assess(report: Report) -> Assessment | None:
         # A driver of an older major version does not get as far as a kernel.
         if not (all_hold(conditions) and level and toolkit and level.major == toolkit.major) or other_backend:
             return None
-    if level and toolkit and toolkit <= level:
+    is_known = toolkit is not None and driver_for_ptx(toolkit) is not None
+    if (level and toolkit and toolkit <= level) or (is_known and is_past_the_table(report.system.driver.value)):
         toolkit = None  # whatever built this kernel, it was not that one
     needed = driver_for_ptx(toolkit) if toolkit else None
     return Assessment(

@@ -51,6 +51,6 @@ FAILURE = Failure(
     predicts=True,
     engines=("vllm",),
     depends_on=ALL2ALL_INPUTS,
-    scenario=Scenario("flashinfer-python", broken="0.5.1", fixed="0.5.2"),
-    gpu_scenario=GpuScenario("flashinfer-python", broken="0.5.1", fixed="0.5.2"),
+    scenario=Scenario("flashinfer-python", broken="0.5.1", fixed="0.5.2", contrast="release"),
+    gpu_scenario=GpuScenario("flashinfer-python", broken="0.5.1", fixed="0.5.2", contrast="release"),
 )

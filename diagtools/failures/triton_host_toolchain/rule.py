@@ -109,6 +109,8 @@ FAILURE = Failure(
     signatures=(NO_COMPILER, NO_HEADERS, NO_LIBCUDA),
     risk_only=True,
     version_note="No release fixes it: it comes from the machine or the image.",
-    scenario=Scenario("triton", "3.5.0", broken_with={"compiler": False}, fixed_with={"compiler": True}),
+    scenario=Scenario(
+        "triton", "3.5.0", broken_with={"compiler": False}, fixed_with={"compiler": True}, contrast="workaround"
+    ),
     depends_on=("gcc", "clang", "python_headers", "CC"),
 )

@@ -63,15 +63,8 @@ def run(sandbox: Sandbox) -> Observation:
     if page == block:
         # Neither the failure nor its fix: more likely a stand-in that no longer fits this build.
         raise AssertionError(f"the block of {block} tokens was not split, and TRTLLM chosen is {trtllm}")
-    difference = _attention_difference(block, page)
-    if difference > 1e-6:
-        raise AssertionError(f"attention over the split pages differs by {difference}")
-    sandbox.stand_in("the attention kernel: our own float32 paged attention compares the two layouts")
-    summary = (
-        f"the block of {block} tokens reaches the kernel as {block // page} pages of {page}; "
-        f"attention output is the same either way (largest difference {difference:g})"
-    )
-    return Observation(summary, None, {**observed, "attention_max_difference": difference})
+    summary = f"the block of {block} tokens reaches the kernel as {block // page} pages of {page}; no kernel was run"
+    return Observation(summary, None, observed)
 
 
 def _allocator_block(sandbox: Sandbox, config: Any, backend: Any) -> int:
@@ -125,24 +118,6 @@ def _prompt_takes_trtllm(flashinfer_utils: Any) -> Any:
         q_dtype=torch.bfloat16,
         is_prefill=True,
     )
-
-
-def _attention_difference(block: int, page: int) -> float:
-    """Decode over scattered blocks, then over the same memory viewed as small pages."""
-    torch.manual_seed(0)
-    cache = torch.rand(2, 3, block, MODEL.kv_heads, MODEL.head_dim)
-    query = torch.randn(MODEL.kv_heads, MODEL.query_heads // MODEL.kv_heads, MODEL.head_dim)
-    blocks, length, per_block = torch.tensor([2, 0]), block + block // 3, block // page
-    pages = (blocks[:, None] * per_block + torch.arange(per_block)).flatten()
-    whole = _paged_attention(query, cache, blocks, length)
-    split = _paged_attention(query, cache.view(2, -1, page, *cache.shape[3:]), pages, length)
-    return float((whole - split).abs().max())
-
-
-def _paged_attention(query: torch.Tensor, cache: torch.Tensor, table: torch.Tensor, length: int) -> torch.Tensor:
-    positions, size = torch.arange(length), cache.shape[2]
-    keys, values = cache[:, table[positions // size], positions % size].transpose(1, 2)
-    return torch.matmul(torch.softmax(query @ keys.mT / query.shape[-1] ** 0.5, dim=-1), values)
 
 
 def _stand_in_for_machine_and_model(sandbox: Sandbox, model_home: str) -> Any:

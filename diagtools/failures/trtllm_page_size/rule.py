@@ -164,6 +164,8 @@ FAILURE = Failure(
     signatures=(
         Signature("hybrid-block", ("Setting attention block size",), r"^Setting attention block size to \d+ tokens"),
     ),
-    scenario=Scenario("vllm", broken="0.11.0", fixed="0.11.1"),
-    gpu_scenario=GpuScenario("vllm", broken="0.11.0", fixed="0.11.1", companions={"flashinfer-python": "0.6.13"}),
+    scenario=Scenario("vllm", broken="0.11.0", fixed="0.11.1", contrast="release"),
+    gpu_scenario=GpuScenario(
+        "vllm", broken="0.11.0", fixed="0.11.1", companions={"flashinfer-python": "0.6.13"}, contrast="release"
+    ),
 )

@@ -118,5 +118,11 @@ FAILURE = Failure(
     signatures=(_BY_LOADER,),
     any_platform=True,
     depends_on=("model", "quantization", "pipeline_parallel_size"),
-    scenario=Scenario("vllm", broken="0.27.0", broken_with={"saved": "compiled"}, fixed_with={"saved": "plain"}),
+    scenario=Scenario(
+        "vllm",
+        broken="0.27.0",
+        broken_with={"saved": "compiled"},
+        fixed_with={"saved": "plain"},
+        contrast="demonstration",
+    ),
 )

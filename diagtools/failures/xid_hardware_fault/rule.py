@@ -23,9 +23,16 @@ _CODES = {
     79: ("a GPU that has fallen off the bus", _REBOOT),
     94: ("a contained memory error", _RESTART),
     95: ("an uncontained memory error", _RESET),
+    109: ("a context switch that timed out", _RESET),
+    110: ("a security fault in the GPU", _RESET),
     119: ("a timeout in the GPU's firmware", _RESET),
     120: ("an error in the GPU's firmware", _RESET),
+    136: ("an NVLink that failed to train", _RESET),
     140: ("an unrecovered ECC error", _RESET),
+    143: ("a GPU that failed to start", _RESET),
+    155: ("an NVLink error that the driver raised", _RESET),
+    156: ("the retirement of a faulty part of the GPU", _RESET),
+    158: ("a fatal timeout in the GPU", _RESET),
     **dict.fromkeys(_NVLINK_CODES, ("a fatal NVLink error", _RESET)),
 }
 _PREFIX = r"NVRM: Xid \((?:PCI:)?(?P<bus>[0-9a-fA-F:.]{5,20})\): "

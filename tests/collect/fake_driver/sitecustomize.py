@@ -95,7 +95,8 @@ class Nvml:
         out._obj[0] = 1 << GPUS[index_of(handle)]["numa"]
 
     def DeviceGetGpuFabricInfo(handle, out):
-        fill(out, state=MACHINE.get("fabric_state", 0))
+        # By its offset, as the driver writes it, and not by a name in the caller's idea of the struct.
+        ctypes.memmove(ctypes.addressof(out._obj) + 24, bytes([MACHINE.get("fabric_state", 0)]), 1)
 
     def DeviceGetNvLinkState(handle, number, out):
         far = link(handle, number)
