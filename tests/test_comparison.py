@@ -14,7 +14,7 @@ def rows(*sides):
 
 def test_what_bears_on_a_known_failure_comes_first():
     fails = dump("0.26.0", "0.6.14", python="3.12.3", gpu="NVIDIA H100 NVL", link="NV12")
-    works = dump("0.26.0", "0.6.14", python="3.11.9", gpu="NVIDIA H100 80GB HBM3", link="NV18")
+    works = dump("0.26.0", "0.6.14", python="3.11.9", gpu="NVIDIA H100 80GB HBM3", count=8, link="NV18")
     found = rows(fails, works)
     assert found["multicast"] == (["absent", "present"], ["mnnvl-null-multicast"])
     assert list(found)[-1] == "python" and found["python"][1] == []
@@ -24,6 +24,7 @@ def test_a_version_bears_on_a_failure_only_across_its_range():
     assert rows(dump("0.26.0"), dump("0.27.0"))["vllm"][1] == ["mnnvl-null-multicast"]
     assert rows(dump("0.27.0"), dump("0.28.0"))["vllm"][1] == []
     assert rows(dump("0.14.1", python="3.10.4"), dump("0.14.1"))["python"][1] == ["op-schema-enum-default"]
+    assert rows(dump("0.14.1", python="3.11.9"), dump("0.14.1"))["python"][1] == []
 
 
 def test_what_a_report_does_not_state_is_no_difference():
@@ -59,3 +60,9 @@ def test_bad_input(cli, tmp_path):
     for files, cause in ((["report.txt"], "at least two"), (["report.txt", "note.txt"], "note.txt says nothing")):
         status, _, err = cli("diff", *(tmp_path / name for name in files))
         assert status == 2 and cause in err
+
+
+@pytest.mark.parametrize("text", ["It works on mine.", "ValueError: no", "Traceback (most recent call last):\nKeyError: 1"])
+def test_a_text_with_no_facts_is_not_the_same_as_every_machine(text):
+    with pytest.raises(diagtools.InputError, match="says nothing"):
+        rows(dump(), text)

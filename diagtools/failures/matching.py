@@ -115,7 +115,7 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
     confidence = _confidence(failure, assessment, error, status, report)
     if confidence is None:
         return None
-    advice = fitted_to_the_release(assessment.advice, report) or ("Try the newest release.",)
+    advice = fitted_to_the_release(assessment.advice, report)
     if confidence == "unexpected" and failure.affected:
         # Telling someone on a fixed release to upgrade to it, or to change what they never set, would mislead.
         advice = (

@@ -17,20 +17,25 @@ _OF_THE_ENGINE = re.compile(r"--|VLLM_")  # else the span is another program's c
 
 
 def fitted_to_the_release(advice: Iterable[str], report: Report) -> tuple[str, ...]:
-    """A sentence goes if the release lacks all that it names. If it lacks only some, the sentence says so."""
+    """A sentence says which of its names the release lacks. If it lacks them all, the sentence goes, unless no
+    advice would be left: a source checkout often bears the number of an older release."""
     release = release_of(report.system.package(report.engine or "").value)
     if release is None or report.engine is None:
         return tuple(advice)
-    fitted = []
+    fitted, of_no_use = [], []
     for sentence in advice:
         commands = [text for text, is_code in spans(sentence) if is_code and _OF_THE_ENGINE.match(text)]
         names = list(dict.fromkeys(_NAME.findall(" ".join(commands))))
         lacking = [name for name in names if lacks_setting(report.engine, release, _as_in_the_table(name))]
         if not lacking or _ABOUT_ANOTHER_RELEASE.search(sentence):
             fitted.append(sentence)
-        elif len(lacking) < len(names):
-            fitted.append(f"{sentence} ({TITLES[report.engine]} {release} has no {listing(map(code, lacking), 'or')}.)")
-    return tuple(fitted)
+            continue
+        told = f"{sentence} ({TITLES[report.engine]} {release} has no {listing(map(code, lacking), 'or')}.)"
+        if len(lacking) < len(names):
+            fitted.append(told)
+        else:
+            of_no_use.append(told)
+    return tuple(fitted or of_no_use)
 
 
 def _as_in_the_table(name: str) -> str:

@@ -33,6 +33,7 @@ LINES = [
     (f"{VLLM}--block-size 8 precluded higher-priority backend(s) FLASH_ATTN. Using FLEX_ATTENTION instead, which", "attention-fallback", "FLEX_ATTENTION"),
     (f"{SGLANG}FlashAttention3 only supports fp8_e4m3 if using FP8; Setting attention backend to triton.", "attention-fallback", "triton"),
     (MOE.format("MARLIN"), "moe-backend", "MARLIN"),
+    (f"{VLLM}  moe       |    48 | MarlinExperts | model.layers.0-47.mlp.experts", "moe-kernels", "MarlinExperts"),
     (f"{VLLM}Your GPU does not have native support for FP4 computation but FP4 quantization is being used.", "fp4-kernels", "marlin"),
     (f"{SGLANG}Your GPU does not have native support for FP8 computation but FP8 quantization is being used.", "fp8-kernels", "marlin"),
     (f"{VLLM}FlashInfer is not available. Falling back to the PyTorch-native implementation of top-p & top-k sampling.", "flashinfer-sampler", "off"),
@@ -76,7 +77,7 @@ def test_what_is_no_fallback(text):
 def test_the_terminal_gives_one_sentence_and_the_page_one_table():
     diagnosis = diagtools.diagnose("\n".join([*[VLLM + CUSTOM] * 8, VLLM + SPAWN]))
     told = " ".join(Terminal().diagnosis(diagnosis).split())
-    assert "Fallbacks, not errors: Custom all-reduce (off), Worker start (spawn)." in told
+    assert "Fallbacks in the log: Custom all-reduce (off), Worker start (spawn)." in told
     assert [row[0] for row in decisions.section(diagnosis._decisions)[-1].rows] == ["Custom all-reduce", "Worker start"]
 
 
@@ -86,9 +87,9 @@ def test_the_table_of_backends_as_the_released_code_writes_it():
     module = {"__name__": __name__}
     exec(compile(source.replace("import torch.nn as nn", "class nn: Module = object"), "m", "exec"), module)
 
-    def table(*rows):
+    def table(*rows, kind="attention"):
         entries = [
-            module["LayerBackend"]("attention", name, details, tuple(f"{place}.{i}.attn" for i in range(count)))
+            module["LayerBackend"](kind, name, details, tuple(f"{place}.{i}.attn" for i in range(count)))
             for name, details, place, count in rows
         ]
         lines = ["Backends selected for M (m):", *module["format_layer_backends"](entries).splitlines()]
@@ -102,3 +103,5 @@ def test_the_table_of_backends_as_the_released_code_writes_it():
     draft = table(("TRITON_ATTN", (), "model.layers", 1))
     attention = triage(dump("0.35.0") + model + draft)["decisions"][1]
     assert (attention["observed"], attention["outcome"]) == ("FLASHINFER", "FLASHINFER")
+    (moe,) = fallbacks(dump("0.35.0") + table(("TritonExperts", (), "model.layers", 48), kind="moe"))
+    assert (moe["id"], moe["outcome"]) == ("moe-kernels", "TritonExperts")

@@ -62,7 +62,7 @@ def test_a_size_is_1_only_where_a_command_lacks_it():
 
 
 def test_the_log_wins_and_a_disagreement_is_shown():
-    text = f"{dump('0.26.0', gpu='NVIDIA H200')}vllm serve m -tp 2\n{MADE}trtllm\n"
+    text = f"{dump('0.26.0', gpu='NVIDIA H200', count=8)}vllm serve m -tp 2\n{MADE}trtllm\n"
     found = decision(text, "allreduce")
     assert [found[key] for key in ("outcome", "predicted", "observed", "disagrees")] == [
         "trtllm",
@@ -86,7 +86,7 @@ def test_a_dev_build_is_traced_on_both_sides():
 
 @pytest.mark.parametrize(("vllm", "outcome"), [("0.6.3", "unknown"), ("0.40.0", "mnnvl")])
 def test_a_release_outside_the_checked_range_is_said_to_be(vllm, outcome):
-    found = decision(dump(vllm) + "vllm serve m -tp 2", "allreduce")
+    found = decision(dump(vllm, count=8) + "vllm serve m -tp 2", "allreduce")
     assert found["outcome"] == outcome and "outside the releases that were checked" in found["notes"][0]
 
 

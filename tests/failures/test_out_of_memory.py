@@ -60,7 +60,9 @@ def process(size, pid=7):
 )
 def test_the_figures_tell_the_kind_of_shortage(text, shortage):
     found = finding(f"RuntimeError: {text}", OOM)
-    assert (found["confidence"], found["values"]["shortage"]) == ("confirmed", shortage)
+    shows_the_cause = shortage in ("fragmentation", "other-process", "capped")  # an engine's bug fills a GPU too
+    assert found["confidence"] == ("confirmed" if shows_the_cause else "symptom")
+    assert found["values"]["shortage"] == shortage
 
 
 def test_the_first_advice_follows_the_kind_of_shortage():

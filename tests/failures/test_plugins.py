@@ -66,7 +66,7 @@ def test_its_reproducer_and_figure_run_and_the_notebook_needs_no_plug_in(cli, fo
     monkeypatch.delenv("DIAGTOOLS_FAILURES")
     cells = nbformat.read(tmp_path / "out.ipynb", as_version=4).cells
     exec("\n".join(cell.source for cell in cells if cell.cell_type == "code"), {})
-    assert "reproduced-and-fixed" in shown[0]["text/plain"] and "perhaps a plug-in" in shown[0]["text/plain"]
+    assert "reproduced-and-avoided" in shown[0]["text/plain"] and "perhaps a plug-in" in shown[0]["text/plain"]
 
 
 def test_a_stored_diagnosis_opens_without_the_plug_in(folder, monkeypatch):
@@ -109,7 +109,8 @@ ASSESS = "    seen = sight(report, SIGNATURE)\n"
         ('(" is not divisible by ",)', '(" is not divisible by ")', "words must be of type tuple"),
         ('(" is not divisible by ",)', '("",)', "needs words"),
         ('broken="0.27.0"', 'broken="latest"', "not a version"),
-        ('Scenario("vllm"', 'Scenario("requests"', "is not one of"),
+        ('"vllm", broken=', '"requests", broken=', "is not one of"),
+        ('contrast="workaround"', 'contrast="release"', "release"),
         (ASSESS, "    print('noise')\n    1 / 0\n", "for this report: ZeroDivisionError"),
         (ASSESS, "    raise SystemExit\n", "for this report: SystemExit"),
         (ASSESS, "    return True\n", "must be of type Assessment, not bool"),

@@ -72,7 +72,7 @@ def test_format_comments_docstrings_and_hints_are_no_change_and_stay_out_of_the_
     assert changes(leads) == [("function", "0.3.0", "0.4.0"), ("line", "0.5.0", "0.6.0")]
     assert changed_lines(site.changes[0]) == ["+self.reclaim()"]
     assert (site.newest.release, site.newest.has_line, site.newest.has_message) == ("0.7.0", False, False)
-    assert f"> 9 {RAISES}" in words(leads) and "not proof" in words(leads)
+    assert f"> 9 {RAISES}" in words(leads) and "only a guess" in words(leads)
 
 
 def test_a_change_made_together_with_a_new_style_is_shown_alone(index):
@@ -250,7 +250,7 @@ def test_released_code_stays_text_in_every_format(index):
     publish(index, BROKEN, GUARDED.replace("reclaim()", "reclaim('''\n```\n<script>\x1b[2J''')"))
     leads = leads_of(crash())
     assert "&lt;script&gt;" in to_html(leads_page(leads)) and "\x1b" not in str(leads)
-    assert "````diff\n" in to_markdown(leads_reply(leads))
+    assert "````diff\n" in to_markdown(leads_page(leads))
 
 
 def test_a_report_with_no_frame_and_no_version_fetches_nothing(index):

@@ -45,12 +45,19 @@ def test_only_the_flag_fetches(cli, report, index):
     assert (leads["kind"], leads["sites"][0]["changes"][0]["release"]) == ("leads", "0.2.0")
 
 
-@pytest.mark.parametrize("suffix", [".md", ".html", ".ipynb"])
-def test_the_terminal_and_each_file_have_the_diff(cli, report, suffix):
+@pytest.mark.parametrize("suffix", [".html", ".ipynb"])
+def test_the_terminal_and_each_page_have_the_diff(cli, report, suffix):
     output = report.with_suffix(suffix)
     status, printed, _ = cli("triage", report, "--source", "-o", output)
     written = "".join(cell_outputs(output, "text/html")) if suffix == ".ipynb" else output.read_text()
-    assert status == 0 and all("+    refill()" in text and "not proof" in text for text in (printed, written))
+    assert status == 0 and all("+    refill()" in text and "only a guess" in text for text in (printed, written))
+
+
+def test_the_reply_passes_no_guess_to_the_reporter(cli, report):
+    status, printed, _ = cli("triage", report, "--source", "-o", report.with_suffix(".md"))
+    reply = report.with_suffix(".md").read_text()
+    assert status == 0 and "refill" in printed and "IndexError" in reply
+    assert "refill" not in reply and "0.2.0" not in reply
 
 
 def test_offline_it_says_so_and_gives_the_rest(cli, report, monkeypatch):
@@ -72,7 +79,7 @@ def test_the_button_can_be_cancelled_and_its_leads_last_until_the_report_changes
     wait_until(lambda: not panel.source.disabled)
     assert "+    refill()" in panel.shown()
     panel.reply.click()
-    assert "changed in vLLM 0.2.0" in (tmp_path / "reply.md").read_text()
+    assert "0.2.0" not in (tmp_path / "reply.md").read_text()
     panel.report.text.value = "ValueError: another"
     panel.reply.click()
     assert "refill" not in panel.shown()
