@@ -4,6 +4,8 @@ import os
 import pytest
 from hypothesis import settings
 from machines import DRIVER
+from matplotlib.figure import Figure
+from support import is_drawn
 
 import diagtools
 from diagtools.cli import main
@@ -23,6 +25,22 @@ def rules_must_not_raise(monkeypatch, request):
 
     if "a_rule_that_raises" not in request.node.name:
         monkeypatch.setattr("diagtools.failures.matching._skipped", raise_it)
+
+
+@pytest.fixture(autouse=True)
+def figures_must_not_be_blank(monkeypatch):
+    """It holds for whatever any test draws, and for each panel of a figure."""
+    save, blank = Figure.savefig, []
+
+    def save_and_look(figure, file, **options):
+        save(figure, file, **options)
+        panels = [[*a.patches, *a.lines, *a.texts, *a.images, *a.collections, *a.tables] for a in figure.axes]
+        if not all(panels) or not is_drawn(file.getvalue()):
+            blank.append(figure)
+
+    monkeypatch.setattr(Figure, "savefig", save_and_look)
+    yield
+    assert not blank, "a figure, or a panel of one, is blank"
 
 
 @pytest.fixture

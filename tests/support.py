@@ -1,5 +1,6 @@
 """Builders for the reports, wheels and indexes that the tests use."""
 
+import base64
 import io
 import json
 import os
@@ -13,6 +14,7 @@ import diagtools
 from diagtools.failures.catalogue import file_of, get_failure
 from diagtools.upstream.cache import get_release
 from diagtools.upstream.files import UnavailableError
+from diagtools.views.terminal import Terminal
 
 SHARED = Path(__file__).parents[2] / "shared"
 FOUNDING = (
@@ -135,3 +137,22 @@ def cell_outputs(path, mime):
     cells = json.loads(Path(path).read_text())["cells"]
     outputs = [output for cell in cells for output in cell.get("outputs", ())]
     return ["".join(output["data"][mime]) for output in outputs if mime in output.get("data", {})]
+
+
+def is_drawn(png):
+    """A frame or a title alone is no figure: there must be edges in many rows and many columns."""
+    from matplotlib.image import imread
+
+    grey = imread(io.BytesIO(png))[:, :, :3].mean(axis=2)
+    edges = abs(grey[1:, 1:] - grey[:-1, 1:] - grey[1:, :-1] + grey[:-1, :-1]) > 0.1  # a straight line has none
+    return edges.any(axis=1).mean() > 0.1 and edges.any(axis=0).mean() > 0.1
+
+
+def figures_in(page):
+    """In a notebook's or a page's text."""
+    return [base64.b64decode(png) for png in re.findall(r"iVBOR[\w+/=]+", page)]
+
+
+def printed(text):
+    """What the terminal shows of a report, on one line."""
+    return " ".join(Terminal().diagnosis(diagtools.diagnose(text)).split())

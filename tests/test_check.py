@@ -202,3 +202,37 @@ def test_a_predicted_failure_is_told_once_and_keeps_its_problem_in_the_json(
     assert "1 problem found" in str(result) and "Problems" not in str(result)
     pasted = str(diagtools.take_snapshot(quick=True, python=python))
     assert confidences(pasted) == {failure: "at-risk"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "problem", "told"),
+    [
+        ("-tp two", "bad-value", "`two`"),
+        ("-tp 0", "bad-value", "from 1 up"),
+        ("-tp", "bad-value", "nothing"),
+        ("--gpu-memory-utilization high", "bad-value", "takes a number"),
+        ("--tensor-paralel-size 2", "unknown-flag", "Did you mean `--tensor-parallel-size`?"),
+    ],
+)
+def test_a_command_that_vllm_would_refuse_is_a_problem(check, flags, problem, told):
+    result = check(switched(free_mib=80000), RECENT, f"vllm serve m {flags}")
+    assert (result["status"], ids(result["problems"])) == ("problem", [problem])
+    assert told in result["problems"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    "flags", ["--max-model-len 32k", "--tensor-parallel 2", "--no-enable-prefix-caching", "--ours 1"]
+)
+def test_what_vllm_or_a_plug_in_may_take_is_no_problem(check, flags):
+    assert check(switched(free_mib=80000), RECENT, f"vllm serve m {flags}")["problems"] == []
+
+
+def test_without_a_command_no_launch_is_called_sound(check):
+    told = str(diagtools.load(check(switched(free_mib=80000), RECENT)))
+    assert "No problem found." not in told and "no command" in told.lower()
+
+
+@pytest.mark.parametrize(("flashinfer", "status"), [("0.7.1", "problem"), ("0.7.2", "no-problem-found")])
+def test_kernels_of_another_version_stop_flashinfer_only_before_0_7_2(check, flashinfer, status):
+    packages = {**RECENT, "flashinfer-python": flashinfer, "flashinfer-cubin": "0.6.13"}
+    assert check(switched(free_mib=80000), packages, "vllm serve m")["status"] == status

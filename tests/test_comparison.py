@@ -62,7 +62,9 @@ def test_bad_input(cli, tmp_path):
         assert status == 2 and cause in err
 
 
-@pytest.mark.parametrize("text", ["It works on mine.", "ValueError: no", "Traceback (most recent call last):\nKeyError: 1"])
+@pytest.mark.parametrize(
+    "text", ["It works on mine.", "ValueError: no", "Traceback (most recent call last):\nKeyError: 1"]
+)
 def test_a_text_with_no_facts_is_not_the_same_as_every_machine(text):
     with pytest.raises(diagtools.InputError, match="says nothing"):
         rows(dump(), text)

@@ -78,7 +78,7 @@ def split_lines(source: Source) -> list[Line]:
     lines[-1].may_be_cut = True
     if '", line ' in text:
         _peel_unknown_prefixes(lines)
-    if 'File "' in text:
+    if "File" in text:
         lines = with_frames_rejoined(lines)
     _drop_shared_timestamps(lines)
     return _without_doubled_breaks(lines) if _breaks_are_doubled(lines) else lines

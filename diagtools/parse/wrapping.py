@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
 _WHOLE_FRAME = re.compile(r'\s*File "[^" ]{1,1000}", line \d{1,9}, in [\w<>.]+')
+_START_OF_A_FRAME = re.compile(r'\s*File(?: "|$)')
 _MOST_PIECES = 3
 
 
@@ -22,7 +23,7 @@ def with_frames_rejoined(lines: list[L]) -> list[L]:
     """A frame has a fixed form, so it shows where it was cut and what belongs to it."""
     joined: set[int] = set()
     for position, line in enumerate(lines):
-        if 'File "' in line.text and not _WHOLE_FRAME.match(line.text) and line.text.lstrip().startswith('File "'):
+        if "File" in line.text and _START_OF_A_FRAME.match(line.text) and not _WHOLE_FRAME.match(line.text):
             pieces = _pieces_that_complete(line, lines[position + 1 : position + 1 + _MOST_PIECES])
             joined.update(range(position + 1, position + 1 + pieces))
     return [line for position, line in enumerate(lines) if position not in joined] if joined else lines

@@ -102,7 +102,7 @@ def stand_in(sandbox, cell, flashinfer):
         TorchDistBackend=lambda group: None,
         is_mnnvl_fabric_supported=lambda device: cell.multicast,
         all_ranks_support_mnnvl=lambda *arguments: cell.multicast,
-        has_flashinfer=lambda: True,
+        has_flashinfer=lambda: True,  # which has a test of its own
         get_node_count=lambda: cell.nodes,
         _node_count=lambda group: cell.nodes,
         get_tensor_model_parallel_world_size=lambda: cell.tp,

@@ -3,9 +3,12 @@
 import ast
 import contextlib
 import dataclasses
+import functools
+import itertools
 import re
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from packaging.version import Version
@@ -13,7 +16,7 @@ from support import released
 
 from diagtools.decisions import all2all, allreduce, attention
 from diagtools.decisions.decide import decide
-from diagtools.facts.fact import Fact, Place
+from diagtools.facts.fact import Fact, Place, absent
 from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment, Gpu, System
@@ -104,3 +107,34 @@ def test_all2all_names(version):
     source = released("vllm", version).read("vllm/config/parallel.py")
     names = ast.literal_eval(re.search(r"All2AllBackend = Literal(\[.*?\n\])", source, re.DOTALL)[1])
     assert all2all.names_in(Version(version)) == set(names)
+
+
+@pytest.mark.parametrize("version", ["0.17.0", "0.26.0", "0.35.0"])
+@pytest.mark.parametrize(("cubin", "nvcc"), itertools.product([True, False], repeat=2))
+def test_whether_an_installed_flashinfer_is_used(version, cubin, nvcc):
+    """The grid above has it in use. This runs vLLM's own test of that."""
+    source = ast.parse(released("vllm", version).read("vllm/utils/flashinfer.py"))
+    functions = [node for node in source.body if getattr(node, "name", "").startswith("has_flashinfer")]
+    importable = {"flashinfer": True, "flashinfer_cubin": cubin or None}
+    on_path = {"nvcc": nvcc or None, "ninja": True}
+    names = {
+        "functools": functools,
+        "logger": Mock(),
+        "envs": Mock(VLLM_HAS_FLASHINFER_CUBIN=False),
+        "importlib": Mock(util=Mock(find_spec=importable.get)),
+        "shutil": Mock(which=on_path.get),
+        "_flashinfer_nvcc_path": lambda: on_path["nvcc"],
+    }
+    exec(compile(ast.Module(functions, []), "flashinfer.py", "exec"), names)
+
+    facts = report(version, 90, tensor_parallel_size=2)
+    compiler = stated("12.9") if nvcc else absent("not found")
+    system = dataclasses.replace(
+        facts.system,
+        packages={**facts.system.packages, **({"flashinfer-cubin": stated("0.6.0")} if cubin else {})},
+        absent_packages=() if cubin else ("flashinfer-cubin",),
+        nvcc=compiler,
+        details={"flashinfer_nvcc": compiler},
+    )
+    facts = dataclasses.replace(facts, environments=(Environment(system),))
+    assert (decide(allreduce.RULE, facts).outcome != "off") == names["has_flashinfer"]()

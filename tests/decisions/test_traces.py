@@ -165,3 +165,28 @@ def test_a_name_from_the_report_stays_text_in_the_charts():
     labels = re.findall(r'"([^"]*)"', mermaid(found))
     assert found.outcome == "error" and any("img" in label for label in labels)
     assert not re.search(r"[<>`%$\[\]]", "".join(labels)) and draw_decision(found).startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("vllm", "flags", "used"),
+    [("0.26.0", "-pcp 2 -ep", True), ("0.25.1", "-pcp 2 -ep", False), ("0.26.0", "-pcp 2", False)],
+)
+def test_prefill_ranks_exchange_tokens_too(vllm, flags, used):
+    outcome = decision(f"{dump(vllm)}vllm serve m {flags}", "all2all")["outcome"]
+    assert outcome == ("allgather_reducescatter" if used else "not-applicable")
+
+
+@pytest.mark.parametrize(("backend", "manager"), [("mooncake_ep", "MooncakeEP"), ("mori_low_latency", "Mori")])
+def test_the_log_names_mooncake_and_mori(backend, manager):
+    logged = f"INFO 01-01 00:00:00 [x.py:1] Using {manager}All2AllManager all2all manager."
+    found = decision(f"{dump('0.35.0')}vllm serve m -dp 2 -ep --all2all-backend {backend}\n{logged}", "all2all")
+    assert found["observed"] and (found["predicted"], found["disagrees"]) == (backend, False)
+
+
+@pytest.mark.parametrize(
+    ("vllm", "flags", "block"),
+    [("0.26.0", "", "544"), ("0.35.0", "", "576"), ("0.35.0", "--no-enable-prefix-caching", "544")],
+)
+def test_prefix_caching_aligns_a_hybrid_models_block(vllm, flags, block):
+    found = decision(f"{dump(vllm)}vllm serve Qwen/Qwen3-Next-80B -tp 2 {flags}", "attention")
+    assert step(found, "block")["value"] == block

@@ -75,6 +75,7 @@ def test_a_stored_diagnosis_opens_without_the_plug_in(folder, monkeypatch):
     assert (stored["status"], diagtools.load(stored).status) == ("known", "unknown-error")
 
 
+@pytest.mark.parametrize("figures_must_not_be_blank", [None])  # these are
 def test_a_picture_is_drawn_and_a_broken_drawing_is_skipped(folder, shown, capsys):
     (folder / "picture.py").write_text("SIZE = (2, 1)\ndef draw(figure):\n    figure.text(0, 0, 'a')")
     (folder / "figure.py").write_text("def draw(axes, observed):\n    observed['gone']")

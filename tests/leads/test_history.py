@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 import pytest
-from support import SHARED, dump, needs_shared
+from support import ILLEGAL_ACCESS, SHARED, dump, example, needs_shared, printed
 
 import diagtools
 from diagtools.leads import search
 from diagtools.views.html import to_html
-from diagtools.views.leads import leads_page, leads_reply
+from diagtools.views.leads import leads_page
 from diagtools.views.markdown import to_markdown
 
 PATH = "vllm/core/pool.py"
@@ -279,3 +279,20 @@ def test_the_all2all_report_leads_to_the_real_fix_with_no_rule(monkeypatch):
     assert changes(leads) == [("function", "0.11.0", "0.11.1")] and not site.changes[0].may_be_in_build
     assert "+all2all_manager.prepare_workspace_tensor," in changed_lines(site.changes[0])
     assert site.changes[0].touches_line and not site.newest.has_line
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (example("all2all-prepare-workspace"), "The failure is known"),
+        (crash().replace("ValueError: The pool", "torch.OutOfMemoryError: CUDA out of memory. The pool"), "Memory"),
+        (crash().replace("ValueError: The pool", "MemoryError: The pool"), "Memory"),
+        (crash().replace("ValueError: The pool has too few blocks: 9", ILLEGAL_ACCESS), "bystander"),
+    ],
+    ids=["confirmed", "GPU memory", "host memory", "bystander"],
+)
+def test_no_lead_where_the_crash_site_says_nothing(index, text, why):
+    publish(index, BROKEN, GUARDED)
+    leads = leads_of(text)
+    assert not leads.sites and why in leads.to_dict()["withheld"] and "No lead is given" in words(leads)
+    assert "--source" not in printed(text)

@@ -182,8 +182,9 @@ def test_a_list_of_gpus_that_lacks_its_start_still_counts_them():
 @pytest.mark.parametrize("damage", ["crlf", "quoted", "docker's timestamps", "entities", "json log"])
 def test_the_samples_survive_damage_too(damage):
     def labelled(text):
-        system, topology, _, error_type, _, _, findings = essentials(triage(text))
-        return system, topology, error_type, findings
+        result = triage(text)
+        system, topology, _, error_type, _, frames, findings = essentials(result)
+        return system, topology, error_type, frames, (result["crash_site"] or {}).get("function"), findings
 
     texts = {path.name: path.read_text(encoding="utf-8") for path in (SHARED / "reports").glob("*.txt")}
     assert [name for name, text in texts.items() if labelled(DAMAGE[damage](text)) != labelled(text)] == []

@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 from pathlib import Path
@@ -6,7 +5,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from markdown_it import MarkdownIt
-from support import cell_outputs, conclusions, example, matrix, released, triage
+from support import cell_outputs, conclusions, example, figures_in, is_drawn, matrix, released, triage
 
 import diagtools
 from diagtools.share.documents import render_document
@@ -52,7 +51,7 @@ def test_the_notebook_is_valid_executed_and_opens_with_the_verdict(written):
     counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
     assert counts == list(range(1, len(counts) + 1))
     assert f"Known failure: `{ALL2ALL}` (confirmed)" in notebook.cells[0].source
-    assert [base64.b64decode(png)[:4] for png in cell_outputs(written, "image/png")] == [b"\x89PNG"] * 7
+    assert [is_drawn(png) for png in figures_in(written.read_text())] == [True] * 7
 
 
 def test_the_notebook_holds_no_secret_and_no_path_of_this_machine(written):
@@ -102,6 +101,6 @@ def test_a_diagnosis_draws_itself_with_any_matrix(text):
 
 def test_the_committed_notebook_is_executed_and_current(cli):
     path = Path(__file__).parents[2] / "notebooks/example-triage.ipynb"
-    assert len(cell_outputs(path, "image/png")) == 7
+    assert [is_drawn(png) for png in figures_in(path.read_text())] == [True] * 7
     stored = json.loads(cli("triage", path, "--json")[1].replace("example.txt", "report"))
     assert conclusions(stored) == conclusions(triage(example(ALL2ALL)))

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from lab import wait_until
 from machines import bridged
-from support import cell_outputs, example
+from support import cell_outputs, example, figures_in, is_drawn
 
 import diagtools
 from diagtools.share.refresh import refreshed
@@ -112,7 +112,9 @@ def test_a_committed_notebook_is_executed_and_runs_again(path):
     assert all(cell.execution_count for cell in committed.cells if cell.cell_type == "code")
     assert cell_outputs(path, "image/png") and "widget-view" not in path.read_text()
     again = nbformat.writes(refreshed(path))
-    assert "image/png" in again and ("reproduced-and-fixed" in again) == (path.parent.name == "walk-throughs")
+    assert ("reproduced-and-fixed" in again) == (path.parent.name == "walk-throughs")
+    for text in (path.read_text(), again):
+        assert {is_drawn(png) for png in figures_in(text)} == {True}
 
 
 def test_lab_copies_the_notebooks_and_keeps_the_users_own(cli, tmp_path):

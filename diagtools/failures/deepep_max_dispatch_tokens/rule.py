@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
+from diagtools.failures.common.graph_flags import is_before
 from diagtools.failures.failure import Assessment, Failure
 from diagtools.failures.sighting import sight
 from diagtools.releases.settings import ALL2ALL_BACKEND
@@ -30,7 +31,8 @@ def assess(report: Report) -> Assessment | None:
         f"{who}If prefill hits it, use `--deepep-mode auto`, which keeps low-latency mode for decode.",
     ]
     if limit < _MOST:
-        advice.insert(0, f"{who}Set `{_VARIABLE}={min(2 * limit, _MOST)}`, or up to {_MOST}. It costs GPU memory.")
+        verb = "Upgrade to SGLang 0.4.7 or later, and set" if is_before(report, "sglang", "0.4.7") else "Set"
+        advice.insert(0, f"{who}{verb} `{_VARIABLE}={min(2 * limit, _MOST)}`, or up to {_MOST}. It costs GPU memory.")
     details = [f"The limit is {limit} tokens" + ("." if given else ", unless the variable is set.")]
     return Assessment((), advice, seen, details=details * bool(report.engine), values={"limit": given})
 

@@ -96,6 +96,7 @@ class Nvml:
 
     def DeviceGetGpuFabricInfo(handle, out):
         # By its offset, as the driver writes it, and not by a name in the caller's idea of the struct.
+        assert not type(out._obj).__name__.startswith("c_nvml"), "some bindings have this struct wrong, or lack it"
         ctypes.memmove(ctypes.addressof(out._obj) + 24, bytes([MACHINE.get("fabric_state", 0)]), 1)
 
     def DeviceGetNvLinkState(handle, number, out):
