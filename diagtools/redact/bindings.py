@@ -34,6 +34,7 @@ _BLOCK_MARK = r"(?:[|>][-+]?)?[ \t]*\r?(?=\n)"
 _FILLER = r"""(?:[ \t|│,:=>\u3000-\u9fff\uff00-\uffef]|\*\*|-(?=[> ])|\((?=\S)){1,80}"""
 _PLAIN_WORD = r"(?:[A-Za-z][a-z]{0,14}(?:'[a-z]{1,2})?|[A-Z]{1,5})(?=[ ,]|:(?!//))"
 _MOST_WORDS_BETWEEN = 8
+_OPAQUE_LENGTH = 500  # a word of this length that is given to a secret's name is hidden, whatever it looks like
 # Before the value proper: a scheme of authentication, a shell's default, a YAML tag or anchor.
 _LEAD_IN = r"(?i:basic|bearer|token|apikey|api-key|key|bot|negotiate) +(?=\S)|\$\{\w+:?[-=]|!!?[a-z]+ +|&\w+ +(?=\S)"
 
@@ -50,12 +51,17 @@ class _Name(NamedTuple):
 
 
 def named_values(reading: Reading) -> Iterator[Span]:
-    text = reading.text
-    for name in _names(reading):
-        if name.meaning.kind == "secret":
-            yield from _secrets(text, name)
-        else:
+    text, hidden_up_to = reading.text, 0
+    for name in sorted(_names(reading), key=lambda name: name.start):
+        if name.start < hidden_up_to:
+            continue
+        if name.meaning.kind != "secret":
             yield from _personal(text, name)
+            continue
+        for span in _secrets(text, name):
+            yield span
+            if span.end - span.start > _OPAQUE_LENGTH:  # else each name in it would have it read again
+                hidden_up_to = span.end
 
 
 def _names(reading: Reading) -> Iterator[_Name]:
@@ -110,7 +116,7 @@ def _personal(text: str, name: _Name) -> Iterator[Span]:
         return
     at, sign = link
     values = strings_in_brackets(text, at) if text.startswith("[", at) else None
-    for value in values or [value_at(text, at, in_query=True)]:
+    for value in values or [value_at(text, at, in_query=True, longest=_OPAQUE_LENGTH)]:
         # "User: what is", "host: failed to" and `node = graph` are prose or code.
         rest_of_line = compiled(r"[ \t]*(?:[\r\n\0]|$)").match(text, value.end)
         is_setting = value.is_quoted or sign in ("flag", "value") or text[name.end : at] == "=" or name.text.isupper()
@@ -174,7 +180,8 @@ def _judged(text: str, value: Value, certainty: Certainty) -> Iterator[Span]:
     found = text[value.start : value.end]
     if found.lower() in looks.ORDINARY_WORDS or _is_a_name(found, only_in_capitals=True):
         return
-    if not looks.could_be_secret(found.strip(), certainty):
+    is_opaque = len(found) > _OPAQUE_LENGTH and not value.is_quoted and " " not in found
+    if not is_opaque and not looks.could_be_secret(found.strip(), certainty):
         return
     # A line at a time, so that the text keeps its lines.
     for line in compiled(r"\S(?:[^\n]*\S)?").finditer(text, value.start, value.end):
@@ -270,7 +277,12 @@ def _further_keys(text: str, first: Value) -> Iterator[Span]:
 
 def _nearby(text: str, name: _Name) -> Iterator[Span]:
     """With no sign between them: `ENV HF_TOKEN ...`, a table's row, "the password for it is ..."."""
-    if text[max(0, name.start - 6) : name.start].endswith(("-e ", "--env ", "/", "$", "${")):
+    before = text[max(0, name.start - 12) : name.start]
+    asked = compiled(r"""["}]{0,2}[ \t]*\r?(?=\n)""").match(text, name.end)
+    if asked and compiled(r"""\b(?:echo "?\$\{?|printenv )$""").search(before):  # the shell's answer is below
+        yield from _below(text, name, asked.end(), is_block=False, line_break=asked.end())
+        return
+    if before.endswith(("-e ", "--env ", "/", "$", "${")):
         return  # it is only passed on
     at = name.end + (text[name.end : name.end + 1] in ("'", '"', "`"))
     is_announced = True  # by the name itself, or by a word such as "is"

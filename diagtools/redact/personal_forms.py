@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from diagtools.redact.finder import Finder, Span, span_of
 from diagtools.redact.personal import HOST, USER, is_personal, names_in
 from diagtools.redact.reading import Reading, compiled
-from diagtools.redact.secret_forms import LOGIN_FLAG, LOGIN_IN_URL
+from diagtools.redact.secret_forms import LOGIN_FLAG, LOGIN_IN_URL, PASSWORD_IN_URL
 from diagtools.redact.values import Value
 
 _HOMES = r"/(?:home\w{0,4}|Users|users?|u|scratch|people)"
@@ -69,7 +69,11 @@ USERS = [
     ),
 ]
 HOSTS = [
-    Finder("tcp://gpu-7:1", rf"""(?<!file)://(?:(?:(?!://)[^\s"]){{1,500}}@(?=\w))?({HOST})""", "://"),
+    Finder(
+        "tcp://gpu-7:1",
+        rf"""(?<!file)://(?:[^\s/:"]{{0,100}}(?::{PASSWORD_IN_URL})?@(?=\w))?({HOST})""",
+        "://",
+    ),
     Finder("gpu-7:12:34 [0] NCCL INFO", rf"(?<![\w.-])({HOST}):\d{{1,9}}:\d{{1,9}} \[\d{{1,9}}\] ", r"\[\d{1,9}\] "),
     Finder(
         "Mar  4 10:00:00 gpu-7 kernel: NVRM",

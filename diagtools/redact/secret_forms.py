@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from diagtools.redact import looks
 from diagtools.redact.finder import Finder, Span, span_of
 from diagtools.redact.reading import Reading, compiled
-from diagtools.redact.values import lines_below, value_at
+from diagtools.redact.values import LONGEST, lines_below, value_at
 
 _START = r"(?<![A-Za-z0-9])"
-# A password may hold any of @ / # and ?, so the login ends at the last @ that a host follows.
-LOGIN_IN_URL = (
-    r"""://(?P<user>[^\s/:@"']{0,100})(?::(?!\d{1,5}[/?"'])(?P<password>(?:(?!://)[^\s"]){1,400}))?@(?=[\w<\[])"""
-)
+# A password may hold any of @ / # and ?, so the login ends at the last @ before the path. pip puts one in the path too.
+_HOST_AND_PATH = r"@[\w-]{1,63}[.:][\w.:-]{1,200}/"
+PASSWORD_IN_URL = rf"""(?!\d{{1,5}}[/?"'])(?:(?!://|{_HOST_AND_PATH})[^\s"]){{1,400}}"""
+LOGIN_IN_URL = rf"""://(?P<user>[^\s/:@"']{{0,100}})(?::(?P<password>{PASSWORD_IN_URL}))?@(?=[\w<\[])"""
 FORMATS = [
     Finder("hf_xxxxxxxxxxxxxxxx", rf"{_START}(hf_[A-Za-z0-9]{{16,}})", "hf_[a-z0-9]{16}"),
     Finder(
@@ -45,6 +45,7 @@ FORMATS = [
         r"://(?:hooks\.[\w.-]{1,100}/\w{1,20}|[^\s\"']{1,200}?/(?:web)?hook(?:s|b2)?)/((?=[\w/@-]{0,60}\d)[\w/@.-]{12,400})",
         "hook",
     ),
+    Finder("echo ann:x | chpasswd", r"""[ "'][\w.-]{1,32}:(\S{1,200}?)["']? ?\| ?(?:sudo )?chpasswd""", "chpasswd"),
     Finder(
         "db:5432:app:ann:x", r"(?m)^[\w.*-]{1,100}:(?:5432|6432):[\w*-]{1,64}:[\w-]{1,64}:(\S{1,200})", ":[56]432:"
     ),  # .pgpass
@@ -58,6 +59,7 @@ BEFORE_A_SECRET = [
     Finder("mysql -u ann -px", rf"\b(?:mysql\w*|mariadb){_OPTIONS} -p(?=\S)", "mysql", "mariadb"),
     Finder("redis-cli -a x", rf"\b(?:redis|valkey)-cli{_OPTIONS} -a ", "-cli "),
     Finder("htpasswd -nb ann x", r"\bhtpasswd -\w{0,4}b\w{0,4}(?: \S{1,200}){1,2} (?=\S+\s*$)", "htpasswd"),
+    Finder("ConvertTo-SecureString x", r"ConvertTo-SecureString (?:-\w+ )*(?!-)", "securestring"),
     Finder("wandb login x", r"\bwandb login (?:--\w+ )?(?!-)", "wandb login"),
     Finder('login("xxxxxxxx")', r"""\blogin\((?=["'][^"']{8,200}["']\))""", r"login\("),
     Finder(
@@ -132,13 +134,14 @@ def _private_keys(text: str) -> Iterator[Span]:
 
 def _kubernetes_secrets(text: str) -> Iterator[Span]:
     """Every value in a Secret's data, whatever its key is called."""
-    for kind in compiled(r"kind: Secret\s").finditer(text) if "kind: Secret" in text else ():
-        start = max(text.rfind("apiVersion:", max(0, kind.start() - 8000), kind.start()), kind.start() - 8000, 0)
-        end = text.find("apiVersion:", kind.end(), kind.end() + 8000)
-        for data in compiled(r"\b(?:stringD|d)ata:(?=\s)").finditer(text, start, kind.end() + 8000 if end < 0 else end):
-            for line_start, line_end in lines_below(text, data.end()):
-                if key := compiled(r"[\w.-]+: +(?![|>])").match(text, line_start, line_end):
-                    yield from _secret_at(text, key.end())
+    for data in compiled(r"\b(?:stringD|d)ata:(?=\s)").finditer(text) if "kind: Secret" in text else ():
+        above = text[max(0, data.start() - LONGEST) : data.start()].rpartition("apiVersion:")[2]
+        below = text[data.end() : data.end() + LONGEST].partition("apiVersion:")[0]
+        if not compiled(r"kind: Secret\s").search(f"{above}{below}\n"):
+            continue
+        for line_start, line_end in lines_below(text, data.end()):
+            if key := compiled(r"[\w.-]+: +(?![|>])").match(text, line_start, line_end):
+                yield from _secret_at(text, key.end())
 
 
 def _random_words(text: str) -> Iterator[Span]:

@@ -15,6 +15,7 @@ _CLOSING = {"“": "”", "‘": "’"}  # noqa: RUF001
 _BARE_END = r"""(?x)
     [\s\0\u3000-\u303f\uff00-\uffef] | $ | </ | && | &(?:quot|apos|lt|gt|\#\w{2,3}); | \\+(?:[nrt"'\s]|u00|x1b|$)
   | ["'`] (?= [\s,;:.|/)\]}>"'`*] | $ )                 # the end of the string that it stands in
+  | \^@ (?= \w{1,80}= | \s | $ )                        # a NUL, as `cat -v` shows it
   | [,;] (?= [\s"'] | $ | [A-Za-z][\w. ]{1,40}=[^=\s] )  # the next setting
 """
 _NEXT_PARAMETER = r"&[\w-]{1,40}="
@@ -28,13 +29,13 @@ class Value(NamedTuple):
     is_quoted: bool = False
 
 
-def value_at(text: str, at: int, *, in_query: bool = False) -> Value:
+def value_at(text: str, at: int, *, in_query: bool = False, longest: int = LONGEST) -> Value:
     """`in_query` is for a URL's or a form's parameter, which the next one ends."""
     if opening := compiled(_OPENING_QUOTE).match(text, at):
         if (end := _closing_quote(text, opening)) is not None:
             return Value(opening.end(), end, is_quoted=True)
         at = opening.end()  # the paste was cut
-    found = compiled(_BARE_END).search(text, at, at + LONGEST)
+    found = compiled(_BARE_END).search(text, at, at + longest)
     end = found.start() if found else at
     if in_query and (following := compiled(_NEXT_PARAMETER).search(text, at, end)):
         end = following.start()
