@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 from machines import DRIVER
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from support import is_drawn
 
 import diagtools
@@ -30,17 +31,19 @@ def rules_must_not_raise(monkeypatch, request):
 @pytest.fixture(autouse=True)
 def figures_must_not_be_blank(monkeypatch):
     """It holds for whatever any test draws, and for each panel of a figure."""
-    save, blank = Figure.savefig, []
+    save, blank, raw = Figure.savefig, [], []
 
     def save_and_look(figure, file, **options):
         save(figure, file, **options)
         panels = [[*a.patches, *a.lines, *a.texts, *a.images, *a.collections, *a.tables] for a in figure.axes]
         if not all(panels) or not is_drawn(file.getvalue()):
             blank.append(figure)
+        raw.extend(text.get_text() for text in figure.findobj(Text) if "\\mathdefault" in text.get_text())
 
     monkeypatch.setattr(Figure, "savefig", save_and_look)
     yield
     assert not blank, "a figure, or a panel of one, is blank"
+    assert not raw, "formulas are off, so matplotlib's own tick labels show as their source"
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from diagtools.views import words
 from diagtools.views.blocks import Block, Heading, Paragraph, Picture, Table
 
 MANY = 7  # from this many results on, a page starts with a count and folds the rest
+_COUNTED_AS = {"demonstration": "only demonstrated"}
 _MOST_DRAWN = 18  # a longer figure is harder to search than the table
 EVIDENCE = {"hardware": "run on a GPU", "released-code": "run on the CPU", "recorded": "recorded", None: "nothing ran"}
 
@@ -43,27 +44,35 @@ def overview(results: Sequence[Reproduction]) -> list[Block]:
 def in_brief(results: Sequence[Reproduction]) -> list[Block]:
     """A line for each, for a terminal."""
     lines = lines_of(results)
-    rows = [[code(line.id), words.reproduction_verdict(line)[0], _gist(line)] for line in lines]
+    is_mixed = len({line.runs[0].evidence for line in lines} - {None}) > 1
+    rows = [[code(line.id), _result_in_words(line), _gist(line, with_evidence=is_mixed)] for line in lines]
     places = dict.fromkeys(filter(None, (words.ran_on(line.runs[:1], compiling=False) for line in lines)))
     return [
-        Table(["Failure", "Verdict", "What was seen"], rows),
+        Table(["Failure", "Result", "What was seen"], rows),
         Heading(_count(results)),
         *[Paragraph(f"{listing(places)}.", "Evidence:")] * bool(places),
         Paragraph("`diagtools reproduce ID` shows the runs of one, and names its stand-ins."),
     ]
 
 
-def _gist(line: Reproduction) -> str:
+def _result_in_words(line: Reproduction) -> str:
+    return words.what_it_shows(line) or words.reproduction_verdict(line)[0]
+
+
+def _gist(line: Reproduction, *, with_evidence: bool) -> str:
     if reason := next((run.reason for run in line.runs if run.reason), None):
         return reason
     run = line.runs[0]
     seen = words.outcome(run).removeprefix("failure-seen (").removesuffix(")")
-    return "; ".join(filter(None, (f"{seen}, {EVIDENCE.get(run.evidence, 'unknown')}", words.what_it_shows(line))))
+    if with_evidence or run.evidence == "recorded":
+        return f"{seen}, {EVIDENCE.get(run.evidence, 'unknown')}"
+    return seen
 
 
 def _count(results: Sequence[Reproduction]) -> str:
     counted = Counter(words.reproduction_verdict(result)[0] for result in results)
-    return f"{len(results)} failures: {listing(f'{count} {label}' for label, count in counted.most_common())}."
+    told = [f"{count} {_COUNTED_AS.get(label, label)}" for label, count in counted.most_common()]
+    return f"{len(results)} failures: {listing(told)}."
 
 
 def _odd_ones_first(results: Sequence[Reproduction]) -> list[Reproduction]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from diagtools.bench.results import Row, Timing
 from diagtools.failures.drawing import BAD, GOOD, NEUTRAL
@@ -72,7 +72,10 @@ def _dress(column: Any, rows: list[Row], timing: Timing, batch: int | None) -> N
     top: Axes = column[0]
     top.set(xscale="log", yscale="log", title=f"batch {batch}" if batch else "")
     top.margins(x=0.12)
+    # Formulas are off, so the default labels of a log scale would show as their source.
+    top.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     top.yaxis.set_major_formatter("{x:g}")
+    top.yaxis.set_minor_formatter(NullFormatter())
     sizes = sorted(set(map(_size, rows)))
     column[-1].set_xticks(sizes, [f"{size:,}" for size in sizes])
     column[-1].xaxis.set_minor_locator(NullLocator())

@@ -35,7 +35,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         for start in range(0, len(body), 1 << 16):
-            self.server.sent += self.wfile.write(body[start : start + (1 << 16)])
+            piece = body[start : start + (1 << 16)]
+            with self.server.counting:  # before the write, or the client may be done before the count is
+                self.server.sent += len(piece)
+            self.wfile.write(piece)
 
     def log_message(self, *args):
         pass
@@ -59,6 +62,7 @@ class Index(ThreadingHTTPServer):
 def index(offline, monkeypatch):
     server = Index(("127.0.0.1", 0), Handler)
     vars(server).update(wheels={}, requests=[], sent=0, serves_ranges=True, withdrawn=set(), answers=threading.Event())
+    server.counting = threading.Lock()
     server.answers.set()
     monkeypatch.delenv("PIP_NO_INDEX")
     monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{server.server_port}/simple")
