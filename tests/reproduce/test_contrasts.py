@@ -7,12 +7,15 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import example
+from support import example, is_drawn
 
 import diagtools
 from diagtools.failures.catalogue import all_failures
 from diagtools.reproduce.results import recorded_reproduction
 from diagtools.share.documents import render_document
+from diagtools.views.markdown import to_markdown
+from diagtools.views.overview import in_brief
+from diagtools.views.overview_figure import draw_overview
 from diagtools.views.terminal import Terminal
 
 REPRODUCIBLE = [failure for failure in all_failures() if failure.modes]
@@ -53,6 +56,16 @@ def test_every_view_says_it_in_plain_words(contrast, evidence):
         assert said == [contrast]
     assert all("reproduced-and-fixed" not in view for view in views[:-1]) or contrast == "release"
     assert diagtools.load(result.to_dict()).contrast == contrast
+
+
+def test_an_overview_has_a_line_and_a_figure_for_them():
+    recording = recorded_reproduction("fork-cuda-reinit")
+    runs = tuple(dataclasses.replace(run, evidence="hardware") for run in recording.runs)
+    results = [dataclasses.replace(recording, id=f"case-{name}", runs=runs, contrast=name) for name in WORDS]
+    table = to_markdown(in_brief(results))
+    for name, words in WORDS.items():
+        assert re.search(f"`case-{name}`.*{words}", table)
+    assert is_drawn(draw_overview(results))
 
 
 @pytest.mark.parametrize("failure", ["engine-hang-watchdog", "weight-name-mismatch", "illegal-memory-access"])

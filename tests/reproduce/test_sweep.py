@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import pytest
-from support import FOUNDING, cell_outputs, confidences, dump, released
+from support import FOUNDING, confidences, dump, figures_in, is_drawn, released
 
 import diagtools
 from diagtools.failures.catalogue import get_failure
@@ -88,7 +88,8 @@ def test_offline_it_sweeps_the_cache_and_judges_by_the_files(cli, tmp_path, requ
         ("probe", "0.11.1", "healthy"),
         ("probe", "0.40.0", "failure-seen"),
     ]
-    assert "may be missing" in document["note"] and cell_outputs(tmp_path / "out.ipynb", "image/png")
+    assert "may be missing" in document["note"]
+    assert {is_drawn(png) for png in figures_in((tmp_path / "out.ipynb").read_text())} == {True}
     text = in_terminal([diagtools.load(document)], Terminal(200))
     assert "0.10.0 [-XoX] 0.40.0" in text and "It also showed on 0.40.0." in text and "Stand-ins" in text
 
