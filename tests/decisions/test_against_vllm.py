@@ -110,7 +110,7 @@ def test_all2all_names(version):
 
 
 @pytest.mark.parametrize("version", ["0.17.0", "0.26.0", "0.35.0"])
-@pytest.mark.parametrize(("cubin", "nvcc"), itertools.product([True, False], repeat=2))
+@pytest.mark.parametrize(("cubin", "nvcc"), list(itertools.product([True, False], repeat=2)))
 def test_whether_an_installed_flashinfer_is_used(version, cubin, nvcc):
     """The grid above has it in use. This runs vLLM's own test of that."""
     source = ast.parse(released("vllm", version).read("vllm/utils/flashinfer.py"))
