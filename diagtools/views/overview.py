@@ -27,14 +27,15 @@ def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
 
 
 def overview(results: Sequence[Reproduction]) -> list[Block]:
+    lines = lines_of(results)
+
     def draw() -> bytes:
         from diagtools.views.overview_figure import draw_overview
 
-        return draw_overview(lines_of(results))
+        return draw_overview(lines)
 
-    places = dict.fromkeys(words.ran_on(line.runs[:1], compiling=False) for line in lines_of(results))
-    where = [Paragraph(f"{listing(filter(None, places))}.", "Evidence:")] if any(places) else []
-    figure = [Picture(draw, "Broken against fixed, for each failure")] * (len(lines_of(results)) <= _MOST_DRAWN)
+    where = _where_they_ran(lines)
+    figure = [Picture(draw, "Broken against fixed, for each failure")] * (len(lines) <= _MOST_DRAWN)
     if len(results) < MANY:
         return [_table(results), *figure, *where]
     tone: Literal["bad", "plain"] = "bad" if any(map(went_wrong, results)) else "plain"
@@ -46,13 +47,17 @@ def in_brief(results: Sequence[Reproduction]) -> list[Block]:
     lines = lines_of(results)
     is_mixed = len({line.runs[0].evidence for line in lines} - {None}) > 1
     rows = [[code(line.id), _result_in_words(line), _gist(line, with_evidence=is_mixed)] for line in lines]
-    places = dict.fromkeys(filter(None, (words.ran_on(line.runs[:1], compiling=False) for line in lines)))
     return [
         Table(["Failure", "Result", "What was seen"], rows),
         Heading(_count(results)),
-        *[Paragraph(f"{listing(places)}.", "Evidence:")] * bool(places),
+        *_where_they_ran(lines),
         Paragraph("`diagtools reproduce ID` shows the runs of one, and names its stand-ins."),
     ]
+
+
+def _where_they_ran(lines: Sequence[Reproduction]) -> list[Block]:
+    places = dict.fromkeys(filter(None, (words.ran_on(line.runs[:1], compiling=False) for line in lines)))
+    return [Paragraph(f"{listing(places)}.", "Evidence:")] if places else []
 
 
 def _result_in_words(line: Reproduction) -> str:
@@ -63,7 +68,7 @@ def _gist(line: Reproduction, *, with_evidence: bool) -> str:
     if reason := next((run.reason for run in line.runs if run.reason), None):
         return reason
     run = line.runs[0]
-    seen = words.outcome(run).removeprefix("failure-seen (").removesuffix(")")
+    seen = words.what_was_seen(run)
     if with_evidence or run.evidence == "recorded":
         return f"{seen}, {EVIDENCE.get(run.evidence, 'unknown')}"
     return seen

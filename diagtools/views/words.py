@@ -147,6 +147,10 @@ def outcome(run: Run) -> str:
     return run.outcome + (f" ({_SAW[run.saw]})" if run.saw else "")
 
 
+def what_was_seen(run: Run) -> str:
+    return _SAW[run.saw] if run.saw else run.outcome
+
+
 def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
     if all(run.evidence == "recorded" for run in result.runs):
         return "recorded", f"in an earlier run, {what_it_shows(result)}"
