@@ -211,6 +211,7 @@ def test_a_predicted_failure_is_told_once_and_keeps_its_problem_in_the_json(
         ("-tp 0", "bad-value", "from 1 up"),
         ("-tp", "bad-value", "nothing"),
         ("--gpu-memory-utilization high", "bad-value", "takes a number"),
+        ("--max-num-seqs many", "bad-value", "takes a number"),  # some releases leave its default unset
         ("--tensor-paralel-size 2", "unknown-flag", "Did you mean `--tensor-parallel-size`?"),
     ],
 )

@@ -77,8 +77,11 @@ def lacks_setting(engine: str, release: Version, name: str) -> bool:
 
 
 def defaults_ever(engine: str) -> dict[str, tuple[str, ...]]:
-    """Each option and variable that some release has, with every default that it has had."""
-    return {name: tuple(filter(None, steps[1::2])) for name, steps in _table(engine)[1].items()}
+    """Each option and variable that some release has, with every literal default that it has had."""
+    return {
+        name: tuple(default for default in steps[1::2] if default and default not in (UNSET, COMPUTED))
+        for name, steps in _table(engine)[1].items()
+    }
 
 
 def table_path(engine: str) -> Path:

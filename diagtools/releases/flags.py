@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from diagtools.facts.fact import Fact
 from diagtools.facts.health import Observation
 from diagtools.facts.report import Report
-from diagtools.releases.defaults import COMPUTED, UNSET, defaults_ever
+from diagtools.releases.defaults import defaults_ever
 from diagtools.text import code
 
 # They have no field, so the tables lack them. `architecture` and `image` are our own.
@@ -49,8 +49,7 @@ def _bad_number(name: str, fact: Fact, defaults: tuple[str, ...]) -> Iterator[Ob
     if fact.value is None:
         return
     given = "nothing" if fact.value == "true" else code(fact.value, 40)
-    literals = set(defaults) - {UNSET, COMPUTED}
-    takes_a_number = bool(literals) and all(re.fullmatch(r"-?[\d.]+", default) for default in literals)
+    takes_a_number = bool(defaults) and all(re.fullmatch(r"-?[\d.]+", default) for default in defaults)
     if _SIZE_OF_A_GROUP.fullmatch(name) and not fact.number:
         yield Observation("bad-value", f"{_flag(name)} takes a whole number from 1 up, and is given {given}.", True)
     elif takes_a_number and not _NUMBER_OR_A_WORD_FOR_ONE.fullmatch(fact.value):
