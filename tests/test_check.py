@@ -222,7 +222,18 @@ def test_a_command_that_vllm_would_refuse_is_a_problem(check, flags, problem, to
 
 
 @pytest.mark.parametrize(
-    "flags", ["--max-model-len 32k", "--tensor-parallel 2", "--no-enable-prefix-caching", "--ours 1"]
+    "flags",
+    [
+        "--max-model-len 32k",
+        "--tensor-parallel 2",
+        "--no-enable-prefix-caching",
+        "--ours 1",
+        # Their default is 127.0.0.1, which is no number.
+        "--master-addr head-node",
+        "--master-addr 10.1.2.3",
+        "--kv-transfer-config.kv-ip prefill-0",
+        "--ec-transfer-config.ec-ip encoder-0",
+    ],
 )
 def test_what_vllm_or_a_plug_in_may_take_is_no_problem(check, flags):
     assert check(switched(free_mib=80000), RECENT, f"vllm serve m {flags}")["problems"] == []

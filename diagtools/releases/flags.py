@@ -16,6 +16,7 @@ from diagtools.text import code
 _WITHOUT_A_FIELD = ("config", "headless", "api_server_count", "grpc", "help", "architecture", "image")
 _SIZE_OF_A_GROUP = re.compile(r"\w+_parallel_size|nnodes")
 _NUMBER_OR_A_WORD_FOR_ONE = re.compile(r"[-+]?\.?\d.*|auto|None")  # `32k` is one too
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")  # and not an address
 _NEARLY_THE_SAME = 0.85
 
 
@@ -49,7 +50,7 @@ def _bad_number(name: str, fact: Fact, defaults: tuple[str, ...]) -> Iterator[Ob
     if fact.value is None:
         return
     given = "nothing" if fact.value == "true" else code(fact.value, 40)
-    takes_a_number = bool(defaults) and all(re.fullmatch(r"-?[\d.]+", default) for default in defaults)
+    takes_a_number = bool(defaults) and all(_NUMBER.fullmatch(default) for default in defaults)
     if _SIZE_OF_A_GROUP.fullmatch(name) and not fact.number:
         yield Observation("bad-value", f"{_flag(name)} takes a whole number from 1 up, and is given {given}.", True)
     elif takes_a_number and not _NUMBER_OR_A_WORD_FOR_ONE.fullmatch(fact.value):
