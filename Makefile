@@ -15,14 +15,14 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m diagtools.failures.reference --check docs/failures.md
+	$(BIN)/python -m scripts.failures_page --check docs/failures.md
 
 docs: .venv/ready
-	$(BIN)/python -m diagtools.failures.reference docs/failures.md
+	$(BIN)/python -m scripts.failures_page docs/failures.md
 
 notebooks: .venv/ready
 	$(BIN)/diagtools triage $(EXAMPLE) --reproduce -o notebooks/example-triage.ipynb
-	$(BIN)/python -m diagtools.share.refresh notebooks/[0-9]*.ipynb notebooks/walk-throughs/*.ipynb
+	$(BIN)/python -m scripts.refresh_notebooks notebooks/[0-9]*.ipynb notebooks/walk-throughs/*.ipynb
 
 benchmark: .venv/ready
 	$(BIN)/python -m benchmarks.collect
@@ -38,7 +38,7 @@ fuzz: .venv/ready
 
 # On a GPU host, with its own Python. It ends with a real illegal memory access.
 record:
-	$(PYTHON) -m diagtools record diagtools/recorded --allow-gpu-fault
+	$(PYTHON) -m diagtools record diagtools/tasks/recorded --allow-gpu-fault
 
 .venv/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv

@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from diagtools.failures.catalogue import all_failures, example_of
+from diagtools.analysis.matching.catalogue import all_failures, example_of
 
 CRASH = "the planted crash"
 _FILES = ("v1/engine/core", "v1/worker/gpu_worker", "v1/worker/gpu_model_runner", "model_executor/models/llama")

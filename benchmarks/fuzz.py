@@ -11,14 +11,14 @@ import atheris
 
 with atheris.instrument_imports(include=["diagtools"]):
     from diagtools import InputError, load
-    from diagtools.diagnosis import diagnose_sources
-    from diagtools.failures.catalogue import all_failures, example_of
-    from diagtools.failures.matching import rules_that_failed
-    from diagtools.inputs import excerpt, files
-    from diagtools.reading import reader
-    from diagtools.redact import Redactor
-    from diagtools.share.documents import render_document
-    from diagtools.views.terminal import Terminal
+    from diagtools.analysis.matching.catalogue import all_failures, example_of
+    from diagtools.analysis.matching.findings import rules_that_failed
+    from diagtools.facts.redact import Redactor
+    from diagtools.ingest.read import excerpt, report_files
+    from diagtools.output.export.static_page import render_document
+    from diagtools.output.views.terminal import Terminal
+    from diagtools.tasks.triage.diagnosis import diagnose_sources
+    from diagtools.tasks.triage.report_reader import reader
 
     EXAMPLES = {failure.id: example_of(failure.id) for failure in all_failures()}
 
@@ -28,7 +28,7 @@ SLOW_SECONDS = 2  # of processor time, with every branch counted; an issue takes
 def one_input(data: bytes) -> None:
     started = time.process_time()
     # One input in four goes the way of a large log.
-    files.READ_WHOLE, excerpt.ENDS = (64, 64) if len(data) % 4 == 0 else (1 << 20, 1 << 16)
+    report_files.READ_WHOLE, excerpt.ENDS = (64, 64) if len(data) % 4 == 0 else (1 << 20, 1 << 16)
     try:
         diagnosis = diagnose_sources(reader().upload("report", data), Redactor())
     except InputError:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import PEER, PEER_COMMAND, medians
-from diagtools.failures.catalogue import all_failures, file_of
+from diagtools.analysis.matching.catalogue import all_failures, file_of
 
 TARGET_RATIO = 3.0
 

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 
-from diagtools.reproduce.machine import processor
+from diagtools.tasks.reproduce.pythons import processor
 
 PEER = "python -m torch.utils.collect_env"
 PEER_COMMAND = [sys.executable, "-m", "torch.utils.collect_env"]

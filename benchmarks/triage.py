@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import corpus
 from benchmarks.timing import PEER, PEER_COMMAND, medians
-from diagtools.failures.catalogue import all_failures
+from diagtools.analysis.matching.catalogue import all_failures
 
 TRIAGE = [sys.executable, "-m", "diagtools", "triage"]
 GREP, BEST_GREP = "grep -c -F -f, the rules' strings", "grep -c -F -f, strings with 8 starts"

@@ -6,23 +6,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from diagtools._version import __version__
-from diagtools.errors import InputError
+from diagtools.util.errors import InputError
 
 if TYPE_CHECKING:
-    from diagtools.backlog.results import Backlog
-    from diagtools.backlog.runner import triage_backlog
-    from diagtools.bench.results import Timing
-    from diagtools.bench.runner import run_timings
-    from diagtools.check import Check, check_launch
-    from diagtools.cluster import Cluster, snapshot_cluster
-    from diagtools.comparison import Comparison
-    from diagtools.diagnosis import Diagnosis, diagnose
-    from diagtools.documents import compare, find_leads, load
-    from diagtools.leads.results import Leads
-    from diagtools.reproduce.results import Reproduction
-    from diagtools.reproduce.runner import run_reproducers
-    from diagtools.snapshot import Snapshot, take_snapshot
-    from diagtools.views.walk_through import explain
+    from diagtools.output.views.walk_through import explain
+    from diagtools.tasks.backlog.backlog import Backlog
+    from diagtools.tasks.backlog.run_backlog import triage_backlog
+    from diagtools.tasks.bench.run_timings import run_timings
+    from diagtools.tasks.bench.timing import Timing
+    from diagtools.tasks.leads.leads import Leads
+    from diagtools.tasks.load import compare, find_leads, load
+    from diagtools.tasks.machine.check import Check, check_launch
+    from diagtools.tasks.machine.cluster import Cluster, snapshot_cluster
+    from diagtools.tasks.machine.comparison import Comparison
+    from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
+    from diagtools.tasks.reproduce.reproduction import Reproduction
+    from diagtools.tasks.reproduce.run_scenarios import run_reproducers
+    from diagtools.tasks.triage.diagnosis import Diagnosis, diagnose
     from diagtools.widgets import panel
 
 __all__ = [
@@ -53,27 +53,27 @@ __all__ = [
 
 # Imported on first use: reproducer children import this package on interpreters that have only torch.
 _HOMES = {
-    "Backlog": "backlog.results",
-    "triage_backlog": "backlog.runner",
-    "Diagnosis": "diagnosis",
-    "diagnose": "diagnosis",
-    "load": "documents",
-    "compare": "documents",
-    "find_leads": "documents",
-    "Leads": "leads.results",
-    "Comparison": "comparison",
-    "Snapshot": "snapshot",
-    "take_snapshot": "snapshot",
-    "Cluster": "cluster",
-    "snapshot_cluster": "cluster",
-    "Timing": "bench.results",
-    "run_timings": "bench.runner",
-    "explain": "views.walk_through",
+    "Backlog": "tasks.backlog.backlog",
+    "triage_backlog": "tasks.backlog.run_backlog",
+    "Diagnosis": "tasks.triage.diagnosis",
+    "diagnose": "tasks.triage.diagnosis",
+    "load": "tasks.load",
+    "compare": "tasks.load",
+    "find_leads": "tasks.load",
+    "Leads": "tasks.leads.leads",
+    "Comparison": "tasks.machine.comparison",
+    "Snapshot": "tasks.machine.snapshot",
+    "take_snapshot": "tasks.machine.snapshot",
+    "Cluster": "tasks.machine.cluster",
+    "snapshot_cluster": "tasks.machine.cluster",
+    "Timing": "tasks.bench.timing",
+    "run_timings": "tasks.bench.run_timings",
+    "explain": "output.views.walk_through",
     "panel": "widgets",
-    "Check": "check",
-    "check_launch": "check",
-    "Reproduction": "reproduce.results",
-    "run_reproducers": "reproduce.runner",
+    "Check": "tasks.machine.check",
+    "check_launch": "tasks.machine.check",
+    "Reproduction": "tasks.reproduce.reproduction",
+    "run_reproducers": "tasks.reproduce.run_scenarios",
 }
 
 

@@ -6,14 +6,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+    from diagtools.analysis.matching.sighting import sight
+    from diagtools.engines.versions import Affected
     from diagtools.facts.report import Report
     from diagtools.facts.signature import Signature
-    from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-    from diagtools.failures.sighting import sight
-    from diagtools.releases.versions import Affected
-    from diagtools.text import code
+    from diagtools.harness.sandbox import NotApplicableError, Sandbox
     from diagtools.upstream.observation import Observation
-    from diagtools.upstream.sandbox import NotApplicableError, Sandbox
+    from diagtools.util.text import code
 
 __all__ = [
     "Affected",
@@ -32,18 +32,18 @@ __all__ = [
 
 # Imported on first use: a reproducer imports this module on an interpreter that has only torch.
 _HOMES = {
-    "Affected": "releases.versions",
-    "Assessment": "failures.failure",
-    "Condition": "failures.failure",
-    "Failure": "failures.failure",
-    "NotApplicableError": "upstream.sandbox",
+    "Affected": "engines.versions",
+    "Assessment": "analysis.matching.failure",
+    "Condition": "analysis.matching.failure",
+    "Failure": "analysis.matching.failure",
+    "NotApplicableError": "harness.sandbox",
     "Observation": "upstream.observation",
     "Report": "facts.report",
-    "Sandbox": "upstream.sandbox",
-    "Scenario": "failures.failure",
+    "Sandbox": "harness.sandbox",
+    "Scenario": "analysis.matching.failure",
     "Signature": "facts.signature",
-    "code": "text",
-    "sight": "failures.sighting",
+    "code": "util.text",
+    "sight": "analysis.matching.sighting",
 }
 
 

@@ -10,8 +10,8 @@ from support import is_drawn
 
 import diagtools
 from diagtools.cli import main
-from diagtools.collect import host
-from diagtools.collect.answers import measured
+from diagtools.ingest.collect import operating_system
+from diagtools.ingest.collect.answers import measured
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,7 +25,7 @@ def rules_must_not_raise(monkeypatch, request):
         raise error
 
     if "a_rule_that_raises" not in request.node.name:
-        monkeypatch.setattr("diagtools.failures.matching._skipped", raise_it)
+        monkeypatch.setattr("diagtools.analysis.matching.findings._skipped", raise_it)
 
 
 @pytest.fixture(autouse=True)
@@ -72,9 +72,9 @@ def set_host(monkeypatch):
 
     def set_host(shm=16384, iommu="off", imex=0):
         space = dict.fromkeys(("shm_size_mib", "shm_free_mib"), measured(shm))
-        monkeypatch.setattr(host, "_shared_memory", lambda root: space)
-        monkeypatch.setattr(host, "_iommu", lambda root: measured(iommu))
-        monkeypatch.setattr(host, "_imex_channels", lambda root: measured(imex))
+        monkeypatch.setattr(operating_system, "_shared_memory", lambda root: space)
+        monkeypatch.setattr(operating_system, "_iommu", lambda root: measured(iommu))
+        monkeypatch.setattr(operating_system, "_imex_channels", lambda root: measured(imex))
 
     set_host()
     return set_host

@@ -3,7 +3,7 @@
 import venv
 from pathlib import Path
 
-DRIVER = Path(__file__).parent / "collect" / "fake_driver"
+DRIVER = Path(__file__).parent / "ingest" / "collect" / "fake_driver"
 
 
 def machine(count, links, name, capability=(9, 0), **more):

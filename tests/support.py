@@ -11,12 +11,14 @@ from pathlib import Path
 import pytest
 
 import diagtools
-from diagtools.failures.catalogue import file_of, get_failure
+from diagtools.analysis.matching.catalogue import file_of, get_failure
+from diagtools.output.views.terminal import Terminal
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import get_release
-from diagtools.upstream.files import UnavailableError
-from diagtools.views.terminal import Terminal
 
-SHARED = Path(__file__).parents[2] / "shared"
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+STORED = ROOT / "tests" / "stored"
 FOUNDING = (
     "all2all-prepare-workspace",
     "mnnvl-null-multicast",

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import diagtools
-from diagtools.reproduce.results import load_reproduction
+from diagtools.tasks.reproduce.reproduction import load_reproduction
 
 STORED = Path(__file__).with_name("stored")
 

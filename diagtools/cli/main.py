@@ -14,8 +14,8 @@ import sys
 from collections.abc import Sequence
 
 from diagtools._version import __version__
-from diagtools.errors import InputError
-from diagtools.text import printable
+from diagtools.util.errors import InputError
+from diagtools.util.text import printable
 
 BAD_INPUT, BROKEN_PIPE = 2, 141
 _ENDED_BY_A_SIGNAL = 128  # plus its number, as in a shell
@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if sys.stdout is None:
             raise InputError("standard output is closed")
-        status: int = importlib.import_module(f"diagtools.cli.{arguments.command}").run(arguments)
+        status: int = importlib.import_module(f"diagtools.cli.commands.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except InputError as error:
         return _stop(str(error), BAD_INPUT)
@@ -112,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--cpu-ranks", type=int, metavar="N", help="try the all-reduce harness on N gloo ranks")
 
     record = command("record", "run the timings and GPU reproducers, and save them as recordings")
-    record.add_argument("folder", metavar="FOLDER", help="in a checkout, diagtools/recorded")
+    record.add_argument("folder", metavar="FOLDER", help="in a checkout, diagtools/tasks/recorded")
     record.add_argument("ids", nargs="*", metavar="ID", help="default: every timing and GPU reproducer")
     for runs in (reproduce, bench, record):
         runs.add_argument("--python", metavar="PATH", help="the environment to inspect and to run in")

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from diagtools.result import Result
-    from diagtools.views.terminal import Terminal
+    from diagtools.output.views.terminal import Terminal
+    from diagtools.tasks.result import Result
 
 
 def terminal() -> Terminal:
-    from diagtools.views.terminal import Terminal
+    from diagtools.output.views.terminal import Terminal
 
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return Terminal(min(shutil.get_terminal_size((110, 24)).columns, 120), colour)
@@ -31,7 +31,7 @@ def tell(message: str) -> None:
 def checked(output: str | None, inputs: Sequence[str] = ()) -> Path | None:
     if output is None:
         return None
-    from diagtools.share.output import checked_output
+    from diagtools.output.export.output_path import checked_output
 
     return checked_output(output, inputs)
 
@@ -48,6 +48,6 @@ def deliver(
 
 
 def _for_terminal(result: Result) -> str:
-    from diagtools.views.results import as_text
+    from diagtools.output.views.machine_pages import as_text
 
     return as_text(result, terminal())

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from diagtools.cli.printing import tell
-from diagtools.diagnosis import Diagnosis
-from diagtools.reproduce.results import Reproduction
-from diagtools.result import Result
-from diagtools.share.output import is_notebook
+from diagtools.output.export.output_path import is_notebook
+from diagtools.tasks.reproduce.reproduction import Reproduction
+from diagtools.tasks.result import Result
+from diagtools.tasks.triage.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
-    from diagtools.leads.results import Leads
-    from diagtools.reproduce.plan import Plan
+    from diagtools.tasks.leads.leads import Leads
+    from diagtools.tasks.reproduce.plan import Plan
 
 
 def write_results(results: Sequence[Result], output: Path) -> None:
-    from diagtools.share import files
+    from diagtools.output.export import write_result
 
-    files.write_results(output, results)
+    write_result.write_results(output, results)
     tell(f"Wrote {output}")
 
 
@@ -35,21 +35,21 @@ def run_and_write(
     results = _run(plan, redact, only_fetch=bool(inside)) if plan else []
     if output is None:
         return results
-    from diagtools.share import files, source
-    from diagtools.views.reply import asks_to_collect
+    from diagtools.output.export import install_url, write_result
+    from diagtools.output.views.reply import asks_to_collect
 
     if is_notebook(output):
         tell("Executing the notebook")
-    results = files.write_triage(output, diagnosis, inside, results, redacted=redact, leads=leads)
+    results = write_result.write_triage(output, diagnosis, inside, results, redacted=redact, leads=leads)
     tell(f"Wrote {output}")
-    if output.suffix.lower() == ".md" and diagnosis and asks_to_collect(diagnosis) and not source.public_source():
-        tell(source.NO_SOURCE)
+    if output.suffix.lower() == ".md" and diagnosis and asks_to_collect(diagnosis) and not install_url.public_source():
+        tell(install_url.NO_SOURCE)
     return results
 
 
 def _run(plan: Plan, redact: bool, *, only_fetch: bool) -> list[Reproduction]:
-    from diagtools.gpu.host import has_gpu
-    from diagtools.reproduce.runner import fetch_ahead, run_plan
+    from diagtools.tasks.gpu.gpu_host import has_gpu
+    from diagtools.tasks.reproduce.run_scenarios import fetch_ahead, run_plan
 
     if not plan.gpu and any(failure.gpu_scenario for failure in plan.failures) and has_gpu():
         tell("This machine has a GPU: add --gpu to use FlashInfer's real kernels.")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from diagtools.facts.memo import once_each
 from diagtools.facts.system import Environment, Gpu
 from diagtools.facts.topology import LINKS_PER_GPU, Topology
-from diagtools.frozen import frozen
+from diagtools.util.memo import once_each
 
 # "nvlink" is a pair that a switch or a bridge may join: the matrix looks the same.
 Kind = Literal[
@@ -18,7 +18,7 @@ Kind = Literal[
 PCIE_CARD = re.compile(r"\b(NVL|PCIe|RTX|GeForce|GB10|A40|A30)\b", re.IGNORECASE)
 
 
-@frozen
+@dataclass(frozen=True)
 class Fabric:
     kind: Kind | None  # None when cells of the matrix are missing
     measured: bool = False  # the driver named each link's far end

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Literal
-
-from diagtools.frozen import frozen
 
 Origin = Literal["reported", "measured", "inferred", "default", "user"]
 
 
-@frozen
+@dataclass(frozen=True)
 class Place:
     source: str
     line: int  # 0 where the source has no lines, as on the live machine
@@ -18,7 +17,7 @@ class Place:
         return f"{self.source}:{self.line}" if self.line else self.source
 
 
-@frozen
+@dataclass(frozen=True)
 class Fact:
     """A value as printed. None is unknown; `note` then gives the reason, and otherwise an inference's basis."""
 
@@ -46,7 +45,7 @@ def absent(reason: str) -> Fact:
     return Fact(None, origin="measured", note=reason, gap="absent")
 
 
-@frozen
+@dataclass(frozen=True)
 class Quote:
     """A line of the report, kept as evidence under the name of the signature that it matched."""
 

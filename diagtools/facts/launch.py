@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from diagtools.facts.fact import Fact, Place
-from diagtools.frozen import frozen
 
 # What holds when a setting is known not to be given, in every release that has the setting.
 DEFAULTS = {
@@ -17,7 +16,7 @@ DEFAULTS = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Launch:
     """Variables keep their names; options are snake_case, and nested ones are dotted."""
 

@@ -7,10 +7,10 @@ from itertools import combinations
 
 from diagtools.facts.fabric import PCIE_CARD, fabric_of
 from diagtools.facts.fact import Fact
-from diagtools.facts.memo import once_each
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.facts.topology import LINKS_PER_GPU
+from diagtools.util.memo import once_each
 
 _HOPPER = (9, 0)
 # The H800 under its several names. It reaches an NVSwitch over fewer links, so the count does not settle it.

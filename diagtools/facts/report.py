@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from diagtools.facts.error import Error
 from diagtools.facts.fact import UNKNOWN, Fact, Place, Quote
 from diagtools.facts.launch import DEFAULTS, Launch
+from diagtools.facts.logged_error import Error
 from diagtools.facts.system import Environment, Gpu, System, index_list
 from diagtools.facts.topology import Topology
-from diagtools.frozen import frozen
 
 _GPUS_OF_A_NODE = 8  # as a rule
 
 
-@frozen
+@dataclass(frozen=True)
 class Report:
     """The first environment and the first launch are the failing run's."""
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from functools import cached_property
 
-from diagtools.frozen import frozen
 
-
-@frozen
+@dataclass(frozen=True)
 class Signature:
     """A line that holds one of `words`, and in which `pattern` is found.
 

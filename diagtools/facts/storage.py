@@ -12,8 +12,8 @@ import types
 import typing
 from typing import Any, TypeVar
 
-from diagtools.errors import InputError
 from diagtools.facts.report import Report
+from diagtools.util.errors import InputError
 
 FORMAT = 1
 HOLD_FACTS = ("diagnosis", "snapshot", "check")  # the kinds of result that describe one machine

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from diagtools.facts import fields
 from diagtools.facts.fact import UNKNOWN, Fact, Place, absent
 from diagtools.facts.topology import Topology
-from diagtools.frozen import frozen
 
 # Compute capability by product name, since other collectors do not print it. Any other name is unknown.
 _CAPABILITIES = (
@@ -40,7 +39,7 @@ _SEPARATORS = re.compile(r"[-_.]+")
 CORE_FACTS = ("python", "arch", "driver", "os", "cpu", "torch_cuda", "torch_rocm", "nvcc")
 
 
-@frozen
+@dataclass(frozen=True)
 class Gpu:
     index: int
     name: str
@@ -63,7 +62,7 @@ def _capability_by_name(name: str) -> tuple[int, int] | None:
     return next((level for pattern, level in _CAPABILITIES if re.search(pattern, name)), None)
 
 
-@frozen
+@dataclass(frozen=True)
 class Pin:
     """One requirement of an installed engine, against what is installed."""
 
@@ -74,7 +73,7 @@ class Pin:
     satisfied: bool
 
 
-@frozen
+@dataclass(frozen=True)
 class System:
     os: Fact = UNKNOWN
     arch: Fact = UNKNOWN
@@ -103,7 +102,7 @@ class System:
         return self.packages.get(name, absent("not installed") if name in self.absent_packages else UNKNOWN)
 
 
-@frozen
+@dataclass(frozen=True)
 class Environment:
     """What one dump describes."""
 

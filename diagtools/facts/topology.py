@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import combinations
 
 from diagtools.facts.fact import Place
-from diagtools.frozen import frozen
 
 LINKS_PER_GPU = 18  # Hopper and Blackwell; earlier GPUs have fewer
 SAME_SWITCH = ("PIX", "PXB")  # the cells for a path that crosses PCIe switches only
 
 
-@frozen
+@dataclass(frozen=True)
 class Topology:
     """`links[a][b]` is the cell of `nvidia-smi topo -m`: X, NV18, PIX, SYS, or ? where the paste lacks it."""
 

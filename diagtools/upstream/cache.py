@@ -13,7 +13,7 @@ from typing import IO
 
 from packaging.version import Version
 
-from diagtools.upstream.files import PROJECTS, Build, UnavailableError
+from diagtools.upstream.build import PROJECTS, Build, UnavailableError
 
 _LOCK_SECONDS = 1800
 
@@ -82,7 +82,7 @@ def get_release(project: str, version: str, *, progress: bool = False) -> Build:
 
 def _fetch(project: str, release: Version, archive: Path, progress: bool) -> None:
     from diagtools.upstream.download import copy_python_files
-    from diagtools.upstream.index import Index
+    from diagtools.upstream.package_index import Index
     from diagtools.upstream.pip_config import read_pip_config
 
     with filling(archive) as target:
@@ -98,7 +98,7 @@ def filling(archive: Path) -> Iterator[IO[bytes] | None]:
     """The file to write an archive to, or None if another process has just made it."""
     from filelock import FileLock
 
-    from diagtools.web import describe_failure
+    from diagtools.util.web import describe_failure
 
     partial = archive.with_suffix(".partial")
     try:

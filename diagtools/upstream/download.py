@@ -11,9 +11,9 @@ from typing import IO, Any
 import requests
 from tqdm import tqdm
 
-from diagtools.progress import progress_bar
-from diagtools.upstream.files import VENDORED, UnavailableError
-from diagtools.upstream.index import Index, Wheel, local_path
+from diagtools.upstream.build import VENDORED, UnavailableError
+from diagtools.upstream.package_index import Index, Wheel, local_path
+from diagtools.util.progress import progress_bar
 
 # Holds the file list of a vLLM wheel in one request; a longer list costs another.
 _TAIL_BYTES = 1 << 20

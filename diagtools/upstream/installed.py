@@ -6,7 +6,7 @@ import json
 import subprocess
 import sys
 
-from diagtools.upstream.files import PROJECTS, Build, UnavailableError
+from diagtools.upstream.build import PROJECTS, Build, UnavailableError
 
 # find_spec follows editable installs, and runs none of a top-level package's code.
 _LOCATE = """

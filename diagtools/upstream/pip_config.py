@@ -12,7 +12,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from diagtools.upstream.files import UnavailableError
+from diagtools.upstream.build import UnavailableError
 
 _TRUE = {"1", "true", "t", "yes", "y", "on"}
 

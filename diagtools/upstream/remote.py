@@ -14,11 +14,11 @@ from typing import NamedTuple
 import requests
 from packaging.version import Version
 
-from diagtools.upstream.files import UnavailableError
-from diagtools.upstream.index import Index, Wheel, local_path
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.members import Member
+from diagtools.upstream.package_index import Index, Wheel, local_path
 from diagtools.upstream.pip_config import read_pip_config
-from diagtools.web import describe_failure
+from diagtools.util.web import describe_failure
 
 _TAIL_BYTES = 256  # the records that end a zip, which zipfile reads one by one
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and of the extra field

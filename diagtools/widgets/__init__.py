@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-from diagtools.errors import InputError
+from diagtools.util.errors import InputError
 
 _PANELS = ("triage", "failures", "machine", "decisions")
 
@@ -14,7 +14,7 @@ def panel(name: str) -> None:
     if name not in _PANELS:
         raise InputError(f"there is no panel called {name!r}; the panels are {', '.join(_PANELS)}")
     try:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.{name}_panel")
     except ModuleNotFoundError as error:
         if error.name != "ipywidgets":
             raise

@@ -11,12 +11,12 @@ from typing import Any
 import ipywidgets
 from IPython.display import publish_display_data
 
-from diagtools.errors import InputError
-from diagtools.inputs.files import distinctly_named
-from diagtools.inputs.source import Source
-from diagtools.reading import reader
-from diagtools.text import code
-from diagtools.views.html import inline
+from diagtools.ingest.read.report_files import distinctly_named
+from diagtools.ingest.read.source import Source
+from diagtools.output.views.html import inline
+from diagtools.tasks.triage.report_reader import reader
+from diagtools.util.errors import InputError
+from diagtools.util.text import code
 
 _WITHOUT_KERNEL = "The controls appear here when this cell is run in JupyterLab."
 WIDE_LABEL = {"description_width": "7.5em"}

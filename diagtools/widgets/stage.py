@@ -8,9 +8,9 @@ from typing import Any
 
 from IPython.display import publish_display_data
 
-from diagtools.inputs.stored import RESULT_KEY
-from diagtools.views.blocks import Block
-from diagtools.views.display import bundles_of
+from diagtools.ingest.read.stored_facts import RESULT_KEY
+from diagtools.output.views.blocks import Block
+from diagtools.output.views.display import bundles_of
 
 _EMPTY = {"text/html": "", "text/plain": ""}
 

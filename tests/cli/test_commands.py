@@ -12,8 +12,8 @@ import pytest
 from support import FOUNDING, example, triage
 
 import diagtools
-from diagtools.failures.catalogue import all_failures, file_of, get_failure
-from diagtools.views.terminal import Terminal
+from diagtools.analysis.matching.catalogue import all_failures, file_of, get_failure
+from diagtools.output.views.terminal import Terminal
 
 REPORT = example("trtllm-page-size")
 

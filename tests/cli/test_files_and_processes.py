@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from support import ALL2ALL_ERROR, example, triage
 
-from diagtools.failures import matching
+from diagtools.analysis.matching import findings
 
 REPORT = example("all2all-prepare-workspace")
 COMMAND = f"{sys.executable} -m diagtools"
@@ -39,9 +39,9 @@ def until(condition):
 
 
 def test_a_rule_that_raises_is_skipped_and_named(monkeypatch):
-    first, *rest = matching.all_failures()
+    first, *rest = findings.all_failures()
     broken = dataclasses.replace(first, id="broken-rule", assess=lambda report: 1 / 0)
-    monkeypatch.setattr(matching, "all_failures", lambda: (broken, first, *rest))
+    monkeypatch.setattr(findings, "all_failures", lambda: (broken, first, *rest))
     result = triage(REPORT)
     assert result["status"] == "known" and "`broken-rule` was skipped" in result["warnings"][-1]
 

@@ -11,13 +11,13 @@ from packaging.version import Version
 from support import example, released
 
 import diagtools
+from diagtools.analysis.conditions.installation import prebuilt_kernels
+from diagtools.analysis.matching.catalogue import all_failures
+from diagtools.analysis.matching.findings import assessment_by
+from diagtools.analysis.settings.changed import lacks_setting
+from diagtools.analysis.settings.fit_advice import fitted_to_the_release
 from diagtools.facts.fact import Fact, Place
-from diagtools.failures.catalogue import all_failures
-from diagtools.failures.common.installation import prebuilt_kernels
-from diagtools.failures.matching import assessment_by
-from diagtools.releases.defaults import lacks_setting
-from diagtools.releases.names import fitted_to_the_release
-from diagtools.upstream.index import Index
+from diagtools.upstream.package_index import Index
 from diagtools.upstream.pip_config import read_pip_config
 
 ENGINES = [
@@ -86,7 +86,8 @@ def advised(project, version):
 def strings_of_the_rules():
     """Also of the branches that no example takes."""
     package = Path(diagtools.__file__).parent
-    paths = [*package.glob("failures/*/rule.py"), *package.glob("failures/common/*.py"), *package.glob("clues/*.py")]
+    paths = [*package.glob("failures/*/rule.py"), *package.glob("analysis/conditions/*.py")]
+    paths += package.glob("analysis/clues/*.py")
     nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text()))]
     return "\n".join(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
 

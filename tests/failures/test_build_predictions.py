@@ -4,8 +4,8 @@ import pytest
 from support import confidences, released
 
 import diagtools
-from diagtools.releases.drivers import Cuda, cuda_of_driver
-from diagtools.releases.requirements import pinned_torch, vllm_toolkit
+from diagtools.engines.drivers import Cuda, cuda_of_driver
+from diagtools.engines.requirements import pinned_torch, vllm_toolkit
 
 RTX, B200 = "NVIDIA GeForce RTX 5090", "NVIDIA B200"
 OURS = "NVML starts: ok"  # marks a dump as diagtools' own

@@ -3,7 +3,7 @@
 import pytest
 from support import causes, example, finding
 
-from diagtools.failures.catalogue import get_failure
+from diagtools.analysis.matching.catalogue import get_failure
 
 ABI, RUNTIME, DRIVER = "torch-abi-undefined-symbol", "cuda-runtime-lib-missing", "driver-too-old"
 PTX, COMPAT, ARCH = "ptx-unsupported-toolchain", "cuda-compat-shadowing", "flashinfer-arch-not-detected"

@@ -7,11 +7,11 @@ from machines import environment, pcie
 from support import SHARED, causes, confidences, dump, finding, needs_shared
 
 import diagtools
+from diagtools.analysis.matching.findings import find_failures
 from diagtools.facts.fact import Fact
 from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment, Gpu, System
-from diagtools.failures.matching import find_failures
 
 KV, FREE = "kv-cache-too-small", "free-memory-on-startup"
 INFO = "INFO 01-01 00:00:00 [gpu_worker.py:1] "

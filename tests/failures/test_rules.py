@@ -1,7 +1,7 @@
 import pytest
 from support import ALL2ALL_ERROR, ILLEGAL_ACCESS, SHARED, confidences, dump, example, finding, needs_shared, triage
 
-from diagtools.failures.catalogue import all_failures, file_of
+from diagtools.analysis.matching.catalogue import all_failures, file_of
 
 ALL2ALL, TOPK, MNNVL = "all2all-prepare-workspace", "topk-weights-int32", "mnnvl-null-multicast"
 SCHEMA, PAGE = "op-schema-enum-default", "trtllm-page-size"

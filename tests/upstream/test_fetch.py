@@ -16,10 +16,10 @@ import trustme
 from support import wheel_bytes
 
 from diagtools.upstream import download
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import get_release
-from diagtools.upstream.files import UnavailableError
 from diagtools.upstream.pip_config import read_pip_config
-from diagtools.upstream.releases import released_versions
+from diagtools.upstream.release_list import released_versions
 
 FILES = {"vllm/__init__.py": "A = 1\n", "vllm/envs.py": "B = 2\n", "vllm/deep/er.py": "C = 3\n"}
 WHEEL = wheel_bytes(FILES, padding=3 << 20)

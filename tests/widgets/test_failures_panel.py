@@ -1,4 +1,4 @@
-from diagtools.widgets.failures import Panel
+from diagtools.widgets.failures_panel import Panel
 
 
 def test_the_filter_limits_what_is_shown_toggled_and_run(monkeypatch):

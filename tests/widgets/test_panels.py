@@ -1,18 +1,17 @@
 """The panels without a browser: their outputs are caught where they would be published."""
 
 import importlib
-from pathlib import Path
 
 import nbformat
 import pytest
 from lab import wait_until
 from machines import bridged
-from support import cell_outputs, example, figures_in, is_drawn
+from support import ROOT, cell_outputs, example, figures_in, is_drawn
 
 import diagtools
-from diagtools.share.refresh import refreshed
+from scripts.refresh_notebooks import refreshed
 
-NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+NOTEBOOKS = ROOT / "notebooks"
 SHIPPED = sorted(path for path in NOTEBOOKS.glob("**/*.ipynb") if ".ipynb_checkpoints" not in path.parts)
 
 
@@ -28,7 +27,7 @@ def opened(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def open_panel(name):
-        panel = importlib.import_module(f"diagtools.widgets.{name}").Panel()
+        panel = importlib.import_module(f"diagtools.widgets.{name}_panel").Panel()
         panel.open()
         return panel, lambda: "\n".join(bundle["text/plain"] for bundle in outputs.values())
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from diagtools.failures.drawing import draw_rows
+from diagtools.util.drawing import draw_rows
 
 
 def draw(axes: Axes, observed: dict[str, Any]) -> None:

@@ -1,16 +1,16 @@
 from __future__ import annotations
 
-from diagtools.facts.report import Report
-from diagtools.failures.common.conditions import (
+from diagtools.analysis.conditions.questions import (
     ALL2ALL_INPUTS,
     flashinfer_all2all_conditions,
     needs_no_advice,
     nvfp4_cutlass_conditions,
     prepare_workspace_error,
 )
-from diagtools.failures.failure import Assessment, Failure, Scenario
-from diagtools.releases.settings import ALL2ALL_BACKEND
-from diagtools.releases.versions import Affected
+from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
+from diagtools.analysis.settings.renamed import ALL2ALL_BACKEND
+from diagtools.engines.versions import Affected
+from diagtools.facts.report import Report
 
 
 def assess(report: Report) -> Assessment:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from diagtools.failures.common.made_up_gpu import select_attention
+from diagtools.harness.made_up_gpu import select_attention
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 
 def run(sandbox: Sandbox, backend: str) -> Observation:

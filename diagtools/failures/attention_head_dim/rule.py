@@ -4,9 +4,7 @@ import re
 
 from packaging.version import Version
 
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.backend_choice import (
+from diagtools.analysis.conditions.backend_choice import (
     NONE_LEFT,
     REFUSALS,
     advise_triton,
@@ -16,12 +14,14 @@ from diagtools.failures.common.backend_choice import (
     refused_for,
     use_backend,
 )
-from diagtools.failures.common.conditions import version_fact
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.settings import ATTENTION_BACKEND, vllm_release
-from diagtools.releases.versions import release_of
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.conditions.questions import version_fact
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, vllm_release
+from diagtools.engines.versions import release_of
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
 
 _BY_VLLM = Signature(
     "head-size-refused",

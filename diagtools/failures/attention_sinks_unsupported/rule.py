@@ -2,9 +2,7 @@ from __future__ import annotations
 
 from packaging.version import Version
 
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.backend_choice import (
+from diagtools.analysis.conditions.backend_choice import (
     NONE_LEFT,
     REFUSALS,
     advise_triton,
@@ -14,10 +12,12 @@ from diagtools.failures.common.backend_choice import (
     refused_for,
     unless_changed_since,
 )
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import sight
-from diagtools.releases.settings import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION, vllm_release
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import sight
+from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION, vllm_release
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
 
 _SIGNATURE = Signature(
     "attention-sinks",

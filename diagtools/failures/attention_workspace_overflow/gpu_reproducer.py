@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from diagtools.gpu.decode import STAND_IN, DecodeBatch
+from diagtools.harness.gpu.decode import STAND_IN, DecodeBatch
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 
 def run(sandbox: Sandbox, rank: Rank, *, workspace_kib: int) -> Observation:

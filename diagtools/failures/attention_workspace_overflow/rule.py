@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import re
 
+from diagtools.analysis.conditions.graph_flags import by_engine, is_before
+from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.graph_flags import by_engine, is_before
-from diagtools.failures.failure import Assessment, Failure, GpuScenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.text import code
+from diagtools.util.text import code
 
 _OVERFLOW = Signature(
     "workspace-overflow",

@@ -9,12 +9,12 @@ import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from diagtools.upstream.files import UnavailableError
+from diagtools.harness.sandbox import NotAffectedError, Sandbox
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import NotAffectedError, Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 GPUS = {121: "a DGX Spark", 110: "a Jetson Thor"}
 VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
@@ -22,7 +22,7 @@ VARIABLES = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
 
 def run(sandbox: Sandbox, rank: Rank, *, ptxas: str) -> Observation:
     sandbox.use_installed("triton")
-    kernel = importlib.import_module("diagtools.gpu.triton_kernel")
+    kernel = importlib.import_module("diagtools.harness.gpu.triton_kernel")
     bundled = list(Path(kernel.triton.__file__).with_name("backends").glob("nvidia/bin/ptxas*"))
     if not bundled:
         raise UnavailableError("this Triton brings no ptxas of its own")

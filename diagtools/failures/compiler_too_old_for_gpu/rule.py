@@ -1,14 +1,14 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.cuda_targets import OLDEST_IN_CUDA_13, Pair, Target, dotted, read_targets
+from diagtools.analysis.conditions.graph_flags import is_before
+from diagtools.analysis.conditions.installation import BUILD_FAILED
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.engines.drivers import cuda_of
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.cuda_targets import OLDEST_IN_CUDA_13, Pair, Target, dotted, read_targets
-from diagtools.failures.common.graph_flags import is_before
-from diagtools.failures.common.installation import BUILD_FAILED
-from diagtools.failures.failure import Assessment, Condition, Failure, GpuScenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import cuda_of
 
 _UNKNOWN_TARGET = Signature(
     "unknown-gpu-target",

@@ -10,10 +10,10 @@ import threading
 from collections.abc import Iterator
 from types import SimpleNamespace
 
-from diagtools.failures.common.jit_sandbox import LogKeeper, isolated_jit
-from diagtools.upstream.files import UnavailableError
+from diagtools.harness.jit_sandbox import LogKeeper, isolated_jit
+from diagtools.harness.sandbox import NotApplicableError, Sandbox
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
 NAME, CONTENT = "example.cubin", b"stands in for a kernel"
 

@@ -1,12 +1,18 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.installation import (
+    all_hold,
+    is_absent,
+    may_predict,
+    prebuilt_kernels,
+    released_between,
+)
+from diagtools.analysis.conditions.questions import gpu_condition, version_fact
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.analysis.settings.renamed import USE_TRTLLM_ATTENTION
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.conditions import gpu_condition, version_fact
-from diagtools.failures.common.installation import all_hold, is_absent, may_predict, prebuilt_kernels, released_between
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.settings import USE_TRTLLM_ATTENTION
 
 GAVE_UP = Signature(
     "cubin-download-gave-up", ("Max retries reached. Download failed",), r"Max retries reached\. Download failed"

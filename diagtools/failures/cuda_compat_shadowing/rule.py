@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import (
+from diagtools.analysis.conditions.installation import (
     NO_GPU_FOUND,
     compatibility_setting,
     holding,
@@ -10,9 +8,11 @@ from diagtools.failures.common.installation import (
     released_between,
     torch_cuda,
 )
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import sight
-from diagtools.releases.drivers import branch_of, oldest_driver
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import sight
+from diagtools.engines.drivers import branch_of, oldest_driver
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
 
 REFUSED = Signature(
     "cuda-compat-refused",

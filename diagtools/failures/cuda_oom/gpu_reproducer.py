@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from diagtools.gpu.limits import cap_memory
+from diagtools.harness.gpu.limits import cap_memory
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 CAP_GIB, LARGE, SMALL = 3, 2 << 30, 64 << 20
 

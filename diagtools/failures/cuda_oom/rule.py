@@ -1,9 +1,9 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions import out_of_memory as memory
+from diagtools.analysis.conditions.graph_flags import by_engine
+from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
 from diagtools.facts.report import Report
-from diagtools.failures.common import out_of_memory as memory
-from diagtools.failures.common.graph_flags import by_engine
-from diagtools.failures.failure import Assessment, Failure, GpuScenario
 
 # By the functions in the traceback. The first three come before the KV cache takes its share.
 _PHASES = {

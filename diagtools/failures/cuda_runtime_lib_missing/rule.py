@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import (
+from diagtools.analysis.conditions.installation import (
     builds_for_cuda,
     cuda_in_tag,
     engine_of,
@@ -13,11 +11,13 @@ from diagtools.failures.common.installation import (
     sight_import,
     torch_cuda,
 )
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.releases.drivers import branch_of, cuda_of, oldest_driver
-from diagtools.releases.requirements import default_cuda_major
-from diagtools.releases.versions import release_of
-from diagtools.text import code
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.engines.drivers import branch_of, cuda_of, oldest_driver
+from diagtools.engines.requirements import default_cuda_major
+from diagtools.engines.versions import release_of
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
+from diagtools.util.text import code
 
 # TensorFlow and ONNX Runtime print the same words after their own lead-in, and go on without the GPU.
 LIBRARY = Signature(

@@ -2,20 +2,20 @@ from __future__ import annotations
 
 import re
 
-from diagtools.facts.error import Error
-from diagtools.facts.fact import Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.groups import (
+from diagtools.analysis.conditions.communication import (
     GROUP_INPUTS,
     advertises_p2p,
     nvlink_in_group,
     several_gpus,
     tensor_parallel,
 )
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import sight
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import sight
+from diagtools.facts.fact import Fact
+from diagtools.facts.logged_error import Error
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
 
 _ABORT = Signature(
     "custom-allreduce-abort", ("custom_all_reduce.cuh",), r"custom_all_reduce\.cuh:\d{1,5} 'invalid argument'"

@@ -2,13 +2,13 @@ from __future__ import annotations
 
 from packaging.version import Version
 
+from diagtools.analysis.conditions.installation import engine_of, holding, sight_uncaught, torch_cuda
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.engines.requirements import required_cutlass_dsl
+from diagtools.engines.versions import parse_version
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import engine_of, holding, sight_uncaught, torch_cuda
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.releases.requirements import required_cutlass_dsl
-from diagtools.releases.versions import parse_version
-from diagtools.text import code
+from diagtools.util.text import code
 
 LACKS_NAME = Signature(
     "cutlass-dsl-lacks-name",

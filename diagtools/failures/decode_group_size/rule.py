@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import re
 
+from diagtools.analysis.conditions.graph_flags import is_before
+from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.graph_flags import is_before
-from diagtools.failures.failure import Assessment, Failure, GpuScenario
-from diagtools.failures.sighting import Sighting, sight
 
 _GROUP_SIZE = Signature(
     "decode-group-size",

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
+from diagtools.analysis.matching.failure import Assessment, Failure
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.failure import Assessment, Failure
-from diagtools.failures.sighting import sight
 
 _TIMEOUT = Signature(
     "deepep-timeout", ("DeepEP error: ",), r"DeepEP error: (?:CPU recv timeout|timeout \(dispatch CPU\))"

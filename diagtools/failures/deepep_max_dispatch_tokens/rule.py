@@ -1,11 +1,11 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.graph_flags import is_before
+from diagtools.analysis.matching.failure import Assessment, Failure
+from diagtools.analysis.matching.sighting import sight
+from diagtools.analysis.settings.renamed import ALL2ALL_BACKEND
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.graph_flags import is_before
-from diagtools.failures.failure import Assessment, Failure
-from diagtools.failures.sighting import sight
-from diagtools.releases.settings import ALL2ALL_BACKEND
 
 _ASSERTION = Signature(
     "deepep-too-many-tokens",

@@ -2,15 +2,15 @@ from __future__ import annotations
 
 import re
 
-from diagtools.facts.error import Error
+from diagtools.analysis.conditions.communication import came_up
+from diagtools.analysis.conditions.graph_flags import is_before
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import sight
+from diagtools.analysis.settings.renamed import ALL2ALL_BACKEND
+from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.graph_flags import is_before
-from diagtools.failures.common.groups import came_up
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import sight
-from diagtools.releases.settings import ALL2ALL_BACKEND
 
 _GAVE_UP = Signature(
     "nvshmem-gave-up",

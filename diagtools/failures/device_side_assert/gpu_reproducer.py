@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from diagtools.gpu.limits import require_leave_to_fault
+from diagtools.harness.gpu.limits import require_leave_to_fault
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 VOCABULARY = 32_000
 

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import re
 
+from diagtools.analysis.conditions.graph_flags import rerun_to_locate, whose_frame
+from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.graph_flags import rerun_to_locate, whose_frame
-from diagtools.failures.failure import Assessment, Failure, GpuScenario
-from diagtools.failures.sighting import sight
-from diagtools.text import code
+from diagtools.util.text import code
 
 # Not "device-side assertions", which torch's hint under every CUDA error speaks of.
 _TRIGGERED = Signature(

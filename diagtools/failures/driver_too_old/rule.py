@@ -1,9 +1,6 @@
 from __future__ import annotations
 
-from diagtools.facts.fact import Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import (
+from diagtools.analysis.conditions.installation import (
     NO_GPU_FOUND,
     builds_for_cuda,
     compatibility_advice,
@@ -14,9 +11,12 @@ from diagtools.failures.common.installation import (
     sight_import,
     torch_cuda,
 )
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import Cuda, cuda_of, is_past_the_table, oldest_driver
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.engines.drivers import Cuda, cuda_of, is_past_the_table, oldest_driver
+from diagtools.facts.fact import Fact
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
 
 TOO_OLD = Signature(
     "driver-too-old",

@@ -7,8 +7,8 @@ import threading
 from types import SimpleNamespace
 from typing import Any
 
+from diagtools.harness.sandbox import NotApplicableError, Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
 STALL_SECONDS = 1
 LIMIT = "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS"

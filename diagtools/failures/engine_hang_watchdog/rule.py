@@ -1,10 +1,10 @@
 from __future__ import annotations
 
+from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.failure import Assessment, Failure, Scenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.text import code
+from diagtools.util.text import code
 
 _RPC = Signature("rpc-timeout", ("RPC call to ",), r"RPC call to (?P<call>\w{1,80}) timed out")
 _STEP = Signature("step-timeout", ("Engine iteration timed out",), r"Engine iteration timed out\. This should never")

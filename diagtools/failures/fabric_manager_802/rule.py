@@ -2,14 +2,14 @@ from __future__ import annotations
 
 import re
 
-from diagtools.decisions.fallbacks import is_fallback
+from diagtools.analysis.conditions.communication import NCCL_CUDA_ERROR
+from diagtools.analysis.decisions.fallbacks import is_fallback
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.fabric import PCIE_CARD
 from diagtools.facts.fields import OK
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.groups import NCCL_CUDA_ERROR
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import sight
 
 # `CUDA driver error: system not yet initialized` is left out: it comes from multicast, once CUDA has started.
 _NOT_READY = Signature(

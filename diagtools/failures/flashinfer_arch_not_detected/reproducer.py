@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from diagtools.failures.common.jit_sandbox import isolated_jit, stand_in_toolkit
+from diagtools.harness.jit_sandbox import isolated_jit, stand_in_toolkit
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 
 def run(sandbox: Sandbox, toolkit: str) -> Observation:

@@ -1,10 +1,6 @@
 from __future__ import annotations
 
-from diagtools.facts.fact import UNKNOWN, Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.conditions import gpu_condition, version_fact
-from diagtools.failures.common.installation import (
+from diagtools.analysis.conditions.installation import (
     all_hold,
     holding,
     may_predict,
@@ -12,10 +8,14 @@ from diagtools.failures.common.installation import (
     sampler_advice,
     sampler_condition,
 )
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import Cuda, cuda_of
-from diagtools.text import code
+from diagtools.analysis.conditions.questions import gpu_condition, version_fact
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.engines.drivers import Cuda, cuda_of
+from diagtools.facts.fact import UNKNOWN, Fact
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
+from diagtools.util.text import code
 
 REFUSAL = Signature(
     "flashinfer-needs-sm75",

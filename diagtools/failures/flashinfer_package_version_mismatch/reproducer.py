@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from diagtools.failures.common.jit_sandbox import isolated_jit
+from diagtools.harness.jit_sandbox import isolated_jit
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 STALE = "0.4.1"  # older than every release that has a wheel
 

@@ -1,11 +1,11 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.installation import may_predict, prebuilt_kernels, released_between
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import may_predict, prebuilt_kernels, released_between
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.text import code
+from diagtools.util.text import code
 
 MISMATCH = Signature(
     "flashinfer-companion-version",

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 
 def run(sandbox: Sandbox, rank: Rank, *, start_method: str) -> Observation:

@@ -1,9 +1,9 @@
 from __future__ import annotations
 
+from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.failure import Assessment, Failure, GpuScenario
-from diagtools.failures.sighting import sight
 
 _REINIT = Signature(
     "fork-cuda-reinit", ("Cannot re-initialize CUDA",), r"Cannot re-initialize CUDA in forked subprocess"

@@ -5,14 +5,14 @@ from typing import Any
 
 from packaging.version import Version
 
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import sight
+from diagtools.analysis.settings.renamed import vllm_release
 from diagtools.facts.fact import Fact
-from diagtools.facts.model import fp8_expert_width
+from diagtools.facts.model_shapes import fp8_expert_width
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import sight
-from diagtools.releases.settings import vllm_release
 
 _REFINES_FROM = "0.29.0"
 _BLOCK, _FINEST_BLOCK = 128, 32

@@ -5,11 +5,11 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 TRITON_TYPES = {"fp8_e4m3": "fp8e4nv", "fp8_e5m2": "fp8e5"}
 
@@ -17,7 +17,7 @@ TRITON_TYPES = {"fp8_e4m3": "fp8e4nv", "fp8_e5m2": "fp8e5"}
 def run(sandbox: Sandbox, rank: Rank, *, dtype: str) -> Observation:
     sandbox.use_installed("triton")
     sandbox.stand_in("an A100: we compile a one-line kernel for its compute capability 8.0, and launch nothing")
-    kernel = importlib.import_module("diagtools.gpu.triton_kernel")
+    kernel = importlib.import_module("diagtools.harness.gpu.triton_kernel")
     observed = {"triton": kernel.triton.__version__}
     try:
         size = kernel.compile_for(80, TRITON_TYPES[dtype])

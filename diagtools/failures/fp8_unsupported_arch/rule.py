@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-from diagtools.decisions import attention
-from diagtools.decisions.decide import decide
+from diagtools.analysis.conditions.cuda_targets import dotted
+from diagtools.analysis.decisions import attention
+from diagtools.analysis.decisions.decide import decide
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import sight
+from diagtools.analysis.settings.renamed import ATTENTION_BACKEND
 from diagtools.facts.fact import UNKNOWN, Fact
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.cuda_targets import dotted
-from diagtools.failures.failure import Assessment, Condition, Failure, GpuScenario
-from diagtools.failures.sighting import sight
-from diagtools.releases.settings import ATTENTION_BACKEND
 
 _NO_E4M3 = Signature(
     "fp8-unsupported",

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 
-from diagtools.upstream.files import UnavailableError
+from diagtools.harness.sandbox import Sandbox
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 GIB = 2**30
 FREE, TOTAL = 60 * GIB, 80 * GIB

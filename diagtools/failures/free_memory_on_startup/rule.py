@@ -5,12 +5,12 @@ import re
 
 from packaging.version import Version
 
+from diagtools.analysis.conditions.memory_share import EXTENSIBLE_CACHE, gpus_of_launch, memory_share
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.analysis.settings.renamed import vllm_release
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.memory_share import EXTENSIBLE_CACHE, gpus_of_launch, memory_share
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.settings import vllm_release
 
 _GIB = r"(\d{1,5}(?:\.\d{1,4})?)"
 _VLLM = Signature(

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from diagtools.gpu.decode import STAND_IN, DecodeBatch
-from diagtools.gpu.limits import require_leave_to_fault
+from diagtools.harness.gpu.decode import STAND_IN, DecodeBatch
+from diagtools.harness.gpu.limits import require_leave_to_fault
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 
 def run(sandbox: Sandbox, rank: Rank, *, first_page: int, allow_fault: bool) -> Observation:

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.graph_flags import rerun_to_locate, whose_frame
+from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.graph_flags import rerun_to_locate, whose_frame
-from diagtools.failures.failure import Assessment, Failure, GpuScenario
-from diagtools.failures.sighting import sight
 
 _ILLEGAL_ACCESS = Signature(
     "illegal-memory-access",

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import re
 
+from diagtools.analysis.conditions.communication import NCCL_CUDA_ERROR, NCCL_SYSTEM_ERROR
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.groups import NCCL_CUDA_ERROR, NCCL_SYSTEM_ERROR
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import Sighting, sight
 
 _NCCL = Signature(
     "mnnvl-not-working",

@@ -3,12 +3,12 @@ from __future__ import annotations
 import math
 import re
 
+from diagtools.analysis.conditions.installation import BUILD_FAILED, all_hold, is_absent, may_predict, prebuilt_kernels
+from diagtools.analysis.conditions.questions import gpu_condition
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.conditions import gpu_condition
-from diagtools.failures.common.installation import BUILD_FAILED, all_hold, is_absent, may_predict, prebuilt_kernels
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import sight
 
 KILLED = Signature(
     "compiler-killed",

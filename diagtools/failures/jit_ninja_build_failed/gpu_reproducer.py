@@ -8,13 +8,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from diagtools.gpu.packbits import STAND_IN, build_and_launch
-from diagtools.upstream.files import UnavailableError
+from diagtools.harness.gpu.packbits import STAND_IN, build_and_launch
+from diagtools.harness.sandbox import Sandbox
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 
 def run(sandbox: Sandbox, rank: Rank, *, extra_ldflags: bool) -> Observation:

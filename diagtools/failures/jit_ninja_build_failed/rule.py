@@ -2,13 +2,13 @@ from __future__ import annotations
 
 import re
 
+from diagtools.analysis.conditions.graph_flags import is_before
+from diagtools.analysis.conditions.installation import BUILD_FAILED, prebuilt_kernels, sampler_advice
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.graph_flags import is_before
-from diagtools.failures.common.installation import BUILD_FAILED, prebuilt_kernels, sampler_advice
-from diagtools.failures.failure import Assessment, Condition, Failure, GpuScenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.text import code
+from diagtools.util.text import code
 
 # What follows the name is in the reporter's language.
 _LACKS = Signature(

@@ -1,11 +1,11 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.installation import BUILD_FAILED, holding, may_predict, sampler_advice, torch_cuda
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.engines.drivers import cuda_of
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import BUILD_FAILED, holding, may_predict, sampler_advice, torch_cuda
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import cuda_of
 
 HEADERS = Signature(
     "toolkit-headers-mismatch",

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import torch
 
-from diagtools.upstream.files import UnavailableError
+from diagtools.harness.sandbox import Sandbox
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.observation import Observation, call_with_known
-from diagtools.upstream.sandbox import Sandbox
 
 GIB = 2**30
 AVAILABLE = 6 * GIB

@@ -6,15 +6,15 @@ from typing import Any
 
 from packaging.version import Version
 
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.conditions.memory_share import gpus_of_launch, memory_share, share_in
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import Fact
-from diagtools.facts.model import dense_model_named
+from diagtools.facts.model_shapes import dense_model_named
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.common.memory_share import gpus_of_launch, memory_share, share_in
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.versions import parse_version
 
 _GIB = 2**30
 _HIGHEST_SHARE = 0.95  # above it, CUDA graphs and warm-up tend to run out of memory

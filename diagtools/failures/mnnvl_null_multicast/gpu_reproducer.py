@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from diagtools.failures.mnnvl_null_multicast.reproducer import MODULE, require_workspace_getter
+from diagtools.harness.sandbox import NotAffectedError, Sandbox
 from diagtools.upstream.observation import Observation, call_with_known
-from diagtools.upstream.sandbox import NotAffectedError, Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 TOKENS, HIDDEN = 16, 4096
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from matplotlib.figure import Figure
 
-from diagtools.failures.drawing import BAD, GOOD, blank_axes, draw_arrow, draw_box, draw_caption
+from diagtools.util.drawing import BAD, GOOD, blank_axes, draw_arrow, draw_box, draw_caption
 
 SIZE = (9.6, 3.6)
 

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from diagtools.harness.sandbox import NotApplicableError, Sandbox
 from diagtools.upstream.observation import Observation, call_with_known
-from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
 RANKS = 2
 MODULE = "vllm.distributed.device_communicators.flashinfer_all_reduce"

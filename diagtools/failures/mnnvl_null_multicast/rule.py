@@ -1,23 +1,23 @@
 from __future__ import annotations
 
-from diagtools.decisions import allreduce
-from diagtools.decisions.decide import steps_assuming
-from diagtools.decisions.inputs import known
-from diagtools.facts.error import Error
-from diagtools.facts.fact import Fact
-from diagtools.facts.multicast import multicast_of
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.conditions import (
+from diagtools.analysis.conditions.questions import (
     ALLREDUCE_INPUTS,
     error_matching,
     fusion_off,
     needs_no_advice,
     step_condition,
 )
-from diagtools.failures.failure import Assessment, Condition, Failure, GpuScenario, Scenario
-from diagtools.releases.settings import ALLREDUCE_BACKEND
-from diagtools.releases.versions import Affected
+from diagtools.analysis.decisions import allreduce
+from diagtools.analysis.decisions.decide import steps_assuming
+from diagtools.analysis.decisions.shared_inputs import known
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario, Scenario
+from diagtools.analysis.settings.renamed import ALLREDUCE_BACKEND
+from diagtools.engines.versions import Affected
+from diagtools.facts.fact import Fact
+from diagtools.facts.logged_error import Error
+from diagtools.facts.multicast import multicast_of
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
 
 _VLLM = Affected("vllm", first="0.17.0", fixed="0.27.0")
 _LIKE = "0.26.0"

@@ -4,15 +4,15 @@ import re
 
 from packaging.version import Version
 
+from diagtools.analysis.conditions.backend_choice import model_condition, unless_changed_since
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import sight
+from diagtools.analysis.settings.renamed import MOE_BACKEND, vllm_release
+from diagtools.engines.versions import parse_version
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.backend_choice import model_condition, unless_changed_since
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import sight
-from diagtools.releases.settings import MOE_BACKEND, vllm_release
-from diagtools.releases.versions import parse_version
-from diagtools.text import code
+from diagtools.util.text import code
 
 _SIGNATURE = Signature(
     "moe-backend-refused",

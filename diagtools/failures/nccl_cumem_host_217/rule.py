@@ -1,10 +1,10 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.communication import NCCL_CUDA_ERROR, NCCL_WARNS
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.groups import NCCL_CUDA_ERROR, NCCL_WARNS
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import sight
 
 _IN_SHM = Signature("nccl-217-in-shm", ("Cuda failure 217",), rf"transport/shm\.cc{NCCL_WARNS} Cuda failure 217 ")
 _ELSEWHERE = Signature(

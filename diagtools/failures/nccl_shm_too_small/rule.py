@@ -1,13 +1,13 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.communication import NCCL_SYSTEM_ERROR, NCCL_WARNS, came_up, tensor_parallel
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.conditions.questions import error_matching
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import sight
+from diagtools.analysis.settings.renamed import vllm_release
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.conditions import error_matching
-from diagtools.failures.common.groups import NCCL_SYSTEM_ERROR, NCCL_WARNS, came_up, tensor_parallel
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import sight
-from diagtools.releases.settings import vllm_release
 
 # Newer releases of NCCL add errno's text, which must then be the lack of space.
 _NCCL = Signature(

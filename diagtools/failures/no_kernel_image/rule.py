@@ -3,16 +3,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from diagtools.analysis.conditions.cuda_targets import OLDEST_IN_CUDA_13, Pair, Target, dotted, read_targets
+from diagtools.analysis.conditions.installation import torch_cuda
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.engines.drivers import cuda_of
+from diagtools.facts.crash_site import sites_of
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.facts.site import sites_of
-from diagtools.failures.common.cuda_targets import OLDEST_IN_CUDA_13, Pair, Target, dotted, read_targets
-from diagtools.failures.common.installation import torch_cuda
-from diagtools.failures.failure import Assessment, Condition, Failure, GpuScenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import cuda_of
-from diagtools.text import code
+from diagtools.util.text import code
 
 _NO_IMAGE = Signature(
     "no-kernel-image",

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from diagtools.failures.common.jit_sandbox import isolated_jit, stand_in_toolkit
-from diagtools.upstream.files import UnavailableError
+from diagtools.harness.jit_sandbox import isolated_jit, stand_in_toolkit
+from diagtools.harness.sandbox import Sandbox
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 CUDA = "12.9"
 

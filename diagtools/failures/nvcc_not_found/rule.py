@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import (
+from diagtools.analysis.conditions.installation import (
     BUILD_FAILED,
     all_hold,
     is_absent,
@@ -13,9 +11,11 @@ from diagtools.failures.common.installation import (
     sight_uncaught,
     torch_cuda,
 )
-from diagtools.failures.failure import Assessment, Failure, Scenario
-from diagtools.failures.sighting import Sighting
-from diagtools.text import code
+from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
+from diagtools.util.text import code
 
 NOT_FOUND = Signature(
     "nvcc-not-found",

@@ -1,12 +1,18 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.communication import (
+    GROUP_INPUTS,
+    NCCL_CUDA_ERROR,
+    NCCL_WARNS,
+    several_gpus,
+    tensor_parallel,
+)
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.fields import OK
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.groups import GROUP_INPUTS, NCCL_CUDA_ERROR, NCCL_WARNS, several_gpus, tensor_parallel
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import sight
 
 _BIND = Signature(
     "nvls-bind",

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from diagtools.upstream.files import UnavailableError
+from diagtools.harness.sandbox import NotApplicableError, Sandbox
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
 LIBRARY = "libnvidia-ml.so.1"
 

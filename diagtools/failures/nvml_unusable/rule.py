@@ -2,14 +2,14 @@ from __future__ import annotations
 
 import re
 
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import sight
+from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import Fact
 from diagtools.facts.fields import OK
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import sight
-from diagtools.releases.versions import parse_version
-from diagtools.text import code
+from diagtools.util.text import code
 
 _NO_DEVICE = Signature("no-device-type", ("Failed to infer device type",), r"Failed to infer device type")
 _MISMATCH = r"[Dd]river/library version mismatch|NVML/RM version mismatch"

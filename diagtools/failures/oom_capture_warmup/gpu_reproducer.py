@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from diagtools.gpu.limits import cap_memory
+from diagtools.harness.gpu.limits import cap_memory
+from diagtools.harness.sandbox import NotApplicableError, Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 HEADROOM_GIB, VOCABULARY = 2, 151_936
 

@@ -2,13 +2,13 @@ from __future__ import annotations
 
 import re
 
-from diagtools.facts.error import Frame
+from diagtools.analysis.conditions import out_of_memory as memory
+from diagtools.analysis.conditions.graph_flags import graphs_are_off, graphs_off, smaller_graphs
+from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
+from diagtools.analysis.matching.sighting import Sighting
+from diagtools.facts.logged_error import Frame
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common import out_of_memory as memory
-from diagtools.failures.common.graph_flags import graphs_are_off, graphs_off, smaller_graphs
-from diagtools.failures.failure import Assessment, Failure, GpuScenario
-from diagtools.failures.sighting import Sighting
 
 _BEGAN = Signature(
     "capture-began",

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from diagtools.facts.error import Error
+from diagtools.analysis.conditions.questions import error_matching, gpu_condition
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.engines.versions import Affected, parse_version
+from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
-from diagtools.failures.common.conditions import error_matching, gpu_condition
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.releases.versions import Affected, parse_version
 
 
 def assess(report: Report) -> Assessment:

@@ -1,9 +1,6 @@
 from __future__ import annotations
 
-from diagtools.facts.fact import Quote
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.groups import (
+from diagtools.analysis.conditions.communication import (
     GROUP_INPUTS,
     advertises_p2p,
     came_up,
@@ -11,9 +8,12 @@ from diagtools.failures.common.groups import (
     several_gpus,
     tensor_parallel,
 )
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import Sighting
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import Sighting
+from diagtools.facts.fact import Quote
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
 
 _NCCL_STARTS = Signature("nccl-starts", (" is using nccl==",), r"^(?:vLLM|sglang) is using nccl==")
 # NCCL's last words before the first all-reduce.

@@ -1,9 +1,6 @@
 from __future__ import annotations
 
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.conditions import gpu_condition
-from diagtools.failures.common.installation import (
+from diagtools.analysis.conditions.installation import (
     all_hold,
     compatibility_advice,
     compatibility_setting,
@@ -13,12 +10,15 @@ from diagtools.failures.common.installation import (
     may_predict,
     torch_cuda,
 )
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.drivers import Cuda, cuda_of, driver_for_ptx, is_past_the_table
-from diagtools.releases.requirements import vllm_toolkit
-from diagtools.releases.settings import ATTENTION_BACKEND
-from diagtools.releases.versions import release_of
+from diagtools.analysis.conditions.questions import gpu_condition
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.analysis.settings.renamed import ATTENTION_BACKEND
+from diagtools.engines.drivers import Cuda, cuda_of, driver_for_ptx, is_past_the_table
+from diagtools.engines.requirements import vllm_toolkit
+from diagtools.engines.versions import release_of
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
 
 UNSUPPORTED = Signature(
     "ptx-unsupported",

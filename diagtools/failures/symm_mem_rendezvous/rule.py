@@ -2,13 +2,13 @@ from __future__ import annotations
 
 import re
 
-from diagtools.facts.error import Error
+from diagtools.analysis.conditions.communication import GROUP_INPUTS, nvlink_in_group, several_gpus, tensor_parallel
+from diagtools.analysis.conditions.installation import may_predict
+from diagtools.analysis.conditions.questions import gpu_condition
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.engines.versions import Affected, release_of
+from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
-from diagtools.failures.common.conditions import gpu_condition
-from diagtools.failures.common.groups import GROUP_INPUTS, nvlink_in_group, several_gpus, tensor_parallel
-from diagtools.failures.common.installation import may_predict
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.releases.versions import Affected, release_of
 
 _SWITCH = "VLLM_ALLREDUCE_USE_SYMM_MEM"
 _FABRIC_TEXTS = "system not yet initialized|the operation cannot be performed in the present state"

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import torch
 
 from diagtools.failures.topk_weights_int32.reproducer import EXPERTS, TOP_K, judge
+from diagtools.harness.sandbox import NotApplicableError, Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 
 def run(sandbox: Sandbox, rank: Rank) -> Observation:

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from diagtools.failures.drawing import BAD, GOOD, NEUTRAL, blank_axes, draw_caption
+from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes, draw_caption
 
 SIZE = (9.6, 3.5)
 WEIGHT = 0.75

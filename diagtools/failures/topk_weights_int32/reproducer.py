@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from diagtools.harness.sandbox import NotApplicableError, Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
 EXPERTS, TOP_K = 8, 2
 

@@ -4,9 +4,7 @@ import re
 
 from packaging.version import Version
 
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.common.installation import (
+from diagtools.analysis.conditions.installation import (
     Engine,
     engine_of,
     failed_import,
@@ -17,10 +15,12 @@ from diagtools.failures.common.installation import (
     safe_version,
     sight_import,
 )
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.releases.requirements import VLLM_STABLE_ABI, pinned_torch
-from diagtools.releases.versions import parse_version, release_of
-from diagtools.text import code
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.engines.requirements import VLLM_STABLE_ABI, pinned_torch
+from diagtools.engines.versions import parse_version, release_of
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
+from diagtools.util.text import code
 
 # A name in one of torch's C++ namespaces, or in the C interface of its stable ABI.
 SYMBOL = Signature(

@@ -7,9 +7,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from diagtools.upstream.files import UnavailableError
+from diagtools.harness.sandbox import Sandbox
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.observation import Observation, call_with_known
-from diagtools.upstream.sandbox import Sandbox
 
 
 def run(sandbox: Sandbox, compiler: bool) -> Observation:

@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-from diagtools.decisions import allreduce
-from diagtools.decisions.decide import decide
+from diagtools.analysis.conditions.questions import ALLREDUCE_INPUTS, fusion_off, needs_no_advice
+from diagtools.analysis.decisions import allreduce
+from diagtools.analysis.decisions.decide import decide
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
 from diagtools.facts.fabric import PCIE_CARD, fabric_of
 from diagtools.facts.fact import Fact
 from diagtools.facts.multicast import multicast_of
 from diagtools.facts.report import Report
-from diagtools.failures.common.conditions import ALLREDUCE_INPUTS, fusion_off, needs_no_advice
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.text import listing
+from diagtools.util.text import listing
 
 
 def assess(report: Report) -> Assessment | None:

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import re
 
+from diagtools.analysis.conditions.backend_choice import use_backend
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.backend_choice import use_backend
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.releases.settings import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
 
 _SIGNATURE = Signature(
     "trtllm-gen-architecture", ("fmhaRunner.cuh",), r"fmhaRunner\.cuh:\d{1,5}\)?:? {1,3}Unsupported architecture"

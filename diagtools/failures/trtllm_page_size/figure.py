@@ -4,8 +4,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from diagtools.decisions.hybrid import PAGE_LIMIT
-from diagtools.failures.drawing import BAD, GOOD, NEUTRAL
+from diagtools.facts.hybrid_layout import PAGE_LIMIT
+from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 
 
 def draw(axes: Axes, observed: dict[str, Any]) -> None:

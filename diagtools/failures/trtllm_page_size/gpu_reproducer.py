@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from diagtools.failures.trtllm_page_size.paged_cache import TOLERANCE, PagedCache, is_refusal_of_page
 from diagtools.failures.trtllm_page_size.reproducer import choose_page
+from diagtools.harness.gpu.paged_cache import TOLERANCE, PagedCache, is_refusal_of_page
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 if TYPE_CHECKING:
-    from diagtools.gpu.child import Rank
+    from diagtools.harness.gpu.rank import Rank
 
 BATCH, BLOCKS = 8, 4
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from itertools import combinations
 
-from diagtools.frozen import frozen
 
-
-@frozen
+@dataclass(frozen=True)
 class KernelShape:
     head_dim_per_cta_v: int
     head_dim_qk: int

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from matplotlib.figure import Figure
 
-from diagtools.decisions.hybrid import PAGE_LIMIT, kernel_page, layout
-from diagtools.facts.model import QWEN3_NEXT
-from diagtools.failures.drawing import BAD, GOOD, NEUTRAL, blank_axes, draw_caption
+from diagtools.facts.hybrid_layout import PAGE_LIMIT, kernel_page, layout
+from diagtools.facts.model_shapes import QWEN3_NEXT
+from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes, draw_caption
 
 SIZE = (9.6, 3.7)
 _LEFT, _LENGTH = 0.15, 9.3

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from diagtools.decisions.hybrid import PAGE_LIMIT
-from diagtools.facts.model import QWEN3_NEXT as MODEL
+from diagtools.facts.hybrid_layout import PAGE_LIMIT
+from diagtools.facts.model_shapes import QWEN3_NEXT as MODEL
+from diagtools.harness.sandbox import NotApplicableError, Sandbox
 from diagtools.upstream.observation import Observation, call_with_known
-from diagtools.upstream.sandbox import NotApplicableError, Sandbox
 
 PROMPT_TOKENS = 15
 CPU = torch.device("cpu")

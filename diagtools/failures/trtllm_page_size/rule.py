@@ -4,21 +4,21 @@ import dataclasses
 import re
 from typing import Any
 
-from diagtools.decisions import attention
-from diagtools.decisions.decide import steps_assuming
-from diagtools.decisions.hybrid import PAGE_LIMIT, Layout, kernel_page, layout
-from diagtools.decisions.inputs import known
-from diagtools.facts.error import Error
+from diagtools.analysis.conditions.questions import error_matching, gpu_condition, needs_no_advice, step_condition
+from diagtools.analysis.decisions import attention
+from diagtools.analysis.decisions.decide import steps_assuming
+from diagtools.analysis.decisions.shared_inputs import known
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario, Scenario
+from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
+from diagtools.engines.versions import Affected
 from diagtools.facts.fact import Fact
-from diagtools.facts.model import HybridModel, hybrid_model_named
+from diagtools.facts.hybrid_layout import PAGE_LIMIT, Layout, kernel_page, layout
+from diagtools.facts.logged_error import Error
+from diagtools.facts.model_shapes import HybridModel, hybrid_model_named
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.common.conditions import error_matching, gpu_condition, needs_no_advice, step_condition
-from diagtools.failures.failure import Assessment, Condition, Failure, GpuScenario, Scenario
 from diagtools.failures.trtllm_page_size.message import decode_shape
-from diagtools.releases.settings import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
-from diagtools.releases.versions import Affected
-from diagtools.text import code, listing
+from diagtools.util.text import code, listing
 
 _LIKE = "0.11.0"
 _OVER_LIMIT = r"numTokensPerPage <= 128"

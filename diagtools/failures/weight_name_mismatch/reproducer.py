@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from diagtools.harness.sandbox import Sandbox
 from diagtools.upstream.observation import Observation
-from diagtools.upstream.sandbox import Sandbox
 
 
 class TinyModel(torch.nn.Module):

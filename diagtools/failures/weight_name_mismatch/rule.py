@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import re
 
-from diagtools.facts.error import Error
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.failure import Assessment, Condition, Failure, Scenario
-from diagtools.failures.sighting import Sighting, sight
-from diagtools.text import code
+from diagtools.util.text import code
 
 _NAME = r"[\w.]{1,200}"
 _BY_LOADER = Signature(

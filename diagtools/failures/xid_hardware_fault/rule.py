@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import re
 
-from diagtools.facts.health import is_lost
+from diagtools.analysis.health import is_lost
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure
+from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-from diagtools.failures.failure import Assessment, Condition, Failure
-from diagtools.failures.sighting import sight
-from diagtools.text import code, ranges
+from diagtools.util.text import code, ranges
 
 _RESET = "Drain the GPU and reset it with `nvidia-smi -r`, or reboot the host."
 _REBOOT = "Reboot the host, since a GPU that is off the bus cannot be reset."

@@ -1,0 +1,1 @@
+"""Pure functions of the facts: no network, no child process, no output."""

@@ -1,0 +1,42 @@
+"""All the clues of one report. It needs no network."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from diagtools.analysis.clues import crash, to_ask
+from diagtools.analysis.conditions.graph_flags import graphs_are_off
+from diagtools.analysis.settings.changed import ChangedSetting, changed_settings
+from diagtools.facts.report import Report
+
+
+class Clues(NamedTuple):
+    raised_by: str | None
+    may_be_bystander: bool
+    phase: str | None
+    process: str | None
+    signal: str | None
+    changed_settings: list[ChangedSetting]
+    ask: list[str]
+    rerun: str | None
+    ask_if: dict[str, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self._asdict(), "changed_settings": [setting._asdict() for setting in self.changed_settings]}
+
+
+def gather_clues(report: Report) -> Clues:
+    error, phase, signal = report.root_error, crash.phase_of(report), crash.signal_of(report)
+    # A replayed graph is one launch, so blocking alone does not pin a fault down.
+    is_pinned = report.setting("CUDA_LAUNCH_BLOCKING").switch and graphs_are_off(report)
+    return Clues(
+        raised_by=crash.raised_by(error) if error else None,
+        may_be_bystander=bool(error and crash.is_reported_late(error) and not is_pinned),
+        phase=phase,
+        process=crash.process_of(error) if error else None,
+        signal=signal,
+        changed_settings=changed_settings(report),
+        ask=list(to_ask.lacking(report, phase, signal)),
+        rerun=to_ask.best_rerun(report, phase, signal),
+        ask_if={} if report.errors else to_ask.without_an_error(report),
+    )

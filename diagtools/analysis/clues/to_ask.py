@@ -1,0 +1,103 @@
+"""What to ask the reporter, in words that can go into the reply."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from diagtools.analysis.clues.crash import is_device_fault, is_reported_late
+from diagtools.analysis.conditions.graph_flags import by_engine, graphs_are_off, graphs_off
+from diagtools.facts.report import Report
+
+SIGNALS = {
+    "SIGKILL": "something outside ended it, most often for lack of host memory",
+    "SIGSEGV": "native code touched invalid memory",
+    "SIGBUS": "mapped memory was not there, as when `/dev/shm` or a disk is full",
+    "SIGILL": "a library was built for a newer processor",
+    "SIGABRT": "native code gave up, and most often says why just above",
+}
+ASK_LAUNCH = "The whole launch command, with its environment variables."
+ASK_XID = "`dmesg -T | grep Xid` from the host, to tell a failing GPU from a kernel's bug."
+ASK_DUMP_OF = "The output of"
+_BLOCKING = {"cuda": "CUDA_LAUNCH_BLOCKING=1", "rocm": "AMD_SERIALIZE_KERNEL=3", "ascend": "ASCEND_LAUNCH_BLOCKING=1"}
+_COLLECTIVE = r"\b[NR]CCL\b|ncclSystemError|DistBackendError|DistStoreError|DistNetworkError"
+_DEBUG_LOG = ("`VLLM_LOGGING_LEVEL=DEBUG`", "`--log-level debug`")
+
+
+def lacking(report: Report, phase: str | None, signal: str | None) -> Iterator[str]:
+    error, system = report.root_error, report.system
+    if error is None and report.located_error:
+        yield "The lines of the log above the stack, where native code may have said why it stopped."
+    elif error is None and report.errors:
+        yield "The whole log from start-up on, with the output of every worker process."
+    elif error is None:
+        yield "If it crashed, the whole log from start-up to the last line."
+    elif not error.frames and error.type and not error.type.endswith("Warning"):
+        yield "The whole traceback, with the lines above it."
+    if report.environment.place is None or not system.packages:
+        yield f"{ASK_DUMP_OF} {by_engine(report, '`vllm collect-env`', '`python -m sglang.check_env`')}."
+    if not report.shows_launch:
+        yield ASK_LAUNCH
+    if signal == "SIGKILL":
+        yield "The host's memory or the container's limit, and `dmesg -T | grep -i 'killed process'`."
+    elif signal == "SIGBUS":
+        yield "`df -h /dev/shm`, from inside the container."
+    if error is None:
+        return
+    if phase == "import":
+        yield "How the engine was installed, and the whole of `pip list`."
+    elif phase == "load":
+        yield "The checkpoint's `config.json`, and how it was made if it is not public."
+    elif phase == "serving":
+        yield "The request that set it off, and whether that one does so every time."
+    if report.platform == "cuda" and is_device_fault(error):
+        yield ASK_XID
+    if _on_nvidia(report) and re.search(_COLLECTIVE, error.headline) and report.topology is None:
+        yield "`nvidia-smi topo -m`, and the number of nodes."
+
+
+def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | None:
+    """The one that would tell most. What the report shows as set already is not asked for again."""
+    error = report.root_error
+    if error is None and not report.errors:
+        return None
+    eager = [graphs_off(report)] * (not graphs_are_off(report))
+    blocking = _BLOCKING.get(report.platform or "", "")
+    blocks = [f"`{blocking}`"] * bool(blocking and not report.setting(blocking.partition("=")[0]).number)
+    if error and is_reported_late(error) and blocks + eager:
+        return f"Run it with {' and '.join(blocks + eager)}, so that the traceback ends at the faulting kernel."
+    if error and re.search(_COLLECTIVE, error.headline) and report.setting("NCCL_DEBUG").value not in ("INFO", "TRACE"):
+        return "Run it with `NCCL_DEBUG=INFO`, which prints the cause that this message leaves out."
+    has_handler = report.setting("PYTHONFAULTHANDLER").value or any("Fatal Python" in e.message for e in report.errors)
+    if signal in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT") and not has_handler:
+        return "Run it with `PYTHONFAULTHANDLER=1`, which prints the Python stack at the signal."
+    if phase == "import":
+        return "Install the engine in a new environment and run it there, to rule out a mix of versions."
+    if error and eager and (phase == "graph capture" or (phase != "load" and _under_torch_compile(report))):
+        return f"Run it with {eager[0]}, to see whether it fails without compiled graphs too."
+    if report.located_error is None:
+        return f"Run it with {by_engine(report, *_DEBUG_LOG)}, and keep the output of every process."
+    return "Run it on the newest release, if this is not that one."
+
+
+def without_an_error(report: Report) -> dict[str, str]:
+    """The questions for each kind of trouble that leaves no error."""
+    nccl = " With several GPUs, also the log with `NCCL_DEBUG=INFO`." * (
+        _on_nvidia(report) and report.parallel_size("tensor").number != 1
+    )
+    return {
+        "hang": f"The last lines of the log, `py-spy dump` of each process, and how busy the GPUs are.{nccl}",
+        "wrong output": "The prompt, the sampling settings, and what was expected. Is it still wrong at temperature 0, "
+        f"with {graphs_off(report)}, and in Transformers?",
+        "slowness": "The benchmark command, the input and output lengths, the concurrency, and the figures from "
+        "this run and from the release or set-up that was faster.",
+    }
+
+
+def _on_nvidia(report: Report) -> bool:
+    return report.platform in ("cuda", None)
+
+
+def _under_torch_compile(report: Report) -> bool:
+    frames = report.root_error.frames if report.root_error and report.engine == "vllm" else ()
+    return any(frame.file.startswith(("torch/_dynamo/", "torch/_inductor/", "vllm/compilation/")) for frame in frames)

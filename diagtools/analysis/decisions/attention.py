@@ -1,0 +1,215 @@
+"""The attention backend, whether it takes TRTLLM's kernels, and the page that those are handed."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from packaging.version import Version
+
+from diagtools.analysis.decisions import shared_inputs
+from diagtools.analysis.decisions.choice import Rule, V
+from diagtools.analysis.decisions.trace import Input, Stage, Walk
+from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
+from diagtools.facts.fact import Fact, Quote
+from diagtools.facts.hybrid_layout import CHECKPOINT_STRIDE, PAGE_LIMIT, kernel_page, layout
+from diagtools.facts.model_shapes import attention_kind, hybrid_model_named
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
+
+BOTH, DECODE, SMALL, NO = "always", "for decode", "up to 256 tokens", "no"
+SMALL_PREFILL = "for decode, and prefill up to 256 tokens"
+OVER_LIMIT = f"over the kernel's {PAGE_LIMIT}"
+STAGES = {
+    "backend": Stage("Which backend?", ("FLASHINFER", "FLASH_ATTN")),
+    "trtllm": Stage("Are TRTLLM's kernels used?", (BOTH, DECODE, SMALL, NO)),
+    "block": Stage("How many tokens are in a KV block?"),
+    "page": Stage("What page does the kernel see?"),
+}
+_NOT_TRACED = "not traced"
+
+
+def _inputs(report: Report, release: Version) -> dict[str, Input]:
+    named = [report.setting("architecture"), report.setting("model")]
+    model = next((fact for fact in named if attention_kind(fact.value or "")), None)
+    kind = attention_kind(model.value or "") if model else None
+    basis = (
+        Fact(kind, model.place, "inferred", "from the model's name")
+        if model
+        else Fact(None, note="the model is not one that we know")
+    )
+    hybrid = hybrid_model_named(model.value or "") if model else None
+    cache, logged = report.setting("kv_cache_dtype"), report.logged.get("block_size")
+    return {
+        "backend": shared_inputs.given(
+            "attention backend", ATTENTION_BACKEND.read(report), None, (_NOT_TRACED,), _backend_name
+        ),
+        "kind": Input(
+            "model's attention", basis, (kind,) if kind else ("standard", "MLA"), "Ask for the model's `config.json`."
+        ),
+        "hybrid": shared_inputs.known("model", model or basis, hybrid),
+        "gpu": shared_inputs.capability(report),
+        "flashinfer": shared_inputs.flashinfer(report, release),
+        "dtype": shared_inputs.given("dtype", report.setting("dtype"), "auto", ()),
+        "fp8": shared_inputs.given("kv_cache_dtype", cache, "auto", ("fp8",)),
+        "forced": shared_inputs.switch(report, USE_TRTLLM_ATTENTION, None),
+        "invariant": shared_inputs.switch(report, "VLLM_BATCH_INVARIANT"),
+        "dcp": shared_inputs.number(report, "decode_context_parallel_size", 1, (2,)),
+        "tp": shared_inputs.parallel_size(report, "tensor", (2, 4, 8)),
+        "speculative": shared_inputs.number(report, "speculative_config.num_speculative_tokens", 0, ()),
+        "caching": shared_inputs.switch(report, "enable_prefix_caching", release >= V("0.28.0")),  # for a hybrid model
+        "gdn": shared_inputs.given("gdn_prefill_backend", report.setting("gdn_prefill_backend"), None, ()),
+        "state": shared_inputs.given("mamba_ssm_cache_dtype", report.setting("mamba_ssm_cache_dtype"), "auto", ()),
+        "block": shared_inputs.number(report, "block_size", None, ()),
+        "block_is_logged": shared_inputs.known(
+            "block_size", logged or Fact(None), bool(report.quoted("hybrid-block")) and "block_size" not in report.given
+        ),
+    }
+
+
+def _backend_name(fact: Fact) -> str | None:
+    """Also from an enum's repr, and from the names of the V1 engine's early days."""
+    name = re.fullmatch(r"(?:\w+\.)?([A-Za-z]\w{2,40}?)(?:_VLLM_V1)?", fact.value or "")
+    return name[1].upper() if name and name[1] != "unknown" else None
+
+
+def _walk(walk: Walk, release: Version) -> str:
+    requested = walk["backend"]
+    backend = walk.answer("backend", _default_backend(walk, release) if requested in (None, "AUTO") else requested)
+    if backend == _NOT_TRACED:
+        return "unknown"
+    if backend not in ("FLASHINFER", "FLASH_ATTN"):
+        return backend
+    trtllm = walk.answer("trtllm", _trtllm(walk, release)) if backend == "FLASHINFER" else NO
+    block = _block(walk, release, backend)
+    if walk.answer("block", str(block or _NOT_TRACED)) == _NOT_TRACED:
+        return backend
+    assert block
+    if release < V("0.11.1"):  # the kernel gets the whole block
+        walk.answer("page", f"{block}, {OVER_LIMIT}" if trtllm != NO and block > PAGE_LIMIT else str(block))
+    elif backend == "FLASH_ATTN" and release >= V("0.12.0"):
+        walk.answer("page", str(block))
+    else:
+        large = backend == "FLASHINFER" and release >= V("0.24.0") and trtllm != NO and walk["gpu"][0] == 10
+        walk.answer("page", str(kernel_page(block, 1024 if large else 64) or _NOT_TRACED))
+    return backend
+
+
+def _is_fp8(walk: Walk) -> bool:
+    return bool(walk["fp8"].startswith("fp8"))
+
+
+def _default_backend(walk: Walk, release: Version) -> str:
+    if walk["kind"] not in ("standard", "hybrid"):
+        walk.notes.append("The default backend is traced only for standard attention: not for MLA, sinks or Gemma.")
+        return _NOT_TRACED
+    gpu = walk["gpu"]
+    if gpu < (8, 0) or "float32" in walk.peek("dtype") or walk["fp8"] not in ("auto", "bfloat16", "fp8", "fp8_e4m3"):
+        return _NOT_TRACED
+    blackwell = gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.11.1"))
+    if blackwell and walk["flashinfer"] is not None:
+        return "FLASHINFER"
+    if not _is_fp8(walk) or gpu == (9, 0):
+        return "FLASH_ATTN"
+    if release >= V("0.11.1"):
+        return "FLASHINFER" if walk["flashinfer"] is not None else _NOT_TRACED
+    return "TRITON_ATTN" if release >= V("0.11.0") else _NOT_TRACED
+
+
+def _trtllm(walk: Walk, release: Version) -> str:
+    if walk["forced"] is False:
+        return NO
+    gpu = walk["gpu"]
+    whole = gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.13.0"))
+    decode_only = (gpu == (9, 0) and release >= V("0.25.0")) or (gpu[0] == 12 and release >= V("0.28.0"))
+    if not (whole or decode_only) or (release >= V("0.11.1") and walk["invariant"]):
+        return NO
+    walk.notes.append("TRTLLM is taken to have its binaries at hand, and query heads that the KV heads divide.")
+    if release >= V("0.11.1") and walk["dcp"] > 1:
+        return NO if release < V("0.26.0") else _NOT_TRACED
+    if decode_only:
+        return DECODE
+    # From 0.11.0 an FP8 cache makes the query FP8 too, which only TRTLLM takes.
+    if walk["forced"] or (_is_fp8(walk) and release >= V("0.11.0")):
+        return BOTH
+    if release >= V("0.11.1"):
+        return BOTH if walk["fp8"] == "auto" else DECODE
+    if release >= V("0.11.0") and walk["speculative"]:
+        return SMALL_PREFILL if walk["fp8"] == "auto" else DECODE
+    return SMALL if walk["fp8"] == "auto" else NO
+
+
+def _block(walk: Walk, release: Version, backend: str) -> int | None:
+    model = walk.peek("hybrid")
+    if walk.peek("block_is_logged") or (model is None and walk["kind"] == "standard"):
+        return int(walk["block"] or 16)
+    if model is None or walk.peek("state") != "auto" or (V("0.11.1") <= release < V("0.15.0") and walk["caching"]):
+        return None
+    model, asked = walk["hybrid"], walk["block"] or 16
+    alignment = asked if release >= V("0.20.0") else 16
+    if V("0.11.1") <= release < V("0.18.0") and backend == "FLASHINFER" and model.head_dim == 256:
+        gpu = walk["gpu"]
+        alignment = 32 if gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.13.0")) else 16
+    if release >= V("0.33.0") and walk["caching"]:
+        # The block is also a multiple of the stride at which the linear-attention kernel can save its state.
+        if release < V("0.35.0") or walk["gdn"] == "cutedsl":
+            walk.notes.append(
+                "With prefix caching the block depends on the linear-attention kernel, which is not traced."
+            )
+            return None
+        alignment = math.lcm(alignment, CHECKPOINT_STRIDE)
+    walk.notes.append(f"{model.name}'s shape is assumed.")
+    return int(max(asked, layout(model, walk["tp"], 1 if _is_fp8(walk) else 2, walk["speculative"], alignment).block))
+
+
+_OLD_NAMES = {
+    "FlashInfer": "FLASHINFER",
+    "Flash Attention": "FLASH_ATTN",
+    "Triton": "TRITON_ATTN",
+    "FlexAttention": "FLEX_ATTENTION",
+    "XFormers": "XFORMERS",
+    "Tree Attention": "TREE_ATTN",
+    "Cutlass MLA": "CUTLASS_MLA",
+    "FlashInfer MLA": "FLASHINFER_MLA",
+    "FlashAttention MLA": "FLASH_ATTN_MLA",
+    "FlashMLA": "FLASHMLA",
+    "Triton MLA": "TRITON_MLA",
+    "Sparse MLA": "FLASHMLA_SPARSE",
+}
+_CHOSEN = (
+    r"Using (?:AttentionBackendEnum\.([A-Z0-9_]+) backend\.|([A-Z0-9_]+) attention backend out of potential"
+    r"|((?:FLASH|TRITON|FLEX|CUTLASS)[A-Z0-9_]*) backend\.$"
+    rf"|({'|'.join(_OLD_NAMES)}) backend(?:\.$| on V1| with HND| for .* on V1))"
+)
+# A row of the table `Backends selected for ...`. State-space layers, indexers and encoders have rows there too.
+_ROW = (
+    r"attention +\| +(?P<layers>\d{1,5}) \| (?![A-Z0-9_]{0,40}?(?:INDEX|_SWA))"
+    r"(?P<name>(?:FLASH|TRITON|FLEX|CUTLASS|TOKENSPEED|TURBOQUANT)[A-Z0-9_]{0,40})(?: \[[^\]]{0,100}\])? +\| "
+    r"(?!.{0,200}?(?:visual|vision|audio|encoder))"
+)
+
+
+def _layers(quote: Quote) -> int:
+    """A draft model has a table of its own, so the row with the most layers is the model's."""
+    row = re.match(_ROW, quote.text)
+    return int(row["layers"]) if row else 0
+
+
+def _observed(quote: Quote) -> str | None:
+    if row := re.match(_ROW, quote.text):
+        return row["name"]
+    chosen = re.match(_CHOSEN, quote.text)
+    return (chosen[1] or chosen[2] or chosen[3] or _OLD_NAMES[chosen[4]]) if chosen else None
+
+
+def _detail(walk: Walk) -> str:
+    page = walk.answers.get("page")
+    return walk.outcome + (f" with a page of {page[0]}" if page else "")
+
+
+_SIGNATURE = Signature(
+    "attention-chosen",
+    (" backend.", " backend out of", " backend on V1", " backend with HND", " backend for ", "attention | "),
+    f"^(?:{_CHOSEN}|{_ROW})",
+)
+RULE = Rule("attention", "Attention", STAGES, _inputs, _walk, _SIGNATURE, _observed, weight=_layers, detail=_detail)

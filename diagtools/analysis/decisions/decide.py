@@ -1,0 +1,184 @@
+"""Trace each decision for the report's release, and set the trace against what its log says."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from diagtools.analysis.decisions import all2all, allreduce, attention, fallbacks
+from diagtools.analysis.decisions.choice import Rule
+from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
+from diagtools.analysis.decisions.trace import Fork, Input, Step, Walk, forks, merged_steps, walks
+from diagtools.engines.pins import CHECKED_RELEASES
+from diagtools.engines.versions import parse_version, release_of
+from diagtools.facts import multicast
+from diagtools.facts.fact import Quote
+from diagtools.facts.report import Report
+from diagtools.util.memo import once_each
+from diagtools.util.text import code, listing
+
+RULES = (allreduce.RULE, attention.RULE, all2all.RULE)
+_BY_ID = {rule.id: rule for rule in RULES}
+SIGNATURES = (*(rule.signature for rule in RULES), *fallbacks.SIGNATURES, *multicast.SIGNATURES)
+
+
+@dataclass(frozen=True)
+class Decision:
+    id: str
+    title: str
+    outcome: str  # the log's word where it has one, and else the trace's
+    predicted: str
+    observed: str | None
+    disagrees: bool = False
+    evidence: Quote | None = None
+    releases: tuple[str, ...] = ()  # those traced
+    possible: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
+    forks: tuple[Fork, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_fallback(self) -> bool:
+        return self.id not in _BY_ID
+
+    def step(self, name: str) -> Step | None:
+        return next((step for step in self.steps if step.id == name and step.reached != "never"), None)
+
+
+def decide_all(report: Report) -> tuple[Decision, ...]:
+    """The traces, which are of vLLM on CUDA alone, and then the fallbacks that any engine's log tells of."""
+    applies = report.engine == "vllm" and report.platform in ("cuda", None)
+    traced = [decide(rule, report) for rule in RULES] if applies else []
+    logged = (
+        Decision(fallback.id, fallback.title, outcome, "unknown", outcome, evidence=quote, notes=(fallback.note,))
+        for fallback, quote, outcome in fallbacks.fallbacks_in(report, {d.id: d.observed for d in traced})
+    )
+    return (*traced, *logged)
+
+
+def decide(rule: Rule, report: Report, assuming: dict[str, Input] | None = None) -> Decision:
+    return _decision(rule, report, assuming) if assuming else _plain_decision(report, rule.id)
+
+
+def steps_assuming(rule: Rule, report: Report, assuming: dict[str, Input], *stages: str) -> dict[str, Step]:
+    """Those of these steps that the trace reaches when some inputs are taken as given. Cheaper than `decide`."""
+    releases, _ = _releases(report.system.package("vllm").value)
+    if not releases:
+        return {}
+    traces = [_trace(rule, report, release, assuming) for release in releases]
+    taken, observed = [walk for _, found in traces for walk in found], _logged(report, rule.id)[1]
+    if not (shown := _fitting(rule, taken, observed)):
+        return {}  # the log says otherwise, so nothing may be predicted from this trace
+    steps = merged_steps({stage: rule.stages[stage] for stage in stages}, shown, traces[-1][0])
+    return {step.id: step for step in steps if step.reached != "never"}
+
+
+@once_each
+def _logged(report: Report, rule_id: str) -> tuple[Quote | None, str | None]:
+    rule = _BY_ID[rule_id]
+    seen = [(quote, said) for quote in report.quoted(rule.signature.name) if (said := rule.observed(quote))]
+    return max(seen, key=lambda pair: (rule.weight(pair[0]), pair[0].place.line), default=(None, None))
+
+
+@once_each
+def _inputs(report: Report, rule_id: str, release: Version) -> dict[str, Input]:
+    return _BY_ID[rule_id].inputs(report, release)
+
+
+def _trace(
+    rule: Rule, report: Report, release: Version, assuming: dict[str, Input]
+) -> tuple[dict[str, Input], list[Walk]]:
+    inputs = _inputs(report, rule.id, release) | assuming
+    return inputs, list(walks(lambda walk: rule.walk(walk, release), inputs))
+
+
+def _fitting(rule: Rule, taken: list[Walk], observed: str | None) -> list[Walk]:
+    return [walk for walk in taken if observed in (None, rule.logged_as(walk.outcome))]
+
+
+@once_each
+def _plain_decision(report: Report, rule_id: str) -> Decision:
+    return _decision(_BY_ID[rule_id], report, {})
+
+
+def _decision(rule: Rule, report: Report, assuming: dict[str, Input]) -> Decision:
+    evidence, observed = _logged(report, rule.id)
+    releases, notes = _releases(report.system.package("vllm").value)
+    if not releases:
+        ask = (Fork("vLLM's version", ASK_DUMP, {}),) * (report.system.package("vllm").value is None)
+        return Decision(
+            rule.id, rule.title, observed or "unknown", "unknown", observed, False, evidence, forks=ask, notes=notes
+        )
+    traces = {release: _trace(rule, report, release, assuming) for release in releases}
+    inputs = traces[releases[-1]][0]
+    taken = [walk for _, found in traces.values() for walk in found]
+    possible = tuple(dict.fromkeys(walk.outcome for walk in taken))
+    predicted = possible[0] if len(possible) == 1 else "unknown"
+    fitting = _fitting(rule, taken, observed)
+    outcomes = {walk.outcome for walk in fitting}
+    outcome = outcomes.pop() if len(outcomes) == 1 else observed or "unknown"
+    if len(releases) > 1:
+        says = {release: sorted(set(map(rule.detail, found))) for release, (_, found) in traces.items()}
+        later = _next_minor(releases[-1])
+        later_says = sorted(set(map(rule.detail, _trace(rule, report, later, assuming)[1]))) if later else None
+        notes += _differences(says, later, later_says)
+    if not report.shows_launch:
+        notes += ("No launch command is shown, so flags other than the parallel sizes are taken at their defaults.",)
+    shown = fitting or taken  # the log rules out the walks that contradict it
+    return Decision(
+        id=rule.id,
+        title=rule.title,
+        outcome=outcome,
+        predicted=predicted,
+        observed=observed,
+        disagrees=not fitting and "unknown" not in possible,
+        evidence=evidence,
+        releases=tuple(map(str, releases)),
+        possible=possible,
+        steps=merged_steps(rule.stages, shown, inputs),
+        forks=forks(shown, inputs, rule.detail),
+        notes=(*notes, *dict.fromkeys(note for walk in shown for note in walk.notes)),
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _releases(vllm: str | None) -> tuple[tuple[Version, ...], tuple[str, ...]]:
+    """Those to trace, and what the reader should know of that choice."""
+    version, (oldest, *_, newest) = parse_version(vllm), CHECKED_RELEASES
+    if version is None:
+        return (), ("Without vLLM's version nothing can be traced.",)
+    outside = f"vLLM {code(vllm)} is outside the releases that were checked, {oldest} to {newest}"
+    if version < oldest:
+        return (), (f"{outside}, so it is not traced.",)
+    if Version(version.public) > newest:
+        return (newest,), (f"{outside}. It is traced as {newest}, and may well differ.",)
+    if release := release_of(vllm):
+        return (release,), ()
+    before = max(release for release in CHECKED_RELEASES if release <= version)
+    after = min((release for release in CHECKED_RELEASES if release > version), default=before)
+    return tuple(dict.fromkeys((before, after))), ()
+
+
+def _next_minor(release: Version) -> Version | None:
+    return next((later for later in CHECKED_RELEASES if later.minor > release.minor), None)
+
+
+def _differences(
+    says: dict[Version, list[str]], later: Version | None, later_says: list[str] | None
+) -> tuple[str, ...]:
+    (before, first), (after, second) = says.items()
+
+    def gives(release: Version | None, said: list[str]) -> str:
+        return f"{release} gives {listing(map(code, said[:4]), 'or')}"
+
+    if first == second:
+        notes = [f"This dev build lies between {before} and {after}, which agree."]
+    else:
+        notes = [
+            f"This dev build lies between two releases that differ: {gives(before, first)}, and {gives(after, second)}."
+        ]
+    if later_says not in (None, first, second):
+        notes.append(f"A dev build can be newer than its number, and {gives(later, later_says or [])}.")
+    return tuple(notes)

@@ -1,0 +1,165 @@
+"""Walk a rule over its inputs. Where one is unknown, every value that it could have is walked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from diagtools.facts.fact import Fact, Origin, Place
+
+# A step has the origin of its first input in this order.
+_WEAKEST_FIRST: tuple[Origin, ...] = ("inferred", "user", "reported", "measured", "default")
+
+
+@dataclass(frozen=True)
+class Input:
+    """`values` has one entry if the input is known, and else those to try."""
+
+    label: str
+    fact: Fact
+    values: tuple[Any, ...]
+    ask: str = ""
+
+
+@dataclass(frozen=True)
+class Stage:
+    question: str
+    options: tuple[str, ...] = ()  # none for a stage whose answer is a number
+
+
+@dataclass(frozen=True)
+class Used:
+    name: str
+    value: str | None
+    origin: Origin | None
+    place: Place | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Where an answer leads: to an answer of a later step, or with no `step` to the outcome."""
+
+    answer: str
+    step: str | None
+    then: str
+
+
+@dataclass(frozen=True)
+class Step:
+    """`value` is None unless every way through the unknown inputs that gets here gives the same answer."""
+
+    id: str
+    question: str
+    value: str | None
+    origin: Origin | None
+    reached: Literal["always", "perhaps", "never"]
+    options: tuple[str, ...]
+    possible: tuple[str, ...]
+    inputs: tuple[Used, ...]
+    edges: tuple[Edge, ...]
+
+
+@dataclass(frozen=True)
+class Fork:
+    """An input that is unknown and matters."""
+
+    input: str
+    ask: str
+    branches: dict[str, tuple[str, ...]]  # the outcomes that each value leads to
+
+
+class _UnknownInputError(Exception):
+    pass
+
+
+class Walk:
+    def __init__(self, inputs: Mapping[str, Input], chosen: Mapping[str, Any]) -> None:
+        self._inputs, self.chosen = inputs, chosen
+        self._read: list[str] = []
+        self.answers: dict[str, tuple[str, tuple[str, ...]]] = {}  # by stage, with the inputs read for it
+        self.notes: list[str] = []
+        self.outcome = "unknown"
+
+    def __getitem__(self, name: str) -> Any:
+        values = self._inputs[name].values
+        if len(values) > 1 and name not in self.chosen:
+            raise _UnknownInputError(name)
+        self._read.append(name)
+        return self.chosen.get(name, values[0])
+
+    def peek(self, name: str) -> Any:
+        """A rare setting, without listing it among the step's inputs."""
+        return self._inputs[name].values[0]
+
+    def answer(self, stage: str, answer: str) -> str:
+        self.answers[stage], self._read = (answer, tuple(dict.fromkeys(self._read))), []
+        return answer
+
+    def edge_from(self, stage: str) -> Edge:
+        stages = list(self.answers)
+        following = next(iter(stages[stages.index(stage) + 1 :]), None)
+        return Edge(self.answers[stage][0], following, self.answers[following][0] if following else self.outcome)
+
+    def yes(self, stage: str, answer: object) -> bool:
+        return self.answer(stage, "yes" if answer else "no") == "yes"
+
+
+def walks(rule: Callable[[Walk], str], inputs: Mapping[str, Input]) -> Iterator[Walk]:
+    pending: list[dict[str, Any]] = [{}]
+    while pending:
+        walk = Walk(inputs, pending.pop())
+        try:
+            walk.outcome = rule(walk)
+        except _UnknownInputError as unknown:
+            name = unknown.args[0]
+            pending += [{**walk.chosen, name: value} for value in reversed(inputs[name].values)]
+        else:
+            yield walk
+
+
+def merged_steps(stages: Mapping[str, Stage], taken: Sequence[Walk], inputs: Mapping[str, Input]) -> tuple[Step, ...]:
+    steps = []
+    for name, stage in stages.items():
+        here = [walk for walk in taken if name in walk.answers]
+        possible = tuple(dict.fromkeys(walk.answers[name][0] for walk in here))
+        read = dict.fromkeys(key for walk in here for key in walk.answers[name][1])
+        used = tuple(_used(inputs[key]) for key in read)
+        origin: Any = min((found.origin for found in used if found.origin), key=_WEAKEST_FIRST.index, default="default")
+        edges = tuple(dict.fromkeys(walk.edge_from(name) for walk in here))
+        value = possible[0] if len(possible) == 1 else None
+        reached: Any = "always" if len(here) == len(taken) else "perhaps" if here else "never"
+        options = tuple(dict.fromkeys((*stage.options, *possible)))
+        steps.append(
+            Step(name, stage.question, value, origin if value else None, reached, options, possible, used, edges)
+        )
+    return tuple(steps)
+
+
+def _used(given: Input) -> Used:
+    fact = given.fact
+    return Used(given.label, fact.value, None if fact.value is None else fact.origin, fact.place, fact.note)
+
+
+def forks(taken: Sequence[Walk], inputs: Mapping[str, Input], say: Callable[[Walk], str]) -> tuple[Fork, ...]:
+    """The unknown inputs that change what `say` says of a walk, the rest being equal."""
+    found = []
+    for name in dict.fromkeys(name for walk in taken for name in walk.chosen):
+        by_value: dict[Any, list[Walk]] = {}
+        for walk in (walk for walk in taken if name in walk.chosen):
+            by_value.setdefault(walk.chosen[name], []).append(walk)
+        said = {value: tuple(sorted(set(map(say, group)))) for value, group in by_value.items()}
+        if len(set(said.values())) > 1:
+            merged: dict[tuple[str, ...], list[str]] = {}
+            for value, outcomes in said.items():
+                merged.setdefault(outcomes, []).append(_in_words(value))
+            branches = {", ".join(values): outcomes for outcomes, values in merged.items()}
+            found.append(Fork(inputs[name].label, inputs[name].ask, branches))
+    return tuple(found)
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, tuple):
+        return ".".join(map(str, value))
+    return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)

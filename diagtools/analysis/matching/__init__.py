@@ -1,0 +1,1 @@
+"""What a known failure declares, and how its rule becomes a finding."""

@@ -1,0 +1,146 @@
+"""What a failure's `rule.py` declares, and what it returns for a report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from diagtools.analysis.matching.sighting import Sighting
+from diagtools.engines.versions import Affected, VersionStatus
+from diagtools.facts.fact import Fact, Origin, Place, Quote
+from diagtools.facts.logged_error import Error
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
+
+Confidence = Literal["confirmed", "likely", "unexpected", "symptom", "elsewhere", "at-risk"]
+# How a reproducer's two paths differ. release: in the release. workaround: in a change that a user could really make.
+# demonstration: we put the fault in, and the other path only leaves it out.
+Contrast = Literal["release", "workaround", "demonstration"]
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`holds` is None when the report does not say."""
+
+    question: str
+    holds: bool | None
+    value: str | None = None
+    origin: Origin | None = None
+    place: Place | None = None
+    note: str | None = None
+
+    @classmethod
+    def on(cls, question: str, fact: Fact, test: Callable[[str], bool | None]) -> Condition:
+        if fact.value is None:
+            return cls(question, None, place=fact.place, note=fact.note)
+        return cls(question, test(fact.value), fact.value, fact.origin, fact.place, fact.note)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A rule's reading of a report. With neither `seen` nor `error`, it is a prediction from the conditions."""
+
+    conditions: Sequence[Condition]
+    advice: Sequence[str]  # the best first
+    seen: Sighting | None = None
+    error: Error | None = None  # the one that this failure explains, where that is not `seen`'s
+    quotes: Sequence[Quote] = ()  # further evidence
+    details: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+    values: dict[str, Any] = field(default_factory=dict)  # what `details` says, for programs
+    version_note: str | None = None  # in place of the one that is made from `affected`
+    is_symptom: bool = False  # in this report, though not in every one
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """How `reproducer.py` is run. The two paths differ in the release, or in the keywords that `run` is given."""
+
+    package: str | None = None  # None when the released code is the torch that is installed
+    broken: str = ""
+    fixed: str = ""  # by default the same release
+    companions: dict[str, str] = field(default_factory=dict)  # the same on both paths
+    python: str | None = None  # a version to run on, where one with torch is at hand
+    broken_with: dict[str, Any] = field(default_factory=dict)
+    fixed_with: dict[str, Any] = field(default_factory=dict)
+    contrast: Contrast | None = None  # only a plug-in may leave it out
+
+    @property
+    def has_two_releases(self) -> bool:
+        return self.releases("broken") != self.releases("fixed")
+
+    def releases(self, path: str) -> dict[str, str]:
+        release = (self.fixed if path == "fixed" else None) or self.broken
+        return {**({self.package: release} if self.package else {}), **self.companions}
+
+    def settings(self, path: str) -> dict[str, Any]:
+        return self.fixed_with if path == "fixed" else self.broken_with
+
+
+@dataclass(frozen=True)
+class GpuScenario(Scenario):
+    """How `gpu_reproducer.py` is run. FlashInfer is installed whole, and compiles its kernels."""
+
+    free_mib: int = 2048
+    oldest_gpu: tuple[int, int] = (9, 0)
+    ranks: int = 1  # as many as there are GPUs for, and all of them when a fault is allowed
+    can_fault: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    id: str
+    title: str
+    cause: str
+    links: tuple[str, ...]
+    assess: Callable[[Report], Assessment | None]
+    affected: tuple[Affected, ...] = ()  # all must be affected, so fixing any one suffices
+    version_note: str = ""  # for a failure that has no such range
+    signatures: tuple[Signature, ...] = ()  # the log lines to keep
+    engines: tuple[str, ...] = ()  # the only ones that its advice suits; empty for any
+    any_platform: bool = False  # else it is never named on ROCm, Ascend and the like
+    is_symptom: bool = False  # of many causes, so the error stays unknown
+    predicts: bool = False  # `assess` can name it before it happens; the reference page says so
+    risk_only: bool = False  # its conditions make it possible, not certain, so they do not fail `check`
+    supersedes: tuple[str, ...] = ()  # the ids of more general failures, which are dropped when this one is seen
+    scenario: Scenario | None = None
+    gpu_scenario: GpuScenario | None = None
+    why_no_reproducer: str = "none has been written"
+    depends_on: tuple[str, ...] = ()  # the facts and settings that its conditions read, as `diff` names them
+
+    @property
+    def modes(self) -> list[str]:
+        """Where it has a reproducer."""
+        return ["cpu"] * bool(self.scenario) + ["gpu"] * bool(self.gpu_scenario)
+
+    @property
+    def contrast(self) -> Contrast | None:
+        scenario = self.scenario or self.gpu_scenario
+        if scenario is None:
+            return None
+        return scenario.contrast or ("release" if scenario.has_two_releases else None)
+
+    @property
+    def fixed_in(self) -> dict[str, str]:
+        return {releases.package: releases.fixed for releases in self.affected}
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    title: str
+    confidence: Confidence
+    version_status: VersionStatus
+    version_note: str
+    fixed_in: dict[str, str]
+    explains_root_error: bool
+    cause: str
+    evidence: tuple[Quote, ...]
+    conditions: tuple[Condition, ...]
+    details: tuple[str, ...]
+    advice: tuple[str, ...]
+    cautions: tuple[str, ...]
+    values: dict[str, Any]
+    links: tuple[str, ...]
+    risk_only: bool = False

@@ -1,0 +1,196 @@
+"""Turn each rule's assessment into a finding, with one meaning of confidence for all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import get_args
+
+from packaging.version import Version
+
+from diagtools.analysis.conditions.questions import version_fact
+from diagtools.analysis.matching.catalogue import all_failures
+from diagtools.analysis.matching.failure import Assessment, Confidence, Failure, Finding
+from diagtools.analysis.settings.fit_advice import fitted_to_the_release
+from diagtools.engines.versions import TITLES, Affected, VersionStatus, combined_status, parse_version
+from diagtools.facts.fact import Quote
+from diagtools.facts.logged_error import Error
+from diagtools.facts.report import Report
+from diagtools.util.memo import once_each
+from diagtools.util.text import code
+
+_NVIDIA_OR_UNKNOWN = ("cuda", "cpu", None)  # a broken CUDA install looks like a machine with no GPU
+
+
+def find_failures(report: Report) -> tuple[Finding, ...]:
+    """Best first: one that is tied to the root error before one that is not, and a cause before a symptom."""
+    found = [
+        (failure, finding)
+        for failure, assessment in _assessed(report)[0]
+        if (finding := _finding(failure, assessment, report))
+    ]
+    # What the log does not tie to the root error displaces nothing that it does.
+    kept = [
+        finding
+        for _, finding in found
+        if not any(
+            finding.id in failure.supersedes and other.confidence != "at-risk"
+            for failure, other in found
+            if other.explains_root_error or not finding.explains_root_error
+        )
+    ]
+
+    def rank(finding: Finding) -> tuple[bool, bool, int]:
+        kind = finding.confidence
+        return kind == "at-risk", not finding.explains_root_error, get_args(Confidence).index(kind)
+
+    return tuple(sorted(kept, key=rank))
+
+
+def assessment_by(failure: Failure, report: Report) -> Assessment | None:
+    return next((assessment for assessed, assessment in _assessed(report)[0] if assessed is failure), None)
+
+
+def rules_that_failed(report: Report) -> list[str]:
+    """A sentence for each."""
+    return _assessed(report)[1]
+
+
+@once_each
+def _assessed(report: Report) -> tuple[list[tuple[Failure, Assessment]], list[str]]:
+    """A mistake in one rule must not cost the user all the others."""
+    assessed, failed = [], []
+    for failure in _suited(report):
+        try:
+            if assessment := failure.assess(report):
+                assessed.append((failure, assessment))
+        except Exception as error:
+            failed.append(_skipped(failure, error))
+    return assessed, failed
+
+
+def _skipped(failure: Failure, error: Exception) -> str:
+    return (
+        f"The rule {code(failure.id)} was skipped: it raised {code(type(error).__name__)}, which is a bug in diagtools."
+    )
+
+
+def _suited(report: Report) -> list[Failure]:
+    """Advice for another engine or platform would mislead."""
+    return [
+        failure
+        for failure in all_failures()
+        if (not failure.engines or report.engine in (*failure.engines, None))
+        and (failure.any_platform or report.platform in _NVIDIA_OR_UNKNOWN)
+    ]
+
+
+@dataclass(frozen=True)
+class Possibility:
+    """A failure that these releases have, and that only what is unknown could rule out."""
+
+    id: str
+    title: str
+    unknown: tuple[str, ...]
+
+
+def open_possibilities(report: Report) -> tuple[Possibility, ...]:
+    found = []
+    for failure, assessment in _assessed(report)[0] if report.engine == "vllm" else ():
+        if report.system.package("vllm").value and _is_exposed(failure, report):
+            answers = [condition.holds for condition in assessment.conditions]
+            if None in answers and False not in answers and (failure.affected or True in answers):
+                unknown = tuple(condition.question for condition in assessment.conditions if condition.holds is None)
+                found.append(Possibility(failure.id, failure.title, unknown))
+    return tuple(found)
+
+
+def _is_exposed(failure: Failure, report: Report) -> bool:
+    return all(releases.may_include(version_fact(report, releases.package).value) for releases in failure.affected)
+
+
+def _finding(failure: Failure, assessment: Assessment, report: Report) -> Finding | None:
+    status = combined_status([r.status(version_fact(report, r.package).value) for r in failure.affected])
+    seen = assessment.seen
+    error = assessment.error or (seen.error if seen else None)
+    confidence = _confidence(failure, assessment, error, status, report)
+    if confidence is None:
+        return None
+    advice = fitted_to_the_release(assessment.advice, report)
+    if confidence == "unexpected" and failure.affected:
+        # Telling someone on a fixed release to upgrade to it, or to change what they never set, would mislead.
+        advice = (
+            "Check that the dump, the command and the log come from the same run, and that no stale install "
+            "shadows the one in the dump.",
+            f"Run `diagtools reproduce {failure.id} --installed` there. " * bool(failure.scenario)
+            + "If the files have the failure on a fixed release, report a regression.",
+        )
+    notes = (_version_note(failure, releases, report) for releases in failure.affected)
+    quotes = (
+        *assessment.quotes,
+        seen.quote if seen else None,
+        Quote("error", error.headline, error.place) if error else None,
+    )
+    # Where the log has no root error, a line that shows the failure stands in for one.
+    stands_in = confidence != "at-risk" and (error is None or error.role == "follow-on")
+    is_root = error is report.root_error if report.root_error else stands_in
+    return Finding(
+        id=failure.id,
+        title=failure.title,
+        confidence=confidence,
+        version_status=status,
+        version_note=assessment.version_note or " ".join(notes) or failure.version_note,
+        fixed_in=failure.fixed_in,
+        explains_root_error=is_root,
+        cause=failure.cause,
+        evidence=tuple(dict.fromkeys(filter(None, quotes))),
+        conditions=tuple(assessment.conditions),
+        details=tuple(assessment.details),
+        advice=advice,
+        cautions=tuple(assessment.cautions),
+        values=assessment.values,
+        links=_links_for(report.engine, failure.links),
+        risk_only=failure.risk_only,
+    )
+
+
+def _links_for(engine: str | None, links: tuple[str, ...]) -> tuple[str, ...]:
+    """The other engine's thread would pass for this report's own, and its fix for this report's fix."""
+    other = {"vllm": ("sgl-project/", "sglang."), "sglang": ("vllm-project/", "vllm.ai/")}.get(engine or "", ())
+    return tuple(link for link in links if not any(name in link for name in other))
+
+
+def _confidence(
+    failure: Failure, assessment: Assessment, error: Error | None, status: VersionStatus, report: Report
+) -> Confidence | None:
+    answers = [condition.holds for condition in assessment.conditions]
+    if error is None and assessment.seen is None:
+        return "at-risk" if _is_exposed(failure, report) and answers and all(answers) else None
+    if failure.is_symptom or assessment.is_symptom:
+        return "symptom"
+    if report.root_error and error is not report.root_error:
+        return "elsewhere"
+    if False in answers or status in ("fixed", "not-affected"):
+        return "unexpected"
+    lacks_version = any(version_fact(report, releases.package).value is None for releases in failure.affected[:1])
+    if None in answers or lacks_version or (error and error.in_prose):
+        return "likely"
+    return "confirmed"
+
+
+def _version_note(failure: Failure, releases: Affected, report: Report) -> str:
+    title, fact = TITLES.get(releases.package, releases.package), version_fact(report, releases.package)
+    if fact.value is None:
+        return f"The {title} version is not in the report; {releases.fixed} has the fix."
+    name = f"{title} {code(fact.value)}" + (f" ({fact.note})" if fact.origin == "inferred" else "")
+    version = parse_version(fact.value)
+    if releases.status(fact.value) == "unknown" and version and version > Version(releases.fixed):
+        name += f", though numbered after the fix in {releases.fixed},"
+    scenario = failure.scenario
+    probed = scenario and releases.package in (scenario.package, *scenario.companions)
+    probe = f"; `diagtools reproduce {failure.id} --installed` on that machine settles it"
+    return {
+        "affected": f"{name} is affected; {releases.fixed} has the fix.",
+        "fixed": f"{name} should have the fix, which came in {releases.fixed}.",
+        "not-affected": f"{name} is older than the first affected release, {releases.first}.",
+        "unknown": f"{name} is a dev build, whose number proves nothing{probe if probed else ''}.",
+    }[releases.status(fact.value)]

@@ -1,0 +1,77 @@
+"""Where a signature shows in a report."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from diagtools.facts.fact import Quote
+from diagtools.facts.logged_error import Error
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
+from diagtools.util.memo import once_each
+
+_HARMLESS_LEVELS = ("DEBUG", "INFO", "WARNING")
+_LONGEST_MESSAGE, _MOST_WRAPPED = 6000, 8
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """`error` is the one that the signature explains. `quote` is its line, unless that is the error's first."""
+
+    match: re.Match[str]
+    error: Error | None = None
+    quote: Quote | None = None
+
+    @property
+    def message(self) -> str:
+        """The text from the signature's line on, as one line, so that a message that was wrapped is whole again."""
+        line = self.match.string
+        rest = self.error.text.partition(line)[2] if self.error else ""
+        return " ".join((line + rest)[:_LONGEST_MESSAGE].split())
+
+
+def sight(report: Report, signature: Signature, *, behind: str | None = None) -> Sighting | None:
+    """In an error that was not handled, the root first; or else in a line of the log.
+
+    `behind` is a pattern for the generic errors in which this failure ends. A line of the log explains such an
+    error. Without one, a line counts only if no logger called it harmless and the server did not come up after it.
+    """
+    unhandled, said = _unhandled(report)
+    for error in unhandled if signature.is_hinted_in(said) else ():
+        if found := _in_error(report, error, signature):
+            root = report.root_error
+            if root and error is not root and behind and re.search(behind, root.text):
+                return Sighting(found.match, root, found.quote or Quote(signature.name, error.headline, error.place))
+            return found
+    if not report.quoted(signature.name):
+        return None
+    ending = next((error for error in unhandled if behind and re.search(behind, error.text)), None)
+    handled = {error.place for error in report.errors if error.role == "handled"}
+    for quote in reversed(report.quoted(signature.name)):
+        harmless = quote.level in _HARMLESS_LEVELS or quote.survived or quote.place in handled
+        if (ending or not harmless) and (match := signature.search(quote.text)):
+            return Sighting(match, ending, quote)
+    return None
+
+
+@once_each
+def _unhandled(report: Report) -> tuple[list[Error], str]:
+    errors = [error for error in report.errors if error.role != "handled"]
+    return errors, "\n".join(_also_in_one_line(error) for error in errors)
+
+
+def _also_in_one_line(error: Error) -> str:
+    return f"{error.text}\n{' '.join(error.text[:_LONGEST_MESSAGE].split())}" if "\n" in error.text else error.text
+
+
+def _in_error(report: Report, error: Error, signature: Signature) -> Sighting | None:
+    for position, line in enumerate(map(str.strip, error.text.splitlines())):
+        # A question that was pasted right under a message is no part of it.
+        if not (position and line.endswith("?")) and (match := signature.search(line)):
+            own = next((quote for quote in report.quoted(signature.name) if quote.text == line), None)
+            return Sighting(match, error, (own or Quote(signature.name, line, error.place)) if position else None)
+    # A terminal or an editor may have wrapped the message within the signature.
+    lines = [line for line in error.text[:_LONGEST_MESSAGE].splitlines()[:_MOST_WRAPPED] if not line.endswith("?")]
+    match = signature.search(" ".join(" ".join(lines).split())) if len(lines) > 1 else None
+    return Sighting(match, error) if match else None

@@ -1,0 +1,1 @@
+"""A report's settings against those that its release has."""

@@ -1,0 +1,178 @@
+"""The settings of a report that differ from its release's defaults."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import json
+import re
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from packaging.version import Version
+
+from diagtools.engines.versions import parse_version, release_of
+from diagtools.facts.fact import UNKNOWN, Place
+from diagtools.facts.report import Report
+from diagtools.util.locations import PACKAGE_FOLDER
+
+UNSET = "unset"  # the feature is off, or the engine chooses
+COMPUTED = "?"
+_ENGINES = ("vllm", "sglang")
+# A dev build is numbered after the last tag on its branch, and may hold the code of this many releases on.
+_DEV_REACH = 4
+_SPELLINGS = {"true": "1", "false": "0", "none": UNSET, "null": UNSET, "": UNSET, "[]": UNSET, "{}": UNSET}
+# Where things are, what they are called, who may call and what is logged.
+_NOISE = (
+    r"(?i)(?:^|_)(?:ports?|host|hostname|addr|address|ip|url|dir|folder|home|root|key|token|secret|password)$"
+    r"|^(?:image|architecture|subparser|config|served_model_name|ssl_\w+|uds|(?:ld_library_|python)?path)$"
+    r"|(?:^|_)(?:log|logs|logging)(?:_|$)|usage_(?:source|stats)|do_not_track|^(?:hf|huggingface|hugging_face)_"
+)
+# Besides the engines' own, the variables of a dump that change how they run.
+_READ_BY_LIBRARIES = r"(?:NCCL|TORCH_NCCL|FLASHINFER|SGLANG|SGL)_\w+|CUDA_LAUNCH_BLOCKING|PYTORCH_(?:CUDA_)?ALLOC_CONF"
+# A dump has these from the image, from a build, or from the engine that was imported to make it.
+_NOT_THE_REPORTERS = frozenset(
+    (
+        *("NCCL_VERSION", "NCCL_CUMEM_ENABLE", "TORCH_NCCL_USE_COMM_NONBLOCKING", "VLLM_WORKER_MULTIPROC_METHOD"),
+        *("MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_TYPE", "VERBOSE", "VLLM_ENABLE_CUDA_COMPATIBILITY"),
+    )
+)
+# A log of the whole configuration shows the engine's own choice for these.
+_FILLED_IN = (
+    r"dtype|device|(?:random_)?seed|tokenizer(?:_path)?|enable_prefix_caching|(?:block|page)_size|compilation_config\..+"
+    r"|mem_fraction_static|chunked_prefill_size|(?:sampling|grammar)_backend|\w*cuda_graph_(?:max_)?(?:bs|tokens)\w*"
+    r"|expert_distribution_recorder_buffer_size|ep_dispatch_algorithm"
+)
+
+
+class ChangedSetting(NamedTuple):
+    name: str
+    value: str
+    default: str | None  # None if it is computed, or if the release is not known well enough
+
+
+def changed_settings(report: Report) -> list[ChangedSetting]:
+    """The model, the options, then the variables, each in the report's order."""
+    engine = report.engine if report.engine in _ENGINES else None
+    defaults = _defaults_of(engine, report.system.package(engine).value if engine else None)
+    whole, dumped = _whole_configurations(report, defaults), report.environment.variables
+    changed = []
+    for name, fact in report.settings.items():
+        default = defaults[name]
+        if _canonical(fact.value) == default.only:
+            continue
+        if fact.place in whole and not _shows_a_choice(name, fact.value, default):
+            fact = report.launch_settings.get(name, UNKNOWN)
+        elif fact is dumped.get(name) and not _is_read(name, default):
+            continue
+        if fact.value is not None and _canonical(fact.value) != default.only and not _is_noise(name):
+            changed.append(ChangedSetting(name, fact.value, None if name == "model" else default.certain))
+    return sorted(changed, key=lambda setting: (setting.name != "model", setting.name.isupper()))
+
+
+def lacks_setting(engine: str, release: Version, name: str) -> bool:
+    """Whether other releases have it, and this one does not. False where the table does not say."""
+    releases, steps = _table(engine) if engine in _ENGINES else ([], {})
+    return name in steps and release in releases and not _defaults_of(engine, str(release))[name].values
+
+
+def defaults_ever(engine: str) -> dict[str, tuple[str, ...]]:
+    """Each option and variable that some release has, with every literal default that it has had."""
+    return {
+        name: tuple(default for default in steps[1::2] if default and default not in (UNSET, COMPUTED))
+        for name, steps in _table(engine)[1].items()
+    }
+
+
+def table_path(engine: str) -> Path:
+    return Path(PACKAGE_FOLDER, "engines", "tables", f"{engine}-defaults.json")
+
+
+class _Default(NamedTuple):
+    values: frozenset[str] = frozenset()  # in the releases that the build may be like; empty for an unknown name
+    only: str | None = UNSET  # the value that is surely no change
+    certain: str | None = None  # as the code has it
+
+
+_UNLISTED = _Default()
+# No class declares it, and vLLM logs it among the given arguments once it has worked it out.
+_UNDECLARED = {"api_server_count": _Default(frozenset("1"), "1")}
+
+
+class _Defaults(dict[str, _Default]):
+    """Of the releases at positions `first` to `last` in the table, which has the build's own if it is `covered`."""
+
+    def __init__(self, steps: dict[str, list[Any]], first: int, last: int, *, covered: bool) -> None:
+        self._steps, self._first, self._last, self._covered = steps, first, last, covered
+
+    def __missing__(self, name: str) -> _Default:
+        if name not in self._steps:
+            return _UNDECLARED.get(name, _UNLISTED)
+        starts, values = self._steps[name][::2], self._steps[name][1::2]
+        since, until = bisect.bisect(starts, self._first), bisect.bisect(starts, self._last)
+        held = {value for value in values[max(0, since - 1) : until] if value is not None}
+        certain = min(held) if self._covered and len(held) == 1 and COMPUTED not in held else None
+        said = frozenset(map(_canonical, held))
+        return self.setdefault(name, _Default(said, None if len(said) > 1 else min(said, default=UNSET), certain))
+
+
+@functools.cache
+def _table(engine: str) -> tuple[list[Version], dict[str, list[Any]]]:
+    table = json.loads(table_path(engine).read_bytes())
+    return list(map(Version, table["releases"].split())), table["defaults"]
+
+
+@functools.lru_cache(256)
+def _defaults_of(engine: str | None, printed: str | None) -> _Defaults:
+    if engine is None:
+        return _Defaults({}, 0, 0, covered=False)
+    releases, steps = _table(engine)
+    newest, version, release = len(releases) - 1, parse_version(printed), release_of(printed)
+    if version is None or version < releases[0]:  # a checkout without tags calls itself 0.1.dev
+        return _Defaults(steps, 0, newest, covered=release is None)
+    at = bisect.bisect(releases, version) - 1
+    if release == releases[at]:
+        return _Defaults(steps, at, at, covered=True)
+    return _Defaults(steps, at, at + _DEV_REACH, covered=at < newest)
+
+
+def _whole_configurations(report: Report, defaults: _Defaults) -> set[Place]:
+    """The log lines that state every option and not just those given, which shows in their stating defaults."""
+    stated = [
+        fact.place
+        for name, fact in report.logged.items()
+        if _canonical(fact.value) == defaults[name].only and defaults[name].values and "." not in name
+    ]
+    return {place for place, same in groupby(stated) if place and len(list(same)) > 1}
+
+
+def _shows_a_choice(name: str, value: str | None, default: _Default) -> bool:
+    """Whether a value in such a line is one that the reporter chose."""
+    said = _canonical(value)
+    if said in default.values or said == UNSET or (said == "0" and UNSET in default.values):
+        return False
+    return name == "model" or (bool(default.values) and COMPUTED not in default.values and not _is_filled_in(name))
+
+
+def _is_read(name: str, default: _Default) -> bool:
+    return name not in _NOT_THE_REPORTERS and bool(default.values or re.fullmatch(_READ_BY_LIBRARIES, name))
+
+
+@functools.lru_cache(4096)
+def _is_noise(name: str) -> bool:
+    return bool(re.search(_NOISE, name))
+
+
+@functools.lru_cache(4096)
+def _is_filled_in(name: str) -> bool:
+    return bool(re.fullmatch(_FILLED_IN, name))
+
+
+@functools.lru_cache(4096)
+def _canonical(value: str | None) -> str:
+    text = (value or "").strip().lower()
+    try:
+        return f"{float(text):.12g}"
+    except ValueError:
+        return _SPELLINGS.get(text, text)

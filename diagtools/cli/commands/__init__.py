@@ -1,0 +1,1 @@
+"""One file for each command: `add_arguments` declares its flags, and `run` returns its exit status."""

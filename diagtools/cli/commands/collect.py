@@ -1,0 +1,35 @@
+"""`diagtools collect`"""
+
+from __future__ import annotations
+
+import argparse
+
+from diagtools.ingest.collect.probe_processes import Children
+from diagtools.ingest.collect.start_probes import Probes, time_limit_of
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.ray:
+        return _run_on_ray(arguments)
+    with Children(time_limit_of(arguments.time_limit, quick=arguments.quick)) as children:
+        probes = Probes(children, quick=arguments.quick, python=arguments.python)
+        # The rest of diagtools loads while the driver starts.
+        from diagtools.cli.printing import checked, deliver, tell
+        from diagtools.output.views.snapshot_dump import to_dump
+        from diagtools.tasks.machine.snapshot import finish_snapshot
+
+        output = checked(arguments.output)
+        snapshot = finish_snapshot(probes, children, redact=not arguments.no_redact, tell=tell)
+    deliver(snapshot, arguments, output, lambda: to_dump(snapshot._report, snapshot._printed, snapshot._version))
+    return 0
+
+
+def _run_on_ray(arguments: argparse.Namespace) -> int:
+    from diagtools.cli.printing import checked, deliver, tell
+    from diagtools.tasks.machine.cluster import snapshot_cluster
+
+    output = checked(arguments.output)
+    tell("Asking each node of the Ray cluster")
+    options = {name: getattr(arguments, name) for name in ("quick", "python", "time_limit")}
+    deliver(snapshot_cluster(**options, redact=not arguments.no_redact), arguments, output)
+    return 0

@@ -1,0 +1,50 @@
+"""`diagtools lab`"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from diagtools.cli.printing import tell
+from diagtools.util.errors import InputError
+from diagtools.util.interpreters import variables_that_find_us
+from diagtools.util.locations import PACKAGE_FOLDER
+
+FIRST = "1-triage.ipynb"
+_PACKAGE = Path(PACKAGE_FOLDER)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    lacking = [name for name in ("jupyterlab", "ipywidgets") if importlib.util.find_spec(name) is None]
+    if lacking and not arguments.copy_only:
+        raise InputError(f"{lacking[0]} is not installed: add the `lab` extra, or `pip install jupyterlab ipywidgets`")
+    folder = Path(arguments.folder).expanduser().absolute()
+    kept = _copy_notebooks(folder)
+    tell(f"The notebooks are in {folder}" + f"; {kept} that were there already are kept as they are" * bool(kept))
+    if arguments.copy_only:
+        return 0
+    start = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{FIRST}"]
+    # JupyterLab takes this process over, and with it Ctrl-C.
+    return os.execve(
+        sys.executable, [sys.executable, "-m", "jupyterlab", *start, *arguments.for_jupyter], variables_that_find_us()
+    )
+
+
+def _copy_notebooks(folder: Path) -> int:
+    """Returns how many the user had already. Theirs may hold work, so none is overwritten."""
+    shipped = next(home for home in (_PACKAGE / "notebooks", _PACKAGE.parent / "notebooks") if home.is_dir())
+    kept = 0
+    try:
+        for notebook in sorted(shipped.rglob("*.ipynb")):
+            copy = folder / notebook.relative_to(shipped)
+            kept += copy.exists()
+            if not copy.exists() and ".ipynb_checkpoints" not in notebook.parts:
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(notebook, copy)
+    except OSError as error:
+        raise InputError(f"cannot copy the notebooks to {folder}: {(error.strerror or str(error)).lower()}") from error
+    return kept

@@ -1,0 +1,69 @@
+"""`diagtools reproduce`"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+
+from diagtools.analysis.matching.catalogue import all_failures, is_plugin
+from diagtools.cli.printing import checked, tell, terminal
+from diagtools.cli.writing import run_and_write
+from diagtools.output.views.reproduction_page import in_terminal
+from diagtools.tasks.reproduce.plan import Plan, can_sweep
+from diagtools.tasks.reproduce.reproduction import Reproduction, went_wrong
+from diagtools.util.errors import InputError
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if bool(arguments.ids) == arguments.all:
+        raise InputError("name the failures to reproduce, or give --all; `diagtools failures` lists them")
+    ids = arguments.ids or [
+        failure.id
+        for failure in all_failures()
+        if (can_sweep(failure) if arguments.sweep else failure.scenario or (arguments.gpu and failure.gpu_scenario))
+    ]
+    output = checked(arguments.output)
+    plan = Plan.checked(
+        ids,
+        _releases(arguments.release),
+        arguments.installed,
+        arguments.python,
+        arguments.time_limit,
+        arguments.gpu,
+        arguments.allow_gpu_fault,
+        arguments.sweep,
+    )
+    results = _run(plan, output, redact=not arguments.no_redact)
+    if arguments.json:
+        print(*(json.dumps(result.to_dict()) for result in results), sep="\n")
+    else:
+        print(in_terminal(results, terminal()))
+    return int(any(map(went_wrong, results)))
+
+
+def _run(plan: Plan, output: Path | None, *, redact: bool) -> list[Reproduction]:
+    if not (plan.sweep or any(is_plugin(failure.id) for failure in plan.failures)):
+        return run_and_write(None, plan, output, redact=redact)
+    from diagtools.tasks.reproduce.run_scenarios import run_plan
+    from diagtools.tasks.reproduce.sweep import run_sweep
+
+    results = (run_sweep if plan.sweep else run_plan)(plan, redact=redact, progress=True)
+    if output:
+        from diagtools.output.export.write_result import write_triage
+
+        # A notebook gets these as data: its reader may lack the plug-in, or the many releases.
+        write_triage(output, None, None, results, redacted=redact)
+        tell(f"Wrote {output}")
+    return results
+
+
+def _releases(requirements: list[str]) -> dict[str, str]:
+    releases: dict[str, str] = {}
+    for requirement in requirements:
+        package, equals, version = (part.strip() for part in requirement.partition("=="))
+        if not equals:
+            raise InputError(f"--release takes PACKAGE==VERSION, such as vllm==0.12.0, not {requirement!r}")
+        if releases.setdefault(package, version) != version:
+            raise InputError(f"--release takes one version of {package} at a time")
+    return releases

@@ -1,0 +1,64 @@
+"""Version numbers, and how little a dev build's says."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from packaging.version import InvalidVersion, Version
+
+VersionStatus = Literal["affected", "fixed", "not-affected", "unknown"]
+TITLES = {"vllm": "vLLM", "flashinfer-python": "FlashInfer", "sglang": "SGLang", "triton": "Triton"}
+# A dev build is numbered after the last tag on its branch, and has been seen two minor releases behind.
+_DEV_LAG = 2
+
+
+@functools.lru_cache(1024)
+def parse_version(printed: str | None) -> Version | None:
+    try:
+        return Version(printed or "")
+    except (InvalidVersion, ValueError):
+        return None
+
+
+@functools.lru_cache(1024)
+def release_of(printed: str | None) -> Version | None:
+    """The release that a version names; None for a dev build, a candidate or a build from a commit."""
+    version = parse_version(printed)
+    if version is None or version.is_prerelease or re.search(r"(^|\.)g(it)?\.?[0-9a-f]{7}", version.local or ""):
+        return None
+    return Version(version.public)
+
+
+@dataclass(frozen=True)
+class Affected:
+    """The releases of one package that have a failure: from `first` up to, and without, `fixed`."""
+
+    package: str
+    first: str
+    fixed: str
+
+    def status(self, printed: str | None) -> VersionStatus:
+        release = release_of(printed)
+        if release is None:
+            return "unknown"
+        if release >= Version(self.fixed):
+            return "fixed"
+        return "affected" if release >= Version(self.first) else "not-affected"
+
+    def may_include(self, printed: str | None) -> bool:
+        """True for an affected release, and for a dev build numbered close enough to be like one."""
+        version = parse_version(printed)
+        if version is None or release_of(printed):
+            return self.status(printed) == "affected"
+        first = Version(self.first)
+        earliest = (first.major, first.minor - _DEV_LAG)
+        return earliest <= (version.major, version.minor) and version < Version(self.fixed)
+
+
+def combined_status(statuses: list[VersionStatus]) -> VersionStatus:
+    """For a failure that needs every package to be affected."""
+    order: tuple[VersionStatus, ...] = ("fixed", "not-affected", "unknown")
+    return next((status for status in order if status in statuses), "affected")

@@ -1,0 +1,68 @@
+"""An error in a log."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from diagtools.facts.fact import Place
+
+ENGINE_PACKAGES = ("vllm", "sglang", "flashinfer")
+# In a long message, the line that says what went wrong.
+TELLING = re.compile(r"(?i:\berror)[:\]] |\bfatal\b|: not found|cannot find -l|undefined reference|code=137|^Killed")
+
+# root: it caused the crash. follow-on: it only says that something else failed.
+# handled: the program went on. other: a further error of its own.
+Role = Literal["root", "follow-on", "handled", "other"]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`file` starts at its package (`vllm/v1/engine/core.py`), so it names no folder of the reporter's."""
+
+    file: str
+    line: int
+    function: str
+    code: str | None = None
+
+    @property
+    def package(self) -> str | None:
+        return self.file.partition("/")[0] if "/" in self.file else None
+
+
+@dataclass(frozen=True)
+class Error:
+    type: str | None  # None for an abort in native code that names no class
+    message: str
+    place: Place
+    role: Role = "other"
+    frames: tuple[Frame, ...] = ()
+    processes: tuple[str, ...] = ()
+    in_prose: bool = False  # quoted in a sentence, not seen in a log
+
+    @cached_property
+    def text(self) -> str:
+        return f"{self.type}: {self.message}".rstrip(": ") if self.type else self.message
+
+    @property
+    def is_bare_stack(self) -> bool:
+        """A signal's stack or a debugger's: it shows where, and no message says why."""
+        return self.type is None and self.role == "follow-on" and bool(self.frames)
+
+    @property
+    def headline(self) -> str:
+        return self.text.partition("\n")[0]
+
+    @property
+    def telling_line(self) -> str | None:
+        """Where the first line only says that a build, NCCL, a check or a call failed, the one that says why."""
+        first, *rest = [line.strip() for line in self.text.splitlines() if line.strip()] or [""]
+        if "Last error:" in rest[:-1]:
+            return rest[rest.index("Last error:") + 1]
+        if "inja" in first or "building extension" in first:
+            return next((line for line in rest if len(line) < 600 and TELLING.search(line)), None)
+        if self.type == "ValidationError" and rest:  # pydantic: the field, if any, and then what is wrong with it
+            return " ".join(rest[:3]).partition(" [type=")[0]
+        return rest[0] if first.endswith(":") and rest else None

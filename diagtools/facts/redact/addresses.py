@@ -1,0 +1,92 @@
+"""IP, MAC and e-mail addresses, and GPU UUIDs. Their form is enough, but a version can have the form of an address."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections.abc import Iterator
+
+from diagtools.facts.redact.finder import Finder, Span, span_of
+from diagtools.facts.redact.unescaped import Reading, compiled
+
+_BY_FORM = [
+    # MAC addresses, and InfiniBand GUIDs.
+    (
+        "address",
+        Finder(
+            "link/ether 0c:42:a1:12:34:56",
+            r"(?<![0-9A-Za-z])(?<![0-9a-fA-F]{2}[:-])((?:[0-9a-fA-F]{2}[:-]){5,19}[0-9a-fA-F]{2}(?<!\d\d-\d\d-\d\d-\d\d-\d\d-\d\d)|(?:[0-9a-f]{4}:){3}[0-9a-f]{4})(?![\w:])",
+            ":[0-9a-f]{2,4}:[0-9a-f]{2,4}:",
+            "-[0-9a-f]{2}-[0-9a-f]{2}-[0-9a-f]{2}-",
+        ),
+    ),
+    ("address", Finder("Node GUID: 0x0c42a10300123456", r"GUID: +(0x[0-9a-f]{16})\b", "guid: ")),
+    (
+        "gpu",
+        Finder(
+            "GPU-1b2c3d4e-1111",
+            r"(?<![A-Za-z0-9])(?:GPU|MIG)-([0-9a-f]{8}(?:-[0-9a-f]{1,12}){0,4})(?![0-9A-Za-z])",
+            "-[0-9a-f]{8}",
+        ),
+    ),  # CUDA takes a prefix too
+]
+_EMAIL = Finder(
+    "ann@corp.example",
+    r"(?<![\w.+-])([\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[A-Za-z]{2,20})(?![A-Za-z0-9]|\.\w|:[~/])",
+    "@",
+)
+_IPV4 = Finder(
+    "worker_10.0.0.7.log",
+    r"(?<![A-Za-z0-9+])(?<![\w)]\.)(\d{1,3}(?:\.\d{1,3}){3})(?![A-Za-z0-9+]|\.\d)",
+    r"\.\d{1,3}\.\d{1,3}\.\d",
+)
+_IPV6 = Finder(
+    "[2001:db8::8a2e:370]:80",
+    r"(?<![0-9A-Za-z:])((?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4})(?![0-9A-Za-z:]|\.\d)",
+    ":(?::|[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){6})",  # a clock time does not pass
+)
+_BEFORE_VERSION = r"""(?ix)
+    (?: [=<>~]=
+      | (?: \[(?:conda|pip3?)\][ ]+[\w.-]+
+          | (?<![a-z]) (?: nvidia | cuda | libcu | libn[vp] | cudnn | cublas | cufft | opencv | tensorrt ) [\w.-]*?
+          | (?<![a-z]) (?: vllm | sglang | flashinfer | torch | driver | firmware | release | wsl )(?=[ :])
+          | version | \bver | \bversion[ ]of[ ]\S+[ ]is | \(from[ ]\S+\) | -smi
+        )
+        (?<!host)(?<!addr)(?<!_ip) ["'`*]{0,3} [ ]*[:=|]? [-_ \t(]* ["'`]?
+    )$
+"""
+# A row of `pip list`. A list of hosts looks the same, so a private address there is still hidden.
+_BEFORE_IN_PACKAGE_ROW = r"(?:^|\n)[a-z][\w.-]{1,60}(?: {2,}|: )$"
+
+
+def addresses(reading: Reading) -> Iterator[Span]:
+    for kind, finder in _BY_FORM:
+        yield from (span_of(match, kind) for match in finder.matches(reading))
+    for match in _EMAIL.matches(reading):
+        # In a URL it is the end of a login and a host.
+        before = reading.text[max(0, match.start() - 400) : match.start()]
+        if not compiled(r"""://[^\s/"]*$""").search(before) and not match[1].startswith("git@"):
+            yield span_of(match, "email")
+    for finder in (_IPV4, _IPV6):
+        yield from (span_of(match, "address") for match in finder.matches(reading) if _is_address(match))
+
+
+def _is_address(match: re.Match[str]) -> bool:
+    try:
+        address = ipaddress.ip_address(match[1])
+    except ValueError:
+        return False
+    if address.is_loopback or address.is_unspecified or match[1].startswith("255."):
+        return False
+    if address.version == 6:  # C++ names such as c10::add parse as one too
+        return match[1].count(":") >= 3 or match[1].startswith(("fe80", "fd"))
+    before, after = (
+        match.string[max(0, match.start() - 100) : match.start()],
+        match.string[match.end() : match.end() + 2],
+    )
+    if match[1].startswith("0.") or compiled(_BEFORE_VERSION).search(before):
+        return bool(re.match(r":\d", after)) and not match[1].startswith("0.")
+    if not address.is_global or re.match(r":\d", after):
+        return True
+    is_part_of_a_name = before.endswith(("-", "_")) or re.match(r"[-_.]\w", after)
+    return not is_part_of_a_name and not compiled(_BEFORE_IN_PACKAGE_ROW).search(before)

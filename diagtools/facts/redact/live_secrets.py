@@ -1,0 +1,46 @@
+"""Secrets that look real, which the reporter should revoke: redacting our copy does not unpublish them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from diagtools.facts.redact.sensitive_spans import Searched
+
+# Enough to find the usual ones in a log that is too large to read whole.
+WORDS = (
+    "hf_",
+    " sk-",
+    "=sk-",
+    "'sk-",
+    '"sk-',
+    "ghp_",
+    "github_pat_",
+    "AKIA",
+    "Bearer ",
+    "api_key",
+    "api-key",
+    "_TOKEN=",
+    "_KEY=",
+)
+_PLACEHOLDER = r"(?i)x{4}|\*{3}|\.{3}|your|example|dummy|placeholder|redacted|abc123|123456"
+_LONG_ENOUGH, _VARIED_ENOUGH = 16, 10
+
+
+def lines_with_live_secrets(searched: Searched, start: int = 0) -> Iterator[int]:
+    """In order, counted from 1 at `start`. Each secret is told of once."""
+    first_places: dict[str, int] = {}
+    for span in sorted(searched.spans):
+        if span.start >= start and span.kind == "secret" and not span.is_guess:
+            first_places.setdefault(span.value, span.start)
+    line, last_told = 1, 0
+    for value, place in first_places.items():
+        line, start = line + searched.text.count("\n", start, place), place
+        if line != last_told and _looks_real(value):
+            last_told = line
+            yield line
+
+
+def _looks_real(value: str) -> bool:
+    random_looking = len(value) >= _LONG_ENOUGH and len(set(value)) >= _VARIED_ENOUGH and not value.startswith("/")
+    return random_looking and bool(re.search(r"\d|[a-z][A-Z]", value)) and not re.search(_PLACEHOLDER, value)

@@ -1,0 +1,63 @@
+"""Which user and host names are worth hiding."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from diagtools.facts.redact.finder import Span
+from diagtools.facts.redact.name_meanings import words
+from diagtools.facts.redact.unescaped import compiled
+from diagtools.facts.redact.value_bounds import Value
+from diagtools.facts.redact.value_looks import ORDINARY_WORDS, is_placeholder
+
+# No customer has a name under these. A cloud's domains, which do hold customers' names, are not here.
+_PUBLIC_DOMAINS = words(
+    "localhost github.com githubusercontent.com gitlab.com gitee.com huggingface.co hf.co hf-mirror.com modelscope.cn "
+    "vllm.ai flashinfer.ai sglang.ai sglang.io lmsys.org pytorch.org triton-lang.org ray.io nvidia.com nvcr.io amd.com "
+    "intel.com hiascend.com python.org pypi.org pypa.io pythonhosted.org astral.sh anaconda.org anaconda.com docs.rs "
+    "pydantic.dev tiangolo.com readthedocs.io w3.org json-schema.org docker.com docker.io ghcr.io quay.io k8s.io "
+    "kubernetes.io ubuntu.com debian.org launchpad.net kernel.org gnu.org llvm.org apache.org arxiv.org wikipedia.org "
+    "stackoverflow.com reddit.com zhihu.com youtube.com google.com microsoft.com openai.com anthropic.com mistral.ai "
+    "deepseek.com openrouter.ai wandb.ai discord.com hooks.slack.com api.telegram.org mirrors.aliyun.com "
+    "tuna.tsinghua.edu.cn openaipublic.blob.core.windows.net storage.googleapis.com s3.amazonaws.com"
+)
+# Accounts and words that name no person. A diagnosis rests on several.
+_COMMON_WORDS = words(
+    "root user users admin app local lib bin share src data models workspace python torch vllm flashinfer sglang ray "
+    "triton nvidia cuda gpu cpu docker none null true false auto default tmp host hostname node server git oauth2 "
+    "token __token__ x-access-token assistant system unknown all self linux nobody home opt apps test "
+    "model cache public ubuntu ip miniconda3 anaconda3 sgl-workspace vllm-workspace p2phandshake"
+)
+_SOURCE_FILE = r".+\.(?:py|cc|cpp|cu|cuh|h|hpp|so|md)"  # [core.py:12] looks like [host:pid]
+HOST = r"[A-Za-z0-9](?:[\w.-]{0,251}\w)?"
+USER = r"\w(?:[\w.-]{0,62}\w)?"
+
+
+def is_personal(name: str) -> bool:
+    lowered = name.lower()
+    labels = lowered.split(".")
+    if len(name) < 2 or lowered in _COMMON_WORDS or lowered in ORDINARY_WORDS or is_placeholder(name):
+        return False
+    if any(".".join(labels[start:]) in _PUBLIC_DOMAINS for start in range(max(0, len(labels) - 5), len(labels))):
+        return False
+    return any(map(str.isalpha, name)) and not compiled(_SOURCE_FILE).fullmatch(name) and not lowered.startswith("0x")
+
+
+def names_in(text: str, value: Value, kind: str, *, may_be_a_word: bool = True) -> Iterator[Span]:
+    """The names in a setting's value: `gpu-1:29500,gpu-2:29500`, `gpu-[01-04]`, `ann(1001)`, `CORP\\ann`."""
+    found = text[value.start : value.end]
+    if "://" in found or "@" in found or is_placeholder(found):
+        return  # a URL and an e-mail address are taken apart elsewhere
+    if kind == "user" and value.is_quoted and re.fullmatch(r"[A-Z][\w-]+(?: [A-Z][\w.-]*){1,2}", found):
+        yield Span(value.start, value.end, kind, found)
+        return
+    if re.fullmatch(r"(?:args|self)\.\w+|\w+_(?:addr|address|ip|host)", found, re.IGNORECASE):
+        return  # a variable
+    one_name = rf"(?:^|(?<=[,\\]))\.?({HOST if kind == 'host' else USER})(?=$|[,:\\]|\.$|/\d|\(\d|-?\[\d)"
+    for match in compiled(one_name).finditer(found) if " " not in found else ():
+        is_a_word = not re.search(r"\d|-" if kind == "host" else r"\d|[.-]", match[1]) or "_" in match[1]
+        if is_personal(match[1]) and (
+            may_be_a_word or not is_a_word or text.startswith("(", value.start + match.end())
+        ):
+            yield Span(value.start + match.start(1), value.start + match.end(1), kind, match[1])

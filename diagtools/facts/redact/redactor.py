@@ -1,0 +1,204 @@
+"""Replace sensitive values, always with the same alias for the same value. Best effort."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import TypeVar
+
+from diagtools.facts.redact.finder import ALIAS, Span
+from diagtools.facts.redact.known_values import KnownValues
+from diagtools.facts.redact.name_meanings import meaning_of
+from diagtools.facts.redact.personal import is_personal
+from diagtools.facts.redact.sensitive_spans import Searched
+from diagtools.facts.redact.unescaped import APART, Reading
+from diagtools.facts.redact.value_looks import could_be_secret
+from diagtools.facts.redact.visit_strings import map_strings
+from diagtools.util.text import listing
+
+T = TypeVar("T")
+Named = tuple[str | None, str]  # a string, and the name of the setting or version that it is the value of
+# Where two spans start together and are as long, the first kind here names the alias.
+_KINDS = {
+    "secret": "secret",
+    "email": "e-mail address",
+    "gpu": "GPU UUID",
+    "address": "address",
+    "user": "user name",
+    "host": "host name",
+}
+_RANKS = {kind: rank for rank, kind in enumerate(_KINDS)}
+_TAG = re.compile(r"(<[^<>]*>)")
+# Shorter secrets are replaced only where their context shows: elsewhere they may be ordinary words or numbers.
+_DISTINCTIVE, _DISTINCTIVE_IF_MIXED = 8, 5
+# For each kind. It holds about 75,000 tokens, and keeps a log with a new one on every line within bounds.
+_MEMORY, _COST_OF_A_VALUE = 32 << 20, 400
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._known = KnownValues()
+        self._own: dict[str, str] = {}  # names of this very machine, to their kind
+        self._aliases: dict[str, str] = {}
+        self._last_number: Counter[str] = Counter()
+        self._memory_used: Counter[str] = Counter()
+        self._too_many: set[str] = set()
+        self.replaced: Counter[str] = Counter()
+
+    def summary(self) -> str:
+        """What was replaced, in a sentence or two; empty if nothing was."""
+        told = [f"{count:,} {_plural(kind) if count > 1 else _KINDS[kind]}" for kind, count in self.replaced.items()]
+        summary = f"Redacted {listing(told)}." if told else ""
+        if self._too_many:
+            summary += (
+                f" There were too many different {listing(map(_plural, sorted(self._too_many)))} to remember. "
+                "The later ones have no number, and are replaced only where their context shows what they are."
+            )
+        return summary
+
+    def know(self, kind: str, name: str) -> None:
+        """A user or host of this very machine: in a path or a setting it is replaced even inside a longer name."""
+        if is_personal(name):
+            self._own[name] = kind
+            self._known.add(kind, name)
+
+    def learn(self, searched: Searched) -> None:
+        """Note the values that a text gives away, to know them where they stand without their context."""
+        # A text that was redacted before keeps its aliases, and new ones go on from there.
+        for kind, number in ALIAS.findall(searched.text):
+            self._last_number[kind] = max(self._last_number[kind], int(number or 0))
+        for span in searched.spans:
+            for value in {span.value, searched.text[span.start : span.end]}:
+                self._learn_value(span.kind, value)
+
+    def _learn_value(self, kind: str, value: str) -> None:
+        if kind == "secret":
+            is_mixed = not value.isalpha() and not value.isdecimal()
+            is_worth_it = len(value) >= (_DISTINCTIVE_IF_MIXED if is_mixed else _DISTINCTIVE)
+        else:
+            is_worth_it = kind in ("user", "host")  # the others are known by their form
+        if is_worth_it and value not in self._known and self._has_room(kind, value):
+            self._known.add(kind, value)
+            # A host is also called by the first part of its full name.
+            short = value.partition(".")[0]
+            if kind == "host" and not short.isalpha() and is_personal(short):
+                self._learn_value(kind, short)
+
+    def _has_room(self, kind: str, value: str) -> bool:
+        self._memory_used[kind] += len(value) + _COST_OF_A_VALUE
+        if self._memory_used[kind] > _MEMORY:
+            self._too_many.add(kind)
+        return kind not in self._too_many
+
+    def text(self, text: str) -> str:
+        searched = Searched(text)
+        self.learn(searched)
+        return self.hide(text, self.spans_to_hide(searched), 0, len(text))
+
+    def spans_to_hide(self, searched: Searched) -> list[Span]:
+        """In order. Those that overlap become one, so that no value is left half there."""
+        found = [*searched.spans, *searched.more(self._known.spans, self._own_names)]
+        aliases = [alias.span() for alias in ALIAS.finditer(searched.text)]
+        merged: list[Span] = []
+        for span in sorted(found, key=lambda span: (span.start, -span.end, _RANKS[span.kind])):
+            alias_before = bisect_right(aliases, (span.start, len(searched.text)))
+            if alias_before and span.end <= aliases[alias_before - 1][1]:
+                continue
+            if not merged or span.start >= merged[-1].end:
+                merged.append(span)
+            elif span.end > merged[-1].end:
+                merged[-1] = merged[-1]._replace(end=span.end)
+        return merged
+
+    def hide(self, text: str, spans: list[Span], start: int, end: int) -> str:
+        """That part of the text, with aliases for the spans."""
+        pieces = []
+        for position in range(bisect_right(spans, start, key=lambda span: span.end), len(spans)):
+            span = spans[position]
+            if span.start >= end:
+                break
+            pieces += [text[start : span.start], self._alias(span.kind, span.value)]
+            start = span.end
+        return "".join([*pieces, text[start:end]])
+
+    def _own_names(self, reading: Reading) -> Iterator[Span]:
+        text = reading.text
+        for name, kind in self._own.items():
+            for match in re.finditer(rf"(?<![a-z]){re.escape(name.lower())}(?![a-z])", reading.lowered):
+                line = text[max(0, match.start() - 2000) : match.start()].rpartition("\n")[2]
+                word = line.rpartition(" ")[2] + re.split(r"\s", text[match.end() : match.end() + 200])[0]
+                if "/" in word or "\\" in word or re.match(r"[A-Z][A-Z0-9_]*=", line):
+                    yield Span(*match.span(), kind, name)
+
+    def _alias(self, kind: str, value: str) -> str:
+        if value not in self._aliases:
+            if value not in self._known and not self._has_room(kind, value):
+                return f"<{kind}>"
+            self.replaced[kind] += 1
+            self._last_number[kind] += 1
+            self._aliases[value] = f"<{kind}-{self._last_number[kind]}>"
+        return self._aliases[value]
+
+    def markup(self, markup: str) -> str:
+        """HTML or SVG, in which an alias must not turn into an element."""
+        import html
+
+        def piece(text: str) -> str:
+            plain = html.unescape(text)
+            clean = self.text(plain)
+            return text if clean == plain else html.escape(clean, quote=False)
+
+        def tag(text: str) -> str:
+            clean = text if " xmlns" in text else self.text(text)
+            return ALIAS.sub(lambda alias: html.escape(alias[0]), clean)
+
+        return "".join(tag(part) if i % 2 else piece(part) for i, part in enumerate(_TAG.split(markup)))
+
+    def data(self, value: T) -> T:
+        """Facts or JSON data with every string redacted."""
+        found: dict[Named, None] = {}
+
+        def note(name: str | None, text: str) -> str:
+            found[name, text] = None
+            return text
+
+        map_strings(value, note)
+        clean = self._changed(list(found))
+        return map_strings(value, lambda name, text: clean.get((name, text), text)) if clean else value
+
+    def setting(self, name: str, value: str) -> str:
+        """A value that is stored under a name, which may itself mark it as a secret or a version."""
+        return self._changed([(name, value)]).get((name, value), value)
+
+    def _changed(self, strings: list[Named]) -> dict[Named, str]:
+        """All are searched as one text, each behind its name, which may be what marks it as a host."""
+        secrets = [string for string in strings if _is_secret(*string)]
+        others = [string for string in strings if not _is_secret(*string) and not _is_version(*string)]
+        texts = [text if name is None else f"{name}={text}" for name, text in others]
+        searched = Searched(APART.join(texts))
+        self.learn(searched)
+        for _, secret in secrets:
+            self._learn_value("secret", secret)
+        changed = {string: self._alias("secret", string[1]) for string in secrets}
+        spans = self.spans_to_hide(searched)
+        starts = [0, *accumulate(len(text) + len(APART) for text in texts)]
+        for position in dict.fromkeys(bisect_right(starts, span.start) - 1 for span in spans):
+            string, end = others[position], starts[position] + len(texts[position])
+            changed[string] = self.hide(searched.text, spans, end - len(string[1]), end)
+        return changed
+
+
+def _plural(kind: str) -> str:
+    return _KINDS[kind] + ("es" if _KINDS[kind].endswith("s") else "s")
+
+
+def _is_secret(name: str | None, value: str) -> bool:
+    meaning = meaning_of(name) if name else None
+    return meaning is not None and meaning.kind == "secret" and could_be_secret(value, meaning.certainty)
+
+
+def _is_version(name: str | None, value: str) -> bool:
+    return name is not None and name.lower().endswith("version") and bool(re.fullmatch(r"\d[\w.+!-]*", value))

@@ -1,0 +1,38 @@
+"""Everything in a text that its context marks as sensitive."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from diagtools.facts.redact.addresses import addresses
+from diagtools.facts.redact.bindings import named_values
+from diagtools.facts.redact.finder import Span
+from diagtools.facts.redact.personal_forms import names_by_form
+from diagtools.facts.redact.secret_forms import secrets_by_form
+from diagtools.facts.redact.unescaped import Reading, readings_of
+
+
+class Searched:
+    """A text and what was found in it. Searching is the costly part, and both learning and hiding need it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._readings = list(readings_of(text))
+        self.spans = self.more(named_values, secrets_by_form, addresses, names_by_form)
+
+    def more(self, *searches: Callable[[Reading], Iterable[Span]]) -> list[Span]:
+        """Each span has its offsets in the text as it was given."""
+        found = [
+            Span(*reading.in_original(span.start, span.end), span.kind, span.value, span.is_guess)
+            for reading in self._readings
+            for search in searches
+            for span in search(reading)
+            if span.end > span.start
+        ]
+        # Read as it is, `\\nann@corp.example` starts at the escape's letter.
+        places = {(span.start, span.end) for span in found}
+        return [
+            span
+            for span in found
+            if not ((span.start + 1, span.end) in places and self.text[span.start - 1 : span.start] == "\\")
+        ]

@@ -1,0 +1,63 @@
+"""Redact a large log in bounded memory. It is read twice, since a name may show itself only after its first use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from diagtools.facts.redact.live_secrets import lines_with_live_secrets
+from diagtools.facts.redact.redactor import Redactor
+from diagtools.facts.redact.sensitive_spans import Searched
+
+_CONTEXT = 1 << 15  # more than any name, link and value together
+MOST_LIVE_SECRETS = 5
+
+
+class _Window(NamedTuple):
+    """The text from `start` to `end` is new. What is around it is there to look back and ahead."""
+
+    searched: Searched
+    start: int
+    end: int
+
+
+def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True) -> list[int]:
+    """The first pass. Returns the first few lines that hold what looks like a live secret.
+
+    Without `guesses`, what only looks random is not learned: a notebook's pictures are full of that.
+    """
+    live: list[int] = []
+    lines_above = 0
+    for searched, start, end in _windows(chunks):
+        # Near an edge of the window a value may be cut, and its half must not be taken for one.
+        searched.spans = [span for span in searched.spans if start <= span.start < end]
+        if not guesses:
+            searched.spans = [span for span in searched.spans if not span.is_guess]
+        redactor.learn(searched)
+        found = islice(lines_with_live_secrets(searched, start), MOST_LIVE_SECRETS - len(live))
+        live += [lines_above + line for line in found]
+        lines_above += searched.text.count("\n", start, end)
+    return live
+
+
+def write_log(redactor: Redactor, chunks: Iterable[str], write: Callable[[str], object]) -> None:
+    """The second pass."""
+    hidden_already = 0  # of a value that reached past the last window's end
+    for searched, start, end in _windows(chunks):
+        start += hidden_already
+        spans = redactor.spans_to_hide(searched)
+        last = max((span.end for span in spans if span.start < end), default=end)
+        write(redactor.hide(searched.text, spans, start, end))
+        hidden_already = max(0, last - end, start - end)
+
+
+def _windows(chunks: Iterable[str]) -> Iterator[_Window]:
+    text, start = "", 0
+    for chunk in chunks:
+        text += chunk
+        if len(text) > start + 4 * _CONTEXT:
+            end = len(text) - _CONTEXT
+            yield _Window(Searched(text), start, end)
+            text, start = text[end - _CONTEXT :], _CONTEXT
+    yield _Window(Searched(text), start, len(text))

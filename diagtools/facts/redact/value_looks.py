@@ -1,0 +1,68 @@
+"""What a value looks like. The less its name says, the more this decides."""
+
+from __future__ import annotations
+
+import re
+
+from diagtools.facts.redact.name_meanings import Certainty, words
+from diagtools.facts.redact.unescaped import compiled
+
+_PLACEHOLDER = r"""(?x)
+    (?i: none | null | nil | true | false | yes | no | on | off | empty | unset | redacted | undefined ) (?:\):)?
+  | [*.…\#xX_-]+ | \d{1,3}
+  | \$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|\d|env:\w+) | \$?\{+[\w\s.:?|!()\[\]"'-]*\}* | \$\(.*    # $NAME ${NAME} {name} $(cmd)
+  | %\w+% | %\(?\w*\)?s | <.*> | <[\w|-]*$ | \[(?i:redacted|masked|hidden)\]
+"""
+# What follows a name in a sentence or a signature: "pass the --api-key option", `api_key: str`.
+ORDINARY_WORDS = words(
+    "a an and are argument as at be but by can flag for from if in is it must not of option or parameter set should "
+    "that the this to was when will with required missing invalid expired optional str string bool int bytes"
+)
+_QUANTITY = r"[-+]?[\d,]*\.?\d+(?:e[-+]?\d+)?[A-Za-z/%]{0,6}|0x[0-9a-f]{1,16}|v?\d+(?:\.\d+)+\S*"
+_PATH = r"(?:~|\.{1,2})?/[\w./@-]*|[A-Za-z]:\\.*"
+# A name in code, a file, a model or an image.
+_NAME_OF_A_THING = r"[A-Za-z_]+(?:[._]\w+)*\.[A-Za-z_]+|[\w.-]+(?:/[\w.:@-]+)+|\w+://.*|[\w.]+[(\[].*"
+_RUNS = re.compile(r"[a-z]+|[A-Z]+|\d+")
+
+
+def is_placeholder(value: str) -> bool:
+    return not value.strip() or bool(compiled(_PLACEHOLDER).fullmatch(value))
+
+
+def could_be_secret(value: str, certainty: Certainty) -> bool:
+    if is_placeholder(value):
+        return False
+    if certainty == Certainty.SURE:
+        return looks_random(value) or not compiled(_PATH).fullmatch(value)
+    return looks_random(value) or (certainty == Certainty.LIKELY and _looks_like_a_password(value))
+
+
+def _looks_like_a_password(value: str) -> bool:
+    """No word, figure or name of a thing: `hunter2`, `Tr0ub&dor`, `correct-horse-battery`."""
+    if len(value) < 6 or not value.isascii() or " " in value or not any(map(str.isalpha, value)):
+        return False
+    if any(compiled(other).fullmatch(value) for other in (_QUANTITY, _PATH, _NAME_OF_A_THING)):
+        return False
+    return bool(re.search(r"\d|[!@#$%^&*+~?].|-\w+-", value))
+
+
+def looks_random(value: str) -> bool:
+    """Whether it has a stretch in which letters and digits change places as no name's do."""
+    if len(value) < 12 or " " in value or re.search(r"://|\.[a-z]{2,4}/|^_Z", value):
+        return False
+    runs = _RUNS.findall(value)
+    letters = sum(map(len, runs))
+    in_words = sum(len(run) for run in runs if len(run) > 3 and run.islower())
+    switches = len(re.findall(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])", value))
+    is_mostly_one_piece = letters >= 0.8 * len(value)
+    return is_mostly_one_piece and switches >= max(4, letters / 6) and in_words <= 0.55 * letters
+
+
+def is_unmistakably_random(value: str) -> bool:
+    """With no name to go by. Hashes and ids are in one case, and the names of kernels have words and figures."""
+    runs = _RUNS.findall(value)
+    if not all(any(map(test, runs)) for test in (str.islower, str.isupper, str.isdecimal)):
+        return False
+    letters = sum(map(len, runs))
+    in_words = sum(map(len, re.findall("[A-Z]?(?=[a-z]{0,9}[aeiou])[a-z]{2,}", value)))
+    return letters >= 20 and len(runs) >= 0.48 * letters and in_words <= 0.4 * letters

@@ -1,0 +1,1 @@
+"""Turn a pasted report, or this machine, into facts."""

@@ -1,0 +1,24 @@
+"""Teach a redactor this machine's own names, which need no context to be recognised."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import platform
+
+from diagtools.facts.redact import Redactor
+
+
+def redactor_for_this_machine() -> Redactor:
+    redactor = Redactor()
+    users = [os.environ.get(name) for name in ("USER", "LOGNAME", "USERNAME", "SUDO_USER")]
+    with contextlib.suppress(ImportError, KeyError):  # Windows, or an id that has no account
+        import pwd
+
+        users.append(pwd.getpwuid(os.getuid()).pw_name)
+    for user in filter(None, (*users, os.path.basename(os.path.expanduser("~")))):
+        redactor.know("user", user)
+    for host in filter(None, (platform.node(), os.environ.get("HOSTNAME"))):
+        redactor.know("host", host)
+        redactor.know("host", host.partition(".")[0])
+    return redactor

@@ -1,0 +1,28 @@
+"""Start the slow probes. This imports little, so they are under way while the rest of diagtools loads."""
+
+from __future__ import annotations
+
+import sys
+
+from diagtools.ingest.collect.probe_processes import Children
+from diagtools.util.errors import checked_time_limit
+from diagtools.util.interpreters import find_python
+
+_SECONDS, _QUICK_SECONDS = 30.0, 15.0
+
+
+def time_limit_of(given: float | None, *, quick: bool) -> float:
+    return checked_time_limit(given) or (_QUICK_SECONDS if quick else _SECONDS)
+
+
+class Probes:
+    def __init__(self, children: Children, *, quick: bool, python: str | None) -> None:
+        self.named_python, self.seconds = python, children.seconds
+        self.python = find_python(python) if python else sys.executable
+        ours = [sys.executable]
+        # -B, so that not even bytecode is written into another environment.
+        theirs = [self.python, "-B"] if python else ours
+        self.imports = None if quick else children.probe(theirs, "imports")
+        self.cuda = children.probe(ours, "cuda")
+        self.nvml = children.probe(ours, "nvml")
+        self.packages = children.probe(theirs, "packages")

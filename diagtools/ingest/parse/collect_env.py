@@ -1,0 +1,192 @@
+"""The dumps of vLLM's and torch's collect_env, in the old layout and the new, and of `diagtools collect`."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from diagtools.facts.fact import Fact
+from diagtools.facts.system import UNNAMED, Gpu, package_name
+from diagtools.facts.topology import Topology
+from diagtools.ingest.parse.dump_builder import VERSION, Dump, version_on
+from diagtools.ingest.parse.dump_details import NvLinks, gap_in
+from diagtools.ingest.parse.flashinfer_env import read_flashinfer_dump
+from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.sglang_env import read_check_env
+from diagtools.ingest.parse.topo_matrix import is_matrix_header, read_matrix, read_p2p
+from diagtools.util.text import code
+
+_ARCH_NAME = "(x86_64|aarch64|arm64|ppc64le|s390x|riscv64)"
+# A dump's label, to our name for it and the part of the value that we keep.
+_FIELDS = {
+    "os": ("os", r"(.+)"),
+    "model name": ("cpu", r"(.+)"),
+    "architecture": ("arch", _ARCH_NAME + "$"),
+    "python version": ("python", VERSION),
+    "nvidia driver version": ("driver", VERSION),
+    "cuda used to build pytorch": ("torch_cuda", VERSION),
+    "rocm used to build pytorch": ("torch_rocm", VERSION),
+    "cuda runtime version": ("nvcc", VERSION),  # both collectors read this from the nvcc on PATH
+    "pytorch version": ("torch", VERSION),
+    "vllm version": ("vllm", VERSION),
+}
+# lscpu speaks the machine's language.
+_TRANSLATIONS = {
+    **dict.fromkeys(("架构", "架構", "アーキテクチャ", "아키텍처", "architektur", "architektura"), "architecture"),
+    **dict.fromkeys(("arquitectura", "arquitetura", "architettura", "архитектура"), "architecture"),
+    **dict.fromkeys(("型号名称", "型號名稱", "モデル名", "모델 이름", "modellname", "nom de modèle"), "model name"),
+    **dict.fromkeys(("nombre del modelo", "nome do modelo", "nome modello", "имя модели"), "model name"),
+}
+_LABELS = {*_FIELDS, "gpu models and configuration", "python platform"}
+_GPU = re.compile(r"GPU (\d{1,2}): (.{1,200}?)(?: \(UUID: .*)?")
+_GPU_NAME = re.compile(r"NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|AMD|Radeon|Instinct|^[A-Z]{1,2}\d{1,3}\b")
+_PIP = re.compile(r"\[pip3?\]\s+([\w.-]+)==(\S+)")
+_CONDA = re.compile(r"\[conda\]\s+([\w.-]+)\s+(\d\S*)")
+_ARCH = re.compile(rf"\b{_ARCH_NAME}\b")
+_VARIABLE = re.compile(r"([A-Za-z_]\w*)=(.*)")
+# The old layout has no heading over its variables: they follow the topology's last line.
+_BEFORE_VARIABLES = re.compile(r"Environment Variables$|NIC\d+: |NV# +=|GPU Topology:|=+ End of ROCm SMI Log")
+_COMMAND = re.compile(r"\\$|\s(?:vllm|sglang|python[\d.]*)\s")
+_FILLER = re.compile(r"=*|Could not collect")
+_WITHOUT_COLON = ("[", "Collecting environment", "System Info")
+_DUMP_LINES = 300
+
+
+def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[int]]:
+    """The dumps, and the order of their lines that could pass for a launch script's or a log's."""
+    reader, resume = _Reader(), 0
+    for position, line in enumerate(lines):
+        if position < resume or (line.level and line.record != line.level):
+            continue
+        text = line.text.strip()
+        if text.startswith("Python:") and (found := read_check_env(lines[position : position + _DUMP_LINES])):
+            reader.add(found[0])
+            resume = position + found[1]
+        elif text.endswith("==") and (found := read_flashinfer_dump(lines[position : position + _DUMP_LINES])):
+            reader.add(found[0])
+            resume = position + found[1]
+            reader.taken.update(line.order for line in lines[position:resume])
+        elif "GPU0" in text and is_matrix_header(text):
+            following, known = lines[position + 1 : position + _DUMP_LINES], reader.last_topology
+            if p2p := read_p2p(line, following):
+                if known and len(p2p) == known.gpus and not known.p2p:
+                    reader.dumps[-1].topology = dataclasses.replace(known, p2p=p2p)
+            elif topology := read_matrix(line, following):
+                reader.dump_for(line, taken=bool(known)).topology = topology
+        elif not reader.read_variable(line, text) and (
+            ":" in text or text.startswith(_WITHOUT_COLON) or "\uff1a" in text
+        ):
+            reader.read(line, text)
+    return reader.dumps, reader.taken
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.dumps: list[Dump] = []
+        self.taken: set[int] = set()
+        self._listed_gpu: NvLinks | None = None
+        self._announced = False
+        self._in_variables = False
+        self._variables_seen = False
+
+    @property
+    def last_topology(self) -> Topology | None:
+        return self.dumps[-1].topology if self.dumps else None
+
+    def add(self, dump: Dump) -> None:
+        self.dumps.append(dump)
+        self._announced = self._in_variables = False
+
+    def dump_for(self, line: Line, *, taken: bool = False) -> Dump:
+        """The current dump, or a new one after its heading, when a field repeats, or in another post."""
+        announced, self._announced = self._announced, False
+        if taken or announced or not self.dumps or self.dumps[-1].start.post != line.post:
+            self.dumps.append(Dump(line))
+        return self.dumps[-1]
+
+    def read_variable(self, line: Line, text: str) -> bool:
+        variable = self._in_variables and _VARIABLE.fullmatch(text)
+        if variable and not _COMMAND.search(text):
+            self.dump_for(line).variables[variable[1]] = Fact(variable[2], line.place)
+            self.taken.add(line.order)
+            self._variables_seen = True
+            return True
+        if _BEFORE_VARIABLES.match(text) and self.dumps:
+            self._in_variables, self._variables_seen = True, False
+        elif self._in_variables and (self._variables_seen or not _FILLER.fullmatch(text)):
+            self._in_variables = text == "NIC Legend:"
+        return False
+
+    def read(self, line: Line, text: str) -> None:
+        label, colon, value = (text if text.isascii() else text.replace("\uff1a", ":")).partition(":")
+        name = label.strip("-*` \t").casefold()
+        name = _TRANSLATIONS.get(name, name)
+        if colon and name in _LABELS:
+            self._read_field(line, name, value.strip("*` \t"))
+        elif text.startswith(("Collecting environment information", "System Info")):
+            self._announced = True
+        elif text.startswith(("[pip", "[conda]")):
+            if listed := _PIP.match(text):
+                self.dump_for(line).pip[package_name(listed[1])] = version_on(line, listed[2])
+            elif listed := _CONDA.match(text):
+                self.dump_for(line).conda[package_name(listed[1])] = version_on(line, listed[2])
+        elif self.dumps and self.dumps[-1].start.post == line.post and self.dumps[-1].details.read(text, line):
+            self.taken.add(line.order)
+        elif text.startswith("GPU "):
+            self._read_gpu(line, text)
+        elif self._listed_gpu and text.startswith(("Link ", "NVML: ")):
+            self._listed_gpu.count_link(text, line)
+
+    def _read_field(self, line: Line, label: str, value: str) -> None:
+        if label == "gpu models and configuration":
+            self._read_gpu_field(line, value)
+        elif label == "model name" and not (self.dumps and len(self.dumps[-1].fields) > 2):
+            return  # outside a dump it is the language model's
+        elif label in _FIELDS:
+            name, pattern = _FIELDS[label]
+            kept = re.match(pattern, value)
+            unreadable = Fact(None, line.place, note=f"the dump says {code(value, 60)}")
+            fact = gap_in(value, line.place) or (
+                unreadable
+                if not kept
+                else version_on(line, kept[1])
+                if pattern == VERSION
+                else Fact(kept[1], line.place)
+            )
+            self.dump_for(line, taken=self._starts_again(name, fact)).fields.setdefault(name, fact)
+        if label == "python platform":
+            self.dump_for(line).details.machine["python_platform"] = gap_in(value, line.place) or Fact(
+                value, line.place
+            )
+        if label in ("os", "python platform") and (arch := _ARCH.search(value)):
+            self.dump_for(line).fallback_arch = Fact(arch[1], line.place)
+
+    def _starts_again(self, name: str, fact: Fact) -> bool:
+        """Whether a label that repeats opens another dump. lscpu repeats its own, and prose restates versions."""
+        fields = self.dumps[-1].fields if self.dumps else {}
+        if name in ("cpu", "arch") or name not in fields:
+            return False
+        restated = (fields[name].value or "").startswith(fact.value or "")
+        return not restated or (name in ("torch", "os") and name == next(iter(fields)) and len(fields) > 3)
+
+    def _read_gpu_field(self, line: Line, value: str) -> None:
+        dump = self.dump_for(line)
+        if value == "No CUDA":
+            dump.gpus = {}
+        elif lack := value.endswith(")") and gap_in(value, line.place):
+            dump.details.machine["gpus"] = lack
+        elif not self._read_gpu(line, value) and _GPU_NAME.search(value):
+            dump.gpus = {0: Gpu(0, value, line.place)}  # ROCm names one GPU, with no index
+
+    def _read_gpu(self, line: Line, text: str) -> bool:
+        gpu = _GPU.fullmatch(text)
+        if gpu is None or not (_GPU_NAME.search(gpu[2]) or gpu[2] == "Could not collect"):
+            return False
+        name = UNNAMED if gpu[2] == "Could not collect" else gpu[2]
+        dump = self.dump_for(line)
+        # A paste that starts within the list still shows how many came before.
+        above = dump.gpus or {index: Gpu(index, UNNAMED, line.place) for index in range(int(gpu[1]))}
+        dump.gpus = {int(gpu[1]): Gpu(int(gpu[1]), name, line.place), **above}
+        self._listed_gpu = NvLinks(dump.details, int(gpu[1]))
+        return True

@@ -1,0 +1,116 @@
+"""Facts that the triager fills in by hand. They beat whatever the report says."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+
+from diagtools.engines.versions import parse_version
+from diagtools.facts.fact import Fact, Place
+from diagtools.facts.report import Report
+from diagtools.facts.system import Gpu, System, package_name, platform_of
+from diagtools.ingest.parse.options import read_flags
+from diagtools.util.errors import InputError
+
+BY_HAND = Place("set by hand", 0)
+_PACKAGES = ("vllm", "sglang", "flashinfer-python", "torch")
+_SYSTEM = ("python", "driver")
+_SYNONYMS = {
+    "tp": "tensor_parallel_size",
+    "dp": "data_parallel_size",
+    "pp": "pipeline_parallel_size",
+    "nodes": "nnodes",
+    "gpus": "gpu",
+}
+_COUNTS = (
+    *("tensor_parallel_size", "data_parallel_size", "data_parallel_size_local", "pipeline_parallel_size"),
+    *("decode_context_parallel_size", "nnodes", "block_size"),
+)
+_SWITCHES = ("enforce_eager", "enable_expert_parallel", "enable_elastic_ep", "enable_prefix_caching")
+_OPTIONS = (
+    *_COUNTS,
+    *_SWITCHES,
+    *("model", "architecture", "dtype", "kv_cache_dtype", "quantization", "optimization_level"),
+    *(
+        "attention_backend",
+        "all2all_backend",
+        "moe_backend",
+        "compilation_config",
+        "attention_config",
+        "speculative_config",
+    ),
+)
+_ANSWERS = {
+    **dict.fromkeys(("present", "yes", "true", "on", "1"), True),
+    **dict.fromkeys(("absent", "no", "false", "off", "0"), False),
+}
+
+
+def pairs_of(assignments: Iterable[str]) -> dict[str, str]:
+    pairs = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise InputError(f"a fact is set as KEY=VALUE, such as tp=2, not {assignment!r}")
+        pairs[key] = value
+    return pairs
+
+
+def with_given(report: Report, given: Mapping[str, object]) -> Report:
+    if not given:
+        return report
+    system, settings = report.system, dict(report.given)
+    for spelling, typed in given.items():
+        key = re.sub(r"^(?:system\.|packages\.|settings\.|--?)+", "", spelling)
+        key = _SYNONYMS.get(key.lower(), key)
+        fact = Fact(str(typed), BY_HAND, "user")
+        if package_name(key) in _PACKAGES:
+            system = dataclasses.replace(system, packages={**system.packages, package_name(key): _version(key, fact)})
+        elif key in _SYSTEM:
+            system = dataclasses.replace(system, **{key: _version(key, fact)})  # type: ignore[arg-type]
+        elif key == "gpu":
+            system = dataclasses.replace(system, gpus=_gpus(str(typed), system, report))
+        else:
+            settings.update(_settings(key, fact))
+    environment = dataclasses.replace(report.environment, system=system)
+    return dataclasses.replace(
+        report,
+        engine=report.engine or next((name for name in ("vllm", "sglang") if name in system.packages), None),
+        platform=report.platform if system.gpus == report.system.gpus else platform_of(system),
+        environments=(environment, *report.environments[1:]),
+        given=settings,
+    )
+
+
+def _version(key: str, fact: Fact) -> Fact:
+    if parse_version(fact.value) is None:
+        raise InputError(f"{key} takes a version, not {fact.value!r}")
+    return fact
+
+
+def _gpus(text: str, system: System, report: Report) -> tuple[Gpu, ...]:
+    """`4 x H100 NVL`. With no count, as many as the report has, or else a node of eight."""
+    named = re.fullmatch(r"(?:([1-9]\d?) ?[x\u00d7] ?)?(.*[A-Za-z].*)", text.strip())
+    if named is None:
+        raise InputError(f"gpu takes a name, with a count if you like, such as '4 x H100 NVL', not {text!r}")
+    count = int(named[1] or len(system.gpus or ()) or (report.topology.gpus if report.topology else 8))
+    return tuple(Gpu(index, named[2], BY_HAND) for index in range(count))
+
+
+def _settings(key: str, fact: Fact) -> dict[str, Fact]:
+    name, text = key.replace("-", "_"), (fact.value or "").lower()
+    if name == "multicast" or name in _SWITCHES:
+        if text not in _ANSWERS:
+            raise InputError(f"{key} takes yes or no, not {fact.value!r}")
+        words = ("absent", "present") if name == "multicast" else ("false", "true")
+        return {name: dataclasses.replace(fact, value=words[_ANSWERS[text]])}
+    if name in _COUNTS and not fact.number:
+        raise InputError(f"{key} takes a whole number over 0, not {fact.value!r}")
+    if re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
+        return {name: fact}
+    if name.partition(".")[0] not in _OPTIONS:
+        keys = ", ".join((*_PACKAGES, *_SYSTEM, "gpu", "multicast", "tp", "nodes", *_OPTIONS))
+        raise InputError(f"no rule reads {key!r}; the keys are any VARIABLE and {keys}")
+    flags = read_flags([(f"--{name}={fact.value}", fact)])
+    return {name: dataclasses.replace(found, origin="user") for name, found in flags.items()}

@@ -1,0 +1,91 @@
+"""Which engine ran, and on what kind of accelerator."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from diagtools.facts.launch import Launch
+from diagtools.facts.logged_error import Error
+from diagtools.facts.system import System, platform_of
+from diagtools.ingest.parse.report_lines import Lines
+from diagtools.ingest.parse.shell_command import IMAGE
+
+WORDS = ("detected platform ", "Platform plugin ", "device_config=")
+_STATED = re.compile(
+    r"Automatically detected platform (\w+)|Platform plugin (\w+) is activated"
+    r"|(?:device_config=|server_args=ServerArgs\(.{0,3000}? device=')(npu|hpu|xpu|tpu|neuron)\b"
+)
+_NAMES = {"npu": "ascend", "gaudi": "hpu"}
+_BY_PACKAGE = {
+    **dict.fromkeys(("vllm_ascend", "torch_npu", "sgl_kernel_npu"), "ascend"),
+    **dict.fromkeys(("vllm_gaudi", "habana_frameworks"), "hpu"),
+    **dict.fromkeys(("tpu_inference", "torch_xla"), "tpu"),
+    "intel_extension_for_pytorch": "xpu",
+    "torch_musa": "musa",
+    "aiter": "rocm",
+}
+_BY_MESSAGE = re.compile(
+    r"(?P<rocm>HIP (?:error|out of memory)|hipError|HIPBLAS_)|(?P<ascend>NPU (?:error|out of memory|function error))"
+)
+# What only that vendor's dumps, images, folders and settings have. A bare "ROCm" may be any sentence's.
+_MARKS = {
+    "ascend": r"""\bNPU[ ]available:[ ]True | \bCANN(?:_HOME|\W{0,4}:) | /Ascend/
+                | \b(?:ASCEND|HCCL|PYTORCH_NPU)_[A-Z_]+=
+                | --device[ =]npu\b | backend[ =]ascend | (?i:ascend[ ]?910) | \[(?:NPU|Ascend)\]""",
+    "rocm": r"""\bROCM[ ]available:[ ]True | \bROCM_HOME | /opt/rocm\b | -rocm\d{3} | \brocm/[\w-]+: | _USE_AITER=1
+              | \b(?i:MI3\d\d[AX])\b | \bHSA_STATUS_ERROR | \[(?:ROCm|AMD)\]""",
+}
+_MARK_WORDS = (
+    *("NPU", "CANN", "scend", "ASCEND_", "HCCL_", "npu", "ROC", "rocm", "_USE_AITER", "MI3", "Mi3", "HSA_", "[AMD]"),
+)
+_CUDA_IN_MESSAGE = re.compile(r"(?i:cuda (?:driver )?(?:error|failure))|\[CUDA\]|CUBLAS_|CUDNN_|cudaError")
+_SGLANG = re.compile(
+    r"sglang\.launch_server|server_args=ServerArgs|^\s*(?:sglang|ulimit soft): \d|Scheduler hit an exception"
+)
+_VLLM_PROCESS = re.compile(r"EngineCore|APIServer|Worker|VllmWorker|RayWorkerWrapper")
+
+
+def engine_of(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Lines) -> str | None:
+    packages = {frame.package for error in errors for frame in error.frames}
+    starts = [f"{launch.command} {_image(launch)}" for launch in launches if launch.command != "variables"]
+    # SGLang imports vLLM, but not the other way round.
+    if "sglang" in packages or (starts and "sgl" in starts[0] and "vllm" not in packages):
+        return "sglang"
+    hinted = lines.holding(("sglang", "server_args=", "ulimit soft", "Scheduler hit")) if "vllm" not in packages else ()
+    if any(_SGLANG.search(line.text[:200]) for line in hinted):
+        return "sglang"
+    named = any(line.process and _VLLM_PROCESS.match(line.process) for line in lines.all)
+    if "vllm" in packages or "vllm" in system.packages or starts or named:
+        return "vllm"
+    return "sglang" if "sglang" in system.packages else None
+
+
+def _image(launch: Launch) -> str:
+    return launch.settings[IMAGE].value or "" if IMAGE in launch.settings else ""
+
+
+def platform_in(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Lines) -> str | None:
+    """The log's word, then the marks that another vendor's stack leaves in an error, then the dump, then any line."""
+    stated = [found for line in lines.holding((*WORDS, "server_args=")) if (found := _STATED.search(line.text))]
+    if stated:
+        name = stated[-1][stated[-1].lastindex or 0]
+        return _NAMES.get(name, name)
+    for error in errors:
+        if marked := _BY_MESSAGE.search(error.headline):
+            return marked.lastgroup
+        if package := next((frame.package for frame in error.frames if frame.package in _BY_PACKAGE), None):
+            return _BY_PACKAGE[package]
+    image = _image(launches[0]) if launches else ""
+    platform = platform_of(system) or next((name for name in ("rocm", "ascend") if name in image), None)
+    if platform not in ("cpu", None):
+        return platform
+    if any(_CUDA_IN_MESSAGE.search(error.message) for error in errors):
+        return "cuda"
+    return _marked(lines) or platform
+
+
+def _marked(lines: Lines) -> str | None:
+    text = "\n".join(line.text[:1000] for line in lines.holding(_MARK_WORDS))
+    marked = [name for name, marks in _MARKS.items() if text and re.search(marks, text, re.VERBOSE)]
+    return marked[0] if len(marked) == 1 else None

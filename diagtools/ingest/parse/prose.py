@@ -1,0 +1,54 @@
+"""What a sentence says of the code that it introduces."""
+
+from __future__ import annotations
+
+import re
+
+from diagtools.ingest.parse.shell_command import ENGINE_COMMAND
+
+ENGINE_VARIABLE = r"(?:VLLM|SGLANG|SGL|FLASHINFER|NCCL|GLOO|CUDA|TORCH|PYTORCH|HF)_[A-Z0-9_]+"
+MENTION = re.compile(rf"\b({ENGINE_VARIABLE})=([\w.,:/+-]*\w)")
+
+_NOT_THE_FAILING_RUN = re.compile(
+    r"\b(?:could|can|would) you\b|\byou (?:can|could|should|may|might)\b|\bplease try\b|^try \w|work[- ]?around"
+    r"|\bworks\b|\bworked\b|\bworking (?:command|config)|goes away|\bfix(?:es|ed)? (?:it|this|by)\b|\bsuggest"
+    r"|\bno (?:error|crash|problem)|\bruns fine|\bshould i\b|\bhave(?:n't| not) (?:tried|set)",
+    re.IGNORECASE,
+)
+# What worked at another time or on another release is the run that fails now.
+_WORKED_ELSEWHEN = re.compile(
+    r"""(?:worked|works) (?:[ ]fine|[ ]well)? [ ] (?: before | previously | earlier | until | yesterday
+                                                 | (?:on|in|with|under)[ ](?:(?:vllm|sglang)[ ])?`?v?\d+\.\d )
+      | (?:previously|no[ ]longer) [ ] work(?:s|ed)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_FAILS = re.compile(
+    r"\bfail|\bcrash(?<!no crash)|\bdies\b|\bbreaks\b|\breproduc|\bnot work|\berror(?<!no error)(?! goes)",
+    re.IGNORECASE,
+)
+
+
+def is_script_comment(text: str) -> bool:
+    return text.startswith("#") and not text.startswith("##")
+
+
+def suggests(text: str) -> bool | None:
+    """Whether what follows is a suggestion or a run that worked. None for a line that says neither."""
+    text = _WORKED_ELSEWHEN.sub("fails", text)
+    hedge = max((match.end() for match in _NOT_THE_FAILING_RUN.finditer(text)), default=-1)
+    failure = max((match.end() for match in _FAILS.finditer(text)), default=-1)
+    if hedge >= 0:
+        # In "it works with X, but this fails:", the last verdict is the one that introduces the code.
+        return hedge > failure or bool(re.search("work[- ]?around|you try", text, re.IGNORECASE))
+    new_subject = text.startswith("##") or (text[0].isupper() and text[-1] in ".:?")
+    return False if failure >= 0 or new_subject else None
+
+
+def inline_command(text: str) -> str | None:
+    """A command in a statement: in backticks, or after a colon."""
+    command = ENGINE_COMMAND.search(text)
+    if command is None or is_script_comment(text) or text.endswith("?"):
+        return None
+    quoted = next((span for span in text.split("`")[1::2] if ENGINE_COMMAND.search(span)), None)
+    _, colon, after = text.partition(": ")
+    return quoted or (after if colon and command.start() >= len(text) - len(after) else None)

@@ -1,0 +1,62 @@
+"""The dump of `python -m sglang.check_env`. Its labels are bare words, so they count only within the dump."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from diagtools.facts.fact import Fact
+from diagtools.facts.system import Gpu, package_name
+from diagtools.ingest.parse.dump_builder import VERSION, Dump
+from diagtools.ingest.parse.report_lines import Line
+
+_ENTRY = re.compile(r"([A-Za-z][\w ,.-]{0,250}): +(\S.*)")
+_AVAILABLE = re.compile(r"([A-Z]{3,4}) available: +(True|False)")
+_GPUS = re.compile(r"GPU (\d{1,3}(?:,\d{1,3})*)( Compute Capability)?")
+_FIELDS = {
+    "Python": ("python", VERSION),
+    "PyTorch": ("torch", VERSION),
+    "CUDA Driver Version": ("driver", VERSION),
+    "NVCC": ("nvcc", r".*, V(\d[\d.]*)"),
+}
+_PACKAGE = re.compile(r"[a-z][\w.-]*")
+
+
+def read_check_env(lines: Sequence[Line]) -> tuple[Dump, int] | None:
+    """The dump that starts at this `Python:` line, and how many lines it takes. Its matrix is read apart."""
+    written = [(position, line) for position, line in enumerate(lines) if line.text.strip()]
+    available = _AVAILABLE.fullmatch(written[1][1].text.strip()) if len(written) > 1 else None
+    if available is None:
+        return None
+    dump, length, is_cuda = Dump(lines[0]), 0, available[1] == "CUDA"
+    for position, line in written:
+        entry = _ENTRY.fullmatch(line.text.strip())
+        if entry is None or not _belongs(entry[1], dump):
+            break
+        _read_entry(dump, line, entry[1], entry[2], is_cuda=is_cuda)
+        length = position + 1
+    if is_cuda:
+        dump.details.machine["cuda_available"] = Fact(available[2], written[1][1].place)
+    return (dump, length) if length else None
+
+
+def _belongs(label: str, dump: Dump) -> bool:
+    """Only packages follow PyTorch, so a log or a second dump right below is left alone."""
+    return bool(_PACKAGE.fullmatch(label)) if "torch" in dump.fields else not label.endswith(("Error", "Exception"))
+
+
+def _read_entry(dump: Dump, line: Line, label: str, value: str, *, is_cuda: bool) -> None:
+    if label in _FIELDS:
+        name, pattern = _FIELDS[label]
+        kept = re.match(pattern, value)
+        dump.fields[name] = Fact(kept[1] if kept else None, line.place)
+    elif gpus := _GPUS.fullmatch(label):
+        for index in map(int, gpus[1].split(",")):
+            if not gpus[2]:
+                dump.gpus = {**(dump.gpus or {}), index: Gpu(index, value, line.place)}
+            # ROCm prints its own architecture number under the same label.
+            elif is_cuda and re.fullmatch(r"\d{1,2}\.\d", value):
+                dump.details.gpus[index] = {"compute_capability": Fact(value, line.place)}
+    # "Module Not Found" proves nothing: a package whose own import fails gets it too.
+    elif _PACKAGE.fullmatch(label) and (version := re.fullmatch(VERSION, value)):
+        dump.pip[package_name(label)] = Fact(version[1], line.place)

@@ -1,0 +1,77 @@
+"""The settings in one shell command that starts vLLM or SGLang."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+
+from diagtools.facts.fact import Fact, Place
+from diagtools.facts.launch import Launch
+from diagtools.ingest.parse.options import read_flags
+from diagtools.ingest.parse.shell import Shell, assignment, split_words
+
+# `vllm bench serve` is a client, and starts no engine.
+ENGINE_COMMAND = re.compile(
+    r"(?<![\w-])(?:vllm\s+(?:serve|run-batch|bench\s+(?:throughput|latency))"
+    r"|sglang\s+serve|-m\s+(?:vllm\.entrypoints\.[\w.]+|sglang\.(?:launch_server|bench_one_batch|bench_offline_throughput))"
+    r"|(?:docker|podman)\s+run)(?![\w-])"
+)
+_IMAGE = re.compile(r"(?:[\w.:-]+/)*(?:(?:vllm|sglang)[\w-]*(?::[\w.-]+|@sha256:\w+)|vllm/vllm[\w-]*|lmsysorg/sglang)")
+# The name under which a launch keeps its container's tag.
+IMAGE = "image"
+
+Word = tuple[str, Fact]
+
+
+def read_command(parts: list[tuple[str, Place]], shell: Shell) -> Launch | None:
+    """`parts` are the command's lines, so that each setting keeps its own."""
+    return read_words(_words(parts, shell), parts[0][1])
+
+
+def read_words(words: list[Word], place: Place) -> Launch | None:
+    texts = [text for text, _ in words]
+    start, name = _engine_arguments(texts)
+    if name is None:
+        return None
+    settings: dict[str, Fact] = {}
+    for previous, (text, word) in zip(["", *texts], words[:start], strict=False):
+        if variable := assignment(text.removeprefix("--env=")):
+            if not previous.startswith("-") or previous in ("-e", "--env"):
+                value = word.value and word.value.removeprefix("--env=").partition("=")[2]
+                settings[variable[0]] = Fact(value, word.place, word.origin, word.note)
+        elif _IMAGE.fullmatch(text):
+            settings[IMAGE] = word
+    end = next((i for i in range(start, len(texts)) if re.match(r"\d?[|&;<>]", texts[i])), len(texts))
+    return Launch(name, {**settings, **read_flags(words[start:end])}, place)
+
+
+def _engine_arguments(texts: list[str]) -> tuple[int, str | None]:
+    for position, (text, following) in enumerate(pairwise(texts)):
+        if text.rpartition("/")[2] == "vllm" and following in ("serve", "run-batch", "bench"):
+            length = 3 if following == "bench" else 2
+            return position + length, " ".join(["vllm", *texts[position + 1 : position + length]])
+        if text.rpartition("/")[2] == "sglang" and following == "serve":
+            return position + 2, "sglang serve"
+        if text == "-m" and ENGINE_COMMAND.fullmatch(f"-m {following}"):
+            return position + 2, f"python -m {following}"
+    image = next((position for position, text in enumerate(texts) if _IMAGE.fullmatch(text)), None)
+    return (0, None) if image is None else (image + 1, "docker run")
+
+
+def _words(parts: list[tuple[str, Place]], shell: Shell) -> list[Word]:
+    words: list[Word] = []
+    pending = ""
+    for position, (text, place) in enumerate(parts):
+        pending += text + " "
+        # A quoted value, often JSON, may span lines.
+        if pending.count("'") % 2 and position < len(parts) - 1:
+            continue
+        for raw in split_words(pending):
+            word = shell.expand(raw, place)
+            # An unquoted variable, or the script of `bash -c`, may hold several words.
+            if word.value and (ENGINE_COMMAND.search(word.value) or (raw[0] == "$" and word.value[0] == "-")):
+                words += [(piece, Fact(piece, place, word.origin, word.note)) for piece in split_words(word.value)]
+            else:
+                words.append((raw if word.value is None else word.value, word))
+        pending = ""
+    return words

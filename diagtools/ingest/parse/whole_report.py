@@ -1,0 +1,180 @@
+"""Put the readers together: the parts of one report to its facts."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from diagtools.engines.versions import parse_version
+from diagtools.facts.fact import Fact
+from diagtools.facts.launch import Launch
+from diagtools.facts.report import Report
+from diagtools.facts.signature import Signature
+from diagtools.facts.system import Environment, System
+from diagtools.ingest.parse.collect_env import read_dumps
+from diagtools.ingest.parse.dump_builder import Dump
+from diagtools.ingest.parse.launches import read_launches
+from diagtools.ingest.parse.line_order import read_lines
+from diagtools.ingest.parse.log_facts import STARTS, LogFacts, read_log_facts
+from diagtools.ingest.parse.platforms import engine_of, platform_in
+from diagtools.ingest.parse.quotes import find_quotes
+from diagtools.ingest.parse.report_lines import Line, Lines
+from diagtools.ingest.parse.root_error import rank_errors, where_servers_came_up
+from diagtools.ingest.parse.shell_command import IMAGE
+from diagtools.ingest.parse.supplements import with_supplements
+from diagtools.ingest.parse.tracebacks import find_errors
+from diagtools.ingest.read.source import Source
+from diagtools.util.text import code
+
+_MAX_KEPT = 10
+_MAX_DUMPS = 100
+_BANNER_LINES = 8  # the version stands this far above the arguments
+_TAG = re.compile(r"(?:vllm/(vllm)-openai|lmsysorg/(sglang)):v(\d+\.\d+\.\d+(?:\.post\d+)?)(?:-[\w-]+)?$")
+_WORKING = re.compile(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
+
+
+def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> Report:
+    """`signatures` are those of the log lines that rules want kept as evidence."""
+    lines = Lines(read_lines(sources))
+    dumps, taken = read_dumps(lines.all)
+    # A dump may quote an import error, which is a fact of the machine and no part of the log.
+    outside = Lines([line for line in lines.all if line.order not in taken]) if taken else lines
+    dumps = with_supplements(dumps, outside)
+    came_up = where_servers_came_up(outside)
+    errors, anchor = rank_errors(find_errors(outside), came_up)
+    posts = {0, anchor.post if anchor else 0}
+    run = _failing_run(outside, posts, anchor)
+    log = read_log_facts(run)
+    found = read_launches(outside.all, posts)
+    launches = _failing_launch_first(found.run, anchor)
+    environments = [dump.environment() for dump in _failing_dump_first(dumps[:_MAX_DUMPS], log, lines.all)] or [
+        Environment()
+    ]
+    warnings = _warnings(environments, launches, log, anchor)
+    environments[0] = _completed(environments[0], log, launches)
+    used = {**environments[0].variables, **(launches[0].settings if launches else {})}
+    system = environments[0].system
+    return Report(
+        sources=tuple(source.name for source in sources),
+        engine=engine_of(system, errors, launches, run),
+        platform=platform_in(system, errors, launches, run),
+        environments=tuple(environments[:_MAX_KEPT]),
+        launches=launches[:_MAX_KEPT],
+        logged=log.settings,
+        mentioned={n: fact for n, fact in found.mentioned.items() if n not in used or used[n].value != fact.value},
+        errors=errors,
+        quotes=tuple(find_quotes(run, signatures, came_up)),
+        log_end=next((line.place for line in reversed(run.all) if line.prefix), None),
+        warnings=(*warnings, *(note for source in sources for note in source.notes)),
+    )
+
+
+def _failing_run(lines: Lines, posts: set[int], anchor: Line | None) -> Lines:
+    """Where a file holds several starts of the server, keep the one that ends in the error."""
+    kept = [line for line in lines.all if line.post in posts]
+    if anchor:
+        starts = [
+            line.order
+            for line in lines.holding(STARTS)
+            if line.source == anchor.source and line.text.startswith(STARTS)
+        ]
+        before = [order for order in starts if order < anchor.order]
+        after = [order for order in starts if order > anchor.order]
+        first = before[-1] - _BANNER_LINES if len(before) > 1 else 0
+        last = max(after[0] - _BANNER_LINES, anchor.order) if after and before else kept[-1].order
+        kept = [line for line in kept if line.source != anchor.source or first <= line.order <= last]
+    return lines if len(kept) == len(lines.all) else Lines(kept)
+
+
+def _failing_launch_first(launches: list[Launch], anchor: Line | None) -> tuple[Launch, ...]:
+    """The failing command is the last one above the error."""
+    above = [
+        launch
+        for launch in launches
+        if anchor and launch.place and launch.place.source == anchor.source and launch.place.line < anchor.number
+    ]
+    # A command named in passing in a sentence gives way to one that is written out.
+    chosen = [launch for launch in above if len(launch.settings) > 1][-1:] or above[-1:] or launches[:1]
+    return (*chosen, *(launch for launch in launches if launch is not chosen[0]))
+
+
+def _failing_dump_first(dumps: list[Dump], log: LogFacts, lines: Sequence[Line]) -> list[Dump]:
+    if len(dumps) < 2:
+        return dumps
+
+    def doubts(dump: Dump) -> tuple[bool, bool, int, bool, bool]:
+        start = dump.start.order
+        lead_in = " ".join(line.text for line in lines[max(0, start - 8) : start])
+        system = dump.environment().system
+        return (
+            dump.start.post > 0,
+            not (dump.gpus is not None or dump.topology or len(dump.details.machine) > 2),  # typed, not printed
+            len(_mismatches(system, log)),
+            len(dump.fields) < 4,
+            bool(_WORKING.search(lead_in)),
+        )
+
+    return sorted(dumps, key=doubts)
+
+
+def _same_python(dumped: str | None, logged: Fact) -> bool:
+    """A traceback's paths give only the minor version."""
+    return f"{dumped}.".startswith(f"{logged.value}.")
+
+
+def _same_vllm(dumped: str, logged: Fact) -> bool:
+    """Either may be printed without its build tag."""
+    return dumped.partition("+")[0] == (logged.value or "").partition("+")[0]
+
+
+def _mismatches(system: System, log: LogFacts) -> list[str]:
+    found = []
+    python, vllm = system.python.value, system.package("vllm").value
+    if log.python and python and not _same_python(python, log.python):
+        found.append(f"Python {code(python)} in the dump, {code(log.python.value)} in the traceback")
+    if log.vllm and vllm and not _same_vllm(vllm, log.vllm):
+        found.append(f"vLLM {code(vllm)} in the dump, {code(log.vllm.value)} in the log")
+    return found
+
+
+def _warnings(
+    environments: Sequence[Environment], launches: Sequence[Launch], log: LogFacts, anchor: Line | None
+) -> list[str]:
+    warnings = []
+    main = environments[0]
+    if mismatches := _mismatches(main.system, log):
+        warnings.append(
+            f"The dump comes from another environment than the log ({'; '.join(mismatches)}). The log wins."
+        )
+    if len(environments) > 1:
+        warnings.append(f"The report has {len(environments)} environments; the one at {code(main.place)} is used.")
+    if len(launches) > 1:
+        warnings.append(
+            f"The report has {len(launches)} launch commands; the one at {code(launches[0].place)} is used."
+        )
+    if main.topology and not main.topology.complete and not main.system.from_our_collector:
+        warnings.append("The topology matrix is cut short.")
+    if anchor and anchor.post:
+        warnings.append("The error is in a comment, so it may not come from the machine in the opening post.")
+    return warnings
+
+
+def _completed(environment: Environment, log: LogFacts, launches: Sequence[Launch]) -> Environment:
+    system = environment.system
+    python, packages = system.python, dict(system.packages)
+    if log.python and not _same_python(python.value, log.python):
+        python = log.python
+    dumped = system.package("vllm").value
+    if log.vllm and parse_version(log.vllm.value) and not f"{dumped}+".startswith(f"{log.vllm.value}+"):
+        if dumped and not _same_vllm(dumped, log.vllm):
+            packages = {}  # the rest of the list describes that other environment too
+        packages["vllm"] = log.vllm
+    packages |= {name: fact for name, fact in (_tagged(launches) | log.packages).items() if name not in packages}
+    return dataclasses.replace(environment, system=dataclasses.replace(system, python=python, packages=packages))
+
+
+def _tagged(launches: Sequence[Launch]) -> dict[str, Fact]:
+    image = launches[0].settings.get(IMAGE) if launches else None
+    tag = _TAG.search(image.value or "") if image else None
+    return {tag[1] or tag[2]: Fact(tag[3], image.place, "inferred", "from the image's tag")} if image and tag else {}

@@ -1,0 +1,65 @@
+"""An issue as GitHub's API or `gh issue list --json` gives it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from diagtools.ingest.read.source import Source
+from diagtools.ingest.read.stored_facts import as_json_object
+
+_ATTACHMENT = r"github\.com/(?:user-attachments|[\w.-]{1,39}/[\w.-]{1,100})/files/\d+/"
+
+
+def opened_if_an_issue(source: Source) -> list[Source]:
+    """The JSON of one issue, or of a webhook's event about one, gives that issue's text. Anything else stays."""
+    document: Any = {}
+    if (inside := as_json_object(source.text)) and '"body"' in inside:
+        with contextlib.suppress(ValueError, RecursionError):
+            document = json.loads(inside)
+    about = (document.get(key) for key in ("issue", "pull_request", "discussion"))
+    issue = next((found for found in about if isinstance(found, dict) and "body" in found), document)
+    if not (isinstance(issue.get("title"), str) or "comments" in issue) or "body" not in issue:
+        return [source]
+    if isinstance(document.get("comment"), dict):
+        return comment_sources(issue, document["comment"], source.name)
+    return issue_sources(issue, source.name)
+
+
+def comment_sources(issue: dict[str, Any], comment: dict[str, Any], name: str) -> list[Source]:
+    """One comment as the report. The opening post describes the same machine only if the same person wrote it."""
+    reporter = _author(issue).get("login")
+    is_own = reporter is not None and _author(comment).get("login") == reporter
+    note = "The report is one comment" + (
+        ", with its author's opening post." if is_own else ", and not the whole issue."
+    )
+    sources = [Source(f"{name} comment", _text(comment, "body"), post=0, notes=(note,))]
+    return [*sources, Source(name, _text(issue, "body"), post=0)] if is_own else sources
+
+
+def issue_sources(issue: dict[str, Any], name: str, notes: tuple[str, ...] = ()) -> list[Source]:
+    """What the reporter adds later is part of the report. Anyone else's comment is a post of its own."""
+    reporter, listed = _author(issue).get("login"), issue.get("comments")
+    comments = []
+    for number, comment in enumerate(listed if isinstance(listed, list) else (), start=1):
+        author = _author(comment) if isinstance(comment, dict) else {"type": "Bot"}
+        if author.get("type") != "Bot" and author.get("login") != "github-actions" and _text(comment, "body"):
+            is_own = reporter is not None and author.get("login") == reporter
+            comments.append(Source(f"{name} comment {number}", _text(comment, "body"), post=0 if is_own else number))
+    body = _text(issue, "body")
+    own = "".join([body, *(comment.text for comment in comments if not comment.post)])
+    if attached := len(set(re.findall(_ATTACHMENT, own))):
+        notes += (f"The reporter attached {attached} file{'s' * (attached > 1)}. Download and pass them too.",)
+    # The title comes last, so that the body's lines keep their numbers and its errors come first.
+    return [Source(name, body, post=0, notes=notes), *comments, Source(f"{name} title", _text(issue, "title"), post=0)]
+
+
+def _author(post: dict[str, Any]) -> dict[str, Any]:
+    author = post.get("user") or post.get("author")
+    return author if isinstance(author, dict) else {}
+
+
+def _text(post: dict[str, Any], key: str) -> str:
+    return f"{post[key]}\n" if isinstance(post.get(key), str) and post[key].strip() else ""

@@ -1,0 +1,205 @@
+"""Read the parts of a report: files, archives, standard input and GitHub issues."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import io
+import itertools
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from diagtools.ingest.read import archives
+from diagtools.ingest.read.decoding import as_utf8, decode, encoding_of, refuse_binary
+from diagtools.ingest.read.source import Source
+from diagtools.ingest.read.stored_facts import as_json_object, stored_facts
+from diagtools.util.errors import InputError
+from diagtools.util.text import code, listing
+
+if TYPE_CHECKING:
+    from diagtools.ingest.read.excerpt import Words
+
+MAX_BYTES = 16 << 30
+MAX_HELD = 200 << 20  # for what cannot be streamed: a notebook or a result
+READ_WHOLE = 1 << 20
+_MOST_READ_WHOLE = 8 << 20  # of all parts together
+_SHORT = 1 << 17
+_CHUNK = 1 << 20
+_DEEPEST = 3  # a tar.gz in a zip
+
+
+class _UnreadableError(InputError):
+    """One file is no report. In an archive, the others may be."""
+
+
+class Reader:
+    """For the parts of one report. `words` is asked only if one of them is large."""
+
+    def __init__(self, words: Callable[[], Words]) -> None:
+        self._words = words
+        self._unpacked = self._held = 0
+
+    def paths(self, paths: Sequence[str]) -> list[Source]:
+        return distinctly_named(source for path in paths for source in self._path(path))
+
+    def upload(self, name: str, data: bytes) -> list[Source]:
+        return self._stream(name, name, io.BytesIO(data), 0)
+
+    def text(self, name: str, text: str) -> Source:
+        if len(text) <= READ_WHOLE or stored_facts(text) is not None:
+            return Source(name, text)
+        chunks = (text[at : at + _CHUNK].encode(errors="replace") for at in range(0, len(text), _CHUNK))
+        return self._excerpt(name, f"the {name}", chunks)
+
+    def _path(self, path: str) -> list[Source]:
+        """Sources are named without their folders, which can give away a user name."""
+        if re.match(r"https?://|(?:www\.)?github\.com/", path) and not Path(path).exists():
+            from diagtools.ingest.read.github_api import fetch_issue
+
+            return fetch_issue(path)
+        with _opened(path, MAX_BYTES) as (file, label):
+            return self._stream("stdin" if path == "-" else Path(path).name, label, file, 0)
+
+    def _stream(self, name: str, label: str, file: IO[bytes], depth: int) -> list[Source]:
+        chunks = self._chunks(file, label, depth)
+        start = next(chunks, b"")
+        if packing := archives.packing_of(start):
+            if depth == _DEEPEST:
+                raise InputError(f"{label} is packed more than {_DEEPEST} deep; unpack it yourself, and pass the log")
+            return self._unpack(name, label, archives.members(packing, start, file, label), depth + 1)
+        start += next(chunks, b"")
+        try:
+            refuse_binary(start, label)
+            if len(start) <= (READ_WHOLE if self._held < _MOST_READ_WHOLE else _SHORT):
+                self._held += len(start)
+                return [Source(name, decode(start, label))]
+        except InputError as error:
+            raise _UnreadableError(str(error)) from error
+        if is_one_document(start):
+            return [self.text(name, decode(start + held(chunks, label), label))]
+        return [self._excerpt(name, label, as_utf8(itertools.chain([start], chunks), encoding_of(start)))]
+
+    def _chunks(self, file: IO[bytes], label: str, depth: int) -> Iterator[bytes]:
+        size = 0
+        while chunk := file.read(_CHUNK):
+            size += len(chunk)
+            self._unpacked += len(chunk) * bool(depth)
+            if self._unpacked > archives.MAX_UNPACKED:
+                raise archives.too_large(label)
+            if size > MAX_BYTES:
+                raise _over(label, MAX_BYTES)
+            yield chunk
+
+    def _excerpt(self, name: str, label: str, chunks: Iterable[bytes]) -> Source:
+        from diagtools.ingest.read.excerpt import excerpt
+
+        return excerpt(name, label, chunks, self._words())
+
+    def _unpack(
+        self, name: str, label: str, members: Iterator[tuple[str | None, IO[bytes]]], depth: int
+    ) -> list[Source]:
+        sources, skipped = [], []
+        try:
+            for inner, member in members:
+                if inner is None:
+                    return self._stream(name, label, member, depth)
+                inner = inner.replace("\\", "/").rpartition("/")[2][-100:]
+                try:
+                    sources += self._stream(inner, f"{inner} in {label}", member, depth)
+                except _UnreadableError:
+                    skipped.append(code(inner))
+        except InputError:
+            raise
+        except archives.damage_errors() as error:
+            raise InputError(f"{label} is a damaged or cut archive ({error})") from error
+        if not sources:
+            raise _UnreadableError(f"{label} holds no text file")
+        if skipped:
+            note = f"Skipped, as empty or not text: {listing(skipped[:5] + ['more'] * (len(skipped) > 5))}."
+            sources[0] = dataclasses.replace(sources[0], notes=(*sources[0].notes, note))
+        return sources
+
+
+def distinctly_named(sources: Iterable[Source]) -> list[Source]:
+    named, uses = [], Counter[str]()
+    for position, source in enumerate(sources, start=1):
+        uses[source.name] += 1
+        named.append(
+            dataclasses.replace(source, name=f"{source.name} ({position})") if uses[source.name] > 1 else source
+        )
+    return named
+
+
+def is_one_document(start: bytes) -> bool:
+    """A notebook or a result, and not a log with a record on each line."""
+    opening = as_json_object(start[:_SHORT].decode(encoding_of(start), "replace"))
+    return opening is not None and "\n{" not in opening
+
+
+@contextlib.contextmanager
+def rereadable(path: str) -> Iterator[tuple[Callable[[], Iterator[bytes]], str]]:
+    """A function that reads the file from its start, and what to call the file.
+
+    Every reading gives the same bytes: a pipe is copied to a file that has no name, and a log that a server is still
+    writing is read up to its present end.
+    """
+    import tempfile
+
+    def chunks() -> Iterator[bytes]:
+        file.seek(0)
+        for at in range(0, size, _CHUNK):
+            yield file.read(min(_CHUNK, size - at))
+
+    with contextlib.ExitStack() as stack:
+        with _opened(path, MAX_BYTES) as (source, label):
+            if path != "-" and Path(path).is_file():
+                file: IO[bytes] = stack.enter_context(Path(path).open("rb"))
+            else:
+                file = stack.enter_context(tempfile.TemporaryFile())
+                while chunk := source.read(_CHUNK):
+                    if file.write(chunk) and file.tell() > MAX_BYTES:
+                        raise _over(label, MAX_BYTES)
+            size = file.seek(0, io.SEEK_END)
+        yield chunks, label
+
+
+def read_bytes(path: str, limit: int = MAX_HELD) -> tuple[bytes, str]:
+    """A whole file, and what to call it."""
+    with _opened(path, limit) as (file, label):
+        return held(iter(lambda: file.read(_CHUNK), b""), label, limit), label
+
+
+def held(chunks: Iterable[bytes], label: str, limit: int = MAX_HELD) -> bytes:
+    data = bytearray()
+    for chunk in chunks:
+        data += chunk
+        if len(data) > limit:
+            raise _over(label, limit)
+    return bytes(data)
+
+
+@contextlib.contextmanager
+def _opened(path: str, limit: int) -> Iterator[tuple[IO[bytes], str]]:
+    label = "standard input" if path == "-" else path
+    try:
+        if path == "-":
+            if sys.stdin is None:
+                raise InputError("cannot read standard input: it is closed")
+            yield sys.stdin.buffer, label
+            return
+        with Path(path).open("rb") as file:
+            if os.fstat(file.fileno()).st_size > limit:
+                raise _over(label, limit)
+            yield file, label
+    except OSError as error:
+        raise InputError(f"cannot read {label}: {(error.strerror or str(error)).lower()}") from error
+
+
+def _over(label: str, limit: int) -> InputError:
+    size = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+    return InputError(f"{label} is over {size}; pass its start-up lines and its last part")

@@ -1,0 +1,18 @@
+"""One part of a report, as text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    text: str
+    jumps: dict[int, int] = field(default_factory=dict)  # in an excerpt: where a piece starts, and its true line number
+    post: int | None = None  # where it is known: 0 for the reporter's words, and another number for anyone else's
+    notes: tuple[str, ...] = ()  # what the reader should know of how it was read
+
+    def true_number(self, number: int) -> int:
+        start = max((position for position in self.jumps if position < number), default=None)
+        return number if start is None else self.jumps[start] + number - 1 - start

@@ -1,0 +1,34 @@
+"""Where a reporter can get diagtools, which is on no package index."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import re
+from pathlib import Path
+
+from diagtools.output.views.reply import NO_URL
+from diagtools.util.errors import InputError
+from diagtools.util.locations import PACKAGE_FOLDER
+
+NO_SOURCE = f"Put diagtools' git URL in place of {NO_URL} in the reply, or name it in DIAGTOOLS_SOURCE."
+# Any other host may be private, and would be published with the reply. A login in the URL is left out.
+_PUBLIC_REPOSITORY = re.compile(r"(?:^|[/@])((?:github|gitlab)\.com)[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
+
+
+def public_source() -> str | None:
+    """DIAGTOOLS_SOURCE; else the repository that this copy was installed or cloned from."""
+    if named := os.environ.get("DIAGTOOLS_SOURCE"):
+        if not re.fullmatch(r"(?:git\+)?https://[\w.-]+/[\w./@+-]+", named):
+            raise InputError("DIAGTOOLS_SOURCE must be an https or git+https URL, without a login")
+        return named
+    urls = []
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError, ValueError, LookupError):
+        urls.append(json.loads(importlib.metadata.distribution("diagtools").read_text("direct_url.json") or "")["url"])
+    with contextlib.suppress(OSError):
+        settings = (Path(PACKAGE_FOLDER).parent / ".git/config").read_text(encoding="utf-8")
+        urls += re.findall(r'\[remote "origin"\][^\[]*?\burl = (\S+)', settings)
+    found = next(filter(None, map(_PUBLIC_REPOSITORY.search, urls)), None)
+    return f"git+https://{found[1]}/{found[2]}" if found else None

@@ -1,0 +1,82 @@
+"""Cut a diagnosis down to what may leave this machine: the facts that it rests on, and no file name that tells."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from diagtools.facts.logged_error import ENGINE_PACKAGES
+from diagtools.facts.redact.finder import ALIAS
+from diagtools.facts.redact.name_meanings import words
+from diagtools.facts.redact.visit_strings import map_strings
+from diagtools.facts.report import Report
+from diagtools.output.views.triage_page import FRAMES_SHOWN, MENTIONS_SHOWN
+from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site, warnings_of
+
+# Logs are often named after their host or their owner, and nothing in the log need say so.
+_PLAIN_WORDS = words(
+    "report issue comment title stdin example paste bug crash error errors traceback log logs txt out err stdout "
+    "stderr output server engine worker rank client prefill decode router vllm sglang flashinfer env collect dump "
+    "serve dmesg nvidia smi topo pip list slurm debug full part file json md ipynb gz bz xz zip tar"
+)
+
+
+def without_telling_names(diagnosis: Diagnosis) -> Diagnosis:
+    """A source is called `<file-1>`, unless its name is made of plain words."""
+    report = diagnosis._report
+    telling = [
+        name
+        for name in report.sources
+        if not _PLAIN_WORDS.issuperset(re.findall(r"[^\W\d_]+", ALIAS.sub("", name).lower()))
+    ]
+    aliases = {name: f"<file-{number}>" for number, name in enumerate(telling, start=1)}
+
+    def in_sentence(warning: str) -> str:
+        return re.sub(r"(?<=`)([^`]+?)(?=(?::\d+)?`)", lambda named: aliases.get(named[1], named[1]), warning)
+
+    if not aliases:
+        return diagnosis
+    renamed = map_strings(report, lambda _, text: aliases.get(text, text))
+    return Diagnosis(dataclasses.replace(renamed, warnings=tuple(map(in_sentence, report.warnings))))
+
+
+def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:
+    """Each cut stays only if the rules say the same after it, so no list of what they need can go stale."""
+    for cut in _cuts(diagnosis._report):
+        smaller = Diagnosis(cut(diagnosis._report))
+        if _said(smaller) == _said(diagnosis):
+            diagnosis = smaller
+    return diagnosis
+
+
+def _said(diagnosis: Diagnosis) -> tuple[object, ...]:
+    site = crash_site(diagnosis._report)
+    return diagnosis.status, diagnosis._findings, diagnosis._decisions, diagnosis._clues, warnings_of(diagnosis), site
+
+
+def _cuts(report: Report) -> Iterator[Callable[[Report], Report]]:
+    yield lambda whole: dataclasses.replace(whole, environments=whole.environments[:1])
+    yield lambda whole: dataclasses.replace(whole, launches=whole.launches[:1])
+    yield lambda whole: dataclasses.replace(whole, mentioned=dict(list(whole.mentioned.items())[:MENTIONS_SHOWN]))
+    yield from (partial(_with_less_of_an_error, position) for position in range(len(report.errors)))
+    yield from (partial(_without_quotes, name) for name in dict.fromkeys(quote.signature for quote in report.quotes))
+
+
+def _with_less_of_an_error(position: int, report: Report) -> Report:
+    error = report.errors[position]
+    if error is report.located_error:
+        # The engines' lines are public, and `find_leads` tells the release by them.
+        outer = [
+            frame if frame.package in ENGINE_PACKAGES else dataclasses.replace(frame, code=None)
+            for frame in error.frames[:-FRAMES_SHOWN]
+        ]
+        error = dataclasses.replace(error, frames=(*outer, *error.frames[-FRAMES_SHOWN:]))
+    else:
+        error = dataclasses.replace(error, message=error.message.partition("\n")[0], frames=())
+    return dataclasses.replace(report, errors=(*report.errors[:position], error, *report.errors[position + 1 :]))
+
+
+def _without_quotes(signature: str, report: Report) -> Report:
+    return dataclasses.replace(report, quotes=tuple(quote for quote in report.quotes if quote.signature != signature))

@@ -1,0 +1,81 @@
+"""Check an output path before the work starts, and write it whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+from diagtools.util.errors import InputError
+
+SUFFIXES = (".ipynb", ".html", ".md")
+
+
+def checked_output(name: str, inputs: Sequence[str] = (), *, any_suffix: bool = False) -> Path:
+    path = Path(name)
+    if path.suffix.lower() not in SUFFIXES and not any_suffix:
+        raise InputError(f"cannot tell the format of {name}: its name must end in .ipynb, .html or .md")
+    with _explained(path):
+        if path.is_dir():
+            raise InputError(f"cannot write {name}: it is a folder")
+        folder = Path(os.path.realpath(path)).parent
+        if not path.exists() and not folder.is_dir():
+            raise InputError(f"cannot write {name}: there is no folder {folder if path.is_symlink() else path.parent}")
+        if (path.exists() and not os.access(path, os.W_OK)) or not (_is_stream(path) or os.access(folder, os.W_OK)):
+            raise InputError(f"cannot write {name}: permission denied")
+        if path.is_file() and any(is_same_file(path, given) for given in inputs):
+            raise InputError(f"{name} is also an input, and would be overwritten")
+    return path
+
+
+def is_same_file(path: Path, given: str) -> bool:
+    """`given` may be `-`, since a shell can open a file as standard input."""
+    try:
+        return os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()) if given == "-" else Path(given).stat())
+    except (OSError, ValueError, AttributeError):  # a URL, or a closed standard input
+        return False
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == ".ipynb"
+
+
+def write_whole(path: Path, content: str) -> None:
+    with writing(path) as file:
+        file.write(content.encode(errors="replace"))
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """A file takes the old one's place and mode once it is whole. A link is followed, and a pipe is written to."""
+    with _explained(path):
+        if _is_stream(path):
+            with path.open("wb") as stream:
+                yield stream
+            return
+        target = Path(os.path.realpath(path))
+        partial = target.with_name(f".diagtools-{os.urandom(6).hex()}.partial")
+        try:
+            with partial.open("xb") as file:
+                if target.exists():  # before anything private is written
+                    partial.chmod(stat.S_IMODE(target.stat().st_mode))
+                yield file
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file()
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {(error.strerror or str(error)).lower()}") from error

@@ -1,0 +1,53 @@
+"""A result as one HTML page that loads nothing, or as Markdown."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from diagtools.output.export.install_url import public_source
+from diagtools.output.views import reproduction_page, triage_page
+from diagtools.output.views.blocks import Block, Heading
+from diagtools.output.views.html import to_html
+from diagtools.output.views.leads_page import leads_reply
+from diagtools.output.views.machine_pages import page, title_of
+from diagtools.output.views.markdown import to_comment
+from diagtools.output.views.reply import reply
+from diagtools.tasks.leads.leads import Leads
+from diagtools.tasks.reproduce.reproduction import Reproduction
+from diagtools.tasks.result import Result
+from diagtools.tasks.triage.diagnosis import Diagnosis
+
+_HEAD = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>diagtools</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; color: #1f2328 }
+h2 { border-bottom: 1px solid #d1d9e0; margin-top: 2rem }
+code { background: #f1f3f5; padding: .1em .3em; border-radius: 4px; font-size: 87%; overflow-wrap: break-word }
+pre { background: #f1f3f5; padding: .8em; border-radius: 6px } pre code { padding: 0 }
+table { border-collapse: collapse; margin: 1em 0 } th, td { border: 1px solid #d1d9e0; padding: .3em .7em }
+img { max-width: 100% }
+</style></head><body>
+"""
+
+
+def render_document(
+    suffix: str, diagnosis: Diagnosis | None, results: Sequence[Reproduction], leads: Leads | None = None
+) -> str:
+    """In Markdown, a diagnosis is the reply to its report."""
+    if diagnosis and suffix == ".md":
+        return _render(suffix, reply(diagnosis, results, public_source(), leads_reply(leads) if leads else ()))
+    blocks: list[Block] = [Heading("Triage", 1), *triage_page.whole(diagnosis)] if diagnosis else []
+    blocks += [Heading(title_of(leads)), *page(leads)] if leads else []
+    if results:
+        blocks += [Heading(reproduction_page.TITLE, 2 if diagnosis else 1), *reproduction_page.section(results)]
+    return _render(suffix, blocks)
+
+
+def render_results(suffix: str, results: Sequence[Result]) -> str:
+    return _render(suffix, [Heading(title_of(results[0]), 1), *(block for result in results for block in page(result))])
+
+
+def _render(suffix: str, blocks: Sequence[Block]) -> str:
+    return f"{_HEAD}{to_html(blocks)}\n</body></html>\n" if suffix == ".html" else to_comment(blocks)

@@ -1,0 +1,72 @@
+"""Write a result to a file in the format that its name asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from diagtools.output.export.minimal import without_telling_names
+from diagtools.output.export.output_path import is_notebook, write_whole
+from diagtools.output.export.static_page import render_document, render_results
+from diagtools.tasks.leads.leads import Leads
+from diagtools.tasks.reproduce.reproduction import Reproduction
+from diagtools.tasks.result import Result
+from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.util.errors import InputError
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
+
+    from diagtools.tasks.reproduce.plan import Plan
+
+
+def write_results(path: Path, results: Sequence[Result]) -> None:
+    if is_notebook(path):
+        _write_executed(path, lambda notebook: notebook.results_notebook(results))
+    else:
+        write_whole(path, render_results(path.suffix.lower(), results))
+
+
+def write_triage(
+    path: Path,
+    diagnosis: Diagnosis | None,
+    plan: Plan | None,
+    results: Sequence[Reproduction],
+    *,
+    redacted: bool,
+    leads: Leads | None = None,
+) -> list[Reproduction]:
+    """A notebook runs the `plan` itself. Returns what that gave, or else the `results` that were passed."""
+    if diagnosis and redacted:
+        diagnosis = without_telling_names(diagnosis)
+    if not is_notebook(path):
+        write_whole(path, render_document(path.suffix.lower(), diagnosis, results, leads))
+        return list(results)
+    python = plan.python if plan else None
+    made = _write_executed(
+        path,
+        lambda book: book.triage_notebook(diagnosis, plan, results, redacted=redacted, leads=leads),
+        python,
+        overview=diagnosis is None,
+    )
+    return made if plan else list(results)
+
+
+def _write_executed(
+    path: Path, build: Callable[[ModuleType], NotebookNode], python: str | None = None, *, overview: bool = False
+) -> list[Reproduction]:
+    try:
+        from diagtools.output.export import execute, notebook
+    except ImportError as error:
+        raise InputError(f"writing a notebook needs {error.name}, which is not installed") from error
+    document = build(notebook)
+    try:
+        results = execute.execute(document, python)
+    except execute.NotebookError as error:
+        raise InputError(f"the notebook was not written, because {error}") from error
+    if overview:
+        notebook.add_overview(document, results)
+    write_whole(path, notebook.notebook_text(document))
+    return results

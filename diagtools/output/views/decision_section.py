@@ -1,0 +1,126 @@
+"""A decision in words, as a table of its steps, and as a Mermaid chart."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from diagtools.analysis.decisions.decide import Decision
+from diagtools.analysis.decisions.trace import Fork, Step, Used
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
+from diagtools.util.text import code, listing, shorten
+
+_ORIGINS = {"user": "set by you"}
+
+
+def summary(decision: Decision) -> str:
+    if decision.disagrees:
+        return f"{code(decision.outcome)} in the log, where our trace gives {_any_of(decision.possible)}"
+    if decision.outcome == "unknown":
+        known = [outcome for outcome in decision.possible if outcome != "unknown"]
+        return f"unknown ({_any_of(decision.possible)})" if known else "unknown"
+    told = code(decision.outcome)
+    if decision.observed not in (None, decision.outcome):
+        told += f" (the log shows {code(decision.observed)})"
+    elif decision.observed:
+        told += " (the log agrees)" if decision.predicted != "unknown" else " (from the log)"
+    page = decision.step("page")
+    return told + (f", page {code(page.value)}" if page and page.value else "")
+
+
+def _any_of(outcomes: Sequence[str]) -> str:
+    return listing(map(code, outcomes), "or")
+
+
+def in_brief(decisions: Sequence[Decision]) -> list[str]:
+    traced = [d for d in decisions if not d.is_fallback and d.outcome != "not-applicable" and (d.steps or d.observed)]
+    fell_back = ", ".join(f"{d.title} ({code(d.outcome)})" for d in decisions if d.is_fallback)
+    return [*(f"{d.title}: {summary(d)}." for d in traced), *[f"Fallbacks in the log: {fell_back}."] * bool(fell_back)]
+
+
+def section(decisions: Sequence[Decision]) -> list[Block]:
+    if not decisions:
+        return [Paragraph("Decisions are traced only for vLLM on CUDA.")]
+    traced = [decision for decision in decisions if not decision.is_fallback]
+    blocks: list[Block] = []
+    if any(decision.steps or decision.observed for decision in traced):
+        blocks += [block for decision in traced for block in _decision(decision)]
+    elif traced:
+        blocks.append(Paragraph(" ".join([*traced[0].notes, *(fork.ask for fork in traced[0].forks)])))
+    return blocks + _fallbacks([decision for decision in decisions if decision.is_fallback])
+
+
+def _fallbacks(decisions: Sequence[Decision]) -> list[Block]:
+    rows = [
+        [d.title, code(d.outcome), f"{code(d.evidence.text, 200)} ({code(d.evidence.place)})", " ".join(d.notes)]
+        for d in decisions
+        if d.evidence
+    ]
+    blocks: list[Block] = [
+        Heading("Fallbacks in the log", 3),
+        Paragraph("Here the engine gave something up and went on. A later error may follow from that."),
+        Table(["What", "Now", "The log says", "Meaning"], rows),
+    ]
+    return blocks if rows else []
+
+
+def _decision(decision: Decision) -> list[Block]:
+    def draw() -> bytes:
+        from diagtools.output.views.decision_figure import draw_decision
+
+        return draw_decision(decision)
+
+    blocks: list[Block] = [Heading(f"{decision.title}: {summary(decision)}", 3)]
+    if decision.evidence:
+        label = "The log disagrees with our trace, and wins." if decision.disagrees else ""
+        blocks.append(Paragraph(f"{code(decision.evidence.place)} says {code(decision.evidence.text)}", label))
+    reached = [step for step in decision.steps if step.reached != "never"]
+    if reached and decision.outcome != "not-applicable":
+        blocks.append(Picture(draw, f"{decision.title}: {decision.outcome}", mermaid(decision)))
+    if remarks := [*map(_fork, decision.forks), *decision.notes]:
+        blocks.append(Items(remarks))
+    rows = [[step.question, _any_of(step.possible), "; ".join(map(_used, step.inputs))] for step in reached]
+    title = f"The steps and their inputs, for vLLM {listing(decision.releases)}"
+    return blocks + ([Folded(title, [Table(["Step", "Answer", "Inputs"], rows)])] if rows else [])
+
+
+def _fork(fork: Fork) -> str:
+    branches = "; ".join(f"{code(values)} → {_any_of(outcomes[:4])}" for values, outcomes in fork.branches.items())
+    return f"Unknown: {code(fork.input)}. " + f"{branches}. " * bool(branches) + fork.ask
+
+
+def _used(used: Used) -> str:
+    if used.value is None:
+        return f"{code(used.name)} is unknown"
+    basis = (
+        code(used.place) if used.place and used.origin != "inferred" else _ORIGINS.get(used.origin or "", used.origin)
+    )
+    return f"{code(used.name)} = {code(used.value, 60)} ({basis}{f': {used.note}' if used.note else ''})"
+
+
+def mermaid(decision: Decision) -> str:
+    """Thick arrows are the path taken, and dotted ones those that an unknown input leaves open."""
+    reached = [step for step in decision.steps if step.reached != "never"]
+    lines = ["flowchart TD"]
+    ends: dict[str, str] = {}
+    for step in reached:
+        lines.append(f'    ask_{step.id}["{_label(step.question)}"]')
+        arrow = "==>" if is_certain(step) else "-.->"
+        targets = [
+            (edge.answer, f"ask_{edge.step}" if edge.step else ends.setdefault(edge.then, f"outcome_{len(ends)}"))
+            for edge in step.edges
+        ]
+        lines += [
+            f'    ask_{step.id} {arrow}|"{_label(answer)}"| {target}' for answer, target in dict.fromkeys(targets)
+        ]
+    lines += [f'    {node}(["{_label(outcome)}"])' for outcome, node in ends.items()]
+    return "\n".join(lines)
+
+
+def is_certain(step: Step) -> bool:
+    return step.reached == "always" and step.value is not None
+
+
+def _label(text: str) -> str:
+    # A name may come from the report, and Mermaid takes HTML and directives in a label.
+    return re.sub(r"[^A-Za-z0-9 _.,?'-]", " ", shorten(text, 60))

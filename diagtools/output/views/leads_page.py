@@ -1,0 +1,237 @@
+"""The page of leads, its short form for a reply, and its terminal text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from diagtools.engines.versions import TITLES, parse_version, release_of
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Listing, Paragraph
+from diagtools.output.views.terminal import Terminal
+from diagtools.tasks.leads.leads import Change, Leads, Site, Skew
+from diagtools.util.text import code, listing, printable, shorten
+
+TITLE = "Has it been fixed?"
+_ONLY_A_GUESS = "That is only a guess at the fix: it names the right release for about one crash in three."
+_BEFORE, _AFTER = 8, 4  # lines around the crashing one
+_WHOLE_UP_TO = 40  # lines of a function or a diff
+_SKEWS_SHOWN = 8
+_COLOURS = {"+": "32", "-": "31", "@": "36", ">": "1"}
+
+
+def leads_page(leads: Leads, *, brief: bool = False) -> list[Block]:
+    """`brief` is for a terminal, which cannot fold."""
+    blocks: list[Block] = [_verdict(leads), *_problems(leads)]
+    for site in leads.sites:
+        blocks += _site(site, brief)
+    return [*blocks, Heading("Dependency skew", 3), *_skew(leads)]
+
+
+def leads_reply(leads: Leads) -> list[Block]:
+    """Only what is certain. A changed function is wrong too often to pass to a reporter."""
+    if not leads.skew:
+        return []
+    told = Paragraph("These packages are not what the release requires:")
+    return [Heading("Package versions", 3), told, _mismatches(leads)]
+
+
+def leads_text(leads: Leads, terminal: Terminal) -> str:
+    parts = []
+    blocks = [Heading(TITLE), *leads_page(leads, brief=True)]
+    for _, group in groupby(blocks, key=lambda block: isinstance(block, Listing)):
+        run = list(group)
+        listings = [_painted(block, terminal) for block in run if isinstance(block, Listing)]
+        parts += listings or [terminal.blocks(run)]
+    return "\n\n".join(parts)
+
+
+def _painted(block: Listing, terminal: Terminal) -> str:
+    def painted(line: str) -> str:
+        shown = shorten(line, terminal.width - 2)
+        return f"\x1b[{_COLOURS[line[0]]}m{shown}\x1b[0m" if terminal.colour and line[:1] in _COLOURS else shown
+
+    return "\n".join(f"  {painted(line)}".rstrip() for line in printable(block.text).split("\n"))
+
+
+def _verdict(leads: Leads) -> Paragraph:
+    if changed := [site for site in leads.sites if site.changes]:
+        releases = listing(map(_first_changes, changed))
+        return Paragraph(_ONLY_A_GUESS, f"The crashing code changed in {releases}.", "plain")
+    if leads.withheld:
+        return Paragraph(leads.withheld, "No lead is given.", "plain")
+    if not leads.sites:
+        told = "The report has no root error with a frame in vLLM, SGLang or FlashInfer."
+        return Paragraph(told, "No code to follow.", "plain")
+    if any(site.newest for site in leads.sites):
+        return Paragraph(
+            "A fix may still lie in other code.", "No later change to the crashing code was found.", "plain"
+        )
+    if any(site.function for site in leads.sites):
+        return Paragraph("", "There is no later release to compare with" + " in the cache" * bool(leads.problems) + ".")
+    return Paragraph("", "The crashing code could not be " + ("read." if leads.problems else "found."), "plain")
+
+
+def _first_changes(site: Site) -> str:
+    releases = (str(parse_version(change.release)) for change in site.changes if change.of == "function")
+    return f"{TITLES[site.project]} {listing(releases)}"
+
+
+def _problems(leads: Leads) -> list[Block]:
+    causes = "; ".join(code(problem) for problem in leads.problems[:3])
+    told = f"Some releases could not be read: {causes}. This page has only the others, and what the cache holds."
+    return [Paragraph(told, "Incomplete.")] if leads.problems else []
+
+
+def _named(project: str, release: str | None) -> str:
+    return f"{TITLES[project]} {parse_version(release) or code(release)}"
+
+
+def _span(releases: Sequence[str]) -> str:
+    return " to ".join(str(parse_version(one)) for one in dict.fromkeys((*releases[:1], *releases[-1:])))
+
+
+def _what(site: Site) -> str:
+    name = site.function or site.frame.function
+    return f"the statement in {code(site.frame.file.rpartition('/')[2])}" if name == "<module>" else code(name)
+
+
+def _site(site: Site, brief: bool) -> list[Block]:
+    frame = site.frame
+    blocks: list[Block] = [
+        Heading(f"{TITLES[site.project]}: {_what(site)}", 3),
+        Paragraph(f"{code(f'{frame.file}:{frame.line}')}. {_basis(site)}"),
+    ]
+    if site.function is None:
+        return blocks
+    excerpt, whole = _source(site, _BEFORE + _AFTER + 3 if brief else _WHOLE_UP_TO), _source(site, None)
+    blocks += [excerpt, *[Folded("The whole function", [whole])] * (excerpt != whole)]
+    for change in site.changes:
+        blocks.append(Paragraph(_changed(site, change)))
+        if change.diff:
+            shown = _diff(change)
+            blocks += [shown, *[Folded("The whole diff", [Listing(change.diff, "diff")])] * (shown.text != change.diff)]
+    is_gone = any(change.file is None for change in site.changes)
+    if site.newest and (site.newest.file or site.newest.has_message or not is_gone):
+        blocks.append(Paragraph(_newest(site)))
+    return blocks
+
+
+def _basis(site: Site) -> str:
+    """Which release stands for the reporter's, and how well."""
+    if site.release is None:
+        return "No release of it could be read."
+    shown = _named(site.project, site.release)
+    if site.function is None:
+        where = f"{shown} has" if site.fitting or release_of(site.reported) else "The releases that were read have"
+        return f"{where} no such code, so it may come from a fork, a plugin or a build between two releases."
+    marked = {
+        "exact": "has the traceback's line at that number",
+        "shifted": f"has the traceback's line at {site.marked_line} instead, so the reporter's code differs",
+        "absent": "lacks the traceback's line there, so the reporter's code differs",
+        "unverified": "has that line number in the function; the traceback echoes no line to check it by",
+        None: "is shown",
+    }[site.line_fit]
+    if not site.fitting:
+        return f"{shown} {marked}."
+    if site.reported is None:
+        why = "The report gives no version"
+    elif release_of(site.reported):
+        why = f"The reported {code(site.reported)} {'could not be read' if site.reported_unread else 'does not fit'}"
+    else:
+        why = f"{code(site.reported)} is no release"
+    best, fitting, checked = _span(site.fitting), site.frames_fitting, site.frames_checked
+    if fitting == checked:
+        counted = f"all {checked} frames checked fit" if checked > 1 else "the one frame fits"
+        return f"{why}; {counted} {best} line for line. {shown} is shown."
+    counted = f" Frames that fit it line for line: {fitting} of {checked}." * (checked > 1)
+    counted += f" A change before {shown} is not seen." * site.reported_unread
+    if site.release not in site.fitting:
+        shown += ", which the build may follow,"
+    return f"{why}; the closest is {best}, though not exactly. {shown} {marked}.{counted}"
+
+
+def _source(site: Site, most: int | None) -> Listing:
+    lines = list(enumerate(site.source.split("\n"), site.first_line))
+    centre, width = site.marked_line or site.first_line + _BEFORE, len(str(lines[-1][0]))
+    head = next((number for number, text in lines if text.startswith(("def ", "async def ", "class "))), None)
+    whole = most is None or len(lines) <= most
+    rows = []
+    for is_shown, run in groupby(
+        lines, lambda line: whole or line[0] == head or -_BEFORE <= line[0] - centre <= _AFTER
+    ):
+        shown = [f"{'>' if number == site.marked_line else ' '} {number:{width}}  {text}" for number, text in run]
+        rows += shown if is_shown or len(shown) == 1 else [f"  {'…':>{width}}"]
+    return Listing("\n".join(rows), "python")
+
+
+def _diff(change: Change) -> Listing:
+    total = change.diff.count("\n") + 1
+    if total <= _WHOLE_UP_TO or change.excerpt == change.diff:
+        return Listing(change.diff, "diff")
+    return Listing(f"{change.excerpt}\n… the whole diff has {total} lines", "diff")
+
+
+def _changed(site: Site, change: Change) -> str:
+    release, since = _named(site.project, change.release), parse_version(change.previous)
+    if change.file is None:
+        return f"It is last seen in {since}. In {release} it has left its file, and is in none of the likely new ones."
+    if change.of == "line":
+        told = f"The crashing line itself changes in {release} (against {since})."
+    else:
+        part = ", in the crashing line itself" if change.touches_line else ", away from the crashing line"
+        verb = "first changes" if change is site.changes[0] else "changes again"
+        told = f"It {verb} in {release} (against {since}){part * bool(site.marked_line)}."
+    if change.file != site.frame.file:
+        told += f" By then it is in {code(change.file)}."
+    if change.function != site.function:
+        told += f" By then it is called {code(change.function)}."
+    if change.may_be_in_build:
+        told += " The reporter's build may have this change already."
+    return told
+
+
+def _newest(site: Site) -> str:
+    assert site.newest
+    newest, release = site.newest, f"{_named(site.project, site.newest.release)}, the newest release read"
+    if newest.file is None:
+        told = f"It was not found in the likely files of {release}."
+    elif not site.changes:
+        told = f"It is the same in {release}."
+    elif newest.has_line is None:
+        told = f"It is still in {release}."
+    else:
+        told = f"The crashing line is {'still' if newest.has_line else 'no longer'} in that function in {release}."
+    if newest.file not in (None, site.frame.file):
+        told += f" Its file there is {code(newest.file)}."
+    if newest.has_message is not None:
+        told += f" The raised message is {'still' if newest.has_message else 'no longer'} in that file."
+    return told
+
+
+def _skew(leads: Leads) -> list[Block]:
+    if not leads.checked:
+        cause = (
+            "could not be read" if leads.problems else "are unknown, since the report names no release that has a wheel"
+        )
+        return [Paragraph(f"Not checked: the requirements {cause}.")]
+    counts = [f"{one.packages} of {TITLES[one.project]} {_span(one.releases)}" for one in leads.checked]
+    if not any(one.packages for one in leads.checked):
+        return [Paragraph("Not checked: the report gives the version of no package that the release requires.")]
+    told = f"Requirements that the report has a version for: {listing(counts)}."
+    return [_mismatches(leads), Paragraph(told)] if leads.skew else [Paragraph(f"None. {told}")]
+
+
+def _mismatches(leads: Leads) -> Items:
+    more = len(leads.skew) - _SKEWS_SHOWN
+    spans = {one.project: one.releases for one in leads.checked}
+    told = [_mismatch(skew, spans.get(skew.project, ())) for skew in leads.skew[:_SKEWS_SHOWN]]
+    return Items([*told, *[f"And {more} more."] * (more > 0)])
+
+
+def _mismatch(skew: Skew, releases: Sequence[str]) -> str:
+    extra = f" for its extra {code(skew.extra)}" if skew.extra else ""
+    installed = f"the report has {code(skew.installed)}" if skew.installed else "it is not installed"
+    installed += f", which suits none of {_span(releases)}" * (len(releases) > 1)
+    bearing = {"traceback": " The traceback passes through it.", "message": " The error names it.", None: ""}
+    required = code(skew.package + skew.required)
+    return f"{_named(skew.project, skew.release)} requires {required}{extra}; {installed}.{bearing[skew.seen_in]}"

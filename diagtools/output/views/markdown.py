@@ -1,0 +1,76 @@
+"""Blocks as Markdown for GitHub and Jupyter. A picture is left out, unless it has a Mermaid form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from diagtools.output.views import html
+from diagtools.output.views.blocks import (
+    Block,
+    Folded,
+    Heading,
+    Items,
+    Links,
+    Listing,
+    Paragraph,
+    Picture,
+    Table,
+    Verbatim,
+    link_label,
+)
+from diagtools.util.text import code, fence_for, printable, spans
+
+COMMENT_LIMIT = 65_536  # characters; counting bytes keeps under it however GitHub counts
+_LEFT_OUT = "*A part is left out here, for length.*"
+# A backslash does not stop a mention, a formula or an autolink; an element in the way does.
+_LIVE = re.compile(r"[@$]|://|\bwww\.|#(?=\d)")
+
+
+def to_markdown(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(text for block in blocks if (text := _block(block)))
+
+
+def to_comment(blocks: Iterable[Block]) -> str:
+    """Within GitHub's limit. The longest blocks go first, and whole, since a cut could leave a fence open."""
+    texts = [text for block in blocks if (text := _block(block))]
+    while len(("\n\n".join(texts) + "\n").encode()) > COMMENT_LIMIT:
+        longest = max(range(len(texts)), key=lambda position: len(texts[position]))
+        texts[longest : longest + 1] = [_LEFT_OUT] * (len(texts[longest]) > len(_LEFT_OUT))
+    return "\n\n".join(texts) + "\n"
+
+
+def _inline(sentence: str) -> str:
+    return "".join(code(text, len(text)) if is_code else _escaped(text) for text, is_code in spans(sentence))
+
+
+def _escaped(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]<>&~]", r"\\\g<0>", re.sub(r"\s+", " ", printable(text)))
+    return _LIVE.sub(r"<span>\g<0></span>", text)
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            return f"{'#' * level} {_inline(text)}"
+        case Paragraph(text, label):
+            return f"**{_inline(label)}** {_inline(text)}".strip() if label else _inline(text)
+        case Items(items):
+            return "\n".join(f"- {_inline(item)}" for item in items)
+        case Table(header, rows):
+            lines = [[_inline(cell).replace("|", "\\|") for cell in row] for row in (header, *rows)]
+            lines.insert(1, [":--"] * len(header))
+            return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        case Verbatim(text):
+            fence = fence_for(printable(text), 3)
+            return f"{fence}text\n{printable(text)}\n{fence}"
+        case Listing(text, language):
+            fence = fence_for(printable(text), 3)
+            return f"{fence}{language}\n{printable(text)}\n{fence}"
+        case Picture(mermaid=str(chart)):
+            return f"```mermaid\n{chart}\n```"
+        case Links(urls):
+            return "Upstream: " + ", ".join(f"[{link_label(url)}]({url})" for url in urls)
+        case Folded(title, blocks):
+            return f"<details><summary>{html.inline(title)}</summary>\n\n{to_markdown(blocks)}\n\n</details>"
+    return ""

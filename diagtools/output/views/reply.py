@@ -1,0 +1,89 @@
+"""The reply to paste into the issue: verdict, fix, evidence, trace, and what to ask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from diagtools._version import __version__
+from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, ASK_LAUNCH
+from diagtools.analysis.decisions.decide import Decision
+from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
+from diagtools.output.views import clue_text, decision_section, triage_page, words
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Verbatim
+from diagtools.output.views.reproduction_overview import overview
+from diagtools.tasks.reproduce.reproduction import Reproduction
+from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.util.text import code
+
+NO_URL = "DIAGTOOLS_GIT_URL"  # stands in the reply where diagtools' own URL is not known
+
+
+def reply(
+    diagnosis: Diagnosis, results: Sequence[Reproduction], source: str | None, leads: Sequence[Block] = ()
+) -> list[Block]:
+    """`source` is where the reporter can get diagtools."""
+    known = diagnosis._explanation
+    links = [Links(known.links)] if known and known.links else []
+    return [
+        *triage_page.verdict(diagnosis, to_reporter=True),
+        *links,
+        *_evidence(diagnosis, results),
+        *leads,
+        *_traces(diagnosis._decisions),
+        *_questions(diagnosis, source),
+        Paragraph(f"Triaged with diagtools {__version__}."),
+    ]
+
+
+def _evidence(diagnosis: Diagnosis, results: Sequence[Reproduction]) -> list[Block]:
+    blocks: list[Block] = [Heading("Evidence", 3), Paragraph(words.machine(diagnosis._report))]
+    for finding in diagnosis._findings:
+        blocks.append(Paragraph(finding.cause, f"{code(finding.id)}:"))
+        blocks += triage_page.evidence(finding)
+        blocks += [Folded("Its conditions", [triage_page.conditions(finding)])] * bool(finding.conditions)
+    if diagnosis._report.errors:
+        blocks.append(Folded("The root error", triage_page.error(diagnosis)))
+    if results:
+        named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
+        blocks += [*overview(results), *[Folded("What stood in for what", [Items(named)])] * bool(named)]
+    return blocks
+
+
+def _traces(found: Sequence[Decision]) -> list[Block]:
+    blocks: list[Block] = []
+    for decision in (decision for decision in found if decision.steps and decision.outcome != "not-applicable"):
+        title, chart = f"{decision.title}: {decision_section.summary(decision)}", decision_section.mermaid(decision)
+        trace: list[Block] = [Picture(bytes, title, chart), *[Items(decision.notes)] * bool(decision.notes)]
+        urgent = decision.outcome in ("crash", "error") or decision.disagrees
+        blocks += [Paragraph("", title), *trace] if urgent else [Folded(title, trace)]
+    return [Heading("What vLLM chooses here", 3), *blocks] if blocks else []
+
+
+def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
+    report = diagnosis._report
+    # The command below takes the place of the engine's own dump.
+    general = clue_text.to_ask(diagnosis) if not diagnosis._explanation else [ASK_LAUNCH] * (not report.shows_launch)
+    wanted = [question for question in general if not question.startswith(ASK_DUMP_OF)]
+    for finding in diagnosis._findings:
+        wanted += [
+            f"Whether this holds: {condition.question}." for condition in finding.conditions if condition.holds is None
+        ]
+        if finding.version_status == "unknown" and finding.explains_root_error and report.system.package("vllm").value:
+            wanted.append("The commit of this dev build, and whether a release fails too.")
+    forks = [fork for decision in diagnosis._decisions for fork in decision.forks] if not diagnosis._explanation else []
+    if unknown := dict.fromkeys(code(fork.input) for fork in forks if not fork.ask.startswith(ASK_DUMP)):
+        wanted.append(f"The value of: {', '.join(unknown)}.")
+    blocks: list[Block] = [Heading("What we need from you", 3), *[Items(list(dict.fromkeys(wanted)))] * bool(wanted)]
+    if not asks_to_collect(diagnosis):
+        return blocks if wanted else []
+    told = "Please run this where it fails, and paste the output. It leaves your environment alone, and hides secrets."
+    return [*blocks, Paragraph(told), Verbatim(collect_command(source))]
+
+
+def asks_to_collect(diagnosis: Diagnosis) -> bool:
+    return not diagnosis._report.system.from_our_collector
+
+
+def collect_command(source: str | None) -> str:
+    # uvx gives diagtools an environment of its own. The shell finds the reporter's Python before that is on PATH.
+    return f"uvx --from '{source or NO_URL}' diagtools collect --python \"$(command -v python3)\""

@@ -1,0 +1,110 @@
+"""Several reproductions in one table and one figure."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from diagtools.analysis.matching.failure import Contrast
+from diagtools.output.views import words
+from diagtools.output.views.blocks import Block, Heading, Paragraph, Picture, Table
+from diagtools.tasks.reproduce.reproduction import Reproduction, Run, went_wrong
+from diagtools.util.text import code, listing
+
+MANY = 7  # from this many results on, a page starts with a count and folds the rest
+_COUNTED_AS = {"demonstration": "only demonstrated"}
+_MOST_DRAWN = 18  # a longer figure is harder to search than the table
+EVIDENCE = {"hardware": "run on a GPU", "released-code": "run on the CPU", "recorded": "recorded", None: "nothing ran"}
+
+
+def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
+    """What ran now and what was recorded each get a line."""
+    return [
+        dataclasses.replace(result, runs=runs) for result in results for runs in words.now_and_recorded(result) if runs
+    ]
+
+
+def overview(results: Sequence[Reproduction]) -> list[Block]:
+    lines = lines_of(results)
+
+    def draw() -> bytes:
+        from diagtools.output.views.overview_figure import draw_overview
+
+        return draw_overview(lines)
+
+    where = _where_they_ran(lines)
+    figure = [Picture(draw, "Broken against fixed, for each failure")] * (len(lines) <= _MOST_DRAWN)
+    if len(results) < MANY:
+        return [_table(results), *figure, *where]
+    tone: Literal["bad", "plain"] = "bad" if any(map(went_wrong, results)) else "plain"
+    return [Paragraph(_count(results), tone=tone), _table(_odd_ones_first(results)), *figure, *where]
+
+
+def in_brief(results: Sequence[Reproduction]) -> list[Block]:
+    """A line for each, for a terminal."""
+    lines = lines_of(results)
+    is_mixed = len({line.runs[0].evidence for line in lines} - {None}) > 1
+    rows = [[code(line.id), _result_in_words(line), _gist(line, with_evidence=is_mixed)] for line in lines]
+    return [
+        Table(["Failure", "Result", "What was seen"], rows),
+        Heading(_count(results)),
+        *_where_they_ran(lines),
+        Paragraph("`diagtools reproduce ID` shows the runs of one, and names its stand-ins."),
+    ]
+
+
+def _where_they_ran(lines: Sequence[Reproduction]) -> list[Block]:
+    places = dict.fromkeys(filter(None, (words.ran_on(line.runs[:1], compiling=False) for line in lines)))
+    return [Paragraph(f"{listing(places)}.", "Evidence:")] if places else []
+
+
+def _result_in_words(line: Reproduction) -> str:
+    return words.what_it_shows(line) or words.reproduction_verdict(line)[0]
+
+
+def _gist(line: Reproduction, *, with_evidence: bool) -> str:
+    if reason := next((run.reason for run in line.runs if run.reason), None):
+        return reason
+    run = line.runs[0]
+    seen = words.what_was_seen(run)
+    if with_evidence or run.evidence == "recorded":
+        return f"{seen}, {EVIDENCE.get(run.evidence, 'unknown')}"
+    return seen
+
+
+def _count(results: Sequence[Reproduction]) -> str:
+    counted = Counter(words.reproduction_verdict(result)[0] for result in results)
+    told = [f"{count} {_COUNTED_AS.get(label, label)}" for label, count in counted.most_common()]
+    return f"{len(results)} failures: {listing(told)}."
+
+
+def _odd_ones_first(results: Sequence[Reproduction]) -> list[Reproduction]:
+    strength = (*get_args(Contrast), None)
+    return sorted(
+        results,
+        key=lambda one: (not went_wrong(one), one.verdict == "reproduced-and-fixed", strength.index(one.contrast)),
+    )
+
+
+def _table(results: Sequence[Reproduction]) -> Table:
+    lines = lines_of(results)
+    is_probe = all(line.runs[0].path == "probe" for line in lines)
+    paths = ["Probed"] if is_probe else ["Broken", "Fixed"]
+    rows = [
+        [
+            code(line.id),
+            *([*map(_cell, line.runs), ""][: len(paths)]),
+            ": ".join(filter(None, (words.reproduction_verdict(line)[0], words.what_it_shows(line)))),
+            EVIDENCE.get(line.runs[0].evidence, "unknown"),
+            " and ".join(dict.fromkeys(words.duration(run).replace(" ", "\xa0") for run in line.runs)),
+        ]
+        for line in lines
+    ]
+    return Table(["Failure", *paths, "Verdict", "Evidence", "Time"], rows)
+
+
+def _cell(run: Run) -> str:
+    told = f"not run, since {run.reason}" if run.outcome == "not-run" else words.outcome(run)
+    return f"{words.packages(run)}: {told}"

@@ -1,0 +1,57 @@
+"""The text that a notebook stores as data and that its pages do not show. Reading before posting must catch it too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from diagtools.facts.redact.visit_strings import map_strings
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Listing, Paragraph, Table, Verbatim
+from diagtools.util.text import spans
+
+_SEARCHED = 100_000  # characters of the pages. Past that, text counts as shown only where it stands alone.
+
+
+def stored_but_not_shown(stored: object, pages: Iterable[Block]) -> list[Block]:
+    pieces = [" ".join(piece.split()) for piece in _text_of(pages)]
+    alone, together = set(pieces), "\n".join(pieces)[:_SEARCHED]
+    strings: dict[tuple[str | None, str], None] = {}
+
+    def note(name: str | None, text: str) -> str:
+        strings[name, text] = None
+        return text
+
+    def is_shown(text: str) -> bool:
+        text = " ".join(text.split())
+        return text in alone or text in together
+
+    map_strings(stored, note)
+    names = {name for name, _ in strings}
+    lines = [
+        f"{name}: {line.strip()}" if name else line.strip()
+        for name, text in strings
+        for line in text.splitlines()
+        if (name or text not in names) and not (is_shown(line) and is_shown(name or ""))
+    ]
+    # A name with no value has no line above.
+    listed = "\n".join(lines)
+    lines += [text for name, text in strings if not name and text in names and not (is_shown(text) or text in listed)]
+    unique = list(dict.fromkeys(lines))
+    title = f"Other text that this notebook stores ({len(unique)} lines). Read it too before you post the notebook."
+    return [Folded(title, [Verbatim("\n".join(unique))])] if unique else []
+
+
+def _text_of(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        sentences: Iterable[str] = ()
+        match block:
+            case Verbatim(text) | Listing(text):
+                yield from text.splitlines()
+            case Folded(_, inner):
+                yield from _text_of(inner)
+            case Heading(text) | Paragraph(text):
+                sentences = [text]
+            case Items(items):
+                sentences = items
+            case Table(header, rows):
+                sentences = [cell for row in (header, *rows) for cell in row]
+        yield from (piece for sentence in sentences for piece, _ in spans(sentence))

@@ -1,0 +1,111 @@
+"""A sweep as a strip: the stretches of releases that had one outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from diagtools.analysis.matching.catalogue import find_failure
+from diagtools.engines.versions import TITLES, parse_version
+from diagtools.output.views import words
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
+from diagtools.output.views.terminal import Terminal
+from diagtools.tasks.reproduce.reproduction import Reproduction, Run
+from diagtools.util.text import code, listing, printable
+
+# A word and a mark for each outcome, so that none is told by colour alone.
+LOOKS = {
+    "failure-seen": ("affected", "X"),
+    "healthy": ("healthy", "o"),
+    "not-applicable": ("not applicable", "-"),
+    "other-error": ("other error", "!"),
+    "not-run": ("not run", "?"),
+}
+
+
+def release_of(result: Reproduction, run: Run) -> str:
+    return printable(run.packages.get(result.swept or "") or "unknown")
+
+
+def stretches(result: Reproduction) -> list[list[Run]]:
+    return [list(runs) for _, runs in groupby(result.runs, key=lambda run: run.outcome)]
+
+
+def span(result: Reproduction, runs: Sequence[Run]) -> str:
+    return " to ".join(dict.fromkeys(release_of(result, run) for run in (*runs[:1], *runs[-1:])))
+
+
+def headline(result: Reproduction) -> str:
+    affected = sum(run.outcome == "failure-seen" for run in result.runs)
+    title = TITLES.get(result.swept or "", code(result.swept))
+    silent = sum(run.outcome in ("not-run", "other-error") for run in result.runs)
+    return f"seen on {affected} of {len(result.runs)} releases of {title}" + f"; {silent} gave no answer" * bool(silent)
+
+
+def sweep_page(result: Reproduction) -> list[Block]:
+    def draw() -> bytes:
+        from diagtools.output.views.sweep_figure import draw_sweep
+
+        return draw_sweep(result)
+
+    strip = "; ".join(f"{span(result, runs)} {LOOKS[runs[0].outcome][0]}" for runs in stretches(result))
+    each = [[release_of(result, run), LOOKS[run.outcome][0], _told(run), words.duration(run)] for run in result.runs]
+    return [
+        Heading(f"{code(result.id)}: {headline(result)}", 3),
+        Picture(draw, strip),
+        *_findings(result),
+        *([Folded("Stand-ins", [Items(named)])] if (named := _stand_ins(result)) else []),
+        Folded("Each release", [Table(["Release", "Outcome", "What happened", "Time"], each)]),
+    ]
+
+
+def sweep_in_terminal(result: Reproduction, terminal: Terminal) -> str:
+    marks = "".join(LOOKS[run.outcome][1] for run in result.runs)
+    first, last = (release_of(result, run) for run in (result.runs[0], result.runs[-1]))
+    strip = f"{first} [{marks}] {last}"
+    legend = "   ".join(f"{mark} {word}" for word, mark in LOOKS.values() if mark in marks)
+    named: list[Block] = [Paragraph("", "Stand-ins:"), Items(_stand_ins(result))] if _stand_ins(result) else []
+    heading = terminal.blocks([Heading(f"{code(result.id)}: {headline(result)}")])
+    return f"{heading}\n\n  {strip}\n  {legend}\n\n{terminal.blocks([*_findings(result), *named])}"
+
+
+def _findings(result: Reproduction) -> list[Block]:
+    rows = [[span(result, runs), LOOKS[runs[0].outcome][0], _told(runs[0])] for runs in stretches(result)]
+    blocks: list[Block] = [Table(["Releases", "Outcome", "What happened on the first"], rows)]
+    first = result.runs[0]
+    held = [f"{TITLES.get(name, name)} {version}" for name, version in first.packages.items() if name != result.swept]
+    held += [f"{name}={value}" for name, value in first.settings.items()]
+    blocks += [Paragraph(f"Every run had {listing(map(code, held))}.")] * bool(held)
+    blocks += [
+        Paragraph(sentence) for sentence in (_against_the_rule(result), words.scope_of(result), result.note) if sentence
+    ]
+    ran_on = words.ran_on(result.runs)
+    return [*blocks, Paragraph(f"{ran_on}.", "Evidence:")] if ran_on else blocks
+
+
+def _told(run: Run) -> str:
+    stopped = run.outcome == "other-error" and run.error
+    return run.summary + (f": {code(f'{stopped.type}: {stopped.message}', 120)}" if stopped else "")
+
+
+def _stand_ins(result: Reproduction) -> list[str]:
+    """Each once. The placeholders differ from release to release, and the JSON has them all."""
+    named = dict.fromkeys(text for run in result.runs for text in run.stand_ins)
+    own = [text for text in named if not text.startswith("empty placeholders")]
+    return [*own, *["empty placeholders for the other imported modules"] * (len(own) < len(named))]
+
+
+def _against_the_rule(result: Reproduction) -> str | None:
+    failure = find_failure(result.id)
+    stated = next((r for r in failure.affected if r.package == result.swept), None) if failure else None
+    if stated is None:
+        return None
+    runs = [run for run in result.runs if parse_version(release_of(result, run))]
+    inside = [stated.status(release_of(result, run)) == "affected" for run in runs]
+    beyond = [run for run, within in zip(runs, inside, strict=True) if not within and run.outcome == "failure-seen"]
+    spared = [run for run, within in zip(runs, inside, strict=True) if within and run.outcome == "healthy"]
+    sentence = f"The rule states that it is there from {stated.first}, and fixed in {stated.fixed}."
+    for odd, how in ((beyond, "also showed"), (spared, "did not show, with this scenario's settings,")):
+        spans = [span(result, list(same)) for is_odd, same in groupby(runs, key=odd.__contains__) if is_odd]
+        sentence += f" It {how} on {listing(spans)}." * bool(spans)
+    return sentence

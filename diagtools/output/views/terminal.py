@@ -1,0 +1,191 @@
+"""The one-screen summaries."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from diagtools.analysis.matching.failure import Finding
+from diagtools.facts.report import Report
+from diagtools.output.views import clue_text, decision_section, words
+from diagtools.output.views.blocks import Block, Heading, Items, Links, Paragraph, Table
+from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site, warnings_of
+from diagtools.util.text import code, printable, shorten, spans
+
+if TYPE_CHECKING:
+    from diagtools.tasks.reproduce.reproduction import Reproduction, Run
+
+_LABEL_WIDTH = 11
+_DETAILS_SHOWN = 2
+_SETTINGS_SHOWN = 6
+_LONGEST_WHOLE_WORD = 30
+_COMMAND = re.compile(r"--|diagtools |vllm |pip |python |dmesg |nvidia-smi |py-spy |df |[A-Z_0-9]+=")
+_KEEP_TOGETHER = "\ue000"
+
+
+@dataclass(frozen=True)
+class Terminal:
+    width: int = 100
+    colour: bool = False
+
+    def diagnosis(self, diagnosis: Diagnosis) -> str:
+        report = diagnosis._report
+        label, sentence = words.verdict(diagnosis)
+        known = diagnosis._explanation or diagnosis._symptom
+        lines = [self._bold(_plain(label)), *self._wrapped(sentence), ""]
+        lines += self._field("Error", _error(report, with_site=bool(known)))
+        lines += self._field("Where", [] if known else clue_text.where(diagnosis))
+        if known:
+            lines += self._field("Evidence", _evidence(known))
+            lines += self._field("Cause", [known.cause, *known.details[:_DETAILS_SHOWN]])
+        lines += self._field("Machine", [words.machine(report)])
+        lines += self._field(
+            "Changed", [] if diagnosis._explanation else [clue_text.changed(diagnosis, _SETTINGS_SHOWN)]
+        )
+        lines += self._field("Decisions", [" ".join(decision_section.in_brief(diagnosis._decisions))])
+        lines += self._field("Version", [known.version_note] if known and known.version_note else [])
+        lines += self._field("Next step", words.next_steps(diagnosis))
+        lines += self._field("Ask", [] if diagnosis._explanation else clue_text.to_ask(diagnosis))
+        lines += self._field("Warning", known.cautions if known else ())
+        for other in diagnosis._findings:
+            if other is not known:
+                told = f"{other.id}: {words.aside(diagnosis, other)}"
+                lines += self._field(other.confidence.capitalize(), [told, *other.cautions])
+        lines += self._field("Note", warnings_of(diagnosis))
+        lines += self._field("Upstream", known.links[:1] if known else ())
+        return "\n".join(lines)
+
+    def reproduction(self, result: Reproduction, *, brief: bool = False) -> str:
+        now, recorded = words.now_and_recorded(result)
+        lines = [
+            self._bold(f"{result.id}: {words.reproduction_verdict(result)[0]}"),
+            *(f"  {line}" for line in self._wrapped(words.scope_of(result), 2)),
+            *self._runs(result.id, now, brief),
+        ]
+        if recorded:
+            shows = words.what_it_shows(dataclasses.replace(result, runs=recorded))
+            lines += [
+                f"  Saved result of an earlier GPU run, in which {shows}:",
+                *self._runs(result.id, recorded, brief),
+            ]
+        return "\n".join(lines)
+
+    def _runs(self, failure_id: str, runs: Sequence[Run], brief: bool) -> list[str]:
+        if len({run.reason for run in runs}) == 1 and not any(run.packages or run.evidence for run in runs):
+            return self._field("  not-run", [run.summary for run in runs[:1]])
+        lines = []
+        for run in runs:
+            timing = "" if brief or run.seconds is None else f" [{words.duration(run)}]"
+            told = [f"{words.packages(run)}, {words.outcome(run)}: {run.summary}{timing}"]
+            if run.error and not (brief and run.saw):
+                told.append(code(f"{run.error.type}: {run.error.message}", 180))
+            lines += self._field(f"  {run.path}", told)
+        if (ran_on := words.ran_on(runs)) and brief:
+            command = f"diagtools reproduce {failure_id}" + " --gpu" * ("GPU" in ran_on)
+            where = ran_on if "GPU" in ran_on else "released code on the CPU"
+            lines += self._field("  ran", [f"{where}; `{command}` names its stand-ins"])
+        elif ran_on:
+            named = [f"- {text}" for text in words.stand_ins(runs)]
+            lines += self._field("  ran", [ran_on]) + self._field("  stand-in", named)
+        return lines
+
+    def blocks(self, blocks: Iterable[Block]) -> str:
+        return "\n".join(line for block in blocks for line in self._block(block)).strip("\n")
+
+    def _block(self, block: Block) -> list[str]:
+        match block:
+            case Heading(text):
+                return ["", self._bold(_plain(text))]
+            case Paragraph(text, label):
+                lines = self._wrapped(f"{label} {text}".strip())
+                return [lines[0].replace(_plain(label), self._bold(_plain(label)), 1), *lines[1:]] if label else lines
+            case Items(items):
+                wrapped = (self._wrapped(item, 2) for item in items)
+                return [f"{' ' if i else '-'} {line}" for lines in wrapped for i, line in enumerate(lines)]
+            case Table(header, rows):
+                return self._table([header, *rows])
+            case Links(urls):
+                return [f"Upstream: {url}" for url in urls[:1]]
+        return []
+
+    def _table(self, rows: Sequence[Sequence[str]]) -> list[str]:
+        cells = [[_plain(printable(cell)) for cell in row] for row in rows]
+        widths = [max(1, *map(len, column)) for column in zip(*cells, strict=True)]
+        longest = [max(map(len, " ".join(column).split()), default=1) for column in zip(*cells, strict=True)]
+        while sum(widths) + 2 * len(widths) > self.width:
+            narrowable = [i for i, width in enumerate(widths) if width > min(longest[i], _LONGEST_WHOLE_WORD)]
+            if not narrowable:
+                break
+            widths[max(narrowable, key=widths.__getitem__)] -= 1
+        return [
+            "".join(f"  {piece:{width}}" for piece, width in zip(line, widths, strict=True)).rstrip()
+            for row in cells
+            for line in zip_longest(
+                *map(functools.partial(textwrap.wrap, break_on_hyphens=False), row, widths), fillvalue=""
+            )
+        ]
+
+    def _bold(self, text: str) -> str:
+        return f"\x1b[1m{text}\x1b[0m" if self.colour else text
+
+    def _wrapped(self, sentence: str, indent: int = 0) -> list[str]:
+        room = max(self.width - indent, 30)
+        # A command stays on one line where it fits, so that it can be copied.
+        pieces = [
+            f"`{text}`".replace(" ", _KEEP_TOGETHER)
+            if is_code and _COMMAND.match(text) and len(text) < room - 3
+            else text
+            for text, is_code in spans(printable(sentence))
+        ]
+        lines = textwrap.wrap("".join(pieces), room, break_long_words=False, break_on_hyphens=False)
+        # Only a word that no line can hold, such as a compiler's path, is broken.
+        whole = (line.replace(_KEEP_TOGETHER, " ") for line in lines)
+        return [
+            line[at : at + room]
+            for line in whole
+            for at in range(0, len(line), room if "://" not in line else len(line))
+        ]
+
+    def _field(self, label: str, sentences: Iterable[str]) -> list[str]:
+        lines = [line for sentence in sentences for line in self._wrapped(sentence, _LABEL_WIDTH)]
+        labels = [self._bold(label.ljust(_LABEL_WIDTH)), *[" " * _LABEL_WIDTH] * len(lines)]
+        return [prefix + line for prefix, line in zip(labels, lines, strict=False)]
+
+
+def _plain(sentence: str) -> str:
+    return "".join(text for text, _ in spans(sentence))
+
+
+def _error(report: Report, *, with_site: bool) -> list[str]:
+    error = report.located_error or next((error for error in report.errors if error.role == "follow-on"), None)
+    if error is None:
+        return []
+    site = crash_site(report)
+    where = f"at {code(error.place)}"
+    if site and with_site:
+        where += f", under {code(site.file.rpartition('/')[2] if site.function == '<module>' else site.function)}"
+    why = [code(error.telling_line, 160)] if error.telling_line and not with_site else []
+    first = (
+        f"{error.headline} {shorten(error.telling_line or '', 60)}"
+        if with_site and error.headline.endswith(":")
+        else error.headline
+    )
+    return [code(first, 260), *why, where]
+
+
+def _evidence(finding: Finding) -> list[str]:
+    lines = [
+        f"{code(quote.text, 160)} (line {quote.place.line})" for quote in finding.evidence if quote.signature != "error"
+    ]
+    held = [c.question + (" (inferred)" * (c.origin == "inferred")) for c in finding.conditions if c.holds]
+    lines += ["Holds: " + "; ".join(held) + "."] if held else []
+    for holds, label in ((False, "Does not hold"), (None, "Not known")):
+        questions = [c.question for c in finding.conditions if c.holds is holds]
+        lines += [f"{label}: {'; '.join(questions)}."] if questions else []
+    return lines

@@ -1,0 +1,232 @@
+"""The sections of a triage page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from diagtools.analysis.conditions.questions import version_fact
+from diagtools.analysis.matching.failure import Finding
+from diagtools.engines.versions import TITLES
+from diagtools.facts.fact import Fact, Origin, Place
+from diagtools.facts.logged_error import Error
+from diagtools.facts.report import Report
+from diagtools.output.views import clue_text, words
+from diagtools.output.views import decision_section as decision_views
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.timing_page import timing_page
+from diagtools.tasks.bench.subjects import SUBJECTS
+from diagtools.tasks.bench.timing import recorded_timing
+from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site, warnings_of
+from diagtools.util.text import clipped, code, listing, shorten
+
+FRAMES_SHOWN = 5
+MENTIONS_SHOWN = 10
+_MESSAGE_LINES = 25
+_SETTINGS_SHOWN = 120
+_CHANGES_SHOWN = 20
+
+
+def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False) -> list[Block]:
+    """Without a known failure the next steps are the triager's, so a reply leaves them out."""
+    label, sentence = words.verdict(diagnosis)
+    blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis._findings else "plain")]
+    if root := diagnosis._report.root_error:
+        blocks.append(Verbatim("\n".join(shorten(line, 400) for line in (root.headline, root.telling_line) if line)))
+    known = diagnosis._explanation or diagnosis._symptom
+    if known and known.version_note:
+        blocks.append(Paragraph(known.version_note, "Version."))
+    if not diagnosis._explanation:
+        blocks += _clues(diagnosis)
+    if steps := words.next_steps(diagnosis) if known or not to_reporter else ():
+        blocks += [Paragraph("", "What to do."), Items(steps)]
+    if not (diagnosis._explanation or to_reporter) and (questions := clue_text.to_ask(diagnosis)):
+        blocks += [Paragraph("", "What to ask."), Items(questions)]
+    blocks += [Paragraph(caution, "Warning.") for caution in (known.cautions if known else ())]
+    blocks += [
+        Paragraph(words.aside(diagnosis, other), f"{other.confidence.capitalize()}: {code(other.id)}.")
+        for other in diagnosis._findings
+        if other is not known
+    ]
+    return blocks + [Paragraph(warning, "Note.") for warning in warnings_of(diagnosis)]
+
+
+def _clues(diagnosis: Diagnosis) -> list[Block]:
+    said = {
+        "Where.": " ".join(clue_text.where(diagnosis)),
+        "Not the defaults:": clue_text.changed(diagnosis, _CHANGES_SHOWN),
+    }
+    return [Paragraph(text, label) for label, text in said.items() if text]
+
+
+def machine(diagnosis: Diagnosis) -> list[Block]:
+    report = diagnosis._report
+    system = report.system
+    engine = "sglang" if report.engine == "sglang" else "vllm"
+    facts = {
+        TITLES[engine]: system.package(engine),
+        "FlashInfer": version_fact(report, "flashinfer-python"),
+        "torch": system.package("torch"),
+        "Python": system.python,
+        "NVIDIA driver": system.driver,
+        "torch's CUDA build": system.torch_cuda,
+        "OS": system.os,
+        "CPU": system.cpu,
+    }
+    gpu_row = ["GPUs", words.gpus(report), _basis("reported", system.gpus[0].place, None) if system.gpus else ""]
+    blocks: list[Block] = [Table(["", "Value", "From"], [gpu_row, *_rows(facts, plain_names=True)])]
+    # The launch command's own settings come first; a dump's variables can run to hundreds.
+    settings = {**report.given, **report.launch_settings, **report.logged} | report.settings
+    if settings:
+        table = Table(["Setting", "Value", "From"], _rows(settings)[:_SETTINGS_SHOWN])
+        blocks.append(Folded(f"Settings in force ({len(settings)})", [table]))
+    if report.mentioned:
+        named = [code(f"{name}={fact.value}") for name, fact in list(report.mentioned.items())[:MENTIONS_SHOWN]]
+        blocks.append(Paragraph(f"Only mentioned in the text, so not taken as set: {listing(named)}."))
+    return blocks
+
+
+def topology(diagnosis: Diagnosis) -> list[Block]:
+    return topology_of(diagnosis._report)
+
+
+def topology_of(report: Report) -> list[Block]:
+    if report.system.gpus == ():
+        return [Paragraph("The machine has no GPU.")]
+    if report.topology is None:
+        return [Paragraph("The report has no `nvidia-smi topo -m` matrix.")]
+    fabric = words.fabric(report.environment)
+
+    def draw() -> bytes:
+        from diagtools.output.views.topology_figure import draw_topology
+
+        return draw_topology(report)
+
+    return [Paragraph(f"{fabric[0].upper()}{fabric[1:]}."), Picture(draw, f"Topology: {fabric}")]
+
+
+def error(diagnosis: Diagnosis) -> list[Block]:
+    report = diagnosis._report
+    root, site = report.located_error, crash_site(report)
+    blocks: list[Block] = [] if root else [Paragraph("The report shows no root error.")]
+    if root:
+        where = f"At {code(root.place)}" + (f", in {listing(map(code, root.processes[:8]))}" if root.processes else "")
+        raised = f" Raised under {code(site.function)} ({code(f'{site.file}:{site.line}')})." if site else ""
+        blocks += [Paragraph(f"{where}.{raised}"), Verbatim(_traceback(root))]
+    roles = {"follow-on": "follows from another", "handled": "handled", "other": "a further error"}
+    others = [[code(e.headline, 160), roles[e.role], code(e.place)] for e in report.errors if e is not root]
+    return blocks + ([Table(["Also in the log", "Role", "At"], others)] if others else [])
+
+
+def findings(diagnosis: Diagnosis) -> list[Block]:
+    known = diagnosis._findings
+    return [block for found in known for block in _finding(found)] or [Paragraph("No known failure fits.")]
+
+
+def decisions(diagnosis: Diagnosis) -> list[Block]:
+    return decision_views.section(diagnosis._decisions)
+
+
+def timings(diagnosis: Diagnosis) -> list[Block]:
+    """The recordings that bear on the findings. The reporter's own machine may well differ."""
+    blocks: list[Block] = []
+    for name in _timed(diagnosis):
+        blocks += timing_page(recorded_timing(name))
+        blocks.append(Paragraph(f"To measure it on a machine with GPUs: `diagtools bench {name}`."))
+    return blocks or [Paragraph("No timing bears on this report.")]
+
+
+def _timed(diagnosis: Diagnosis) -> list[str]:
+    return [subject.id for subject in SUBJECTS if not set(subject.bears_on).isdisjoint(diagnosis.failure_ids)]
+
+
+SECTIONS: dict[str, tuple[str, Callable[[Diagnosis], list[Block]]]] = {
+    "machine": ("The reporter's machine", machine),
+    "topology": ("NVLink topology", topology),
+    "error": ("The root error", error),
+    "findings": ("Known failures", findings),
+    "decisions": ("Fallback decisions", decisions),
+    "timings": ("Timings", timings),
+}
+
+
+def parts_of(diagnosis: Diagnosis) -> list[str]:
+    """The sections that have something to say."""
+    wanted = {"decisions": bool(diagnosis._decisions), "timings": bool(_timed(diagnosis))}
+    return [part for part in SECTIONS if wanted.get(part, True)]
+
+
+def whole(diagnosis: Diagnosis) -> list[Block]:
+    return [*verdict(diagnosis), *details(diagnosis)]
+
+
+def details(diagnosis: Diagnosis) -> list[Block]:
+    blocks: list[Block] = []
+    for title, section in map(SECTIONS.__getitem__, parts_of(diagnosis)):
+        blocks += [Heading(title), *section(diagnosis)]
+    return blocks
+
+
+def prediction(finding: Finding) -> list[Block]:
+    return [
+        Heading(f"At risk of {code(finding.id)}", 3),
+        Paragraph(f"{finding.title}. {finding.cause}"),
+        *_grounds(finding),
+    ]
+
+
+def _finding(finding: Finding) -> list[Block]:
+    return [
+        Heading(f"{code(finding.id)}: {finding.confidence}", 3),
+        Paragraph(f"{finding.cause} It is {finding.confidence}: {words.CONFIDENCE[finding.confidence]}."),
+        *_grounds(finding),
+    ]
+
+
+def evidence(finding: Finding) -> list[Block]:
+    quoted = "\n".join(f"{quote.place}: {shorten(quote.text, 400)}" for quote in finding.evidence)
+    return [*[Verbatim(quoted)] * bool(quoted), *[Items(finding.details)] * bool(finding.details)]
+
+
+def _grounds(finding: Finding) -> list[Block]:
+    return [
+        *evidence(finding),
+        *[conditions(finding)] * bool(finding.conditions),
+        *[Paragraph(finding.version_note, "Version.")] * bool(finding.version_note),
+        Paragraph("", "What to do."),
+        Items(finding.advice),
+        *(Paragraph(caution, "Warning.") for caution in finding.cautions),
+        *([Links(finding.links)] if finding.links else []),
+    ]
+
+
+def conditions(finding: Finding) -> Table:
+    rows = [
+        [c.question, words.answer(c), "" if c.value is None else code(c.value, 80), _basis(c.origin, c.place, c.note)]
+        for c in finding.conditions
+    ]
+    return Table(["Condition", "Holds", "Value", "From"], rows)
+
+
+def _rows(facts: dict[str, Fact], *, plain_names: bool = False) -> list[list[str]]:
+    return [
+        [
+            name if plain_names else code(name),
+            code(fact.value, 120) if fact.value is not None else "none" if fact.gap == "absent" else "unknown",
+            _basis(fact.origin, fact.place, fact.note),
+        ]
+        for name, fact in facts.items()
+    ]
+
+
+def _basis(origin: Origin | None, place: Place | None, note: str | None) -> str:
+    marked = origin if origin in ("inferred", "default") and not (note or "").startswith("inferred") else None
+    return "; ".join(filter(None, (code(place) if place else None, ": ".join(filter(None, (marked, note))))))
+
+
+def _traceback(root: Error) -> str:
+    hidden = len(root.frames) - FRAMES_SHOWN
+    lines = [f"  ({hidden} outer frames left out)"] if hidden > 0 else []
+    for frame in root.frames[-FRAMES_SHOWN:]:
+        lines.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
+        lines += [f"    {frame.code}"] if frame.code else []
+    return clipped("\n".join([*lines, root.text]), len(lines) + _MESSAGE_LINES)

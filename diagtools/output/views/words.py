@@ -1,0 +1,211 @@
+"""The phrases that every view shares."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from diagtools.analysis.matching.failure import Condition, Finding
+from diagtools.engines.versions import TITLES
+from diagtools.facts.fabric import fabric_of
+from diagtools.facts.report import Report
+from diagtools.facts.system import Environment
+from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site
+from diagtools.util.text import code, listing
+
+if TYPE_CHECKING:
+    from diagtools.tasks.reproduce.reproduction import Reproduction, Run
+
+CONFIDENCE = {
+    "confirmed": "its signature is in the log, and its conditions hold",
+    "likely": "its signature is there, but the report leaves something open",
+    "unexpected": "its signature is there, but the version or a condition does not fit",
+    "symptom": "a known symptom of many causes",
+    "elsewhere": "its signature is in the log, but nothing ties it to the root error",
+    "at-risk": "it does not show in the log, but its conditions hold",
+}
+_SAW = {
+    "reported-error": "the reported error",
+    "related-error": "a related error",
+    "wrong-value": "a wrong value",
+    "precondition": "the crash's precondition",
+}
+_VERDICTS = {
+    "not-reproduced": "the failure did not show on the broken path",
+    "fix-failed": "the failure still shows on the fixed path",
+    "not-affected": "this machine cannot have it",
+    "incomplete": "a run gave no answer",
+}
+# Where both paths came out as they should: a label, and what that shows.
+_CONTRASTS = {
+    "release": ("reproduced-and-fixed", "an upgrade fixed it"),
+    "workaround": ("reproduced-and-avoided", "a workaround avoided it"),
+    "demonstration": ("demonstration", "we only demonstrated the symptom"),
+    None: ("reproduced-and-fixed", "gone on the second path, for no declared reason"),
+}
+NO_EVIDENCE = "This is only a demonstration: we put the fault in ourselves, so it says nothing about any report."
+
+
+def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
+    """A label, and the sentence that follows it."""
+    if symptom := diagnosis._symptom:
+        return f"Known symptom, unknown cause: {code(symptom.id)}.", f"{symptom.title}."
+    if best := diagnosis._explanation:
+        return f"Known failure: {code(best.id)} ({best.confidence}).", f"{best.title}."
+    if diagnosis.status == "cause-not-in-log" and diagnosis._report.located_error:
+        return "A stack, but no error message.", "It shows where the process was, and not why it stopped."
+    return {
+        "unknown-error": ("Unknown error.", "No known failure explains the root error."),
+        "cause-not-in-log": ("The cause is not in the log.", "It shows only errors that follow from another."),
+        "no-error-seen": (
+            "No error seen.",
+            "That is no proof of health: it may be about a hang, wrong output or speed.",
+        ),
+    }[diagnosis.status]
+
+
+def aside(diagnosis: Diagnosis, finding: Finding) -> str:
+    """A finding that does not explain the root error."""
+    unrelated = diagnosis.status == "unknown-error"
+    return f"{finding.title}{'; the log does not tie it to this error' * unrelated}. {finding.advice[0]}"
+
+
+def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
+    if best := diagnosis._explanation or diagnosis._symptom:
+        return best.advice
+    if diagnosis.status == "unknown-error" and crash_site(diagnosis._report) and not diagnosis._no_leads_because:
+        return ("See whether a later release changed this code: `diagtools triage --source`.",)
+    return ("Search the engine's issues for the error's first line.",) * (diagnosis.status == "unknown-error")
+
+
+def answer(condition: Condition) -> str:
+    return {True: "yes", False: "no", None: "unknown"}[condition.holds]
+
+
+def gpus(report: Report) -> str:
+    listed = report.system.gpus
+    if not listed:
+        return "GPUs unknown" if listed is None else "no GPU"
+    words = listing(f"{count} x {code(name)}" for name, count in Counter(gpu.name for gpu in listed).items())
+    visible = report.gpus_in_use
+    if len(visible) < len(listed):
+        verb = "is" if len(visible) == 1 else "are"
+        words += f", of which only GPU {listing(gpu.index for gpu in visible)} {verb} visible"
+    return words
+
+
+def fabric(environment: Environment) -> str:
+    topology, found = environment.topology, fabric_of(environment)
+    assert topology
+    islands = topology.nvlink_islands or []
+    linked = [island for island in islands if len(island) > 1]
+    unsure = "" if found.measured else " (inferred)"
+    words = {
+        None: "the matrix has gaps, so the NVLink fabric is unknown",
+        "single-gpu": "a single GPU",
+        "pcie": "no NVLink, PCIe only",
+        "nvswitch": f"NVSwitch fabric{unsure}, {max(found.switch_links, default=0)} links from each GPU",
+        "bridged-islands": f"bridged NVLink island{'s' * (len(linked) > 1)} "
+        + listing("+".join(map(str, island)) for island in linked),
+        "direct-mesh": f"direct NVLink between all GPUs, with no switch{unsure}",
+        "cube-mesh": "NVLink cube mesh: each GPU reaches four others directly",
+        "partial-mesh": "direct NVLink between some pairs of GPUs",
+        "nvlink": f"NVLink joins the {topology.gpus} GPUs, by a switch or directly",
+    }[found.kind]
+    lone = [island[0] for island in islands if len(island) == 1] if linked else list(found.dropped)
+    words += f"; no NVLink on GPU {listing(lone)}" * bool(lone)
+    return words + f"; links missing on GPU {listing(found.degraded)}" * bool(found.degraded)
+
+
+def machine(report: Report) -> str:
+    system = report.system
+    versions = {
+        "SGLang": system.package("sglang"),
+        "vLLM": system.package("vllm"),
+        "FlashInfer": system.package("flashinfer-python"),
+        "torch": system.package("torch"),
+        "Python": system.python,
+    }
+    known = [f"{name} {code(fact.value)}" for name, fact in versions.items() if fact.value]
+    parts = [gpus(report), *([fabric(report.environment)] if report.topology else []), listing(known)]
+    sentence = "; ".join(filter(None, parts))
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def packages(run: Run) -> str:
+    names = [
+        f"{'installed ' * (name in run.installed)}{TITLES.get(name, name)} {version or ''}".strip()
+        for name, version in run.packages.items()
+    ]
+    settings = ", ".join(f"{name}={value}" for name, value in run.settings.items())
+    released = " with ".join(names) or (f"torch {run.machine['torch']}" if "torch" in run.machine else "torch")
+    return (released if names or settings else "no code") + f" ({settings})" * bool(settings)
+
+
+def outcome(run: Run) -> str:
+    return run.outcome + (f" ({_SAW[run.saw]})" if run.saw else "")
+
+
+def what_was_seen(run: Run) -> str:
+    return _SAW[run.saw] if run.saw else run.outcome
+
+
+def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
+    if all(run.evidence == "recorded" for run in result.runs):
+        return "recorded", f"in an earlier run, {what_it_shows(result)}"
+    if result.verdict is None:
+        return result.runs[0].outcome, f"a probe of {packages(result.runs[0])}"
+    if result.verdict == "reproduced-and-fixed":
+        return _CONTRASTS[result.contrast]
+    return result.verdict, _VERDICTS[result.verdict]
+
+
+def what_it_shows(result: Reproduction) -> str:
+    """For a pair that came out as it should, now or in the recording; else nothing."""
+    as_it_should = result.verdict == "reproduced-and-fixed" or all(run.evidence == "recorded" for run in result.runs)
+    return _CONTRASTS[result.contrast][1] if as_it_should else ""
+
+
+def scope_of(result: Reproduction) -> str:
+    """The sentence that goes with any view of a result."""
+    if result.contrast == "demonstration":
+        return NO_EVIDENCE
+    shows = what_it_shows(result)
+    return f"{shows[0].upper()}{shows[1:]}." if shows else ""
+
+
+def now_and_recorded(result: Reproduction) -> tuple[tuple[Run, ...], tuple[Run, ...]]:
+    recorded = tuple(run for run in result.runs if run.evidence == "recorded")
+    return tuple(run for run in result.runs if run.evidence != "recorded"), recorded
+
+
+def duration(run: Run) -> str:
+    return "not timed" if run.seconds is None else f"{run.seconds * 1000:,.0f} ms"
+
+
+def evidence(run: Run) -> str:
+    where = {"hardware": "on a real GPU", "recorded": "on a real GPU, recorded"}.get(run.evidence or "", "on the CPU")
+    return f"{'installed' if run.installed else 'released'} code {where}, with stand-ins"
+
+
+def ran_on(runs: Sequence[Run], *, compiling: bool = True) -> str | None:
+    run = next((run for run in runs if run.evidence), None)
+    if run is None:
+        return None
+    machine = run.machine
+    named = {"driver": "driver", "python": "Python", "torch": "torch"}
+    versions = [f"{name} {code(machine[key])}" for key, name in named.items() if key in machine]
+    facts = [*map(code, filter(None, (run.date, machine.get("gpu") or machine.get("cpu")))), *versions]
+    seconds = sum(run.compile_seconds or 0 for run in runs)
+    return f"{evidence(run)} ({', '.join(facts)})" + f"; compiling took {seconds:.0f} s more" * (
+        compiling and seconds >= 1
+    )
+
+
+def stand_ins(runs: Sequence[Run]) -> list[str]:
+    """Each once; one that only some runs used says which."""
+    ran = [run for run in runs if run.evidence]
+    named = dict.fromkeys(stand_in for run in ran for stand_in in run.stand_ins)
+    users = {stand_in: [run.path for run in ran if stand_in in run.stand_ins] for stand_in in named}
+    return [text if len(paths) == len(ran) else f"{paths[0]} path: {text}" for text, paths in users.items()]

@@ -1,5 +1,0 @@
-"""Secrets and personal details to stable aliases."""
-
-from diagtools.redact.redactor import Redactor
-
-__all__ = ["Redactor"]

@@ -1,0 +1,1 @@
+"""One folder for each thing that a user asks. Each gives a result, and draws nothing."""

@@ -1,0 +1,85 @@
+"""A backlog in brief: one row for each report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from diagtools.facts.storage import FORMAT, to_data
+from diagtools.tasks.backlog.grouping import Basis
+from diagtools.tasks.result import Result
+
+UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True)
+class Row:
+    source: str
+    status: str
+    group: str | None = None
+    basis: Basis = "alone"
+    title: str = ""  # the failure's, or the error's first line, or why it could not be read
+    site: str | None = None
+    facts: dict[str, str] = field(default_factory=dict)  # only those that the report states
+    closed_by: dict[str, str] = field(default_factory=dict)  # upgrades, each enough alone
+
+
+class Shared(NamedTuple):
+    """A fact that has one value in all the reports of a group that state it."""
+
+    name: str
+    value: str
+    stating: int
+    share_elsewhere: float | None  # among the other reports that state it
+
+
+@dataclass(frozen=True, repr=False)
+class Backlog(Result):
+    """Made by `triage_backlog` or `load`."""
+
+    reports: tuple[Row, ...]
+
+    @cached_property
+    def _groups(self) -> list[list[Row]]:
+        """The largest first. A known failure is a group even with one report."""
+        groups: dict[str | None, list[Row]] = {}
+        for row in self.reports:
+            if row.basis != "alone":
+                groups.setdefault(row.group, []).append(row)
+        kept = (rows for rows in groups.values() if len(rows) > 1 or rows[0].basis == "known-failure")
+        return sorted(kept, key=len, reverse=True)
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        """Each group's sources, the largest group first."""
+        return {rows[0].group or "": [row.source for row in rows] for rows in self._groups}
+
+    @cached_property
+    def _counts(self) -> tuple[Counter[str], Counter[tuple[str, str]]]:
+        pairs = Counter(pair for row in self.reports for pair in row.facts.items())
+        return Counter(name for row in self.reports for name in row.facts), pairs
+
+    def _in_common(self, rows: list[Row]) -> list[Shared]:
+        """What sets the group apart comes first."""
+        stating_anywhere, anywhere = self._counts
+        pairs = Counter(pair for row in rows for pair in row.facts.items())
+        values = Counter(name for name, _ in pairs)
+        shared = []
+        for (name, value), count in pairs.items():
+            if values[name] == 1 and count > 1 and 2 * count >= len(rows):
+                others = stating_anywhere[name] - count
+                shared.append(Shared(name, value, count, (anywhere[name, value] - count) / others if others else None))
+        return sorted(shared, key=lambda fact: 0.5 if fact.share_elsewhere is None else fact.share_elsewhere)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rows and the groups. `backlog --json` prints each whole diagnosis instead."""
+        groups = [
+            {"id": rows[0].group, "size": len(rows), "in_common": [fact._asdict() for fact in self._in_common(rows)]}
+            for rows in self._groups
+        ]
+        return {"kind": "backlog", "format": FORMAT, "groups": groups, "reports": to_data(self.reports)}
+
+    def __repr__(self) -> str:
+        return f"<Backlog of {len(self.reports)} reports in {len(self._groups)} groups>"

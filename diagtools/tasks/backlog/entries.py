@@ -1,0 +1,73 @@
+"""The reports of a backlog: the files under a folder, or the issues in the JSON of `gh issue list`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from diagtools.ingest.read.decoding import decode
+from diagtools.ingest.read.issue_json import issue_sources
+from diagtools.ingest.read.report_files import read_bytes
+from diagtools.ingest.read.source import Source
+from diagtools.tasks.triage.report_reader import reader
+from diagtools.util.errors import InputError
+
+_GH = "`gh issue list --limit 1000 --json number,title,body,author,comments`"
+_MOST_JSON = 2 << 30
+
+
+class Entry(NamedTuple):
+    name: str
+    path: str | None = None
+    issue: Any = None
+
+    def sources(self) -> list[Source]:
+        if self.path is None:
+            if not (isinstance(self.issue, dict) and (self.issue.get("body") or self.issue.get("title"))):
+                raise InputError("it has no text")
+            return issue_sources(self.issue, self.name)
+        if not Path(self.path).is_file():  # opening a pipe would wait for ever
+            raise InputError("it is not a file that can be read")
+        try:
+            return reader().paths([self.path])
+        except InputError as error:
+            raise InputError(str(error).replace(self.path, "it")) from error
+
+
+def list_entries(path: str) -> list[Entry]:
+    is_folder = path != "-" and Path(path).is_dir()
+    entries = list(_files(Path(path).absolute())) if is_folder else _issues(path)
+    if not entries:
+        raise InputError(f"{'standard input' if path == '-' else path} holds no reports")
+    return entries
+
+
+def _files(root: Path) -> Iterator[Entry]:
+    closed: list[OSError] = []
+    for folder, inner, names in os.walk(root, onerror=closed.append):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        above = Path(folder).relative_to(root)
+        for name in sorted(names):
+            if not name.startswith("."):
+                yield Entry((above / name).as_posix(), str(Path(folder, name)))
+    yield from (Entry(Path(error.filename).relative_to(root).as_posix(), error.filename) for error in closed)
+
+
+def _issues(path: str) -> list[Entry]:
+    data, label = read_bytes(path, _MOST_JSON)
+    try:
+        issues = json.loads(decode(data, label))
+    except (ValueError, RecursionError):
+        issues = None
+    if not isinstance(issues, list):
+        raise InputError(f"{label} is neither a folder nor the JSON of {_GH}")
+    if issues and not any(isinstance(issue, dict) and "body" in issue for issue in issues):
+        raise InputError(f"the issues in {label} have no `body`; list them with {_GH}")
+    numbers = (issue.get("number") if isinstance(issue, dict) else None for issue in issues)
+    return [
+        Entry(f"#{number}" if isinstance(number, int) else f"entry {position}", issue=issue)
+        for position, (number, issue) in enumerate(zip(numbers, issues, strict=True), start=1)
+    ]

@@ -1,0 +1,83 @@
+"""Triage one entry of a backlog. Whatever goes wrong costs only its own row."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+
+from diagtools.engines.versions import TITLES
+from diagtools.facts.fabric import fabric_of
+from diagtools.facts.redact import Redactor
+from diagtools.facts.report import Report
+from diagtools.facts.storage import FORMAT
+from diagtools.tasks.backlog.backlog import UNREADABLE, Row
+from diagtools.tasks.backlog.entries import Entry
+from diagtools.tasks.backlog.grouping import group_of
+from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site, diagnose_sources
+from diagtools.util.errors import InputError
+from diagtools.util.text import printable, shorten
+
+Triaged = tuple[Row, str]  # with its line of JSON, if that is wanted
+_LONGEST_TITLE, _MOST_SETTINGS = 200, 12
+
+
+def triage_entries(entries: Sequence[Entry], *, redact: bool, with_json: bool) -> list[Triaged]:
+    return [_triaged(entry, redact, with_json) for entry in entries]
+
+
+def unreadable(entry: Entry, reason: str, *, redact: bool) -> Triaged:
+    name, reason = Redactor().data((entry.name, reason)) if redact else (entry.name, reason)
+    line = {"kind": "error", "format": FORMAT, "source": name, "group": None, "status": UNREADABLE, "error": reason}
+    return Row(printable(name), UNREADABLE, title=shorten(printable(reason), _LONGEST_TITLE)), json.dumps(line)
+
+
+def _triaged(entry: Entry, redact: bool, with_json: bool) -> Triaged:
+    redactor = Redactor() if redact else None
+    try:
+        diagnosis = diagnose_sources(entry.sources(), redactor)
+        name = redactor.text(entry.name) if redactor else entry.name
+        row = _row(diagnosis, name, entry.name)
+        return row, json.dumps({**diagnosis.to_dict(), "source": name, "group": row.group}) if with_json else ""
+    except InputError as error:
+        return unreadable(entry, str(error), redact=redact)
+    except Exception as error:
+        return unreadable(entry, f"diagtools failed on it: {type(error).__name__}: {error}", redact=redact)
+
+
+def _row(diagnosis: Diagnosis, name: str, identity: str) -> Row:
+    report, known = diagnosis._report, diagnosis._explanation
+    group, basis = group_of(diagnosis, identity)
+    error, site = report.root_error or next(iter(report.errors), None), crash_site(report)
+    # An `unexpected` finding is on a release that should have the fix already.
+    is_behind = known and known.confidence != "unexpected"
+    return Row(
+        source=printable(name),
+        status=diagnosis.status,
+        group=group,
+        basis=basis,
+        title=known.title if known else shorten(error.headline, _LONGEST_TITLE) if error else "",
+        site=f"{site.file}: {site.function}" if site else None,
+        facts=_facts(report) | {s.name: s.value for s in diagnosis._clues.changed_settings[:_MOST_SETTINGS]},
+        closed_by=known.fixed_in if known and is_behind else {},
+    )
+
+
+def _facts(report: Report) -> dict[str, str]:
+    system = report.system
+
+    def series(version: str | None, parts: int) -> str:
+        return ".".join((version or "").split(".")[:parts])
+
+    versions = {TITLES.get(name, name): system.package(name).value for name in (*TITLES, "torch")}
+    facts = {
+        "platform": report.platform,
+        "GPU": " and ".join(sorted({gpu.name for gpu in report.gpus_in_use})),
+        "fabric": fabric_of(report.environment).kind,
+        "driver": series(system.driver.value, 1),
+        "CUDA": system.torch_cuda.value,
+        "Python": series(system.python.value, 2),
+        "processor": system.arch.value,
+        **{name: (version or "").partition("+")[0] for name, version in versions.items()},
+        "architecture": report.setting("architecture").value,
+    }
+    return {name: value for name, value in facts.items() if value}

@@ -1,0 +1,132 @@
+"""From a report to its leads."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from diagtools.engines.versions import parse_version, release_of
+from diagtools.facts.crash_site import sites_of
+from diagtools.facts.logged_error import Error, Frame
+from diagtools.facts.report import Report
+from diagtools.tasks.leads import skew
+from diagtools.tasks.leads.function_history import History
+from diagtools.tasks.leads.functions import MODULE, Function, Module
+from diagtools.tasks.leads.leads import Leads, LineFit, Project, Site
+from diagtools.tasks.leads.matching_releases import fit_release, is_echo, releases_around
+from diagtools.tasks.leads.moved_function import Located
+from diagtools.tasks.leads.project_releases import Shelf
+from diagtools.upstream.release_files import Sources
+from diagtools.util.progress import progress_bar
+
+BUDGET = 29_000_000  # bytes; with the headers, under 30 MB
+# An engine comes before what it calls, since its requirements tell which release of that to try.
+_PROJECTS: dict[str, Project] = {"sglang": "sglang", "vllm": "vllm", "flashinfer": "flashinfer-python"}
+
+
+def find_leads(report: Report, *, progress: bool = False, withheld: str | None = None) -> Leads:
+    """It needs the package index, or a cache. What cannot be read is told in the result, and raises nothing.
+
+    With `withheld`, the reason not to follow the crash site, only the packages are checked.
+    """
+    error = None if withheld else report.root_error
+    frames = {frame.package: frame for frame in sites_of(error)} if error else {}
+    sites, checked, skews, problems = {}, [], [], []
+    required: list[Requirement] = []
+    with _counter(progress) as count, Sources(BUDGET, count) as sources:
+        for package, project in _PROJECTS.items():
+            reported = report.system.package(project).value
+            if package not in frames and not (package == report.engine and reported):
+                continue
+            shelf, site = Shelf(sources, project), None
+            if error and package in frames:
+                pinned = skew.pinned(required, project)
+                sites[package] = site = _followed(Site(project, frames[package], reported), shelf, error, pinned)
+            likely = _likely_releases(shelf, reported, site)
+            by_release = shelf.ask(lambda release: skew.requirements_in(release.metadata()), likely)
+            if by_release and len(by_release) == len(likely):
+                compared, found = skew.compare(report, project, by_release)
+                checked.append(compared)
+                skews += found
+                required += next(iter(by_release.values()))
+            problems += shelf.problems
+        return Leads(
+            tuple(sites[package] for package in frames if package in sites),
+            skew.by_bearing(report, skews),
+            tuple(checked),
+            tuple(dict.fromkeys(problems)),
+            sources.downloaded,
+            withheld,
+        )
+
+
+def _likely_releases(shelf: Shelf, reported: str | None, site: Site | None) -> list[Version]:
+    """Those whose requirements the reporter's build may have."""
+    if site and site.fitting and site.frames_fitting == site.frames_checked:
+        return list(map(Version, site.fitting))
+    if stated := release_of(reported):
+        return [stated] * (stated in shelf.versions)
+    return releases_around(shelf, parse_version(reported))
+
+
+@contextlib.contextmanager
+def _counter(shown: bool) -> Iterator[Callable[[int], object]]:
+    if not shown:
+        yield int
+        return
+    with progress_bar("Reading released code", shown=True, unit="B", unit_scale=True, delay=0.3) as bar:
+        yield bar.update
+
+
+def _followed(site: Site, shelf: Shelf, error: Error, pinned: Version | None) -> Site:
+    frame = site.frame
+    if (fit := fit_release(shelf, error, frame, site.reported, pinned)) is None:
+        return site
+    modules = shelf.ask(lambda release: shelf.module(release, frame.file), [fit.release])
+    if not modules:
+        return site
+    site = dataclasses.replace(
+        site,
+        release=str(fit.release),
+        fitting=tuple(map(str, fit.fitting)),
+        reported_unread=fit.reported_unread,
+        frames_checked=fit.frames_checked,
+        frames_fitting=fit.frames_fitting,
+    )
+    if (module := modules[fit.release]) is None or (found := _locate(frame, module)) is None:
+        return site
+    function, line, line_fit = found
+    history = History(shelf, Located(fit.release, frame.file, function), line, error.message)
+    changes, newest = history.trace(max([fit.release, *fit.fitting]))
+    return dataclasses.replace(
+        site,
+        function=function.name,
+        line_fit=line_fit,
+        first_line=function.first,
+        marked_line=line,
+        source="\n".join(function.lines(function.first, function.last)),
+        changes=changes,
+        newest=newest,
+    )
+
+
+def _locate(frame: Frame, module: Module) -> tuple[Function, int | None, LineFit] | None:
+    """The frame's function, and its line there."""
+    # A comprehension or a lambda is read as a part of the function that holds it.
+    is_nameless = frame.function != MODULE and not frame.function.isidentifier()
+    named = [one for one in module.functions if is_nameless or one.name.rpartition(".")[2] == frame.function][::-1]
+    lines = [(number, one) for one in named for number in range(one.first, one.last + 1)]
+    if frame.code:
+        lines = [(number, one) for number, one in lines if is_echo(frame.code, module.lines[number - 1])]
+    else:
+        lines = [(number, one) for number, one in lines if number == frame.line]
+    if lines:
+        number, function = min(lines, key=lambda pair: abs(pair[0] - frame.line))
+        return function, number, "unverified" if not frame.code else "exact" if number == frame.line else "shifted"
+    if not named or not frame.function.isidentifier():
+        return None
+    return min(named, key=lambda one: max(one.first - frame.line, frame.line - one.last, 0)), None, "absent"

@@ -1,0 +1,73 @@
+"""One machine's facts at one moment."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from diagtools._version import __version__
+from diagtools.facts.machine_json import describe_run
+from diagtools.facts.report import Report
+from diagtools.facts.storage import FORMAT, load_document, load_report, store_report
+from diagtools.ingest.collect.identity import redactor_for_this_machine
+from diagtools.ingest.collect.probe_processes import Children
+from diagtools.ingest.collect.start_probes import Probes, time_limit_of
+from diagtools.ingest.collect.whole_machine import read_machine
+from diagtools.tasks.result import Result
+from diagtools.util.errors import InputError
+
+
+@dataclass(frozen=True)
+class _Stored:
+    diagtools: str
+    printed: dict[str, str]
+
+
+@dataclass(frozen=True, repr=False)
+class Snapshot(Result):
+    """Made by `take_snapshot` or `load`. `str()` gives the dump to paste into an issue."""
+
+    _report: Report
+    _printed: dict[str, str]  # texts that the dump shows as they are, such as lscpu's
+    _version: str = __version__
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `diagtools collect --json` prints."""
+        report = self._report
+        return {
+            "kind": "snapshot",
+            "format": FORMAT,
+            "diagtools": self._version,
+            **describe_run(report),
+            "printed": dict(self._printed),
+            "facts": store_report(report),
+        }
+
+    def __repr__(self) -> str:
+        gpus = self._report.system.gpus
+        return f"<Snapshot: {'GPUs unknown' if gpus is None else f'{len(gpus)} GPUs'}>"
+
+
+def take_snapshot(
+    *, quick: bool = False, python: str | None = None, time_limit: float | None = None, redact: bool = True
+) -> Snapshot:
+    """This machine, and the packages of `python`. What cannot be learnt is missing, with its reason."""
+    with Children(time_limit_of(time_limit, quick=quick)) as children:
+        return finish_snapshot(Probes(children, quick=quick, python=python), children, redact=redact)
+
+
+def finish_snapshot(
+    probes: Probes, children: Children, *, redact: bool, tell: Callable[[str], None] = lambda message: None
+) -> Snapshot:
+    redactor = redactor_for_this_machine() if redact else None
+    snapshot = Snapshot(*read_machine(probes, children, tell))
+    return dataclasses.replace(snapshot, _report=redactor.data(snapshot._report)) if redactor else snapshot
+
+
+def load_snapshot(document: Any) -> Snapshot:
+    stored, report = load_document(_Stored, document, "snapshot"), load_report(document)
+    if not report.environments:
+        raise InputError("the snapshot document is damaged: it describes no machine")
+    return Snapshot(report, stored.printed, stored.diagtools)

@@ -1,0 +1,1 @@
+"""Start a failure of one's own."""

@@ -1,0 +1,49 @@
+"""Tie a recording to the source that made it, so that it cannot outlive a change to that source."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+
+from diagtools.util.locations import PACKAGE_FOLDER
+
+KEY = "source_sha256"
+_ROOT = Path(PACKAGE_FOLDER).parent
+# What decides a result on a GPU. The harness around it also runs in the tests, on a CPU.
+_OF_A_SCENARIO = re.compile(
+    r"""diagtools\.(?: failures\.\w+\.\w+
+                     | harness\.(?:timings\.\w+ | gpu\.(?!rank)\w+ | jit_sandbox | made_up_gpu)
+                     | facts\.(?:model_shapes | hybrid_layout) )""",
+    re.VERBOSE,
+)
+_IMPORT = re.compile(r"(?m)^\s*from (diagtools[\w.]*) import (\([^)]*\)|.*)$")
+
+
+def fingerprint(script: Path, settings: object) -> str:
+    """Of a script, of what it imports of ours, and of how it is run. Comments, and where a file lies, do not count."""
+    digests = sorted(_digest(_without_comments_and_our_imports(file)) for file in files_of(script))
+    return _digest("\n".join([*digests, repr(settings)]))
+
+
+def files_of(script: Path) -> set[Path]:
+    found, waiting = set(), [script]
+    while waiting:
+        file = waiting.pop()
+        if file in found or not file.is_file():
+            continue
+        found.add(file)
+        source = file.read_text(encoding="utf-8")
+        modules = re.findall(r"diagtools(?:\.\w+)+", source)
+        modules += [f"{home}.{name}" for home, names in _IMPORT.findall(source) for name in re.findall(r"\w+", names)]
+        waiting += [_ROOT / f"{name.replace('.', '/')}.py" for name in modules if _OF_A_SCENARIO.fullmatch(name)]
+    return found
+
+
+def _without_comments_and_our_imports(file: Path) -> str:
+    lines = _IMPORT.sub("", file.read_text(encoding="utf-8")).splitlines()
+    return "\n".join(line for line in lines if line.strip() and not line.lstrip().startswith("#"))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,88 @@
+"""Which scenarios to run, on which releases, and where."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from diagtools.analysis.matching.catalogue import get_failure
+from diagtools.analysis.matching.failure import Failure, Scenario
+from diagtools.engines.versions import parse_version
+from diagtools.facts.system import package_name
+from diagtools.tasks.reproduce import pythons
+from diagtools.tasks.reproduce.reproduction import Path
+from diagtools.upstream.build import PROJECTS
+from diagtools.util.errors import InputError, checked_time_limit
+from diagtools.util.text import listing
+
+CPU_TIME_LIMIT = 60.0
+
+
+def can_sweep(failure: Failure) -> bool:
+    return bool(failure.scenario and failure.scenario.package)
+
+
+@dataclass(frozen=True)
+class Plan:
+    failures: tuple[Failure, ...]
+    releases: dict[str, str] = field(default_factory=dict)
+    installed: bool = False
+    python: str | None = None
+    time_limit: float | None = None  # for each run; the default depends on where it runs
+    gpu: bool = False
+    allow_gpu_fault: bool = False
+    sweep: bool = False
+
+    @classmethod
+    def checked(
+        cls,
+        ids: str | Sequence[str],
+        releases: Mapping[str, str] | None = None,
+        installed: bool = False,
+        python: str | None = None,
+        time_limit: float | None = None,
+        gpu: bool = False,
+        allow_gpu_fault: bool = False,
+        sweep: bool = False,
+    ) -> Plan:
+        failures = tuple(get_failure(name) for name in dict.fromkeys([ids] if isinstance(ids, str) else ids))
+        chosen = {package_name(name): version for name, version in (releases or {}).items()}
+        defaults = cls(failures, gpu=gpu)
+        used = {name for failure in failures for _, versions in defaults.paths(failure) for name in versions}
+        for name, version in chosen.items():
+            if name not in PROJECTS:
+                raise InputError(f"{name} is not fetched; the known projects are {listing(PROJECTS)}")
+            if parse_version(version) is None:
+                raise InputError(f"{version!r} is not a version of {name}")
+            if name not in used:
+                raise InputError(f"this scenario runs {listing(sorted(used)) or 'no release'}, not {name}")
+        if chosen and installed:
+            raise InputError("choose a release or the installed build, not both")
+        if sweep and (chosen or installed or gpu):
+            raise InputError("a sweep runs every release on the CPU: give no release, --installed or --gpu with it")
+        if sweep and (unfit := [failure.id for failure in failures if not can_sweep(failure)]):
+            raise InputError(f"{listing(unfit)} cannot be swept: that needs a CPU reproducer that runs a release")
+        if allow_gpu_fault and not gpu:
+            raise InputError("--allow-gpu-fault needs --gpu")
+        python = python or os.environ.get("DIAGTOOLS_PYTHON") or None
+        python = python and pythons.checked_python(python)
+        return cls(failures, chosen, installed, python, checked_time_limit(time_limit), gpu, allow_gpu_fault, sweep)
+
+    def scenario(self, failure: Failure) -> Scenario | None:
+        """With `gpu`, a failure that needs no GPU still runs on the CPU."""
+        return (failure.gpu_scenario if self.gpu else None) or failure.scenario
+
+    def paths(self, failure: Failure) -> Iterator[tuple[Path, dict[str, str]]]:
+        """Each run of a failure, with the releases that it takes unless an installed build replaces them."""
+        scenario = self.scenario(failure)
+        broken = scenario.releases("broken") if scenario else {}
+        if self.releases or self.installed:
+            yield "probe", {name: self.releases.get(name, version) for name, version in broken.items()}
+        else:
+            yield "broken", broken
+            yield "fixed", scenario.releases("fixed") if scenario else {}
+
+    def concerns(self, releases: Mapping[str, str]) -> bool:
+        """False for a run that has none of the packages whose release the user chose."""
+        return not self.releases or bool(self.releases.keys() & releases.keys())

@@ -1,0 +1,116 @@
+"""What a reproducer saw."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from diagtools.analysis.matching.catalogue import find_failure
+from diagtools.analysis.matching.failure import Contrast
+from diagtools.facts.storage import FORMAT, load_document, to_data
+from diagtools.tasks.recorded import recorded_document
+from diagtools.upstream.observation import Saw
+from diagtools.util.errors import InputError
+
+Path = Literal["broken", "fixed", "probe"]
+Outcome = Literal["failure-seen", "healthy", "other-error", "not-applicable", "not-run"]
+Verdict = Literal["reproduced-and-fixed", "not-reproduced", "fix-failed", "not-affected", "incomplete"]
+
+
+@dataclass(frozen=True)
+class RunError:
+    type: str
+    message: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    packages: dict[str, str | None]
+    outcome: Outcome
+    summary: str
+    evidence: str | None = None  # None when nothing ran
+    saw: Saw | None = None
+    reason: str | None = None
+    observed: dict[str, Any] = field(default_factory=dict)
+    error: RunError | None = None
+    seconds: float | None = None
+    machine: dict[str, str] = field(default_factory=dict)
+    installed: tuple[str, ...] = ()  # the packages taken from the user's own build
+    stand_ins: tuple[str, ...] = ()
+    placeholders: tuple[str, ...] = ()
+    files_run: tuple[str, ...] = ()
+    log: tuple[str, ...] = ()
+    date: str | None = None  # of a run on a GPU
+    compile_seconds: float | None = None  # not part of `seconds`
+    machine_is_immune: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)  # where the two paths differ in these, not in the release
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """One failure's runs. As the last value of a notebook cell it draws itself."""
+
+    id: str
+    runs: tuple[Run, ...]
+    swept: str | None = None  # for a sweep, the package whose releases were probed
+    note: str | None = None  # why a sweep may lack some
+    contrast: Contrast | None = None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None for a probe of one build, which has nothing to be compared with. A recorded run earns none."""
+        outcomes = {run.path: run.outcome for run in self.runs if run.evidence != "recorded"}
+        if outcomes.keys() != {"broken", "fixed"}:
+            return None
+        if any(run.machine_is_immune for run in self.runs):
+            return "not-affected"
+        if outcomes["broken"] in ("healthy", "not-applicable"):
+            return "not-reproduced"
+        if outcomes["fixed"] == "failure-seen":
+            return "fix-failed"
+        both_as_expected = (outcomes["broken"], outcomes["fixed"]) == ("failure-seen", "healthy")
+        return "reproduced-and-fixed" if both_as_expected else "incomplete"
+
+    def to_dict(self) -> dict[str, Any]:
+        """One line of what `diagtools reproduce --json` prints."""
+        return {"kind": "reproduction", "format": FORMAT, "id": self.id, "verdict": self.verdict, **to_data(self)}
+
+    def __repr__(self) -> str:
+        told = f"{len(self.runs)} releases of {self.swept}" if self.swept else self.verdict or self.runs[0].outcome
+        return f"<Reproduction {self.id}: {told}{f' ({self.contrast})' if self.contrast else ''}>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+        from diagtools.output.views.display import reproduction_bundle
+
+        return reproduction_bundle(self)
+
+    def show(self) -> None:
+        """Display the result and its figure in a notebook."""
+        from diagtools.output.views.display import show_reproduction
+
+        show_reproduction(self)
+
+
+def load_reproduction(document: dict[str, Any]) -> Reproduction:
+    result = load_document(Reproduction, document, "reproduction")
+    if not result.runs:
+        raise InputError("the reproduction document is damaged: it has no runs")
+    if "contrast" not in document and (failure := find_failure(result.id)):  # it was stored before there was one
+        return dataclasses.replace(result, contrast=failure.contrast)
+    return result
+
+
+def recorded_reproduction(failure_id: str) -> Reproduction | None:
+    document = recorded_document("reproduction", failure_id)
+    if document is None:
+        return None
+    result = load_reproduction(document)
+    return dataclasses.replace(result, runs=tuple(dataclasses.replace(run, evidence="recorded") for run in result.runs))
+
+
+def went_wrong(result: Reproduction) -> bool:
+    unexpected = result.verdict in ("not-reproduced", "fix-failed")
+    return unexpected or any(run.outcome == "other-error" for run in result.runs)

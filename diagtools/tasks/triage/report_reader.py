@@ -1,0 +1,34 @@
+"""A reader that knows what the parsers and the rules look for in a large log."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from diagtools.analysis.matching.catalogue import all_signatures
+from diagtools.facts.redact import live_secrets
+from diagtools.ingest.parse import log_facts, platforms, root_error, tracebacks
+from diagtools.ingest.read.report_files import Reader
+
+if TYPE_CHECKING:
+    from diagtools.ingest.read.excerpt import Words
+
+_DUMPS_AND_COMMANDS = (
+    *("PyTorch version", "CUDA available: ", "==== FlashInfer", "=== Version Info", "CPU Affinity", "NVIDIA-SMI"),
+    *("vllm serve", "-m vllm.entrypoints", "-m sglang.launch_server", "sglang serve", "docker run"),
+)
+
+
+def reader() -> Reader:
+    return Reader(_words)
+
+
+def _words() -> Words:
+    from diagtools.ingest.read.excerpt import Words
+
+    return Words(
+        errors=tracebacks.WORDS,
+        lines=(*live_secrets.WORDS, *(word for signature in all_signatures() for word in signature.words)),
+        blocks=_DUMPS_AND_COMMANDS,
+        start_up=(*log_facts.WORDS, *platforms.WORDS),
+        came_up=root_error.CAME_UP,
+    )

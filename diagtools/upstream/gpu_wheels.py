@@ -1,0 +1,92 @@
+"""Whole wheels for the GPU runs. Each stays compressed until it is used, then gets a folder of its own."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.cache import cache_folder, filling, is_whole, why_lacking
+
+# FlashInfer's other needs are ordinary packages, which come from the environment that has torch.
+_TVM_FFI, _CUDA_TILE = {"apache-tvm-ffi": "0.1.16"}, {"cuda-tile": "1.9.0"}
+_OLDEST_GLIBC, _NEWEST_GLIBC = 17, 39
+
+
+@dataclass(frozen=True)
+class Target:
+    """The Linux machine that is to run the wheels."""
+
+    python: tuple[int, int]
+    arch: str
+
+    def accepts(self, filename: str) -> bool:
+        platforms = [f"manylinux_2_{glibc}_{self.arch}" for glibc in range(_OLDEST_GLIBC, _NEWEST_GLIBC + 1)]
+        platforms.append(f"manylinux2014_{self.arch}")
+        abis = ["cp{}{}".format(*self.python)]
+        usable = {*tags.cpython_tags(self.python, abis, platforms), *tags.compatible_tags(self.python, None, platforms)}
+        return not usable.isdisjoint(parse_wheel_filename(filename)[3])
+
+
+def flashinfer_and_companions(version: str) -> dict[str, str]:
+    return {"flashinfer-python": version, **_TVM_FFI, **(_CUDA_TILE if Version(version) >= Version("0.6.7") else {})}
+
+
+def get_wheel(project: str, version: str, target: Target, *, progress: bool = False) -> Path:
+    """A wheel that suits the target, fetched unless it is cached."""
+    cached = _cached(project, Version(version), target)
+    if cached and is_whole(cached):
+        return cached
+    try:
+        from diagtools.upstream.download import copy_whole_wheel
+        from diagtools.upstream.package_index import Index
+        from diagtools.upstream.pip_config import read_pip_config
+
+        index = Index(read_pip_config())
+        wheel = index.find_wheel(project, Version(version), target.accepts)
+        path = cache_folder() / "wheels" / Path(wheel.filename).name
+        with filling(path) as file:
+            if file:
+                copy_whole_wheel(index, wheel, file, progress=progress)
+    except (UnavailableError, ImportError) as error:
+        wanted = "{} {} for Python {}.{} on {}".format(project, version, *target.python, target.arch)
+        raise UnavailableError(f"{wanted} is {why_lacking(cached)} (see `diagtools fetch`), and {error}") from error
+    return path
+
+
+def _cached(project: str, version: Version, target: Target) -> Path | None:
+    for path in sorted((cache_folder() / "wheels").glob("*.whl")):
+        try:
+            if parse_wheel_filename(path.name)[:2] == (project, version) and target.accepts(path.name):
+                return path
+        except InvalidWheelFilename:
+            continue
+    return None
+
+
+def unpacked(wheel: Path) -> Path:
+    """The folder to put on sys.path. It appears only by a rename, once it is whole."""
+    folder = cache_folder() / "unpacked" / wheel.stem
+    if folder.is_dir():
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".partial-"))
+        try:
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(scratch / "whole")
+            (scratch / "whole").rename(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    except (OSError, zipfile.BadZipFile) as error:
+        if not folder.is_dir():  # else another process got there first
+            cause = getattr(error, "strerror", None) or error
+            raise UnavailableError(f"{wheel.name} could not be unpacked in the cache: {cause}") from error
+    return folder

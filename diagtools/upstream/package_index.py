@@ -1,0 +1,163 @@
+"""Find a release's wheel on the indexes that pip would use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
+
+import requests
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage, UnsupportedRepoVersionError
+from requests.adapters import Retry
+
+from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.pip_config import PipConfig
+from diagtools.util.web import Adapter, describe_failure
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Wheel:
+    filename: str
+    url: str
+    sha256: str | None = None
+
+
+class Index:
+    def __init__(self, config: PipConfig) -> None:
+        self._config = config
+        self.page_bytes = 0  # of the listings read so far
+        self._session = requests.Session()
+        retry = Retry(config.retries, connect=0, status_forcelist=(500, 502, 503, 504), backoff_factor=0.3)
+        self._session.mount("http://", Adapter(system_trust=False, max_retries=retry))
+        self._session.mount("https://", Adapter(system_trust=not config.cert, max_retries=retry))
+        for host in config.trusted_hosts:
+            for ending in "/:":
+                self._session.mount(f"https://{host}{ending}", Adapter(system_trust=False, max_retries=retry))
+
+    def get(self, url: str, headers: dict[str, str]) -> requests.Response:
+        config, parts = self._config, urlsplit(url)
+        trusted = {parts.hostname, _host(url)} & set(config.trusted_hosts)
+        # Passed on each call: set on the session, they would lose to requests' own variables.
+        return self._session.get(
+            url,
+            headers=headers,
+            auth=self._credentials(url),
+            verify=False if trusted else config.cert or True,
+            cert=config.client_cert,
+            proxies={"http": config.proxy, "https": config.proxy} if config.proxy else None,
+            timeout=(min(config.timeout, _CONNECT_SECONDS), config.timeout),
+            stream=True,
+        )
+
+    def _credentials(self, url: str) -> tuple[str, str] | None:
+        """An index's login serves files on that same host, and goes to no other."""
+        for source in (*self._config.indexes, *self._config.find_links):
+            parts = urlsplit(source)
+            if parts.username and (parts.scheme, _host(source)) == (urlsplit(url).scheme, _host(url)):
+                return unquote(parts.username), unquote(parts.password or "")
+        return None
+
+    def find_wheel(self, project: str, version: Version, accepts: Callable[[str], bool] = bool) -> Wheel:
+        problems = []
+        for page in self._pages(project):
+            try:
+                wheels = [wheel for wheel in self._listed(page, project) if _is(wheel, project, version)]
+            except (OSError, ValueError) as error:
+                problems.append(describe_failure(error))
+                continue
+            if wheels := [wheel for wheel in wheels if accepts(wheel.filename)]:
+                return min(wheels, key=_preference)
+        if problems:
+            raise UnavailableError(f"the package index could not be read ({problems[0]})")
+        if not self._config.indexes:
+            raise UnavailableError("pip is set to use no index, and its find-links have no such wheel")
+        raise UnavailableError("the package index has no wheel of that release that fits")
+
+    def wheels(self, project: str) -> tuple[dict[Version, Wheel], str | None]:
+        """The wheel that `find_wheel` would take for each version, and why some may be missing."""
+        found: dict[Version, Wheel] = {}
+        problem = None if self._config.indexes else "pip is set to use no index"
+        for page in self._pages(project):
+            try:
+                listed = sorted(self._listed(page, project), key=_preference)
+            except (OSError, ValueError) as error:
+                problem = problem or f"the package index could not be read ({describe_failure(error)})"
+                continue
+            for wheel in listed:
+                if version := _version_of(wheel, project):
+                    found.setdefault(Version(version.public), wheel)
+        return found, problem
+
+    def _pages(self, project: str) -> list[str]:
+        return [*self._config.find_links, *(f"{index.rstrip('/')}/{project}/" for index in self._config.indexes)]
+
+    def _listed(self, page: str, project: str) -> Iterator[Wheel]:
+        local = local_path(page)
+        if local is None:
+            with self.get(page, {"Accept": ACCEPT_JSON_PREFERRED}) as response:
+                if response.status_code == requests.codes.not_found:
+                    return
+                response.raise_for_status()
+                listing = _listing_in(response, project, is_of_project=page not in self._config.find_links)
+                self.page_bytes += response.raw.tell()
+        else:
+            yield from (Wheel(file.name, file.resolve().as_uri()) for file in local.glob("*.whl"))
+            html = local / "index.html" if local.is_dir() else local
+            if not html.is_file():
+                return
+            listing = ProjectPage.from_html(project, html.read_bytes(), html.resolve().as_uri())
+        for file in listing.packages:
+            # A remote page must not point us at this machine's files.
+            if local is not None or local_path(file.url) is None:
+                yield Wheel(file.filename, file.url, file.digests.get("sha256"))
+
+
+def _listing_in(response: requests.Response, project: str, *, is_of_project: bool) -> ProjectPage:
+    """Raises ValueError for an answer that is no listing, which must not pass for one with no wheels."""
+    no_listing = "its answer is no list of packages; a proxy may be in the way"
+    body = response.content  # so that a failure of the transfer keeps its own cause
+    try:
+        listing = ProjectPage.from_response(response, project)
+    except UnsupportedRepoVersionError as error:
+        raise ValueError("it has a newer version of the index API than diagtools knows") from error
+    except ValueError as error:
+        raise ValueError(no_listing) from error
+    # Even an empty listing names its project.
+    if is_of_project and project.partition("-")[0].encode() not in body.lower():
+        raise ValueError(no_listing)
+    return listing
+
+
+def local_path(url: str) -> Path | None:
+    parts = urlsplit(url)
+    if parts.scheme in ("http", "https"):
+        return None
+    return Path(url2pathname(parts.path)) if parts.scheme == "file" else Path(url).expanduser()
+
+
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2]
+
+
+def _preference(wheel: Wheel) -> tuple[bool, bool, str]:
+    # The Python files are the same on every platform; a steady choice keeps runs comparable.
+    return "+" in wheel.filename, "x86_64" not in wheel.filename, wheel.filename
+
+
+def _version_of(wheel: Wheel, project: str) -> Version | None:
+    try:
+        name, version, _, _ = parse_wheel_filename(wheel.filename)
+    except InvalidWheelFilename:
+        return None
+    return version if name == project else None
+
+
+def _is(wheel: Wheel, project: str, version: Version) -> bool:
+    listed = _version_of(wheel, project)
+    return listed is not None and version in (listed, Version(listed.public))

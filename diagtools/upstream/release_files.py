@@ -1,0 +1,149 @@
+"""Single files of many releases: from the cache where it has them, or else from the wheels on the index."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+from packaging.version import Version
+
+from diagtools.upstream.build import PROJECTS, VENDORED, UnavailableError
+from diagtools.upstream.cache import cache_folder, keep, known_project, release_archive
+from diagtools.upstream.members import Member
+from diagtools.upstream.release_list import list_releases
+from diagtools.upstream.request_threads import Workers
+
+if TYPE_CHECKING:
+    from diagtools.upstream.remote import Remote
+
+T = TypeVar("T")
+R = TypeVar("R")
+_WORKERS = 6
+
+
+class Sources:
+    """One search. It downloads at most `budget` bytes, and tells `on_bytes` of each lot. Use it in a `with`."""
+
+    def __init__(self, budget: int, on_bytes: Callable[[int], object] = int) -> None:
+        self.downloaded = 0
+        self._budget, self._on_bytes = budget, on_bytes
+        self._lock = threading.Lock()
+        self._remote: Remote | None = None
+        self._releases: dict[tuple[str, Version], Release] = {}
+        self._workers = Workers(_WORKERS)
+
+    def __enter__(self) -> Sources:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._budget = -1  # after an interrupt, the threads stop at their next request
+        self._workers.close()
+
+    def versions(self, project: str) -> tuple[list[Version], str | None]:
+        """The releases, oldest first, and why the list may be out of date."""
+        return list_releases(project, lambda: self.remote.listing(project))
+
+    def release(self, project: str, version: Version) -> Release:
+        with self._lock:
+            return self._releases.setdefault((project, version), Release(self, known_project(project), version))
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        return self._workers.map(function, items)
+
+    @property
+    def remote(self) -> Remote:
+        with self._lock:
+            if self._remote is None:
+                try:
+                    from diagtools.upstream.remote import Remote
+                except ImportError as error:
+                    raise UnavailableError(str(error)) from error
+                self._remote = Remote(self._spend)
+            return self._remote
+
+    def _spend(self, size: int) -> None:
+        with self._lock:
+            if self.downloaded + size > self._budget:
+                raise UnavailableError(f"the limit of {self._budget / 1e6:.0f} MB of downloads is reached")
+            self.downloaded += size
+            self._on_bytes(size)
+
+
+class Release:
+    """Every method may raise UnavailableError. A path is only ever looked up in the wheel's own directory."""
+
+    def __init__(self, sources: Sources, project: str, version: Version) -> None:
+        self.project, self.version, self._sources = project, version, sources
+        self._folder = cache_folder() / "sources" / project
+        self._lock = threading.RLock()
+        self._whole: dict[str, Member] | None = None
+        self._listed: tuple[str, dict[str, Member]] | None = None
+
+    def files(self) -> dict[str, Member]:
+        """The project's own Python files, without those of the projects that it vendors."""
+        if whole := self._in_whole_release():
+            return whole
+        own = PROJECTS[self.project] + "/"
+        vendored = tuple(own + folder for folder in VENDORED)
+        listed = self._directory()[1].items()
+        return {path: member for path, member in listed if path.startswith(own) and not path.startswith(vendored)}
+
+    def member(self, path: str) -> Member | None:
+        whole = self._in_whole_release()
+        if whole and path.endswith(".py") and not path.partition("/")[2].startswith(VENDORED):
+            return whole.get(path)
+        return self._directory()[1].get(path)
+
+    def read(self, path: str) -> str:
+        return self._content(path).decode("utf-8-sig", "replace")
+
+    def metadata(self) -> str:
+        paths = [path for path in self._directory()[1] if path.endswith("/METADATA") and path.count("/") == 1]
+        if not paths:
+            raise UnavailableError("its wheel has no metadata")
+        return self.read(paths[0])
+
+    def _content(self, path: str) -> bytes:
+        if path in self._in_whole_release():
+            with self._lock, contextlib.suppress(OSError, zipfile.BadZipFile, zlib.error):
+                return self._archive.read(path)
+        filename, members = self._directory()
+        if (member := members.get(path)) is None:
+            raise UnavailableError("its wheel lacks the file")
+        stored = self._folder / "files" / member.key
+        with contextlib.suppress(OSError):
+            if member.holds(content := stored.read_bytes()):
+                return content
+        wheel = self._sources.remote.wheel(self.project, self.version)
+        if wheel.filename != filename:  # another index, or another platform's wheel: the offsets are not its own
+            member = self._directory(renew=True)[1].get(path, member)
+        content = self._sources.remote.content(wheel, member)
+        keep(self._folder / "files" / member.key, content)
+        return content
+
+    def _in_whole_release(self) -> dict[str, Member]:
+        with self._lock:
+            if self._whole is None:
+                self._whole = {}
+                with contextlib.suppress(OSError, zipfile.BadZipFile):
+                    self._archive = zipfile.ZipFile(release_archive(self.project, self.version))
+                    self._whole = {file.filename: Member(file.CRC, file.file_size) for file in self._archive.infolist()}
+            return self._whole
+
+    def _directory(self, *, renew: bool = False) -> tuple[str, dict[str, Member]]:
+        stored = self._folder / f"{self.version}.json"
+        with self._lock:
+            if self._listed is None:
+                with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
+                    filename, members = json.loads(stored.read_bytes())
+                    self._listed = filename, {path: Member(*map(int, member)) for path, member in members.items()}
+            if self._listed is None or renew:
+                wheel = self._sources.remote.wheel(self.project, self.version)
+                self._listed = wheel.filename, self._sources.remote.members(wheel)
+                keep(stored, json.dumps(self._listed, separators=(",", ":")).encode())
+            return self._listed

@@ -1,0 +1,70 @@
+"""Which releases of a project there are."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.cache import cache_folder, keep, known_project
+
+_FRESH_SECONDS = 6 * 3600
+
+# Asks the index for its versions, and says why some may be missing.
+Ask = Callable[[], tuple[Iterable[Version], str | None]]
+
+
+def released_versions(project: str) -> list[Version]:
+    """The final and post releases that have a wheel, oldest first. Offline, those that the cache knows of."""
+    return list_releases(project)[0]
+
+
+def list_releases(project: str, ask: Ask | None = None) -> tuple[list[Version], str | None]:
+    """The releases, and why the list may be out of date."""
+    stored = cache_folder() / "index" / f"{known_project(project)}.txt"
+    remembered, fresh = _read(stored)
+    if remembered and fresh:
+        return remembered, None
+    try:
+        listed, problem = ask() if ask else _ask_index(project)
+    except (UnavailableError, ImportError) as error:
+        listed, problem = (), str(error)
+    if problem:
+        return _finals([*listed, *remembered, *_cached(project)]), problem
+    releases = _finals(listed)
+    keep(stored, "\n".join(map(str, releases)).encode())
+    return releases, None
+
+
+def _ask_index(project: str) -> tuple[Iterable[Version], str | None]:
+    from diagtools.upstream.package_index import Index
+    from diagtools.upstream.pip_config import read_pip_config
+
+    return Index(read_pip_config()).wheels(project)
+
+
+def _read(stored: Path) -> tuple[list[Version], bool]:
+    try:
+        age = time.time() - stored.stat().st_mtime
+        return [Version(line) for line in stored.read_text(encoding="utf-8").split()], abs(age) < _FRESH_SECONDS
+    except (OSError, ValueError):
+        return [], False
+
+
+def _cached(project: str) -> list[Version]:
+    versions = []
+    for archive in (cache_folder() / "releases").glob(f"{project}-*.zip"):
+        with contextlib.suppress(InvalidVersion):
+            versions.append(Version(archive.stem.removeprefix(f"{project}-")))
+    for directory in (cache_folder() / "sources" / project).glob("*.json"):
+        with contextlib.suppress(InvalidVersion):
+            versions.append(Version(directory.stem))
+    return versions
+
+
+def _finals(versions: Iterable[Version]) -> list[Version]:
+    return sorted({version for version in versions if not version.is_prerelease})

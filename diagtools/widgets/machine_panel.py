@@ -1,0 +1,80 @@
+"""This machine: its snapshot, a check before launch, and a comparison with a report."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import ipywidgets
+
+from diagtools.analysis.matching.catalogue import example_of
+from diagtools.facts.redact import Redactor
+from diagtools.output.views import machine_pages
+from diagtools.output.views.blocks import Block, Folded, Heading, Paragraph
+from diagtools.tasks.load import load
+from diagtools.tasks.machine.check import Check
+from diagtools.tasks.machine.comparison import compare_reports
+from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
+from diagtools.tasks.triage.diagnosis import diagnose, diagnose_sources
+from diagtools.widgets.background_command import Task
+from diagtools.widgets.controls import PythonBox, ReportBox, Status, button, heading, row, show_controls
+from diagtools.widgets.stage import Stage
+
+
+def _example_check() -> list[Block]:
+    """For a machine without GPUs, which has little to show."""
+    report = diagnose(example_of("mnnvl-null-multicast"))._report
+    before_launch = dataclasses.replace(report, errors=(), quotes=())
+    told = Paragraph("This is not your machine. It is what a check says of one that we made up.")
+    return [Heading("An example with GPUs"), told, *machine_pages.page(Check(before_launch))]
+
+
+class Panel:
+    def __init__(self) -> None:
+        self._status = status = Status()
+        self._task = Task(status)
+        self.python = PythonBox()
+        self.command = ipywidgets.Text(placeholder="vllm serve Qwen/Qwen3-32B -tp 2", layout={"width": "40em"})
+        self.report = ReportBox("Paste their report or snapshot here.", status.guarded(self._compare), rows=4)
+        self.snapshot = button("Take a full snapshot", "camera", status.guarded(self._take_snapshot), main=True)
+        self.check = button("Check", "check", status.guarded(self._check))
+        self.compare = button("Compare", "exchange", status.guarded(self._compare))
+        self._task.starters = [self.snapshot, self.check, self.compare]
+
+    def open(self) -> None:
+        show_controls(
+            row(self.snapshot, self.python.text, self._task.widget),
+            heading("Check before launch. The command is read, and never run."),
+            row(self.command, self.check),
+            heading("Compare with a report"),
+            self.report.text,
+            row(self.compare, self.report.upload),
+            self._status.widget,
+        )
+        self._checked, self._compared, self._shown = Stage(9), Stage(1), Stage(9)
+        self._snapshot = take_snapshot(quick=True)
+        glance = [block for block in machine_pages.page(self._snapshot) if not isinstance(block, Folded)]
+        example = [] if self._snapshot._report.system.gpus else _example_check()
+        self._shown.show([Heading("A quick snapshot"), *glance, *example])
+
+    def _take_snapshot(self) -> None:
+        def show(snapshot: Snapshot) -> None:
+            self._snapshot = snapshot
+            self._shown.show([Heading("Snapshot"), *machine_pages.page(snapshot)], snapshot.to_dict())
+            self._status.say("The dump to paste into an issue is under “The whole dump”.")
+
+        self._task.run(["collect", *self.python.flags], lambda documents: show(load(documents[0])))
+
+    def _check(self) -> None:
+        def show(documents: list[dict[str, object]]) -> None:
+            self._checked.show([Heading("Check before launch"), *machine_pages.page(load(documents[0]))])
+            self._status.say("Checked.")
+
+        command = ["--", self.command.value] * bool(self.command.value.strip())
+        self._task.run(["check", *self.python.flags, *command], show)
+
+    def _compare(self) -> None:
+        redactor = Redactor()
+        theirs = diagnose_sources(self.report.sources(), redactor)._report
+        comparison = compare_reports({"this machine": self._snapshot._report, "the report": theirs})
+        self._compared.show([Heading("Comparison"), *machine_pages.page(comparison)])
+        self._status.say(f"Compared with the snapshot below. {redactor.summary()}")

@@ -1,0 +1,1 @@
+"""What only maintainers run. The Makefile has a target for each."""

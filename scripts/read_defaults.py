@@ -1,0 +1,147 @@
+"""Make the tables of defaults from the released code, which is parsed and never run.
+
+Run `python -m scripts.read_defaults` after a release.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.version import Version
+
+from diagtools.analysis.settings.changed import COMPUTED, UNSET, table_path
+from diagtools.upstream.release_files import Release, Sources
+
+_FIRST = {"vllm": Version("0.5.0"), "sglang": Version("0.4.0")}
+_OPTION_FILES = re.compile(
+    r"vllm/(engine/arg_utils|config(/\w+)?|entrypoints/(openai|common|launchers)/cli_args)\.py"
+    r"|sglang/srt/(server_args|arg_groups/fields/\w+)\.py"
+)
+_OPTION_CLASSES = ("EngineArgs", "AsyncEngineArgs", "BaseFrontendArgs", "FrontendArgs", "ServerArgs")
+# SGLang's options under the names that a report's facts give them.
+_RENAMED = {
+    "model_path": "model",
+    "tp_size": "tensor_parallel_size",
+    "dp_size": "data_parallel_size",
+    "pp_size": "pipeline_parallel_size",
+}
+
+Classes = dict[str, dict[str, ast.AnnAssign]]
+
+
+def read_defaults(release: Release) -> dict[str, str]:
+    """Each option and variable of the release, with its default as a report would print it."""
+    classes: Classes = {}
+    holders = list(_OPTION_CLASSES)
+    for path in sorted(filter(_OPTION_FILES.fullmatch, release.files())):
+        for node in _parse(release, path).body:
+            if isinstance(node, ast.ClassDef):
+                classes[node.name] = dict(_fields(node))
+                holders += [node.name] * ("/fields/" in path)
+    options = (option for holder in holders for option in _options(holder, classes))
+    variables = _vllm_variables(release) if release.project == "vllm" else _sglang_variables(release)
+    return {_RENAMED.get(name, name): default for name, default in (*options, *variables)}
+
+
+def _parse(release: Release, path: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(release.read(path) if release.member(path) else "")
+
+
+def _fields(holder: ast.ClassDef) -> Iterator[tuple[str, ast.AnnAssign]]:
+    for node in holder.body:
+        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name) and node.target.id[0].islower():
+            yield node.target.id, node
+
+
+def _options(holder: str, classes: Classes, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, field in classes.get(holder, {}).items():
+        yield prefix + name, _default(field.value, classes)
+        for nested in re.findall(r"\w+Config\b", ast.unparse(field.annotation))[:1]:
+            if name.endswith("_config") and not nested.endswith(("ModelConfig", "ParallelConfig", "LoadConfig")):
+                yield from _options(nested, classes, f"{prefix}{name}.")
+
+
+def _default(node: ast.expr | None, classes: Classes) -> str:
+    match node:
+        case ast.Attribute(ast.Name(holder), name) | ast.Call(
+            ast.Name("get_field"), [ast.Name(holder), ast.Constant(str(name))]
+        ) if name in classes.get(holder, {}):
+            return _default(classes[holder][name].value, classes)
+        case ast.Call(ast.Name(maker) | ast.Attribute(_, maker), arguments, keywords) if maker.lower() == "field":
+            given = {keyword.arg: keyword.value for keyword in keywords}
+            match given.get("default_factory"):
+                case ast.Name("list" | "dict" as kind):
+                    return "[]" if kind == "list" else "{}"
+                case ast.Lambda(_, body):
+                    return _literal(body)
+            return _literal(arguments[0] if arguments else given.get("default"))
+    return _literal(node)
+
+
+def _literal(node: ast.expr | None) -> str:
+    try:
+        value = ast.literal_eval(node or "...")
+    except ValueError:
+        return COMPUTED
+    if value is Ellipsis:
+        return COMPUTED
+    if value is None or value == "":
+        return UNSET
+    return json.dumps(value) if isinstance(value, bool | list | tuple | dict) else str(value)
+
+
+def _vllm_variables(release: Release) -> Iterator[tuple[str, str]]:
+    """From the getters: the declarations above them are only for type checkers, and do not always agree."""
+    for node in _parse(release, "vllm/envs.py").body:
+        match node:
+            case ast.AnnAssign(ast.Name("environment_variables"), _, ast.Dict(keys, getters)):
+                for key, getter in zip(keys, getters, strict=True):
+                    if isinstance(key, ast.Constant):
+                        yield str(key.value), _getter_default(str(key.value), getter)
+
+
+def _getter_default(name: str, getter: ast.expr) -> str:
+    defaults = set()
+    for node in ast.walk(getter):
+        match node:
+            case ast.Call(_, [ast.Constant(read), *rest], keywords) if read == name:
+                given = [*rest, *(keyword.value for keyword in keywords if keyword.arg == "default")]
+                defaults.add(_literal(given[0]) if given else UNSET)
+    return defaults.pop() if len(defaults) == 1 else COMPUTED
+
+
+def _sglang_variables(release: Release) -> Iterator[tuple[str, str]]:
+    for node in ast.walk(_parse(release, "sglang/srt/environ.py")):
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Name(kind), arguments)) if kind.startswith("Env"):
+                if name.isupper():
+                    yield name, _literal(arguments[0] if arguments else None)
+
+
+def write_table(project: str, sources: Sources, path: Path) -> None:
+    """Each name has a flat list of pairs: a release's position, and the default from there on (null: no such name)."""
+    versions, problem = sources.versions(project)
+    if problem:
+        raise SystemExit(problem)
+    versions = [version for version in versions if version >= _FIRST[project]]
+    by_release = sources.map(lambda version: read_defaults(sources.release(project, version)), versions)
+    rows = []
+    for name in sorted(set().union(*by_release)):
+        values = [None, *(defaults.get(name) for defaults in by_release)]
+        steps = [part for at, value in enumerate(values[1:]) if value != values[at] for part in (at, value)]
+        rows.append(f"{json.dumps(name)}:{json.dumps(steps, separators=(',', ':'))}")
+    releases, defaults = json.dumps(" ".join(map(str, versions))), ",\n".join(rows)
+    path.write_text(f'{{"releases":{releases},\n"defaults":{{\n{defaults}\n}}}}\n', encoding="utf-8")
+
+
+if __name__ == "__main__":
+    with Sources(budget=10**9) as everything:
+        for engine in _FIRST:
+            write_table(engine, everything, table_path(engine))

@@ -1,0 +1,177 @@
+import json
+import multiprocessing
+import os
+
+import pytest
+from support import ALL2ALL_ERROR, ILLEGAL_ACCESS, STORED, cell_outputs, dump, leaks_in, leaky_report, triage
+
+import diagtools
+from diagtools.tasks.backlog import rows
+from diagtools.tasks.backlog.grouping import group_of
+
+SERVE = "VLLM_ALL2ALL_BACKEND=flashinfer_all2allv vllm serve m -dp 2\n"
+
+
+def crash(error, function="load", line=7, code="step()", file="vllm/v1/worker/a.py", root="/opt", prefix=""):
+    lines = [
+        "Traceback (most recent call last):",
+        f'  File "{root}/site-packages/{file}", line {line}, in {function}',
+        f"    {code}",
+        error,
+    ]
+    return "".join(f"{prefix}{text}\n" for text in lines)
+
+
+def together(first, second):
+    return group_of(diagtools.diagnose(first), "a")[0] == group_of(diagtools.diagnose(second), "b")[0]
+
+
+LONG = "ValueError: The adapter in {} has {} layers at {}, but the model wants shape {}"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (
+            crash(LONG.format("/home/ann/m", 12, "0x7f01", "[1, 2]"), prefix="(Worker_TP3 pid=9) "),
+            crash(LONG.format("org/model-8B", 480, "0xbeef", "[16, 4096, 3]"), line=99, root="/usr/lib/python3.10"),
+        ),
+        (crash("KeyError: 'layers.3.rope'"), crash("KeyError: 'layers.17.rope'", file="vllm/worker/a.py")),
+        (crash("AssertionError", code="assert ready"), crash("AssertionError", code="assert ready", line=80)),
+        (dump("0.11.0") + ALL2ALL_ERROR, crash(ALL2ALL_ERROR)),
+    ],
+)
+def test_duplicates_are_grouped(first, second):
+    assert together(first, second)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (crash("AssertionError"), crash("AssertionError", function="other")),
+        (crash("AssertionError", code="assert ready"), crash("AssertionError", code="assert rows > 0")),
+        (crash("KeyError: 'rope'"), crash("KeyError: 'bias'")),
+        (crash("TypeError: got float16"), crash("TypeError: got float32")),
+        *[(text, text) for text in ("IndexError: list index out of range", "It hangs.", "Killed")],
+        *[
+            (crash(error), crash(error))
+            for error in (
+                ILLEGAL_ACCESS,
+                "RuntimeError: CUDA error: misaligned address",
+                "RuntimeError: NCCL error: invalid usage",
+            )
+        ],
+    ],
+)
+def test_a_generic_message_or_a_symptom_joins_nothing(first, second):
+    assert not together(first, second)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    reports = {
+        **{f"old/{n}.txt": dump("0.11.0") + SERVE + ALL2ALL_ERROR for n in range(2)},
+        "new.txt": dump("0.12.0") + SERVE + ALL2ALL_ERROR,
+        **{
+            f"rope-{n}.md": dump(f"0.2{n}.0", gpu="NVIDIA L4", link="SYS") + crash("KeyError: '<b>rope</b>'")
+            for n in range(4)
+        },
+        "leaky.log": leaky_report(),
+        "empty.txt": "",
+        ".git/config": "x",
+    }
+    for name, text in reports.items():
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "in" / name).write_text(text)
+    (tmp_path / "in/shot.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    os.mkfifo(tmp_path / "in/pipe")
+    return tmp_path / "in"
+
+
+def test_each_report_gets_a_line_and_a_bad_file_costs_only_its_own(cli, folder):
+    status, out, err = cli("backlog", folder, "--json")
+    lines = {line["source"]: line for line in map(json.loads, out.splitlines())}
+    assert (status, len(lines), err == "Triaging 11 reports\n", leaks_in(out), str(folder) in out) == (
+        0,
+        11,
+        True,
+        [],
+        False,
+    )
+    assert [name for name, line in lines.items() if line["status"] == "unreadable"] == ["empty.txt", "pipe", "shot.png"]
+    assert lines["old/0.txt"]["group"] == lines["new.txt"]["group"] == "all2all-prepare-workspace"
+    assert lines["rope-1.md"]["system"] == triage((folder / "rope-1.md").read_text())["system"]
+    assert out == cli("backlog", folder, "--json", "-j", "1")[1]
+
+
+def test_the_groups_by_size_what_they_share_and_what_an_upgrade_closes(folder):
+    backlog = diagtools.triage_backlog(folder)
+    assert [len(sources) for sources in backlog.groups.values()] == [4, 3]
+    document = backlog.to_dict()
+    shared = {fact["name"]: (fact["value"], fact["share_elsewhere"]) for fact in document["groups"][0]["in_common"]}
+    assert (shared["GPU"], shared["Python"], "vLLM" in shared) == (("NVIDIA L4", 0), ("3.12", 1), False)
+    assert {row["source"]: row["closed_by"] for row in document["reports"] if row["closed_by"]} == {
+        f"old/{n}.txt": {"vllm": "0.11.1"} for n in range(2)
+    }
+    assert diagtools.load(json.loads(json.dumps(document))).to_dict() == document
+
+
+def test_the_notebook(cli, folder):
+    assert cli("backlog", folder, "-o", folder / "out.ipynb")[0] == 0
+    page = "".join(cell_outputs(folder / "out.ipynb", "text/html"))
+    assert all(text in page for text in ("NVIDIA L4", "vLLM 0.11.1", "&lt;b&gt;rope")) and "<b>rope" not in page
+    assert (len(cell_outputs(folder / "out.ipynb", "image/png")), leaks_in((folder / "out.ipynb").read_text())) == (
+        1,
+        [],
+    )
+
+
+def test_the_json_of_gh_issue_list(cli, tmp_path):
+    def post(login, body):
+        return {"author": {"login": login}, "body": body}
+
+    issues = [
+        {
+            "number": 5,
+            "title": "It fails",
+            **post("a", "See below."),
+            "comments": [post("b", "KeyError: 'k'"), post("a", ALL2ALL_ERROR)],
+        },
+        {"number": 6, "title": "", "body": None},
+        "not an issue",
+    ]
+    (tmp_path / "issues.json").write_text(json.dumps(issues))
+    lines = map(json.loads, cli("backlog", tmp_path / "issues.json", "--json")[1].splitlines())
+    assert [(line["source"], line["status"]) for line in lines] == [
+        ("#5", "known"),
+        ("#6", "unreadable"),
+        ("entry 3", "unreadable"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [('[{"number": 1}]', "have no `body`"), ("a log", "neither a folder"), ("[]", "no reports")]
+)
+def test_what_is_no_backlog(cli, tmp_path, text, cause):
+    (tmp_path / "file").write_text(text)
+    status, _, err = cli("backlog", tmp_path / "file")
+    assert (status, cause in err) == (2, True)
+
+
+@pytest.mark.skipif(multiprocessing.get_start_method() != "fork", reason="the workers must inherit the fault")
+@pytest.mark.parametrize("fault", [lambda: 1 / 0, lambda: os._exit(1)], ids=["raises", "dies"])
+def test_a_fault_of_ours_costs_one_row(folder, monkeypatch, fault):
+    real = rows.diagnose_sources
+    monkeypatch.setattr(
+        rows,
+        "diagnose_sources",
+        lambda sources, redactor: fault() if sources[0].name == "rope-2.md" else real(sources, redactor),
+    )
+    statuses = {row["source"]: row["status"] for row in diagtools.triage_backlog(folder).to_dict()["reports"]}
+    assert (len(statuses), statuses["rope-2.md"], statuses["rope-3.md"]) == (11, "unreadable", "unknown-error")
+
+
+def test_a_format_1_backlog_opens_whole():
+    stored = json.loads((STORED / "backlog-1.json").read_text())
+    opened = diagtools.load(stored).to_dict()["reports"]
+    assert all(new.items() >= old.items() for new, old in zip(opened, stored["reports"], strict=True))

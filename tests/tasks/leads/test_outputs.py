@@ -1,0 +1,85 @@
+"""`triage --source` and the panel's button."""
+
+import json
+
+import pytest
+from lab import wait_until
+from support import cell_outputs
+
+from diagtools.widgets.triage_panel import Panel
+
+REPORT = """Traceback (most recent call last):
+  File "/venv/site-packages/vllm/pool.py", line 2, in take
+    return free.pop()
+IndexError: pop from empty list
+"""
+
+
+@pytest.fixture
+def report(index, tmp_path):
+    index.publish("0.1.0", {"vllm/pool.py": "def take():\n    return free.pop()\n"})
+    index.publish("0.2.0", {"vllm/pool.py": "def take():\n    refill()\n    return free.pop()\n"})
+    (tmp_path / "report.txt").write_text(REPORT)
+    return tmp_path / "report.txt"
+
+
+@pytest.fixture
+def panel(report, monkeypatch, tmp_path):
+    shown = {}
+
+    def publish(bundle, metadata=None, *, transient=None, update=False):
+        shown[(transient or {}).get("display_id")] = bundle["text/plain"]
+
+    for module in ("stage", "controls"):
+        monkeypatch.setattr(f"diagtools.widgets.{module}.publish_display_data", publish)
+    monkeypatch.chdir(tmp_path)
+    opened = Panel()
+    opened.open()
+    opened.report.text.value, opened.shown = REPORT, lambda: "\n".join(shown.values())
+    return opened
+
+
+def test_only_the_flag_fetches(cli, report, index):
+    assert "leads" not in json.loads(cli("triage", report, "--json")[1]) and not index.requests
+    leads = json.loads(cli("triage", report, "--source", "--json")[1])["leads"]
+    assert (leads["kind"], leads["sites"][0]["changes"][0]["release"]) == ("leads", "0.2.0")
+
+
+@pytest.mark.parametrize("suffix", [".html", ".ipynb"])
+def test_the_terminal_and_each_page_have_the_diff(cli, report, suffix):
+    output = report.with_suffix(suffix)
+    status, printed, _ = cli("triage", report, "--source", "-o", output)
+    written = "".join(cell_outputs(output, "text/html")) if suffix == ".ipynb" else output.read_text()
+    assert status == 0 and all("+    refill()" in text and "only a guess" in text for text in (printed, written))
+
+
+def test_the_reply_passes_no_guess_to_the_reporter(cli, report):
+    status, printed, _ = cli("triage", report, "--source", "-o", report.with_suffix(".md"))
+    reply = report.with_suffix(".md").read_text()
+    assert status == 0 and "refill" in printed and "IndexError" in reply
+    assert "refill" not in reply and "0.2.0" not in reply
+
+
+def test_offline_it_says_so_and_gives_the_rest(cli, report, monkeypatch):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    status, printed, _ = cli("triage", report, "--source")
+    assert status == 0 and "IndexError: pop from empty list" in printed and "Incomplete." in printed
+
+
+def test_the_button_can_be_cancelled_and_its_leads_last_until_the_report_changes(panel, index, tmp_path):
+    index.answers.clear()
+    panel.source.click()
+    wait_until(lambda: any(path.startswith("/files/") for path in index.requests))
+    panel._task.cancel()
+    wait_until(lambda: not panel.source.disabled)
+    assert "Cancelled" in panel._status.widget.value and "refill" not in panel.shown()
+
+    index.answers.set()
+    panel.source.click()
+    wait_until(lambda: not panel.source.disabled)
+    assert "+    refill()" in panel.shown()
+    panel.reply.click()
+    assert "0.2.0" not in (tmp_path / "reply.md").read_text()
+    panel.report.text.value = "ValueError: another"
+    panel.reply.click()
+    assert "refill" not in panel.shown()
