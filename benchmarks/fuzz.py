@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["diagtools"]):
     from diagtools.ingest.read import excerpt, report_files
     from diagtools.output.export.static_page import render_document
     from diagtools.output.views.terminal import Terminal
-    from diagtools.tasks.triage.diagnosis import diagnose_sources
+    from diagtools.tasks.triage.diagnose import diagnose_sources
     from diagtools.tasks.triage.report_reader import reader
 
     EXAMPLES = {failure.id: example_of(failure.id) for failure in all_failures()}
@@ -33,7 +33,7 @@ def one_input(data: bytes) -> None:
         diagnosis = diagnose_sources(reader().upload("report", data), Redactor())
     except InputError:
         return
-    assert not rules_that_failed(diagnosis._report)
+    assert not rules_that_failed(diagnosis.report)
     stored = json.loads(json.dumps(diagnosis.to_dict()))
     assert load(stored).to_dict() == stored
     Terminal().diagnosis(diagnosis)

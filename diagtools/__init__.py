@@ -14,15 +14,18 @@ if TYPE_CHECKING:
     from diagtools.tasks.backlog.run_backlog import triage_backlog
     from diagtools.tasks.bench.run_timings import run_timings
     from diagtools.tasks.bench.timing import Timing
+    from diagtools.tasks.leads.lead_search import find_leads
     from diagtools.tasks.leads.leads import Leads
-    from diagtools.tasks.load import compare, find_leads, load
     from diagtools.tasks.machine.check import Check, check_launch
     from diagtools.tasks.machine.cluster import Cluster, snapshot_cluster
+    from diagtools.tasks.machine.compare import compare
     from diagtools.tasks.machine.comparison import Comparison
     from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
     from diagtools.tasks.reproduce.reproduction import Reproduction
     from diagtools.tasks.reproduce.run_scenarios import run_reproducers
-    from diagtools.tasks.triage.diagnosis import Diagnosis, diagnose
+    from diagtools.tasks.result import load
+    from diagtools.tasks.triage.diagnose import diagnose
+    from diagtools.tasks.triage.diagnosis import Diagnosis
     from diagtools.widgets import panel
 
 __all__ = [
@@ -56,10 +59,10 @@ _HOMES = {
     "Backlog": "tasks.backlog.backlog",
     "triage_backlog": "tasks.backlog.run_backlog",
     "Diagnosis": "tasks.triage.diagnosis",
-    "diagnose": "tasks.triage.diagnosis",
-    "load": "tasks.load",
-    "compare": "tasks.load",
-    "find_leads": "tasks.load",
+    "diagnose": "tasks.triage.diagnose",
+    "load": "tasks.result",
+    "compare": "tasks.machine.compare",
+    "find_leads": "tasks.leads.lead_search",
     "Leads": "tasks.leads.leads",
     "Comparison": "tasks.machine.comparison",
     "Snapshot": "tasks.machine.snapshot",

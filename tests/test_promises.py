@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import diagtools
-from diagtools.tasks.reproduce.reproduction import load_reproduction
+from diagtools.tasks.reproduce.reproduction import Reproduction
 
 STORED = Path(__file__).with_name("stored")
 
@@ -48,7 +48,7 @@ def test_a_format_1_diagnosis_opens_whole():
 
 def test_a_format_1_reproduction_opens_whole():
     stored = json.loads((STORED / "reproduction-1.json").read_text())
-    assert contains(load_reproduction(stored).to_dict(), stored)
+    assert contains(Reproduction.from_dict(stored).to_dict(), stored)
 
 
 @pytest.mark.parametrize("name", ["timing-1", "reproduction-1-gpu"])

@@ -16,20 +16,20 @@ _PINS_NAMED = 6
 _FAILURE_OF_CUDA_ERROR = {"802": "fabric-manager-802", "803": "cuda-compat-shadowing", "804": "cuda-compat-shadowing"}
 
 
-class Observation(NamedTuple):
+class Remark(NamedTuple):
     id: str
     text: str
     is_problem: bool  # else it is worth knowing, and no reason to hold a launch
     covered_by: str | None = None  # the failure whose finding says the same, and more
 
 
-def observations(report: Report) -> list[Observation]:
+def health_remarks(report: Report) -> list[Remark]:
     return [*_driver(report), *_gpus(report), *_packages(report.system), *_companions(report)]
 
 
-def not_covered(seen: Iterable[Observation], failure_ids: Collection[str]) -> list[Observation]:
+def not_covered(seen: Iterable[Remark], failure_ids: Collection[str]) -> list[Remark]:
     """Those to show beside these findings."""
-    return [observation for observation in seen if observation.covered_by not in failure_ids]
+    return [remark for remark in seen if remark.covered_by not in failure_ids]
 
 
 def is_lost(gpu: Gpu) -> bool:
@@ -37,26 +37,26 @@ def is_lost(gpu: Gpu) -> bool:
     return gpu.fact("status").value in ("GPU is lost", "GPU requires restart")
 
 
-def _driver(report: Report) -> Iterator[Observation]:
+def _driver(report: Report) -> Iterator[Remark]:
     system = report.system
     if (status := system.fact("nvml_status").value) and status != OK:
-        yield Observation("nvml-status", f"NVML does not start: {code(status)}.", True, "nvml-unusable")
+        yield Remark("nvml-status", f"NVML does not start: {code(status)}.", True, "nvml-unusable")
     if (status := system.fact("cuda_status").value) and status != OK:
         failure = _FAILURE_OF_CUDA_ERROR.get(status.removeprefix("Error ").partition(":")[0])
-        yield Observation("cuda-status", f"The CUDA driver does not start: {code(status)}.", True, failure)
+        yield Remark("cuda-status", f"The CUDA driver does not start: {code(status)}.", True, failure)
     if system.gpus is None and system.fact("nvml_status").gap and system.torch_cuda.value:
         text = f"No NVIDIA driver is usable: {code(system.fact('gpus').note)}."
-        yield Observation("no-driver", text, True, "nvml-unusable")
+        yield Remark("no-driver", text, True, "nvml-unusable")
     if system.gpus and report.visible_gpus == ():
-        yield Observation("no-visible-gpu", "`CUDA_VISIBLE_DEVICES` selects none of the GPUs.", True)
+        yield Remark("no-visible-gpu", "`CUDA_VISIBLE_DEVICES` selects none of the GPUs.", True)
     elif system.gpus and system.fact("cuda_status").value == OK and system.fact("cuda_available").switch is False:
         build = code(system.torch_cuda.value) if system.torch_cuda.value else "no CUDA"
         text = f"torch cannot use the GPUs: it is built for {build}, and the driver has CUDA"
         text += f" {code(system.fact('driver_cuda').value)}."
-        yield Observation("torch-sees-no-gpu", text, True, "driver-too-old")
+        yield Remark("torch-sees-no-gpu", text, True, "driver-too-old")
 
 
-def _gpus(report: Report) -> Iterator[Observation]:
+def _gpus(report: Report) -> Iterator[Remark]:
     in_use = {gpu.index for gpu in report.gpus_in_use}
     faults: dict[tuple[str, str], list[int]] = {}
     for gpu in report.system.gpus or ():
@@ -76,7 +76,7 @@ def _gpus(report: Report) -> Iterator[Observation]:
         if gpus:
             # Links retry and go on, so a count alone is no fault. Nor is a GPU that the launch leaves out.
             matters = name not in ("nvlink-errors", "ecc-errors") and bool(in_use.intersection(gpus))
-            yield Observation(name, f"GPU {ranges(gpus)} {text}.", matters, _covering(name, gpus, report))
+            yield Remark(name, f"GPU {ranges(gpus)} {text}.", matters, _covering(name, gpus, report))
 
 
 def _covering(name: str, indices: list[int], report: Report) -> str | None:
@@ -89,20 +89,20 @@ def _covering(name: str, indices: list[int], report: Report) -> str | None:
     return "fabric-manager-802" if name == "fabric-not-ready" else None
 
 
-def _packages(system: System) -> Iterator[Observation]:
+def _packages(system: System) -> Iterator[Remark]:
     for module in ("torch", "vllm", "sglang"):
         if (outcome := system.fact(f"{module}_import").value) not in (OK, None):
-            yield Observation(f"{module}-import", f"{code(f'import {module}')} fails: {code(outcome, 400)}.", True)
+            yield Remark(f"{module}-import", f"{code(f'import {module}')} fails: {code(outcome, 400)}.", True)
     unmet = [pin for pin in system.pins if not pin.satisfied]
     for pin in unmet:
         # An engine's kernels are compiled against one torch. Working set-ups often override the other pins.
         if pin.package == "torch" and pin.installed_version:
             text = f"{code(pin.engine)} requires {_against(pin)}."
-            yield Observation("torch-pin", text, True, "torch-abi-undefined-symbol")
+            yield Remark("torch-pin", text, True, "torch-abi-undefined-symbol")
     if others := [pin for pin in unmet if pin.package != "torch" or not pin.installed_version]:
         others.sort(key=lambda pin: pin.installed_version is None)
         more = [f"{len(others) - _PINS_NAMED} more"] * (len(others) > _PINS_NAMED)
-        yield Observation("pins", f"Pins not met: {listing([*map(_against, others[:_PINS_NAMED]), *more])}.", False)
+        yield Remark("pins", f"Pins not met: {listing([*map(_against, others[:_PINS_NAMED]), *more])}.", False)
 
 
 def _against(pin: Pin) -> str:
@@ -110,7 +110,7 @@ def _against(pin: Pin) -> str:
     return f"{code(pin.package + pin.required)} ({installed})"
 
 
-def _companions(report: Report) -> Iterator[Observation]:
+def _companions(report: Report) -> Iterator[Remark]:
     """Before 0.7.2 FlashInfer refuses to import beside kernels of another version. A build tag may differ."""
     version = report.system.package("flashinfer-python").value
     for name in ("flashinfer-cubin", "flashinfer-jit-cache"):
@@ -120,4 +120,4 @@ def _companions(report: Report) -> Iterator[Observation]:
             is_checked = not report.setting("FLASHINFER_DISABLE_VERSION_CHECK").value
             if tuple(map(int, re.findall(r"\d{1,9}", version)[:3])) >= (0, 7, 2):
                 text, is_checked = f"{text} FlashInfer warns, and does not use it.", False
-            yield Observation("flashinfer-companion", text, is_checked, "flashinfer-package-version-mismatch")
+            yield Remark("flashinfer-companion", text, is_checked, "flashinfer-package-version-mismatch")

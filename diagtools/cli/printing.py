@@ -48,6 +48,6 @@ def deliver(
 
 
 def _for_terminal(result: Result) -> str:
-    from diagtools.output.views.machine_pages import as_text
+    from diagtools.output.views.result_views import as_text
 
     return as_text(result, terminal())

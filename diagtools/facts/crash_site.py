@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from diagtools.facts.logged_error import ENGINE_PACKAGES, Error, Frame
+from diagtools.facts.report import Report
 
 # These pass a call on, and so are in the traceback of any error below them.
 _RELAYING_FILE = re.compile(
@@ -41,3 +42,12 @@ def _is_plumbing(frame: Frame, error: Error) -> bool:
     # Plumbing has checks of its own.
     refused = frame is error.frames[-1] and (frame.code or "").startswith(("assert ", "raise "))
     return bool(_RELAYING_FILE.search(frame.file)) and not refused
+
+
+def crash_site(report: Report) -> Frame | None:
+    """The innermost frame in an engine that is not plumbing. For a native stack, the innermost that has a name."""
+    error = report.located_error
+    if error is None:
+        return None
+    native = [frame for frame in reversed(error.frames) if error.is_bare_stack and is_telling_native(frame)]
+    return next(iter(sites_of(error) or native), None)

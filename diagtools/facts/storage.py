@@ -12,11 +12,11 @@ import types
 import typing
 from typing import Any, TypeVar
 
+from diagtools.facts.kinds import kind_of_document
 from diagtools.facts.report import Report
 from diagtools.util.errors import InputError
 
 FORMAT = 1
-HOLD_FACTS = ("diagnosis", "snapshot", "check")  # the kinds of result that describe one machine
 T = TypeVar("T")
 _PLAIN = {str, int, bool, float, type(None)}
 _type_hints = functools.cache(typing.get_type_hints)  # it compiles each annotation anew
@@ -28,10 +28,12 @@ def store_report(report: Report) -> dict[str, Any]:
 
 def load_report(document: Any) -> Report:
     """From stored facts, or from a result that holds them."""
-    if isinstance(document, dict) and document.get("kind") in ("cluster", "comparison", "backlog"):
-        raise InputError(f"a {document['kind']} describes several machines; pass the snapshot or report of one")
-    is_result = isinstance(document, dict) and document.get("kind") in HOLD_FACTS
-    return load_document(Report, document.get("facts") if is_result else document, "facts")
+    kind = kind_of_document(document)
+    if kind and kind.holds_facts_of == "several machines":
+        raise InputError(f"a {kind.name} describes several machines; pass the snapshot or report of one")
+    if kind and kind.holds_facts_of == "one machine":
+        document = document.get("facts")
+    return load_document(Report, document, "facts")
 
 
 def load_document(kind: type[T], document: Any, name: str) -> T:

@@ -1,28 +1,54 @@
-"""What the results of `collect`, `check` and `diff` share."""
+"""What every result can do, and how a stored one is opened."""
 
 from __future__ import annotations
 
-from typing import Any
+import importlib
+from typing import Any, TypeVar
+
+from diagtools.facts.kinds import KINDS, Kind, kind_of_document
+from diagtools.facts.storage import FORMAT, load_document, to_data
+
+R = TypeVar("R", bound="Result")
+# It finds each kind's view. It is given by name, as the views are, because output builds on tasks and not the reverse.
+_VIEWS = "diagtools.output.views.result_views"
 
 
 class Result:
-    """As the last value of a notebook cell it draws itself."""
+    """The base of every result, which is a frozen dataclass. As the last value of a notebook cell it draws itself."""
+
+    @classmethod
+    def kind(cls) -> Kind:
+        """Return the row of `KINDS` that names this class, or a class that it is derived from."""
+        names = {f"{base.__module__}:{base.__name__}" for base in cls.__mro__}
+        return next(kind for kind in KINDS.values() if f"diagtools.tasks.{kind.result}" in names)
+
+    @classmethod
+    def from_dict(cls: type[R], document: Any) -> R:
+        """Open what `to_dict` gave. Raises InputError if the document is damaged."""
+        return load_document(cls, document, cls.kind().name)
 
     def to_dict(self) -> dict[str, Any]:
-        raise NotImplementedError
+        """Return the result as JSON data, which `diagtools.load` opens again."""
+        return {"kind": self.kind().name, "format": FORMAT, **self._contents()}
 
-    def show(self) -> None:
-        """Display the result and its figures in a notebook."""
-        from diagtools.output.views.display import show_result
+    def _contents(self) -> dict[str, Any]:
+        """The keys that follow `kind` and `format`. By default they are the fields."""
+        fields: dict[str, Any] = to_data(self)
+        return fields
 
-        show_result(self)
+    def show(self, part: str | None = None) -> None:
+        """Display the result and its figures in a notebook. Of a diagnosis, one `part` can be chosen."""
+        importlib.import_module(_VIEWS).show(self, part)
 
     def __str__(self) -> str:
-        from diagtools.output.views.machine_pages import as_text
-
-        return as_text(self)
+        return str(importlib.import_module(_VIEWS).as_text(self))
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        from diagtools.output.views.display import result_bundle
+        return dict(importlib.import_module(_VIEWS).mime_bundle(self))
 
-        return result_bundle(self)
+
+def load(document: dict[str, Any]) -> Any:
+    """Turn a result's `to_dict()` back into that result. Stored facts give a Diagnosis."""
+    kind = kind_of_document(document) or KINDS["diagnosis"]
+    module, _, name = kind.result.partition(":")
+    return getattr(importlib.import_module(f"diagtools.tasks.{module}"), name).from_dict(document)

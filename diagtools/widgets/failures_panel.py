@@ -11,7 +11,7 @@ from diagtools.output.export.write_result import write_triage
 from diagtools.output.views import reproduction_page
 from diagtools.output.views.blocks import Folded, Paragraph
 from diagtools.output.views.reproduction_overview import overview
-from diagtools.tasks.reproduce.reproduction import Reproduction, load_reproduction, recorded_reproduction
+from diagtools.tasks.reproduce.reproduction import Reproduction, recorded_reproduction
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
 from diagtools.widgets.background_command import Task
@@ -75,7 +75,7 @@ class Panel:
 
     def _run(self) -> None:
         def show(documents: list[Any]) -> None:
-            self._results = list(map(load_reproduction, documents))
+            self._results = list(map(Reproduction.from_dict, documents))
             details = [
                 Folded(f"{code(result.id)} in full", reproduction_page.in_words(result)) for result in self._results
             ]

@@ -8,13 +8,13 @@ import ipywidgets
 
 from diagtools.analysis.matching.catalogue import example_of
 from diagtools.facts.redact import Redactor
-from diagtools.output.views import machine_pages
+from diagtools.output.views import result_views
 from diagtools.output.views.blocks import Block, Folded, Heading, Paragraph
-from diagtools.tasks.load import load
 from diagtools.tasks.machine.check import Check
 from diagtools.tasks.machine.comparison import compare_reports
 from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
-from diagtools.tasks.triage.diagnosis import diagnose, diagnose_sources
+from diagtools.tasks.result import load
+from diagtools.tasks.triage.diagnose import diagnose, diagnose_sources
 from diagtools.widgets.background_command import Task
 from diagtools.widgets.controls import PythonBox, ReportBox, Status, button, heading, row, show_controls
 from diagtools.widgets.stage import Stage
@@ -22,10 +22,10 @@ from diagtools.widgets.stage import Stage
 
 def _example_check() -> list[Block]:
     """For a machine without GPUs, which has little to show."""
-    report = diagnose(example_of("mnnvl-null-multicast"))._report
+    report = diagnose(example_of("mnnvl-null-multicast")).report
     before_launch = dataclasses.replace(report, errors=(), quotes=())
     told = Paragraph("This is not your machine. It is what a check says of one that we made up.")
-    return [Heading("An example with GPUs"), told, *machine_pages.page(Check(before_launch))]
+    return [Heading("An example with GPUs"), told, *result_views.page(Check(before_launch))]
 
 
 class Panel:
@@ -52,21 +52,21 @@ class Panel:
         )
         self._checked, self._compared, self._shown = Stage(9), Stage(1), Stage(9)
         self._snapshot = take_snapshot(quick=True)
-        glance = [block for block in machine_pages.page(self._snapshot) if not isinstance(block, Folded)]
-        example = [] if self._snapshot._report.system.gpus else _example_check()
+        glance = [block for block in result_views.page(self._snapshot) if not isinstance(block, Folded)]
+        example = [] if self._snapshot.report.system.gpus else _example_check()
         self._shown.show([Heading("A quick snapshot"), *glance, *example])
 
     def _take_snapshot(self) -> None:
         def show(snapshot: Snapshot) -> None:
             self._snapshot = snapshot
-            self._shown.show([Heading("Snapshot"), *machine_pages.page(snapshot)], snapshot.to_dict())
+            self._shown.show([Heading("Snapshot"), *result_views.page(snapshot)], snapshot.to_dict())
             self._status.say("The dump to paste into an issue is under “The whole dump”.")
 
         self._task.run(["collect", *self.python.flags], lambda documents: show(load(documents[0])))
 
     def _check(self) -> None:
         def show(documents: list[dict[str, object]]) -> None:
-            self._checked.show([Heading("Check before launch"), *machine_pages.page(load(documents[0]))])
+            self._checked.show([Heading("Check before launch"), *result_views.page(load(documents[0]))])
             self._status.say("Checked.")
 
         command = ["--", self.command.value] * bool(self.command.value.strip())
@@ -74,7 +74,7 @@ class Panel:
 
     def _compare(self) -> None:
         redactor = Redactor()
-        theirs = diagnose_sources(self.report.sources(), redactor)._report
-        comparison = compare_reports({"this machine": self._snapshot._report, "the report": theirs})
-        self._compared.show([Heading("Comparison"), *machine_pages.page(comparison)])
+        theirs = diagnose_sources(self.report.sources(), redactor).report
+        comparison = compare_reports({"this machine": self._snapshot.report, "the report": theirs})
+        self._compared.show([Heading("Comparison"), *result_views.page(comparison)])
         self._status.say(f"Compared with the snapshot below. {redactor.summary()}")

@@ -18,15 +18,15 @@ from diagtools.output.export.minimal import only_what_is_needed, without_telling
 from diagtools.output.export.output_path import write_whole
 from diagtools.output.export.static_page import render_document
 from diagtools.output.export.write_result import write_triage
-from diagtools.output.views import reproduction_page, triage_page
+from diagtools.output.views import leads_page, reproduction_page, triage_page
 from diagtools.output.views.blocks import Block, Heading, Paragraph, Verbatim
-from diagtools.output.views.leads_page import TITLE, leads_page
 from diagtools.output.views.reply import NO_URL
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.tasks.leads.leads import Leads
-from diagtools.tasks.load import load
-from diagtools.tasks.reproduce.reproduction import Reproduction, load_reproduction
-from diagtools.tasks.triage.diagnosis import Diagnosis, diagnose_sources
+from diagtools.tasks.reproduce.reproduction import Reproduction
+from diagtools.tasks.result import load
+from diagtools.tasks.triage.diagnose import diagnose_sources
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
 from diagtools.widgets.background_command import Task
@@ -136,9 +136,9 @@ class Panel:
         whole = diagnose_sources(self._sources, redactor, self._given())
         self._diagnosis = diagnosis = only_what_is_needed(without_telling_names(whole))
         lead: list[Block] = [Paragraph("This is an example of our own making. Paste a report to replace it.")]
-        self._verdict.show([*lead * self._is_example, *triage_page.verdict(diagnosis)], store_report(diagnosis._report))
+        self._verdict.show([*lead * self._is_example, *triage_page.verdict(diagnosis)], store_report(diagnosis.report))
         self._details.show(
-            [*triage_page.details(diagnosis), *stored_but_not_shown(diagnosis._report, triage_page.whole(diagnosis))]
+            [*triage_page.details(diagnosis), *stored_but_not_shown(diagnosis.report, triage_page.page(diagnosis))]
         )
         self._status.say(redactor.summary())
 
@@ -152,24 +152,24 @@ class Panel:
 
     def _reproduce(self) -> None:
         def show(documents: list[Any]) -> None:
-            self._results = list(map(load_reproduction, documents))
-            self._reproduced.show([Heading(reproduction_page.TITLE), *reproduction_page.section(self._results)])
+            self._results = list(map(Reproduction.from_dict, documents))
+            self._reproduced.show([Heading(Reproduction.kind().title), *reproduction_page.section(self._results)])
             self._status.say("Reproducing is done.")
 
         diagnosis = self._current()
-        ids = diagnosis._ids_to_reproduce
+        ids = diagnosis.ids_to_reproduce
         if not ids:
-            self._status.say(diagnosis._why_not_reproduced or "")
+            self._status.say(diagnosis.why_not_reproduced or "")
             return
         self._task.run(["reproduce", *ids, *["--gpu"] * self.on_gpu.value], show, runs=2 * len(ids))
 
     def _find_leads(self) -> None:
         def show(documents: list[Any]) -> None:
             self._leads = leads = load(documents[0]["leads"])
-            self._followed.show([Heading(TITLE), *leads_page(leads)])
+            self._followed.show([Heading(Leads.kind().title), *leads_page.page(leads)])
             self._status.say("The search is incomplete." if leads.problems else "The search is done.")
 
-        facts = json.dumps(store_report(self._current()._report))  # redacted already
+        facts = json.dumps(store_report(self._current().report))  # redacted already
         self._task.run(["triage", "-", "--source", "--no-redact"], show, stdin=facts)
 
     def _make_reply(self) -> None:

@@ -54,7 +54,7 @@ def has(project, version, name):
 
 @functools.cache
 def report_of(failure_id):
-    return diagtools.diagnose(example(failure_id))._report
+    return diagtools.diagnose(example(failure_id)).report
 
 
 def with_packages(report, packages):

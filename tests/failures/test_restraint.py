@@ -19,7 +19,7 @@ SGLANG = "python -m sglang.launch_server --model-path m "
 
 
 def multicast(text):
-    return multicast_of(diagtools.diagnose(text)._report).value
+    return multicast_of(diagtools.diagnose(text).report).value
 
 
 def advice(text, failure):

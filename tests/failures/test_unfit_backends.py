@@ -3,7 +3,7 @@
 import pytest
 from support import SHARED, causes, confidences, dump, example, finding, needs_shared
 
-from diagtools.tasks.triage.diagnosis import diagnose
+from diagtools.tasks.triage.diagnose import diagnose
 
 HEAD, SINKS = "attention-head-dim", "attention-sinks-unsupported"
 ARCH, MOE = "trtllm-gen-unsupported-arch", "moe-backend-unsupported"

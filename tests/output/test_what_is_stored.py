@@ -44,9 +44,9 @@ def test_every_sample_is_diagnosed_the_same_from_less_and_all_that_is_left_can_b
         whole = diagtools.diagnose(path.read_text(errors="replace"))
         less, stored = only_what_is_needed(whole), []
         assert conclusions(less.to_dict()) == conclusions(whole.to_dict()), path.name
-        page = triage_page.whole(less)
-        markdown = html.unescape(to_markdown([*page, *stored_but_not_shown(less._report, page)]))
-        map_strings(less._report, lambda _, text, stored=stored: stored.append(text) or text)
+        page = triage_page.page(less)
+        markdown = html.unescape(to_markdown([*page, *stored_but_not_shown(less.report, page)]))
+        map_strings(less.report, lambda _, text, stored=stored: stored.append(text) or text)
         assert [word for word in re.findall(r"[A-Za-z0-9]+", " ".join(stored)) if word not in markdown] == [], path.name
 
 

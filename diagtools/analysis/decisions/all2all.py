@@ -7,7 +7,7 @@ import re
 from packaging.version import Version
 
 from diagtools.analysis.decisions import shared_inputs
-from diagtools.analysis.decisions.choice import Rule, V
+from diagtools.analysis.decisions.choice import Choice, V
 from diagtools.analysis.decisions.trace import Input, Stage, Walk
 from diagtools.analysis.settings.renamed import vllm_release
 from diagtools.facts.fact import UNKNOWN, Fact, Quote
@@ -152,4 +152,4 @@ def _logged_as(backend: str) -> str:
 
 
 _SIGNATURE = Signature("all2all-chosen", (" all2all manager.", " all2allv manager."), f"^{_CHOSEN}")
-RULE = Rule("all2all", "All-to-all", STAGES, _inputs, _walk, _SIGNATURE, _observed, logged_as=_logged_as)
+CHOICE = Choice("all2all", "All-to-all", STAGES, _inputs, _walk, _SIGNATURE, _observed, logged_as=_logged_as)

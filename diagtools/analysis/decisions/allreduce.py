@@ -7,7 +7,7 @@ import re
 from packaging.version import Version
 
 from diagtools.analysis.decisions import shared_inputs
-from diagtools.analysis.decisions.choice import Rule, V
+from diagtools.analysis.decisions.choice import Choice, V
 from diagtools.analysis.decisions.trace import Input, Stage, Walk
 from diagtools.analysis.settings.renamed import ALLREDUCE_BACKEND, FUSE_ALLREDUCE
 from diagtools.facts.fact import Fact, Quote
@@ -196,7 +196,7 @@ def _observed(quote: Quote) -> str | None:
     return made[1] if made else "off" if re.match(_GIVEN_UP, quote.text) else None
 
 
-RULE = Rule(
+CHOICE = Choice(
     "allreduce",
     "All-reduce",
     STAGES,

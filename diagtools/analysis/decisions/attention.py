@@ -8,7 +8,7 @@ import re
 from packaging.version import Version
 
 from diagtools.analysis.decisions import shared_inputs
-from diagtools.analysis.decisions.choice import Rule, V
+from diagtools.analysis.decisions.choice import Choice, V
 from diagtools.analysis.decisions.trace import Input, Stage, Walk
 from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
 from diagtools.facts.fact import Fact, Quote
@@ -212,4 +212,4 @@ _SIGNATURE = Signature(
     (" backend.", " backend out of", " backend on V1", " backend with HND", " backend for ", "attention | "),
     f"^(?:{_CHOSEN}|{_ROW})",
 )
-RULE = Rule("attention", "Attention", STAGES, _inputs, _walk, _SIGNATURE, _observed, weight=_layers, detail=_detail)
+CHOICE = Choice("attention", "Attention", STAGES, _inputs, _walk, _SIGNATURE, _observed, weight=_layers, detail=_detail)

@@ -1,4 +1,4 @@
-"""What each decision's module declares."""
+"""One choice that vLLM makes at start-up. Traced for a report, it gives a Decision."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ V = functools.cache(Version)
 
 
 @dataclass(frozen=True)
-class Rule:
+class Choice:
     id: str
     title: str
     stages: dict[str, Stage]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from diagtools.analysis.decisions import all2all, allreduce, attention, fallbacks
-from diagtools.analysis.decisions.choice import Rule
+from diagtools.analysis.decisions.choice import Choice
 from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
 from diagtools.analysis.decisions.trace import Fork, Input, Step, Walk, forks, merged_steps, walks
 from diagtools.engines.pins import CHECKED_RELEASES
@@ -19,9 +19,9 @@ from diagtools.facts.report import Report
 from diagtools.util.memo import once_each
 from diagtools.util.text import code, listing
 
-RULES = (allreduce.RULE, attention.RULE, all2all.RULE)
-_BY_ID = {rule.id: rule for rule in RULES}
-SIGNATURES = (*(rule.signature for rule in RULES), *fallbacks.SIGNATURES, *multicast.SIGNATURES)
+CHOICES = (allreduce.CHOICE, attention.CHOICE, all2all.CHOICE)
+_BY_ID = {choice.id: choice for choice in CHOICES}
+SIGNATURES = (*(choice.signature for choice in CHOICES), *fallbacks.SIGNATURES, *multicast.SIGNATURES)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Decision:
 def decide_all(report: Report) -> tuple[Decision, ...]:
     """The traces, which are of vLLM on CUDA alone, and then the fallbacks that any engine's log tells of."""
     applies = report.engine == "vllm" and report.platform in ("cuda", None)
-    traced = [decide(rule, report) for rule in RULES] if applies else []
+    traced = [decide(choice, report) for choice in CHOICES] if applies else []
     logged = (
         Decision(fallback.id, fallback.title, outcome, "unknown", outcome, evidence=quote, notes=(fallback.note,))
         for fallback, quote, outcome in fallbacks.fallbacks_in(report, {d.id: d.observed for d in traced})
@@ -58,78 +58,78 @@ def decide_all(report: Report) -> tuple[Decision, ...]:
     return (*traced, *logged)
 
 
-def decide(rule: Rule, report: Report, assuming: dict[str, Input] | None = None) -> Decision:
-    return _decision(rule, report, assuming) if assuming else _plain_decision(report, rule.id)
+def decide(choice: Choice, report: Report, assuming: dict[str, Input] | None = None) -> Decision:
+    return _decision(choice, report, assuming) if assuming else _plain_decision(report, choice.id)
 
 
-def steps_assuming(rule: Rule, report: Report, assuming: dict[str, Input], *stages: str) -> dict[str, Step]:
+def steps_assuming(choice: Choice, report: Report, assuming: dict[str, Input], *stages: str) -> dict[str, Step]:
     """Those of these steps that the trace reaches when some inputs are taken as given. Cheaper than `decide`."""
     releases, _ = _releases(report.system.package("vllm").value)
     if not releases:
         return {}
-    traces = [_trace(rule, report, release, assuming) for release in releases]
-    taken, observed = [walk for _, found in traces for walk in found], _logged(report, rule.id)[1]
-    if not (shown := _fitting(rule, taken, observed)):
+    traces = [_trace(choice, report, release, assuming) for release in releases]
+    taken, observed = [walk for _, found in traces for walk in found], _logged(report, choice.id)[1]
+    if not (shown := _fitting(choice, taken, observed)):
         return {}  # the log says otherwise, so nothing may be predicted from this trace
-    steps = merged_steps({stage: rule.stages[stage] for stage in stages}, shown, traces[-1][0])
+    steps = merged_steps({stage: choice.stages[stage] for stage in stages}, shown, traces[-1][0])
     return {step.id: step for step in steps if step.reached != "never"}
 
 
 @once_each
-def _logged(report: Report, rule_id: str) -> tuple[Quote | None, str | None]:
-    rule = _BY_ID[rule_id]
-    seen = [(quote, said) for quote in report.quoted(rule.signature.name) if (said := rule.observed(quote))]
-    return max(seen, key=lambda pair: (rule.weight(pair[0]), pair[0].place.line), default=(None, None))
+def _logged(report: Report, choice_id: str) -> tuple[Quote | None, str | None]:
+    choice = _BY_ID[choice_id]
+    seen = [(quote, said) for quote in report.quoted(choice.signature.name) if (said := choice.observed(quote))]
+    return max(seen, key=lambda pair: (choice.weight(pair[0]), pair[0].place.line), default=(None, None))
 
 
 @once_each
-def _inputs(report: Report, rule_id: str, release: Version) -> dict[str, Input]:
-    return _BY_ID[rule_id].inputs(report, release)
+def _inputs(report: Report, choice_id: str, release: Version) -> dict[str, Input]:
+    return _BY_ID[choice_id].inputs(report, release)
 
 
 def _trace(
-    rule: Rule, report: Report, release: Version, assuming: dict[str, Input]
+    choice: Choice, report: Report, release: Version, assuming: dict[str, Input]
 ) -> tuple[dict[str, Input], list[Walk]]:
-    inputs = _inputs(report, rule.id, release) | assuming
-    return inputs, list(walks(lambda walk: rule.walk(walk, release), inputs))
+    inputs = _inputs(report, choice.id, release) | assuming
+    return inputs, list(walks(lambda walk: choice.walk(walk, release), inputs))
 
 
-def _fitting(rule: Rule, taken: list[Walk], observed: str | None) -> list[Walk]:
-    return [walk for walk in taken if observed in (None, rule.logged_as(walk.outcome))]
+def _fitting(choice: Choice, taken: list[Walk], observed: str | None) -> list[Walk]:
+    return [walk for walk in taken if observed in (None, choice.logged_as(walk.outcome))]
 
 
 @once_each
-def _plain_decision(report: Report, rule_id: str) -> Decision:
-    return _decision(_BY_ID[rule_id], report, {})
+def _plain_decision(report: Report, choice_id: str) -> Decision:
+    return _decision(_BY_ID[choice_id], report, {})
 
 
-def _decision(rule: Rule, report: Report, assuming: dict[str, Input]) -> Decision:
-    evidence, observed = _logged(report, rule.id)
+def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Decision:
+    evidence, observed = _logged(report, choice.id)
     releases, notes = _releases(report.system.package("vllm").value)
     if not releases:
         ask = (Fork("vLLM's version", ASK_DUMP, {}),) * (report.system.package("vllm").value is None)
         return Decision(
-            rule.id, rule.title, observed or "unknown", "unknown", observed, False, evidence, forks=ask, notes=notes
+            choice.id, choice.title, observed or "unknown", "unknown", observed, False, evidence, forks=ask, notes=notes
         )
-    traces = {release: _trace(rule, report, release, assuming) for release in releases}
+    traces = {release: _trace(choice, report, release, assuming) for release in releases}
     inputs = traces[releases[-1]][0]
     taken = [walk for _, found in traces.values() for walk in found]
     possible = tuple(dict.fromkeys(walk.outcome for walk in taken))
     predicted = possible[0] if len(possible) == 1 else "unknown"
-    fitting = _fitting(rule, taken, observed)
+    fitting = _fitting(choice, taken, observed)
     outcomes = {walk.outcome for walk in fitting}
     outcome = outcomes.pop() if len(outcomes) == 1 else observed or "unknown"
     if len(releases) > 1:
-        says = {release: sorted(set(map(rule.detail, found))) for release, (_, found) in traces.items()}
+        says = {release: sorted(set(map(choice.detail, found))) for release, (_, found) in traces.items()}
         later = _next_minor(releases[-1])
-        later_says = sorted(set(map(rule.detail, _trace(rule, report, later, assuming)[1]))) if later else None
+        later_says = sorted(set(map(choice.detail, _trace(choice, report, later, assuming)[1]))) if later else None
         notes += _differences(says, later, later_says)
     if not report.shows_launch:
         notes += ("No launch command is shown, so flags other than the parallel sizes are taken at their defaults.",)
     shown = fitting or taken  # the log rules out the walks that contradict it
     return Decision(
-        id=rule.id,
-        title=rule.title,
+        id=choice.id,
+        title=choice.title,
         outcome=outcome,
         predicted=predicted,
         observed=observed,
@@ -137,8 +137,8 @@ def _decision(rule: Rule, report: Report, assuming: dict[str, Input]) -> Decisio
         evidence=evidence,
         releases=tuple(map(str, releases)),
         possible=possible,
-        steps=merged_steps(rule.stages, shown, inputs),
-        forks=forks(shown, inputs, rule.detail),
+        steps=merged_steps(choice.stages, shown, inputs),
+        forks=forks(shown, inputs, choice.detail),
         notes=(*notes, *dict.fromkeys(note for walk in shown for note in walk.notes)),
     )
 

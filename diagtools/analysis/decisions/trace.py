@@ -1,4 +1,4 @@
-"""Walk a rule over its inputs. Where one is unknown, every value that it could have is walked."""
+"""Walk one of vLLM's choices over its inputs. Where one is unknown, every value that it could have is walked."""
 
 from __future__ import annotations
 
@@ -106,12 +106,12 @@ class Walk:
         return self.answer(stage, "yes" if answer else "no") == "yes"
 
 
-def walks(rule: Callable[[Walk], str], inputs: Mapping[str, Input]) -> Iterator[Walk]:
+def walks(choose: Callable[[Walk], str], inputs: Mapping[str, Input]) -> Iterator[Walk]:
     pending: list[dict[str, Any]] = [{}]
     while pending:
         walk = Walk(inputs, pending.pop())
         try:
-            walk.outcome = rule(walk)
+            walk.outcome = choose(walk)
         except _UnknownInputError as unknown:
             name = unknown.args[0]
             pending += [{**walk.chosen, name: value} for value in reversed(inputs[name].values)]

@@ -7,7 +7,7 @@ import json
 
 from diagtools.cli.printing import checked, terminal
 from diagtools.cli.writing import write_results
-from diagtools.output.views.machine_pages import as_text
+from diagtools.output.views.result_views import as_text
 from diagtools.tasks.bench.run_timings import run_timings
 
 

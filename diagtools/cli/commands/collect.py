@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         output = checked(arguments.output)
         snapshot = finish_snapshot(probes, children, redact=not arguments.no_redact, tell=tell)
-    deliver(snapshot, arguments, output, lambda: to_dump(snapshot._report, snapshot._printed, snapshot._version))
+    deliver(snapshot, arguments, output, lambda: to_dump(snapshot.report, snapshot.printed, snapshot.version))
     return 0
 
 

@@ -6,7 +6,7 @@ import argparse
 
 from diagtools.cli.printing import checked, deliver
 from diagtools.facts.redact import Redactor
-from diagtools.tasks.load import compare_sources
+from diagtools.tasks.machine.compare import compare_sources
 from diagtools.tasks.triage.report_reader import reader
 
 

@@ -10,7 +10,8 @@ from diagtools.cli.printing import checked, tell, terminal
 from diagtools.facts.fact import Place
 from diagtools.facts.redact import Redactor
 from diagtools.ingest.parse.given import pairs_of
-from diagtools.tasks.triage.diagnosis import Diagnosis, diagnose_sources
+from diagtools.tasks.triage.diagnose import diagnose_sources
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 from diagtools.util.text import printable
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     plan = _plan(diagnosis, arguments) if arguments.reproduce else None
     if not arguments.json:
         print(terminal().diagnosis(diagnosis), flush=True)
-    if arguments.reproduce and (reason := diagnosis._why_not_reproduced):
+    if arguments.reproduce and (reason := diagnosis.why_not_reproduced):
         tell(reason)
     if redactor and redactor.replaced:
         tell(redactor.summary())
@@ -56,12 +57,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _leads(diagnosis: Diagnosis, *, shown: bool) -> Leads:
-    from diagtools.output.views.leads_page import leads_text
-    from diagtools.tasks.load import find_leads
+    from diagtools.output.views.result_views import as_text
+    from diagtools.tasks.leads.lead_search import find_leads
 
     leads = find_leads(diagnosis, progress=True)
     if shown:
-        print(f"\n{leads_text(leads, terminal())}", flush=True)
+        print(f"\n{as_text(leads, terminal())}", flush=True)
     return leads
 
 
@@ -69,5 +70,5 @@ def _plan(diagnosis: Diagnosis, arguments: argparse.Namespace) -> Plan | None:
     from diagtools.tasks.reproduce.plan import Plan
 
     options = {name: getattr(arguments, name) for name in ("time_limit", "gpu", "allow_gpu_fault")}
-    plan = Plan.checked(diagnosis._ids_to_reproduce, **options)
+    plan = Plan.checked(diagnosis.ids_to_reproduce, **options)
     return plan if plan.failures else None

@@ -53,7 +53,7 @@ def _backend(report: Report) -> Fact:
     named = report.setting("attention_backend") if report.engine == "sglang" else ATTENTION_BACKEND.read(report)
     if named.value or report.engine != "vllm":
         return named
-    chosen = decide(attention.RULE, report).outcome
+    chosen = decide(attention.CHOICE, report).outcome
     return UNKNOWN if chosen == "unknown" else Fact(chosen, origin="inferred", note="vLLM's own choice")
 
 

@@ -74,7 +74,7 @@ def _shows_mnnvl(error: Error, report: Report) -> bool:
 def _would_choose_mnnvl(report: Report) -> list[Condition]:
     # Multicast is a condition of its own. A log that shows MNNVL in use is evidence, and does not get here.
     assumed = {"multicast": known("multicast", Fact("absent"), False)}
-    steps = steps_assuming(allreduce.RULE, report, assumed, "parallel", "fusion", "limit", "backend")
+    steps = steps_assuming(allreduce.CHOICE, report, assumed, "parallel", "fusion", "limit", "backend")
     return [
         step_condition(steps.get("parallel"), "Tensor parallel size is over 1", lambda answer: answer == "yes"),
         step_condition(steps.get("fusion"), "All-reduce fusion is on", lambda answer: answer == "yes"),

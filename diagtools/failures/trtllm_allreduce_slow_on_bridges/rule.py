@@ -14,7 +14,7 @@ from diagtools.util.text import listing
 def assess(report: Report) -> Assessment | None:
     if report.platform not in ("cuda", None):
         return None
-    decision = decide(allreduce.RULE, report)
+    decision = decide(allreduce.CHOICE, report)
     if decision.observed:
         backend = Fact(decision.outcome, decision.evidence.place if decision.evidence else None)
     elif decision.outcome != "unknown" or (decision.possible and "trtllm" not in decision.possible):

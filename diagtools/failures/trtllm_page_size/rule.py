@@ -97,7 +97,7 @@ def _asked_for(report: Report, page: int) -> bool:
 def _would_use_trtllm(report: Report) -> list[Condition]:
     # Whether the model is hybrid is a condition of its own.
     assumed = {"kind": known("model's attention", Fact("standard"), "standard")}
-    steps = steps_assuming(attention.RULE, report, assumed, "backend", "trtllm")
+    steps = steps_assuming(attention.CHOICE, report, assumed, "backend", "trtllm")
     conditions = [
         step_condition(steps.get("backend"), "The attention backend is FlashInfer", lambda name: name == "FLASHINFER"),
         step_condition(steps.get("trtllm"), "It uses TRTLLM's kernels", lambda answer: answer != attention.NO),

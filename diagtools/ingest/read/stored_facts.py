@@ -7,14 +7,12 @@ import json
 import re
 from typing import Any
 
-from diagtools.facts.storage import HOLD_FACTS
+from diagtools.facts.kinds import KINDS, kind_of_document
 from diagtools.util.errors import InputError
 
 FACTS_TAG = "diagtools-facts"
 RESULT_KEY = "diagtools"  # in an output's metadata, for programs that read the notebook
-_KINDS = ("facts", "cluster", "comparison", "backlog", *HOLD_FACTS)
-_WITHOUT_FACTS = ("reproduction", "timing", "leads")
-_OUR_MARK = rf'"kind":\s*"({"|".join((*_KINDS, *_WITHOUT_FACTS))})"'
+_OUR_MARK = rf'"kind":\s*"({"|".join(("facts", *KINDS))})"'
 _NOTEBOOK_MARK = r'\{\s*"cells":\s*\['
 _OPENING = r"[\s\ufeff]*(?:(?:`{3,}|~{3,})\w*\s*)?(?=\{)"  # with a code fence, as it is pasted into an issue
 
@@ -47,10 +45,11 @@ def stored_facts(text: str) -> Any | None:
         return None
     except (ValueError, RecursionError):
         return None
-    if document.get("kind") in _KINDS:
+    kind = kind_of_document(document)
+    if document.get("kind") == "facts" or (kind and kind.holds_facts_of):
         return document
-    if document.get("kind") in _WITHOUT_FACTS and "format" in document:
-        raise InputError(f"this is a stored {document['kind']} result, which holds no report; pass the report")
+    if kind and "format" in document:
+        raise InputError(f"this is a stored {kind.name} result, which holds no report; pass the report")
     return _facts_in_notebook(document) if "nbformat" in document else None
 
 
@@ -75,7 +74,9 @@ def _facts_in_notebook(notebook: dict[str, Any]) -> Any:
                     return ast.literal_eval(statement.value)
             # A panel leaves them with its output.
             for output in cell.get("outputs", ()):
-                if (stored := output.get("metadata", {}).get(RESULT_KEY, {})).get("kind") in ("facts", *HOLD_FACTS):
+                stored = output.get("metadata", {}).get(RESULT_KEY, {})
+                kind = kind_of_document(stored)
+                if stored.get("kind") == "facts" or (kind and kind.holds_facts_of == "one machine"):
                     return stored
     except (LookupError, TypeError, AttributeError, SyntaxError, ValueError, RecursionError) as error:
         raise InputError("the notebook's facts cell is no longer plain data") from error

@@ -18,7 +18,7 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
 
 from diagtools.ingest.read.stored_facts import RESULT_KEY
-from diagtools.tasks.reproduce.reproduction import Reproduction, load_reproduction
+from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.upstream.cache import cache_folder
 from diagtools.util.interpreters import variables_that_find_us
 
@@ -66,7 +66,7 @@ def execute(notebook: NotebookNode, python: str | None = None) -> list[Reproduct
             # A library's warning on stderr names folders of this machine.
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     documents = [output.get("metadata", {}).get(RESULT_KEY, {}) for output in outputs]
-    return [load_reproduction(document) for document in documents if document.get("kind") == "reproduction"]
+    return [Reproduction.from_dict(document) for document in documents if document.get("kind") == "reproduction"]
 
 
 def _execute_interruptibly(client: NotebookClient, manager: AsyncKernelManager, **launch: Any) -> None:
@@ -82,4 +82,4 @@ def _execute_interruptibly(client: NotebookClient, manager: AsyncKernelManager, 
             raise
         finally:
             # After a kernel that died while starting, this hook of nbclient's fails loudly at exit.
-            atexit.unregister(client._cleanup_kernel)
+            atexit.unregister(client._cleanup_kernel)  # noqa: SLF001  (nbclient has no public way)

@@ -7,13 +7,14 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from diagtools.facts.crash_site import crash_site
 from diagtools.facts.logged_error import ENGINE_PACKAGES
 from diagtools.facts.redact.finder import ALIAS
 from diagtools.facts.redact.name_meanings import words
 from diagtools.facts.redact.visit_strings import map_strings
 from diagtools.facts.report import Report
 from diagtools.output.views.triage_page import FRAMES_SHOWN, MENTIONS_SHOWN
-from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site, warnings_of
+from diagtools.tasks.triage.diagnosis import Diagnosis
 
 # Logs are often named after their host or their owner, and nothing in the log need say so.
 _PLAIN_WORDS = words(
@@ -25,7 +26,7 @@ _PLAIN_WORDS = words(
 
 def without_telling_names(diagnosis: Diagnosis) -> Diagnosis:
     """A source is called `<file-1>`, unless its name is made of plain words."""
-    report = diagnosis._report
+    report = diagnosis.report
     telling = [
         name
         for name in report.sources
@@ -44,16 +45,16 @@ def without_telling_names(diagnosis: Diagnosis) -> Diagnosis:
 
 def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:
     """Each cut stays only if the rules say the same after it, so no list of what they need can go stale."""
-    for cut in _cuts(diagnosis._report):
-        smaller = Diagnosis(cut(diagnosis._report))
+    for cut in _cuts(diagnosis.report):
+        smaller = Diagnosis(cut(diagnosis.report))
         if _said(smaller) == _said(diagnosis):
             diagnosis = smaller
     return diagnosis
 
 
 def _said(diagnosis: Diagnosis) -> tuple[object, ...]:
-    site = crash_site(diagnosis._report)
-    return diagnosis.status, diagnosis._findings, diagnosis._decisions, diagnosis._clues, warnings_of(diagnosis), site
+    site = crash_site(diagnosis.report)
+    return diagnosis.status, diagnosis.findings, diagnosis.decisions, diagnosis.clues, diagnosis.warnings, site
 
 
 def _cuts(report: Report) -> Iterator[Callable[[Report], Report]]:

@@ -14,11 +14,11 @@ from diagtools.analysis.matching.catalogue import VARIABLE, is_plugin
 from diagtools.facts.storage import FORMAT, store_report
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 from diagtools.output.export.minimal import only_what_is_needed
-from diagtools.output.views import reproduction_page, triage_page
+from diagtools.output.views import triage_page
 from diagtools.output.views.blocks import Block, Heading, Paragraph
-from diagtools.output.views.machine_pages import page, title_of
 from diagtools.output.views.markdown import to_markdown
 from diagtools.output.views.reproduction_overview import MANY, overview
+from diagtools.output.views.result_views import page
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.tasks.bench.timing import Timing
 from diagtools.tasks.leads.leads import Leads
@@ -38,7 +38,7 @@ def triage_notebook(
     leads: Leads | None = None,
 ) -> NotebookNode:
     """It runs the `plan`, and shows the `results` of what has run already."""
-    heading = f"{'##' if diagnosis else '#'} {reproduction_page.TITLE}"
+    heading = f"{'##' if diagnosis else '#'} {Reproduction.kind().title}"
     diagnosis = diagnosis and only_what_is_needed(diagnosis)
     cells = _diagnosis_cells(diagnosis, redacted) if diagnosis else []
     cells += _leads_cells(leads) if leads else []
@@ -51,8 +51,8 @@ def triage_notebook(
     elif results:
         cells += _stored_cells([result.to_dict() for result in results])
     if diagnosis:
-        shown = [*triage_page.whole(diagnosis), *(page(leads) if leads else ())]
-        cells += _rest_cells((diagnosis._report, leads), shown)
+        shown = [*triage_page.page(diagnosis), *(page(leads) if leads else ())]
+        cells += _rest_cells((diagnosis.report, leads), shown)
     return _notebook(cells)
 
 
@@ -71,7 +71,7 @@ def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]
     cells = [
         new_markdown_cell(to_markdown([Heading("Triage", 1), *triage_page.verdict(diagnosis)])),
         new_markdown_cell(to_markdown([Paragraph(about)])),
-        _facts_cell(store_report(diagnosis._report)),
+        _facts_cell(store_report(diagnosis.report)),
         new_code_cell("import diagtools\n\ndiagnosis = diagtools.load(FACTS)"),
     ]
     for part in triage_page.parts_of(diagnosis):
@@ -82,7 +82,7 @@ def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]
 def _leads_cells(leads: Leads) -> list[NotebookNode]:
     about = "Held as data, so that this needs no network. `diagtools.find_leads(diagnosis)` looks again."
     return [
-        new_markdown_cell(f"## {title_of(leads)}\n\n{about}"),
+        new_markdown_cell(f"## {leads.kind().title}\n\n{about}"),
         new_code_cell(f"LEADS = {leads.to_dict()!r}", metadata={"jupyter": {"source_hidden": True}}),
         new_code_cell("diagtools.load(LEADS).show()"),
     ]
@@ -90,7 +90,7 @@ def _leads_cells(leads: Leads) -> list[NotebookNode]:
 
 def results_notebook(results: Sequence[Result]) -> NotebookNode:
     about = f"Written by diagtools {__version__}. The result is held as data, so running this measures nothing again."
-    title, documents = new_markdown_cell(f"# {title_of(results[0])}\n\n{about}"), [r.to_dict() for r in results]
+    title, documents = new_markdown_cell(f"# {results[0].kind().title}\n\n{about}"), [r.to_dict() for r in results]
     if isinstance(results[0], Timing):
         return _notebook([title, new_code_cell("import diagtools"), *_stored_cells(documents)])
     shown = new_code_cell("import diagtools\n\ndiagtools.load(FACTS).show()")

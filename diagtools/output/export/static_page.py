@@ -9,9 +9,9 @@ from diagtools.output.views import reproduction_page, triage_page
 from diagtools.output.views.blocks import Block, Heading
 from diagtools.output.views.html import to_html
 from diagtools.output.views.leads_page import leads_reply
-from diagtools.output.views.machine_pages import page, title_of
 from diagtools.output.views.markdown import to_comment
 from diagtools.output.views.reply import reply
+from diagtools.output.views.result_views import page
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.result import Result
@@ -38,15 +38,17 @@ def render_document(
     """In Markdown, a diagnosis is the reply to its report."""
     if diagnosis and suffix == ".md":
         return _render(suffix, reply(diagnosis, results, public_source(), leads_reply(leads) if leads else ()))
-    blocks: list[Block] = [Heading("Triage", 1), *triage_page.whole(diagnosis)] if diagnosis else []
-    blocks += [Heading(title_of(leads)), *page(leads)] if leads else []
+    blocks: list[Block] = [Heading("Triage", 1), *triage_page.page(diagnosis)] if diagnosis else []
+    blocks += [Heading(leads.kind().title), *page(leads)] if leads else []
     if results:
-        blocks += [Heading(reproduction_page.TITLE, 2 if diagnosis else 1), *reproduction_page.section(results)]
+        blocks += [Heading(Reproduction.kind().title, 2 if diagnosis else 1), *reproduction_page.section(results)]
     return _render(suffix, blocks)
 
 
 def render_results(suffix: str, results: Sequence[Result]) -> str:
-    return _render(suffix, [Heading(title_of(results[0]), 1), *(block for result in results for block in page(result))])
+    return _render(
+        suffix, [Heading(results[0].kind().title, 1), *(block for result in results for block in page(result))]
+    )
 
 
 def _render(suffix: str, blocks: Sequence[Block]) -> str:

@@ -20,13 +20,13 @@ _STATUSES = {
 _GROUPS, _GROUPS_IN_BRIEF, _GROUPS_DRAWN, _SOURCES, _ROWS, _FACTS = 30, 12, 20, 30, 200, 8
 
 
-def backlog_page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
+def page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
     def draw() -> bytes:
         from diagtools.output.views.backlog_figure import draw_groups
 
         return draw_groups(groups[:_GROUPS_DRAWN])
 
-    groups, statuses = backlog._groups, Counter(row.status for row in backlog.reports)
+    groups, statuses = backlog.grouped_rows, Counter(row.status for row in backlog.reports)
     counts = listing(f"{statuses[status]:,} {words}" for status, words in _STATUSES.items() if statuses[status])
     grouped = f"{sum(map(len, groups)):,} of them in {_counted(len(groups), 'group')}"
     verdict = f"{_counted(len(backlog.reports), 'report')}, {grouped}."
@@ -46,7 +46,7 @@ def backlog_page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
     if not brief:
         blocks += [Heading("What each group has in common")] * bool(groups)
         for number, members in enumerate(shown, 1):
-            blocks += _group(number, members, backlog._in_common(members))
+            blocks += _group(number, members, backlog.in_common(members))
         blocks += _ungrouped(backlog)
     return blocks + _unreadable([row for row in backlog.reports if row.status == UNREADABLE], 5 if brief else _ROWS)
 
@@ -113,7 +113,7 @@ def _group(number: int, rows: Sequence[Row], shared: Sequence[Shared]) -> list[B
 
 
 def _ungrouped(backlog: Backlog) -> list[Block]:
-    grouped = {rows[0].group for rows in backlog._groups}
+    grouped = {rows[0].group for rows in backlog.grouped_rows}
     alone = [row for row in backlog.reports if row.group not in grouped and row.status != UNREADABLE]
     cells = [
         [code(row.source, 60), code(row.status), code(row.title, 140) if row.title else ""] for row in alone[:_ROWS]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from diagtools.analysis.clues.to_ask import ASK_XID, SIGNALS
 from diagtools.analysis.settings.changed import ChangedSetting
-from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site
+from diagtools.facts.crash_site import crash_site
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code
 
 _WHEN = {
@@ -20,7 +21,7 @@ _RANKS_NAMED = 4
 
 
 def where(diagnosis: Diagnosis) -> list[str]:
-    clues, report = diagnosis._clues, diagnosis._report
+    clues, report = diagnosis.clues, diagnosis.report
     site, names = crash_site(report), report.root_error.processes if report.root_error else ()
     names = tuple(name for name in names if name.lower() != (clues.process or "").replace(" ", "").lower())
     sentences = []
@@ -45,7 +46,7 @@ def where(diagnosis: Diagnosis) -> list[str]:
 
 
 def changed(diagnosis: Diagnosis, most: int) -> str:
-    settings = diagnosis._clues.changed_settings
+    settings = diagnosis.clues.changed_settings
     more = [f"and {len(settings) - most} more"] * (len(settings) > most)
     return ", ".join([*map(_setting, settings[:most]), *more])
 
@@ -56,8 +57,8 @@ def _setting(setting: ChangedSetting) -> str:
 
 
 def to_ask(diagnosis: Diagnosis) -> list[str]:
-    clues = diagnosis._clues
-    if diagnosis._symptom:  # its own advice says how to narrow it down
+    clues = diagnosis.clues
+    if diagnosis.symptom:  # its own advice says how to narrow it down
         return [question for question in clues.ask if question != ASK_XID]
     rerun = [clues.rerun] if clues.rerun else []
     return [

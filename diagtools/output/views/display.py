@@ -1,4 +1,4 @@
-"""Results as notebook outputs: plain HTML and PNG, which GitHub also shows."""
+"""Blocks as notebook outputs: plain HTML and PNG, which GitHub also shows."""
 
 from __future__ import annotations
 
@@ -7,47 +7,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from diagtools.ingest.read.stored_facts import RESULT_KEY
-from diagtools.output.views import machine_pages, triage_page
 from diagtools.output.views.blocks import Block, Picture
 from diagtools.output.views.html import to_html
 from diagtools.output.views.markdown import to_markdown
-from diagtools.output.views.reproduction_page import in_terminal, reproduction_page
-from diagtools.output.views.terminal import Terminal
-from diagtools.tasks.reproduce.reproduction import Reproduction
-from diagtools.tasks.result import Result
-from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.util.errors import InputError
-
-
-def diagnosis_bundle(diagnosis: Diagnosis) -> dict[str, Any]:
-    return {"text/html": to_html(triage_page.whole(diagnosis)), "text/plain": Terminal().diagnosis(diagnosis)}
-
-
-def reproduction_bundle(result: Reproduction) -> dict[str, Any]:
-    return {"text/html": to_html(reproduction_page(result)), "text/plain": in_terminal([result], Terminal())}
-
-
-def result_bundle(result: Result) -> dict[str, Any]:
-    return {"text/html": to_html(machine_pages.page(result)), "text/plain": machine_pages.as_text(result)}
-
-
-def show_result(result: Result) -> None:
-    display_blocks(machine_pages.page(result))
-
-
-def show_part(diagnosis: Diagnosis, part: str) -> None:
-    sections = {
-        "verdict": triage_page.verdict,
-        **{name: section for name, (_, section) in triage_page.SECTIONS.items()},
-    }
-    if part not in sections:
-        raise InputError(f"there is no part called {part!r}; the parts are {', '.join(sections)}")
-    display_blocks(sections[part](diagnosis))
-
-
-def show_reproduction(result: Reproduction) -> None:
-    display_blocks(reproduction_page(result), {RESULT_KEY: result.to_dict()})
 
 
 def display_blocks(blocks: Sequence[Block], metadata: dict[str, Any] | None = None) -> None:

@@ -11,7 +11,6 @@ from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.leads.leads import Change, Leads, Site, Skew
 from diagtools.util.text import code, listing, printable, shorten
 
-TITLE = "Has it been fixed?"
 _ONLY_A_GUESS = "That is only a guess at the fix: it names the right release for about one crash in three."
 _BEFORE, _AFTER = 8, 4  # lines around the crashing one
 _WHOLE_UP_TO = 40  # lines of a function or a diff
@@ -19,7 +18,7 @@ _SKEWS_SHOWN = 8
 _COLOURS = {"+": "32", "-": "31", "@": "36", ">": "1"}
 
 
-def leads_page(leads: Leads, *, brief: bool = False) -> list[Block]:
+def page(leads: Leads, *, brief: bool = False) -> list[Block]:
     """`brief` is for a terminal, which cannot fold."""
     blocks: list[Block] = [_verdict(leads), *_problems(leads)]
     for site in leads.sites:
@@ -35,9 +34,9 @@ def leads_reply(leads: Leads) -> list[Block]:
     return [Heading("Package versions", 3), told, _mismatches(leads)]
 
 
-def leads_text(leads: Leads, terminal: Terminal) -> str:
+def text(leads: Leads, terminal: Terminal) -> str:
     parts = []
-    blocks = [Heading(TITLE), *leads_page(leads, brief=True)]
+    blocks = [Heading(leads.kind().title), *page(leads, brief=True)]
     for _, group in groupby(blocks, key=lambda block: isinstance(block, Listing)):
         run = list(group)
         listings = [_painted(block, terminal) for block in run if isinstance(block, Listing)]

@@ -22,26 +22,26 @@ def reply(
     diagnosis: Diagnosis, results: Sequence[Reproduction], source: str | None, leads: Sequence[Block] = ()
 ) -> list[Block]:
     """`source` is where the reporter can get diagtools."""
-    known = diagnosis._explanation
+    known = diagnosis.explanation
     links = [Links(known.links)] if known and known.links else []
     return [
         *triage_page.verdict(diagnosis, to_reporter=True),
         *links,
         *_evidence(diagnosis, results),
         *leads,
-        *_traces(diagnosis._decisions),
+        *_traces(diagnosis.decisions),
         *_questions(diagnosis, source),
         Paragraph(f"Triaged with diagtools {__version__}."),
     ]
 
 
 def _evidence(diagnosis: Diagnosis, results: Sequence[Reproduction]) -> list[Block]:
-    blocks: list[Block] = [Heading("Evidence", 3), Paragraph(words.machine(diagnosis._report))]
-    for finding in diagnosis._findings:
+    blocks: list[Block] = [Heading("Evidence", 3), Paragraph(words.machine(diagnosis.report))]
+    for finding in diagnosis.findings:
         blocks.append(Paragraph(finding.cause, f"{code(finding.id)}:"))
         blocks += triage_page.evidence(finding)
         blocks += [Folded("Its conditions", [triage_page.conditions(finding)])] * bool(finding.conditions)
-    if diagnosis._report.errors:
+    if diagnosis.report.errors:
         blocks.append(Folded("The root error", triage_page.error(diagnosis)))
     if results:
         named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
@@ -60,17 +60,17 @@ def _traces(found: Sequence[Decision]) -> list[Block]:
 
 
 def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
-    report = diagnosis._report
+    report = diagnosis.report
     # The command below takes the place of the engine's own dump.
-    general = clue_text.to_ask(diagnosis) if not diagnosis._explanation else [ASK_LAUNCH] * (not report.shows_launch)
+    general = clue_text.to_ask(diagnosis) if not diagnosis.explanation else [ASK_LAUNCH] * (not report.shows_launch)
     wanted = [question for question in general if not question.startswith(ASK_DUMP_OF)]
-    for finding in diagnosis._findings:
+    for finding in diagnosis.findings:
         wanted += [
             f"Whether this holds: {condition.question}." for condition in finding.conditions if condition.holds is None
         ]
         if finding.version_status == "unknown" and finding.explains_root_error and report.system.package("vllm").value:
             wanted.append("The commit of this dev build, and whether a release fails too.")
-    forks = [fork for decision in diagnosis._decisions for fork in decision.forks] if not diagnosis._explanation else []
+    forks = [fork for decision in diagnosis.decisions for fork in decision.forks] if not diagnosis.explanation else []
     if unknown := dict.fromkeys(code(fork.input) for fork in forks if not fork.ask.startswith(ASK_DUMP)):
         wanted.append(f"The value of: {', '.join(unknown)}.")
     blocks: list[Block] = [Heading("What we need from you", 3), *[Items(list(dict.fromkeys(wanted)))] * bool(wanted)]
@@ -81,7 +81,7 @@ def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
 
 
 def asks_to_collect(diagnosis: Diagnosis) -> bool:
-    return not diagnosis._report.system.from_our_collector
+    return not diagnosis.report.system.from_our_collector
 
 
 def collect_command(source: str | None) -> str:

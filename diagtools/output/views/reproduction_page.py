@@ -13,16 +13,16 @@ from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run, recorded_reproduction, went_wrong
 from diagtools.util.text import clipped, code
 
-TITLE = "Broken against fixed"
+KEPT_WITH_OUTPUT = True  # `triage -o` reads the results back from the executed notebook
 
 
 def section(results: Sequence[Reproduction]) -> list[Block]:
     if any(result.swept for result in results) or len(results) <= 2:
-        return [block for result in results for block in reproduction_page(result)]
+        return [block for result in results for block in page(result)]
     if len(results) < MANY:
-        return [*overview(results), *(block for result in results for block in reproduction_page(result))]
+        return [*overview(results), *(block for result in results for block in page(result))]
     titles = (f"{code(result.id)}: {words.reproduction_verdict(result)[0]}" for result in results)
-    pages = (Folded(title, reproduction_page(result)[1:]) for title, result in zip(titles, results, strict=True))
+    pages = (Folded(title, page(result)[1:]) for title, result in zip(titles, results, strict=True))
     return [*overview(results), Heading("Each in full", 3), *pages]
 
 
@@ -35,11 +35,16 @@ def in_terminal(results: Sequence[Reproduction], terminal: Terminal) -> str:
     return "\n\n".join([*map(terminal.reproduction, filter(went_wrong, results)), terminal.blocks(in_brief(results))])
 
 
+def text(result: Reproduction, terminal: Terminal) -> str:
+    """Return what `reproduce` prints for one failure."""
+    return in_terminal([result], terminal)
+
+
 def in_words(result: Reproduction) -> list[Block]:
-    return [block for block in reproduction_page(result) if not isinstance(block, Picture)]
+    return [block for block in page(result) if not isinstance(block, Picture)]
 
 
-def reproduction_page(result: Reproduction) -> list[Block]:
+def page(result: Reproduction) -> list[Block]:
     if result.swept:
         return sweep_page(result)
     label, meaning = words.reproduction_verdict(result)

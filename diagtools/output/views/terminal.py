@@ -12,10 +12,11 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from diagtools.analysis.matching.failure import Finding
+from diagtools.facts.crash_site import crash_site
 from diagtools.facts.report import Report
 from diagtools.output.views import clue_text, decision_section, words
 from diagtools.output.views.blocks import Block, Heading, Items, Links, Paragraph, Table
-from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site, warnings_of
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, printable, shorten, spans
 
 if TYPE_CHECKING:
@@ -35,9 +36,9 @@ class Terminal:
     colour: bool = False
 
     def diagnosis(self, diagnosis: Diagnosis) -> str:
-        report = diagnosis._report
+        report = diagnosis.report
         label, sentence = words.verdict(diagnosis)
-        known = diagnosis._explanation or diagnosis._symptom
+        known = diagnosis.explanation or diagnosis.symptom
         lines = [self._bold(_plain(label)), *self._wrapped(sentence), ""]
         lines += self._field("Error", _error(report, with_site=bool(known)))
         lines += self._field("Where", [] if known else clue_text.where(diagnosis))
@@ -46,18 +47,18 @@ class Terminal:
             lines += self._field("Cause", [known.cause, *known.details[:_DETAILS_SHOWN]])
         lines += self._field("Machine", [words.machine(report)])
         lines += self._field(
-            "Changed", [] if diagnosis._explanation else [clue_text.changed(diagnosis, _SETTINGS_SHOWN)]
+            "Changed", [] if diagnosis.explanation else [clue_text.changed(diagnosis, _SETTINGS_SHOWN)]
         )
-        lines += self._field("Decisions", [" ".join(decision_section.in_brief(diagnosis._decisions))])
+        lines += self._field("Decisions", [" ".join(decision_section.in_brief(diagnosis.decisions))])
         lines += self._field("Version", [known.version_note] if known and known.version_note else [])
         lines += self._field("Next step", words.next_steps(diagnosis))
-        lines += self._field("Ask", [] if diagnosis._explanation else clue_text.to_ask(diagnosis))
+        lines += self._field("Ask", [] if diagnosis.explanation else clue_text.to_ask(diagnosis))
         lines += self._field("Warning", known.cautions if known else ())
-        for other in diagnosis._findings:
+        for other in diagnosis.findings:
             if other is not known:
                 told = f"{other.id}: {words.aside(diagnosis, other)}"
                 lines += self._field(other.confidence.capitalize(), [told, *other.cautions])
-        lines += self._field("Note", warnings_of(diagnosis))
+        lines += self._field("Note", diagnosis.warnings)
         lines += self._field("Upstream", known.links[:1] if known else ())
         return "\n".join(lines)
 

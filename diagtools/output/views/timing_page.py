@@ -8,7 +8,7 @@ from diagtools.tasks.bench.timing import Row, Timing
 from diagtools.util.text import code, listing
 
 
-def timing_page(timing: Timing, *, brief: bool = False) -> list[Block]:
+def page(timing: Timing, *, brief: bool = False) -> list[Block]:
     def draw() -> bytes:
         from diagtools.output.views.timing_figure import draw_timing
 

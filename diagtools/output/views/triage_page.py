@@ -7,16 +7,18 @@ from collections.abc import Callable
 from diagtools.analysis.conditions.questions import version_fact
 from diagtools.analysis.matching.failure import Finding
 from diagtools.engines.versions import TITLES
+from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fact import Fact, Origin, Place
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
-from diagtools.output.views import clue_text, words
+from diagtools.output.views import clue_text, timing_page, words
 from diagtools.output.views import decision_section as decision_views
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table, Verbatim
-from diagtools.output.views.timing_page import timing_page
+from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.bench.subjects import SUBJECTS
 from diagtools.tasks.bench.timing import recorded_timing
-from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site, warnings_of
+from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.util.errors import InputError
 from diagtools.util.text import clipped, code, listing, shorten
 
 FRAMES_SHOWN = 5
@@ -29,25 +31,25 @@ _CHANGES_SHOWN = 20
 def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False) -> list[Block]:
     """Without a known failure the next steps are the triager's, so a reply leaves them out."""
     label, sentence = words.verdict(diagnosis)
-    blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis._findings else "plain")]
-    if root := diagnosis._report.root_error:
+    blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis.findings else "plain")]
+    if root := diagnosis.report.root_error:
         blocks.append(Verbatim("\n".join(shorten(line, 400) for line in (root.headline, root.telling_line) if line)))
-    known = diagnosis._explanation or diagnosis._symptom
+    known = diagnosis.explanation or diagnosis.symptom
     if known and known.version_note:
         blocks.append(Paragraph(known.version_note, "Version."))
-    if not diagnosis._explanation:
+    if not diagnosis.explanation:
         blocks += _clues(diagnosis)
     if steps := words.next_steps(diagnosis) if known or not to_reporter else ():
         blocks += [Paragraph("", "What to do."), Items(steps)]
-    if not (diagnosis._explanation or to_reporter) and (questions := clue_text.to_ask(diagnosis)):
+    if not (diagnosis.explanation or to_reporter) and (questions := clue_text.to_ask(diagnosis)):
         blocks += [Paragraph("", "What to ask."), Items(questions)]
     blocks += [Paragraph(caution, "Warning.") for caution in (known.cautions if known else ())]
     blocks += [
         Paragraph(words.aside(diagnosis, other), f"{other.confidence.capitalize()}: {code(other.id)}.")
-        for other in diagnosis._findings
+        for other in diagnosis.findings
         if other is not known
     ]
-    return blocks + [Paragraph(warning, "Note.") for warning in warnings_of(diagnosis)]
+    return blocks + [Paragraph(warning, "Note.") for warning in diagnosis.warnings]
 
 
 def _clues(diagnosis: Diagnosis) -> list[Block]:
@@ -59,7 +61,7 @@ def _clues(diagnosis: Diagnosis) -> list[Block]:
 
 
 def machine(diagnosis: Diagnosis) -> list[Block]:
-    report = diagnosis._report
+    report = diagnosis.report
     system = report.system
     engine = "sglang" if report.engine == "sglang" else "vllm"
     facts = {
@@ -86,7 +88,7 @@ def machine(diagnosis: Diagnosis) -> list[Block]:
 
 
 def topology(diagnosis: Diagnosis) -> list[Block]:
-    return topology_of(diagnosis._report)
+    return topology_of(diagnosis.report)
 
 
 def topology_of(report: Report) -> list[Block]:
@@ -105,7 +107,7 @@ def topology_of(report: Report) -> list[Block]:
 
 
 def error(diagnosis: Diagnosis) -> list[Block]:
-    report = diagnosis._report
+    report = diagnosis.report
     root, site = report.located_error, crash_site(report)
     blocks: list[Block] = [] if root else [Paragraph("The report shows no root error.")]
     if root:
@@ -118,19 +120,19 @@ def error(diagnosis: Diagnosis) -> list[Block]:
 
 
 def findings(diagnosis: Diagnosis) -> list[Block]:
-    known = diagnosis._findings
+    known = diagnosis.findings
     return [block for found in known for block in _finding(found)] or [Paragraph("No known failure fits.")]
 
 
 def decisions(diagnosis: Diagnosis) -> list[Block]:
-    return decision_views.section(diagnosis._decisions)
+    return decision_views.section(diagnosis.decisions)
 
 
 def timings(diagnosis: Diagnosis) -> list[Block]:
     """The recordings that bear on the findings. The reporter's own machine may well differ."""
     blocks: list[Block] = []
     for name in _timed(diagnosis):
-        blocks += timing_page(recorded_timing(name))
+        blocks += timing_page.page(recorded_timing(name))
         blocks.append(Paragraph(f"To measure it on a machine with GPUs: `diagtools bench {name}`."))
     return blocks or [Paragraph("No timing bears on this report.")]
 
@@ -151,12 +153,27 @@ SECTIONS: dict[str, tuple[str, Callable[[Diagnosis], list[Block]]]] = {
 
 def parts_of(diagnosis: Diagnosis) -> list[str]:
     """The sections that have something to say."""
-    wanted = {"decisions": bool(diagnosis._decisions), "timings": bool(_timed(diagnosis))}
+    wanted = {"decisions": bool(diagnosis.decisions), "timings": bool(_timed(diagnosis))}
     return [part for part in SECTIONS if wanted.get(part, True)]
 
 
-def whole(diagnosis: Diagnosis) -> list[Block]:
+def page(diagnosis: Diagnosis) -> list[Block]:
+    """Return the verdict, then each section that has something to say."""
     return [*verdict(diagnosis), *details(diagnosis)]
+
+
+def part(diagnosis: Diagnosis, name: str) -> list[Block]:
+    """Return the verdict or one section, for `diagnosis.show(name)`."""
+    if name == "verdict":
+        return verdict(diagnosis)
+    if name not in SECTIONS:
+        raise InputError(f"there is no part called {name!r}; the parts are verdict, {', '.join(SECTIONS)}")
+    return SECTIONS[name][1](diagnosis)
+
+
+def text(diagnosis: Diagnosis, terminal: Terminal) -> str:
+    """Return the one-screen summary that `triage` prints."""
+    return terminal.diagnosis(diagnosis)
 
 
 def details(diagnosis: Diagnosis) -> list[Block]:

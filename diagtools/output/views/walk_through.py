@@ -7,7 +7,7 @@ from diagtools.analysis.matching.failure import Failure
 from diagtools.output.views import triage_page
 from diagtools.output.views.blocks import Block, Paragraph, Picture
 from diagtools.output.views.display import display_blocks
-from diagtools.tasks.triage.diagnosis import diagnose
+from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.util.errors import InputError
 
 
@@ -21,7 +21,7 @@ def explain(failure_id: str, part: str) -> None:
 
 def _symptom(failure: Failure) -> list[Block]:
     diagnosis = diagnose(example_of(failure.id))
-    finding = next((finding for finding in diagnosis._findings if finding.id == failure.id), None)
+    finding = next((finding for finding in diagnosis.findings if finding.id == failure.id), None)
     if finding is None:
         raise InputError(f"the rule of {failure.id} does not match its own example.txt")
     return [*triage_page.verdict(diagnosis), *[triage_page.conditions(finding)] * bool(finding.conditions)]

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from diagtools.analysis.matching.failure import Condition, Finding
 from diagtools.engines.versions import TITLES
+from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment
-from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing
 
 if TYPE_CHECKING:
@@ -49,11 +50,11 @@ NO_EVIDENCE = "This is only a demonstration: we put the fault in ourselves, so i
 
 def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
     """A label, and the sentence that follows it."""
-    if symptom := diagnosis._symptom:
+    if symptom := diagnosis.symptom:
         return f"Known symptom, unknown cause: {code(symptom.id)}.", f"{symptom.title}."
-    if best := diagnosis._explanation:
+    if best := diagnosis.explanation:
         return f"Known failure: {code(best.id)} ({best.confidence}).", f"{best.title}."
-    if diagnosis.status == "cause-not-in-log" and diagnosis._report.located_error:
+    if diagnosis.status == "cause-not-in-log" and diagnosis.report.located_error:
         return "A stack, but no error message.", "It shows where the process was, and not why it stopped."
     return {
         "unknown-error": ("Unknown error.", "No known failure explains the root error."),
@@ -72,9 +73,9 @@ def aside(diagnosis: Diagnosis, finding: Finding) -> str:
 
 
 def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
-    if best := diagnosis._explanation or diagnosis._symptom:
+    if best := diagnosis.explanation or diagnosis.symptom:
         return best.advice
-    if diagnosis.status == "unknown-error" and crash_site(diagnosis._report) and not diagnosis._no_leads_because:
+    if diagnosis.status == "unknown-error" and crash_site(diagnosis.report) and not diagnosis.no_leads_because:
         return ("See whether a later release changed this code: `diagtools triage --source`.",)
     return ("Search the engine's issues for the error's first line.",) * (diagnosis.status == "unknown-error")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from diagtools.facts.storage import FORMAT, to_data
+from diagtools.facts.storage import to_data
 from diagtools.tasks.backlog.grouping import Basis
 from diagtools.tasks.result import Result
 
@@ -42,7 +42,7 @@ class Backlog(Result):
     reports: tuple[Row, ...]
 
     @cached_property
-    def _groups(self) -> list[list[Row]]:
+    def grouped_rows(self) -> list[list[Row]]:
         """The largest first. A known failure is a group even with one report."""
         groups: dict[str | None, list[Row]] = {}
         for row in self.reports:
@@ -54,14 +54,14 @@ class Backlog(Result):
     @property
     def groups(self) -> dict[str, list[str]]:
         """Each group's sources, the largest group first."""
-        return {rows[0].group or "": [row.source for row in rows] for rows in self._groups}
+        return {rows[0].group or "": [row.source for row in rows] for rows in self.grouped_rows}
 
     @cached_property
     def _counts(self) -> tuple[Counter[str], Counter[tuple[str, str]]]:
         pairs = Counter(pair for row in self.reports for pair in row.facts.items())
         return Counter(name for row in self.reports for name in row.facts), pairs
 
-    def _in_common(self, rows: list[Row]) -> list[Shared]:
+    def in_common(self, rows: list[Row]) -> list[Shared]:
         """What sets the group apart comes first."""
         stating_anywhere, anywhere = self._counts
         pairs = Counter(pair for row in rows for pair in row.facts.items())
@@ -73,13 +73,13 @@ class Backlog(Result):
                 shared.append(Shared(name, value, count, (anywhere[name, value] - count) / others if others else None))
         return sorted(shared, key=lambda fact: 0.5 if fact.share_elsewhere is None else fact.share_elsewhere)
 
-    def to_dict(self) -> dict[str, Any]:
+    def _contents(self) -> dict[str, Any]:
         """The rows and the groups. `backlog --json` prints each whole diagnosis instead."""
         groups = [
-            {"id": rows[0].group, "size": len(rows), "in_common": [fact._asdict() for fact in self._in_common(rows)]}
-            for rows in self._groups
+            {"id": rows[0].group, "size": len(rows), "in_common": [fact._asdict() for fact in self.in_common(rows)]}
+            for rows in self.grouped_rows
         ]
-        return {"kind": "backlog", "format": FORMAT, "groups": groups, "reports": to_data(self.reports)}
+        return {"groups": groups, "reports": to_data(self.reports)}
 
     def __repr__(self) -> str:
-        return f"<Backlog of {len(self.reports)} reports in {len(self._groups)} groups>"
+        return f"<Backlog of {len(self.reports)} reports in {len(self.grouped_rows)} groups>"

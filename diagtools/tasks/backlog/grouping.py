@@ -7,8 +7,9 @@ import re
 from typing import Literal
 
 from diagtools.analysis.clues.crash import is_device_fault
+from diagtools.facts.crash_site import crash_site
 from diagtools.facts.logged_error import Error, Frame
-from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site
+from diagtools.tasks.triage.diagnosis import Diagnosis
 
 Basis = Literal["known-failure", "same-crash", "alone"]
 
@@ -36,10 +37,10 @@ _VARYING = (
 
 
 def group_of(diagnosis: Diagnosis, source: str) -> tuple[str, Basis]:
-    if known := diagnosis._explanation:
+    if known := diagnosis.explanation:
         return known.id, "known-failure"
-    error = diagnosis._report.root_error
-    parts = _fingerprint(error, crash_site(diagnosis._report)) if error and not diagnosis._symptom else None
+    error = diagnosis.report.root_error
+    parts = _fingerprint(error, crash_site(diagnosis.report)) if error and not diagnosis.symptom else None
     return (f"crash-{_digest(parts)}", "same-crash") if parts else (f"alone-{_digest([source])}", "alone")
 
 

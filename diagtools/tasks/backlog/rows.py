@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 
 from diagtools.engines.versions import TITLES
+from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.redact import Redactor
 from diagtools.facts.report import Report
@@ -13,7 +14,8 @@ from diagtools.facts.storage import FORMAT
 from diagtools.tasks.backlog.backlog import UNREADABLE, Row
 from diagtools.tasks.backlog.entries import Entry
 from diagtools.tasks.backlog.grouping import group_of
-from diagtools.tasks.triage.diagnosis import Diagnosis, crash_site, diagnose_sources
+from diagtools.tasks.triage.diagnose import diagnose_sources
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 from diagtools.util.text import printable, shorten
 
@@ -45,7 +47,7 @@ def _triaged(entry: Entry, redact: bool, with_json: bool) -> Triaged:
 
 
 def _row(diagnosis: Diagnosis, name: str, identity: str) -> Row:
-    report, known = diagnosis._report, diagnosis._explanation
+    report, known = diagnosis.report, diagnosis.explanation
     group, basis = group_of(diagnosis, identity)
     error, site = report.root_error or next(iter(report.errors), None), crash_site(report)
     # An `unexpected` finding is on a release that should have the fix already.
@@ -57,7 +59,7 @@ def _row(diagnosis: Diagnosis, name: str, identity: str) -> Row:
         basis=basis,
         title=known.title if known else shorten(error.headline, _LONGEST_TITLE) if error else "",
         site=f"{site.file}: {site.function}" if site else None,
-        facts=_facts(report) | {s.name: s.value for s in diagnosis._clues.changed_settings[:_MOST_SETTINGS]},
+        facts=_facts(report) | {s.name: s.value for s in diagnosis.clues.changed_settings[:_MOST_SETTINGS]},
         closed_by=known.fixed_in if known and is_behind else {},
     )
 

@@ -6,7 +6,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from diagtools.facts.storage import FORMAT, load_document, to_data
+from diagtools.facts.storage import to_data
 from diagtools.tasks.bench.subjects import get_subject
 from diagtools.tasks.recorded import recorded_document
 from diagtools.tasks.result import Result
@@ -42,27 +42,27 @@ class Timing(Result):
     card: dict[str, float] = field(default_factory=dict)
     rows: tuple[Row, ...] = ()
 
-    def to_dict(self) -> dict[str, Any]:
-        """One line of what `diagtools bench --json` prints."""
+    @classmethod
+    def from_dict(cls, document: Any) -> Timing:
+        """Open a stored timing, which must be of a subject that this diagtools has."""
+        timing = super().from_dict(document)
+        get_subject(timing.id)
+        return timing
+
+    def _contents(self) -> dict[str, Any]:
         subject = get_subject(self.id)
         about = {"method": subject.method, "experimental": bool(subject.experimental), "reported": [*subject.reported]}
-        return {"kind": "timing", "format": FORMAT, **to_data(self), **about}
+        return {**to_data(self), **about}
 
     def __repr__(self) -> str:
         return f"<Timing {self.id}: {self.evidence or 'not run'}>"
-
-
-def load_timing(document: Any) -> Timing:
-    timing = load_document(Timing, document, "timing")
-    get_subject(timing.id)
-    return timing
 
 
 def recorded_timing(name: str, reason: str | None = None) -> Timing:
     """The recording, or a timing with no figures where there is none."""
     document = recorded_document("timing", name)
     return (
-        dataclasses.replace(load_timing(document), evidence="recorded", reason=reason)
+        dataclasses.replace(Timing.from_dict(document), evidence="recorded", reason=reason)
         if document
         else Timing(name, reason=reason)
     )

@@ -20,6 +20,7 @@ from diagtools.tasks.leads.leads import Leads, LineFit, Project, Site
 from diagtools.tasks.leads.matching_releases import fit_release, is_echo, releases_around
 from diagtools.tasks.leads.moved_function import Located
 from diagtools.tasks.leads.project_releases import Shelf
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.release_files import Sources
 from diagtools.util.progress import progress_bar
 
@@ -28,7 +29,14 @@ BUDGET = 29_000_000  # bytes; with the headers, under 30 MB
 _PROJECTS: dict[str, Project] = {"sglang": "sglang", "vllm": "vllm", "flashinfer": "flashinfer-python"}
 
 
-def find_leads(report: Report, *, progress: bool = False, withheld: str | None = None) -> Leads:
+def find_leads(diagnosis: Diagnosis, *, progress: bool = False) -> Leads:
+    """Fetch the crashing code, see whether a later release changed it, and check the report's packages."""
+    if not isinstance(diagnosis, Diagnosis):
+        raise TypeError(f"find_leads() takes what diagnose() returns, not {type(diagnosis).__name__}")
+    return search_releases(diagnosis.report, progress=progress, withheld=diagnosis.no_leads_because)
+
+
+def search_releases(report: Report, *, progress: bool = False, withheld: str | None = None) -> Leads:
     """It needs the package index, or a cache. What cannot be read is told in the result, and raises nothing.
 
     With `withheld`, the reason not to follow the crash site, only the packages are checked.

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from diagtools.facts.logged_error import Frame
-from diagtools.facts.storage import FORMAT, to_data
 from diagtools.tasks.result import Result
 
 Project = Literal["vllm", "sglang", "flashinfer-python"]
@@ -92,9 +91,6 @@ class Leads(Result):
     problems: tuple[str, ...] = ()  # why something could not be read
     downloaded_bytes: int = 0
     withheld: str | None = None  # why the crash site was not followed
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"kind": "leads", "format": FORMAT, **to_data(self)}
 
     def __repr__(self) -> str:
         changed = [f"{site.project} {site.changes[0].release}" for site in self.sites if site.changes]

@@ -9,14 +9,14 @@ from functools import cached_property
 from typing import Any, Literal
 
 from diagtools.analysis.decisions.decide import Decision, decide_all
-from diagtools.analysis.health import Observation, not_covered, observations
+from diagtools.analysis.health import Remark, health_remarks, not_covered
 from diagtools.analysis.matching.failure import Finding
 from diagtools.analysis.matching.findings import Possibility, find_failures, open_possibilities, rules_that_failed
 from diagtools.analysis.settings.refused_flags import refused_flags
 from diagtools.analysis.settings.renamed import settings_without_effect
 from diagtools.facts.machine_json import describe_run
 from diagtools.facts.report import Report
-from diagtools.facts.storage import FORMAT, store_report, to_data
+from diagtools.facts.storage import load_report, store_report, to_data
 from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.ingest.collect.pending_launch import read_launch
 from diagtools.ingest.collect.probe_processes import Children
@@ -34,71 +34,73 @@ Status = Literal["problem", "no-problem-found"]
 class Check(Result):
     """Made by `check_launch` or `load`."""
 
-    _report: Report
+    report: Report
 
     @cached_property
-    def _findings(self) -> tuple[Finding, ...]:
-        return find_failures(self._report)
+    def findings(self) -> tuple[Finding, ...]:
+        return find_failures(self.report)
 
     @cached_property
-    def _decisions(self) -> tuple[Decision, ...]:
-        return decide_all(self._report) if self._report.system.package("vllm").value else ()
+    def decisions(self) -> tuple[Decision, ...]:
+        return decide_all(self.report) if self.report.system.package("vllm").value else ()
 
     @cached_property
-    def _possible(self) -> tuple[Possibility, ...]:
-        return open_possibilities(self._report)
+    def possible(self) -> tuple[Possibility, ...]:
+        return open_possibilities(self.report)
 
     @property
-    def _observations(self) -> list[Observation]:
+    def uncovered_remarks(self) -> list[Remark]:
         """For the views, which tell nothing twice. The JSON has them all."""
-        return not_covered(self._all_observations, self.failure_ids)
+        return not_covered(self.remarks, self.failure_ids)
 
     @cached_property
-    def _all_observations(self) -> list[Observation]:
-        report = self._report
+    def remarks(self) -> list[Remark]:
+        report = self.report
         return [
-            *observations(report),
+            *health_remarks(report),
             *refused_flags(report),
             *_too_few_gpus(report),
             *(
-                Observation(f"{decision.id}-error", " ".join(decision.notes), True)
-                for decision in self._decisions
+                Remark(f"{decision.id}-error", " ".join(decision.notes), True)
+                for decision in self.decisions
                 if decision.outcome == "error"
             ),
-            *(Observation("setting-without-effect", text, True) for text in settings_without_effect(report)),
+            *(Remark("setting-without-effect", text, True) for text in settings_without_effect(report)),
             *(
-                Observation("limit-of-check", text, False)
+                Remark("limit-of-check", text, False)
                 for text in (*_limits(report), *report.warnings, *rules_that_failed(report))
             ),
         ]
 
     @property
     def status(self) -> Status:
-        predicted = any(not finding.risk_only for finding in self._findings)
-        return "problem" if predicted or any(seen.is_problem for seen in self._all_observations) else "no-problem-found"
+        predicted = any(not finding.risk_only for finding in self.findings)
+        return "problem" if predicted or any(seen.is_problem for seen in self.remarks) else "no-problem-found"
 
     @property
     def failure_ids(self) -> list[str]:
         """The known failures whose conditions all hold."""
-        return [finding.id for finding in self._findings]
+        return [finding.id for finding in self.findings]
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `diagtools check --json` prints."""
-        report = self._report
+    @classmethod
+    def from_dict(cls, document: Any) -> Check:
+        """Open a stored check. Only its facts are read, and they are judged again."""
+        return cls(load_report(document))
+
+    def _contents(self) -> dict[str, Any]:
+        report = self.report
         return {
-            "kind": "check",
-            "format": FORMAT,
             "status": self.status,
-            "findings": to_data(self._findings),
-            "possible": to_data(self._possible),
-            "decisions": to_data(self._decisions),
-            "problems": [self._entry(seen) for seen in self._all_observations if seen.is_problem],
-            "notes": [self._entry(seen) for seen in self._all_observations if not seen.is_problem],
+            "findings": to_data(self.findings),
+            "possible": to_data(self.possible),
+            "decisions": to_data(self.decisions),
+            "problems": [self._entry(seen) for seen in self.remarks if seen.is_problem],
+            "notes": [self._entry(seen) for seen in self.remarks if not seen.is_problem],
             **describe_run(report),
             "facts": store_report(report),
         }
 
-    def _entry(self, seen: Observation) -> dict[str, str | None]:
+    def _entry(self, seen: Remark) -> dict[str, str | None]:
         covered_by = seen.covered_by if seen.covered_by in self.failure_ids else None
         return {"id": seen.id, "text": seen.text, "covered_by": covered_by}
 
@@ -129,7 +131,7 @@ def run_check(
     launch, variables, warnings = read_launch(command)
     with Children(time_limit_of(time_limit, quick=quick), variables) as children:
         probes = Probes(children, quick=quick, python=python)
-        report = finish_snapshot(probes, children, redact=False, tell=tell)._report
+        report = finish_snapshot(probes, children, redact=False, tell=tell).report
     warnings += _variables_never_read(report, probes.python)
     report = dataclasses.replace(
         report,
@@ -155,18 +157,18 @@ def _variables_never_read(report: Report, python: str) -> list[str]:
     return [f"No Python file of this vLLM names {listing(map(code, unread), 'or')}; a plug-in might."] * bool(unread)
 
 
-def _too_few_gpus(report: Report) -> Iterator[Observation]:
+def _too_few_gpus(report: Report) -> Iterator[Remark]:
     ranks = (report.setting("tensor_parallel_size").number or 1) * (
         report.setting("pipeline_parallel_size").number or 1
     )
     visible = len(report.gpus_in_use)
     if report.launches and report.system.gpus == ():
         # A CPU build of torch may well be meant for vLLM's CPU backend.
-        yield Observation("no-gpu", "No GPU was found on this machine.", bool(report.system.torch_cuda.value))
+        yield Remark("no-gpu", "No GPU was found on this machine.", bool(report.system.torch_cuda.value))
     if 0 < visible < ranks and (report.setting("nnodes").number or 1) == 1:
         on_ray = report.setting("distributed_executor_backend").value in ("ray", "external_launcher")
         text = f"The command needs {ranks} GPUs and this machine shows {visible}, so it needs other nodes."
-        yield Observation("too-few-gpus", text, not on_ray)
+        yield Remark("too-few-gpus", text, not on_ray)
 
 
 def _limits(report: Report) -> Iterator[str]:

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from diagtools.facts.storage import FORMAT, load_document, to_data
+from diagtools.facts.storage import to_data
 from diagtools.ingest.collect.answers import Answers
 from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.ingest.collect.probe_processes import Children
 from diagtools.ingest.collect.start_probes import time_limit_of
 from diagtools.tasks.machine.comparison import Comparison, compare_reports
-from diagtools.tasks.machine.snapshot import Snapshot, load_snapshot
+from diagtools.tasks.machine.snapshot import Snapshot
 from diagtools.tasks.result import Result
 from diagtools.util.errors import InputError
 from diagtools.util.interpreters import find_python
@@ -42,12 +42,12 @@ class Cluster(Result):
     nodes: tuple[Node, ...]
 
     @cached_property
-    def _snapshots(self) -> dict[str, Snapshot]:
-        return {node.name: load_snapshot(node.snapshot) for node in self.nodes if node.snapshot}
+    def snapshots(self) -> dict[str, Snapshot]:
+        return {node.name: Snapshot.from_dict(node.snapshot) for node in self.nodes if node.snapshot}
 
     @cached_property
-    def _comparison(self) -> Comparison | None:
-        reports = {name: snapshot._report for name, snapshot in self._snapshots.items()}
+    def comparison(self) -> Comparison | None:
+        reports = {name: snapshot.report for name, snapshot in self.snapshots.items()}
         # A head that only coordinates is meant to be unlike the workers.
         for head in (node.name for node in self.nodes if node.head and node.name in reports):
             if reports[head].system.gpus == () and len(reports) > 2 and any(r.system.gpus for r in reports.values()):
@@ -55,13 +55,13 @@ class Cluster(Result):
         return compare_reports(reports) if len(reports) > 1 else None
 
     @cached_property
-    def _odd(self) -> dict[str, list[str]]:
+    def odd_facts(self) -> dict[str, list[str]]:
         """Each node with the facts in which it is in the minority. A tie goes to the node listed first."""
         odd: dict[str, list[str]] = {}
-        for difference in self._comparison.differences if self._comparison else ():
-            assert self._comparison
+        for difference in self.comparison.differences if self.comparison else ():
+            assert self.comparison
             usual = Counter(value for value in difference.values if value is not None).most_common(1)[0][0]
-            for name, value in zip(self._comparison.sources, difference.values, strict=True):
+            for name, value in zip(self.comparison.sources, difference.values, strict=True):
                 if value not in (usual, None):
                     odd.setdefault(name, []).append(difference.key)
         return odd
@@ -69,16 +69,20 @@ class Cluster(Result):
     @property
     def odd_nodes(self) -> list[str]:
         """The nodes that differ from most; of two nodes, the one that is not the head."""
-        return list(self._odd)
+        return list(self.odd_facts)
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `diagtools collect --ray --json` prints."""
+    @classmethod
+    def from_dict(cls, document: Any) -> Cluster:
+        """Open a stored cluster, with the snapshot of each node."""
+        cluster = super().from_dict(document)
+        _ = cluster.snapshots  # so that damage shows now
+        return cluster
+
+    def _contents(self) -> dict[str, Any]:
         return {
-            "kind": "cluster",
-            "format": FORMAT,
             "nodes": to_data(self.nodes),
             "odd_nodes": self.odd_nodes,
-            "comparison": self._comparison and self._comparison.to_dict(),
+            "comparison": self.comparison and self.comparison.to_dict(),
         }
 
     def __repr__(self) -> str:
@@ -117,9 +121,3 @@ def _node(number: int, listed: dict[str, Any], answers: Answers, redact: bool) -
     redactor = redactor_for_this_machine()
     redactor.know("host", listed["host"])
     return dataclasses.replace(node, error=redactor.text(error) if redact else error)
-
-
-def load_cluster(document: Any) -> Cluster:
-    cluster = load_document(Cluster, document, "cluster")
-    _ = cluster._snapshots  # so that damage shows now
-    return cluster

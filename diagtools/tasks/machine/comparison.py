@@ -17,7 +17,6 @@ from diagtools.facts.fabric import fabric_of
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.multicast import multicast_of
 from diagtools.facts.report import Report
-from diagtools.facts.storage import FORMAT, to_data
 from diagtools.facts.system import CORE_FACTS
 from diagtools.tasks.result import Result
 from diagtools.util.errors import InputError
@@ -51,9 +50,14 @@ class Comparison(Result):
     one_sided: tuple[Difference, ...]  # the sources that state it agree, and some do not state it
     same: int
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `diagtools diff --json` prints."""
-        return {"kind": "comparison", "format": FORMAT, **to_data(self)}
+    @classmethod
+    def from_dict(cls, document: Any) -> Comparison:
+        """Open a stored comparison, and check that each row has a value for each source."""
+        comparison = super().from_dict(document)
+        rows = (comparison.findings, *(row.values for row in (*comparison.differences, *comparison.one_sided)))
+        if any(len(row) != len(comparison.sources) for row in rows):
+            raise InputError("the comparison document is damaged: a row does not fit its sources")
+        return comparison
 
     def __repr__(self) -> str:
         return f"<Comparison: {len(self.differences)} differences>"

@@ -10,7 +10,7 @@ from typing import Any
 from diagtools._version import __version__
 from diagtools.facts.machine_json import describe_run
 from diagtools.facts.report import Report
-from diagtools.facts.storage import FORMAT, load_document, load_report, store_report
+from diagtools.facts.storage import load_document, load_report, store_report
 from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.ingest.collect.probe_processes import Children
 from diagtools.ingest.collect.start_probes import Probes, time_limit_of
@@ -29,24 +29,29 @@ class _Stored:
 class Snapshot(Result):
     """Made by `take_snapshot` or `load`. `str()` gives the dump to paste into an issue."""
 
-    _report: Report
-    _printed: dict[str, str]  # texts that the dump shows as they are, such as lscpu's
-    _version: str = __version__
+    report: Report
+    printed: dict[str, str]  # texts that the dump shows as they are, such as lscpu's
+    version: str = __version__
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `diagtools collect --json` prints."""
-        report = self._report
+    @classmethod
+    def from_dict(cls, document: Any) -> Snapshot:
+        """Open a stored snapshot, which must describe a machine."""
+        stored, report = load_document(_Stored, document, "snapshot"), load_report(document)
+        if not report.environments:
+            raise InputError("the snapshot document is damaged: it describes no machine")
+        return cls(report, stored.printed, stored.diagtools)
+
+    def _contents(self) -> dict[str, Any]:
+        report = self.report
         return {
-            "kind": "snapshot",
-            "format": FORMAT,
-            "diagtools": self._version,
+            "diagtools": self.version,
             **describe_run(report),
-            "printed": dict(self._printed),
+            "printed": dict(self.printed),
             "facts": store_report(report),
         }
 
     def __repr__(self) -> str:
-        gpus = self._report.system.gpus
+        gpus = self.report.system.gpus
         return f"<Snapshot: {'GPUs unknown' if gpus is None else f'{len(gpus)} GPUs'}>"
 
 
@@ -63,11 +68,4 @@ def finish_snapshot(
 ) -> Snapshot:
     redactor = redactor_for_this_machine() if redact else None
     snapshot = Snapshot(*read_machine(probes, children, tell))
-    return dataclasses.replace(snapshot, _report=redactor.data(snapshot._report)) if redactor else snapshot
-
-
-def load_snapshot(document: Any) -> Snapshot:
-    stored, report = load_document(_Stored, document, "snapshot"), load_report(document)
-    if not report.environments:
-        raise InputError("the snapshot document is damaged: it describes no machine")
-    return Snapshot(report, stored.printed, stored.diagtools)
+    return dataclasses.replace(snapshot, report=redactor.data(snapshot.report)) if redactor else snapshot

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from diagtools.analysis.matching.catalogue import find_failure
 from diagtools.analysis.matching.failure import Contrast
-from diagtools.facts.storage import FORMAT, load_document, to_data
+from diagtools.facts.storage import to_data
 from diagtools.tasks.recorded import recorded_document
+from diagtools.tasks.result import Result
 from diagtools.upstream.observation import Saw
 from diagtools.util.errors import InputError
 
@@ -49,9 +50,9 @@ class Run:
     settings: dict[str, Any] = field(default_factory=dict)  # where the two paths differ in these, not in the release
 
 
-@dataclass(frozen=True)
-class Reproduction:
-    """One failure's runs. As the last value of a notebook cell it draws itself."""
+@dataclass(frozen=True, repr=False)
+class Reproduction(Result):
+    """The runs of one failure's reproducer. Made by `run_reproducers` or `load`."""
 
     id: str
     runs: tuple[Run, ...]
@@ -74,40 +75,29 @@ class Reproduction:
         both_as_expected = (outcomes["broken"], outcomes["fixed"]) == ("failure-seen", "healthy")
         return "reproduced-and-fixed" if both_as_expected else "incomplete"
 
-    def to_dict(self) -> dict[str, Any]:
-        """One line of what `diagtools reproduce --json` prints."""
-        return {"kind": "reproduction", "format": FORMAT, "id": self.id, "verdict": self.verdict, **to_data(self)}
+    @classmethod
+    def from_dict(cls, document: Any) -> Reproduction:
+        """Open a stored reproduction, which must have a run."""
+        result = super().from_dict(document)
+        if not result.runs:
+            raise InputError("the reproduction document is damaged: it has no runs")
+        if "contrast" not in document and (failure := find_failure(result.id)):  # it was stored before there was one
+            return dataclasses.replace(result, contrast=failure.contrast)
+        return result
+
+    def _contents(self) -> dict[str, Any]:
+        return {"id": self.id, "verdict": self.verdict, **to_data(self)}
 
     def __repr__(self) -> str:
         told = f"{len(self.runs)} releases of {self.swept}" if self.swept else self.verdict or self.runs[0].outcome
         return f"<Reproduction {self.id}: {told}{f' ({self.contrast})' if self.contrast else ''}>"
-
-    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
-        from diagtools.output.views.display import reproduction_bundle
-
-        return reproduction_bundle(self)
-
-    def show(self) -> None:
-        """Display the result and its figure in a notebook."""
-        from diagtools.output.views.display import show_reproduction
-
-        show_reproduction(self)
-
-
-def load_reproduction(document: dict[str, Any]) -> Reproduction:
-    result = load_document(Reproduction, document, "reproduction")
-    if not result.runs:
-        raise InputError("the reproduction document is damaged: it has no runs")
-    if "contrast" not in document and (failure := find_failure(result.id)):  # it was stored before there was one
-        return dataclasses.replace(result, contrast=failure.contrast)
-    return result
 
 
 def recorded_reproduction(failure_id: str) -> Reproduction | None:
     document = recorded_document("reproduction", failure_id)
     if document is None:
         return None
-    result = load_reproduction(document)
+    result = Reproduction.from_dict(document)
     return dataclasses.replace(result, runs=tuple(dataclasses.replace(run, evidence="recorded") for run in result.runs))
 
 

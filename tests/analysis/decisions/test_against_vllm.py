@@ -70,7 +70,7 @@ def test_allreduce(real, version):
             VLLM_FLASHINFER_ALLREDUCE_BACKEND=backend,
         )
         assumed = {"multicast": allreduce.Input("multicast", stated(multicast), (multicast,))}
-        decision = decide(allreduce.RULE, facts, assumed)
+        decision = decide(allreduce.CHOICE, facts, assumed)
         where = (capability, tp, dp, pp, nodes, backend, multicast)
         assert decision.possible == (outcome,), where
         if step := decision.step("limit"):
@@ -96,7 +96,7 @@ def test_block_size_and_trtllm(real, version):
         settings = {"VLLM_ATTENTION_BACKEND": "FLASHINFER", "speculative_config.num_speculative_tokens": speculative}
         settings |= {"model": "Qwen3-Next", "tensor_parallel_size": tp, "kv_cache_dtype": cache}
         facts = report(version, capability, VLLM_USE_TRTLLM_ATTENTION=forced, **settings)
-        steps = {step.id: step.value for step in decide(attention.RULE, facts).steps}
+        steps = {step.id: step.value for step in decide(attention.CHOICE, facts).steps}
         ours = (int(steps["block"]), int(steps["page"].partition(",")[0]), patterns[steps["trtllm"]])
         assert ours == (block, page, trtllm), (capability, tp, cache, forced, speculative)
         assert ("trtllm-page-size" in [found.id for found in find_failures(facts)]) == (any(trtllm) and page > 128)
@@ -137,4 +137,4 @@ def test_whether_an_installed_flashinfer_is_used(version, cubin, nvcc):
         details={"flashinfer_nvcc": compiler},
     )
     facts = dataclasses.replace(facts, environments=(Environment(system),))
-    assert (decide(allreduce.RULE, facts).outcome != "off") == names["has_flashinfer"]()
+    assert (decide(allreduce.CHOICE, facts).outcome != "off") == names["has_flashinfer"]()

@@ -78,7 +78,7 @@ def test_the_terminal_gives_one_sentence_and_the_page_one_table():
     diagnosis = diagtools.diagnose("\n".join([*[VLLM + CUSTOM] * 8, VLLM + SPAWN]))
     told = " ".join(Terminal().diagnosis(diagnosis).split())
     assert "Fallbacks in the log: Custom all-reduce (off), Worker start (spawn)." in told
-    assert [row[0] for row in decision_section.section(diagnosis._decisions)[-1].rows] == [
+    assert [row[0] for row in decision_section.section(diagnosis.decisions)[-1].rows] == [
         "Custom all-reduce",
         "Worker start",
     ]

@@ -161,7 +161,7 @@ def test_another_platform_gets_no_decisions():
 
 def test_a_name_from_the_report_stays_text_in_the_charts():
     text = dump("0.26.0") + """vllm serve m -dp 2 --all2all-backend 'x"]-->y[<img>```%%{init}'"""
-    found = diagtools.diagnose(text)._decisions[2]
+    found = diagtools.diagnose(text).decisions[2]
     labels = re.findall(r'"([^"]*)"', mermaid(found))
     assert found.outcome == "error" and any("img" in label for label in labels)
     assert not re.search(r"[<>`%$\[\]]", "".join(labels)) and draw_decision(found).startswith(b"\x89PNG")

@@ -11,10 +11,10 @@ from support import ROOT, example, released
 import diagtools
 import diagtools.rules
 from diagtools.analysis.matching.catalogue import all_failures, bundled_failures
-from scripts import failures_page
 from diagtools.output.views.html import to_html
-from diagtools.output.views.reproduction_page import reproduction_page
+from diagtools.output.views.result_views import page as result_page
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
+from scripts import failures_page
 
 DOCS = ROOT / "docs"
 OURS = "our-heads"
@@ -81,7 +81,7 @@ def test_a_picture_is_drawn_and_a_broken_drawing_is_skipped(folder, shown, capsy
     diagtools.explain(OURS, "cause")
     assert "image/png" in shown[-1]
     run = Run("probe", {"vllm": "0.27.0"}, "healthy", "fine", "released-code", observed={"heads": 28})
-    assert "fine" in to_html(reproduction_page(Reproduction(OURS, (run,))))
+    assert "fine" in to_html(result_page(Reproduction(OURS, (run,))))
     assert f"skipped a drawing of the plug-in {OURS}: KeyError" in capsys.readouterr().err
 
 

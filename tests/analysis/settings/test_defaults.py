@@ -21,7 +21,7 @@ CONFIG = (
 
 
 def changed(text):
-    return [tuple(setting) for setting in changed_settings(diagtools.diagnose(text)._report)]
+    return [tuple(setting) for setting in changed_settings(diagtools.diagnose(text).report)]
 
 
 def report_of(engine, version, launched=(), logged=()):

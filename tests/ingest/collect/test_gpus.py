@@ -127,7 +127,7 @@ def test_one_sick_gpu_costs_only_its_own_facts(collect, fault, status):
     result = snapshot.to_dict()
     assert [gpu["status"] for gpu in result["system"]["gpus"]] == [*["ok"] * 5, status, "ok", "ok"]
     assert result["topology"]["links"][0][4:7] == ["NV18", "?", "NV18"]
-    assert draw_topology(snapshot._report).startswith(b"\x89PNG")
+    assert draw_topology(snapshot.report).startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(

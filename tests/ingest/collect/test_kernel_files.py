@@ -44,8 +44,8 @@ def test_nics_are_placed_by_the_pci_tree(plug_in, tmp_path):
     result = snapshot.to_dict()
     assert result["topology"]["nic_links"][:2] == [list(nics), ["?"] * 5]
     assert result["system"]["gpus"][0]["nics"] == ["mlx5_0", "mlx5_1"]
-    read = diagtools.diagnose(str(snapshot))._report.topology
-    assert (read.nics, read.between_nics) == (snapshot._report.topology.nics, snapshot._report.topology.between_nics)
+    read = diagtools.diagnose(str(snapshot)).report.topology
+    assert (read.nics, read.between_nics) == (snapshot.report.topology.nics, snapshot.report.topology.between_nics)
 
 
 @pytest.mark.parametrize(("vendor", "gpus"), [("0x10de", None), ("0x1002", None), ("0x1a03", [])])

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FOUNDING, SHARED, dump, example, matrix, needs_shared, triage
 
-from diagtools.tasks.triage.diagnosis import diagnose_sources
+from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.tasks.triage.report_reader import reader
 
 GPUS = ["NVIDIA H100 80GB HBM3", "NVIDIA B200", "Tesla T4", "NVIDIA GeForce RTX 4090"]

@@ -12,7 +12,7 @@ from support import FOUNDING, SHARED, example, needs_shared, triage
 
 from diagtools.ingest.read import report_files
 from diagtools.ingest.read.source import Source
-from diagtools.tasks.triage.diagnosis import diagnose_sources
+from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.tasks.triage.report_reader import reader
 
 HEALTHY = "(APIServer pid=1) INFO 01-02 03:04:05 [loggers.py:1] Engine 000: Avg generation throughput: 9.1 tokens/s\n"

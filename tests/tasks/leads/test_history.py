@@ -9,8 +9,8 @@ from support import ILLEGAL_ACCESS, SHARED, STORED, dump, example, needs_shared,
 
 import diagtools
 from diagtools.output.views.html import to_html
-from diagtools.output.views.leads_page import leads_page
 from diagtools.output.views.markdown import to_markdown
+from diagtools.output.views.result_views import page as result_page
 from diagtools.tasks.leads import lead_search
 
 PATH = "vllm/core/pool.py"
@@ -249,8 +249,8 @@ def test_a_reports_paths_and_versions_reach_no_url_and_no_file_name(index, offli
 def test_released_code_stays_text_in_every_format(index):
     publish(index, BROKEN, GUARDED.replace("reclaim()", "reclaim('''\n```\n<script>\x1b[2J''')"))
     leads = leads_of(crash())
-    assert "&lt;script&gt;" in to_html(leads_page(leads)) and "\x1b" not in str(leads)
-    assert "````diff\n" in to_markdown(leads_page(leads))
+    assert "&lt;script&gt;" in to_html(result_page(leads)) and "\x1b" not in str(leads)
+    assert "````diff\n" in to_markdown(result_page(leads))
 
 
 def test_a_report_with_no_frame_and_no_version_fetches_nothing(index):

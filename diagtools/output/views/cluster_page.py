@@ -1,0 +1,40 @@
+"""A Ray cluster as a page."""
+
+from __future__ import annotations
+
+from diagtools.analysis.health import health_remarks
+from diagtools.facts.report import Report
+from diagtools.output.views import comparison_page, snapshot_page, words
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Table, Verbatim
+from diagtools.tasks.machine.cluster import Cluster
+from diagtools.util.text import code, listing
+
+
+def page(cluster: Cluster, *, brief: bool = False) -> list[Block]:
+    """Return the node that is unlike the rest, a row for each node, and how they differ."""
+    comparison, odd = cluster.comparison, cluster.odd_facts
+    if comparison is None:
+        verdict = Paragraph("Fewer than two nodes gave a snapshot.", "Nothing to compare.")
+    elif odd:
+        basis = f"With two nodes, {code(comparison.sources[0])} is taken as the norm." * (len(comparison.sources) == 2)
+        verdict = Paragraph(basis, f"The odd one{'s' * (len(odd) > 1)} out: {listing(map(code, odd))}.")
+    else:
+        verdict = Paragraph(f"{listing(map(code, comparison.sources))} agree.", "No odd one out.")
+    reports: dict[str, Report] = {name: snapshot.report for name, snapshot in cluster.snapshots.items()}
+    rows = [
+        [
+            code(node.name) + " (head)" * node.head,
+            code(node.id),
+            words.machine(reports[node.name]) if node.snapshot else f"No snapshot: {code(node.error)}",
+        ]
+        for node in cluster.nodes
+    ]
+    blocks: list[Block] = [verdict, Table(["Node", "Ray id", "Machine"], rows)]
+    if problems := [
+        f"{code(n)}: {s.text}" for n, report in reports.items() for s in health_remarks(report) if s.is_problem
+    ]:
+        blocks += [Heading("Problems", 3), Items(problems)]
+    blocks += comparison_page.page(comparison)[1:] if comparison else []
+    for name, snapshot in () if brief else cluster.snapshots.items():
+        blocks.append(Folded(f"The dump of {code(name)}", [Verbatim(snapshot_page.text(snapshot))]))
+    return blocks

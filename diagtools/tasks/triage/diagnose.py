@@ -1,0 +1,63 @@
+"""Read a report, redact it, and return its diagnosis."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+
+from diagtools.analysis.matching.catalogue import all_signatures
+from diagtools.facts.fact import Place
+from diagtools.facts.redact import Redactor
+from diagtools.facts.redact.live_secrets import lines_with_live_secrets
+from diagtools.facts.redact.sensitive_spans import Searched
+from diagtools.facts.storage import load_report
+from diagtools.ingest.parse.given import with_given
+from diagtools.ingest.parse.whole_report import parse_report
+from diagtools.ingest.read.issue_json import opened_if_an_issue
+from diagtools.ingest.read.source import Source
+from diagtools.ingest.read.stored_facts import quotes_a_result, stored_facts
+from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.tasks.triage.report_reader import reader
+from diagtools.util.errors import InputError
+
+_SECRETS_TOLD = 5
+# It names no line, since it is shared with the rest.
+_LIVE_SECRET = (
+    "The report holds what looks like a live token or key. It must be revoked: editing a post does not unpublish it."
+)
+_RESULT_NOT_READ = "The report quotes a JSON result of diagtools, which was not read. Pass that result alone."
+
+
+def diagnose(text: str, *, redact: bool = True, given: Mapping[str, object] | None = None) -> Diagnosis:
+    """Diagnose a pasted report. `given` holds facts that it lacks, such as {"tp": 2}."""
+    if not isinstance(text, str):
+        raise TypeError(f"diagnose() takes the report's text, not {type(text).__name__}")
+    if not text.strip():
+        raise InputError("the report is empty")
+    return diagnose_sources([reader().text("report", text)], Redactor() if redact else None, given)
+
+
+def diagnose_sources(
+    sources: Sequence[Source],
+    redactor: Redactor | None,
+    given: Mapping[str, object] | None = None,
+    on_live_secret: Callable[[Place], None] = lambda place: None,
+) -> Diagnosis:
+    stored = [facts for source in sources if (facts := stored_facts(source.text)) is not None]
+    if stored and len(sources) > 1:
+        raise InputError("a saved notebook or result is a whole report; pass it alone")
+    if not stored:
+        sources = [part for source in sources for part in opened_if_an_issue(source)]
+    report = with_given(load_report(stored[0]) if stored else parse_report(sources, all_signatures()), given or {})
+    if not stored and any(quotes_a_result(source.text) for source in sources):
+        report = dataclasses.replace(report, warnings=(*report.warnings, _RESULT_NOT_READ))
+    for source in () if stored else sources:
+        searched = Searched(source.text)
+        for number in islice(lines_with_live_secrets(searched), _SECRETS_TOLD):
+            on_live_secret(Place(source.name, source.true_number(number)))
+            report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((_LIVE_SECRET, *report.warnings))))
+        # A name may show itself only on a line that is not kept, such as a shell prompt.
+        if redactor:
+            redactor.learn(searched)
+    return Diagnosis(redactor.data(report) if redactor else report)
