@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXAMPLE := diagtools/failures/all2all_prepare_workspace/example.txt
 
-.PHONY: demo test lint docs notebooks benchmark fuzz record
+.PHONY: demo test lint docs notebooks release benchmark fuzz record
 
 demo: .venv/ready
 	$(BIN)/diagtools triage $(EXAMPLE) --reproduce -o triage.ipynb
@@ -23,6 +23,11 @@ docs: .venv/ready
 notebooks: .venv/ready
 	$(BIN)/diagtools triage $(EXAMPLE) --reproduce -o notebooks/example-triage.ipynb
 	$(BIN)/python -m scripts.refresh_notebooks notebooks/[0-9]*.ipynb notebooks/walk-throughs/*.ipynb
+
+# After an upstream release. The tests then hold what was written by hand to that release's code.
+release: .venv/ready
+	$(BIN)/python -m scripts.write_release_tables
+	CI=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m newest_release
 
 benchmark: .venv/ready
 	$(BIN)/python -m benchmarks.collect

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from diagtools.analysis.matching.catalogue import bundled_failures, file_of
 from diagtools.analysis.matching.failure import Failure
-from diagtools.engines.versions import TITLES
+from diagtools.engines.registry import TITLES
 
 _SHOWS = {"release": "an upgrade", "workaround": "a workaround", "demonstration": "the symptom only"}
 _PAGE = """\

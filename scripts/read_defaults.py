@@ -1,7 +1,4 @@
-"""Make the tables of defaults from the released code, which is parsed and never run.
-
-Run `python -m scripts.read_defaults` after a release.
-"""
+"""Read the defaults of a release from its code, which is parsed and never run."""
 
 from __future__ import annotations
 
@@ -10,14 +7,10 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
-from packaging.version import Version
+from diagtools.analysis.settings.changed import COMPUTED, UNSET
+from diagtools.upstream.release_files import Release
 
-from diagtools.analysis.settings.changed import COMPUTED, UNSET, table_path
-from diagtools.upstream.release_files import Release, Sources
-
-_FIRST = {"vllm": Version("0.5.0"), "sglang": Version("0.4.0")}
 _OPTION_FILES = re.compile(
     r"vllm/(engine/arg_utils|config(/\w+)?|entrypoints/(openai|common|launchers)/cli_args)\.py"
     r"|sglang/srt/(server_args|arg_groups/fields/\w+)\.py"
@@ -123,25 +116,3 @@ def _sglang_variables(release: Release) -> Iterator[tuple[str, str]]:
             case ast.Assign([ast.Name(name)], ast.Call(ast.Name(kind), arguments)) if kind.startswith("Env"):
                 if name.isupper():
                     yield name, _literal(arguments[0] if arguments else None)
-
-
-def write_table(project: str, sources: Sources, path: Path) -> None:
-    """Each name has a flat list of pairs: a release's position, and the default from there on (null: no such name)."""
-    versions, problem = sources.versions(project)
-    if problem:
-        raise SystemExit(problem)
-    versions = [version for version in versions if version >= _FIRST[project]]
-    by_release = sources.map(lambda version: read_defaults(sources.release(project, version)), versions)
-    rows = []
-    for name in sorted(set().union(*by_release)):
-        values = [None, *(defaults.get(name) for defaults in by_release)]
-        steps = [part for at, value in enumerate(values[1:]) if value != values[at] for part in (at, value)]
-        rows.append(f"{json.dumps(name)}:{json.dumps(steps, separators=(',', ':'))}")
-    releases, defaults = json.dumps(" ".join(map(str, versions))), ",\n".join(rows)
-    path.write_text(f'{{"releases":{releases},\n"defaults":{{\n{defaults}\n}}}}\n', encoding="utf-8")
-
-
-if __name__ == "__main__":
-    with Sources(budget=10**9) as everything:
-        for engine in _FIRST:
-            write_table(engine, everything, table_path(engine))

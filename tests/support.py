@@ -12,6 +12,8 @@ import pytest
 
 import diagtools
 from diagtools.analysis.matching.catalogue import file_of, get_failure
+from diagtools.engines.registry import ENGINES
+from diagtools.engines.release_tables import newest_checked
 from diagtools.output.views.terminal import Terminal
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import get_release
@@ -19,6 +21,7 @@ from diagtools.upstream.cache import get_release
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 STORED = ROOT / "tests" / "stored"
+NEWEST = {engine.package: str(newest_checked(engine.package)) for engine in ENGINES}
 FOUNDING = (
     "all2all-prepare-workspace",
     "mnnvl-null-multicast",

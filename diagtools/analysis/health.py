@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from diagtools.engines.registry import SERVERS
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.fields import OK
 from diagtools.facts.report import Report
@@ -13,23 +14,19 @@ from diagtools.facts.system import Gpu, Pin, System
 from diagtools.util.text import code, listing, ranges
 
 _PINS_NAMED = 6
-_FAILURE_OF_CUDA_ERROR = {"802": "fabric-manager-802", "803": "cuda-compat-shadowing", "804": "cuda-compat-shadowing"}
 
 
 class Remark(NamedTuple):
+    """One thing that was seen on a machine or in a command."""
+
     id: str
     text: str
     is_problem: bool  # else it is worth knowing, and no reason to hold a launch
-    covered_by: str | None = None  # the failure whose finding says the same, and more
+    topic: str | None = None  # a failure that lists it in `covers` says the same and more, so its finding replaces this
 
 
 def health_remarks(report: Report) -> list[Remark]:
     return [*_driver(report), *_gpus(report), *_packages(report.system), *_companions(report)]
-
-
-def not_covered(seen: Iterable[Remark], failure_ids: Collection[str]) -> list[Remark]:
-    """Those to show beside these findings."""
-    return [remark for remark in seen if remark.covered_by not in failure_ids]
 
 
 def is_lost(gpu: Gpu) -> bool:
@@ -40,20 +37,20 @@ def is_lost(gpu: Gpu) -> bool:
 def _driver(report: Report) -> Iterator[Remark]:
     system = report.system
     if (status := system.fact("nvml_status").value) and status != OK:
-        yield Remark("nvml-status", f"NVML does not start: {code(status)}.", True, "nvml-unusable")
+        yield Remark("nvml-status", f"NVML does not start: {code(status)}.", True, "no-nvml")
     if (status := system.fact("cuda_status").value) and status != OK:
-        failure = _FAILURE_OF_CUDA_ERROR.get(status.removeprefix("Error ").partition(":")[0])
-        yield Remark("cuda-status", f"The CUDA driver does not start: {code(status)}.", True, failure)
+        number = status.removeprefix("Error ").partition(":")[0]
+        yield Remark("cuda-status", f"The CUDA driver does not start: {code(status)}.", True, f"cuda-error-{number}")
     if system.gpus is None and system.fact("nvml_status").gap and system.torch_cuda.value:
         text = f"No NVIDIA driver is usable: {code(system.fact('gpus').note)}."
-        yield Remark("no-driver", text, True, "nvml-unusable")
+        yield Remark("no-driver", text, True, "no-nvml")
     if system.gpus and report.visible_gpus == ():
         yield Remark("no-visible-gpu", "`CUDA_VISIBLE_DEVICES` selects none of the GPUs.", True)
     elif system.gpus and system.fact("cuda_status").value == OK and system.fact("cuda_available").switch is False:
         build = code(system.torch_cuda.value) if system.torch_cuda.value else "no CUDA"
         text = f"torch cannot use the GPUs: it is built for {build}, and the driver has CUDA"
         text += f" {code(system.fact('driver_cuda').value)}."
-        yield Remark("torch-sees-no-gpu", text, True, "driver-too-old")
+        yield Remark("torch-sees-no-gpu", text, True, "torch-sees-no-gpu")
 
 
 def _gpus(report: Report) -> Iterator[Remark]:
@@ -76,21 +73,19 @@ def _gpus(report: Report) -> Iterator[Remark]:
         if gpus:
             # Links retry and go on, so a count alone is no fault. Nor is a GPU that the launch leaves out.
             matters = name not in ("nvlink-errors", "ecc-errors") and bool(in_use.intersection(gpus))
-            yield Remark(name, f"GPU {ranges(gpus)} {text}.", matters, _covering(name, gpus, report))
+            yield Remark(name, f"GPU {ranges(gpus)} {text}.", matters, _topic(name, gpus, report))
 
 
-def _covering(name: str, indices: list[int], report: Report) -> str | None:
+def _topic(name: str, indices: list[int], report: Report) -> str | None:
     """A finding speaks only of the GPUs in use."""
     gpus = [gpu for gpu in report.gpus_in_use if gpu.index in indices]
     if len(gpus) < len(indices):
         return None
-    if name == "ecc-errors" or (name == "gpu-unusable" and all(map(is_lost, gpus))):
-        return "xid-hardware-fault"
-    return "fabric-manager-802" if name == "fabric-not-ready" else None
+    return "gpu-lost" if name == "gpu-unusable" and all(map(is_lost, gpus)) else name
 
 
 def _packages(system: System) -> Iterator[Remark]:
-    for module in ("torch", "vllm", "sglang"):
+    for module in ("torch", *SERVERS):
         if (outcome := system.fact(f"{module}_import").value) not in (OK, None):
             yield Remark(f"{module}-import", f"{code(f'import {module}')} fails: {code(outcome, 400)}.", True)
     unmet = [pin for pin in system.pins if not pin.satisfied]
@@ -98,7 +93,7 @@ def _packages(system: System) -> Iterator[Remark]:
         # An engine's kernels are compiled against one torch. Working set-ups often override the other pins.
         if pin.package == "torch" and pin.installed_version:
             text = f"{code(pin.engine)} requires {_against(pin)}."
-            yield Remark("torch-pin", text, True, "torch-abi-undefined-symbol")
+            yield Remark("torch-pin", text, True, "torch-pin")
     if others := [pin for pin in unmet if pin.package != "torch" or not pin.installed_version]:
         others.sort(key=lambda pin: pin.installed_version is None)
         more = [f"{len(others) - _PINS_NAMED} more"] * (len(others) > _PINS_NAMED)
@@ -120,4 +115,4 @@ def _companions(report: Report) -> Iterator[Remark]:
             is_checked = not report.setting("FLASHINFER_DISABLE_VERSION_CHECK").value
             if tuple(map(int, re.findall(r"\d{1,9}", version)[:3])) >= (0, 7, 2):
                 text, is_checked = f"{text} FlashInfer warns, and does not use it.", False
-            yield Remark("flashinfer-companion", text, is_checked, "flashinfer-package-version-mismatch")
+            yield Remark("flashinfer-companion", text, is_checked, "flashinfer-companion")

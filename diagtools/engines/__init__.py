@@ -1,1 +1,1 @@
-"""What each upstream release pins and calls its settings."""
+"""One record for each engine, and the tables that were read from its releases."""

@@ -10,7 +10,6 @@ from typing import Literal
 from packaging.version import InvalidVersion, Version
 
 VersionStatus = Literal["affected", "fixed", "not-affected", "unknown"]
-TITLES = {"vllm": "vLLM", "flashinfer-python": "FlashInfer", "sglang": "SGLang", "triton": "Triton"}
 # A dev build is numbered after the last tag on its branch, and has been seen two minor releases behind.
 _DEV_LAG = 2
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.facts.logged_error import ENGINE_PACKAGES, Error, Frame
+from diagtools.engines.registry import ENGINE_MODULES
+from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.report import Report
 
 # These pass a call on, and so are in the traceback of any error below them.
@@ -20,7 +21,7 @@ _RELAYING_FUNCTION = re.compile(
 
 def sites_of(error: Error) -> list[Frame]:
     """For each of vLLM, SGLang and FlashInfer, its innermost frame that is not plumbing. The innermost comes first."""
-    own = [frame for frame in reversed(error.frames) if frame.package in ENGINE_PACKAGES]
+    own = [frame for frame in reversed(error.frames) if frame.package in ENGINE_MODULES]
     sites: dict[str | None, Frame] = {}
     for frame in own:
         if not _is_plumbing(frame, error):

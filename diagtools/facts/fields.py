@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from diagtools.engines.registry import SERVERS
+
 
 class Field(NamedTuple):
     label: str
@@ -66,9 +68,7 @@ STACK = {
     "visible_gpus": Field("GPUs visible to CUDA"),
     "torch_archs": Field("Architectures in torch"),
     "python_headers": Field("Python.h is installed", bool),
-    "torch_import": Field("Importing torch"),
-    "vllm_import": Field("Importing vllm"),
-    "sglang_import": Field("Importing sglang"),
+    **{f"{module}_import": Field(f"Importing {module}") for module in ("torch", *SERVERS)},
 }
 HOST = {
     "container": Field("Container runtime"),

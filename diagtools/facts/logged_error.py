@@ -9,7 +9,6 @@ from typing import Literal
 
 from diagtools.facts.fact import Place
 
-ENGINE_PACKAGES = ("vllm", "sglang", "flashinfer")
 # In a long message, the line that says what went wrong.
 TELLING = re.compile(r"(?i:\berror)[:\]] |\bfatal\b|: not found|cannot find -l|undefined reference|code=137|^Killed")
 

@@ -16,7 +16,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from diagtools.facts.logged_error import ENGINE_PACKAGES
+from diagtools.engines.registry import ENGINE_MODULES
 from diagtools.harness.bytecode import compiled
 from diagtools.harness.placeholder import Placeholder
 from diagtools.upstream.build import Build, UnavailableError
@@ -37,7 +37,7 @@ class Sandbox:
     def __init__(self, builds: Sequence[Build], whole: Sequence[str] = ()) -> None:
         """`whole` names the projects that are imported in the ordinary way."""
         self._builds = {build.package: build for build in builds}
-        self._sandboxed = {*ENGINE_PACKAGES, *self._builds} - set(whole)
+        self._sandboxed = {*ENGINE_MODULES, *self._builds} - set(whole)
         self._libraries = {*_REAL_LIBRARIES, *self._sandboxed, *whole}
         self._real: set[str] = set()
         self._names: dict[str, Any] = {"init_logger": lambda name: _Logger(self.log)}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-# Distribution name to import name. Nothing outside this table is ever fetched.
-PROJECTS = {"vllm": "vllm", "flashinfer-python": "flashinfer", "sglang": "sglang", "triton": "triton"}
+from diagtools.engines.registry import PROJECTS
+
 # Folders that hold other projects. No scenario runs them, so a cached release leaves them out.
 VENDORED = ("data/", "third_party/", "vllm_flash_attn/cute/")
 
@@ -28,7 +28,7 @@ class Build:
 
     @property
     def package(self) -> str:
-        return PROJECTS[self.project]
+        return PROJECTS[self.project].name
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile | None:

@@ -13,7 +13,8 @@ from typing import IO
 
 from packaging.version import Version
 
-from diagtools.upstream.build import PROJECTS, Build, UnavailableError
+from diagtools.engines.registry import PROJECTS
+from diagtools.upstream.build import Build, UnavailableError
 
 _LOCK_SECONDS = 1800
 
@@ -90,7 +91,7 @@ def _fetch(project: str, release: Version, archive: Path, progress: bool) -> Non
             index = Index(read_pip_config())
             wheel = index.find_wheel(project, release)
             with tempfile.TemporaryFile(dir=archive.parent) as scratch:
-                copy_python_files(index, wheel, PROJECTS[project], scratch, target, progress=progress)
+                copy_python_files(index, wheel, PROJECTS[project].name, scratch, target, progress=progress)
 
 
 @contextlib.contextmanager

@@ -6,7 +6,8 @@ import json
 import subprocess
 import sys
 
-from diagtools.upstream.build import PROJECTS, Build, UnavailableError
+from diagtools.engines.registry import PROJECTS
+from diagtools.upstream.build import Build, UnavailableError
 
 # find_spec follows editable installs, and runs none of a top-level package's code.
 _LOCATE = """
@@ -25,7 +26,7 @@ _SECONDS = 30
 
 
 def find_installed(project: str, python: str | None = None) -> Build:
-    command = [python or sys.executable, "-c", _LOCATE, project, PROJECTS[project]]
+    command = [python or sys.executable, "-c", _LOCATE, project, PROJECTS[project].name]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS, check=True)
         folder, version = json.loads(answer.stdout.splitlines()[-1])

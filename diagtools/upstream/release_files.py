@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from packaging.version import Version
 
-from diagtools.upstream.build import PROJECTS, VENDORED, UnavailableError
+from diagtools.engines.registry import PROJECTS
+from diagtools.upstream.build import VENDORED, UnavailableError
 from diagtools.upstream.cache import cache_folder, keep, known_project, release_archive
 from diagtools.upstream.members import Member
 from diagtools.upstream.release_list import list_releases
@@ -88,7 +89,7 @@ class Release:
         """The project's own Python files, without those of the projects that it vendors."""
         if whole := self._in_whole_release():
             return whole
-        own = PROJECTS[self.project] + "/"
+        own = PROJECTS[self.project].name + "/"
         vendored = tuple(own + folder for folder in VENDORED)
         listed = self._directory()[1].items()
         return {path: member for path, member in listed if path.startswith(own) and not path.startswith(vendored)}

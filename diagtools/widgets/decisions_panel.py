@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets
 from packaging.version import Version
 
-from diagtools.analysis.decisions.decide import decide_all
+from diagtools.analysis.decisions.decide import TRACED_RELEASES, decide_all
 from diagtools.analysis.matching.findings import find_failures
 from diagtools.analysis.settings.renamed import (
     ALL2ALL_BACKEND,
@@ -16,7 +16,6 @@ from diagtools.analysis.settings.renamed import (
     FUSE_ALLREDUCE,
     USE_TRTLLM_ATTENTION,
 )
-from diagtools.engines.pins import CHECKED_RELEASES
 from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
 from diagtools.ingest.parse.given import with_given
@@ -38,7 +37,7 @@ _ALL2ALL = (
 )
 # Each control's label, its choices and the one that it starts on, by the key that `--set` takes.
 _MACHINE: dict[Any, tuple[str, tuple[str, ...], str]] = {
-    "vllm": ("vLLM", tuple(map(str, reversed(CHECKED_RELEASES))), "0.26.0"),
+    "vllm": ("vLLM", tuple(map(str, reversed(TRACED_RELEASES))), "0.26.0"),
     "gpu": (
         "GPU",
         ("H100 NVL", "H200 NVL", "H100", "H200", "B200", "GB200", "B300", "A100", "L40S", "RTX 5090"),

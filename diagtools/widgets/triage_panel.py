@@ -70,7 +70,7 @@ class Panel:
         self.on_gpu = ipywidgets.Checkbox(description="on the GPU", indent=False, layout={"width": "8em"})
         self.diagnose = button("Diagnose", "search", status.guarded(self._read), main=True)
         self.reproduce = button("Reproduce", "play", status.guarded(self._reproduce))
-        self.source = button(TITLE, "code-fork", status.guarded(self._find_leads))
+        self.source = button(Leads.kind().title, "code-fork", status.guarded(self._find_leads))
         self.reply = button("Make the reply", "comment", status.guarded(self._make_reply))
         self.share = button("Make the notebook", "share", status.guarded(self._make_notebook))
         self._task.starters = [

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from packaging.version import Version
-from support import example, released
+from support import NEWEST, example, released
 
 import diagtools
 from diagtools.analysis.conditions.installation import prebuilt_kernels
@@ -20,11 +20,13 @@ from diagtools.facts.fact import Fact, Place
 from diagtools.upstream.package_index import Index
 from diagtools.upstream.pip_config import read_pip_config
 
+pytestmark = pytest.mark.newest_release
+
 ENGINES = [
-    *(("vllm", version) for version in ("0.8.5", "0.11.0", "0.19.1", "0.35.0")),
-    *(("sglang", version) for version in ("0.4.6", "0.5.9", "1.0.1")),
+    *(("vllm", version) for version in ("0.8.5", "0.11.0", "0.19.1", NEWEST["vllm"])),
+    *(("sglang", version) for version in ("0.4.6", "0.5.9", NEWEST["sglang"])),
 ]
-FLASHINFER = [("flashinfer-python", version) for version in ("0.5.0", "0.6.14", "0.7.8")]
+FLASHINFER = [("flashinfer-python", version) for version in ("0.5.0", "0.6.14", NEWEST["flashinfer-python"])]
 NAME = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+|\b(?:VLLM|SGLANG|SGL)_[A-Z0-9_]*[A-Z0-9]\b")
 CHOICE = re.compile(r"(?:--[a-z0-9-]+ |\b(?:VLLM|SGLANG)_\w+=)([A-Za-z]\w{2,})\b")
 FLASHINFER_NAME = re.compile(r"\bFLASHINFER_[A-Z0-9_]+")
@@ -119,7 +121,7 @@ def test_a_variable_is_called_missing_exactly_where_the_source_lacks_it(engine, 
         assert lacks_setting(engine, Version(version), name) != has(engine, version, name), name
 
 
-@pytest.mark.parametrize("version", ["0.5.0", "0.6.13", "0.6.14", "0.6.16", "0.6.17", "0.7.8"])
+@pytest.mark.parametrize("version", ["0.5.0", "0.6.13", "0.6.14", "0.6.16", "0.6.17", NEWEST["flashinfer-python"]])
 def test_the_way_to_flashinfers_cubins_exists(version):
     report = dataclasses.replace(report_of("cuda-oom"), engine=None)
     advice = prebuilt_kernels(report, "flashinfer-cubin", version)
@@ -131,7 +133,7 @@ def test_the_way_to_flashinfers_cubins_exists(version):
         assert (Version(version) in on_the_index) == ("--index-url" not in advice)
 
 
-@pytest.mark.parametrize("version", ["0.19.1", "0.31.0", "0.32.0", "0.35.0"])
+@pytest.mark.parametrize("version", ["0.19.1", "0.31.0", "0.32.0", NEWEST["vllm"]])
 def test_vllm_is_asked_to_download_kernels_where_it_can(version):
     advice = prebuilt_kernels(on_release(report_of("cuda-oom"), "vllm", version), "flashinfer-cubin", "0.6.13")
     assert ("vllm download-kernels" in advice) == has("vllm", version, "download-kernels")

@@ -5,7 +5,7 @@ from support import confidences, released
 
 import diagtools
 from diagtools.engines.drivers import Cuda, cuda_of_driver
-from diagtools.engines.requirements import pinned_torch, vllm_toolkit
+from diagtools.engines.release_tables import built_for
 
 RTX, B200 = "NVIDIA GeForce RTX 5090", "NVIDIA B200"
 OURS = "NVML starts: ok"  # marks a dump as diagtools' own
@@ -143,15 +143,17 @@ def test_an_import_that_our_collector_tried_counts(failure, error):
 
 
 def test_the_tables_say_nothing_of_what_they_do_not_list():
-    assert pinned_torch("vllm", "0.26.0") == "2.11.0" and pinned_torch("sglang", "0.4.5.post3") == "2.6.0"
-    assert [pinned_torch("vllm", version) for version in ("0.36.0", "0.26.1rc1", "x", None)] == [None] * 4
+    assert built_for("vllm", "0.26.0", "torch") == "2.11.0" and built_for("sglang", "0.4.5.post3", "torch") == "2.6.0"
+    assert [built_for("vllm", version, "torch") for version in ("99.0.0", "0.26.1rc1", "x", None)] == [None] * 4
     drivers = ("535.104.05", "576.52", "999.1", "390.1", None)
     assert list(map(cuda_of_driver, drivers)) == [Cuda(12, 2), Cuda(12, 9), None, None, None]
 
 
 @pytest.mark.parametrize("release", ["0.11.0", "0.15.0", "0.26.0"])
 def test_the_toolkit_is_the_one_that_the_release_names(release):
-    assert f'VLLM_MAIN_CUDA_VERSION: str = "{vllm_toolkit(release)}"' in released("vllm", release).read("vllm/envs.py")
+    assert f'VLLM_MAIN_CUDA_VERSION: str = "{built_for("vllm", release, "cuda_toolkit")}"' in released(
+        "vllm", release
+    ).read("vllm/envs.py")
 
 
 def test_the_release_that_the_rules_call_lenient_is():

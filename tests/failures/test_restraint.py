@@ -1,7 +1,7 @@
 """What a diagnosis must not claim, and where the log outranks what we infer."""
 
 import pytest
-from support import ALL2ALL_ERROR, ILLEGAL_ACCESS, confidences, dump, example, finding, printed, triage
+from support import ALL2ALL_ERROR, ILLEGAL_ACCESS, NEWEST, confidences, dump, example, finding, printed, triage
 
 import diagtools
 from diagtools.facts.multicast import multicast_of
@@ -115,8 +115,10 @@ def test_the_workspace_variable_is_advised_only_where_it_is_read(file, advised):
     ],
 )
 def test_a_prediction_past_the_checked_releases_stays_and_says_so(failure, gpu, launch):
-    checked, later = (finding(f"{dump(vllm, gpu=gpu)}vllm serve {launch}", failure) for vllm in ("0.35.0", "0.40.0"))
-    assert later["confidence"] == "at-risk" and "0.35.0" in later["cautions"][0] and not checked["cautions"]
+    checked, later = (
+        finding(f"{dump(vllm, gpu=gpu)}vllm serve {launch}", failure) for vllm in (NEWEST["vllm"], "99.0.0")
+    )
+    assert later["confidence"] == "at-risk" and NEWEST["vllm"] in later["cautions"][0] and not checked["cautions"]
 
 
 def test_what_upstream_has_seen_working_too_is_only_a_risk():

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from diagtools.analysis.matching.failure import Condition
 from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, vllm_release
-from diagtools.engines.pins import CHECKED_RELEASES
+from diagtools.engines.release_tables import newest_checked
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 
@@ -60,6 +60,7 @@ def advise_triton(report: Report, takes: str) -> str:
 
 def unless_changed_since(release: Version) -> list[str]:
     """The caution for a prediction on a release that nobody has checked."""
-    if release <= CHECKED_RELEASES[-1]:
+    newest = newest_checked("vllm")
+    if release <= newest:
         return []
-    return [f"This was checked up to vLLM {CHECKED_RELEASES[-1]}. In {release} it may no longer hold."]
+    return [f"This was checked up to vLLM {newest}. In {release} it may no longer hold."]

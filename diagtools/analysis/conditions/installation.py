@@ -12,8 +12,9 @@ from diagtools.analysis.conditions.questions import version_fact
 from diagtools.analysis.matching.failure import Condition
 from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.engines.drivers import Cuda, compatibility_admits, cuda_of, cuda_of_driver
-from diagtools.engines.requirements import last_release_on_cuda
-from diagtools.engines.versions import TITLES, parse_version, release_of
+from diagtools.engines.registry import SERVERS, TITLES
+from diagtools.engines.release_tables import last_release_on_cuda
+from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.fact import UNKNOWN, Fact
 from diagtools.facts.fields import OK
 from diagtools.facts.report import Report
@@ -109,7 +110,7 @@ def sight_import(report: Report, signature: Signature) -> Sighting | None:
 
 def failed_import(report: Report, signature: Signature) -> tuple[re.Match[str], Condition] | None:
     """An import that our collector tried, and that failed with these words."""
-    for module in ("torch", "vllm", "sglang"):
+    for module in ("torch", *SERVERS):
         outcome = report.system.fact(f"{module}_import")
         if match := signature.search(outcome.value or ""):
             return match, Condition(f"`import {module}` fails this way", True, None, outcome.origin, outcome.place)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from diagtools.analysis.decisions.trace import Step
 from diagtools.analysis.matching.failure import Condition
 from diagtools.analysis.settings.renamed import ALL2ALL_BACKEND, ALLREDUCE_BACKEND, FUSE_ALLREDUCE
-from diagtools.engines.pins import pinned_flashinfer
+from diagtools.engines.release_tables import pinned_flashinfer
 from diagtools.facts.fact import Fact
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report

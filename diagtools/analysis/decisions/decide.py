@@ -11,7 +11,7 @@ from diagtools.analysis.decisions import all2all, allreduce, attention, fallback
 from diagtools.analysis.decisions.choice import Choice
 from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
 from diagtools.analysis.decisions.trace import Fork, Input, Step, Walk, forks, merged_steps, walks
-from diagtools.engines.pins import CHECKED_RELEASES
+from diagtools.engines.release_tables import checked_releases
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts import multicast
 from diagtools.facts.fact import Quote
@@ -19,6 +19,8 @@ from diagtools.facts.report import Report
 from diagtools.util.memo import once_each
 from diagtools.util.text import code, listing
 
+# The traces were not read from the code of anything older.
+TRACED_RELEASES = [release for release in checked_releases("vllm") if release >= Version("0.10.1.1")]
 CHOICES = (allreduce.CHOICE, attention.CHOICE, all2all.CHOICE)
 _BY_ID = {choice.id: choice for choice in CHOICES}
 SIGNATURES = (*(choice.signature for choice in CHOICES), *fallbacks.SIGNATURES, *multicast.SIGNATURES)
@@ -146,7 +148,7 @@ def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Dec
 @functools.lru_cache(maxsize=256)
 def _releases(vllm: str | None) -> tuple[tuple[Version, ...], tuple[str, ...]]:
     """Those to trace, and what the reader should know of that choice."""
-    version, (oldest, *_, newest) = parse_version(vllm), CHECKED_RELEASES
+    version, (oldest, *_, newest) = parse_version(vllm), TRACED_RELEASES
     if version is None:
         return (), ("Without vLLM's version nothing can be traced.",)
     outside = f"vLLM {code(vllm)} is outside the releases that were checked, {oldest} to {newest}"
@@ -156,13 +158,13 @@ def _releases(vllm: str | None) -> tuple[tuple[Version, ...], tuple[str, ...]]:
         return (newest,), (f"{outside}. It is traced as {newest}, and may well differ.",)
     if release := release_of(vllm):
         return (release,), ()
-    before = max(release for release in CHECKED_RELEASES if release <= version)
-    after = min((release for release in CHECKED_RELEASES if release > version), default=before)
+    before = max(release for release in TRACED_RELEASES if release <= version)
+    after = min((release for release in TRACED_RELEASES if release > version), default=before)
     return tuple(dict.fromkeys((before, after))), ()
 
 
 def _next_minor(release: Version) -> Version | None:
-    return next((later for later in CHECKED_RELEASES if later.minor > release.minor), None)
+    return next((later for later in TRACED_RELEASES if later.minor > release.minor), None)
 
 
 def _differences(

@@ -10,7 +10,7 @@ from packaging.version import Version
 from diagtools.analysis.decisions.choice import V
 from diagtools.analysis.decisions.trace import Input
 from diagtools.analysis.settings.renamed import Setting
-from diagtools.engines.pins import pinned_flashinfer
+from diagtools.engines.release_tables import pinned_flashinfer
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.util.memo import once_each

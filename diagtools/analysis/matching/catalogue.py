@@ -6,11 +6,13 @@ import contextlib
 import functools
 import importlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from diagtools.analysis.decisions.decide import SIGNATURES
+from diagtools.analysis.health import Remark
 from diagtools.analysis.matching.failure import Failure
 from diagtools.facts.signature import Signature
 from diagtools.util.errors import InputError
@@ -94,3 +96,8 @@ def example_of(failure_id: str) -> str:
 def all_signatures() -> tuple[Signature, ...]:
     own = (signature for failure in all_failures() for signature in failure.signatures)
     return tuple(dict.fromkeys((*SIGNATURES, *own)))
+
+
+def failure_that_covers(remark: Remark, failure_ids: Iterable[str]) -> str | None:
+    """Return the one of these failures whose finding says all that the remark does, if there is one."""
+    return next((name for name in failure_ids if remark.topic in get_failure(name).covers), None)

@@ -108,6 +108,7 @@ class Failure:
     gpu_scenario: GpuScenario | None = None
     why_no_reproducer: str = "none has been written"
     depends_on: tuple[str, ...] = ()  # the facts and settings that its conditions read, as `diff` names them
+    covers: tuple[str, ...] = ()  # the topics of the remarks in `health.py` that its finding makes needless
 
     @property
     def modes(self) -> list[str]:

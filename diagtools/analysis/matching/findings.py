@@ -11,7 +11,8 @@ from diagtools.analysis.conditions.questions import version_fact
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.analysis.matching.failure import Assessment, Confidence, Failure, Finding
 from diagtools.analysis.settings.fit_advice import fitted_to_the_release
-from diagtools.engines.versions import TITLES, Affected, VersionStatus, combined_status, parse_version
+from diagtools.engines.registry import SERVERS, TITLES
+from diagtools.engines.versions import Affected, VersionStatus, combined_status, parse_version
 from diagtools.facts.fact import Quote
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
@@ -155,8 +156,10 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
 
 def _links_for(engine: str | None, links: tuple[str, ...]) -> tuple[str, ...]:
     """The other engine's thread would pass for this report's own, and its fix for this report's fix."""
-    other = {"vllm": ("sgl-project/", "sglang."), "sglang": ("vllm-project/", "vllm.ai/")}.get(engine or "", ())
-    return tuple(link for link in links if not any(name in link for name in other))
+    if engine not in SERVERS:
+        return links
+    others = [mark for name, server in SERVERS.items() if name != engine for mark in server.link_marks]
+    return tuple(link for link in links if not any(mark in link for mark in others))
 
 
 def _confidence(

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
+from diagtools.engines.registry import PROJECTS
 from diagtools.engines.versions import parse_version
-from diagtools.upstream.build import PROJECTS
 
 ID = r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*"
 _type_hints = functools.cache(typing.get_type_hints)

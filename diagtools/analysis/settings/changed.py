@@ -7,19 +7,18 @@ import functools
 import json
 import re
 from itertools import groupby
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
+from diagtools.engines.registry import SERVERS
+from diagtools.engines.release_tables import table_path
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.fact import UNKNOWN, Place
 from diagtools.facts.report import Report
-from diagtools.util.locations import PACKAGE_FOLDER
 
 UNSET = "unset"  # the feature is off, or the engine chooses
 COMPUTED = "?"
-_ENGINES = ("vllm", "sglang")
 # A dev build is numbered after the last tag on its branch, and may hold the code of this many releases on.
 _DEV_REACH = 4
 _SPELLINGS = {"true": "1", "false": "0", "none": UNSET, "null": UNSET, "": UNSET, "[]": UNSET, "{}": UNSET}
@@ -54,7 +53,7 @@ class ChangedSetting(NamedTuple):
 
 def changed_settings(report: Report) -> list[ChangedSetting]:
     """The model, the options, then the variables, each in the report's order."""
-    engine = report.engine if report.engine in _ENGINES else None
+    engine = report.engine if report.engine in SERVERS else None
     defaults = _defaults_of(engine, report.system.package(engine).value if engine else None)
     whole, dumped = _whole_configurations(report, defaults), report.environment.variables
     changed = []
@@ -73,7 +72,7 @@ def changed_settings(report: Report) -> list[ChangedSetting]:
 
 def lacks_setting(engine: str, release: Version, name: str) -> bool:
     """Whether other releases have it, and this one does not. False where the table does not say."""
-    releases, steps = _table(engine) if engine in _ENGINES else ([], {})
+    releases, steps = _table(engine) if engine in SERVERS else ([], {})
     return name in steps and release in releases and not _defaults_of(engine, str(release))[name].values
 
 
@@ -83,10 +82,6 @@ def defaults_ever(engine: str) -> dict[str, tuple[str, ...]]:
         name: tuple(default for default in steps[1::2] if default and default not in (UNSET, COMPUTED))
         for name, steps in _table(engine)[1].items()
     }
-
-
-def table_path(engine: str) -> Path:
-    return Path(PACKAGE_FOLDER, "engines", "tables", f"{engine}-defaults.json")
 
 
 class _Default(NamedTuple):
@@ -119,7 +114,7 @@ class _Defaults(dict[str, _Default]):
 
 @functools.cache
 def _table(engine: str) -> tuple[list[Version], dict[str, list[Any]]]:
-    table = json.loads(table_path(engine).read_bytes())
+    table = json.loads(table_path(engine, "defaults").read_bytes())
     return list(map(Version, table["releases"].split())), table["defaults"]
 
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable
 
 from diagtools.analysis.settings.changed import lacks_setting
-from diagtools.engines.versions import TITLES, release_of
+from diagtools.engines.registry import TITLES
+from diagtools.engines.versions import release_of
 from diagtools.facts.report import Report
 from diagtools.util.text import code, listing, spans
 

@@ -6,6 +6,7 @@ import argparse
 import re
 from pathlib import Path
 
+from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, deliver
 from diagtools.output.export.output_path import is_same_file
 from diagtools.tasks.backlog.entries import Entry, list_entries
@@ -13,6 +14,13 @@ from diagtools.tasks.backlog.run_backlog import run_backlog
 from diagtools.util.errors import InputError
 
 _OUR_TITLE = rb'^# Backlog\n\n\*\*|<body>\n<h1>Backlog</h1>|"# Backlog\\n",\s+"\\n",\s+"Written by diagtools'
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools backlog`."""
+    parser.add_argument("reports", metavar="DIR", help="a folder of reports, or the JSON of `gh issue list`")
+    parser.add_argument("-j", "--jobs", type=int, metavar="N", help="default: one for each core")
+    shared_flags.add_result_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

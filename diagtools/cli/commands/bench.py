@@ -5,10 +5,20 @@ from __future__ import annotations
 import argparse
 import json
 
+from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, terminal
 from diagtools.cli.writing import write_results
 from diagtools.output.views.result_views import as_text
 from diagtools.tasks.bench.run_timings import run_timings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools bench`."""
+    parser.add_argument("names", nargs="*", metavar="NAME", help="attention-pages, view-vs-to or allreduce-rmsnorm")
+    parser.add_argument("--cpu-ranks", type=int, metavar="N", help="try the all-reduce harness on N gloo ranks")
+    shared_flags.add_python_flag(parser)
+    shared_flags.add_result_flags(parser)
+    shared_flags.add_run_time_limit(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

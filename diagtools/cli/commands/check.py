@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import argparse
 
+from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, deliver, tell
 from diagtools.tasks.machine.check import run_check
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools check`."""
+    parser.add_argument("launch", nargs=argparse.REMAINDER, metavar="-- vllm serve ...", help="the command to judge")
+    shared_flags.add_machine_flags(parser)
+    shared_flags.add_result_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import argparse
 
+from diagtools.cli import shared_flags
 from diagtools.ingest.collect.probe_processes import Children
 from diagtools.ingest.collect.start_probes import Probes, time_limit_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools collect`."""
+    parser.add_argument("--ray", action="store_true", help="each node of the running Ray cluster")
+    shared_flags.add_machine_flags(parser)
+    shared_flags.add_result_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import argparse
 
+from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, deliver
 from diagtools.facts.redact import Redactor
 from diagtools.tasks.machine.compare import compare_sources
 from diagtools.tasks.triage.report_reader import reader
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools diff`."""
+    parser.add_argument("files", nargs="+", metavar="FILE", help="one for each machine; - is standard input")
+    shared_flags.add_result_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

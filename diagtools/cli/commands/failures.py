@@ -10,6 +10,14 @@ from diagtools.analysis.matching.catalogue import VARIABLE, all_failures, file_o
 from diagtools.util.errors import InputError
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools failures`."""
+    parser.add_argument("id", nargs="?", metavar="ID")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--example", action="store_true", help="print that failure's example report")
+    parser.add_argument("--new", metavar="FOLDER", help="make the skeleton of a failure called ID in this folder")
+
+
 def run(arguments: argparse.Namespace) -> int:
     if arguments.new is not None:
         return _start_own(arguments)

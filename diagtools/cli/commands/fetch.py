@@ -19,6 +19,17 @@ from diagtools.upstream.gpu_wheels import Target, flashinfer_and_companions, get
 from diagtools.util.errors import InputError
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools fetch`."""
+    parser.add_argument("ids", nargs="*", metavar="ID", help="default: every reproducer and timing")
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--gpu", action="store_true", help="only what runs on a GPU")
+    only.add_argument("--cpu", action="store_true", help="only what runs on a CPU")
+    parser.add_argument("--python-version", metavar="3.X", help="that machine's Python (default: this one's)")
+    parser.add_argument("--arch", choices=("x86_64", "aarch64"), help="that machine's processor (default: this one's)")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
 def run(arguments: argparse.Namespace) -> int:
     version = re.fullmatch(r"3\.(\d\d)(?:\.\d+)?", arguments.python_version or f"3.{sys.version_info[1]}")
     if version is None:

@@ -18,6 +18,13 @@ FIRST = "1-triage.ipynb"
 _PACKAGE = Path(PACKAGE_FOLDER)
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools lab`."""
+    parser.add_argument("--folder", default="diagtools-notebooks", help="where the copy goes (default: %(default)s)")
+    parser.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+    parser.set_defaults(other_flags=[])  # those that we do not know go to JupyterLab
+
+
 def run(arguments: argparse.Namespace) -> int:
     lacking = [name for name in ("jupyterlab", "ipywidgets") if importlib.util.find_spec(name) is None]
     if lacking and not arguments.copy_only:
@@ -30,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     start = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{FIRST}"]
     # JupyterLab takes this process over, and with it Ctrl-C.
     return os.execve(
-        sys.executable, [sys.executable, "-m", "jupyterlab", *start, *arguments.for_jupyter], variables_that_find_us()
+        sys.executable, [sys.executable, "-m", "jupyterlab", *start, *arguments.other_flags], variables_that_find_us()
     )
 
 

@@ -7,16 +7,25 @@ import json
 from pathlib import Path
 from typing import Any
 
-from diagtools.analysis.matching.catalogue import all_failures, file_of, get_failure
-from diagtools.harness import timings
+from diagtools.analysis.matching.catalogue import all_failures
+from diagtools.cli import shared_flags
 from diagtools.output.export.output_path import write_whole
 from diagtools.tasks.bench.run_timings import run_timings
-from diagtools.tasks.bench.subjects import FLASHINFER, SUBJECTS, get_subject
+from diagtools.tasks.bench.subjects import SUBJECTS
 from diagtools.tasks.recorded import file_name
-from diagtools.tasks.recorded.fingerprint import KEY, fingerprint
+from diagtools.tasks.recorded.fingerprint import KEY, source_of_reproducer, source_of_timing
 from diagtools.tasks.reproduce.run_scenarios import run_reproducers
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools record`."""
+    parser.add_argument("folder", metavar="FOLDER", help="in a checkout, diagtools/tasks/recorded")
+    parser.add_argument("ids", nargs="*", metavar="ID", help="default: every timing and GPU reproducer")
+    shared_flags.add_python_flag(parser)
+    shared_flags.add_gpu_fault_flag(parser)
+    shared_flags.add_run_time_limit(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -38,17 +47,6 @@ def run(arguments: argparse.Namespace) -> int:
         _keep(folder, document, None if as_expected else f"{result.verdict} ({told})")
         failed |= not as_expected
     return int(failed)
-
-
-def source_of_reproducer(failure_id: str) -> str:
-    failure = get_failure(failure_id)
-    assert failure.gpu_scenario
-    settings = {name: value for name, value in vars(failure.gpu_scenario).items() if name != "contrast"}
-    return fingerprint(file_of(failure, "gpu_reproducer.py"), sorted(settings.items()))
-
-
-def source_of_timing(name: str) -> str:
-    return fingerprint(Path(timings.__file__).with_name(f"{get_subject(name).module}.py"), FLASHINFER)
 
 
 def _chosen(named: list[str]) -> tuple[list[str], list[str]]:

@@ -14,6 +14,12 @@ from diagtools.output.export.redact_file import redact_file
 from diagtools.util.text import listing
 
 
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools redact`."""
+    parser.add_argument("file", metavar="FILE", help="it is never changed; - is standard input")
+    parser.add_argument("-o", "--output", metavar="OUT", help="write here, and not to standard output")
+
+
 def run(arguments: argparse.Namespace) -> int:
     output = checked_output(arguments.output, [arguments.file], any_suffix=True) if arguments.output else None
     redactor = Redactor()

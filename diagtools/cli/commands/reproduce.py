@@ -7,12 +7,28 @@ import json
 from pathlib import Path
 
 from diagtools.analysis.matching.catalogue import all_failures, is_plugin
+from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.cli.writing import run_and_write
 from diagtools.output.views.reproduction_page import in_terminal
 from diagtools.tasks.reproduce.plan import Plan, can_sweep
 from diagtools.tasks.reproduce.reproduction import Reproduction, went_wrong
 from diagtools.util.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools reproduce`."""
+    parser.add_argument("ids", nargs="*", metavar="ID", help="as listed by `diagtools failures`")
+    parser.add_argument("--all", action="store_true", help="every failure that has a reproducer")
+    probe = parser.add_mutually_exclusive_group()
+    probe.add_argument("--release", action="append", default=[], metavar="PACKAGE==X", help="probe this release")
+    probe.add_argument("--installed", action="store_true", help="probe the files of your own build")
+    probe.add_argument("--sweep", action="store_true", help="probe every release")
+    shared_flags.add_python_flag(parser)
+    shared_flags.add_gpu_flag(parser)
+    shared_flags.add_gpu_fault_flag(parser)
+    shared_flags.add_result_flags(parser)
+    shared_flags.add_run_time_limit(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,6 +6,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
+from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.facts.fact import Place
 from diagtools.facts.redact import Redactor
@@ -19,6 +20,23 @@ from diagtools.util.text import printable
 if TYPE_CHECKING:
     from diagtools.tasks.leads.leads import Leads
     from diagtools.tasks.reproduce.plan import Plan
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `diagtools triage`."""
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="the parts of one report: files, archives or an issue's URL; - is standard input",
+    )
+    parser.add_argument("--reproduce", action="store_true", help="run each finding's broken and fixed path")
+    parser.add_argument("--source", action="store_true", help="fetch the crashing code, and see if it changed since")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a fact that the report lacks")
+    shared_flags.add_gpu_flag(parser)
+    shared_flags.add_gpu_fault_flag(parser)
+    shared_flags.add_result_flags(parser)
+    shared_flags.add_run_time_limit(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,6 +6,7 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
+from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.finder import Finder, Span, span_of
 from diagtools.facts.redact.unescaped import Reading, compiled
 
@@ -45,14 +46,14 @@ _IPV6 = Finder(
     r"(?<![0-9A-Za-z:])((?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4})(?![0-9A-Za-z:]|\.\d)",
     ":(?::|[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){6})",  # a clock time does not pass
 )
-_BEFORE_VERSION = r"""(?ix)
+_BEFORE_VERSION = rf"""(?ix)
     (?: [=<>~]=
       | (?: \[(?:conda|pip3?)\][ ]+[\w.-]+
           | (?<![a-z]) (?: nvidia | cuda | libcu | libn[vp] | cudnn | cublas | cufft | opencv | tensorrt ) [\w.-]*?
-          | (?<![a-z]) (?: vllm | sglang | flashinfer | torch | driver | firmware | release | wsl )(?=[ :])
+          | (?<![a-z]) (?: {ANY_ENGINE} | torch | driver | firmware | release | wsl )(?=[ :])
           | version | \bver | \bversion[ ]of[ ]\S+[ ]is | \(from[ ]\S+\) | -smi
         )
-        (?<!host)(?<!addr)(?<!_ip) ["'`*]{0,3} [ ]*[:=|]? [-_ \t(]* ["'`]?
+        (?<!host)(?<!addr)(?<!_ip) ["'`*]{{0,3}} [ ]*[:=|]? [-_ \t(]* ["'`]?
     )$
 """
 # A row of `pip list`. A list of hosts looks the same, so a private address there is still hidden.

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.finder import Span
 from diagtools.facts.redact.unescaped import Reading, compiled
 
 _WORD = re.compile("[A-Za-z0-9]+")
 _REACH = 200
 # A path below one of these names a package's files, whatever the user is called.
-_IN_A_PACKAGE = r"(?:-packages|(?<![\w-])(?:vllm|sglang|flashinfer|torch|triton))/[\w/.-]*$"
+_IN_A_PACKAGE = rf"(?:-packages|(?<![\w-])(?:{ANY_ENGINE}|torch|triton))/[\w/.-]*$"
 
 
 class KnownValues:

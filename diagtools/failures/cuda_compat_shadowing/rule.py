@@ -80,4 +80,5 @@ FAILURE = Failure(
     version_note="From vLLM 0.17.0 they are loaded only on request.",
     why_no_reproducer="it needs a GPU host with compatibility libraries that its driver refuses",
     depends_on=("driver", "LD_LIBRARY_PATH", "VLLM_ENABLE_CUDA_COMPATIBILITY"),
+    covers=("cuda-error-803", "cuda-error-804"),
 )

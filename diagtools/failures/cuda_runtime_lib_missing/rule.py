@@ -13,7 +13,8 @@ from diagtools.analysis.conditions.installation import (
 )
 from diagtools.analysis.matching.failure import Assessment, Condition, Failure
 from diagtools.engines.drivers import branch_of, cuda_of, oldest_driver
-from diagtools.engines.requirements import default_cuda_major
+from diagtools.engines.registry import SERVERS
+from diagtools.engines.release_tables import default_cuda_major
 from diagtools.engines.versions import release_of
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
@@ -121,5 +122,5 @@ FAILURE = Failure(
     signatures=(LIBRARY,),
     version_note="No release fixes it: it comes from the installation.",
     why_no_reproducer="it needs a whole vLLM wheel, and its fixed path a CUDA build of torch and a driver",
-    depends_on=("torch", "torch_cuda", "vllm", "sglang", "LD_LIBRARY_PATH"),
+    depends_on=("torch", "torch_cuda", *SERVERS, "LD_LIBRARY_PATH"),
 )

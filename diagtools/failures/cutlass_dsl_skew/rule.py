@@ -4,7 +4,8 @@ from packaging.version import Version
 
 from diagtools.analysis.conditions.installation import engine_of, holding, sight_uncaught, torch_cuda
 from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.engines.requirements import required_cutlass_dsl
+from diagtools.engines.registry import SERVERS
+from diagtools.engines.release_tables import built_for
 from diagtools.engines.versions import parse_version
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
@@ -25,7 +26,7 @@ def assess(report: Report) -> Assessment | None:
         return None
     match, engine, installed = seen.match, engine_of(report), report.system.package(_PACKAGE)
     name = f"{match['module'] or match['source']}.{match['name'] or match['imported']}"
-    required = required_cutlass_dsl(engine.name, engine.version.value)
+    required = built_for(engine.name, engine.version.value, "cutlass_dsl")
     unmet = Condition.on(
         f"`{_PACKAGE}` is not the `{required}` that {engine} requires",
         installed,
@@ -76,5 +77,5 @@ FAILURE = Failure(
     signatures=(LACKS_NAME,),
     version_note="vLLM pins an exact version from 0.21.0.",
     why_no_reproducer="it needs two releases of the compiled `nvidia-cutlass-dsl`, which diagtools does not fetch",
-    depends_on=(_PACKAGE, "vllm", "sglang"),
+    depends_on=(_PACKAGE, *SERVERS),
 )

@@ -135,4 +135,5 @@ FAILURE = Failure(
     version_note="No release fixes it. vLLM's default wheel is for CUDA 13 from 0.20.0.",
     why_no_reproducer="it needs a GPU with an old driver",
     depends_on=("driver", "driver_cuda", "torch_cuda", "VLLM_ENABLE_CUDA_COMPATIBILITY"),
+    covers=("torch-sees-no-gpu",),
 )

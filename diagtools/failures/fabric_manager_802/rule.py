@@ -74,4 +74,5 @@ FAILURE = Failure(
     signatures=(_NOT_READY,),
     why_no_reproducer="it takes an NVSwitch host with Fabric Manager stopped",
     depends_on=("gpus", "cuda_status", "fabric_state"),
+    covers=("cuda-error-802", "fabric-not-ready"),
 )

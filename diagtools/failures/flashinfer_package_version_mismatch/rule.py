@@ -83,4 +83,5 @@ FAILURE = Failure(
         contrast="workaround",
     ),
     depends_on=("flashinfer-python", "flashinfer-cubin", "flashinfer-jit-cache", "FLASHINFER_DISABLE_VERSION_CHECK"),
+    covers=("flashinfer-companion",),
 )

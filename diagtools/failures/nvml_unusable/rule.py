@@ -116,4 +116,5 @@ FAILURE = Failure(
     scenario=Scenario(
         "vllm", broken="0.27.0", broken_with={"driver": False}, fixed_with={"driver": True}, contrast="workaround"
     ),
+    covers=("no-nvml",),
 )

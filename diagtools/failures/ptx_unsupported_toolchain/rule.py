@@ -15,7 +15,7 @@ from diagtools.analysis.matching.failure import Assessment, Condition, Failure
 from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.analysis.settings.renamed import ATTENTION_BACKEND
 from diagtools.engines.drivers import Cuda, cuda_of, driver_for_ptx, is_past_the_table
-from diagtools.engines.requirements import vllm_toolkit
+from diagtools.engines.release_tables import built_for
 from diagtools.engines.versions import release_of
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
@@ -61,13 +61,13 @@ def assess(report: Report) -> Assessment | None:
 
 def _toolkit(report: Report) -> Cuda | None:
     """The newest that is known to have built some kernel. vLLM's may be newer than its torch's."""
-    version, built_for = report.system.package("vllm").value, torch_cuda(report)
-    own = cuda_in_tag(version) or cuda_of(vllm_toolkit(version))
+    version, of_torch = report.system.package("vllm").value, torch_cuda(report)
+    own = cuda_in_tag(version) or cuda_of(built_for("vllm", version, "cuda_toolkit"))
     if version and release_of(version) is None:
         own = own or cuda_of(report.system.nvcc.value)
-    if own and built_for:
-        return max(own, built_for) if own.major == built_for.major else built_for
-    return own or built_for
+    if own and of_torch:
+        return max(own, of_torch) if own.major == of_torch.major else of_torch
+    return own or of_torch
 
 
 def _upgrade(level: Cuda | None, toolkit: Cuda | None, needed: int | None) -> str:

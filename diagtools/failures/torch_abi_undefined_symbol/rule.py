@@ -16,8 +16,10 @@ from diagtools.analysis.conditions.installation import (
     sight_import,
 )
 from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.engines.requirements import VLLM_STABLE_ABI, pinned_torch
+from diagtools.engines.registry import SERVERS
+from diagtools.engines.release_tables import built_for
 from diagtools.engines.versions import parse_version, release_of
+from diagtools.engines.vllm import VLLM_STABLE_ABI
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.text import code
@@ -87,7 +89,7 @@ def _pin(report: Report, engine: Engine) -> str | None:
     for pin in report.system.pins:
         if (pin.engine, pin.package) == (engine.name, "torch") and pin.required.startswith("=="):
             return safe_version(pin.required[2:])
-    return pinned_torch(engine.name, engine.version.value) if report.platform in ("cuda", "cpu", None) else None
+    return built_for(engine.name, engine.version.value, "torch") if report.platform in ("cuda", "cpu", None) else None
 
 
 def _differs(report: Report, engine: Engine, pin: str | None) -> Condition:
@@ -140,5 +142,6 @@ FAILURE = Failure(
     any_platform=True,
     version_note="No release fixes it: it comes from the installation.",
     why_no_reproducer="it needs a whole vLLM wheel and a second, CUDA build of torch, which are several gigabytes",
-    depends_on=("torch", "vllm", "sglang"),
+    depends_on=("torch", *SERVERS),
+    covers=("torch-pin",),
 )

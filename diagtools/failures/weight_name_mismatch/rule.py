@@ -4,6 +4,7 @@ import re
 
 from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
 from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.engines.registry import SERVERS
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
@@ -99,7 +100,7 @@ def _while_loading(report: Report, seen: Sighting, error: Error) -> Condition | 
     in_loader = any(re.search(_LOADER, frame.function) for frame in error.frames[-2:])
     if not (looked_up or (in_loader and is_weight)):
         return None
-    if report.engine is None and not any(frame.package in ("vllm", "sglang") for frame in error.frames):
+    if report.engine is None and not any(frame.package in SERVERS for frame in error.frames):
         return None
     return Condition(question, True, last.function, "reported", error.place)
 

@@ -115,4 +115,5 @@ FAILURE = Failure(
     risk_only=True,
     supersedes=("illegal-memory-access", "engine-hang-watchdog"),
     why_no_reproducer="it takes faulty hardware",
+    covers=("ecc-errors", "gpu-lost"),
 )

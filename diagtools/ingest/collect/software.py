@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
+from diagtools.engines.registry import ANY_ENGINE, SERVERS
 from diagtools.facts.fact import Fact, absent
 from diagtools.facts.fields import OK
 from diagtools.facts.system import Pin, package_name
@@ -12,7 +13,7 @@ from diagtools.ingest.collect.answers import SKIPPED, Answers, failed, measured
 
 # What vLLM's, torch's and FlashInfer's collectors list, and what the known failures name.
 _RELEVANT = re.compile(
-    "torch|numpy|mypy|flake8|triton|optree|onnx|nccl|transformers|zmq|nvidia|pynvml|flashinfer|helion|vllm|sglang"
+    f"torch|numpy|mypy|flake8|triton|optree|onnx|nccl|transformers|zmq|nvidia|pynvml|helion|{ANY_ENGINE}"
     "|^sgl-|^cuda-|cudatoolkit|cudnn|cublas|cufft|curand|cusolver|cusparse|nvjitlink|nvtx|magma|mkl|^intel-|oneccl|^tbb$"
     "|tvm-ffi|flash-attn|xformers|^deep-?(?:ep|gemm)|^nixl|^ray$|^ninja$|^amdsmi$|^rocm|aiter$"
 )
@@ -90,7 +91,8 @@ def build_facts(listed: Answers, variables: Mapping[str, str]) -> dict[str, Fact
 
 def import_facts(imports: Answers | None, packages: Mapping[str, Fact], *, xpu: bool) -> dict[str, Fact]:
     """`imports` is None with --quick."""
-    modules = ["torch", "vllm", *["sglang"] * ("sglang" in packages)]
+    # The dump has the layout of vLLM's, so it always has a line for vLLM.
+    modules = ["torch", *(name for name in SERVERS if name == "vllm" or name in packages)]
     keys = [
         *_ASKED_OF_TORCH,
         "cuda_module_loading",

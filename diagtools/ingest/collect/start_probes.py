@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from diagtools.engines.registry import SERVERS
 from diagtools.ingest.collect.probe_processes import Children
 from diagtools.util.errors import checked_time_limit
 from diagtools.util.interpreters import find_python
@@ -22,7 +23,8 @@ class Probes:
         ours = [sys.executable]
         # -B, so that not even bytecode is written into another environment.
         theirs = [self.python, "-B"] if python else ours
-        self.imports = None if quick else children.probe(theirs, "imports")
+        modules = [",".join((name, *server.compiled_modules)) for name, server in SERVERS.items()]
+        self.imports = None if quick else children.probe(theirs, "imports", *modules)
         self.cuda = children.probe(ours, "cuda")
         self.nvml = children.probe(ours, "nvml")
-        self.packages = children.probe(theirs, "packages")
+        self.packages = children.probe(theirs, "packages", *SERVERS)

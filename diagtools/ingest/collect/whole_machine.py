@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from diagtools.engines.registry import SERVERS
 from diagtools.facts.fact import Fact, absent
 from diagtools.facts.report import Report
 from diagtools.facts.system import CORE_FACTS, Environment, Gpu, System, platform_of
@@ -62,7 +63,7 @@ def read_machine(
     system = System(**core, packages=packages, gpus=found, details=facts, absent_packages=lacking, pins=pins)
     report = Report(
         sources=(HERE.source,),
-        engine=next((engine for engine in ("vllm", "sglang") if engine in packages), None),
+        engine=next((engine for engine in SERVERS if engine in packages), None),
         platform=platform_of(system),
         environments=(Environment(system, topology, allowed_variables(variables), HERE),),
     )

@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+from diagtools.engines.registry import ANY_SERVER
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import UNNAMED, Gpu, package_name
 from diagtools.facts.topology import Topology
@@ -47,7 +48,7 @@ _ARCH = re.compile(rf"\b{_ARCH_NAME}\b")
 _VARIABLE = re.compile(r"([A-Za-z_]\w*)=(.*)")
 # The old layout has no heading over its variables: they follow the topology's last line.
 _BEFORE_VARIABLES = re.compile(r"Environment Variables$|NIC\d+: |NV# +=|GPU Topology:|=+ End of ROCm SMI Log")
-_COMMAND = re.compile(r"\\$|\s(?:vllm|sglang|python[\d.]*)\s")
+_COMMAND = re.compile(rf"\\$|\s(?:{ANY_SERVER}|python[\d.]*)\s")
 _FILLER = re.compile(r"=*|Could not collect")
 _WITHOUT_COLON = ("[", "Collecting environment", "System Info")
 _DUMP_LINES = 300

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.facts.logged_error import ENGINE_PACKAGES, Frame
+from diagtools.engines.registry import ENGINE_MODULES
+from diagtools.facts.logged_error import Frame
 
 # One of these is in the first line of every frame.
 WORDS = ("File ", '", line ', ".py in ", ".py:", "Cell In", "<ipython-input")
@@ -32,7 +33,7 @@ def read_frame(text: str) -> tuple[Frame, bool] | None:
     if frame := _PYTHON.match(text):
         file, function = package_path(frame[1]), frame[3] or "<module>"
         # Outside a code block, Markdown swallows <module> and the underscores of __init__.
-        if function == "init" and file.startswith(ENGINE_PACKAGES):
+        if function == "init" and file.startswith(ENGINE_MODULES):
             function = "__init__"
         return Frame(re.sub(r"/init\.py$", "/__init__.py", file), int(frame[2]), function), False
     other = _OTHERS.fullmatch(text)
@@ -55,4 +56,4 @@ def package_path(path: str) -> str:
     return path if path.startswith(("torch/", "triton/", "<")) else parts[-1]
 
 
-_CHECKOUTS = (*ENGINE_PACKAGES, "vllm_ascend", "vllm_gaudi", "tpu_inference")
+_CHECKOUTS = (*ENGINE_MODULES, "vllm_ascend", "vllm_gaudi", "tpu_inference")

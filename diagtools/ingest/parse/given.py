@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 
+from diagtools.engines.registry import MAIN_PACKAGES, SERVERS
 from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.report import Report
@@ -14,7 +15,6 @@ from diagtools.ingest.parse.options import read_flags
 from diagtools.util.errors import InputError
 
 BY_HAND = Place("set by hand", 0)
-_PACKAGES = ("vllm", "sglang", "flashinfer-python", "torch")
 _SYSTEM = ("python", "driver")
 _SYNONYMS = {
     "tp": "tensor_parallel_size",
@@ -65,7 +65,7 @@ def with_given(report: Report, given: Mapping[str, object]) -> Report:
         key = re.sub(r"^(?:system\.|packages\.|settings\.|--?)+", "", spelling)
         key = _SYNONYMS.get(key.lower(), key)
         fact = Fact(str(typed), BY_HAND, "user")
-        if package_name(key) in _PACKAGES:
+        if package_name(key) in MAIN_PACKAGES:
             system = dataclasses.replace(system, packages={**system.packages, package_name(key): _version(key, fact)})
         elif key in _SYSTEM:
             system = dataclasses.replace(system, **{key: _version(key, fact)})  # type: ignore[arg-type]
@@ -76,7 +76,7 @@ def with_given(report: Report, given: Mapping[str, object]) -> Report:
     environment = dataclasses.replace(report.environment, system=system)
     return dataclasses.replace(
         report,
-        engine=report.engine or next((name for name in ("vllm", "sglang") if name in system.packages), None),
+        engine=report.engine or next((name for name in SERVERS if name in system.packages), None),
         platform=report.platform if system.gpus == report.system.gpus else platform_of(system),
         environments=(environment, *report.environments[1:]),
         given=settings,
@@ -110,7 +110,7 @@ def _settings(key: str, fact: Fact) -> dict[str, Fact]:
     if re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
         return {name: fact}
     if name.partition(".")[0] not in _OPTIONS:
-        keys = ", ".join((*_PACKAGES, *_SYSTEM, "gpu", "multicast", "tp", "nodes", *_OPTIONS))
+        keys = ", ".join((*MAIN_PACKAGES, *_SYSTEM, "gpu", "multicast", "tp", "nodes", *_OPTIONS))
         raise InputError(f"no rule reads {key!r}; the keys are any VARIABLE and {keys}")
     flags = read_flags([(f"--{name}={fact.value}", fact)])
     return {name: dataclasses.replace(found, origin="user") for name, found in flags.items()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import package_name
 from diagtools.ingest.parse import prose
@@ -46,10 +47,10 @@ _RELEASE = r"(\d{1,3}\.\d{1,3}\.\d[\w.+]{0,40}(?<!\.))"
 # FlashInfer names its version in two of its messages, and in the folder that it compiles in.
 _FLASHINFER = re.compile(rf"flashinfer(?: version \({_RELEASE}\)|(?<=\.cache/flashinfer)/{_RELEASE}/)")
 _SAID = re.compile(
-    rf"(?i)[-*\s]{{0,9}}(?:my )?(pytorch|torch|vllm|sglang|flashinfer)(?: version)?(?: is | ?: ?| ?= ?| )"
+    rf"(?i)[-*\s]{{0,9}}(?:my )?(pytorch|torch|{ANY_ENGINE})(?: version)?(?: is | ?: ?| ?= ?| )"
     rf"`?v?{_RELEASE}`?(?:$|[,;]|\.$| and | \()"
 )
-_SAYS_VERSION = re.compile(r"\n(?i:[-* ]{0,9}(?:my )?(?:pytorch|torch|vllm|sglang|flashinfer)[ :=])")
+_SAYS_VERSION = re.compile(rf"\n(?i:[-* ]{{0,9}}(?:my )?(?:pytorch|torch|{ANY_ENGINE})[ :=])")
 
 
 @dataclass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from diagtools.engines.registry import ANY_SERVER
 from diagtools.ingest.parse.shell_command import ENGINE_COMMAND
 
 ENGINE_VARIABLE = r"(?:VLLM|SGLANG|SGL|FLASHINFER|NCCL|GLOO|CUDA|TORCH|PYTORCH|HF)_[A-Z0-9_]+"
@@ -17,8 +18,8 @@ _NOT_THE_FAILING_RUN = re.compile(
 )
 # What worked at another time or on another release is the run that fails now.
 _WORKED_ELSEWHEN = re.compile(
-    r"""(?:worked|works) (?:[ ]fine|[ ]well)? [ ] (?: before | previously | earlier | until | yesterday
-                                                 | (?:on|in|with|under)[ ](?:(?:vllm|sglang)[ ])?`?v?\d+\.\d )
+    rf"""(?:worked|works) (?:[ ]fine|[ ]well)? [ ] (?: before | previously | earlier | until | yesterday
+                                                 | (?:on|in|with|under)[ ](?:(?:{ANY_SERVER})[ ])?`?v?\d+\.\d )
       | (?:previously|no[ ]longer) [ ] work(?:s|ed)""",
     re.IGNORECASE | re.VERBOSE,
 )

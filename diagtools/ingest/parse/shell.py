@@ -12,17 +12,11 @@ from diagtools.util.text import code
 _REFERENCE = re.compile(r"\$(?:\{(\w+)(?:(:?[-=])([^}$]{0,400})|\[[@*]\])?\}|(\w+))")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _TEST = re.compile(r"""[(\[]{1,2} *"?\$?\{?(\w+)\}?"? +(==?|!=|-eq|-ne) +"?([\w.-]+)"? *[)\]]{1,2}""")
-_QUOTED = re.compile(r"'([^']*)'|\"([^\"]*)\"")
-_BALANCED = re.compile(r"[^'\"]*(?:(?:'[^']*'|\"[^\"]*\")[^'\"]*)*")
-_WORD = re.compile(r"(?:[^ \t\r\n'\"]+|'[^']*'|\"[^\"]*\")+")
 _MAX_VALUE = 4096
 _DEEPEST = 50
 
 
 def split_words(text: str) -> list[str]:
-    # shlex takes a call for each character, and is needed only for escapes and comments.
-    if "\\" not in text and "#" not in text and _BALANCED.fullmatch(text):
-        return [_QUOTED.sub(r"\1\2", word) if "'" in word or '"' in word else word for word in _WORD.findall(text)]
     try:
         return shlex.split(text, comments=True)
     except ValueError:  # a quote left open by a cut paste

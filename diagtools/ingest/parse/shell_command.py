@@ -5,18 +5,21 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
+from diagtools.engines.registry import ANY_SERVER, SERVERS
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.launch import Launch
 from diagtools.ingest.parse.options import read_flags
 from diagtools.ingest.parse.shell import Shell, assignment, split_words
 
-# `vllm bench serve` is a client, and starts no engine.
-ENGINE_COMMAND = re.compile(
-    r"(?<![\w-])(?:vllm\s+(?:serve|run-batch|bench\s+(?:throughput|latency))"
-    r"|sglang\s+serve|-m\s+(?:vllm\.entrypoints\.[\w.]+|sglang\.(?:launch_server|bench_one_batch|bench_offline_throughput))"
-    r"|(?:docker|podman)\s+run)(?![\w-])"
+_LAUNCHES = "|".join(server.launch_pattern for server in SERVERS.values())
+ENGINE_COMMAND = re.compile(rf"(?<![\w-])(?:{_LAUNCHES}|(?:docker|podman)\s+run)(?![\w-])")
+_OFFICIAL_IMAGES = "|".join(server.image for server in SERVERS.values())
+_IMAGE = re.compile(
+    rf"""(?:[\w.:-]+/)*                                           # a registry, an owner
+         (?: (?:{ANY_SERVER})[\w-]* (?: :[\w.-]+ | @sha256:\w+ )  # anyone's, if it has a tag: my/vllm-cuda:1.0
+           | vllm/vllm[\w-]* | {_OFFICIAL_IMAGES} )""",
+    re.VERBOSE,
 )
-_IMAGE = re.compile(r"(?:[\w.:-]+/)*(?:(?:vllm|sglang)[\w-]*(?::[\w.-]+|@sha256:\w+)|vllm/vllm[\w-]*|lmsysorg/sglang)")
 # The name under which a launch keeps its container's tag.
 IMAGE = "image"
 

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import Gpu, package_name
 from diagtools.ingest.parse.dump_builder import Dump, version_on
@@ -21,7 +22,7 @@ _SMI_LINES = 400
 # Other packages explain nothing, and their names may be private.
 # With one space between, an engine's name may start a sentence, which log_facts reads.
 _PIP_ROW = re.compile(
-    r"((?:vllm|sglang|sgl|flashinfer|torch|triton|nvidia|cuda)(?:[-_][\w-]{1,40})?|torchvision|torchaudio|transformers"
+    rf"((?:{ANY_ENGINE}|sgl|torch|triton|nvidia|cuda)(?:[-_][\w-]{{1,40}})?|torchvision|torchaudio|transformers"
     r"|xformers|flash[-_]attn|numpy|ray)(?:[ \t]{2,}|==|(?<!^vllm)(?<!^torch)(?<!^sglang) )"
     r"(\d+\.\d[\w.+!]*)(?: +(?:/|[A-Z]:\\)\S*)?"
 )

@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
+from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import Fact
 from diagtools.facts.launch import Launch
@@ -30,7 +31,7 @@ from diagtools.util.text import code
 _MAX_KEPT = 10
 _MAX_DUMPS = 100
 _BANNER_LINES = 8  # the version stands this far above the arguments
-_TAG = re.compile(r"(?:vllm/(vllm)-openai|lmsysorg/(sglang)):v(\d+\.\d+\.\d+(?:\.post\d+)?)(?:-[\w-]+)?$")
+_TAG = re.compile(r":v(?P<version>\d+\.\d+\.\d+(?:\.post\d+)?)(?:-[\w-]+)?$")
 _WORKING = re.compile(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
 
 
@@ -177,4 +178,10 @@ def _completed(environment: Environment, log: LogFacts, launches: Sequence[Launc
 def _tagged(launches: Sequence[Launch]) -> dict[str, Fact]:
     image = launches[0].settings.get(IMAGE) if launches else None
     tag = _TAG.search(image.value or "") if image else None
-    return {tag[1] or tag[2]: Fact(tag[3], image.place, "inferred", "from the image's tag")} if image and tag else {}
+    if not (image and tag):
+        return {}
+    # Only an official image's tag is the engine's version.
+    official = (server for server in SERVERS.values() if tag.string[: tag.start()].endswith(server.image))
+    return {
+        server.package: Fact(tag["version"], image.place, "inferred", "from the image's tag") for server in official
+    }

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from diagtools.engines.registry import ENGINE_MODULES
 from diagtools.facts.crash_site import crash_site
-from diagtools.facts.logged_error import ENGINE_PACKAGES
 from diagtools.facts.redact.finder import ALIAS
 from diagtools.facts.redact.name_meanings import words
 from diagtools.facts.redact.visit_strings import map_strings
@@ -70,7 +70,7 @@ def _with_less_of_an_error(position: int, report: Report) -> Report:
     if error is report.located_error:
         # The engines' lines are public, and `find_leads` tells the release by them.
         outer = [
-            frame if frame.package in ENGINE_PACKAGES else dataclasses.replace(frame, code=None)
+            frame if frame.package in ENGINE_MODULES else dataclasses.replace(frame, code=None)
             for frame in error.frames[:-FRAMES_SHOWN]
         ]
         error = dataclasses.replace(error, frames=(*outer, *error.frames[-FRAMES_SHOWN:]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from diagtools.engines.versions import TITLES
+from diagtools.engines.registry import TITLES
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
 from diagtools.tasks.backlog.backlog import UNREADABLE, Backlog, Row, Shared
 from diagtools.util.text import code, listing

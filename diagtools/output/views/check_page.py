@@ -12,7 +12,7 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     """Return the verdict, then the risks, the problems and what vLLM will choose."""
     report = check.report
     problems = [seen.text for seen in check.uncovered_remarks if seen.is_problem]
-    seen_for_sure = {seen.covered_by for seen in check.remarks if seen.is_problem}
+    seen_for_sure = {check.covered_by(seen) for seen in check.remarks if seen.is_problem}
     risks = sum(finding.risk_only and finding.id not in seen_for_sure for finding in check.findings)
     count = len(problems) + len(check.findings) - risks
     judged = bool(report.system.package("vllm").value)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 
-from diagtools.engines.versions import TITLES, parse_version, release_of
+from diagtools.engines.registry import TITLES
+from diagtools.engines.versions import parse_version, release_of
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Listing, Paragraph
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.leads.leads import Change, Leads, Site, Skew

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from diagtools.analysis.matching.catalogue import find_failure
-from diagtools.engines.versions import TITLES, parse_version
+from diagtools.engines.registry import TITLES
+from diagtools.engines.versions import parse_version
 from diagtools.output.views import words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
 from diagtools.output.views.terminal import Terminal

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from diagtools.analysis.conditions.questions import version_fact
 from diagtools.analysis.matching.failure import Finding
-from diagtools.engines.versions import TITLES
+from diagtools.engines.registry import SERVERS, TITLES
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fact import Fact, Origin, Place
 from diagtools.facts.logged_error import Error
@@ -63,7 +63,7 @@ def _clues(diagnosis: Diagnosis) -> list[Block]:
 def machine(diagnosis: Diagnosis) -> list[Block]:
     report = diagnosis.report
     system = report.system
-    engine = "sglang" if report.engine == "sglang" else "vllm"
+    engine = report.engine if report.engine in SERVERS else "vllm"
     facts = {
         TITLES[engine]: system.package(engine),
         "FlashInfer": version_fact(report, "flashinfer-python"),

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from diagtools.analysis.matching.failure import Condition, Finding
-from diagtools.engines.versions import TITLES
+from diagtools.engines.registry import ENGINES, TITLES
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.report import Report
@@ -122,9 +122,7 @@ def fabric(environment: Environment) -> str:
 def machine(report: Report) -> str:
     system = report.system
     versions = {
-        "SGLang": system.package("sglang"),
-        "vLLM": system.package("vllm"),
-        "FlashInfer": system.package("flashinfer-python"),
+        **{engine.title: system.package(engine.package) for engine in ENGINES},
         "torch": system.package("torch"),
         "Python": system.python,
     }

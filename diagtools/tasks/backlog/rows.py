@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from diagtools.engines.versions import TITLES
+from diagtools.engines.registry import TITLES
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.redact import Redactor

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from diagtools.engines.registry import ENGINES
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.crash_site import sites_of
 from diagtools.facts.logged_error import Error, Frame
@@ -16,7 +17,7 @@ from diagtools.facts.report import Report
 from diagtools.tasks.leads import skew
 from diagtools.tasks.leads.function_history import History
 from diagtools.tasks.leads.functions import MODULE, Function, Module
-from diagtools.tasks.leads.leads import Leads, LineFit, Project, Site
+from diagtools.tasks.leads.leads import Leads, LineFit, Site
 from diagtools.tasks.leads.matching_releases import fit_release, is_echo, releases_around
 from diagtools.tasks.leads.moved_function import Located
 from diagtools.tasks.leads.project_releases import Shelf
@@ -25,8 +26,6 @@ from diagtools.upstream.release_files import Sources
 from diagtools.util.progress import progress_bar
 
 BUDGET = 29_000_000  # bytes; with the headers, under 30 MB
-# An engine comes before what it calls, since its requirements tell which release of that to try.
-_PROJECTS: dict[str, Project] = {"sglang": "sglang", "vllm": "vllm", "flashinfer": "flashinfer-python"}
 
 
 def find_leads(diagnosis: Diagnosis, *, progress: bool = False) -> Leads:
@@ -46,7 +45,8 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
     sites, checked, skews, problems = {}, [], [], []
     required: list[Requirement] = []
     with _counter(progress) as count, Sources(BUDGET, count) as sources:
-        for package, project in _PROJECTS.items():
+        # An engine comes before what it calls, since its requirements tell which release of that to try.
+        for package, project in ((engine.name, engine.package) for engine in ENGINES):
             reported = report.system.package(project).value
             if package not in frames and not (package == report.engine and reported):
                 continue

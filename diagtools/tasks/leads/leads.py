@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from diagtools.engines.registry import ENGINES
 from diagtools.facts.logged_error import Frame
 from diagtools.tasks.result import Result
+from diagtools.util.errors import InputError
 
-Project = Literal["vllm", "sglang", "flashinfer-python"]
 # Where the traceback's echoed line is in a release. exact: at its number. shifted: elsewhere in the function.
 # absent: not in the function. unverified: the traceback echoes no line, and the number lies in the function.
 LineFit = Literal["exact", "shifted", "absent", "unverified"]
@@ -42,7 +43,7 @@ class Newest:
 class Site:
     """One project's innermost frame."""
 
-    project: Project
+    project: str
     frame: Frame
     reported: str | None = None  # the version in the report
     reported_unread: bool = False  # it is a release, but has no wheel or could not be fetched
@@ -63,7 +64,7 @@ class Site:
 class Skew:
     """A package whose version is not what a release requires."""
 
-    project: Project
+    project: str
     release: str
     package: str
     required: str
@@ -76,7 +77,7 @@ class Skew:
 class Checked:
     """The releases whose requirements were compared with the report's packages."""
 
-    project: Project
+    project: str
     releases: tuple[str, ...]  # several for a build that is no release; a package need suit only one
     packages: int  # how many of the requirements the report has a version for
 
@@ -91,6 +92,16 @@ class Leads(Result):
     problems: tuple[str, ...] = ()  # why something could not be read
     downloaded_bytes: int = 0
     withheld: str | None = None  # why the crash site was not followed
+
+    @classmethod
+    def from_dict(cls, document: Any) -> Leads:
+        """Open stored leads, each of which must be about an engine that this diagtools has."""
+        leads = super().from_dict(document)
+        named = {site.project for site in leads.sites} | {skew.project for skew in leads.skew}
+        named |= {checked.project for checked in leads.checked}
+        if not named <= {engine.package for engine in ENGINES}:
+            raise InputError("the leads document is damaged: it names a project that is no engine")
+        return leads
 
     def __repr__(self) -> str:
         changed = [f"{site.project} {site.changes[0].release}" for site in self.sites if site.changes]

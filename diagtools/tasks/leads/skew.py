@@ -15,7 +15,7 @@ from packaging.version import Version
 from diagtools.engines.versions import parse_version
 from diagtools.facts.report import Report
 from diagtools.facts.system import System, package_name
-from diagtools.tasks.leads.leads import Checked, Project, SeenIn, Skew
+from diagtools.tasks.leads.leads import Checked, SeenIn, Skew
 
 # The extras that an engine's own instructions install on CUDA. Any other counts only if the error leads to it.
 _USUAL_EXTRAS = ("srt", "runtime-common", "flashinfer")
@@ -48,7 +48,7 @@ def pinned(requirements: Sequence[Requirement], package: str) -> Version | None:
 
 
 def compare(
-    report: Report, project: Project, required: Mapping[Version, Sequence[Requirement]]
+    report: Report, project: str, required: Mapping[Version, Sequence[Requirement]]
 ) -> tuple[Checked, list[Skew]]:
     """Against several releases, a mismatch is a package that suits none of them, nor a build between them."""
 
@@ -62,7 +62,7 @@ def compare(
 
 
 def _against(
-    report: Report, project: Project, release: Version, requirements: Sequence[Requirement]
+    report: Report, project: str, release: Version, requirements: Sequence[Requirement]
 ) -> tuple[int, dict[str, Skew]]:
     system, compared, found = report.system, set(), dict[str, Skew]()
     for requirement in requirements:

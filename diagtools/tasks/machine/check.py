@@ -9,9 +9,11 @@ from functools import cached_property
 from typing import Any, Literal
 
 from diagtools.analysis.decisions.decide import Decision, decide_all
-from diagtools.analysis.health import Remark, health_remarks, not_covered
+from diagtools.analysis.health import Remark, health_remarks
+from diagtools.analysis.matching.catalogue import failure_that_covers
 from diagtools.analysis.matching.failure import Finding
 from diagtools.analysis.matching.findings import Possibility, find_failures, open_possibilities, rules_that_failed
+from diagtools.analysis.newer_release import newer_than_checked
 from diagtools.analysis.settings.refused_flags import refused_flags
 from diagtools.analysis.settings.renamed import settings_without_effect
 from diagtools.facts.machine_json import describe_run
@@ -51,7 +53,7 @@ class Check(Result):
     @property
     def uncovered_remarks(self) -> list[Remark]:
         """For the views, which tell nothing twice. The JSON has them all."""
-        return not_covered(self.remarks, self.failure_ids)
+        return [remark for remark in self.remarks if not self.covered_by(remark)]
 
     @cached_property
     def remarks(self) -> list[Remark]:
@@ -68,7 +70,12 @@ class Check(Result):
             *(Remark("setting-without-effect", text, True) for text in settings_without_effect(report)),
             *(
                 Remark("limit-of-check", text, False)
-                for text in (*_limits(report), *report.warnings, *rules_that_failed(report))
+                for text in (
+                    *_limits(report),
+                    *newer_than_checked(report),
+                    *report.warnings,
+                    *rules_that_failed(report),
+                )
             ),
         ]
 
@@ -100,9 +107,12 @@ class Check(Result):
             "facts": store_report(report),
         }
 
+    def covered_by(self, remark: Remark) -> str | None:
+        """Return the id of the finding that says all that the remark does, if there is one."""
+        return failure_that_covers(remark, self.failure_ids)
+
     def _entry(self, seen: Remark) -> dict[str, str | None]:
-        covered_by = seen.covered_by if seen.covered_by in self.failure_ids else None
-        return {"id": seen.id, "text": seen.text, "covered_by": covered_by}
+        return {"id": seen.id, "text": seen.text, "covered_by": self.covered_by(seen)}
 
     def __repr__(self) -> str:
         return f"<Check {self.status}: {', '.join(self.failure_ids) or 'no findings'}>"

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.analysis.matching.failure import Failure
 from diagtools.analysis.matching.findings import assessment_by, find_failures
+from diagtools.engines.registry import MAIN_PACKAGES
 from diagtools.facts import fields
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.fact import Fact, Place
@@ -25,7 +26,6 @@ from diagtools.util.text import ranges
 Group = Literal["stack", "gpu", "setting", "package", "host"]  # in the order shown
 NONE, UNSET = "none", "not set"
 _MOST_TRIED = 4  # different values of one fact; each pair of them runs the rules again
-_MAIN_PACKAGES = ("vllm", "sglang", "flashinfer-python", "torch")
 _STACK = ("python", "driver", "torch_cuda", "torch_rocm", "nvcc", "cuda_available", *fields.STACK)
 # A container's own name for the GPUs that it was given, and each node's own address.
 _PER_MACHINE = re.compile(r"NVIDIA_VISIBLE_DEVICES|.*_HOST_IP|.*_HOST|.*_NODE_(?:ID|RANK)")
@@ -102,7 +102,7 @@ def _value(fact: Fact) -> str | None:
 
 def _facts(report: Report) -> Iterator[tuple[tuple[str, str, Group], str | None]]:
     system = report.system
-    for name in _MAIN_PACKAGES:
+    for name in MAIN_PACKAGES:
         yield (name, name, "stack"), system.package(name).value or _unstated(name, "package", report)
     for key, field in fields.MACHINE.items():
         if not field.varies and key != "visible_gpus":
@@ -112,7 +112,7 @@ def _facts(report: Report) -> Iterator[tuple[tuple[str, str, Group], str | None]
         if not _PER_MACHINE.fullmatch(name) and name != "CUDA_VISIBLE_DEVICES":
             yield (name, name, "setting"), fact.value
     for name, fact in system.packages.items():
-        if name not in _MAIN_PACKAGES:
+        if name not in MAIN_PACKAGES:
             yield (name, name, "package"), fact.value
 
 

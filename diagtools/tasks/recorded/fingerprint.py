@@ -6,6 +6,8 @@ import hashlib
 import re
 from pathlib import Path
 
+from diagtools.analysis.matching.catalogue import file_of, get_failure
+from diagtools.tasks.bench.subjects import FLASHINFER, get_subject
 from diagtools.util.locations import PACKAGE_FOLDER
 
 KEY = "source_sha256"
@@ -18,6 +20,19 @@ _OF_A_SCENARIO = re.compile(
     re.VERBOSE,
 )
 _IMPORT = re.compile(r"(?m)^\s*from (diagtools[\w.]*) import (\([^)]*\)|.*)$")
+
+
+def source_of_reproducer(failure_id: str) -> str:
+    """Return the fingerprint of a failure's GPU reproducer."""
+    failure = get_failure(failure_id)
+    assert failure.gpu_scenario
+    settings = {name: value for name, value in vars(failure.gpu_scenario).items() if name != "contrast"}
+    return fingerprint(file_of(failure, "gpu_reproducer.py"), sorted(settings.items()))
+
+
+def source_of_timing(name: str) -> str:
+    """Return the fingerprint of the code that a timing runs."""
+    return fingerprint(Path(PACKAGE_FOLDER, "harness", "timings", f"{get_subject(name).module}.py"), FLASHINFER)
 
 
 def fingerprint(script: Path, settings: object) -> str:

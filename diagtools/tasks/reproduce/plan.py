@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from diagtools.analysis.matching.catalogue import get_failure
 from diagtools.analysis.matching.failure import Failure, Scenario
+from diagtools.engines.registry import PROJECTS
 from diagtools.engines.versions import parse_version
 from diagtools.facts.system import package_name
 from diagtools.tasks.reproduce import pythons
 from diagtools.tasks.reproduce.reproduction import Path
-from diagtools.upstream.build import PROJECTS
 from diagtools.util.errors import InputError, checked_time_limit
 from diagtools.util.text import listing
 

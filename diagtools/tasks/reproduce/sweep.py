@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from packaging.version import Version
 
 from diagtools.analysis.matching.failure import Failure
-from diagtools.engines.versions import TITLES
+from diagtools.engines.registry import PROJECTS, TITLES
 from diagtools.facts.redact import Redactor
 from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
@@ -20,8 +20,6 @@ from diagtools.upstream.release_list import list_releases
 from diagtools.util.interpreters import usable_cores
 from diagtools.util.progress import progress_bar
 
-# No scenario was written for anything older. FlashInfer has no wheel before its entry.
-FIRST = {"vllm": "0.9.2", "flashinfer-python": "0.5.0", "sglang": "0.4.9", "triton": "3.3.0"}
 _MOST_WORKERS = 4  # each imports torch
 
 Probe = tuple[Failure, str]  # and the release of its scenario's package
@@ -54,7 +52,7 @@ def _releases(failure: Failure, listed: Sequence[Version]) -> list[str]:
     scenario = failure.scenario
     assert scenario and scenario.package
     own = {Version(scenario.releases(path)[scenario.package]) for path in ("broken", "fixed")}
-    first = min(Version(FIRST.get(scenario.package, "0")), *own)
+    first = min(Version(PROJECTS[scenario.package].oldest_swept), *own)
     return [str(release) for release in sorted({*listed, *own}) if release >= first]
 
 

@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 from diagtools.analysis.clues.gather import Clues, gather_clues
 from diagtools.analysis.decisions.decide import Decision, decide_all
-from diagtools.analysis.health import health_remarks, not_covered
-from diagtools.analysis.matching.catalogue import get_failure
+from diagtools.analysis.health import health_remarks
+from diagtools.analysis.matching.catalogue import failure_that_covers, get_failure
 from diagtools.analysis.matching.failure import Finding
 from diagtools.analysis.matching.findings import find_failures, rules_that_failed
+from diagtools.analysis.newer_release import newer_than_checked
 from diagtools.analysis.settings.renamed import settings_without_effect
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.logged_error import Error, Frame
@@ -103,9 +104,9 @@ class Diagnosis(Result):
     def warnings(self) -> list[str]:
         """Sentences on the report itself, and on faults of its machine that no finding tells of."""
         report = self.report
-        remarks = not_covered(health_remarks(report), self.failure_ids)
+        remarks = [remark for remark in health_remarks(report) if not failure_that_covers(remark, self.failure_ids)]
         told = [*report.warnings, *settings_without_effect(report), *(remark.text for remark in remarks)]
-        return [*told, *rules_that_failed(report)]
+        return [*told, *newer_than_checked(report), *rules_that_failed(report)]
 
     @classmethod
     def from_dict(cls, document: Any) -> Diagnosis:

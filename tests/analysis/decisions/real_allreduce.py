@@ -10,7 +10,7 @@ from types import SimpleNamespace as Names
 import torch
 from packaging.version import Version
 
-from diagtools.engines.pins import pinned_flashinfer
+from diagtools.engines.release_tables import pinned_flashinfer
 from diagtools.upstream.observation import Observation, call_with_known
 
 VARIABLE = "VLLM_FLASHINFER_ALLREDUCE_BACKEND"

@@ -12,7 +12,7 @@ from unittest.mock import Mock
 
 import pytest
 from packaging.version import Version
-from support import released
+from support import NEWEST, released
 
 from diagtools.analysis.decisions import all2all, allreduce, attention
 from diagtools.analysis.decisions.decide import decide
@@ -23,8 +23,10 @@ from diagtools.facts.report import Report
 from diagtools.facts.system import Environment, Gpu, System
 from diagtools.tasks.reproduce.worker_process import Worker
 
+pytestmark = pytest.mark.newest_release
+
 # One from each row of the backend table, and those where the default for fusion changed.
-RELEASES = ["0.17.0", "0.19.0", "0.23.0", "0.24.0", "0.25.1", "0.26.0", "0.27.0", "0.35.0"]
+RELEASES = ["0.17.0", "0.19.0", "0.23.0", "0.24.0", "0.25.1", "0.26.0", "0.27.0", NEWEST["vllm"]]
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +111,7 @@ def test_all2all_names(version):
     assert all2all.names_in(Version(version)) == set(names)
 
 
-@pytest.mark.parametrize("version", ["0.17.0", "0.26.0", "0.35.0"])
+@pytest.mark.parametrize("version", ["0.17.0", "0.26.0", NEWEST["vllm"]])
 @pytest.mark.parametrize(("cubin", "nvcc"), list(itertools.product([True, False], repeat=2)))
 def test_whether_an_installed_flashinfer_is_used(version, cubin, nvcc):
     """The grid above has it in use. This runs vLLM's own test of that."""

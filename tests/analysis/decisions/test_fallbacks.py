@@ -1,10 +1,12 @@
 import pytest
-from support import dump, released, triage
+from support import NEWEST, dump, released, triage
 
 import diagtools
 from diagtools.analysis.decisions.fallbacks import FALLBACKS
 from diagtools.output.views import decision_section
 from diagtools.output.views.terminal import Terminal
+
+pytestmark = pytest.mark.newest_release
 
 VLLM, SGLANG = "(Worker_TP0 pid=7) WARNING 08-14 10:02:30 [x.py:1] ", "[2026-08-14 10:02:31 TP0] "
 TRACED = ("allreduce", "attention", "all2all")
@@ -85,7 +87,7 @@ def test_the_terminal_gives_one_sentence_and_the_page_one_table():
 
 
 def test_the_table_of_backends_as_the_released_code_writes_it():
-    release = released("vllm", "0.35.0")
+    release = released("vllm", NEWEST["vllm"])
     source = release.read("vllm/model_inspection.py")
     module = {"__name__": __name__}
     exec(compile(source.replace("import torch.nn as nn", "class nn: Module = object"), "m", "exec"), module)

@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from diagtools.analysis.matching.catalogue import all_failures, file_of, get_failure
-from diagtools.cli.commands.record import source_of_reproducer, source_of_timing
 from diagtools.tasks.bench.subjects import SUBJECTS
 from diagtools.tasks.recorded import fingerprint, recorded_document
+from diagtools.tasks.recorded.fingerprint import source_of_reproducer, source_of_timing
 
 STALE = "its source has changed: run `diagtools record diagtools/tasks/recorded {}` on a GPU"
 

@@ -13,17 +13,16 @@ if TYPE_CHECKING:
 
     from diagtools.ingest.collect.probes.run_probe import Reply
 
-# `import vllm` is lazy, and it is the compiled part that breaks with another torch or CUDA.
-_ENGINES = {"vllm": ("vllm._C", "vllm._C_stable_libtorch"), "sglang": ("sgl_kernel",)}
 
-
-def probe(reply: Reply) -> None:
+def probe(reply: Reply, *modules: str) -> None:
+    """Each of `modules` is like `vllm,vllm._C`: an engine, then its compiled parts, which it imports only on use."""
+    engines = {names.split(",")[0]: names.split(",")[1:] for names in modules}
     warnings.simplefilter("ignore")
-    installed = [name for name in ("torch", *_ENGINES) if _exists(name)]
+    installed = [name for name in ("torch", *engines) if _exists(name)]
     reply.tell("found", installed)
     if "torch" in installed and _import(reply, "torch"):
         _ask_torch(reply, importlib.import_module("torch"))
-    for engine, extensions in _ENGINES.items():
+    for engine, extensions in engines.items():
         if engine in installed:
             _import(reply, engine, *extensions)
 

@@ -12,10 +12,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from diagtools.ingest.collect.probes.run_probe import Reply
 
-_ENGINES = ("vllm", "sglang")
 
-
-def probe(reply: Reply) -> None:
+def probe(reply: Reply, *engines: str) -> None:
+    """Send each package's version, and the requirements of those named in `engines`."""
     reply.tell("python", sys.version.split()[0])
     reply.tell("python_build", f"{' '.join(sys.version.split()[1:])} ({sys.maxsize.bit_length() + 1}-bit runtime)")
     reply.ask("python_headers", lambda: os.path.exists(os.path.join(sysconfig.get_path("include"), "Python.h")))
@@ -25,7 +24,7 @@ def probe(reply: Reply) -> None:
         name = re.sub(r"[-_.]+", "-", headers.get("Name", [""])[0]).lower()
         if name and "Version" in headers and name not in versions:  # the first on sys.path is the one imported
             versions[name] = headers["Version"][0]
-            if name in _ENGINES:
+            if name in engines:
                 requires[name] = headers.get("Requires-Dist", [])
     reply.tell("versions", versions)
     reply.tell("requires", requires)

@@ -1,0 +1,41 @@
+"""The flags that several commands have. It imports nothing of ours, since `collect --quick` is timed."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser
+
+
+def add_result_flags(parser: ArgumentParser) -> None:
+    """Add the flags of a command that gives a result."""
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("-o", "--output", metavar="OUT", help="also write OUT.ipynb (executed), .html or .md")
+    parser.add_argument("--no-redact", action="store_true", help="keep secrets, user names and hosts")
+
+
+def add_machine_flags(parser: ArgumentParser) -> None:
+    """Add the flags of a command that inspects this machine."""
+    parser.add_argument("--quick", action="store_true", help="do not import torch or the engine")
+    parser.add_argument("--python", metavar="PATH", help="inspect this environment; nothing is installed into it")
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="default: 30, or 15 with --quick")
+
+
+def add_python_flag(parser: ArgumentParser) -> None:
+    """Add `--python` to a command that runs upstream's code."""
+    parser.add_argument("--python", metavar="PATH", help="the environment to inspect and to run in")
+
+
+def add_gpu_flag(parser: ArgumentParser) -> None:
+    """Add `--gpu` to a command that runs reproducers."""
+    parser.add_argument("--gpu", action="store_true", help="reproduce with FlashInfer's real kernels")
+
+
+def add_gpu_fault_flag(parser: ArgumentParser) -> None:
+    """Add `--allow-gpu-fault` to a command that can run reproducers on a GPU."""
+    parser.add_argument("--allow-gpu-fault", action="store_true", help="also run a real crash, which logs an Xid")
+
+
+def add_run_time_limit(parser: ArgumentParser) -> None:
+    """Add `--time-limit` to a command that runs upstream's code."""
+    parser.add_argument(
+        "--time-limit", type=float, metavar="SECONDS", help="for each run (default: 60, or 900 on a GPU)"
+    )

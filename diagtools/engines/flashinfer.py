@@ -1,0 +1,12 @@
+"""The record of FlashInfer."""
+
+from diagtools.engines.engine import Engine
+
+FLASHINFER = Engine(
+    name="flashinfer",
+    package="flashinfer-python",
+    title="FlashInfer",
+    # Older releases have no wheel.
+    oldest_swept="0.5.0",
+    oldest_in_tables="0.5.0",
+)

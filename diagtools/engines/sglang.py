@@ -1,0 +1,17 @@
+"""The record of SGLang."""
+
+from diagtools.engines.engine import Server
+
+SGLANG = Server(
+    name="sglang",
+    package="sglang",
+    title="SGLang",
+    oldest_swept="0.4.9",
+    oldest_in_tables="0.4.0",
+    oldest_with_defaults="0.4.0",
+    launch_pattern=r"sglang\s+serve|-m\s+sglang\.(?:launch_server|bench_one_batch|bench_offline_throughput)",
+    image="lmsysorg/sglang",
+    compiled_modules=("sgl_kernel",),
+    link_marks=("sgl-project/", "sglang."),
+    install_extra="srt",
+)
