@@ -14,11 +14,13 @@ SIZES = {"backlog, 2,000 reports": 2000, "backlog, 20,000 reports": 20_000}
 
 
 def check(name: str, output: str) -> None:
+    """Stop if a run did not diagnose every report."""
     if name in SIZES and output.count('{"kind": "diagnosis"') != SIZES[name]:
         raise SystemExit(f"{name}: not every report was diagnosed, so the time would mean nothing")
 
 
 def main() -> int:
+    """Print the timings, and return 1 if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds, (small, large) = parser.parse_args().rounds, SIZES

@@ -18,11 +18,13 @@ print({package.name: package.version for package in importlib.metadata.distribut
 
 
 def check(name: str, output: str) -> None:
+    """Stop if a probe of a run failed."""
     if name in (FULL, QUICK) and ("no answer" in output or "[pip3] torch==" not in output):
         raise SystemExit(f"A probe failed, so the time would mean nothing:\n{output}")
 
 
 def main() -> int:
+    """Print the timings, and return 1 if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     collect = [sys.executable, "-m", "diagtools", "collect"]

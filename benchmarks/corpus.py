@@ -21,6 +21,7 @@ def _prefix(draw: random.Random, process: str, level: str) -> str:
 
 
 def healthy_line(draw: random.Random) -> str:
+    """Return one line of a busy server's log."""
     request = f"chatcmpl-{draw.getrandbits(128):032x}"
     client = f"10.0.{draw.randrange(255)}.{draw.randrange(255)}:{draw.randrange(60000)}"
     said = draw.choice(
@@ -36,6 +37,7 @@ def healthy_line(draw: random.Random) -> str:
 
 
 def traceback(draw: random.Random, error: str, process: str = "Worker_TP0", serving: bool = False) -> str:
+    """Return a traceback of twelve frames that ends in `error`."""
     lines = ["Traceback (most recent call last):"]
     for depth in range(12):
         file = "entrypoints/openai/serving_chat" if serving else _FILES[depth // 3]
@@ -46,7 +48,7 @@ def traceback(draw: random.Random, error: str, process: str = "Worker_TP0", serv
 
 
 def write_log(path: Path, megabytes: int, *, only_tracebacks: bool = False) -> None:
-    """A busy server, with a refused request every 250 kB and one crash two thirds of the way through."""
+    """Write a busy server's log, with a refused request every 250 kB and one crash two thirds of the way through."""
     draw = random.Random(0)
 
     def block() -> Iterator[str]:
@@ -66,7 +68,7 @@ def write_log(path: Path, megabytes: int, *, only_tracebacks: bool = False) -> N
 
 
 def dump(draw: random.Random) -> str:
-    """With as many lines of each kind as vLLM's collect_env prints."""
+    """Return a dump with as many lines of each kind as vLLM's collect_env prints."""
     count, gpu = draw.choice((1, 2, 4, 8)), draw.choice(_GPUS)
     columns = [f"GPU{index}" for index in range(count)]
     lines = [
@@ -87,7 +89,10 @@ def dump(draw: random.Random) -> str:
 
 
 def issue(number: int) -> str:
-    """About 14 kB: a dump, a command, some log and a crash. One in six is a known failure, and no two are alike."""
+    """Return a report of about 14 kB: a dump, a command, some log and a crash.
+
+    One in six is a known failure, and no two are alike.
+    """
     draw = random.Random(number)
     text = "### Your current environment\n" + dump(draw) + "".join(healthy_line(draw) for _ in range(25))
     if number % 6 == 0:

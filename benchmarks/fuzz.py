@@ -26,6 +26,7 @@ SLOW_SECONDS = 2  # of processor time, with every branch counted; an issue takes
 
 
 def one_input(data: bytes) -> None:
+    """Triage any bytes and render every view. Raise on a crash or a slow input."""
     started = time.process_time()
     # One input in four goes the way of a large log.
     report_files.READ_WHOLE, excerpt.ENDS = (64, 64) if len(data) % 4 == 0 else (1 << 20, 1 << 16)

@@ -16,7 +16,7 @@ SED = "sed, IPv4 addresses only, server, 200 MB"
 
 
 def write_tokens(path: Path, megabytes: int) -> None:
-    """The worst case: another secret on every line."""
+    """Write the worst case for redaction: a log with another secret on every line."""
     draw = random.Random(0)
     with path.open("w") as log:
         while log.tell() < megabytes * 1e6:
@@ -25,6 +25,7 @@ def write_tokens(path: Path, megabytes: int) -> None:
 
 
 def main() -> int:
+    """Print the timings, and return 1 if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=1)
     rounds = parser.parse_args().rounds

@@ -14,11 +14,13 @@ TARGET_RATIO = 3.0
 
 
 def check(name: str, output: str) -> None:
+    """Stop if a reproducer did not run."""
     if name != PEER and ("reproduced-and-" not in output or "not-run" in output):
         raise SystemExit(f"A reproducer did not run, so its time would mean nothing:\n{output}")
 
 
 def main() -> int:
+    """Print the timings, and return 1 if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reports", nargs="*", type=Path, help="default: the bundled examples that have a reproducer")
     parser.add_argument("--rounds", type=int, default=1)

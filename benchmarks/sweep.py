@@ -14,6 +14,7 @@ FOUNDING = ("all2all-prepare-workspace", "mnnvl-null-multicast", "op-schema-enum
 
 
 def check(name: str, output: str) -> None:
+    """Stop if a sweep ran too few releases, or never saw the failure."""
     if name == PEER:
         return
     outcomes = [run["outcome"] for run in json.loads(output)["runs"]]
@@ -22,6 +23,7 @@ def check(name: str, output: str) -> None:
 
 
 def main() -> int:
+    """Print the timings, and return 1 if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ids", nargs="*", default=FOUNDING, help="default: the first four failures that vLLM fixed")
     parser.add_argument("--rounds", type=int, default=5)

@@ -32,6 +32,7 @@ The other {demonstration} are [demonstrations](reproducers.md#what-a-reproducer-
 
 
 def reference_page() -> str:
+    """Return the text of docs/failures.md."""
     failures = bundled_failures()
     return _PAGE.format(
         count=len(failures),
@@ -55,6 +56,7 @@ def _row(failure: Failure) -> str:
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Write the page, or with `--check` return 1 if it is out of date."""
     parser = argparse.ArgumentParser(description="Write the table of known failures.")
     parser.add_argument("page", type=Path)
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if the page is stale")

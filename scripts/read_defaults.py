@@ -11,9 +11,11 @@ from collections.abc import Iterator
 from diagtools.analysis.settings.changed import COMPUTED, UNSET
 from diagtools.upstream.release_files import Release
 
+# vllm/config/cache.py, sglang/srt/server_args.py
 _OPTION_FILES = re.compile(
-    r"vllm/(engine/arg_utils|config(/\w+)?|entrypoints/(openai|common|launchers)/cli_args)\.py"
-    r"|sglang/srt/(server_args|arg_groups/fields/\w+)\.py"
+    r"""vllm/(?: engine/arg_utils | config(?:/\w+)? | entrypoints/(?:openai|common|launchers)/cli_args )\.py
+      | sglang/srt/(?: server_args | arg_groups/fields/\w+ )\.py""",
+    re.VERBOSE,
 )
 _OPTION_CLASSES = ("EngineArgs", "AsyncEngineArgs", "BaseFrontendArgs", "FrontendArgs", "ServerArgs")
 # SGLang's options under the names that a report's facts give them.
@@ -28,14 +30,15 @@ Classes = dict[str, dict[str, ast.AnnAssign]]
 
 
 def read_defaults(release: Release) -> dict[str, str]:
-    """Each option and variable of the release, with its default as a report would print it."""
+    """Return each option and variable of the release, with its default as a report would print it."""
     classes: Classes = {}
     holders = list(_OPTION_CLASSES)
     for path in sorted(filter(_OPTION_FILES.fullmatch, release.files())):
         for node in _parse(release, path).body:
             if isinstance(node, ast.ClassDef):
                 classes[node.name] = dict(_fields(node))
-                holders += [node.name] * ("/fields/" in path)
+                if "/fields/" in path:
+                    holders.append(node.name)
     options = (option for holder in holders for option in _options(holder, classes))
     variables = _vllm_variables(release) if release.project == "vllm" else _sglang_variables(release)
     return {_RENAMED.get(name, name): default for name, default in (*options, *variables)}

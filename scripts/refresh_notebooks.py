@@ -16,6 +16,7 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def refreshed(path: Path) -> NotebookNode:
+    """Execute a notebook, and return it without the outputs that need a live kernel."""
     notebook: NotebookNode = nbformat.read(path, as_version=4)
     execute(notebook)
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):

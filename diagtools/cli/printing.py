@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def terminal() -> Terminal:
+    """Return the width and colour of standard output."""
     from diagtools.output.views.terminal import Terminal
 
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
@@ -25,10 +26,12 @@ def terminal() -> Terminal:
 
 
 def tell(message: str) -> None:
+    """Print progress or a warning on standard error."""
     print(message, file=sys.stderr, flush=True)
 
 
 def checked(output: str | None, inputs: Sequence[str] = ()) -> Path | None:
+    """Return the path that `-o` names, once it is known to be writable and not an input."""
     if output is None:
         return None
     from diagtools.output.export.output_path import checked_output
@@ -42,9 +45,15 @@ def deliver(
     """Print first, so that a file that cannot be written loses nothing."""
     print(json.dumps(result.to_dict()) if arguments.json else text() if text else _for_terminal(result), flush=True)
     if output:
-        from diagtools.cli.writing import write_results
-
         write_results([result], output)
+
+
+def write_results(results: Sequence[Result], output: Path) -> None:
+    """Write results to the file that `-o` names, and say so."""
+    from diagtools.output.export import write_result
+
+    write_result.write_results(output, results)
+    tell(f"Wrote {output}")
 
 
 def _for_terminal(result: Result) -> str:

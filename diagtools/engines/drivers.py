@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Cuda(NamedTuple):
+    """A CUDA version, such as 12.8."""
+
     major: int
     minor: int
 
@@ -46,26 +48,29 @@ _COMPATIBLE_BRANCHES = {(13, 0): (535, 550, 565, 570, 575), (13, 2): (535, 570, 
 
 
 def cuda_of(printed: str | None) -> Cuda | None:
-    """From `12.8` or `12.8.93`."""
+    """Return the CUDA version in text such as `12.8` or `12.8.93`."""
     found = re.match(r"(\d{1,2})\.(\d{1,2})(?!\d)", printed or "")
     return Cuda(int(found[1]), int(found[2])) if found else None
 
 
 def branch_of(driver: str | None) -> int | None:
+    """Return a driver version's branch: 570 for `570.86.15`."""
     found = re.match(r"(\d{3})(?:\.|$)", driver or "")
     return int(found[1]) if found else None
 
 
 def oldest_driver(cuda_major: int) -> int | None:
+    """Return the oldest driver branch that runs machine code from this major version of CUDA."""
     return _OLDEST_BRANCH.get(cuda_major)
 
 
 def driver_for_ptx(toolkit: Cuda) -> int | None:
+    """Return the oldest driver branch that can compile this toolkit's PTX."""
     return _OWN_BRANCH.get(toolkit)
 
 
 def cuda_of_driver(driver: str | None) -> Cuda | None:
-    """The newest toolkit whose PTX it compiles. Unknown for a branch outside the table."""
+    """Return the newest toolkit whose PTX a driver compiles. It is unknown for a branch outside the table."""
     branch = branch_of(driver)
     if branch is None or is_past_the_table(driver):
         return None
@@ -73,10 +78,11 @@ def cuda_of_driver(driver: str | None) -> Cuda | None:
 
 
 def is_past_the_table(driver: str | None) -> bool:
-    """Such a driver takes every toolkit that is listed here, and some later ones."""
+    """Say whether a driver is newer than all in the table. It then takes every listed toolkit, and more."""
     return (branch_of(driver) or 0) > max(_OWN_BRANCH.values())
 
 
 def compatibility_admits(toolkit: Cuda | None, driver: str | None) -> bool | None:
+    """Say whether a toolkit's `cuda-compat` package works with a driver. None is unknown."""
     branches, branch = _COMPATIBLE_BRANCHES.get(toolkit) if toolkit else None, branch_of(driver)
     return branch in branches if branches and branch else None

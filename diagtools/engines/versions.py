@@ -16,6 +16,7 @@ _DEV_LAG = 2
 
 @functools.lru_cache(1024)
 def parse_version(printed: str | None) -> Version | None:
+    """Return the version that the text names, or None if it names none."""
     try:
         return Version(printed or "")
     except (InvalidVersion, ValueError):
@@ -24,7 +25,7 @@ def parse_version(printed: str | None) -> Version | None:
 
 @functools.lru_cache(1024)
 def release_of(printed: str | None) -> Version | None:
-    """The release that a version names; None for a dev build, a candidate or a build from a commit."""
+    """Return the release that a version names; None for a dev build, a candidate or a build from a commit."""
     version = parse_version(printed)
     if version is None or version.is_prerelease or re.search(r"(^|\.)g(it)?\.?[0-9a-f]{7}", version.local or ""):
         return None
@@ -40,6 +41,7 @@ class Affected:
     fixed: str
 
     def status(self, printed: str | None) -> VersionStatus:
+        """Say where a version lies against this range. For a dev build that is unknown."""
         release = release_of(printed)
         if release is None:
             return "unknown"
@@ -48,7 +50,7 @@ class Affected:
         return "affected" if release >= Version(self.first) else "not-affected"
 
     def may_include(self, printed: str | None) -> bool:
-        """True for an affected release, and for a dev build numbered close enough to be like one."""
+        """Say whether a version is an affected release, or a dev build that is numbered close to one."""
         version = parse_version(printed)
         if version is None or release_of(printed):
             return self.status(printed) == "affected"
@@ -58,6 +60,6 @@ class Affected:
 
 
 def combined_status(statuses: list[VersionStatus]) -> VersionStatus:
-    """For a failure that needs every package to be affected."""
+    """Return the status of a failure that needs every one of its packages to be affected."""
     order: tuple[VersionStatus, ...] = ("fixed", "not-affected", "unknown")
     return next((status for status in order if status in statuses), "affected")

@@ -14,7 +14,7 @@ from diagtools.upstream.build import Build
 
 
 def compiled(build: Build, file: str, source: str) -> CodeType:
-    """Kept under the hash of its name and text, so releases share what they have in common."""
+    """Return a file's code object. It is cached by name and text, so releases share what they have in common."""
     archive = Path(build.location)
     if not archive.is_file():  # the user's own build, beside which we write nothing
         return compile(source, file, "exec", dont_inherit=True)

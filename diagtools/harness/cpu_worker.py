@@ -21,6 +21,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def main() -> None:
+    """Import torch, report its version, then answer each job until standard input closes."""
     replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # what released code prints must not reach the replies
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != _PACKAGE / "harness"]

@@ -24,7 +24,7 @@ _JIT_MODULES = ("env", "core", "cpp_ext", "utils", "sampling", "_cuda_architectu
 
 @contextlib.contextmanager
 def isolated_jit(sandbox: Sandbox, gpu: tuple[int, int]) -> Iterator[Path]:
-    """Gives the scratch folder. What FlashInfer logs as a warning or worse goes to the sandbox's log."""
+    """Yield a scratch folder for FlashInfer's JIT. Its warnings and errors go to the sandbox's log."""
     with tempfile.TemporaryDirectory() as scratch:
         for name in ("CUDA_HOME", "CUDA_PATH"):
             os.environ.pop(name, None)
@@ -42,7 +42,7 @@ def isolated_jit(sandbox: Sandbox, gpu: tuple[int, int]) -> Iterator[Path]:
 
 
 def stand_in_toolkit(sandbox: Sandbox, folder: Path, version: str) -> Path:
-    """Gives its nvcc."""
+    """Make a stand-in for a CUDA toolkit of this version, and return its nvcc."""
     nvcc = folder / "toolkit" / "bin" / "nvcc"
     nvcc.parent.mkdir(parents=True)
     nvcc.write_text(f"#!/bin/sh\necho 'Cuda compilation tools, release {version}, V{version}.0'\n")
@@ -64,11 +64,14 @@ def _stand_in_for_gpu(sandbox: Sandbox, capability: tuple[int, int]) -> None:
 
 
 class LogKeeper(logging.Handler):
+    """A logging handler that keeps each line once, without the scratch folder's path."""
+
     def __init__(self, sandbox: Sandbox, scratch: str | Path) -> None:
         super().__init__(logging.WARNING)
         self._lines, self._scratch = sandbox.log, str(scratch)
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Keep one record."""
         line = f"{record.levelname} {record.getMessage()}".replace(self._scratch, "…")
         if line not in self._lines:
             self._lines.append(line)

@@ -20,7 +20,7 @@ _ATTENTION = (
 
 
 def cuda_platform(sandbox: Sandbox, capability: tuple[int, int]) -> Any:
-    """vLLM's own CUDA platform, told that the GPU has this compute capability."""
+    """Return vLLM's own CUDA platform, told that the GPU has this compute capability."""
     nvml = sandbox.settings("pynvml", nvmlDeviceGetCount=lambda: 1)
     sandbox.stand_in("NVML, which counts one GPU", import_pynvml=lambda: nvml)
     sandbox.allow("vllm.envs", "vllm.platforms.interface")

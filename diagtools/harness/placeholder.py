@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Placeholder:
-    """Can be called, indexed, subclassed and used as a decorator, and is false.
+    """An empty object that can be called, indexed, subclassed and used as a decorator, and is false.
 
     `consulted` hears of each call and truth test, since those can steer the released code.
     """

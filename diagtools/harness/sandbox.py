@@ -34,6 +34,8 @@ class NotAffectedError(NotApplicableError):
 
 
 class Sandbox:
+    """An import hook that runs the chosen files of a release, and answers other imports with placeholders."""
+
     def __init__(self, builds: Sequence[Build], whole: Sequence[str] = ()) -> None:
         """`whole` names the projects that are imported in the ordinary way."""
         self._builds = {build.package: build for build in builds}
@@ -75,25 +77,28 @@ class Sandbox:
         self._libraries.update(libraries)
 
     def load(self, module: str) -> Any:
+        """Run a released module, and return it. Raises NotApplicableError if the release has none of that name."""
         if self._path(module) is None:
             raise NotApplicableError(f"this build has no {module}")
         self.allow(module)
         return importlib.import_module(module)
 
     def find(self, text: str, under: str) -> str | None:
-        """The first module below a path, such as `vllm/v1/`, whose source holds `text`."""
+        """Return the first module below a path, such as `vllm/v1/`, whose source holds `text`."""
         return next(self._builds[under.partition("/")[0]].modules_with(text, under), None)
 
     def placeholder(self, name: str) -> Any:
+        """Return an empty object. If the released code calls or tests it, the result says so."""
         return Placeholder(name, self._note_consulted)
 
     def settings(self, name: str, **values: Any) -> Any:
-        """A configuration object: the given values, and placeholders for the rest."""
+        """Return a configuration object that has the given values, and placeholders for the rest."""
         settings = self.placeholder(name)
         vars(settings).update(values)
         return settings
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """Claim the import of any module of a sandboxed package. Python calls this."""
         if name.partition(".")[0] not in self._sandboxed:
             return None
         file = self._path(name) if name in self._real else None
@@ -101,9 +106,10 @@ class Sandbox:
         return ModuleSpec(name, self, origin=file, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        """Ask for an ordinary module. Python calls this."""
 
     def exec_module(self, module: ModuleType) -> None:
+        """Run a module's released file, or make the module a placeholder. Python calls this."""
         file = module.__spec__.origin if module.__spec__ else None
         if file is None:
             self.placeholders.add(module.__name__)

@@ -24,8 +24,12 @@ _OWN_FOLDER = r"/[^\s'\"`]{0,300}?(?:-packages|/(?:unpacked|compiled)/[^/\s]{1,2
 
 
 def run_on_gpu(rank: Rank, script: str, builds: Sequence[dict[str, Any]], **options: Any) -> dict[str, Any]:
-    """Where the job has FlashInfer, it is whole and real; only vLLM's files go through the sandbox."""
-    result = run_scenario(script, builds, rank, real=["flashinfer"] * ("flashinfer" in sys.modules), **options)
+    """Run a GPU reproducer in one rank.
+
+    Where the job has FlashInfer, it is whole and real; only vLLM's files go through the sandbox.
+    """
+    real = ["flashinfer"] if "flashinfer" in sys.modules else []
+    result = run_scenario(script, builds, rank, real=real, **options)
     if error := result.get("error"):  # a compiler's output is full of this machine's folders
         result["error"] = {part: re.sub(_OWN_FOLDER, "", text) for part, text in error.items()}
     return {**result, "seconds": round(max(0, result["seconds"] - rank.compile_seconds), 4)}
@@ -34,6 +38,7 @@ def run_on_gpu(rank: Rank, script: str, builds: Sequence[dict[str, Any]], **opti
 def run_scenario(
     script: str, builds: Sequence[dict[str, Any]], *arguments: Any, real: Sequence[str] = (), **options: Any
 ) -> dict[str, Any]:
+    """Call a reproducer's `run` in a new sandbox, and return the fields of its Run. It never raises."""
     sandbox = Sandbox([Build(**build) for build in builds], real)
     started = time.perf_counter()
     result: dict[str, Any]

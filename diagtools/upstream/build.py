@@ -14,8 +14,14 @@ from diagtools.engines.registry import PROJECTS
 VENDORED = ("data/", "third_party/", "vllm_flash_attn/cute/")
 
 
+def is_own_source(project: str, path: str) -> bool:
+    """Say whether a path in a wheel is one of the project's own Python files."""
+    folder, _, inside = path.partition("/")
+    return folder == PROJECTS[project].name and inside.endswith(".py") and not inside.startswith(VENDORED)
+
+
 class UnavailableError(Exception):
-    """The files cannot be had; the message says what is lacking."""
+    """Something that a run needs is not available; the message says what."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Build:
 
     @property
     def package(self) -> str:
+        """The name under which it is imported."""
         return PROJECTS[self.project].name
 
     @cached_property
@@ -43,12 +50,13 @@ class Build:
         return frozenset(f"{self.package}/{file.relative_to(root).as_posix()}" for file in root.rglob("*.py"))
 
     def read(self, path: str) -> str:
+        """Return the text of one file, named as in `paths`."""
         if self._archive:
             return self._archive.read(path).decode("utf-8")
         return Path(self.location, path.partition("/")[2]).read_text(encoding="utf-8")
 
     def modules_with(self, text: str, under: str) -> Iterator[str]:
-        """The modules whose path starts with `under` and whose source holds `text`.
+        """Yield the modules whose path starts with `under` and whose source contains `text`.
 
         Symbols move between releases, so scenarios look for them rather than name a file.
         """

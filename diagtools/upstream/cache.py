@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, Any
 
 from packaging.version import Version
 
 from diagtools.engines.registry import PROJECTS
-from diagtools.upstream.build import Build, UnavailableError
+from diagtools.upstream.build import Build, UnavailableError, is_own_source
+from diagtools.util.progress import progress_bar
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_log = logging.getLogger(__name__)
 _LOCK_SECONDS = 1800
 
 
 def cache_folder() -> Path:
+    """Return the folder that DIAGTOOLS_CACHE names, or else the user's cache folder for diagtools."""
     if named := os.environ.get("DIAGTOOLS_CACHE"):
         return Path(named).expanduser().absolute()
     import platformdirs
@@ -28,12 +35,14 @@ def cache_folder() -> Path:
 
 
 def known_project(project: str) -> str:
+    """Return the project's name. Raises UnavailableError unless it is one that we may fetch."""
     if project not in PROJECTS:
         raise UnavailableError(f"{project} is not one of the known projects ({', '.join(PROJECTS)})")
     return project
 
 
 def release_archive(project: str, release: Version) -> Path:
+    """Return where a release's Python files are cached."""
     return cache_folder() / "releases" / f"{known_project(project)}-{release}.zip"
 
 
@@ -50,7 +59,10 @@ def keep(path: Path, content: bytes) -> None:
 
 
 def is_whole(archive: Path) -> bool:
-    """Testing each member is slow, so the checksum of an archive that passed is kept beside it."""
+    """Say whether a cached zip is there and undamaged.
+
+    Testing each member is slow, so the checksum of an archive that passed is kept beside it.
+    """
     passed = archive.with_name(f"{archive.name}.crc")
     try:
         checksum = str(zlib.crc32(archive.read_bytes())).encode()
@@ -66,14 +78,17 @@ def is_whole(archive: Path) -> bool:
 
 
 def why_lacking(archive: Path | None) -> str:
+    """Return the words for a file that the cache cannot give: it is damaged, or not there."""
     return "damaged in the cache" if archive and archive.exists() else "not in the cache"
 
 
 def get_release(project: str, version: str, *, progress: bool = False) -> Build:
-    """A release's files, fetched unless they are cached."""
+    """Return a release's files, fetched unless they are cached."""
     release = Version(version)
     archive = release_archive(project, release)
+    _log.debug("%s %s: %s", project, release, archive)
     if not is_whole(archive):
+        _log.debug("it is %s", why_lacking(archive))
         try:
             _fetch(project, release, archive, progress)
         except (UnavailableError, ImportError) as error:
@@ -82,21 +97,37 @@ def get_release(project: str, version: str, *, progress: bool = False) -> Build:
 
 
 def _fetch(project: str, release: Version, archive: Path, progress: bool) -> None:
-    from diagtools.upstream.download import copy_python_files
     from diagtools.upstream.package_index import Index
     from diagtools.upstream.pip_config import read_pip_config
+    from diagtools.upstream.wheel_reader import WheelReader
 
     with filling(archive) as target:
-        if target:
-            index = Index(read_pip_config())
-            wheel = index.find_wheel(project, release)
-            with tempfile.TemporaryFile(dir=archive.parent) as scratch:
-                copy_python_files(index, wheel, PROJECTS[project].name, scratch, target, progress=progress)
+        if target is None:
+            return
+        index = Index(read_pip_config())
+        wheel = index.find_wheel(project, release)
+        with (
+            tempfile.TemporaryFile(dir=archive.parent) as scratch,
+            download_bar(wheel.filename, shown=progress) as bar,
+            zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=7) as copy,
+        ):
+            reader = WheelReader(index, wheel, scratch=scratch, bar=bar)
+            own = {path: member for path, member in reader.members().items() if is_own_source(project, path)}
+            if not own:
+                raise UnavailableError(f"its wheel has no Python files under {PROJECTS[project].name}/")
+            for path, content in reader.read(own):
+                copy.writestr(path, content)
+
+
+def download_bar(filename: str, *, shown: bool) -> tqdm[Any]:
+    """Return a progress bar that is named after a wheel's project and version."""
+    label = "Fetching " + " ".join(filename.split("-")[:2])
+    return progress_bar(label, shown=shown, unit="B", unit_scale=True)
 
 
 @contextlib.contextmanager
 def filling(archive: Path) -> Iterator[IO[bytes] | None]:
-    """The file to write an archive to, or None if another process has just made it."""
+    """Yield the file to write an archive to, or None if another process has just made it."""
     from filelock import FileLock
 
     from diagtools.util.web import describe_failure

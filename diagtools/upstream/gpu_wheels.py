@@ -13,7 +13,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import cache_folder, filling, is_whole, why_lacking
+from diagtools.upstream.cache import cache_folder, download_bar, filling, is_whole, why_lacking
 
 # FlashInfer's other needs are ordinary packages, which come from the environment that has torch.
 _TVM_FFI, _CUDA_TILE = {"apache-tvm-ffi": "0.1.16"}, {"cuda-tile": "1.9.0"}
@@ -28,6 +28,7 @@ class Target:
     arch: str
 
     def accepts(self, filename: str) -> bool:
+        """Say whether a wheel with this file name runs on the machine."""
         platforms = [f"manylinux_2_{glibc}_{self.arch}" for glibc in range(_OLDEST_GLIBC, _NEWEST_GLIBC + 1)]
         platforms.append(f"manylinux2014_{self.arch}")
         abis = ["cp{}{}".format(*self.python)]
@@ -36,25 +37,28 @@ class Target:
 
 
 def flashinfer_and_companions(version: str) -> dict[str, str]:
+    """Return the versions of the wheels that a FlashInfer release needs on a GPU, its own included."""
     return {"flashinfer-python": version, **_TVM_FFI, **(_CUDA_TILE if Version(version) >= Version("0.6.7") else {})}
 
 
 def get_wheel(project: str, version: str, target: Target, *, progress: bool = False) -> Path:
-    """A wheel that suits the target, fetched unless it is cached."""
+    """Return a wheel that suits the target, fetched unless it is cached."""
     cached = _cached(project, Version(version), target)
     if cached and is_whole(cached):
         return cached
     try:
-        from diagtools.upstream.download import copy_whole_wheel
         from diagtools.upstream.package_index import Index
         from diagtools.upstream.pip_config import read_pip_config
+        from diagtools.upstream.wheel_reader import WheelReader
 
         index = Index(read_pip_config())
         wheel = index.find_wheel(project, Version(version), target.accepts)
         path = cache_folder() / "wheels" / Path(wheel.filename).name
         with filling(path) as file:
             if file:
-                copy_whole_wheel(index, wheel, file, progress=progress)
+                with download_bar(wheel.filename, shown=progress) as bar:
+                    WheelReader(index, wheel, bar=bar).copy_whole(file)
+                zipfile.ZipFile(file).close()  # raises if it is no wheel
     except (UnavailableError, ImportError) as error:
         wanted = "{} {} for Python {}.{} on {}".format(project, version, *target.python, target.arch)
         raise UnavailableError(f"{wanted} is {why_lacking(cached)} (see `diagtools fetch`), and {error}") from error
@@ -72,7 +76,7 @@ def _cached(project: str, version: Version, target: Target) -> Path | None:
 
 
 def unpacked(wheel: Path) -> Path:
-    """The folder to put on sys.path. It appears only by a rename, once it is whole."""
+    """Unpack a wheel once, and return the folder to put on sys.path. The folder appears only when it is whole."""
     folder = cache_folder() / "unpacked" / wheel.stem
     if folder.is_dir():
         return folder

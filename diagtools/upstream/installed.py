@@ -26,6 +26,7 @@ _SECONDS = 30
 
 
 def find_installed(project: str, python: str | None = None) -> Build:
+    """Return the build of a project that an interpreter would import. Raises UnavailableError if it has none."""
     command = [python or sys.executable, "-c", _LOCATE, project, PROJECTS[project].name]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS, check=True)

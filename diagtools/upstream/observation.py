@@ -12,7 +12,7 @@ Saw = Literal["reported-error", "related-error", "wrong-value", "precondition"]
 
 @dataclass(frozen=True)
 class Observation:
-    """`saw` is None when the code behaved; `summary` says in words what happened."""
+    """What a reproducer saw. `saw` is None when the code behaved; `summary` says in words what happened."""
 
     summary: str
     saw: Saw | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,17 +19,22 @@ from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.pip_config import PipConfig
 from diagtools.util.web import Adapter, describe_failure
 
+_log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Wheel:
+    """A wheel as an index lists it."""
+
     filename: str
     url: str
     sha256: str | None = None
 
 
 class Index:
+    """The indexes and find-links that pip is set to use, with its logins, proxy and certificates."""
+
     def __init__(self, config: PipConfig) -> None:
         self._config = config
         self.page_bytes = 0  # of the listings read so far
@@ -41,8 +47,11 @@ class Index:
                 self._session.mount(f"https://{host}{ending}", Adapter(system_trust=False, max_retries=retry))
 
     def get(self, url: str, headers: dict[str, str]) -> requests.Response:
+        """Start a request with pip's settings. The body is read later."""
         config, parts = self._config, urlsplit(url)
         trusted = {parts.hostname, _host(url)} & set(config.trusted_hosts)
+        # Neither the host nor a login: the index may be private.
+        _log.debug("GET .../%s %s", parts.path.strip("/").rpartition("/")[2], headers.get("Range", ""))
         # Passed on each call: set on the session, they would lose to requests' own variables.
         return self._session.get(
             url,
@@ -64,6 +73,7 @@ class Index:
         return None
 
     def find_wheel(self, project: str, version: Version, accepts: Callable[[str], bool] = bool) -> Wheel:
+        """Return the wheel of a release from the first index that has one. Raises UnavailableError if none has."""
         problems = []
         for page in self._pages(project):
             try:
@@ -80,7 +90,7 @@ class Index:
         raise UnavailableError("the package index has no wheel of that release that fits")
 
     def wheels(self, project: str) -> tuple[dict[Version, Wheel], str | None]:
-        """The wheel that `find_wheel` would take for each version, and why some may be missing."""
+        """Return the wheel that `find_wheel` would take for each version, and why some may be missing."""
         found: dict[Version, Wheel] = {}
         problem = None if self._config.indexes else "pip is set to use no index"
         for page in self._pages(project):
@@ -135,6 +145,7 @@ def _listing_in(response: requests.Response, project: str, *, is_of_project: boo
 
 
 def local_path(url: str) -> Path | None:
+    """Return the file that a URL or a path names, or None for a web address."""
     parts = urlsplit(url)
     if parts.scheme in ("http", "https"):
         return None

@@ -19,6 +19,8 @@ _TRUE = {"1", "true", "t", "yes", "y", "on"}
 
 @dataclass(frozen=True)
 class PipConfig:
+    """The settings of pip that say where and how to download."""
+
     indexes: tuple[str, ...]
     find_links: tuple[str, ...]
     trusted_hosts: tuple[str, ...]
@@ -30,6 +32,7 @@ class PipConfig:
 
 
 def read_pip_config() -> PipConfig:
+    """Return the settings that pip would use here, from its files and variables."""
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
     options = _options()

@@ -12,15 +12,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from packaging.version import Version
 
-from diagtools.engines.registry import PROJECTS
-from diagtools.upstream.build import VENDORED, UnavailableError
+from diagtools.upstream.build import VENDORED, UnavailableError, is_own_source
 from diagtools.upstream.cache import cache_folder, keep, known_project, release_archive
-from diagtools.upstream.members import Member
 from diagtools.upstream.release_list import list_releases
 from diagtools.upstream.request_threads import Workers
+from diagtools.upstream.wheel_member import Member
 
 if TYPE_CHECKING:
-    from diagtools.upstream.remote import Remote
+    from diagtools.upstream.budgeted_index import BudgetedIndex
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,13 +27,16 @@ _WORKERS = 6
 
 
 class Sources:
-    """One search. It downloads at most `budget` bytes, and tells `on_bytes` of each lot. Use it in a `with`."""
+    """The releases that one search reads, for use in a `with` block.
+
+    It downloads at most `budget` bytes, and reports each download to `on_bytes`.
+    """
 
     def __init__(self, budget: int, on_bytes: Callable[[int], object] = int) -> None:
         self.downloaded = 0
         self._budget, self._on_bytes = budget, on_bytes
         self._lock = threading.Lock()
-        self._remote: Remote | None = None
+        self._remote: BudgetedIndex | None = None
         self._releases: dict[tuple[str, Version], Release] = {}
         self._workers = Workers(_WORKERS)
 
@@ -46,25 +48,28 @@ class Sources:
         self._workers.close()
 
     def versions(self, project: str) -> tuple[list[Version], str | None]:
-        """The releases, oldest first, and why the list may be out of date."""
+        """Return the releases, oldest first, and why the list may be out of date."""
         return list_releases(project, lambda: self.remote.listing(project))
 
     def release(self, project: str, version: Version) -> Release:
+        """Return one release. Nothing is downloaded until it is read."""
         with self._lock:
             return self._releases.setdefault((project, version), Release(self, known_project(project), version))
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Call a function on each item in the request threads, and return the results in order."""
         return self._workers.map(function, items)
 
     @property
-    def remote(self) -> Remote:
+    def remote(self) -> BudgetedIndex:
+        """The package index, which is opened on first use."""
         with self._lock:
             if self._remote is None:
                 try:
-                    from diagtools.upstream.remote import Remote
+                    from diagtools.upstream.budgeted_index import BudgetedIndex
                 except ImportError as error:
                     raise UnavailableError(str(error)) from error
-                self._remote = Remote(self._spend)
+                self._remote = BudgetedIndex(self._spend)
             return self._remote
 
     def _spend(self, size: int) -> None:
@@ -76,7 +81,10 @@ class Sources:
 
 
 class Release:
-    """Every method may raise UnavailableError. A path is only ever looked up in the wheel's own directory."""
+    """The files of one release, read one at a time.
+
+    Every method may raise UnavailableError. A path is only ever looked up in the wheel's own directory.
+    """
 
     def __init__(self, sources: Sources, project: str, version: Version) -> None:
         self.project, self.version, self._sources = project, version, sources
@@ -86,24 +94,24 @@ class Release:
         self._listed: tuple[str, dict[str, Member]] | None = None
 
     def files(self) -> dict[str, Member]:
-        """The project's own Python files, without those of the projects that it vendors."""
+        """Return the project's own Python files, without those of the projects that it vendors."""
         if whole := self._in_whole_release():
             return whole
-        own = PROJECTS[self.project].name + "/"
-        vendored = tuple(own + folder for folder in VENDORED)
-        listed = self._directory()[1].items()
-        return {path: member for path, member in listed if path.startswith(own) and not path.startswith(vendored)}
+        return {path: member for path, member in self._directory()[1].items() if is_own_source(self.project, path)}
 
     def member(self, path: str) -> Member | None:
+        """Return a file's checksum and size, or None if the release has no such file."""
         whole = self._in_whole_release()
         if whole and path.endswith(".py") and not path.partition("/")[2].startswith(VENDORED):
             return whole.get(path)
         return self._directory()[1].get(path)
 
     def read(self, path: str) -> str:
+        """Return the text of one file."""
         return self._content(path).decode("utf-8-sig", "replace")
 
     def metadata(self) -> str:
+        """Return the text of the wheel's METADATA."""
         paths = [path for path in self._directory()[1] if path.endswith("/METADATA") and path.count("/") == 1]
         if not paths:
             raise UnavailableError("its wheel has no metadata")
@@ -118,7 +126,7 @@ class Release:
             raise UnavailableError("its wheel lacks the file")
         stored = self._folder / "files" / member.key
         with contextlib.suppress(OSError):
-            if member.holds(content := stored.read_bytes()):
+            if member.matches(content := stored.read_bytes()):
                 return content
         wheel = self._sources.remote.wheel(self.project, self.version)
         if wheel.filename != filename:  # another index, or another platform's wheel: the offsets are not its own

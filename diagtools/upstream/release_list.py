@@ -19,12 +19,12 @@ Ask = Callable[[], tuple[Iterable[Version], str | None]]
 
 
 def released_versions(project: str) -> list[Version]:
-    """The final and post releases that have a wheel, oldest first. Offline, those that the cache knows of."""
+    """Return the final and post releases that have a wheel, oldest first. Offline, they come from the cache."""
     return list_releases(project)[0]
 
 
 def list_releases(project: str, ask: Ask | None = None) -> tuple[list[Version], str | None]:
-    """The releases, and why the list may be out of date."""
+    """Return the releases, and why the list may be out of date."""
     stored = cache_folder() / "index" / f"{known_project(project)}.txt"
     remembered, fresh = _read(stored)
     if remembered and fresh:

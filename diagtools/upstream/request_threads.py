@@ -14,6 +14,8 @@ R = TypeVar("R")
 
 
 class Workers:
+    """A fixed number of daemon threads that share a queue of calls."""
+
     def __init__(self, count: int) -> None:
         self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
@@ -21,7 +23,7 @@ class Workers:
             thread.start()
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """In parallel, unless the caller is itself one of the threads."""
+        """Call a function on each item, in parallel unless the caller is itself one of the threads."""
         jobs = [(Future[R](), functools.partial(function, item)) for item in items]
         if len(jobs) == 1 or threading.current_thread() in self._threads:
             return [call() for _, call in jobs]
@@ -30,6 +32,7 @@ class Workers:
         return [future.result() for future, _ in jobs]
 
     def close(self) -> None:
+        """Let each thread end once the queue is empty."""
         for _ in self._threads:
             self._jobs.put(None)
 

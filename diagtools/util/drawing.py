@@ -14,7 +14,7 @@ BAD, GOOD, NEUTRAL = "#D55E00", "#0072B2", "#555555"
 
 
 def draw_rows(axes: Axes, rows: Sequence[tuple[str, str, bool | None]]) -> None:
-    """Each row is a label, a value, and whether the value is right (None where it is neither)."""
+    """Draw rows of a label, a value, and whether the value is right (None where it is neither)."""
     axes.set_axis_off()
     for position, (label, value, right) in enumerate(rows):
         y = 1 - (position + 0.5) / len(rows)
@@ -26,7 +26,7 @@ def draw_rows(axes: Axes, rows: Sequence[tuple[str, str, bool | None]]) -> None:
 
 
 def blank_axes(figure: Figure) -> Axes:
-    """For a `picture.py`: the whole figure, in inches from its top left corner."""
+    """Return axes that cover the whole figure, measured in inches from its top left corner."""
     axes = figure.add_axes((0, 0, 1, 1))
     axes.set(xlim=(0, figure.get_figwidth()), ylim=(figure.get_figheight(), 0))
     axes.set_axis_off()
@@ -34,6 +34,7 @@ def blank_axes(figure: Figure) -> Axes:
 
 
 def draw_box(axes: Axes, x: float, y: float, text: str, colour: str = NEUTRAL, *, filled: bool = False) -> Any:
+    """Draw text in a rounded box, and return it for `draw_arrow`."""
     frame = {"boxstyle": "round,pad=0.45", "facecolor": colour if filled else "white", "edgecolor": colour}
     ink = "white" if filled else colour
     return axes.text(
@@ -42,7 +43,7 @@ def draw_box(axes: Axes, x: float, y: float, text: str, colour: str = NEUTRAL, *
 
 
 def draw_arrow(axes: Axes, source: Any, target: Any, colour: str = NEUTRAL, label: str = "") -> None:
-    """Between two boxes."""
+    """Draw an arrow between two boxes."""
     ends = {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch()}
     style = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.5, **ends}
     axes.annotate("", target.get_position(), source.get_position(), arrowprops=style, zorder=4)
@@ -51,5 +52,6 @@ def draw_arrow(axes: Axes, source: Any, target: Any, colour: str = NEUTRAL, labe
 
 
 def draw_caption(axes: Axes, x: float, y: float, text: str, *, bold: bool = False) -> None:
+    """Draw a line of plain or bold text that starts at a point."""
     look = {"weight": "bold", "fontsize": 10.5} if bold else {"color": NEUTRAL, "fontsize": 9}
     axes.text(x, y, text, va="center", **look)  # type: ignore[arg-type]

@@ -10,7 +10,10 @@ from diagtools.util.locations import PACKAGE_FOLDER
 
 
 def find_python(named: str) -> str:
-    """From a path, a command on PATH or an environment's folder. Links are kept: they are what makes a venv."""
+    """Return the interpreter that a path, a command or an environment's folder means.
+
+    Links are kept, because they are what makes a venv.
+    """
     path = os.path.expanduser(named)
     inside = (os.path.join(path, name) for name in ("bin/python", "Scripts/python.exe", "python.exe"))
     python = next(filter(os.path.isfile, inside), None) or shutil.which(path)
@@ -20,7 +23,7 @@ def find_python(named: str) -> str:
 
 
 def variables_that_find_us() -> dict[str, str]:
-    """For a child of this interpreter. It would not find a checkout by itself."""
+    """Return the variables with which a child of this interpreter can import diagtools, even from a checkout."""
     home, variables = os.path.dirname(PACKAGE_FOLDER), dict(os.environ)
     if not home.endswith("-packages"):
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (home, variables.get("PYTHONPATH"))))
@@ -28,5 +31,5 @@ def variables_that_find_us() -> dict[str, str]:
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, which in a container can be fewer than the machine has."""
+    """Return how many cores this process may use. In a container that can be fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

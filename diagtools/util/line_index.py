@@ -9,14 +9,17 @@ from itertools import accumulate
 
 
 class LineIndex:
-    """One search of the joined text costs far less than a call for each line. Each line follows a line break."""
+    """Lines joined into one text, to be searched all at once.
+
+    One search of the joined text costs far less than a call for each line. Each line follows a line break.
+    """
 
     def __init__(self, lines: list[str]) -> None:
         self.whole = "\n" + "\n".join(lines) + "\n"
         self._starts = [0, *accumulate([len(line) + 1 for line in lines])]
 
     def holding(self, words: Iterable[str]) -> list[int]:
-        """The positions of the lines that hold any of these, in order."""
+        """Return the positions of the lines that contain any of these words, in order."""
         found, whole, starts = set(), self.whole, self._starts
         for word in words:
             at = whole.find(word)
@@ -27,7 +30,7 @@ class LineIndex:
         return sorted(found)
 
     def matching(self, patterns: Iterable[re.Pattern[str]]) -> list[int]:
-        """The same for patterns, which are fast only if they start with plain text."""
+        """Return the positions of the lines that match any pattern. One that starts with plain text is fast."""
         found, whole, starts = set(), self.whole, self._starts
         for pattern in patterns:
             match = pattern.search(whole)

@@ -10,7 +10,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def once_each(function: F) -> F:
-    """Keep the answer on the first argument, a frozen dataclass, as `cached_property` does. It dies with its owner."""
+    """Cache a function's answers on its first argument, a frozen dataclass. They are freed with it."""
     slot = f"_memo_{function.__module__}.{function.__qualname__}"
 
     @functools.wraps(function)

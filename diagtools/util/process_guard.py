@@ -1,4 +1,4 @@
-"""`guard.py MARK`: once stdin closes, kill every process whose environment holds MARK.
+"""`process_guard.py MARK`: once stdin closes, kill every process whose environment holds MARK.
 
 A process group would not do: ninja and torchrun give their children groups of their own. And since the
 parent's death closes stdin too, this also works when a notebook's kernel is killed.
@@ -14,7 +14,7 @@ from pathlib import Path
 _PATIENCE_SECONDS = 10
 
 
-def marked(mark: bytes) -> list[int]:
+def _marked(mark: bytes) -> list[int]:
     found = []
     for variables in Path("/proc").glob("[0-9]*/environ"):
         with contextlib.suppress(OSError):
@@ -24,9 +24,10 @@ def marked(mark: bytes) -> list[int]:
 
 
 def main(mark: str) -> None:
+    """Wait until standard input closes, then kill the marked processes until none is left."""
     sys.stdin.read()
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while (processes := marked(mark.encode())) and time.monotonic() < deadline:
+    while (processes := _marked(mark.encode())) and time.monotonic() < deadline:
         for process in processes:
             with contextlib.suppress(OSError):
                 os.kill(process, signal.SIGKILL)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def progress_bar(label: str, *, shown: bool, **options: Any) -> tqdm[Any]:
+    """Return a tqdm bar. Where it cannot be redrawn, its label is printed once and the bar is hidden."""
     from tqdm import tqdm
 
     # A log file would keep every redraw. A notebook's cell redraws as a terminal does.

@@ -12,26 +12,29 @@ _SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 
 
 def printable(text: str) -> str:
+    """Return the text without control characters and invisible ones."""
     return _UNPRINTABLE.sub("", text)
 
 
 def shorten(text: str, limit: int) -> str:
+    """Return the text cut to `limit` characters, with an ellipsis if it was longer."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def fence_for(text: str, least: int) -> str:
-    """A run of backticks that nothing in `text` can close."""
+    """Return a run of backticks that nothing in `text` can close."""
     return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))
 
 
 def code(value: object, limit: int = 240) -> str:
+    """Return any value as a code span on one line. This is what makes a report's words safe in a sentence."""
     text = shorten(" ".join(printable(str(value)).split()), limit) or '""'
     fence = fence_for(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 
 def spans(sentence: str) -> Iterator[tuple[str, bool]]:
-    """The pieces of a sentence, each with whether it is code."""
+    """Yield the pieces of a sentence, each with whether it is code."""
     position = 0
     for match in _SPAN.finditer(sentence):
         yield sentence[position : match.start()], False
@@ -41,7 +44,7 @@ def spans(sentence: str) -> Iterator[tuple[str, bool]]:
 
 
 def ranges(numbers: Iterable[int]) -> str:
-    """`0-3,8` for 0, 1, 2, 3 and 8."""
+    """Write numbers as ranges, such as `0-3,8` for 0, 1, 2, 3 and 8."""
     runs: list[list[int]] = []
     for number in sorted(numbers):
         if runs and runs[-1][1] == number - 1:
@@ -52,11 +55,13 @@ def ranges(numbers: Iterable[int]) -> str:
 
 
 def listing(items: Iterable[object], last: str = "and") -> str:
+    """Join items as a sentence does: `a, b and c`."""
     words = [str(item) for item in items]
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def clipped(text: str, most: int) -> str:
+    """Return the text with long lines shortened, and its middle left out if it has over `most` lines."""
     lines = [shorten(line, 700) for line in text.splitlines()]
     if len(lines) > most:
         lines[most - 8 : -8] = [f"({len(lines) - most} lines left out)"]

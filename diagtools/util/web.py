@@ -47,7 +47,10 @@ class _PacedResponse(http.client.HTTPResponse):
 
 
 class Adapter(HTTPAdapter):
-    """With `system_trust` the operating system's certificates count too, as they do for pip."""
+    """A transport for requests that gives up on a very slow answer.
+
+    With `system_trust` the operating system's certificates count too, as they do for pip.
+    """
 
     def __init__(self, *, system_trust: bool, **options: Any) -> None:
         self._tls: dict[str, Any] = (
@@ -56,20 +59,22 @@ class Adapter(HTTPAdapter):
         super().__init__(**options)
 
     def init_poolmanager(self, *args: Any, **kwargs: Any) -> None:
+        """Make the pools for direct connections, with our certificates."""
         super().init_poolmanager(*args, **(self._tls | kwargs))
 
     def proxy_manager_for(self, proxy: str, **kwargs: Any) -> Any:
+        """Return the pools for a proxy, with our certificates."""
         return super().proxy_manager_for(proxy, **self._tls, **kwargs)
 
     def cert_verify(self, conn: Any, *args: Any, **kwargs: Any) -> None:
-        """The one hook that is given each pool, with or without TLS or a proxy, before it connects."""
+        """Add the speed limit to a pool. Only this hook is given every pool before it connects."""
         super().cert_verify(conn, *args, **kwargs)  # type: ignore[no-untyped-call]
         if conn.ConnectionCls.response_class is not _PacedResponse:
             conn.ConnectionCls = type("PacedConnection", (conn.ConnectionCls,), {"response_class": _PacedResponse})
 
 
 def describe_failure(error: Exception, certificates: str = "pip's cert setting") -> str:
-    """The cause without the URL, which may hold a login or a private host."""
+    """Return why a request failed, without the URL, which may contain a login or a private host."""
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"HTTP {error.response.status_code}"
     # While a body is read, requests calls a time-out a ConnectionError.

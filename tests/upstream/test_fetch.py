@@ -15,7 +15,6 @@ import pytest
 import trustme
 from support import wheel_bytes
 
-from diagtools.upstream import download
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import get_release
 from diagtools.upstream.pip_config import read_pip_config
@@ -69,7 +68,7 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(body), **(headers or {})}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        sent = body[:1000] if self.server.breaks_off else body
+        sent = body[:100] if self.server.breaks_off and status == 206 else body
         self.server.sent += len(sent)
         self.wfile.write(sent)
 
@@ -116,9 +115,11 @@ def test_the_whole_wheel_is_taken_once_where_ranges_are_not_served(index, ranges
     assert len(WHEEL) < index.sent < 1.1 * len(WHEEL)
 
 
-def test_a_file_list_longer_than_the_first_request_is_read(index, monkeypatch):
-    monkeypatch.setattr(download, "_TAIL_BYTES", 100)
-    assert fetched() == FILES
+def test_near_files_share_a_request(index):
+    many = {f"vllm/model_{number}.py": f"N = {number}\n" for number in range(200)}
+    index.wheel = wheel_bytes(many, padding=100)
+    assert fetched() == many
+    assert len(index.requests) < 10
 
 
 def test_progress_goes_to_stderr(index, capsys):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
 from typing import get_args
 
@@ -19,11 +20,15 @@ from diagtools.facts.report import Report
 from diagtools.util.memo import once_each
 from diagtools.util.text import code
 
+_log = logging.getLogger(__name__)
 _NVIDIA_OR_UNKNOWN = ("cuda", "cpu", None)  # a broken CUDA install looks like a machine with no GPU
 
 
 def find_failures(report: Report) -> tuple[Finding, ...]:
-    """Best first: one that is tied to the root error before one that is not, and a cause before a symptom."""
+    """Return a report's findings, best first.
+
+    One that explains the root error comes before one that does not, and a cause before a symptom.
+    """
     found = [
         (failure, finding)
         for failure, assessment in _assessed(report)[0]
@@ -48,11 +53,12 @@ def find_failures(report: Report) -> tuple[Finding, ...]:
 
 
 def assessment_by(failure: Failure, report: Report) -> Assessment | None:
+    """Return what one failure's rule made of a report, if anything."""
     return next((assessment for assessed, assessment in _assessed(report)[0] if assessed is failure), None)
 
 
 def rules_that_failed(report: Report) -> list[str]:
-    """A sentence for each."""
+    """Return a sentence for each rule that raised on this report."""
     return _assessed(report)[1]
 
 
@@ -65,7 +71,9 @@ def _assessed(report: Report) -> tuple[list[tuple[Failure, Assessment]], list[st
             if assessment := failure.assess(report):
                 assessed.append((failure, assessment))
         except Exception as error:
+            _log.debug("the rule %s raised", failure.id, exc_info=True)
             failed.append(_skipped(failure, error))
+    _log.debug("rules that answered: %s", ", ".join(failure.id for failure, _ in assessed) or "none")
     return assessed, failed
 
 
@@ -95,9 +103,12 @@ class Possibility:
 
 
 def open_possibilities(report: Report) -> tuple[Possibility, ...]:
+    """Return the failures that a vLLM launch may have, where an unknown fact leaves it open."""
+    if report.engine != "vllm" or not report.system.package("vllm").value:
+        return ()
     found = []
-    for failure, assessment in _assessed(report)[0] if report.engine == "vllm" else ():
-        if report.system.package("vllm").value and _is_exposed(failure, report):
+    for failure, assessment in _assessed(report)[0]:
+        if _is_exposed(failure, report):
             answers = [condition.holds for condition in assessment.conditions]
             if None in answers and False not in answers and (failure.affected or True in answers):
                 unknown = tuple(condition.question for condition in assessment.conditions if condition.holds is None)
@@ -119,11 +130,13 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
     advice = fitted_to_the_release(assessment.advice, report)
     if confidence == "unexpected" and failure.affected:
         # Telling someone on a fixed release to upgrade to it, or to change what they never set, would mislead.
+        regression = "If the files have the failure on a fixed release, report a regression."
+        if failure.scenario:
+            regression = f"Run `diagtools reproduce {failure.id} --installed` there. {regression}"
         advice = (
             "Check that the dump, the command and the log come from the same run, and that no stale install "
             "shadows the one in the dump.",
-            f"Run `diagtools reproduce {failure.id} --installed` there. " * bool(failure.scenario)
-            + "If the files have the failure on a fixed release, report a regression.",
+            regression,
         )
     notes = (_version_note(failure, releases, report) for releases in failure.affected)
     quotes = (

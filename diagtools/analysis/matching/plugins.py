@@ -7,6 +7,7 @@ import dataclasses
 import importlib
 import importlib.util
 import itertools
+import logging
 import os
 import sys
 import traceback
@@ -21,18 +22,21 @@ from diagtools.facts.signature import Signature
 from diagtools.util.locations import PACKAGE_FOLDER
 from diagtools.util.text import printable, shorten
 
+_log = logging.getLogger(__name__)
 _numbers = itertools.count()
 
 
 @dataclasses.dataclass(frozen=True)
 class Plugin:
+    """A failure that was loaded from a user's folder."""
+
     failure: Failure
     folder: Path
     package: str  # under which its files are imported, so that they can import each other
 
 
 def load_plugins(folders: str, bundled: Sequence[Failure], signatures: Sequence[Signature]) -> dict[str, Plugin]:
-    """By id. The first to take an id or a signature's name keeps it."""
+    """Load the plug-ins in these folders, and return them by id. The first to use an id or a name keeps it."""
     plugins: dict[str, Plugin] = {}
     ids = {failure.id for failure in bundled}
     named = {s.name: s for s in (*signatures, *(s for failure in bundled for s in failure.signatures))}
@@ -47,6 +51,7 @@ def load_plugins(folders: str, bundled: Sequence[Failure], signatures: Sequence[
             named.update({signature.name: signature for signature in plugin.failure.signatures})
             ids.add(plugin.failure.id)
             plugins[plugin.failure.id] = plugin
+            _log.debug("loaded the plug-in %s from %s", plugin.failure.id, folder)
     return plugins
 
 
@@ -91,6 +96,7 @@ def skipping(what: str, told: set[str] | None = None) -> Iterator[None]:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
+        _log.debug("skipping %s", what, exc_info=True)
         message = f"diagtools: skipped {what}: {_cause(error)}"
         if told is None or message not in told:
             print(printable(message), file=sys.stderr, flush=True)

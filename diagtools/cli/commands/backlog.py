@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from diagtools.cli import shared_flags
-from diagtools.cli.printing import checked, deliver
+from diagtools.cli.printing import checked, deliver, write_results
 from diagtools.output.export.output_path import is_same_file
 from diagtools.tasks.backlog.entries import Entry, list_entries
 from diagtools.tasks.backlog.run_backlog import run_backlog
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Triage the reports, and print their groups or a JSON line for each."""
     output = checked(arguments.output, [arguments.reports])
     entries = list_entries(arguments.reports)
     if output and output.is_file():
@@ -33,8 +34,6 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.json:
         deliver(backlog, arguments, output)
     elif output:
-        from diagtools.cli.writing import write_results
-
         write_results([backlog], output)
     return 0
 

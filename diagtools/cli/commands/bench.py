@@ -6,8 +6,7 @@ import argparse
 import json
 
 from diagtools.cli import shared_flags
-from diagtools.cli.printing import checked, terminal
-from diagtools.cli.writing import write_results
+from diagtools.cli.printing import checked, terminal, write_results
 from diagtools.output.views.result_views import as_text
 from diagtools.tasks.bench.run_timings import run_timings
 
@@ -22,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Run and print the timings. The status is 1 if a kernel's output was wrong."""
     output = checked(arguments.output)
     options = {name: getattr(arguments, name) for name in ("cpu_ranks", "python", "time_limit")}
     timings = run_timings(arguments.names, **options, redact=not arguments.no_redact, progress=True)

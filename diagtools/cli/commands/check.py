@@ -17,8 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Check this machine and the launch command. The status is 1 if there is a problem."""
     output = checked(arguments.output)
-    command = arguments.launch[arguments.launch[:1] == ["--"] :]
+    command = arguments.launch[1:] if arguments.launch[:1] == ["--"] else arguments.launch
     check = run_check(command, arguments.python, arguments.quick, arguments.time_limit, not arguments.no_redact, tell)
     deliver(check, arguments, output)
     return int(check.status == "problem")

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Print a snapshot of this machine, or of each node of a Ray cluster."""
     if arguments.ray:
         return _run_on_ray(arguments)
     with Children(time_limit_of(arguments.time_limit, quick=arguments.quick)) as children:

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Print how the reports differ."""
     output = checked(arguments.output, arguments.files)
     sides = [reader().paths([path]) for path in arguments.files]
     deliver(compare_sources(sides, None if arguments.no_redact else Redactor()), arguments, output)

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """List the known failures, print one's page or example, or start a new one."""
     if arguments.new is not None:
         return _start_own(arguments)
     chosen = [get_failure(arguments.id)] if arguments.id else all_failures()
@@ -43,7 +44,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(file_of(chosen[0], name).read_text(encoding="utf-8", errors="replace"), end="")
     else:
         width = max(len(failure.id) for failure in chosen)
-        print(*(f"{f.id:{width}}  {f.title}{' (plug-in)' * is_plugin(f.id)}" for f in chosen), sep="\n")
+        for failure in chosen:
+            origin = " (plug-in)" if is_plugin(failure.id) else ""
+            print(f"{failure.id:{width}}  {failure.title}{origin}")
     return 0
 
 

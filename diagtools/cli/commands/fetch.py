@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Download what the reproducers need, and list the cached files."""
     version = re.fullmatch(r"3\.(\d\d)(?:\.\d+)?", arguments.python_version or f"3.{sys.version_info[1]}")
     if version is None:
         raise InputError(f"--python-version takes a version such as 3.12, not {arguments.python_version!r}")
@@ -56,7 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _needed(ids: list[str], *, cpu: bool, gpu: bool) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """The releases whose Python files are needed, and those that are needed whole."""
     sources, wheels = set(), set(flashinfer_and_companions(FLASHINFER).items() if gpu and not ids else ())
-    for on_gpu in [False] * cpu + [True] * gpu:
+    for on_gpu, is_wanted in ((False, cpu), (True, gpu)):
+        if not is_wanted:
+            continue
         plan = Plan.checked(ids or [failure.id for failure in all_failures()], gpu=on_gpu)
         for failure in plan.failures:
             if on_gpu and not isinstance(plan.scenario(failure), GpuScenario):

@@ -26,12 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Copy the notebooks, and replace this process with JupyterLab."""
     lacking = [name for name in ("jupyterlab", "ipywidgets") if importlib.util.find_spec(name) is None]
     if lacking and not arguments.copy_only:
         raise InputError(f"{lacking[0]} is not installed: add the `lab` extra, or `pip install jupyterlab ipywidgets`")
     folder = Path(arguments.folder).expanduser().absolute()
     kept = _copy_notebooks(folder)
-    tell(f"The notebooks are in {folder}" + f"; {kept} that were there already are kept as they are" * bool(kept))
+    note = f"; {kept} that were there already are kept as they are" if kept else ""
+    tell(f"The notebooks are in {folder}{note}")
     if arguments.copy_only:
         return 0
     start = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{FIRST}"]
@@ -48,8 +50,9 @@ def _copy_notebooks(folder: Path) -> int:
     try:
         for notebook in sorted(shipped.rglob("*.ipynb")):
             copy = folder / notebook.relative_to(shipped)
-            kept += copy.exists()
-            if not copy.exists() and ".ipynb_checkpoints" not in notebook.parts:
+            if copy.exists():
+                kept += 1
+            elif ".ipynb_checkpoints" not in notebook.parts:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(notebook, copy)
     except OSError as error:

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """A result that is not as it should be leaves the old file in place."""
+    """Run on the GPU and save each result. One that is not as expected leaves the old file in place."""
     folder = Path(arguments.folder)
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}")

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Write a redacted copy of the file, and say what is left for the user to do."""
     output = checked_output(arguments.output, [arguments.file], any_suffix=True) if arguments.output else None
     redactor = Redactor()
     with (

@@ -9,10 +9,12 @@ from pathlib import Path
 from diagtools.analysis.matching.catalogue import all_failures, is_plugin
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
-from diagtools.cli.writing import run_and_write
+from diagtools.cli.reproducing import run_and_write
 from diagtools.output.views.reproduction_page import in_terminal
 from diagtools.tasks.reproduce.plan import Plan, can_sweep
 from diagtools.tasks.reproduce.reproduction import Reproduction, went_wrong
+from diagtools.tasks.reproduce.run_scenarios import run_plan
+from diagtools.tasks.reproduce.sweep import run_sweep
 from diagtools.util.errors import InputError
 
 
@@ -32,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Run and print the reproducers. The status is 1 if one did not come out as it should."""
     if bool(arguments.ids) == arguments.all:
         raise InputError("name the failures to reproduce, or give --all; `diagtools failures` lists them")
     ids = arguments.ids or [
@@ -61,9 +64,6 @@ def run(arguments: argparse.Namespace) -> int:
 def _run(plan: Plan, output: Path | None, *, redact: bool) -> list[Reproduction]:
     if not (plan.sweep or any(is_plugin(failure.id) for failure in plan.failures)):
         return run_and_write(None, plan, output, redact=redact)
-    from diagtools.tasks.reproduce.run_scenarios import run_plan
-    from diagtools.tasks.reproduce.sweep import run_sweep
-
     results = (run_sweep if plan.sweep else run_plan)(plan, redact=redact, progress=True)
     if output:
         from diagtools.output.export.write_result import write_triage

@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Diagnose one report, then search and reproduce if asked to."""
     if (arguments.gpu or arguments.allow_gpu_fault) and not arguments.reproduce:
         raise InputError("--gpu and --allow-gpu-fault need --reproduce")
     output = checked(arguments.output, arguments.files)
@@ -59,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     leads = _leads(diagnosis, shown=not arguments.json) if arguments.source else None
     results = []
     if plan or output:
-        from diagtools.cli.writing import run_and_write
+        from diagtools.cli.reproducing import run_and_write
 
         results = run_and_write(diagnosis, plan, output, redact=not arguments.no_redact, leads=leads)
     if arguments.json:

@@ -13,6 +13,8 @@ STAND_IN = "the engine's attention layer: we call FlashInfer's decode ourselves,
 
 
 class DecodeBatch:
+    """A few requests with a paged KV cache, and the attention output that they should give."""
+
     def __init__(self, group_size: int = 4) -> None:
         torch.manual_seed(0)
         on_gpu: dict[str, Any] = {"device": "cuda", "dtype": torch.bfloat16}
@@ -21,6 +23,7 @@ class DecodeBatch:
         self.pages = torch.arange(_BATCH * _PAGES, dtype=torch.int32, device="cuda")
 
     def decode(self, workspace_bytes: int = 128 << 20, use_tensor_cores: bool = False) -> Any:
+        """Run FlashInfer's decode on the batch, and return its output."""
         workspace = torch.zeros(workspace_bytes, dtype=torch.uint8, device="cuda")
         make = importlib.import_module("flashinfer").BatchDecodeWithPagedKVCacheWrapper
         wrapper = make(workspace, "NHD", use_tensor_cores=use_tensor_cores)
@@ -31,7 +34,7 @@ class DecodeBatch:
         return wrapper.run(self._query, self._cache)
 
     def agreement(self, output: torch.Tensor) -> str:
-        """In words. A wrong output is no fix, so it raises."""
+        """Say in words how close an output is to the reference. A wrong output is no fix, so it raises."""
         keys, values = (half.view(_BATCH, -1, _KV_HEADS, _HEAD_DIM).transpose(1, 2).float() for half in self._cache)
         query = self._query.float().view(_BATCH, _KV_HEADS, -1, _HEAD_DIM)
         expected = (torch.softmax(query @ keys.mT * _HEAD_DIM**-0.5, dim=-1) @ values).flatten(1, 2)

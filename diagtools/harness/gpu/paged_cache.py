@@ -16,10 +16,13 @@ _SCALE = MODEL.head_dim**-0.5
 
 
 def is_refusal_of_page(error: Exception) -> bool:
+    """Say whether an error is the TRTLLM kernel's refusal of a page size."""
     return any(words in str(error) for words in ("Invalid page_size", "numTokensPerPage"))
 
 
 class PagedCache:
+    """One KV cache that can be read with pages of several sizes, and the output that attention should give."""
+
     def __init__(self, batch: int, length: int, block: int) -> None:
         self._batch, self._length, self._block = batch, length, block
         blocks = batch * -(-length // block)
@@ -40,6 +43,7 @@ class PagedCache:
         return (torch.softmax(query @ keys.mT * _SCALE, dim=-1) @ values).flatten(0, 1)
 
     def error_of(self, output: torch.Tensor) -> float:
+        """Return an output's error, relative to the reference."""
         return float((output.float() - self._expected).norm() / self._expected.norm())
 
     def _split(self, page: int) -> tuple[tuple[torch.Tensor, ...], torch.Tensor]:
@@ -50,6 +54,7 @@ class PagedCache:
         return caches, table[:, : -(-self._length // page)].int().contiguous()
 
     def trtllm_decode(self, page: int) -> Callable[[], Any]:
+        """Return a call that runs the TRTLLM decode kernel with this page size."""
         decode = importlib.import_module("flashinfer.decode").trtllm_batch_decode_with_kv_cache
         caches, table = self._split(page)
         workspace = torch.zeros(_WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
@@ -57,6 +62,7 @@ class PagedCache:
         return lambda: decode(self._query, caches, workspace, table, lengths, self._length, _SCALE, kv_layout="NHD")
 
     def native_decode(self, page: int) -> Callable[[], Any]:
+        """Return a call that runs FlashInfer's own decode kernel with this page size."""
         caches, table = self._split(page)
         workspace = torch.zeros(_WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
         wrapper = importlib.import_module("flashinfer").BatchDecodeWithPagedKVCacheWrapper(workspace, "NHD")

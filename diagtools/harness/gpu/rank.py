@@ -33,11 +33,13 @@ class Rank:
     compile_seconds: float = 0.0
 
     def tell(self, progress: str) -> None:
+        """Report progress to the parent. Only rank 0 is heard."""
         if self.index == 0:
             with (self.folder / "progress").open("a", encoding="utf-8") as file:
                 print(progress, file=file)
 
     def join(self, backend: str) -> None:
+        """Join the other ranks in a torch process group."""
         import torch.distributed
 
         # A file, so that no port is opened to find each other.
@@ -46,6 +48,7 @@ class Rank:
 
 
 def main(folder: Path) -> None:
+    """Run this rank's part of the job in `folder`, write its answer there, and exit."""
     job = json.loads((folder / "job.json").read_text(encoding="utf-8"))
     rank = Rank(folder, int(os.environ.get("RANK", 0)), job["ranks"])
     sys.path[:] = [

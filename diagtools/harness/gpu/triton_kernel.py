@@ -21,7 +21,7 @@ def _widen(source, target):
 
 
 def compile_for(capability: int, dtype: str) -> int:
-    """The size of the machine code, for a kernel that loads `dtype`."""
+    """Compile a kernel that loads `dtype`, and return the size of its machine code."""
     target = importlib.import_module("triton.backends.compiler").GPUTarget("cuda", capability, 32)
     source = triton.compiler.ASTSource(triton.jit(_widen), {"source": f"*{dtype}", "target": "*fp32"})
     # An earlier success in the user's cache would hide the failure. On an error Triton prints the whole PTX.

@@ -20,6 +20,7 @@ Operation = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def measure(rank: Rank, variant: str, sizes: list[int], device: str) -> dict[str, Any]:
+    """Time one variant at each number of tokens, and return the rows."""
     rank.join("gloo" if device == "cpu" else "cpu:gloo,cuda:nccl")
     operation = _unfused if variant == "unfused" else _fused(rank, variant, max(sizes))
     rows = []

@@ -19,6 +19,7 @@ _FLUSH_BYTES, _COPY_BYTES = 512 << 20, 1 << 30
 
 
 def measure(rank: Rank) -> dict[str, Any]:
+    """Time each kernel and page size over the batches and lengths, and return the rows."""
     torch.manual_seed(0)
     card = _card()
     # Reading this evicts the KV cache from L2, as the other layers of a model would.

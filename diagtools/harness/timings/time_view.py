@@ -16,6 +16,7 @@ TOKENS, TOP_K, CALLS = (16, 256, 4096, 65536, 1048576), 8, 50
 
 
 def measure(rank: Rank) -> dict[str, Any]:
+    """Time `.view` and `.to` at each number of tokens, and return the rows."""
     torch.manual_seed(0)
     rows = []
     for tokens in TOKENS:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from diagtools.facts.fact import Fact, Place, absent
-from diagtools.ingest.collect.probe_processes import Child
+from diagtools.ingest.collect.probe_processes import ProbeProcess
 from diagtools.util.text import printable, shorten
 
 HERE = Place("this machine", 0)
@@ -21,15 +21,17 @@ def _one_line(text: str) -> str:
 
 
 def measured(value: object) -> Fact:
+    """Return a value as a fact that was measured on this machine."""
     return Fact(_one_line(str(value)), HERE, "measured")
 
 
 def failed(reason: str | None) -> Fact:
+    """Return an unknown fact, with the reason why it could not be measured."""
     return Fact(None, origin="measured", note=_one_line(reason or "no answer"))
 
 
-def tool_fact(child: Child, pattern: str) -> Fact:
-    """The first group of `pattern` in what a program printed."""
+def tool_fact(child: ProbeProcess, pattern: str) -> Fact:
+    """Wait for a program, and return the first group of `pattern` in its output as a fact."""
     trouble = child.finish()
     if child.not_found:
         return absent("not found")
@@ -38,7 +40,9 @@ def tool_fact(child: Child, pattern: str) -> Fact:
 
 
 class Answers:
-    def __init__(self, child: Child) -> None:
+    """All that one probe answered. Making it waits for the probe."""
+
+    def __init__(self, child: ProbeProcess) -> None:
         trouble = child.finish()
         self._values: dict[str, Any] = {}
         self._reasons: dict[str, str] = {}
@@ -52,10 +56,13 @@ class Answers:
         self.trouble = self._reasons.get("done", trouble)  # why the probe stopped early
 
     def get(self, key: str) -> Any:
+        """Return an answer, or None if there is none."""
         return self._values.get(key)
 
     def reason(self, key: str) -> str:
+        """Return why an answer is missing."""
         return self._reasons.get(key) or self._reasons.get("start") or self.trouble or "no answer"
 
     def fact(self, key: str, convert: Callable[[Any], object] = str) -> Fact:
+        """Return an answer as a fact, or an unknown fact with the reason."""
         return failed(self.reason(key)) if self.get(key) is None else measured(convert(self.get(key)))

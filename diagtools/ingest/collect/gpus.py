@@ -18,6 +18,7 @@ _NOT_SUPPORTED = "Not Supported"
 
 
 def driver_facts(nvml: Answers, cuda: Answers) -> dict[str, Fact]:
+    """Return the driver's version and CUDA level, and whether NVML and CUDA start."""
     # The CUDA library is what torch gets; a compatibility package puts it ahead of NVML's figure.
     level = (cuda if cuda.get("cuda_level") else nvml).fact("cuda_level", lambda n: f"{n // 1000}.{n % 1000 // 10}")
     return {
@@ -37,6 +38,7 @@ def _status(answers: Answers) -> Fact:
 
 
 def read_gpus(nvml: Answers, cuda: Answers) -> tuple[Gpu, ...] | None:
+    """Return the machine's GPUs from NVML, or else from CUDA. None is unknown."""
     devices = cuda.get("devices")
     if nvml.get("count") is not None:
         return tuple(_gpu(index, nvml, cuda) for index in range(nvml.get("count")))
@@ -49,6 +51,7 @@ def read_gpus(nvml: Answers, cuda: Answers) -> tuple[Gpu, ...] | None:
 
 
 def addresses(nvml: Answers) -> list[str | None]:
+    """Return the PCI address of each GPU, in NVML's order."""
     return [bus_address(nvml.get(f"{index}.bus_id")) for index in range(nvml.get("count") or 0)]
 
 
@@ -135,7 +138,7 @@ def _peer(link: dict[str, Any], known: list[str | None]) -> str:
 
 
 def visible_gpus(selection: str | None, nvml: Answers, cuda: Answers) -> Fact:
-    """NVML's indices of the GPUs that CUDA sees, in CUDA's order."""
+    """Return NVML's indices of the GPUs that CUDA sees, in CUDA's order."""
     known = addresses(nvml)
     seen = [bus_address(device["bus_id"]) for device in cuda.get("devices") or ()]
     if seen and all(address and address in known for address in seen):

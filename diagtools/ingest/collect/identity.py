@@ -10,6 +10,7 @@ from diagtools.facts.redact import Redactor
 
 
 def redactor_for_this_machine() -> Redactor:
+    """Return a redactor that already knows this machine's user and host names."""
     redactor = Redactor()
     users = [os.environ.get(name) for name in ("USER", "LOGNAME", "USERNAME", "SUDO_USER")]
     with contextlib.suppress(ImportError, KeyError):  # Windows, or an id that has no account

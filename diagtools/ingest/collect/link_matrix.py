@@ -16,6 +16,7 @@ _P2P_OK = 0
 
 
 def read_topology(nvml: Answers, root: str) -> Topology | None:
+    """Return how the GPUs and NICs are connected, or None if NVML lists no GPU."""
     known = addresses(nvml)
     if not known:
         return None

@@ -18,6 +18,7 @@ _UNLIMITED_FROM = 1 << 60  # cgroup v1 writes the largest page-aligned number
 
 
 def host_facts(root: str, variables: Mapping[str, str]) -> dict[str, Fact]:
+    """Return the facts of the operating system and the container."""
     machine = platform.machine()
     if sys.platform != "linux":
         name = f"macOS {platform.mac_ver()[0]}" if sys.platform == "darwin" else platform.system()

@@ -23,7 +23,7 @@ _COMMAND = Place("the command", 0)
 
 
 def read_launch(command: str | Sequence[str]) -> tuple[Launch | None, dict[str, str], list[str]]:
-    """The launch, the variables that it would run with, and what could not be read."""
+    """Return a command's launch, the variables that it would run with, and what could not be read."""
     words = [command] if isinstance(command, str) else list(command)
     if len(words) == 1:
         words = split_words(words[0].replace("\\\n", " "))

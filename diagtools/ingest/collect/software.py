@@ -12,10 +12,15 @@ from diagtools.facts.system import Pin, package_name
 from diagtools.ingest.collect.answers import SKIPPED, Answers, failed, measured
 
 # What vLLM's, torch's and FlashInfer's collectors list, and what the known failures name.
+# Each is searched for in a package's name, so `nvidia` finds `nvidia-nccl-cu12`.
 _RELEVANT = re.compile(
-    f"torch|numpy|mypy|flake8|triton|optree|onnx|nccl|transformers|zmq|nvidia|pynvml|helion|{ANY_ENGINE}"
-    "|^sgl-|^cuda-|cudatoolkit|cudnn|cublas|cufft|curand|cusolver|cusparse|nvjitlink|nvtx|magma|mkl|^intel-|oneccl|^tbb$"
-    "|tvm-ffi|flash-attn|xformers|^deep-?(?:ep|gemm)|^nixl|^ray$|^ninja$|^amdsmi$|^rocm|aiter$"
+    f"""{ANY_ENGINE} | torch | numpy | mypy | flake8 | triton | optree | onnx | transformers | zmq | helion
+      | nvidia | pynvml | nccl | ^cuda- | cudatoolkit | cudnn | cublas | cufft | curand | cusolver | cusparse
+      | nvjitlink | nvtx | magma
+      | mkl | ^intel- | oneccl | ^tbb$
+      | ^amdsmi$ | ^rocm | aiter$
+      | ^sgl- | tvm-ffi | flash-attn | xformers | ^deep-?(?:ep|gemm) | ^nixl | ^ray$ | ^ninja$""",
+    re.VERBOSE,
 )
 _TOLD_IF_ABSENT = ("torch", "vllm", "flashinfer-python", "flashinfer-cubin", "flashinfer-jit-cache")
 _PINS_ALWAYS_SHOWN = re.compile(r"torch|triton|transformers|flashinfer-.*|sgl(?:ang)?-kernel|nvidia-cutlass-dsl")
@@ -25,10 +30,12 @@ _ALLOCATOR = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_HIP_ALLOC_CONF", "PYTORCH_ALLO
 
 
 def is_relevant(name: str) -> bool:
+    """Say whether a dump should list this package."""
     return bool(_RELEVANT.search(name))
 
 
 def installed_packages(listed: Answers, pins: tuple[Pin, ...]) -> dict[str, Fact]:
+    """Return the version of each installed package that a dump lists."""
     versions = {package_name(name): version for name, version in (listed.get("versions") or {}).items()}
     # The wheel's metadata often lacks the build tag that torch itself prints.
     if built := (listed.get("torch_build") or {}).get("__version__"):
@@ -38,11 +45,12 @@ def installed_packages(listed: Answers, pins: tuple[Pin, ...]) -> dict[str, Fact
 
 
 def absent_packages(listed: Answers, packages: Mapping[str, Fact]) -> tuple[str, ...]:
+    """Return the main packages that are known not to be installed."""
     return () if listed.get("versions") is None else tuple(name for name in _TOLD_IF_ABSENT if name not in packages)
 
 
 def engine_pins(listed: Answers) -> Iterator[Pin]:
-    """Every requirement that is not met, and those met that the known failures hang on."""
+    """Yield every requirement that is not met, and those met that known failures depend on."""
     if not listed.get("requires"):
         return
     from packaging.requirements import Requirement
@@ -69,6 +77,7 @@ def engine_pins(listed: Answers) -> Iterator[Pin]:
 
 
 def build_facts(listed: Answers, variables: Mapping[str, str]) -> dict[str, Fact]:
+    """Return what torch's files say of its build, without importing it."""
     build = listed.get("torch_build")
 
     def built(key: str, name: str) -> Fact:
@@ -90,7 +99,7 @@ def build_facts(listed: Answers, variables: Mapping[str, str]) -> dict[str, Fact
 
 
 def import_facts(imports: Answers | None, packages: Mapping[str, Fact], *, xpu: bool) -> dict[str, Fact]:
-    """`imports` is None with --quick."""
+    """Return what importing torch and the engines showed. `imports` is None with --quick."""
     # The dump has the layout of vLLM's, so it always has a line for vLLM.
     modules = ["torch", *(name for name in SERVERS if name == "vllm" or name in packages)]
     keys = [
@@ -99,8 +108,9 @@ def import_facts(imports: Answers | None, packages: Mapping[str, Fact], *, xpu: 
         "torch_archs",
         "hip_runtime",
         "miopen_runtime",
-        *["xpu_models"] * xpu,
     ]
+    if xpu:
+        keys.append("xpu_models")
     if imports is None:
         return dict.fromkeys([*keys, *(f"{module}_import" for module in modules)], SKIPPED)
     facts = {f"{module}_import": _import_fact(imports, module) for module in modules}

@@ -13,10 +13,13 @@ _SECONDS, _QUICK_SECONDS = 30.0, 15.0
 
 
 def time_limit_of(given: float | None, *, quick: bool) -> float:
+    """Return the time limit that was given, or else the default."""
     return checked_time_limit(given) or (_QUICK_SECONDS if quick else _SECONDS)
 
 
 class Probes:
+    """The four probes of a snapshot. Making it starts them."""
+
     def __init__(self, children: Children, *, quick: bool, python: str | None) -> None:
         self.named_python, self.seconds = python, children.seconds
         self.python = find_python(python) if python else sys.executable

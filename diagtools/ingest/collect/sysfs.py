@@ -12,6 +12,7 @@ _DEVICE_FILES = {"dev/nvidiactl": "NVIDIA", "dev/kfd": "AMD", "dev/dxg": "WSL"}
 
 
 def read(root: str, path: str) -> str | None:
+    """Return the text of a kernel file, or None if it cannot be read."""
     try:
         with open(os.path.join(root, path), encoding="utf-8", errors="replace") as file:
             return file.read().strip()
@@ -20,6 +21,7 @@ def read(root: str, path: str) -> str | None:
 
 
 def entries(root: str, path: str) -> list[str]:
+    """Return the sorted names in a folder, or none if it cannot be read."""
     try:
         return sorted(os.listdir(os.path.join(root, path)))
     except OSError:
@@ -27,18 +29,20 @@ def entries(root: str, path: str) -> list[str]:
 
 
 def bus_address(printed: str | None) -> str | None:
-    """As sysfs writes it. NVML gives the domain eight digits, and CUDA writes capitals."""
+    """Return a PCI address as sysfs writes it. NVML gives the domain eight digits, and CUDA writes capitals."""
     found = re.fullmatch(r"0*([0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.\d)", (printed or "").lower())
     return found[1] if found else None
 
 
 class PciDevice(NamedTuple):
+    """Where a device sits: its path on the PCI bus, its NUMA node and the CPUs near it."""
+
     route: tuple[str, ...]  # the host bridge, each bridge below it, then the device
     numa: str | None
     cpus: str | None
 
     def link_to(self, other: PciDevice) -> str:
-        """The cell that `nvidia-smi topo -m` gives the path between the two."""
+        """Return the cell that `nvidia-smi topo -m` gives the path between the two."""
         shared = sum(self.route[:depth] == other.route[:depth] for depth in range(1, len(self.route) + 1))
         if shared == 0:
             return "NODE" if self.numa is not None and self.numa == other.numa else "SYS"
@@ -49,11 +53,12 @@ class PciDevice(NamedTuple):
 
 
 def pci_device(root: str, address: str | None) -> PciDevice | None:
+    """Return where the device with this address sits, if sysfs says."""
     return _device(root, f"{_DEVICES}/{address}") if address else None
 
 
 def rdma_nics(root: str) -> dict[str, PciDevice]:
-    """In the order of their PCI addresses, as `nvidia-smi` numbers them."""
+    """Return the RDMA NICs by name, in the order of their PCI addresses, as `nvidia-smi` numbers them."""
     folder = "sys/class/infiniband"
     found = [(name, device) for name in entries(root, folder) if (device := _device(root, f"{folder}/{name}/device"))]
     return dict(sorted(found, key=lambda nic: nic[1].route[-1]))
@@ -69,7 +74,7 @@ def _device(root: str, path: str) -> PciDevice | None:
 
 
 def gpu_vendors(root: str) -> set[str]:
-    """Whose GPUs the machine shows a sign of, with or without a driver."""
+    """Return the vendors whose GPUs the machine shows a sign of, with or without a driver."""
     vendors = {vendor for path, vendor in _DEVICE_FILES.items() if os.path.exists(os.path.join(root, path))}
     for address in entries(root, _DEVICES):
         vendor = _VENDORS.get(read(root, f"{_DEVICES}/{address}/vendor") or "")

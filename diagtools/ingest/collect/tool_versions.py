@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from diagtools.facts.fact import Fact, absent
 from diagtools.ingest.collect.answers import failed, measured, tool_fact
-from diagtools.ingest.collect.probe_processes import Child, Children
+from diagtools.ingest.collect.probe_processes import Children, ProbeProcess
 
 _NVCC = r"release .+ V(\S+)"
 _VERSIONS = {
@@ -30,7 +30,7 @@ _DEFAULT_TOOLKIT = "/usr/local/cuda"
 
 
 class Tools:
-    """Starts every program at once; the methods wait."""
+    """The programs whose versions a dump shows. They all start at once, and the methods wait for them."""
 
     def __init__(self, children: Children) -> None:
         self._children = children
@@ -43,6 +43,7 @@ class Tools:
         self._rocm_links = children.tool("rocm-smi", "--showtopo")
 
     def facts(self) -> dict[str, Fact]:
+        """Return each program's version."""
         return {
             **{key: tool_fact(self._versions[key], pattern) for key, (_, pattern) in _VERSIONS.items()},
             "flashinfer_nvcc": tool_fact(self._nvcc, _NVCC),
@@ -52,11 +53,12 @@ class Tools:
         }
 
     def printed(self) -> dict[str, str]:
-        """Outputs that the dump shows whole."""
+        """Return the outputs that the dump shows whole."""
         outputs = {"cpu": self._cpu, "rocm_topology": self._rocm_links}
         return {key: text for key, child in outputs.items() if not child.finish() and (text := _output(child))}
 
     def xpu_facts(self) -> dict[str, Fact]:
+        """Return the versions of Intel's compiler and drivers."""
         compiler = self._children.tool("icpx", "--version")
         listing = ("dpkg-query", "-W") if shutil.which("dpkg-query") else ("rpm", "-qa", "--qf", "%{NAME} %{VERSION}\n")
         packages = self._children.tool(*listing)
@@ -81,7 +83,7 @@ def _on_macos() -> bool:
     return sys.platform == "darwin"
 
 
-def _output(child: Child) -> str:
+def _output(child: ProbeProcess) -> str:
     return "".join(child.lines).strip()
 
 

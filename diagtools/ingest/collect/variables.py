@@ -26,14 +26,16 @@ _NAMES = {
 }
 # TOKENS and TOKENIZER are no secrets, and neither is a switch such as VLLM_USE_PER_TOKEN_QUANT=1.
 _SECRET = re.compile(
-    r"(?:KEYS?|TOKEN|AUTH|PASS|PWD|PAT|JWT|DSN|HEADERS?)(?:_|\d|$)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|AUTHORIZATION",
-    re.IGNORECASE,
+    r"""(?: KEYS? | TOKEN | AUTH | PASS | PWD | PAT | JWT | DSN | HEADERS? ) (?: _ | \d | $ )  # VLLM_API_KEY
+      | SECRET | PASSW | PASSPHRASE | CREDENTIAL | COOKIE | AUTHORIZATION""",
+    re.IGNORECASE | re.VERBOSE,
 )
 _SWITCH = re.compile(r"[01]?|true|false", re.IGNORECASE)
 HIDDEN = "<hidden>"
 
 
 def allowed_variables(variables: Mapping[str, str]) -> dict[str, Fact]:
+    """Return those of the environment variables that a report may show."""
     allowed = sorted(name for name in variables if re.fullmatch(r"\w+", name, re.ASCII) and _is_allowed(name))
     return {name: Fact(_shown(name, variables[name]), HERE, "measured") for name in allowed}
 

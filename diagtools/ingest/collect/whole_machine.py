@@ -25,7 +25,7 @@ _PATIENCE_SECONDS = 4
 def read_machine(
     probes: Probes, children: Children, tell: Callable[[str], None], root: str = "/"
 ) -> tuple[Report, dict[str, str]]:
-    """The facts, and the texts that only the dump shows. `tell` hears what is slow."""
+    """Return this machine's facts, and the texts that only the dump shows. `tell` is told what is slow."""
     variables = children.variables
     tools = Tools(children)
     facts = host_facts(root, variables)

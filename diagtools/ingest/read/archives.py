@@ -11,19 +11,25 @@ from diagtools.util.errors import InputError
 
 MAX_UNPACKED = 2 << 30
 MAX_MEMBERS = 1000
-_MAGIC = (
-    rb"(?s)(?P<gzip>\x1f\x8b\x08)|(?P<bz2>BZh\d1AY)|(?P<lzma>\xfd7zXZ)"
-    rb"|(?P<zip>PK\x03\x04|PK\x05\x06)|(?P<tar>.{257}ustar(?:\x0000|  \0))"
-)
+# The first bytes of each kind. The name of the group says how to unpack it.
+_MAGIC = rb"""(?sx)
+      (?P<gzip> \x1f\x8b\x08 )
+    | (?P<bz2>  BZh\d1AY )
+    | (?P<lzma> \xfd7zXZ )
+    | (?P<zip>  PK\x03\x04 | PK\x05\x06 )
+    | (?P<tar>  .{257} ustar (?: \x0000 | [ ][ ]\0 ) )
+"""
 _CLUTTER = r"(?:^|/)(?:__MACOSX/|\._|\.DS_Store$)"
 
 
 def packing_of(start: bytes) -> str | None:
+    """Return the kind of archive that starts with these bytes, or None for any other file."""
     found = re.match(_MAGIC, start)
     return found.lastgroup if found else None
 
 
 def too_large(label: str) -> InputError:
+    """Return the error for an archive that unpacks to more than the limit."""
     return InputError(f"{label} unpacks to over {MAX_UNPACKED >> 30} GiB; unpack it yourself, and pass the log")
 
 
@@ -34,14 +40,19 @@ class Rewound(io.RawIOBase):
         self._start, self._rest = io.BytesIO(start), rest
 
     def readable(self) -> bool:
+        """Say that it can be read."""
         return True
 
     def read(self, size: int = -1) -> bytes:
+        """Return the next bytes: first those that were put back, then the rest."""
         return self._start.read(size) or self._rest.read(size)
 
 
 def members(packing: str, start: bytes, file: IO[bytes], label: str) -> Iterator[tuple[str | None, IO[bytes]]]:
-    """Each file with its name, which is None for a lone compressed one. `start` has been read from `file`."""
+    """Yield each file of an archive with its name.
+
+    A lone compressed file has no name. `start` has already been read from `file`.
+    """
     import importlib
 
     stream: Any = Rewound(start, file)
@@ -117,6 +128,7 @@ def _check(count: int, size: int, label: str) -> None:
 
 
 def damage_errors() -> tuple[type[Exception], ...]:
+    """Return the exceptions that reading a damaged archive can raise."""
     import lzma
     import struct
     import tarfile

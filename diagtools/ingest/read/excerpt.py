@@ -9,7 +9,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from diagtools.ingest.read.decoding import from_utf8
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.surroundings import FRAME, HEADER, REACH, line_at, traceback_around, writer_of
 from diagtools.ingest.read.word_matcher import Matcher
@@ -68,7 +67,7 @@ class _Window(NamedTuple):
 
 
 def excerpt(name: str, label: str, chunks: Iterable[bytes], words: Words) -> Source:
-    """`chunks` are UTF-8, or a code page."""
+    """Return the parts of a large log that matter, with their line numbers. `chunks` are UTF-8."""
     sieve = _Sieve(words)
     data, offset, line = b"", 0, 1
     for (data, offset, done, upto), hits in _searched(_stretches(_with_line_breaks(chunks, label)), sieve.matcher):
@@ -81,7 +80,8 @@ def excerpt(name: str, label: str, chunks: Iterable[bytes], words: Words) -> Sou
     if not text.strip("\0\ufeff \t\r\n"):
         raise InputError(f"{label} is empty")
     note = f"A log of {(offset + len(data)) / 1e6:,.0f} MB was searched whole, and read closely at its ends and errors."
-    note += f" It has too many different errors: {sieve.left_out:,} were left out." * (sieve.left_out > 0)
+    if sieve.left_out:
+        note += f" It has too many different errors: {sieve.left_out:,} were left out."
     return Source(name, text, jumps, notes=(note,))
 
 
@@ -250,4 +250,4 @@ def _joined(pieces: list[_Piece]) -> tuple[str, dict[int, int]]:
         if fresh := data[max(0, reached - offset) :]:
             parts.append(fresh)
             lines, reached = lines + fresh.count(b"\n"), offset + len(data)
-    return from_utf8(b"".join(parts)), jumps
+    return b"".join(parts).decode("utf-8-sig", "replace"), jumps

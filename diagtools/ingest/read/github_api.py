@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 import sys
@@ -19,13 +20,20 @@ from diagtools.util.errors import InputError
 from diagtools.util.web import Adapter, describe_failure
 
 API = "https://api.github.com"
-_ISSUE = r"(?:https?://)?(?:www\.)?github\.com/((?!\.+/)[\w.-]{1,39}/(?!\.+/)[\w.-]{1,100})/(?:issues|pull)/(\d{1,9})(?:[/?#].*)?"
+# https://github.com/vllm-project/vllm/issues/27655#issuecomment-1
+_ISSUE = r"""(?x)
+    (?:https?://)? (?:www\.)? github\.com/
+    (?P<repository> (?!\.+/)[\w.-]{1,39} / (?!\.+/)[\w.-]{1,100} )  # neither part may be `..`
+    /(?:issues|pull)/ (?P<number>\d{1,9})
+    (?:[/?\#].*)?
+"""
 _MOST_PAGES, _MOST_TRIES = 30, 6
 _MOST_BYTES = 32 << 20  # a page is 100 comments of 65,536 characters at most
 _LONGEST_WAIT, _TIMEOUT = 60, 30
 
 
 def fetch_issue(url: str) -> list[Source]:
+    """Download an issue and its comments, and return them as the parts of a report."""
     named = re.fullmatch(_ISSUE, url, re.ASCII)
     if named is None:
         raise InputError("only an issue's URL can be read, such as https://github.com/OWNER/REPO/issues/123")
@@ -33,7 +41,7 @@ def fetch_issue(url: str) -> list[Source]:
         session.mount("https://", Adapter(system_trust=True))
         session.mount("http://", Adapter(system_trust=False))
         api = _Api(session)
-        issue, _ = api.get(f"{api.root}/repos/{named[1]}/issues/{named[2]}")
+        issue, _ = api.get(f"{api.root}/repos/{named['repository']}/issues/{named['number']}")
         if not isinstance(issue, dict):
             raise InputError("GitHub's answer is not an issue")
         # A moved issue's comments are where it says.
@@ -49,9 +57,9 @@ def fetch_issue(url: str) -> list[Source]:
             raise InputError(
                 f"that comment is not among the {len(comments):,} that were read; it may have been deleted"
             )
-        return comment_sources(issue, comment, f"#{named[2]}")
-    notes = (f"Only the first {len(comments):,} comments were read.",) * bool(page)
-    return issue_sources({**issue, "comments": comments}, f"#{named[2]}", notes)
+        return comment_sources(issue, comment, f"#{named['number']}")
+    notes = (f"Only the first {len(comments):,} comments were read.",) if page else ()
+    return issue_sources({**issue, "comments": comments}, f"#{named['number']}", notes)
 
 
 class _Api:
@@ -102,17 +110,16 @@ class _Api:
 
     def _wait(self, seconds: int, *, again: bool) -> None:
         if again or seconds > _LONGEST_WAIT:
-            raise InputError(
-                f"GitHub's rate limit is reached: try again in {-(-seconds // 60) or 1} min"
-                + ", or put a token in GH_TOKEN" * (not self._token)
-            )
+            hint = "" if self._token else ", or put a token in GH_TOKEN"
+            raise InputError(f"GitHub's rate limit is reached: try again in {math.ceil(seconds / 60) or 1} min{hint}")
         print(f"GitHub's rate limit is reached; waiting {seconds} s", file=sys.stderr, flush=True)
         time.sleep(seconds)
 
     def _json(self, status: int, body: bytes) -> Any:
+        hint = "" if self._token else "; a private one needs a token in GH_TOKEN"
         causes = {
             401: "GitHub refuses the token in GH_TOKEN or GITHUB_TOKEN",
-            404: "GitHub has no such issue" + "; a private one needs a token in GH_TOKEN" * (not self._token),
+            404: f"GitHub has no such issue{hint}",
             410: "that issue was deleted",
         }
         if status != 200:

@@ -14,7 +14,7 @@ _ATTACHMENT = r"github\.com/(?:user-attachments|[\w.-]{1,39}/[\w.-]{1,100})/file
 
 
 def opened_if_an_issue(source: Source) -> list[Source]:
-    """The JSON of one issue, or of a webhook's event about one, gives that issue's text. Anything else stays."""
+    """Return the issue's text if a source is the JSON of an issue or of a webhook's event, and else the source."""
     document: Any = {}
     if (inside := as_json_object(source.text)) and '"body"' in inside:
         with contextlib.suppress(ValueError, RecursionError):
@@ -29,7 +29,10 @@ def opened_if_an_issue(source: Source) -> list[Source]:
 
 
 def comment_sources(issue: dict[str, Any], comment: dict[str, Any], name: str) -> list[Source]:
-    """One comment as the report. The opening post describes the same machine only if the same person wrote it."""
+    """Return one comment as the report.
+
+    One comment as the report. The opening post describes the same machine only if the same person wrote it.
+    """
     reporter = _author(issue).get("login")
     is_own = reporter is not None and _author(comment).get("login") == reporter
     note = "The report is one comment" + (
@@ -40,7 +43,10 @@ def comment_sources(issue: dict[str, Any], comment: dict[str, Any], name: str) -
 
 
 def issue_sources(issue: dict[str, Any], name: str, notes: tuple[str, ...] = ()) -> list[Source]:
-    """What the reporter adds later is part of the report. Anyone else's comment is a post of its own."""
+    """Return an issue and its comments as the parts of a report.
+
+    What the reporter adds later is part of the report. Anyone else's comment is a post of its own.
+    """
     reporter, listed = _author(issue).get("login"), issue.get("comments")
     comments = []
     for number, comment in enumerate(listed if isinstance(listed, list) else (), start=1):
@@ -51,7 +57,8 @@ def issue_sources(issue: dict[str, Any], name: str, notes: tuple[str, ...] = ())
     body = _text(issue, "body")
     own = "".join([body, *(comment.text for comment in comments if not comment.post)])
     if attached := len(set(re.findall(_ATTACHMENT, own))):
-        notes += (f"The reporter attached {attached} file{'s' * (attached > 1)}. Download and pass them too.",)
+        files = "1 file" if attached == 1 else f"{attached} files"
+        notes += (f"The reporter attached {files}. Download and pass them too.",)
     # The title comes last, so that the body's lines keep their numbers and its errors come first.
     return [Source(name, body, post=0, notes=notes), *comments, Source(f"{name} title", _text(issue, "title"), post=0)]
 

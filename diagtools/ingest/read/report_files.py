@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import dataclasses
 import io
 import itertools
+import logging
 import os
 import re
 import sys
@@ -15,7 +17,8 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from diagtools.ingest.read import archives
-from diagtools.ingest.read.decoding import as_utf8, decode, encoding_of, refuse_binary
+from diagtools.ingest.read.decoding import decode, encoding_of
+from diagtools.ingest.read.not_text import checked_text, refuse_binary
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import as_json_object, stored_facts
 from diagtools.util.errors import InputError
@@ -24,6 +27,7 @@ from diagtools.util.text import code, listing
 if TYPE_CHECKING:
     from diagtools.ingest.read.excerpt import Words
 
+_log = logging.getLogger(__name__)
 MAX_BYTES = 16 << 30
 MAX_HELD = 200 << 20  # for what cannot be streamed: a notebook or a result
 READ_WHOLE = 1 << 20
@@ -38,19 +42,22 @@ class _UnreadableError(InputError):
 
 
 class Reader:
-    """For the parts of one report. `words` is asked only if one of them is large."""
+    """Reads the parts of one report, within shared limits. `words` is called only if a part is large."""
 
     def __init__(self, words: Callable[[], Words]) -> None:
         self._words = words
         self._unpacked = self._held = 0
 
     def paths(self, paths: Sequence[str]) -> list[Source]:
+        """Read files, archives, issue URLs, and `-` for standard input."""
         return distinctly_named(source for path in paths for source in self._path(path))
 
     def upload(self, name: str, data: bytes) -> list[Source]:
+        """Read a file that was uploaded in a notebook."""
         return self._stream(name, name, io.BytesIO(data), 0)
 
     def text(self, name: str, text: str) -> Source:
+        """Return pasted text as a source, cut to an excerpt if it is large."""
         if len(text) <= READ_WHOLE or stored_facts(text) is not None:
             return Source(name, text)
         chunks = (text[at : at + _CHUNK].encode(errors="replace") for at in range(0, len(text), _CHUNK))
@@ -73,22 +80,24 @@ class Reader:
                 raise InputError(f"{label} is packed more than {_DEEPEST} deep; unpack it yourself, and pass the log")
             return self._unpack(name, label, archives.members(packing, start, file, label), depth + 1)
         start += next(chunks, b"")
+        _log.debug("reading %s as %s", name, encoding_of(start))
         try:
             refuse_binary(start, label)
             if len(start) <= (READ_WHOLE if self._held < _MOST_READ_WHOLE else _SHORT):
                 self._held += len(start)
-                return [Source(name, decode(start, label))]
+                return [Source(name, checked_text(start, label))]
         except InputError as error:
             raise _UnreadableError(str(error)) from error
         if is_one_document(start):
-            return [self.text(name, decode(start + held(chunks, label), label))]
-        return [self._excerpt(name, label, as_utf8(itertools.chain([start], chunks), encoding_of(start)))]
+            return [self.text(name, checked_text(start + held(chunks, label), label))]
+        return [self._excerpt(name, label, _as_utf8(itertools.chain([start], chunks), encoding_of(start)))]
 
     def _chunks(self, file: IO[bytes], label: str, depth: int) -> Iterator[bytes]:
         size = 0
         while chunk := file.read(_CHUNK):
             size += len(chunk)
-            self._unpacked += len(chunk) * bool(depth)
+            if depth:
+                self._unpacked += len(chunk)
             if self._unpacked > archives.MAX_UNPACKED:
                 raise archives.too_large(label)
             if size > MAX_BYTES:
@@ -98,6 +107,7 @@ class Reader:
     def _excerpt(self, name: str, label: str, chunks: Iterable[bytes]) -> Source:
         from diagtools.ingest.read.excerpt import excerpt
 
+        _log.debug("%s is large, so only the parts that matter are kept", name)
         return excerpt(name, label, chunks, self._words())
 
     def _unpack(
@@ -120,12 +130,21 @@ class Reader:
         if not sources:
             raise _UnreadableError(f"{label} holds no text file")
         if skipped:
-            note = f"Skipped, as empty or not text: {listing(skipped[:5] + ['more'] * (len(skipped) > 5))}."
+            if len(skipped) > 5:
+                skipped[5:] = ["more"]
+            note = f"Skipped, as empty or not text: {listing(skipped)}."
             sources[0] = dataclasses.replace(sources[0], notes=(*sources[0].notes, note))
         return sources
 
 
+def _as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterable[bytes]:
+    if encoding.startswith("utf-8"):
+        return chunks
+    return (text.encode(errors="replace") for text in codecs.iterdecode(chunks, encoding, errors="replace"))
+
+
 def distinctly_named(sources: Iterable[Source]) -> list[Source]:
+    """Return the sources, with a number added to each name that came before."""
     named, uses = [], Counter[str]()
     for position, source in enumerate(sources, start=1):
         uses[source.name] += 1
@@ -136,14 +155,14 @@ def distinctly_named(sources: Iterable[Source]) -> list[Source]:
 
 
 def is_one_document(start: bytes) -> bool:
-    """A notebook or a result, and not a log with a record on each line."""
-    opening = as_json_object(start[:_SHORT].decode(encoding_of(start), "replace"))
+    """Say whether a file starts as a notebook or a result does, and not as a log with a record on each line."""
+    opening = as_json_object(decode(start[:_SHORT]))
     return opening is not None and "\n{" not in opening
 
 
 @contextlib.contextmanager
 def rereadable(path: str) -> Iterator[tuple[Callable[[], Iterator[bytes]], str]]:
-    """A function that reads the file from its start, and what to call the file.
+    """Yield a function that reads a file from its start, and what to call the file.
 
     Every reading gives the same bytes: a pipe is copied to a file that has no name, and a log that a server is still
     writing is read up to its present end.
@@ -169,12 +188,13 @@ def rereadable(path: str) -> Iterator[tuple[Callable[[], Iterator[bytes]], str]]
 
 
 def read_bytes(path: str, limit: int = MAX_HELD) -> tuple[bytes, str]:
-    """A whole file, and what to call it."""
+    """Return a whole file, and what to call it."""
     with _opened(path, limit) as (file, label):
         return held(iter(lambda: file.read(_CHUNK), b""), label, limit), label
 
 
 def held(chunks: Iterable[bytes], label: str, limit: int = MAX_HELD) -> bytes:
+    """Join chunks in memory. Raises InputError past the limit."""
     data = bytearray()
     for chunk in chunks:
         data += chunk

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Source:
+    """One file, post or paste of a report."""
+
     name: str
     text: str
     jumps: dict[int, int] = field(default_factory=dict)  # in an excerpt: where a piece starts, and its true line number
@@ -14,5 +16,6 @@ class Source:
     notes: tuple[str, ...] = ()  # what the reader should know of how it was read
 
     def true_number(self, number: int) -> int:
+        """Return the number that a line of an excerpt has in the whole file."""
         start = max((position for position in self.jumps if position < number), default=None)
         return number if start is None else self.jumps[start] + number - 1 - start

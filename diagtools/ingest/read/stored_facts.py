@@ -18,23 +18,27 @@ _OPENING = r"[\s\ufeff]*(?:(?:`{3,}|~{3,})\w*\s*)?(?=\{)"  # with a code fence, 
 
 
 def facts_cell_source(document: dict[str, Any]) -> str:
+    """Return the Python source of the notebook cell that stores a document."""
     # repr() makes a literal that nothing in a report can break out of.
     return "\n".join(["FACTS = {", *(f"    {name!r}: {value!r}," for name, value in document.items()), "}"])
 
 
 def as_json_object(text: str) -> str | None:
-    """The text without its fence, if it starts as a JSON object does."""
+    """Return the text without its fence, if it starts as a JSON object does."""
     opening = re.match(_OPENING, text)
     return text[opening.end() :].rstrip().rstrip("`~") if opening else None
 
 
 def quotes_a_result(text: str) -> bool:
-    """Whether one of our results stands amid other text."""
+    """Say whether one of our JSON results stands in the middle of other text."""
     return '"kind":' in text and bool(re.search(rf'\{{\s*{_OUR_MARK},\s*"format":', text))
 
 
 def stored_facts(text: str) -> Any | None:
-    """None for a text that is not ours. One that is ours and damaged must not pass for a report with no error."""
+    """Return the document in a result or notebook of ours, and None for any other text.
+
+    One that is ours and damaged raises InputError, so that it does not pass for a report with no error.
+    """
     inside = as_json_object(text)
     if inside is None:
         return None

@@ -14,7 +14,7 @@ _CHAIN_BYTES = 1200
 
 
 def line_at(data: bytes, at: int) -> tuple[int, int]:
-    """Where the line around an offset starts and ends. Of a longer line than is read, the part around the offset."""
+    """Return where the line around an offset starts and ends. A very long line is cut around the offset."""
     floor, ceiling = max(0, at - _LONGEST_LINE // 2), min(len(data), at + _LONGEST_LINE)
     start = max(data.rfind(b"\n", floor, at), floor - 1) + 1
     end = data.find(b"\n", at, ceiling)
@@ -22,11 +22,12 @@ def line_at(data: bytes, at: int) -> tuple[int, int]:
 
 
 def writer_of(data: bytes, start: int, end: int) -> list[bytes]:
+    """Return the marks at the start of a line that say which process wrote it."""
     return _WRITER.findall(data, start, min(end, start + 160))
 
 
 def traceback_around(data: bytes, start: int, end: int) -> tuple[int, int]:
-    """A line with its traceback, the chain that it is part of, and its message. The log may run either way."""
+    """Return the span of a line's traceback, with its chain and its message. The log may run either way."""
     writer = writer_of(data, start, end)
     first, has_frames = _walk(data, start, -1, writer, _QUIET_ABOVE)
     below = _QUIET_AFTER_BUILD if b"inja" in data[start:end] else _QUIET_BELOW if has_frames else _QUIET_ABOVE
@@ -42,7 +43,9 @@ def _walk(data: bytes, edge: int, step: int, writer: list[bytes], patience: int)
         if writer_of(data, start, end) != writer:
             quiet += 1 / 8
         elif FRAME in line or _LISTING.match(line):
-            quiet, has_frames, patience = 0, True, max(patience, _QUIET_BELOW * (step > 0))
+            quiet, has_frames = 0, True
+            if step > 0:
+                patience = max(patience, _QUIET_BELOW)
         elif HEADER in line and data.find(b"bove exception", max(0, start - _CHAIN_BYTES), end + _CHAIN_BYTES) < 0:
             break
         else:

@@ -7,6 +7,8 @@ from operator import itemgetter
 
 
 class Matcher:
+    """A search for many plain words at once."""
+
     def __init__(self, words: Sequence[bytes]) -> None:
         self._words = words
         try:
@@ -18,7 +20,7 @@ class Matcher:
             self._database.compile(expressions=list(words), ids=list(range(len(words))), literal=True)
 
     def hits(self, data: bytes, start: int, end: int) -> list[tuple[int, int]]:
-        """Each word's position in the list, and the offset of its end, in the order of those offsets."""
+        """Return each hit's position in the list of words and the offset of its end, in the order of those offsets."""
         found: list[tuple[int, int]] = []
 
         def note(word: int, _start: int, stop: int, _flags: int, _context: object) -> None:

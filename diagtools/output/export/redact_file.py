@@ -14,7 +14,8 @@ from typing import IO, Any
 
 from diagtools.facts.redact import Redactor
 from diagtools.facts.redact.streaming import learn_log, write_log
-from diagtools.ingest.read.decoding import decode, encoding_of
+from diagtools.ingest.read.decoding import encoding_of
+from diagtools.ingest.read.not_text import checked_text
 from diagtools.ingest.read.report_files import held, is_one_document
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 
@@ -32,16 +33,16 @@ class StillToDo:
 
 
 def redact_file(chunks: Callable[[], Iterator[bytes]], label: str, redactor: Redactor, target: IO[bytes]) -> StillToDo:
-    """Each call of `chunks` reads the file from its start."""
+    """Write the redacted file to `target`. Each call of `chunks` reads the file from its start."""
     start = next(chunks(), b"")
-    decode(start, label)  # refuses what is empty or no text
+    checked_text(start, label)  # refuses what is empty or no text
     # Line ends, colour codes and bytes that are not UTF-8 come out as they went in.
     encoding = encoding_of(start).removesuffix("-sig")
     errors = "surrogateescape" if encoding == "utf-8" else "replace"
     document = None
     if is_one_document(start):
         with contextlib.suppress(ValueError, RecursionError):  # one that is too large to hold is read as a log too
-            document = json.loads(decode(held(chunks(), label), label))
+            document = json.loads(checked_text(held(chunks(), label), label))
     live = learn_log(redactor, codecs.iterdecode(chunks(), encoding, errors), guesses=document is None)
     if document is None:
         encode = codecs.getincrementalencoder(encoding)(errors).encode

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from diagtools.ingest.read.decoding import decode
 from diagtools.ingest.read.issue_json import issue_sources
+from diagtools.ingest.read.not_text import checked_text
 from diagtools.ingest.read.report_files import read_bytes
 from diagtools.ingest.read.source import Source
 from diagtools.tasks.triage.report_reader import reader
@@ -59,7 +59,7 @@ def _files(root: Path) -> Iterator[Entry]:
 def _issues(path: str) -> list[Entry]:
     data, label = read_bytes(path, _MOST_JSON)
     try:
-        issues = json.loads(decode(data, label))
+        issues = json.loads(checked_text(data, label))
     except (ValueError, RecursionError):
         issues = None
     if not isinstance(issues, list):

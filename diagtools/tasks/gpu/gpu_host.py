@@ -21,15 +21,19 @@ _GLANCE_SECONDS = 3
 
 
 def has_gpu() -> bool:
+    """Say whether NVML quickly finds a GPU here."""
     with Children(_GLANCE_SECONDS) as children:
         return bool(Answers(children.probe([sys.executable], "nvml")).get("count"))
 
 
 def today() -> str:
+    """Return today's date in UTC."""
     return datetime.datetime.now(datetime.timezone.utc).date().isoformat()
 
 
 class Host:
+    """This machine as a place to run GPU jobs. It is inspected on first use."""
+
     def __init__(self, python: str | None, *, progress: bool) -> None:
         self._named_python, self.python, self._progress = python, python or sys.executable, progress
 
@@ -39,24 +43,26 @@ class Host:
             return read_machine(Probes(children, quick=True, python=self._named_python), children, self.tell)[0]
 
     def tell(self, message: str) -> None:
+        """Print a line of progress, if progress is shown."""
         if self._progress:
             print(message, file=sys.stderr, flush=True)
 
     @property
     def gpus(self) -> list[Gpu]:
-        """Those that CUDA sees, in its order."""
+        """The GPUs that CUDA sees, in its order."""
         system = self._report.system
         order = (system.fact("visible_gpus").value or "").split(",")
         return [gpu for index in order for gpu in system.gpus or () if str(gpu.index) == index]
 
     @property
     def facts(self) -> dict[str, str]:
+        """The driver, nvcc and CPU, for a result to name."""
         system = self._report.system
         facts = {"driver": system.driver.value, "nvcc": system.fact("flashinfer_nvcc").value, "cpu": system.cpu.value}
         return {name: value for name, value in facts.items() if value}
 
     def require(self, gpus: int, free_mib: int, oldest: tuple[int, int] = (7, 5)) -> None:
-        """Raises UnavailableError with what is lacking."""
+        """Raise UnavailableError unless there are enough GPUs that are new enough and have enough free memory."""
         system = self._report.system
         if not self.gpus:
             reason = f" ({code(system.fact('gpus').note)})" if system.gpus is None else ""
@@ -73,7 +79,7 @@ class Host:
                 raise UnavailableError(f"it needs {free_mib:,} MiB, and GPU {gpu.index} has {free:,} free; {advice}")
 
     def flashinfer_paths(self, version: str) -> list[str]:
-        """That release in folders of its own, ready to be put on sys.path."""
+        """Fetch and unpack a FlashInfer release, and return the folders to put on sys.path."""
         system = self._report.system
         if system.fact("flashinfer_nvcc").gap:
             raise UnavailableError("FlashInfer compiles its kernels, and finds no nvcc; set CUDA_HOME")

@@ -5,11 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import secrets
-import signal
 import socket
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,11 +16,11 @@ from typing import IO, Any
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import cache_folder
 from diagtools.util.locations import PACKAGE_FOLDER
+from diagtools.util.processes import Child, how_it_ended, killing_descendants
 from diagtools.util.text import code
 
 TIME_LIMIT = 900.0  # a first compile on few cores takes minutes
 _RANK_SCRIPT = Path(PACKAGE_FOLDER, "harness", "gpu", "rank.py")
-_MARK = "DIAGTOOLS_JOB"
 _KEPT_VARIABLES = ("FLASHINFER_NVCC", "FLASHINFER_EXTRA_")  # they say how to compile on this machine
 _REMINDER_SECONDS = 15
 _TAIL_BYTES = 3000
@@ -34,6 +30,8 @@ Tell = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Job:
+    """One function to call in each rank, and the FlashInfer and variables that it needs."""
+
     label: str
     function: str  # module:name, called with the rank and the arguments
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -56,8 +54,14 @@ class Answer:
     output: tuple[str, ...] = ()
 
 
+def ended_without_result(status: int) -> str:
+    """Say how a child ended that should have answered first."""
+    ending = f"the child {how_it_ended(status)}"
+    return ending if status < 0 else f"{ending} and gave no result"
+
+
 def run_job(job: Job, python: str, time_limit: float, tell: Tell) -> Answer:
-    """Raises UnavailableError if that Python cannot even start on it."""
+    """Run a job in children, and wait for its answer. Raises UnavailableError if that Python cannot start on it."""
     with tempfile.TemporaryDirectory(prefix="diagtools-") as name:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(vars(job)), encoding="utf-8")
@@ -75,32 +79,24 @@ def run_job(job: Job, python: str, time_limit: float, tell: Tell) -> Answer:
 
 
 @contextlib.contextmanager
-def _children(job: Job, python: str, folder: Path, output: IO[bytes]) -> Iterator[list[subprocess.Popen[bytes]]]:
-    token = secrets.token_hex(8)
-    guard = subprocess.Popen(
-        [sys.executable, "-I", Path(PACKAGE_FOLDER, "util", "process_guard.py"), f"{_MARK}={token}"],
-        stdin=subprocess.PIPE,
-        start_new_session=True,
-    )
+def _children(job: Job, python: str, folder: Path, output: IO[bytes]) -> Iterator[list[Child]]:
     script = [str(_RANK_SCRIPT), str(folder)]
     commands = [[python, *script]] * job.ranks
     if job.torchrun:
         where = ["--master-addr=127.0.0.1", f"--master-port={_free_port()}", f"--nproc-per-node={job.ranks}"]
         commands = [[python, "-m", "torch.distributed.run", *where, *script]]
-    children: list[subprocess.Popen[bytes]] = []
+    children: list[Child] = []
     try:
-        for rank, command in enumerate(commands):
-            variables = {**_variables(job, python), _MARK: token, "RANK": str(rank)}
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            children.append(subprocess.Popen(command, **streams, env=variables, cwd=folder, start_new_session=True))
-        yield children
+        with killing_descendants() as mark:
+            for rank, command in enumerate(commands):
+                variables = {**_variables(job, python), **mark, "RANK": str(rank)}
+                children.append(Child(command, variables, log=output, replies=False, folder=str(folder)))
+            yield children
     finally:
         for child in children:
-            child.kill()
-        guard.communicate()
-        for child in children:
-            with contextlib.suppress(subprocess.TimeoutExpired):  # one stuck in the driver cannot be killed
-                child.wait(5)
+            if child.status is None:
+                child.kill()
+            child.wait(5)
 
 
 def _free_port() -> int:
@@ -123,19 +119,17 @@ def _variables(job: Job, python: str) -> dict[str, str]:
     }
 
 
-def _wait(job: Job, folder: Path, children: list[subprocess.Popen[bytes]], time_limit: float, tell: Tell) -> str | None:
+def _wait(job: Job, folder: Path, children: list[Child], time_limit: float, tell: Tell) -> str | None:
     started = told_at = time.monotonic()
     doing = "starting"
     tell(f"{job.label}: {doing}")
     while True:
-        statuses = [status for child in children if (status := child.poll()) is not None]
+        statuses = [status for child in children if (status := child.status) is not None]
         answers = [json.loads(path.read_text(encoding="utf-8")) for path in folder.glob("answer-*")]
         if len(answers) == job.ranks or any("value" not in answer for answer in answers):
             return None
-        if statuses and statuses[0] < 0:
-            return f"the child was killed by signal {-statuses[0]} ({signal.strsignal(-statuses[0])})"
         if statuses:
-            return f"the child exited with status {statuses[0]} and gave no result"
+            return ended_without_result(statuses[0])
         now = time.monotonic()
         if now - started > time_limit:
             return f"the child was stopped at its time limit of {time_limit:g} s, while {doing}"

@@ -36,12 +36,16 @@ def source_of_timing(name: str) -> str:
 
 
 def fingerprint(script: Path, settings: object) -> str:
-    """Of a script, of what it imports of ours, and of how it is run. Comments, and where a file lies, do not count."""
+    """Return a hash of a script, the GPU code that it imports, and its settings.
+
+    Comments, and where a file lies, do not count.
+    """
     digests = sorted(_digest(_without_comments_and_our_imports(file)) for file in files_of(script))
     return _digest("\n".join([*digests, repr(settings)]))
 
 
 def files_of(script: Path) -> set[Path]:
+    """Return a script and the files of ours that can change its result."""
     found, waiting = set(), [script]
     while waiting:
         file = waiting.pop()

@@ -20,11 +20,14 @@ CPU_TIME_LIMIT = 60.0
 
 
 def can_sweep(failure: Failure) -> bool:
+    """Say whether a failure has a CPU reproducer that runs a release, which a sweep needs."""
     return bool(failure.scenario and failure.scenario.package)
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The failures to reproduce, and the options that apply to them all."""
+
     failures: tuple[Failure, ...]
     releases: dict[str, str] = field(default_factory=dict)
     installed: bool = False
@@ -46,6 +49,7 @@ class Plan:
         allow_gpu_fault: bool = False,
         sweep: bool = False,
     ) -> Plan:
+        """Return the plan for these arguments. Raises InputError if they do not fit together."""
         failures = tuple(get_failure(name) for name in dict.fromkeys([ids] if isinstance(ids, str) else ids))
         chosen = {package_name(name): version for name, version in (releases or {}).items()}
         defaults = cls(failures, gpu=gpu)
@@ -70,11 +74,11 @@ class Plan:
         return cls(failures, chosen, installed, python, checked_time_limit(time_limit), gpu, allow_gpu_fault, sweep)
 
     def scenario(self, failure: Failure) -> Scenario | None:
-        """With `gpu`, a failure that needs no GPU still runs on the CPU."""
+        """Return the scenario to run for a failure. With `gpu`, one that needs no GPU still runs on the CPU."""
         return (failure.gpu_scenario if self.gpu else None) or failure.scenario
 
     def paths(self, failure: Failure) -> Iterator[tuple[Path, dict[str, str]]]:
-        """Each run of a failure, with the releases that it takes unless an installed build replaces them."""
+        """Yield each run of a failure, with the releases that it takes unless an installed build replaces them."""
         scenario = self.scenario(failure)
         broken = scenario.releases("broken") if scenario else {}
         if self.releases or self.installed:
@@ -84,5 +88,5 @@ class Plan:
             yield "fixed", scenario.releases("fixed") if scenario else {}
 
     def concerns(self, releases: Mapping[str, str]) -> bool:
-        """False for a run that has none of the packages whose release the user chose."""
+        """Say whether a run uses a package whose release the user chose, if they chose any."""
         return not self.releases or bool(self.releases.keys() & releases.keys())

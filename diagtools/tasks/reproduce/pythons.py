@@ -19,7 +19,7 @@ _OLDEST = (3, 10)
 
 
 def checked_python(path: str) -> str:
-    """An interpreter that the user named, or an environment's folder."""
+    """Return the interpreter that the user named. Raises InputError if it does not run."""
     python = find_python(path)
     if probe(python) is None:
         raise InputError(f"{path} is not a Python interpreter that runs")
@@ -27,7 +27,7 @@ def checked_python(path: str) -> str:
 
 
 def probe(python: str) -> tuple[tuple[int, int], bool] | None:
-    """Its version, and whether it has torch."""
+    """Return an interpreter's version and whether it has torch, or None if it does not run."""
     try:
         answer = subprocess.run([python, "-c", _PROBE], capture_output=True, text=True, timeout=20, check=True)
         major, minor, has_torch = answer.stdout.split()[-3:]
@@ -37,12 +37,13 @@ def probe(python: str) -> tuple[tuple[int, int], bool] | None:
 
 
 def can_run_scenarios(python: str) -> bool:
+    """Say whether an interpreter is new enough for the reproducers, and has torch."""
     found = probe(python)
     return found is not None and found[1] and found[0] >= _OLDEST
 
 
 def pythons_at_hand(version: str) -> list[str]:
-    """Interpreters of this version that have torch: the one in DIAGTOOLS_PYTHON310, then those on PATH."""
+    """Return the interpreters of this version that have torch: DIAGTOOLS_PYTHON310's, then those on PATH."""
     wanted = tuple(map(int, version.split(".")))
     if sys.version_info[:2] == wanted:
         return [sys.executable]
@@ -53,6 +54,7 @@ def pythons_at_hand(version: str) -> list[str]:
 
 
 def processor() -> str:
+    """Return the name of this machine's CPU."""
     with contextlib.suppress(OSError):
         if model := re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
             return model[1]

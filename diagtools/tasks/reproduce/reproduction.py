@@ -21,6 +21,8 @@ Verdict = Literal["reproduced-and-fixed", "not-reproduced", "fix-failed", "not-a
 
 @dataclass(frozen=True)
 class RunError:
+    """An exception that a run raised."""
+
     type: str
     message: str
     traceback: str
@@ -28,6 +30,8 @@ class RunError:
 
 @dataclass(frozen=True)
 class Run:
+    """What happened on one path of a reproducer. docs/api.md explains the fields."""
+
     path: Path
     packages: dict[str, str | None]
     outcome: Outcome
@@ -62,7 +66,10 @@ class Reproduction(Result):
 
     @property
     def verdict(self) -> Verdict | None:
-        """None for a probe of one build, which has nothing to be compared with. A recorded run earns none."""
+        """What the broken and the fixed run show together.
+
+        A probe of one build has no verdict, and a recording does not count.
+        """
         outcomes = {run.path: run.outcome for run in self.runs if run.evidence != "recorded"}
         if outcomes.keys() != {"broken", "fixed"}:
             return None
@@ -94,6 +101,7 @@ class Reproduction(Result):
 
 
 def recorded_reproduction(failure_id: str) -> Reproduction | None:
+    """Return the saved result of a failure's GPU reproducer, if there is one."""
     document = recorded_document("reproduction", failure_id)
     if document is None:
         return None
@@ -102,5 +110,6 @@ def recorded_reproduction(failure_id: str) -> Reproduction | None:
 
 
 def went_wrong(result: Reproduction) -> bool:
+    """Say whether a reproduction did not come out as it should, which makes the exit status 1."""
     unexpected = result.verdict in ("not-reproduced", "fix-failed")
     return unexpected or any(run.outcome == "other-error" for run in result.runs)

@@ -15,7 +15,7 @@ from diagtools.engines.registry import PROJECTS, TITLES
 from diagtools.facts.redact import Redactor
 from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
-from diagtools.tasks.reproduce.run_scenarios import Runner
+from diagtools.tasks.reproduce.scenario_runner import Runner
 from diagtools.upstream.release_list import list_releases
 from diagtools.util.interpreters import usable_cores
 from diagtools.util.progress import progress_bar
@@ -26,7 +26,7 @@ Probe = tuple[Failure, str]  # and the release of its scenario's package
 
 
 def run_sweep(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]:
-    """A result for each failure, with a probe of each release, oldest first."""
+    """Return a result for each failure, with a probe of each release, oldest first."""
     packages = {f.id: f.scenario.package for f in plan.failures if f.scenario and f.scenario.package}
     listed = {package: list_releases(package) for package in dict.fromkeys(packages.values())}
     probes = [
@@ -57,7 +57,7 @@ def _releases(failure: Failure, listed: Sequence[Version]) -> list[str]:
 
 
 def run_probes(plan: Plan, probes: Sequence[Probe], *, progress: bool) -> list[Run]:
-    """Side by side, in the order given."""
+    """Run the probes side by side, and return their runs in the order given."""
     runs = dict(_with_bar(_as_they_finish(plan, probes), len(probes), progress))
     return [runs[position] for position in range(len(probes))]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
@@ -21,6 +22,7 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 
+_log = logging.getLogger(__name__)
 _SECRETS_TOLD = 5
 # It names no line, since it is shared with the rest.
 _LIVE_SECRET = (
@@ -44,20 +46,35 @@ def diagnose_sources(
     given: Mapping[str, object] | None = None,
     on_live_secret: Callable[[Place], None] = lambda place: None,
 ) -> Diagnosis:
+    """Diagnose the parts of one report, or one stored result. `on_live_secret` gets each place that shows a key."""
     stored = [facts for source in sources if (facts := stored_facts(source.text)) is not None]
     if stored and len(sources) > 1:
         raise InputError("a saved notebook or result is a whole report; pass it alone")
-    if not stored:
+    if stored:
+        report = with_given(load_report(stored[0]), given or {})
+    else:
         sources = [part for source in sources for part in opened_if_an_issue(source)]
-    report = with_given(load_report(stored[0]) if stored else parse_report(sources, all_signatures()), given or {})
-    if not stored and any(quotes_a_result(source.text) for source in sources):
-        report = dataclasses.replace(report, warnings=(*report.warnings, _RESULT_NOT_READ))
-    for source in () if stored else sources:
+        report = with_given(parse_report(sources, all_signatures()), given or {})
+        if any(quotes_a_result(source.text) for source in sources):
+            report = dataclasses.replace(report, warnings=(*report.warnings, _RESULT_NOT_READ))
+        if _look_for_secrets(sources, redactor, on_live_secret):
+            report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((_LIVE_SECRET, *report.warnings))))
+    counts = len(report.environments), len(report.launches), len(report.errors)
+    _log.debug("engine %s; dumps: %d, launches: %d, errors: %d", report.engine or "unknown", *counts)
+    return Diagnosis(redactor.data(report) if redactor else report)
+
+
+def _look_for_secrets(
+    sources: Sequence[Source], redactor: Redactor | None, on_live_secret: Callable[[Place], None]
+) -> bool:
+    """Teach the redactor the whole text, and say whether a secret in it looks live."""
+    has_live_secret = False
+    for source in sources:
         searched = Searched(source.text)
         for number in islice(lines_with_live_secrets(searched), _SECRETS_TOLD):
             on_live_secret(Place(source.name, source.true_number(number)))
-            report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((_LIVE_SECRET, *report.warnings))))
+            has_live_secret = True
         # A name may show itself only on a line that is not kept, such as a shell prompt.
         if redactor:
             redactor.learn(searched)
-    return Diagnosis(redactor.data(report) if redactor else report)
+    return has_live_secret

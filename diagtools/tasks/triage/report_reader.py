@@ -19,6 +19,7 @@ _DUMPS_AND_COMMANDS = (
 
 
 def reader() -> Reader:
+    """Return a reader for the parts of one report."""
     return Reader(_words)
 
 

@@ -14,7 +14,7 @@ from diagtools.cli.commands import record
 from diagtools.tasks.gpu.gpu_host import Host
 from diagtools.tasks.gpu.jobs import Answer
 from diagtools.tasks.recorded import recorded_document
-from diagtools.tasks.reproduce import run_scenarios
+from diagtools.tasks.reproduce import scenario_runner
 from diagtools.tasks.reproduce.worker_process import Worker
 from diagtools.util.errors import InputError
 
@@ -29,7 +29,7 @@ def jobs(plug_in, offline, monkeypatch):
         return Answer({"outcome": "failure-seen" if job.label.endswith("broken") else "healthy", "summary": "made up"})
 
     plug_in(machine(1, lambda _: [], "NVIDIA H200"))
-    monkeypatch.setattr(run_scenarios, "run_job", answer)
+    monkeypatch.setattr(scenario_runner, "run_job", answer)
     return noted
 
 
@@ -62,7 +62,7 @@ def test_without_leave_no_fault_is_run():
 
 
 def test_what_a_child_declines_is_no_evidence_and_shows_the_recording(jobs, monkeypatch):
-    monkeypatch.setattr(run_scenarios, "run_job", lambda *_: Answer({"outcome": "not-run", "reason": "it faults"}))
+    monkeypatch.setattr(scenario_runner, "run_job", lambda *_: Answer({"outcome": "not-run", "reason": "it faults"}))
     runs = diagtools.run_reproducers("device-side-assert", gpu=True)[0].runs
     assert [run.evidence for run in runs] == [None, None, "recorded", "recorded"] and runs[0].reason == "it faults"
 

@@ -17,6 +17,7 @@ _NO_DEVICE, _STUB_LIBRARY = 100, 34
 
 
 def probe(reply: Reply) -> None:
+    """Send whether the CUDA driver starts, and what it says of each GPU."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:

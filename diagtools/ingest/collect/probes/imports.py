@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 def probe(reply: Reply, *modules: str) -> None:
-    """Each of `modules` is like `vllm,vllm._C`: an engine, then its compiled parts, which it imports only on use."""
+    """Send whether torch and each engine import.
+
+    Each of `modules` is like `vllm,vllm._C`: an engine, then its compiled parts, which it imports only on use.
+    """
     engines = {names.split(",")[0]: names.split(",")[1:] for names in modules}
     warnings.simplefilter("ignore")
     installed = [name for name in ("torch", *engines) if _exists(name)]

@@ -34,6 +34,7 @@ class _FabricInfo(ctypes.Structure):
 
 
 def probe(reply: Reply) -> None:
+    """Send whether NVML starts, and what it says of the driver and of each GPU."""
     warnings.simplefilter("ignore")
     import pynvml as nvml
 

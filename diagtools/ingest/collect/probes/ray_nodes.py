@@ -19,6 +19,7 @@ _START_SECONDS = 20  # for a node to start a worker
 
 
 def probe(reply: Reply, package: str, bindings: str, seconds: str, *flags: str) -> None:
+    """Send the list of nodes, then each node's snapshot as it arrives."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 

@@ -21,11 +21,14 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 class Reply:
+    """A probe's channel to the parent."""
+
     def __init__(self) -> None:
         self._stream = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # what a library prints must not reach the answers
 
     def tell(self, key: str, value: object, reason: str | None = None) -> None:
+        """Send one answer, or the reason why there is none."""
         self._stream.write(f"\n{[key, value, reason]!a}\n".encode())  # one write, which threads cannot split
         self._stream.flush()
 
@@ -41,10 +44,12 @@ class Reply:
 
     @staticmethod
     def explain(error: BaseException) -> str:
+        """Return an exception in one line."""
         return str(error) if type(error).__name__.startswith("NVMLError") else f"{type(error).__name__}: {error}"
 
 
 def main(name: str, seconds: str, *arguments: str) -> None:
+    """Run the probe of this name, say that it is done, and exit at once."""
     faulthandler.dump_traceback_later(float(seconds) + 5, exit=True)  # ends a hung probe even if the parent is gone
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(_HERE)]
     reply = Reply()

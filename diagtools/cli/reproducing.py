@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from diagtools.cli.printing import tell
 from diagtools.output.export.output_path import is_notebook
 from diagtools.tasks.reproduce.reproduction import Reproduction
-from diagtools.tasks.result import Result
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
@@ -17,17 +15,10 @@ if TYPE_CHECKING:
     from diagtools.tasks.reproduce.plan import Plan
 
 
-def write_results(results: Sequence[Result], output: Path) -> None:
-    from diagtools.output.export import write_result
-
-    write_result.write_results(output, results)
-    tell(f"Wrote {output}")
-
-
 def run_and_write(
     diagnosis: Diagnosis | None, plan: Plan | None, output: Path | None, *, redact: bool, leads: Leads | None = None
 ) -> list[Reproduction]:
-    """The reproducers run once, so the file and the terminal tell the same.
+    """Run the reproducers and write the output file. They run once, so the file and the terminal agree.
 
     Those on the CPU run inside the notebook. Those on a GPU run here, where their progress can be seen.
     """

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Member(NamedTuple):
+    """A file's checksum and size, and where it lies in the wheel."""
+
     checksum: int
     size: int
     start: int = 0  # of its record in the wheel
@@ -15,8 +17,9 @@ class Member(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The same in every release in which the file is the same."""
+        """A name for the content, which is the same in every release in which the file is the same."""
         return f"{self.checksum:08x}-{self.size:d}"
 
-    def holds(self, content: bytes) -> bool:
+    def matches(self, content: bytes) -> bool:
+        """Say whether these bytes have the file's checksum and size."""
         return (zlib.crc32(content), len(content)) == (self.checksum, self.size)
