@@ -19,6 +19,8 @@ _OF_A_SCENARIO = re.compile(
                      | facts\.(?:model_shapes | hybrid_layout) )""",
     re.VERBOSE,
 )
+# A string on lines of its own, at the start of a file or right under a line that ends in a colon.
+_DOCSTRING = re.compile(r'(?s)(?P<header>\A|:\n) *""".*?"""')
 _IMPORT = re.compile(r"(?m)^\s*from (diagtools[\w.]*) import (\([^)]*\)|.*)$")
 
 
@@ -60,8 +62,8 @@ def files_of(script: Path) -> set[Path]:
 
 
 def _without_comments_and_our_imports(file: Path) -> str:
-    lines = _IMPORT.sub("", file.read_text(encoding="utf-8")).splitlines()
-    return "\n".join(line for line in lines if line.strip() and not line.lstrip().startswith("#"))
+    source = _IMPORT.sub("", _DOCSTRING.sub(r"\g<header>", file.read_text(encoding="utf-8")))
+    return "\n".join(line for line in source.splitlines() if line.strip() and not line.lstrip().startswith("#"))
 
 
 def _digest(text: str) -> str:

@@ -38,3 +38,13 @@ def test_which_edits_call_for_a_new_recording(monkeypatch, tmp_path, edited, add
     monkeypatch.setattr(fingerprint, "_ROOT", tmp_path)
     (copy / edited).write_text(f"{(copy / edited).read_text()}\n{added}\n")
     assert (fingerprint.fingerprint(copy / "failures/trtllm_page_size/gpu_reproducer.py", ()) != before) == counts
+
+
+def test_a_docstring_does_not_count_and_any_other_string_does(tmp_path):
+    def of(source):
+        (tmp_path / "script.py").write_text(source)
+        return fingerprint.fingerprint(tmp_path / "script.py", ())
+
+    plain = 'def run():\n    return """16"""\n'
+    assert of('"""Top."""\n\ndef run():\n    """One.\n\n    Two.\n    """\n    return """16"""\n') == of(plain)
+    assert of(plain.replace("16", "32")) != of(plain)
