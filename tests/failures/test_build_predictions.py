@@ -1,4 +1,4 @@
-"""What is foreseen of wheels, drivers and compilers before anything has failed."""
+"""The failures of wheels, drivers and compilers that are predicted before anything has failed."""
 
 import pytest
 from support import confidences, released
@@ -30,7 +30,7 @@ def packages(python, **companions):
     return "\n".join(f"[pip3] flashinfer-{name}=={version}" for name, version in rows.items())
 
 
-# Each failure with a report that has it coming, and reports that differ in one thing and do not.
+# Each failure with a report that predicts it, then reports that differ in one thing and do not.
 CASES = {
     "torch-abi-undefined-symbol": [
         dump(vllm="0.21.0", torch="2.10.0"),

@@ -79,15 +79,15 @@ def test_a_symptom_leaves_the_error_unknown_and_yields_to_its_cause():
 
 
 def test_a_rerun_is_asked_only_with_what_the_run_lacked():
-    def told(launch):
+    def shown(launch):
         found = finding(f"{launch}\n\n{ILLEGAL_ACCESS}", ACCESS)
         return " ".join([*found["details"], *found["advice"]])
 
-    assert all(words in told("vllm serve m") for words in ("bystander", "BLOCKING=1", "--enforce-eager"))
-    assert "eager" not in told("vllm serve m --enforce-eager")
-    assert not any(w in told("CUDA_LAUNCH_BLOCKING=1 vllm serve m --enforce-eager") for w in ("bystander", "rerun"))
-    assert "`--disable-cuda-graph`" in told(sglang("0.5.5"))
-    assert "`--disable-cuda-graph`" not in told(sglang("1.0.1"))
+    assert all(words in shown("vllm serve m") for words in ("unrelated", "BLOCKING=1", "--enforce-eager"))
+    assert "eager" not in shown("vllm serve m --enforce-eager")
+    assert not any(w in shown("CUDA_LAUNCH_BLOCKING=1 vllm serve m --enforce-eager") for w in ("unrelated", "rerun"))
+    assert "`--disable-cuda-graph`" in shown(sglang("0.5.5"))
+    assert "`--disable-cuda-graph`" not in shown(sglang("1.0.1"))
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_rerun_is_asked_only_with_what_the_run_lacked():
 def test_the_kernels_own_assertion_is_shown(check, kind, bound):
     found = finding(asserted(check) + through("vllm/a.py", TRIGGERED), ASSERT)
     assert found["values"] == {"assertion": check, "kind": kind, "bound": bound}
-    assert check in found["evidence"][0]["text"] and "bystander" in found["details"][1]
+    assert check in found["evidence"][0]["text"] and "unrelated" in found["details"][1]
 
 
 def test_a_missing_assertion_is_asked_for():

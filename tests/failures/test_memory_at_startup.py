@@ -57,7 +57,7 @@ def advice(text, failure):
     ],
 )
 def test_signatures_and_look_alikes(text, failure):
-    assert [name for name in causes(text) if name in (KV, FREE)] == [failure] * bool(failure)
+    assert [name for name in causes(text) if name in (KV, FREE)] == ([failure] if failure else [])
 
 
 @needs_shared

@@ -142,7 +142,7 @@ def test_sglang_gets_its_own_flags():
     ],
 )
 def test_capture_is_told_from_other_shortages_and_from_look_alikes(text, cause):
-    assert [name for name in causes(text) if name in (OOM, CAPTURE)] == [cause] * bool(cause)
+    assert [name for name in causes(text) if name in (OOM, CAPTURE)] == ([cause] if cause else [])
 
 
 @pytest.mark.parametrize(("outer", "fraction"), [("profile_run", None), ("compile_or_warm_up_model", 0.9)])

@@ -74,8 +74,8 @@ def test_a_signature_that_is_not_the_root_error_is_not_confirmed():
 )
 def test_another_vendors_hang_gets_no_advice_for_nvidia(mark, platform):
     text = f"{SGLANG}{mark}\n[2026-05-09 10:02:44 TP0] Watchdog timeout (self.watchdog_timeout=300)\n"
-    told = printed(text)
-    assert triage(text)["platform"] == platform and "Xid" not in told and "CUDA_LAUNCH_BLOCKING" not in told
+    text_shown = printed(text)
+    assert triage(text)["platform"] == platform and "Xid" not in text_shown and "CUDA_LAUNCH_BLOCKING" not in text_shown
 
 
 def test_a_report_gets_no_link_to_the_other_engine():
@@ -95,8 +95,8 @@ def test_a_report_gets_no_link_to_the_other_engine():
     ],
 )
 def test_no_flag_is_asked_for_that_is_set_already(flags, wanted, unwanted):
-    told = advice(f"[pip3] sglang==1.0.1\n{SGLANG}{flags}\n{ILLEGAL_ACCESS}", "illegal-memory-access")
-    assert wanted in told and unwanted not in told
+    text_shown = advice(f"[pip3] sglang==1.0.1\n{SGLANG}{flags}\n{ILLEGAL_ACCESS}", "illegal-memory-access")
+    assert wanted in text_shown and unwanted not in text_shown
 
 
 @pytest.mark.parametrize(("file", "advised"), [("flashinfer.py", True), ("mla/flashinfer_mla.py", False)])

@@ -21,9 +21,14 @@ QWEN = "vllm serve Qwen/Qwen3-Next-80B-A3B-Instruct"
 
 @pytest.mark.parametrize("failure", all_failures(), ids=lambda failure: failure.id)
 def test_each_failure_matches_its_example_and_its_page(failure):
-    expected = "at-risk" if failure.id in (TOPK, SLOW) else "symptom" if failure.is_symptom else "confirmed"
-    expected = "likely" if failure.id == "pcie-p2p-hang" else expected  # a hang has no error to confirm it
-    expected = "symptom" if failure.id in ("cuda-oom", "oom-capture-warmup") else expected  # the GPU is just full
+    if failure.id in (TOPK, SLOW):
+        expected = "at-risk"
+    elif failure.id == "pcie-p2p-hang":
+        expected = "likely"  # a hang has no error to confirm it
+    elif failure.is_symptom or failure.id in ("cuda-oom", "oom-capture-warmup"):  # in those two the GPU is just full
+        expected = "symptom"
+    else:
+        expected = "confirmed"
     found = confidences(example(failure.id))
     assert found[failure.id] == expected
     assert expected == "at-risk" or next(iter(found)) == failure.id

@@ -102,7 +102,7 @@ def advice(text, failure):
     ],
 )
 def test_signatures_and_look_alikes(text, failure):
-    assert [name for name in causes(text) if name in (HEAD, SINKS, ARCH, MOE)] == [failure] * bool(failure)
+    assert [name for name in causes(text) if name in (HEAD, SINKS, ARCH, MOE)] == ([failure] if failure else [])
 
 
 @needs_shared

@@ -1,1 +1,1 @@
-"""What several rules or reproducers share."""
+"""Conditions and advice that several rules share."""

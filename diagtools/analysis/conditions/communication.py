@@ -1,4 +1,4 @@
-"""What the rules about communication between GPUs ask of a report."""
+"""Helpers for the rules about communication between GPUs."""
 
 from __future__ import annotations
 
@@ -18,41 +18,52 @@ _WITHOUT_NVLINK = ((8, 9), (12, 0))  # Ada and the RTX Blackwell cards have no c
 
 
 def tensor_parallel(report: Report) -> int:
-    """0 where the report does not say."""
+    """Return the tensor parallel size, or 0 if the report does not say."""
     return report.parallel_size("tensor").number or 0
 
 
 def several_gpus(report: Report, over: int = 1) -> Condition:
+    """Return the condition that the tensor parallel size is greater than `over`."""
     return Condition.on(
         f"Tensor parallel size is over {over}", report.parallel_size("tensor"), lambda _: tensor_parallel(report) > over
     )
 
 
 def _pairs(report: Report) -> list[tuple[int, int]]:
-    """Those of the first tensor-parallel group, or of all visible GPUs where its size is unknown or 1."""
+    """Return the GPU pairs of the first tensor-parallel group, or of all visible GPUs if its size is unknown or 1."""
     count, size = report.topology.gpus if report.topology else 0, tensor_parallel(report)
     used = [gpu for gpu in report.visible_gpus or range(count) if gpu < count]
-    return list(combinations(used[: size if size > 1 else None], 2))
+    if size > 1:
+        used = used[:size]
+    return list(combinations(used, 2))
 
 
 def nvlink_in_group(report: Report) -> Fact:
-    """How many pairs of the GPUs in use NVLink joins: "all", "some" or "none"."""
+    """Return how many pairs of the GPUs in use are joined by NVLink: "all", "some" or "none"."""
     topology, gpus = report.topology, report.gpus_in_use
     if topology and (pairs := _pairs(report)) and all(topology.links[a][b] != "?" for a, b in pairs):
         joined = [topology.nvlinks(a, b) > 0 for a, b in pairs]
-        return Fact("all" if all(joined) else "some" if any(joined) else "none", topology.place)
+        if all(joined):
+            return Fact("all", topology.place)
+        return Fact("some" if any(joined) else "none", topology.place)
     if gpus and all(gpu.capability in _WITHOUT_NVLINK for gpu in gpus):
         return Fact("none", gpus[0].place, "inferred", "this model has no NVLink")
-    return Fact(None, note="the report has no whole topology matrix")
+    return Fact(None, note="the report has no complete topology matrix")
 
 
 def advertises_p2p(report: Report) -> bool | None:
-    """Whether the driver offers peer access between some two of the GPUs in use."""
+    """Return whether the driver offers peer access between any two of the GPUs in use, or None if unknown."""
     topology = report.topology
-    cells = {topology.p2p[a][b] for a, b in _pairs(report)} if topology and topology.p2p else {"U"}
-    return True if "OK" in cells else None if "U" in cells or not cells else False
+    if not (topology and topology.p2p):
+        return None
+    cells = {topology.p2p[a][b] for a, b in _pairs(report)}
+    if "OK" in cells:
+        return True
+    if "U" in cells or not cells:
+        return None
+    return False
 
 
 def came_up(report: Report) -> bool:
-    """Whether the log shows the server ready."""
+    """Return whether the log shows that the server became ready."""
     return any(quote.survived for quote in report.quotes)

@@ -1,4 +1,4 @@
-"""What the rules about wheels, drivers and compilers ask of a report, and the advice that they share."""
+"""Conditions and advice for the rules about wheels, drivers and compilers."""
 
 from __future__ import annotations
 
@@ -22,22 +22,43 @@ from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
 BUILD_FAILED = r"Ninja build failed|ninja exited with status|Error building extension|Command '\['ninja'"
+# Matches: RuntimeError: No CUDA GPUs are available
 NO_GPU_FOUND = (
-    r"no GPUs found|No CUDA GPUs are available|Failed to infer device type|No accelerator|0 active drivers"
-    r"|NCCL error[^\n]{0,300}?unhandled cuda error|torch\.cuda\.is_available\(\) is False"
+    r"no GPUs found"
+    r"|No CUDA GPUs are available"
+    r"|Failed to infer device type"
+    r"|No accelerator"
+    r"|0 active drivers"
+    r"|NCCL error[^\n]{0,300}?unhandled cuda error"  # both on one line
+    r"|torch\.cuda\.is_available\(\) is False"
 )
+# The later errors that a failed import leads to.
+# Matches: AttributeError: '_OpNamespace' '_C' object has no attribute 'rms_norm'
 _IMPORT_FAILED = (
-    r"Could not load any common_ops library|'_OpNamespace' '_\w{1,30}' object has no attribute"
-    r"|Could not import vllm python package|failed to be inspected|Failed to infer device type"
+    r"Could not load any common_ops library"  # SGLang
+    r"|'_OpNamespace' '_\w{1,30}' object has no attribute"  # a call to an op that was never registered
+    r"|Could not import vllm python package"
+    r"|failed to be inspected"
+    r"|Failed to infer device type"
 )
-# Other packages warn of optional libraries in the same words, and go on.
-_FATAL_IMPORT = r"(?:- )?(?:\w{1,30}Error: )?\S{1,500}\.so[.\d]{0,12}: |Failed to import from vllm\._C"
+# Other packages warn about optional libraries in the same words, and continue.
+# Matches: - ImportError: /lib/libexample.so.1: undefined symbol: f
+_FATAL_IMPORT = (
+    r"(?:- )?"  # an item of a list
+    r"(?:\w{1,30}Error: )?"
+    r"\S{1,500}\.so[.\d]{0,12}: "  # the library
+    r"|Failed to import from vllm\._C"
+)
 _FLASHINFER_WHEELS = "https://flashinfer.ai/whl"
 _PREAMBLE_LINES = 6
+# Data-centre GPUs.
+# Matches: NVIDIA GH200 480GB
 _FORWARD_COMPATIBLE = r"Tesla|\b(?:G?[ABH]\d{2,3}[A-Z]?|L\d{1,2}S?|T4|V100S?)\b"
 
 
 class Engine(NamedTuple):
+    """An engine's name and installed version. It prints as its title and version."""
+
     name: str
     version: Fact
 
@@ -47,24 +68,31 @@ class Engine(NamedTuple):
 
 
 def engine_of(report: Report, name: str | None = None) -> Engine:
+    """Return the named engine, or else the report's own, with its version."""
     name = name or report.engine
     return Engine(name, report.system.package(name)) if name else Engine("", UNKNOWN)
 
 
 def released_between(version: Fact, first: str, before: str = "9999") -> bool:
-    """False for a dev build, whose number proves nothing."""
+    """Return whether the version is a release from `first` up to, but not including, `before`.
+
+    It is False for a dev build, whose number proves nothing.
+    """
     release = release_of(version.value)
     return release is not None and Version(first) <= release < Version(before)
 
 
 def safe_version(printed: str | None) -> str | None:
-    """A version without its build tag, fit to go into a command."""
+    """Return the version without its build tag, safe to put into a command, or None if it is not a version."""
     version = parse_version(printed)
     return version.public if version and len(version.public) < 40 else None
 
 
 def may_predict(report: Report) -> bool:
-    """These failures stop a start, so a log that shows another error, or a start that went well, rules them out."""
+    """Return whether a failure that stops start-up may be predicted for this report.
+
+    A log that shows another error, or a start that went well, rules such a failure out.
+    """
     if report.root_error:
         return False
     end, dump = report.log_end, report.environment.place
@@ -75,41 +103,53 @@ def may_predict(report: Report) -> bool:
 
 
 def all_hold(conditions: Sequence[Condition]) -> bool:
+    """Return whether every condition is known to be true."""
     return all(condition.holds for condition in conditions)
 
 
 def holding(*conditions: Condition) -> list[Condition]:
-    """For a message that is proof by itself: what else the report shows can only support it."""
+    """Return only the conditions that are known to be true.
+
+    Use it for a message that is proof by itself: the rest of the report can support it, but not weaken it.
+    """
     return [condition for condition in conditions if condition.holds]
 
 
 def is_absent(question: str, fact: Fact) -> Condition:
-    """Only our own collector proves that something is not there."""
+    """Return the condition that something is not installed, which only our own collector can prove."""
     if fact.gap == "absent":
         return Condition(question, True, origin=fact.origin, place=fact.place)
     return Condition.on(question, fact, lambda _: False)
 
 
 def sight_uncaught(report: Report, signature: Signature, *, behind: str | None = None) -> Sighting | None:
-    """SGLang logs what it catches with no level, so outside an error the message must start its line."""
+    """Find the signature as `sight` does, but ignore an exception that the engine caught and logged.
+
+    SGLang logs those with no level, so outside an error the message must start its line.
+    """
     seen = sight(report, signature, behind=behind)
     lead_in = seen.match.string[: seen.match.start()] if seen else ""
     return seen if seen and (seen.error or lead_in in ("", "[Errno 2] ")) else None
 
 
 def sight_import(report: Report, signature: Signature) -> Sighting | None:
-    """vLLM only warns when its compiled part does not load, and fails at the first kernel."""
+    """Find the signature in an import that failed, whether it was raised or only logged.
+
+    vLLM only warns when its compiled part does not load, and fails at the first kernel.
+    """
     seen = sight(report, signature, behind=_IMPORT_FAILED)
     if seen and seen.error:
         return seen
-    for quote in () if report.root_error else report.quoted(signature.name):
+    if report.root_error:
+        return None
+    for quote in report.quoted(signature.name):
         if not quote.survived and re.match(_FATAL_IMPORT, quote.text) and (match := signature.search(quote.text)):
             return Sighting(match, None, quote)
     return None
 
 
 def failed_import(report: Report, signature: Signature) -> tuple[re.Match[str], Condition] | None:
-    """An import that our collector tried, and that failed with these words."""
+    """Return the match and a condition if an import that our collector tried failed with this signature."""
     for module in ("torch", *SERVERS):
         outcome = report.system.fact(f"{module}_import")
         if match := signature.search(outcome.value or ""):
@@ -118,21 +158,26 @@ def failed_import(report: Report, signature: Signature) -> tuple[re.Match[str], 
 
 
 def imports_well(report: Report, engine: Engine) -> bool:
+    """Return whether our collector imported the engine without an error."""
     return report.system.fact(f"{engine.name}_import").value == OK
 
 
 def torch_cuda(report: Report) -> Cuda | None:
+    """Return the CUDA version that torch was built for, or None if the report does not say."""
     return cuda_of(report.system.torch_cuda.value) or cuda_in_tag(report.system.package("torch").value)
 
 
 def cuda_in_tag(version: str | None) -> Cuda | None:
-    """From `2.8.0+cu128`."""
-    tag = re.search(r"[+.]cu(\d\d)(\d)\b", version or "")
-    return Cuda(int(tag[1]), int(tag[2])) if tag else None
+    """Return the CUDA version in a build tag: 12.8 for `2.8.0+cu128`."""
+    tag = re.search(r"[+.]cu(?P<major>\d\d)(?P<minor>\d)\b", version or "")
+    return Cuda(int(tag["major"]), int(tag["minor"])) if tag else None
 
 
 def builds_for_cuda(engine: Engine, major: int) -> str:
-    """A sentence, after a space, on which releases need no special build; empty where the reporter's is one."""
+    """Return a sentence, with a leading space, that names the last release whose default wheel is for this CUDA.
+
+    It is empty if the reporter's release is not newer than that one.
+    """
     last = last_release_on_cuda(engine.name, major)
     if last is None or released_between(engine.version, "0", last) or engine.version.value == last:
         return ""
@@ -140,7 +185,7 @@ def builds_for_cuda(engine: Engine, major: int) -> str:
 
 
 def driver_cuda(report: Report) -> Fact:
-    """The newest CUDA that the driver knows."""
+    """Return the newest CUDA version that the driver supports."""
     stated, driver = report.system.fact("driver_cuda"), report.system.driver
     if cuda_of(stated.value):
         return stated
@@ -149,7 +194,7 @@ def driver_cuda(report: Report) -> Fact:
 
 
 def compatibility_setting(report: Report) -> Fact:
-    """The variable that puts NVIDIA's forward-compatibility libraries ahead of the driver's, as its value."""
+    """Return the name of the variable that puts NVIDIA's forward-compatibility libraries ahead of the driver's."""
     switch, path = report.setting("VLLM_ENABLE_CUDA_COMPATIBILITY"), report.setting("LD_LIBRARY_PATH")
     if switch.switch:
         return Fact("VLLM_ENABLE_CUDA_COMPATIBILITY", switch.place, switch.origin)
@@ -159,7 +204,7 @@ def compatibility_setting(report: Report) -> Fact:
 
 
 def compatibility_advice(report: Report, cuda: Cuda | None) -> list[str]:
-    """How to keep an old driver. NVIDIA offers that on data-centre GPUs only."""
+    """Return the advice on how to keep an old driver, which NVIDIA allows on data-centre GPUs only."""
     if any(not re.search(_FORWARD_COMPATIBLE, gpu.name) or "RTX" in gpu.name for gpu in report.gpus_in_use):
         return []
     admitted = compatibility_admits(cuda, report.system.driver.value)
@@ -174,7 +219,7 @@ def compatibility_advice(report: Report, cuda: Cuda | None) -> list[str]:
 
 
 def prebuilt_kernels(report: Report, package: str, version: str | None = None) -> str:
-    """How to get `flashinfer-cubin` or `flashinfer-jit-cache`, as the start of a sentence."""
+    """Return the start of a sentence on how to install `flashinfer-cubin` or `flashinfer-jit-cache`."""
     flashinfer = Fact(version) if version else version_fact(report, "flashinfer-python")
     if report.engine == "vllm" and released_between(report.system.package("vllm"), "0.32.0"):
         return f"Run `vllm download-kernels`, which installs `{package}`"
@@ -184,14 +229,19 @@ def prebuilt_kernels(report: Report, package: str, version: str | None = None) -
     if number and package == "flashinfer-cubin" and released_between(flashinfer, "0.4.0", "0.6.14"):
         return f"Run `pip install {package}=={number}`"
     # The later cubins, and every jit-cache, are only on FlashInfer's own index.
-    folder = "" if package == "flashinfer-cubin" else f"/cu{cuda.major}{cuda.minor}" if cuda else "/cuXYZ"
+    folder = ""
+    if package != "flashinfer-cubin":
+        folder = f"/cu{cuda.major}{cuda.minor}" if cuda else "/cuXYZ"
     if number and release_of(flashinfer.value):
         return f"Run `pip install {package}=={number} --index-url {_FLASHINFER_WHEELS}{folder}`"
     return f"Install the `{package}` of your FlashInfer's version from `{_FLASHINFER_WHEELS}{folder}`"
 
 
 def sampler_condition(report: Report, before: str) -> Condition:
-    """Whether vLLM builds FlashInfer's sampler as it starts. From the release `before`, it falls back."""
+    """Return the condition that vLLM builds FlashInfer's sampler as it starts.
+
+    From the release `before` on, vLLM falls back to another sampler.
+    """
     vllm, switch = report.system.package("vllm"), report.setting("VLLM_USE_FLASHINFER_SAMPLER")
     suited = all((gpu.capability or (0, 0)) >= (8, 0) for gpu in report.gpus_in_use) and bool(report.gpus_in_use)
     by_default = switch.value is None and released_between(vllm, "0.21.0", before)
@@ -201,7 +251,7 @@ def sampler_condition(report: Report, before: str) -> Condition:
 
 
 def sampler_advice(report: Report, seen: Sighting | None) -> list[str]:
-    """Offered for a prediction, and where the traceback shows that it was the sampler that was being built."""
+    """Return the advice to sample without FlashInfer, for a prediction or if the sampler's build is what failed."""
     error = seen.error if seen else None
     in_sampler = error is not None and (
         "cached_ops/sampling" in error.message or any(frame.file == "flashinfer/sampling.py" for frame in error.frames)

@@ -14,25 +14,31 @@ from diagtools.facts.logged_error import Frame
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.
 OUT_OF_MEMORY = Signature(
     "out-of-memory",
     ("CUDA out of memory", "rror: out of memory", "[CUDA]: out of memory", " 'out of memory'"),
-    r"CUDA out of memory(?:\. +Tried to allocate| occurred when warming up)|OutOfMemoryError: CUDA out of memory"
-    r"|(?:CUDA (?:driver )?[Ee]rror|Triton Error \[CUDA\]): out of memory|Cuda failure (?:2 )?'out of memory'",
+    r"CUDA out of memory(?:\. +Tried to allocate| occurred when warming up)"  # torch, or vLLM's warm-up
+    r"|OutOfMemoryError: CUDA out of memory"  # torch, cut short
+    r"|(?:CUDA (?:driver )?[Ee]rror|Triton Error \[CUDA\]): out of memory"  # CUDA's own error
+    r"|Cuda failure (?:2 )?'out of memory'",  # NCCL
 )
-MAKE_ROOM = "See with `nvidia-smi` what else uses the card. Stop it, or choose another with `CUDA_VISIBLE_DEVICES`."
+MAKE_ROOM = "Run `nvidia-smi` to see what else uses the card. Stop it, or choose another with `CUDA_VISIBLE_DEVICES`."
 Shortage = Literal["oversized", "other-process", "fragmentation", "capped", "full"]
 
-_SIZE = r"(\d{1,12}(?:\.\d{1,3})?) ?(bytes|KiB|MiB|GiB)"
+_SIZE = r"(?P<number>\d{1,12}(?:\.\d{1,3})?) ?(?P<unit>bytes|KiB|MiB|GiB)"
 _MIB_IN = {"bytes": 2**-20, "KiB": 2**-10, "MiB": 1, "GiB": 2**10}
-# Below this it is a sibling rank's context or the allocator's ordinary slack, and no cause.
+# Less than this is another rank's CUDA context or the allocator's normal overhead, and is not a cause.
 _NOTABLE_MIB = 1024
 _LEAST_STEP, _LEAST_FRACTION = 0.05, 0.3
 
 
 @dataclass(frozen=True)
 class Figures:
-    """In MiB. `idle` is what torch has reserved and not handed out; `allowed` is a cap on this process."""
+    """The sizes in torch's out-of-memory message, in MiB.
+
+    `idle` is what torch has reserved and not handed out; `allowed` is a cap on this process.
+    """
 
     requested: float | None = None
     total: float | None = None
@@ -44,6 +50,7 @@ class Figures:
 
     @property
     def shortage(self) -> Shortage | None:
+        """The kind of shortage that the figures show, or None if too few are known."""
         if self.requested is None or not self.total or self.free is None:
             return None
         if self.requested > self.total:
@@ -58,16 +65,21 @@ class Figures:
 
     @property
     def show_the_cause(self) -> bool:
-        """A card that is simply full may be so through a bug in the engine, and so may one huge request."""
+        """Whether the figures show the cause, and not only a symptom.
+
+        A full card or one huge request may come from a bug in the engine.
+        """
         return self.shortage in ("other-process", "fragmentation", "capped")
 
     @property
     def values(self) -> dict[str, Any]:
+        """The figures and the kind of shortage, for a finding's JSON."""
         sizes = {f"{name}_mib": None if size is None else round(size, 2) for name, size in vars(self).items()}
         return {"shortage": self.shortage, **sizes}
 
 
 def out_of_memory(report: Report) -> Sighting | None:
+    """Return where the report shows that a GPU ran out of memory, or None."""
     seen = sight(report, OUT_OF_MEMORY, behind="unhandled cuda error")
     if seen and seen.error and "CUDA out of memory" not in seen.match[0]:
         # CUDA has the same words for host memory that it cannot pin.
@@ -78,19 +90,20 @@ def out_of_memory(report: Report) -> Sighting | None:
 
 
 def failing_frames(report: Report, seen: Sighting) -> list[Frame]:
-    """The error's own, and those of the wrappers around it, which alone show the outer calls."""
+    """Return the frames of the error and of the errors that wrap it, since only those show the outer calls."""
     wrappers = [error for error in report.errors if error.role == "follow-on" and "out of memory" in error.text]
     return [frame for error in (*wrappers, seen.error) if error for frame in error.frames]
 
 
 def read_figures(seen: Sighting) -> Figures:
+    """Return the sizes that torch's out-of-memory message gives."""
     # A paste may have wrapped the message over several lines.
     text = seen.error.text if seen.error and "Tried to allocate" in seen.error.text else seen.match.string
     text = " ".join(text.partition("Tried to allocate")[2][:4000].split()).partition("Tried to allocate")[0]
 
     def sizes(*patterns: str) -> list[float]:
         found = (match for pattern in patterns for match in re.finditer(pattern.replace("SIZE", _SIZE), text))
-        return [float(match[1]) * _MIB_IN[match[2]] for match in found]
+        return [float(match["number"]) * _MIB_IN[match["unit"]] for match in found]
 
     def size(*patterns: str) -> float | None:
         return next(iter(sizes(*patterns)), None)
@@ -103,7 +116,7 @@ def read_figures(seen: Sighting) -> Figures:
         idle = max(0, reserved - allocated)
     own = size("this process has SIZE")
     if own is None and allocated is not None:
-        # In a container torch cannot tell its own process id. It is the smallest that can hold what torch does.
+        # In a container torch cannot tell which process it is. Take the smallest that is as large as torch's memory.
         listed = sizes(r"Process \d{1,10} has SIZE")
         own = min((held for held in listed if held >= allocated + (idle or 0)), default=max(listed, default=None))
     others = max(0, total - free - own) if total and free is not None and own is not None else None
@@ -111,11 +124,15 @@ def read_figures(seen: Sighting) -> Figures:
 
 
 def in_units(mib: float | None) -> str:
+    """Return a size in MiB as text, in MiB or GiB."""
     size = mib or 0
-    return f"{size / 1024:,.1f} GiB" if size >= 1024 else f"{size:,.{int(size < 10)}f} MiB"
+    if size >= 1024:
+        return f"{size / 1024:,.1f} GiB"
+    return f"{size:,.1f} MiB" if size < 10 else f"{size:,.0f} MiB"
 
 
 def explain(figures: Figures) -> list[str]:
+    """Return a sentence on the kind of shortage; empty if the kind is unknown."""
     asked, total = in_units(figures.requested), in_units(figures.total)
     outside = (figures.total or 0) - (figures.free or 0) - (figures.allocated or 0) - (figures.idle or 0)
     full = f"The card is full: {asked} was asked for, and {in_units(figures.free)} of {total} was free."
@@ -132,7 +149,7 @@ def explain(figures: Figures) -> list[str]:
 
 
 def advice_from_figures(report: Report, figures: Figures) -> tuple[list[str], list[str]]:
-    """The step that comes before any other, if there is one, and its caution."""
+    """Return the first step that the figures call for, if there is one, and its caution."""
     if figures.shortage == "other-process":
         return [MAKE_ROOM], []
     if figures.shortage == "capped":
@@ -145,12 +162,12 @@ def advice_from_figures(report: Report, figures: Figures) -> tuple[list[str], li
     caution = (
         "With tensor parallelism, expandable segments can crash custom all-reduce: add `--disable-custom-all-reduce`."
     )
-    parallel = (report.parallel_size("tensor").number or 1) > 1
-    return ["Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."], [caution] * parallel
+    cautions = [caution] if (report.parallel_size("tensor").number or 1) > 1 else []
+    return ["Set `PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True`."], cautions
 
 
 def lower_the_fraction(report: Report, figures: Figures) -> tuple[str, float | None]:
-    """The sentence, and the fraction that it names if the report's own is known."""
+    """Return the advice to lower the memory fraction, and the new fraction if the current one is known."""
     lacking = max(0, (figures.requested or 0) - (figures.free or 0))
     # The request that failed is seldom the last, so this leaves twice what it lacked.
     step = max(_LEAST_STEP, math.ceil(200 * lacking / figures.total) / 100 if figures.total else 0)

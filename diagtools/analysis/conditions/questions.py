@@ -28,7 +28,7 @@ ALL2ALL_INPUTS = (
 
 
 def error_matching(report: Report, pattern: str) -> Error | None:
-    """The root error if it matches, else another that was not handled."""
+    """Return the root error if it matches the pattern, or else another matching error that was not handled."""
     for error in report.errors:
         # A sentence that was pasted right under a message is no part of it.
         lines = [line for line in error.text.splitlines()[:4] if not line.rstrip().endswith("?")]
@@ -39,7 +39,7 @@ def error_matching(report: Report, pattern: str) -> Error | None:
 
 @once_each
 def version_fact(report: Report, package: str) -> Fact:
-    """A package's version; FlashInfer's is inferred from vLLM's pin where the report lacks it."""
+    """Return a package's version. If the report has none for FlashInfer, it is inferred from vLLM's pin."""
     fact, vllm = report.system.package(package), report.system.package("vllm")
     if not (fact.value or fact.gap) and package == "flashinfer-python" and (pin := pinned_flashinfer(vllm.value)):
         return Fact(pin, vllm.place, "inferred", "inferred from vLLM's pin")
@@ -47,12 +47,12 @@ def version_fact(report: Report, package: str) -> Fact:
 
 
 def needs_no_advice(error: Error | None, conditions: Sequence[Condition]) -> bool:
-    """Whether there is neither an error to explain nor a prediction to make."""
+    """Return whether there is neither an error to explain nor a prediction to make."""
     return error is None and not all(condition.holds for condition in conditions)
 
 
 def gpu_condition(report: Report, question: str, *majors: int) -> Condition:
-    """Whether the GPUs in use have one of these major compute capabilities."""
+    """Return the condition that the GPUs in use have one of these major compute capabilities."""
     gpus = report.gpus_in_use
     if not gpus:
         return Condition(question, False, "none", "reported") if report.system.gpus == () else Condition(question, None)
@@ -62,33 +62,33 @@ def gpu_condition(report: Report, question: str, *majors: int) -> Condition:
 
 
 def step_condition(step: Step | None, question: str, test: Callable[[str], bool]) -> Condition:
-    """Whether a step of the trace passes the test on every walk that gets to it."""
+    """Return the condition that a step of a decision's trace passes the test, on every path that reaches it."""
     if step is None:
         return Condition(question, None, note="the trace does not get this far")
     answers = set(map(test, step.possible))
     basis = next((used for used in step.inputs if used.origin == step.origin), None)
     if len(answers) > 1:
-        return Condition(question, None, note="it depends on what the report leaves open")
+        return Condition(question, None, note="it depends on facts that the report does not give")
     return Condition(question, answers.pop(), step.value, step.origin, basis.place if basis else None)
 
 
 def fusion_off(report: Report) -> str:
-    """The flag, as the reporter's release spells it."""
-    merged = any(name.startswith("compilation_config.") for name in report.launch_settings)
-    return (
-        FUSE_ALLREDUCE.write("false", report, like="0.26.0")
-        + ", merged into the configuration that you already pass" * merged
-    )
+    """Return the flag that turns all-reduce fusion off, as the reporter's release spells it."""
+    flag = FUSE_ALLREDUCE.write("false", report, like="0.26.0")
+    if any(name.startswith("compilation_config.") for name in report.launch_settings):
+        return f"{flag}, merged into the configuration that you already pass"
+    return flag
 
 
 @once_each
 def prepare_workspace_error(report: Report) -> Error | None:
+    """Return the error that FlashInfer's all-to-all manager has no `prepare_workspace`, if the report shows it."""
     return error_matching(report, _PREPARE_WORKSPACE)
 
 
 @once_each
 def flashinfer_all2all_conditions(report: Report) -> tuple[Condition, ...]:
-    """Whether tokens go through FlashInfer's two-sided all-to-all."""
+    """Return the conditions under which tokens go through FlashInfer's two-sided all-to-all."""
     backend, error = ALL2ALL_BACKEND.read(report), prepare_workspace_error(report)
     if error and backend.value != "flashinfer_all2allv":
         backend = Fact("flashinfer_all2allv", error.place, "inferred", "only this backend makes that manager")
@@ -105,7 +105,10 @@ def flashinfer_all2all_conditions(report: Report) -> tuple[Condition, ...]:
 
 @once_each
 def nvfp4_cutlass_conditions(report: Report) -> tuple[Condition, ...]:
-    """Whether the experts run on FlashInfer's CUTLASS FP4 kernel, the only caller of that all-to-all."""
+    """Return the conditions under which the experts run on FlashInfer's CUTLASS FP4 kernel.
+
+    That kernel is the only caller of the two-sided all-to-all.
+    """
     model, kernel = report.setting("model"), report.setting("VLLM_USE_FLASHINFER_MOE_FP4")
     quantization = report.setting("quantization")
     if "fp4" in (quantization.value or "").lower():
