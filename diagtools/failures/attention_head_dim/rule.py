@@ -23,25 +23,32 @@ from diagtools.engines.versions import release_of
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: Head size 80 is not supported by FlashAttention. Supported head sizes are: [32, 64].
 _BY_VLLM = Signature(
     "head-size-refused",
     (*REFUSALS, "Supported head sizes are", "Head sizes need to be", "are supported for head_dim"),
     refused_for("head_size not supported")
-    + r"|Head size \d{1,5} is not supported by \w{1,60}\. ?(?:Supported head sizes are|Head sizes need to be)"
-    r"|Only \[[\d, ]{1,60}\] are supported for head_dim",
+    + r"|Head size \d{1,5} is not supported by \w{1,60}\. ?"  # the backend's name
+    r"(?:Supported head sizes are|Head sizes need to be)"
+    r"|Only \[[\d, ]{1,60}\] are supported for head_dim",  # a list of sizes
 )
+# Matches: Invalid configuration : NUM_MMA_Q=1 NUM_MMA_D_QK=32 NUM_MMA_D_VO=32
 _BY_KERNEL = Signature(
     "head-size-kernel",
     (
         *("Invalid configuration : ", "Invalid configuration: ", "Unsupported head_dim: ", "Unsupported max_mma_kv"),
         *("Invalid head_dim: ", "forward only supports head dimension", "(head_dim, head_dim_v)=("),
     ),
-    r"Invalid configuration ?: (?:NUM_MMA_Q|num_frags_x)=\d{1,3} (?:NUM_MMA_D(?:_QK)?|num_frags_y)=(?P<tiles>\d{1,3})"
-    r"|Unsupported head_dim: \d|Unsupported max_mma_kv: 0|Invalid head_dim: \d{1,5}, must be divisible by 16"
+    r"Invalid configuration ?: (?:NUM_MMA_Q|num_frags_x)=\d{1,3} "  # FlashInfer, in two spellings
+    r"(?:NUM_MMA_D(?:_QK)?|num_frags_y)=(?P<tiles>\d{1,3})"  # the head size divided by 16
+    r"|Unsupported head_dim: \d"
+    r"|Unsupported max_mma_kv: 0"
+    r"|Invalid head_dim: \d{1,5}, must be divisible by 16"
     r"|FlashAttention forward only supports head dimension at most \d"
     r"|\(head_dim, head_dim_v\)=\(\d{1,5}, \d{1,5}\) is not supported on SM",
 )
-_SIZE = r"(?:head_size[=:] ?|Head size |head_dim: |head_dim_v\)=\(|received )(\d{1,5})\b"
+# Matches: AttentionSelectorConfig(head_size=72, dtype=torch.bfloat16)
+_SIZE = r"(?:head_size[=:] ?|Head size |head_dim: |head_dim_v\)=\(|received )(?P<size>\d{1,5})\b"
 _MLA_SIZE = 576
 _TAKES_512_FROM = {"FLASHINFER": "0.22.0", "FLASH_ATTN": "0.20.0"}
 
@@ -50,8 +57,11 @@ def assess(report: Report) -> Assessment | None:
     seen = sight(report, _BY_VLLM) or _in_a_kernel(report)
     if seen is None:
         return _prediction(report) if may_predict(report) else None
-    tiles, stated = seen.match.groupdict().get("tiles"), re.search(_SIZE, seen.message)
-    size = 16 * int(tiles) if tiles else int(stated[1]) if stated else None
+    tiles, size = seen.match.groupdict().get("tiles"), None
+    if tiles:
+        size = 16 * int(tiles)
+    elif stated := re.search(_SIZE, seen.message):
+        size = int(stated["size"])
     if tiles and size in (64, 128):
         return None  # every release has these sizes, so something else made the configuration invalid
     return Assessment(
@@ -67,7 +77,8 @@ def _in_a_kernel(report: Report) -> Sighting | None:
     seen = sight(report, _BY_KERNEL)
     if seen and seen.match[0].startswith("Unsupported head_dim"):
         # Rotary and norm kernels use the same words, and so do other libraries.
-        context = " ".join([seen.message, *(frame.file for frame in (seen.error.frames[-3:] if seen.error else ()))])
+        frames = seen.error.frames[-3:] if seen.error else ()
+        context = " ".join([seen.message, *(frame.file for frame in frames)])
         if not re.search("flashinfer|Error in function", context) or re.search("(?i)rotary|rope|pos_enc", context):
             return None
     return seen
@@ -84,7 +95,7 @@ def _advice(report: Report, size: int | None, message: str) -> list[str]:
         advice = ["Use `--attention-backend triton`."]
     elif report.engine is None and not _BY_VLLM.search(message):
         advice = [
-            "A head of 576 is MLA's: use FlashInfer's `BatchMLAPagedAttentionWrapper`."
+            "A head size of 576 means MLA: use FlashInfer's `BatchMLAPagedAttentionWrapper`."
             if is_mla
             else "Use a Triton backend: `--attention-backend TRITON_ATTN` in vLLM, or `triton` in SGLang."
         ]
@@ -94,17 +105,17 @@ def _advice(report: Report, size: int | None, message: str) -> list[str]:
         advice = [_other_backend(report, size)]
     flashinfer = release_of(version_fact(report, "flashinfer-python").value)
     if size == 512 and "NUM_MMA" in message and flashinfer and flashinfer < Version("0.6.15"):
-        advice.append("FlashInfer 0.6.15 adds heads of 512 for a 16-bit KV cache from Ampere on.")
+        advice.append("FlashInfer 0.6.15 adds head size 512, for a 16-bit KV cache on Ampere or newer.")
     return advice
 
 
 def _other_backend(report: Report, size: int | None) -> str:
     release = vllm_release(report)
     if release and release < Version("0.9.2"):
-        return "Upgrade vLLM: from 0.11.0 its Triton backend takes any head of 32 or more."
+        return "Upgrade vLLM: from 0.11.0 its Triton backend takes any head size of 32 or more."
     if (size or 32) < 32 or (release and release < Version("0.11.0")):
         return f"Use {use_backend('FLEX_ATTENTION', report)}, which takes any head size."
-    return advise_triton(report, takes="any head of 32 or more")
+    return advise_triton(report, takes="any head size of 32 or more")
 
 
 def _prediction(report: Report) -> Assessment | None:
@@ -115,7 +126,10 @@ def _prediction(report: Report) -> Assessment | None:
     if not (release and Version("0.19.0") <= release < Version(_TAKES_512_FROM.get(backend.value or "", "0"))):
         return None
     return Assessment(
-        conditions=[model, Condition.on(f"The chosen backend stops at 256 in vLLM {release}", backend, bool)],
+        conditions=[
+            model,
+            Condition.on(f"The chosen backend takes head sizes up to 256 in vLLM {release}", backend, bool),
+        ],
         values={"head_size": 512},
         advice=[_other_backend(report, 512)],
     )

@@ -19,6 +19,7 @@ from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_AT
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: FlashInfer backend currently does not support attention sinks
 _SIGNATURE = Signature(
     "attention-sinks",
     (*REFUSALS, "Sinks are only supported in", "does not support attention sinks", "GptOssForCausalLM requires"),
@@ -61,9 +62,8 @@ def _advice(report: Report, backend: str | None) -> list[str]:
     if first and release and release < Version(first):
         advice.append(f"On this GPU, vLLM's FlashInfer backend accepts sinks from {first}.")
     elif USE_TRTLLM_ATTENTION.read(report).switch is False and major != 8:
-        advice.insert(
-            0, f"Remove {USE_TRTLLM_ATTENTION.write('0', report, like='0.19.1')}: FlashInfer's sinks need it."
-        )
+        turned_off = USE_TRTLLM_ATTENTION.write("0", report, like="0.19.1")
+        advice.insert(0, f"Remove {turned_off}: FlashInfer's sinks need the TRTLLM kernels.")
     elif major == 10:
         advice.append("FlashInfer's sinks need its TRTLLM kernels: install `flashinfer-cubin` if the host is offline.")
     return advice
@@ -76,7 +76,7 @@ def _prediction(report: Report) -> Assessment | None:
     backend, major = forced_backend(report), _major(report)
     release = vllm_release(report)
     if release is None or release < Version("0.11.1"):
-        return None  # before the releases whose check was run
+        return None  # we have not run the check of older releases
     late = backend.value == "FLASHINFER" and release < Version(_FLASHINFER_FROM.get(major or 0, "0"))
     if not (late or (major == 8 and backend.value in ("FLASHINFER", "FLASH_ATTN"))):
         return None

@@ -10,10 +10,12 @@ from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: nvcc fatal   : Unsupported gpu architecture 'compute_100a'
 _UNKNOWN_TARGET = Signature(
     "unknown-gpu-target",
     ("Unsupported gpu architecture", "is not defined for option 'gpu-"),
-    r"(?P<tool>nvcc|ptxas(?:-blackwell)?) fatal {0,9}: {0,9}(?:Unsupported gpu architecture|Value) "
+    r"(?P<tool>nvcc|ptxas(?:-blackwell)?) fatal {0,9}: {0,9}"
+    r"(?:Unsupported gpu architecture|Value) "  # nvcc's wording, or that of ptxas
     r"'(?P<target>(?:compute|sm)_\d{2,3}[af]?)'",
 )
 _WRAPPERS = rf"{BUILD_FAILED}|returned non-zero exit|PTX codegen error|`ptxas` failed"
@@ -57,7 +59,7 @@ def _predict(report: Report) -> Assessment | None:
         target = Target(gpu, "a" if gpu >= (9, 0) else "")
         if not report.setting(variable).value and _predates(bundled, target):
             return _at_risk(report, "ptxas", target, "Triton's own ptxas", triton)
-        # For SM 12.x newer FlashInfer checks the toolkit first, and fails in other words.
+        # For SM 12.x newer FlashInfer checks the toolkit first, and fails with a different message.
         checked = gpu[0] == 12 and not is_before(report, "flashinfer-python", "0.6.7")
         if compiles and not checked and _predates(cuda_of(nvcc.value), target):
             return _at_risk(report, "nvcc", target, "The nvcc that FlashInfer uses", nvcc)
@@ -87,7 +89,7 @@ def _values(tool: str, target: Target) -> dict[str, str | None]:
     return {
         "compiler": tool,
         "target": target.name,
-        "needs_cuda": target.first_toolkit and dotted(target.first_toolkit),
+        "needs_cuda": dotted(target.first_toolkit) if target.first_toolkit else None,
     }
 
 

@@ -17,21 +17,30 @@ from diagtools.facts.signature import Signature
 GAVE_UP = Signature(
     "cubin-download-gave-up", ("Max retries reached. Download failed",), r"Max retries reached\. Download failed"
 )
+# Matches: Downloading https://example.org/kernel.cubin: attempt 1 failed: 403 Client Error
 ATTEMPT = Signature(
     "cubin-download-attempt",
     (": attempt ",),
-    r"Downloading \S{1,600}?(?:\.cubin|\.h|checksums\.txt): attempt \d{1,2} failed: "
-    r"(?:(?P<status>[45]\d\d) \w+ Error)?",
+    r"Downloading \S{1,600}?(?:\.cubin|\.h|checksums\.txt)"  # the file's address
+    r": attempt \d{1,2} failed: "
+    r"(?:(?P<status>[45]\d\d) \w+ Error)?",  # only if the server answered
 )
+# Matches: AssertionError: BatchedGemmEnums.h not found
 MISSING = Signature(
     "cubin-missing",
     ("Artifact not found locally", "Failed to get checksums.txt", ".h not found"),
-    r"(?P<forbidden>Artifact not found locally: )|Failed to get checksums\.txt"
-    r"|\b(?:flashinferMetaInfo|BatchedGemm\w{1,20}|Gemm(?:Interface|Options|GatedActOptions)|SfLayoutDecl)"
+    r"(?P<forbidden>Artifact not found locally: )"  # downloads are turned off
+    r"|Failed to get checksums\.txt"
+    r"|\b(?:flashinferMetaInfo|BatchedGemm\w{1,20}|Gemm(?:Interface|Options|GatedActOptions)|SfLayoutDecl)"  # a header
     r"\.h not found",
 )
 # What the native code says when it is handed no kernel.
-_ENDINGS = r"Failed to load cubin|[Cc]ubin.{0,80}?(?:not found|empty)|CUDA_ERROR_INVALID_IMAGE|kernel image is invalid"
+# Matches: RuntimeError: Failed to load cubin
+_ENDINGS = (
+    r"Failed to load cubin"
+    r"|[Cc]ubin.{0,80}?(?:not found|empty)"
+    r"|CUDA_ERROR_INVALID_IMAGE|kernel image is invalid"  # CUDA's name for the error, and its text
+)
 _NO_DOWNLOAD = "FLASHINFER_NO_DOWNLOAD"
 
 
@@ -72,7 +81,7 @@ def _advice(report: Report, seen: Sighting | None) -> list[str]:
     advice = [f"{prebuilt_kernels(report, 'flashinfer-cubin')}; do that where there is a network."]
     for_headers = seen is not None and seen.match[0].endswith(".h not found")
     if for_headers and released_between(version_fact(report, "flashinfer-python"), "0.6.5", "0.6.7.post1"):
-        advice = ["Upgrade FlashInfer and `flashinfer-cubin` to 0.6.8: this release fetches headers even beside it."]
+        advice = ["Upgrade FlashInfer and `flashinfer-cubin` to 0.6.8: this release downloads headers even with it."]
     if seen is None or seen.match.groupdict().get("forbidden"):
         advice.append(f"Or unset `{_NO_DOWNLOAD}`.")
     else:

@@ -14,11 +14,12 @@ from diagtools.engines.drivers import branch_of, oldest_driver
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: Error 803: system has unsupported display driver / cuda driver combination
 REFUSED = Signature(
     "cuda-compat-refused",
     ("unsupported display driver", "forward compatibility was attempted"),
-    r"system has unsupported display driver / cuda driver combination"
-    r"|(?P<wrong_gpu>forward compatibility was attempted on non supported HW)",
+    r"system has unsupported display driver / cuda driver combination"  # error 803
+    r"|(?P<wrong_gpu>forward compatibility was attempted on non supported HW)",  # error 804
 )
 
 
@@ -40,9 +41,10 @@ def assess(report: Report) -> Assessment | None:
     ahead = Condition.on("Compatibility libraries come before the driver's", setting, lambda _: True)
     if ahead.holds is None and released_between(report.system.package("vllm"), "0.15.0", "0.15.1"):
         ahead = Condition(ahead.question, None, note="they do in the official image of vLLM 0.15.0")
+    supporting = holding(ahead) if match["wrong_gpu"] or tried else [ahead]
     return Assessment(
         seen=seen,
-        conditions=[*tried, *(holding(ahead) if match["wrong_gpu"] or tried else [ahead])],
+        conditions=[*tried, *supporting],
         advice=_advice(report, setting.value),
         values={"cuda_error": 804 if match["wrong_gpu"] else 803, "set_by": setting.value},
     )
@@ -68,7 +70,7 @@ def _advice(report: Report, variable: str | None) -> list[str]:
 FAILURE = Failure(
     id="cuda-compat-shadowing",
     title="CUDA's compatibility libraries hide the host's driver",
-    cause="An image's own `libcuda` is loaded first, and it suits only some older drivers on data-centre GPUs.",
+    cause="An image's own `libcuda` is loaded first, and it works only with some older drivers on data-centre GPUs.",
     links=(
         "https://github.com/vllm-project/vllm/pull/34226",
         "https://github.com/vllm-project/vllm/pull/33992",

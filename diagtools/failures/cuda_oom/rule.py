@@ -5,7 +5,8 @@ from diagtools.analysis.conditions.graph_flags import by_engine
 from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
 from diagtools.facts.report import Report
 
-# By the functions in the traceback. The first three come before the KV cache takes its share.
+# Each phase, with the functions that show it in a traceback.
+# The first three come before the KV cache takes its share.
 _PHASES = {
     "start": {"init_device", "init_torch_distributed"},
     "weights": {"load_model", "_initialize_model", "initialize_model", "create_weights", "load_weights"},
@@ -47,11 +48,15 @@ def assess(report: Report) -> Assessment | None:
         if figures.shortage not in ("oversized", "capped"):
             sentence, fraction = memory.lower_the_fraction(report, figures)
             advice.append(sentence)
-        advice += [f"Make the batches smaller with {batch}."] * (phase != "kv-cache")
+        if phase != "kv-cache":
+            advice.append(f"Make the batches smaller with {batch}.")
+    details = memory.explain(figures)
+    if phase:
+        details.append(_WHEN[phase])
     return Assessment(
         seen=seen,
         conditions=[],
-        details=[*memory.explain(figures), *([_WHEN[phase]] if phase else [])],
+        details=details,
         advice=advice,
         cautions=cautions,
         is_symptom=not figures.show_the_cause,
@@ -64,7 +69,9 @@ def _more_gpus(report: Report) -> list[str]:
     replicas = (report.parallel_size("data").number or 1) * (report.setting("pipeline_parallel_size").number or 1)
     if size and 2 * size * replicas <= listed:
         return [f"Spread the weights over more of the {listed} GPUs: `--tensor-parallel-size {2 * size}`."]
-    return ["Spread the weights over more GPUs with `--tensor-parallel-size`."] * (listed != 1)
+    if listed == 1:
+        return []
+    return ["Spread the weights over more GPUs with `--tensor-parallel-size`."]
 
 
 FAILURE = Failure(

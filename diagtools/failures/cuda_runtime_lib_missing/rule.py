@@ -21,10 +21,13 @@ from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
 # TensorFlow and ONNX Runtime print the same words after their own lead-in, and go on without the GPU.
+# Matches: ImportError: libcudart.so.13: cannot open shared object file
 LIBRARY = Signature(
     "cuda-runtime-missing",
     ("cannot open shared object",),
-    r"(?<!dlerror: )(?<!with error: )(?P<library>lib(?:cudart|nvrtc|cublas|cublasLt)\.so\.(?P<major>1\d)(?:\.\d)?)"
+    r"(?<!dlerror: )(?<!with error: )"  # not those two
+    r"(?P<library>lib(?:cudart|nvrtc|cublas|cublasLt)"
+    r"\.so\.(?P<major>1\d)(?:\.\d)?)"  # CUDA's major version
     r": +cannot open shared object",
 )
 
@@ -53,8 +56,12 @@ def _predict(report: Report) -> Assessment | None:
     version = engine.version.value
     if not (system.from_our_collector and engine.name == "vllm" and release_of(version)):
         return None
-    tag = cuda_in_tag(version)
-    major = tag.major if tag else None if "+" in (version or "") else default_cuda_major("vllm", version)
+    if tag := cuda_in_tag(version):
+        major: int | None = tag.major
+    elif "+" in (version or ""):
+        major = None  # a build tag that names no CUDA
+    else:
+        major = default_cuda_major("vllm", version)
     if major is None or imports_well(report, engine) or not (differs := _other_major(report, major)).holds:
         return None
     others = ("nvidia-cuda-runtime", "nvidia-cuda-runtime-cu12")
@@ -76,7 +83,7 @@ def _other_major(report: Report, major: int) -> Condition:
 
 def _values(report: Report, major: int, library: str) -> dict[str, object]:
     built_for = torch_cuda(report)
-    return {"library": library, "needs_cuda": major, "torch_cuda": built_for and str(built_for)}
+    return {"library": library, "needs_cuda": major, "torch_cuda": str(built_for) if built_for else None}
 
 
 def _advice(report: Report, major: int, library: str) -> list[str]:
@@ -111,7 +118,7 @@ def _advice(report: Report, major: int, library: str) -> list[str]:
 FAILURE = Failure(
     id="cuda-runtime-lib-missing",
     title="A wheel needs a CUDA runtime that is not installed",
-    cause="A library links one major version of CUDA and counts on torch to bring it, but this torch does not.",
+    cause="A library links one major version of CUDA and relies on torch to install it, but this torch does not.",
     links=(
         "https://github.com/vllm-project/vllm/issues/44335",
         "https://github.com/vllm-project/vllm/issues/42338",

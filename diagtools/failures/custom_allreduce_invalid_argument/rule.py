@@ -44,11 +44,12 @@ def assess(report: Report) -> Assessment | None:
         "." if name else ", if the image or the launcher sets it."
     )
     disable = "Start it with `--disable-custom-all-reduce`, which costs a little speed."
-    advice = {
-        True: [unset, "Or keep it, and pass `--disable-custom-all-reduce`."],
-        None: [disable, unset],
-        False: [disable],
-    }[is_on.holds]
+    if is_on.holds:
+        advice = [unset, "Or keep it, and pass `--disable-custom-all-reduce`."]
+    elif is_on.holds is None:
+        advice = [disable, unset]
+    else:
+        advice = [disable]
     return Assessment(conditions, advice, seen, error=None if seen else raised)
 
 
@@ -92,6 +93,6 @@ FAILURE = Failure(
     signatures=(_ABORT,),
     risk_only=True,  # vllm#42609 has it both failing and working at TP 2
     version_note="No release of vLLM up to 0.35.0 guards against it.",
-    why_no_reproducer="it takes two GPUs with peer access",
+    why_no_reproducer="it needs two GPUs with peer access",
     depends_on=(*GROUP_INPUTS, *_VARIABLES, "disable_custom_all_reduce", "enforce_eager"),
 )

@@ -11,11 +11,14 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
+# Matches: AttributeError: module 'cutlass.cute.arch' has no attribute 'fmin'
 LACKS_NAME = Signature(
     "cutlass-dsl-lacks-name",
     ("module 'cutlass", "module cutlass", "from 'cutlass"),
-    r"module '?(?P<module>cutlass(?:\.\w{1,40}){1,5})'? has no attribute '?(?P<name>\w{1,80})"
-    r"|cannot import name '(?P<imported>\w{1,80})' from '(?P<source>cutlass(?:\.\w{1,40}){1,5})'",
+    r"module '?(?P<module>cutlass(?:\.\w{1,40}){1,5})'? "  # an AttributeError
+    r"has no attribute '?(?P<name>\w{1,80})"
+    r"|cannot import name '(?P<imported>\w{1,80})' "  # an ImportError
+    r"from '(?P<source>cutlass(?:\.\w{1,40}){1,5})'",
 )
 _PACKAGE = "nvidia-cutlass-dsl"
 
@@ -51,13 +54,13 @@ def _misses(printed: str, required: str | None) -> bool | None:
 def _advice(report: Report, required: str | None, unmet: bool | None) -> list[str]:
     engine, built_for = engine_of(report), torch_cuda(report)
     remove = f"Uninstall every `{_PACKAGE}*` package"
-    upgrade = f"If it stays, the kernel needs another DSL than {engine} asks for: try the engine's next release."
+    upgrade = f"If the error stays, the kernel needs another DSL than {engine} asks for: try the engine's next release."
     if required is None:
         return [f"{remove}, then install {engine} again so that it brings the version that it requires.", upgrade]
     if required.startswith(">=") and not unmet:
         return [
-            f"{engine} sets no upper limit, and later DSLs drop names. {remove}, then install one of the release's "
-            f"own time; it asks for `{required}`.",
+            f"{engine} sets no upper limit, and later DSLs drop names. {remove}, then install a version from the time "
+            f"of that release; it asks for `{required}`.",
             "Or upgrade the engine: later releases pin an exact version.",
         ]
     extra = "[cu13]" if built_for and built_for.major == 13 and Version(required[2:]) >= Version("4.5.1") else ""

@@ -8,11 +8,14 @@ from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: batch_decode.cu:63: Unsupported group_size: 7
 _GROUP_SIZE = Signature(
     "decode-group-size",
     ("Unsupported group_size: ", "failed to dispatch group_size", "Wrapper for group size"),
-    r"(?:Unsupported group_size:|failed to dispatch group_size|BatchDecodeWithPagedKVCacheWrapper for group size) "
-    r"(\d{1,4})\b",
+    r"(?:Unsupported group_size:"
+    r"|failed to dispatch group_size"  # older FlashInfer
+    r"|BatchDecodeWithPagedKVCacheWrapper for group size)"
+    r" (?P<size>\d{1,4})\b",
 )
 _FLASHINFER = r"(?i)flashinfer|(?:batch|single)_?decode|decode\.cuh"
 _ADDED_BY = {6: "0.6.18", 16: "0.7.8"}
@@ -22,7 +25,7 @@ def assess(report: Report) -> Assessment | None:
     seen = sight(report, _GROUP_SIZE)
     if seen is None or not _is_flashinfers(seen):
         return None
-    size = int(seen.match[1])
+    size = int(seen.match["size"])
     advice = ["Pass `use_tensor_cores=True` to FlashInfer's decode wrapper: those kernels take any ratio."]
     if report.engine == "sglang":
         advice.insert(0, "Set `SGLANG_FLASHINFER_USE_TENSOR_CORE=true`.")

@@ -27,11 +27,14 @@ def assess(report: Report) -> Assessment | None:
         else "Keep DeepGEMM's cache between starts, on every node, so that no rank compiles while others wait."
     )
     peers = "Read the other ranks' logs, on every node: one that died or stalled gives the same error here."
+    details = []
+    if compiling:
+        details.append("DeepGEMM was warming up, which SGLang says takes 10 to 20 minutes with an empty cache.")
     return Assessment(
         seen=seen,
         quotes=compiling,
         conditions=(),
-        details=["DeepGEMM was warming up, which SGLang puts at 10 to 20 minutes on a cold cache."] * bool(compiling),
+        details=details,
         advice=[precompile, peers] if compiling else [peers, precompile],
         values={"deepgemm_warming_up": bool(compiling)},
     )
@@ -49,5 +52,5 @@ FAILURE = Failure(
     assess=assess,
     signatures=(_TIMEOUT, _COMPILING),
     supersedes=("engine-hang-watchdog",),
-    why_no_reproducer="it takes two GPUs with DeepEP",
+    why_no_reproducer="it needs two GPUs with DeepEP",
 )

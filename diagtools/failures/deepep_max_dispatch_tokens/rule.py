@@ -33,8 +33,11 @@ def assess(report: Report) -> Assessment | None:
     if limit < _MOST:
         verb = "Upgrade to SGLang 0.4.7 or later, and set" if is_before(report, "sglang", "0.4.7") else "Set"
         advice.insert(0, f"{who}{verb} `{_VARIABLE}={min(2 * limit, _MOST)}`, or up to {_MOST}. It costs GPU memory.")
-    details = [f"The limit is {limit} tokens" + ("." if given else ", unless the variable is set.")]
-    return Assessment((), advice, seen, details=details * bool(report.engine), values={"limit": given})
+    details = []
+    if report.engine:
+        unless = "" if given else ", unless the variable is set"
+        details.append(f"The limit is {limit} tokens{unless}.")
+    return Assessment((), advice, seen, details=details, values={"limit": given})
 
 
 FAILURE = Failure(
@@ -44,6 +47,6 @@ FAILURE = Failure(
     links=("https://github.com/deepseek-ai/DeepEP/issues/165",),
     assess=assess,
     signatures=(_ASSERTION,),
-    why_no_reproducer="it takes two GPUs with DeepEP",
+    why_no_reproducer="it needs two GPUs with DeepEP",
     depends_on=(_VARIABLE,),
 )

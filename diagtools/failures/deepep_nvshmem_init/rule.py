@@ -23,15 +23,15 @@ _DRIVER = (
     '`NVreg_RegistryDwords="PeerMappingOverride=1;"`, or GDRCopy with its `gdrdrv` module.'
 )
 _ROUTE = "The NICs cannot reach each other: check which ones NVSHMEM uses (`NVSHMEM_HCA_LIST`), and on RoCE the GID."
-_CURES = {
-    "cannot allocate mlx5dv_devx_uar": "Give the container more rights over the NICs: `--privileged` cured one case.",
+_FIXES = {
+    "cannot allocate mlx5dv_devx_uar": "Give the container more rights over the NICs: `--privileged` fixed one case.",
     "is not enumerated as an mlx5 device": "IBGDA needs NICs on the mlx5 driver; name those in `NVSHMEM_HCA_LIST`.",
     "cannot allocate buffer on the specified memory type": _DRIVER,
     "Unable to create ah": _ROUTE,
     "ibv_modify_qp failed": _ROUTE,
 }
-_REASON = Signature("nvshmem-reason", tuple(_CURES), "|".join(_CURES))
-_NVSHMEM_TALKS = ("nvshmem", "non-zero status: ", "NULL value ")
+_REASON = Signature("nvshmem-reason", tuple(_FIXES), "|".join(_FIXES))
+_NVSHMEM_WORDS = ("nvshmem", "non-zero status: ", "NULL value ")
 
 
 def assess(report: Report) -> Assessment | None:
@@ -46,19 +46,19 @@ def assess(report: Report) -> Assessment | None:
     if not gave_up and (came_up(report) or any(_is_another_crash(error) for error in report.errors)):
         return None
     reasons = report.quoted(_REASON.name)[-1:]
-    cures = [cure for words, cure in _CURES.items() for quote in reasons if words in quote.text]
+    fixes = [fix for words, fix in _FIXES.items() for quote in reasons if words in quote.text]
     return Assessment(
         seen=seen,
         error=tied,
         quotes=[quote for quote in reasons if not (tied and tied.place == quote.place)],
         conditions=[] if gave_up else [Condition("The engine stopped at this line", None)],
-        advice=[*(cures or [_DRIVER]), *_without_rdma(report)],
+        advice=[*(fixes or [_DRIVER]), *_without_rdma(report)],
     )
 
 
 def _is_of_nvshmem(error: Error) -> bool:
     in_set_up = any(frame.package == "deep_ep" and frame.function == "__init__" for frame in error.frames)
-    return in_set_up or any(words in error.headline for words in _NVSHMEM_TALKS)
+    return in_set_up or any(words in error.headline for words in _NVSHMEM_WORDS)
 
 
 def _is_another_crash(error: Error) -> bool:
@@ -69,8 +69,10 @@ def _is_another_crash(error: Error) -> bool:
 def _without_rdma(report: Report) -> list[str]:
     if report.engine == "vllm":
         plain = "naive" if is_before(report, "vllm", "0.11.0") else "allgather_reducescatter"
-        return [f"To do without DeepEP: {ALL2ALL_BACKEND.write(plain, report, like='0.26.0')}."]
-    return ["On one node, `--deepep-mode normal` needs no RDMA."] * (report.engine == "sglang")
+        return [f"To run without DeepEP: {ALL2ALL_BACKEND.write(plain, report, like='0.26.0')}."]
+    if report.engine == "sglang":
+        return ["On one node, `--deepep-mode normal` needs no RDMA."]
+    return []
 
 
 def _prediction(report: Report) -> Assessment | None:
@@ -103,6 +105,6 @@ FAILURE = Failure(
     signatures=(_GAVE_UP, _NO_IBGDA, _REASON),
     risk_only=True,
     supersedes=("deepep-dispatch-timeout",),
-    why_no_reproducer="it takes several GPUs and RDMA NICs",
+    why_no_reproducer="it needs several GPUs and RDMA NICs",
     depends_on=("topology", "data_parallel_size", *ALL2ALL_BACKEND.names),
 )

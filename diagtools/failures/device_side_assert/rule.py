@@ -9,14 +9,15 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
-# Not "device-side assertions", which torch's hint under every CUDA error speaks of.
+# Not "device-side assertions", which torch's hint under every CUDA error mentions.
 _TRIGGERED = Signature(
     "device-side-assert",
     ("device-side assert triggered", "cudaErrorAssert"),
     r"(?<!HIP error: )device-side assert triggered|cudaErrorAssert\b",
 )
+# Matches: block: [12,0,0], thread: [31,0,0] Assertion `index out of bounds` failed.
 _ASSERTION = Signature(
-    "kernel-assertion", ("] Assertion `",), r"thread: \[[\d, ]{5,30}\] Assertion `(.{1,400}?)` failed"
+    "kernel-assertion", ("] Assertion `",), r"thread: \[[\d, ]{5,30}\] Assertion `(?P<check>.{1,400}?)` failed"
 )
 _LONG = "VLLM_ALLOW_LONG_MAX_MODEL_LEN"
 _NOT_FINITE = "probability tensor contains|NaN detected|Inf detected"
@@ -29,14 +30,14 @@ def assess(report: Report) -> Assessment | None:
         return None
     quotes = [quote for quote in report.quoted(_ASSERTION.name) if not quote.survived][-1:]
     lines = [seen.match.string, *(quote.text for quote in quotes)]
-    assertion = next((match[1] for match in map(_ASSERTION.search, lines) if match), None)
+    assertion = next((match["check"] for match in map(_ASSERTION.search, lines) if match), None)
     kind, bound, meaning, advice = _read(report, assertion)
     return Assessment(
         seen=seen,
         quotes=quotes,
         conditions=[],
         details=[meaning, whose_frame(report)],
-        advice=[*advice, *rerun_to_locate(report)] or ["Report the assertion with the request that set it off."],
+        advice=[*advice, *rerun_to_locate(report)] or ["Report the assertion with the request that triggered it."],
         values={"assertion": assertion, "kind": kind, "bound": bound},
     )
 
@@ -47,20 +48,19 @@ def _read(report: Report, assertion: str | None) -> tuple[str | None, int | None
         ask = "Ask for the lines with `Assertion` and `block:`, which the kernel prints to stderr before the traceback."
         return None, None, "The kernel's own assertion line is not in the report.", [ask]
     if re.search(_NOT_FINITE, assertion):
-        advice = (
-            "Look for what made them: float16 where the model wants bfloat16, a quantised layer, or the temperature."
-        )
+        advice = "Look for their source: float16 where the model needs bfloat16, a quantised layer, or the temperature."
         return (
             "not-finite",
             None,
-            "The assertion says that a tensor held NaN, infinity or a negative probability.",
+            "The assertion says that a tensor contained NaN, infinity or a negative probability.",
             [advice],
         )
     if not re.search(_BAD_INDEX, assertion):
         return "other", None, f"The check that failed is {code(assertion, 120)}.", []
-    stated = re.search(r"< (\d{1,12})$", assertion)
-    bound = int(stated[1]) if stated else None
-    meaning = f"The assertion says that an index fell outside its table{f' of {bound:,} rows' if bound else ''}."
+    stated = re.search(r"< (?P<bound>\d{1,12})$", assertion)
+    bound = int(stated["bound"]) if stated else None
+    rows = f" of {bound:,} rows" if bound else ""
+    meaning = f"The assertion says that an index fell outside its table{rows}."
     if bound and report.setting(_LONG).switch:
         advice = f"If those are the model's positions, unset `{_LONG}` and use `--max-model-len {bound}`."
     else:

@@ -37,9 +37,9 @@ _NEWEST_MAJOR = 13
 
 def assess(report: Report) -> Assessment | None:
     if seen := sight(report, TOO_OLD, behind=NO_GPU_FOUND):
-        return _told_by_torch(report, seen)
+        return _reported_by_torch(report, seen)
     if seen := sight(report, INSUFFICIENT, behind=NO_GPU_FOUND):
-        return _told_by_the_runtime(report, seen)
+        return _reported_by_the_runtime(report, seen)
     if seen := sight_import(report, NO_TENSOR_MAP):
         return _compared(report, seen, 12)
     built_for = torch_cuda(report)
@@ -51,18 +51,19 @@ def assess(report: Report) -> Assessment | None:
     return predicted if predicted and predicted.conditions[0].holds else None
 
 
-def _told_by_torch(report: Report, seen: Sighting) -> Assessment:
+def _reported_by_torch(report: Report, seen: Sighting) -> Assessment:
     """The number is a CUDA version, not the driver's own: 12080 is 12.8."""
     number, built_for = int(seen.match["level"] or 0), torch_cuda(report)
     level = Cuda(number // 1000, number % 1000 // 10) if number else cuda_of(driver_cuda(report).value)
     major = built_for.major if built_for else None
-    if level and (major is None or major <= level.major):
-        major = level.major + 1 if level.major >= 11 else major  # within a major version, any driver will do
-    details = [f"`{number}` means that the driver goes up to CUDA {level}."] if number else []
+    # Within a major version any driver works, so torch must be built for a later one.
+    if level and level.major >= 11 and (major is None or major <= level.major):
+        major = level.major + 1
+    details = [f"`{number}` means that the driver supports up to CUDA {level}."] if number else []
     return _assessment(report, seen, [], level, major, details)
 
 
-def _told_by_the_runtime(report: Report, seen: Sighting) -> Assessment | None:
+def _reported_by_the_runtime(report: Report, seen: Sighting) -> Assessment | None:
     """Any library's runtime may say so, not only torch's; and it says the same where there is no driver at all."""
     level, built_for = cuda_of(driver_cuda(report).value), torch_cuda(report)
     if report.system.gpus == () and level is None:
@@ -116,7 +117,7 @@ def _assessment(
         details=details,
         advice=advice,
         cautions=[no_driver] if level is None and seen and "insufficient" in seen.match[0] else [],
-        values={"driver_cuda": level and str(level), "needs_cuda": major, "needs_driver": needed},
+        values={"driver_cuda": str(level) if level else None, "needs_cuda": major, "needs_driver": needed},
     )
 
 

@@ -8,16 +8,21 @@ from diagtools.util.text import code
 
 _RPC = Signature("rpc-timeout", ("RPC call to ",), r"RPC call to (?P<call>\w{1,80}) timed out")
 _STEP = Signature("step-timeout", ("Engine iteration timed out",), r"Engine iteration timed out\. This should never")
+# Matches: Watchdog timeout (self.watchdog_timeout=300.0, self.soft=False)
 _SGLANG = Signature(
     "sglang-watchdog",
     ("atchdog timeout (",),
-    r"[Ww]atchdog timeout \(self\.watchdog_timeout=(?P<seconds>\d{1,9})(?:\.\d{1,9})?(?:, self\.soft=False)?\)",
+    r"[Ww]atchdog timeout "
+    r"\(self\.watchdog_timeout=(?P<seconds>\d{1,9})(?:\.\d{1,9})?"
+    r"(?:, self\.soft=False)?\)",  # a soft watchdog only dumps state
 )
+# Matches: Watchdog caught collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE, Timeout(ms)=600000)
 _TORCH = Signature(
     "collective-timeout",
     ("Watchdog caught collective",),
     r"Watchdog caught collective operation timeout"
-    r"(?:: WorkNCCL\(SeqNum=(?P<number>\d{1,12}), OpType=(?P<call>\w{1,40}),"
+    r"(?:: WorkNCCL\(SeqNum=(?P<number>\d{1,12}), "  # the details are optional
+    r"OpType=(?P<call>\w{1,40}),"
     r".{0,200}?Timeout\(ms\)=(?P<ms>\d{1,12})\))?",
 )
 _SIGNATURES = (_TORCH, _RPC, _SGLANG, _STEP)
@@ -60,7 +65,7 @@ def _limit_flag(signature: Signature, variable: str, report: Report) -> str | No
 
 
 def _follows_a_crash(report: Report, seen: Sighting) -> bool:
-    """When a rank has died of an error, the wait for it is no hang. A failed request kills no rank."""
+    """When a rank has died of an error, the wait for it is not a hang. A failed request kills no rank."""
     root, timeout = report.root_error, seen.error or seen.quote
     if root is None or timeout is None or root is seen.error:
         return False

@@ -12,11 +12,13 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
 # `CUDA driver error: system not yet initialized` is left out: it comes from multicast, once CUDA has started.
+# Matches: Error 802: system not yet initialized
 _NOT_READY = Signature(
     "error-802",
     ("system not yet initialized", "cudaErrorSystemNotReady", "CUDA_ERROR_SYSTEM_NOT_READY"),
-    r"(?:Error 802: |CUDA error: |Cuda failure (?:802 )?')system not yet initialized"
-    r"|cudaErrorSystemNotReady|CUDA_ERROR_SYSTEM_NOT_READY",
+    r"(?:Error 802: |CUDA error: |Cuda failure (?:802 )?')system not yet initialized"  # the error's text
+    r"|cudaErrorSystemNotReady"  # its name in the runtime
+    r"|CUDA_ERROR_SYSTEM_NOT_READY",  # and in the driver
 )
 _ENDINGS = rf"No CUDA GPUs are available|no GPUs found|No accelerator|{NCCL_CUDA_ERROR}"
 _UNFINISHED = ("not started", "in progress")
@@ -25,14 +27,14 @@ _UNFINISHED = ("not started", "in progress")
 def assess(report: Report) -> Assessment | None:
     seen = sight(report, _NOT_READY, behind=_ENDINGS)
     measured = _measured(report)
-    # Our own dump quotes the error too, but it tells of the machine and of no run.
+    # Our own dump quotes the error too, but it describes the machine, not a run.
     if seen and (is_fallback(report, seen.quote) or (measured and seen.error is None)):
         seen = None
     conditions = _board(report) if seen else measured
     if not (seen or conditions):
         return None
     driver = re.fullmatch(r"\d{3}\.\d{1,3}(?:\.\d{1,3})?", report.system.driver.value or "")
-    version = f"version {driver[0]}, the driver's" if driver else "the driver's very version"
+    version = f"version {driver[0]}, the same as the driver" if driver else "exactly the driver's version"
     return Assessment(
         seen=seen,
         conditions=conditions,
@@ -72,7 +74,7 @@ FAILURE = Failure(
     assess=assess,
     predicts=True,
     signatures=(_NOT_READY,),
-    why_no_reproducer="it takes an NVSwitch host with Fabric Manager stopped",
+    why_no_reproducer="it needs an NVSwitch host with Fabric Manager stopped",
     depends_on=("gpus", "cuda_status", "fabric_state"),
     covers=("cuda-error-802", "fabric-not-ready"),
 )

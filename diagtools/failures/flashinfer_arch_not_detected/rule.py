@@ -17,11 +17,14 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
+# Matches: FlashInfer requires GPUs with sm75 or higher. Detected TARGET_CUDA_ARCHS=[].
 REFUSAL = Signature(
     "flashinfer-needs-sm75",
     ("FlashInfer requires",),
-    r"FlashInfer requires (?:GPUs with sm75 or higher(?:\. Detected TARGET_CUDA_ARCHS=\[(?P<found>\(?))?"
-    r"|(?P<old>sm75\+))",
+    r"FlashInfer requires "
+    r"(?:GPUs with sm75 or higher"
+    r"(?:\. Detected TARGET_CUDA_ARCHS=\[(?P<found>\(?))?"  # `found` is empty if the list is
+    r"|(?P<old>sm75\+))",  # the older wording
 )
 OLD_TOOLKIT = Signature(
     "flashinfer-sm12-toolkit", ("requires CUDA >= 12.",), r"SM 12(?:\.x|0|\.1\+) requires CUDA >= (?P<needed>12\.\d)\b"
@@ -88,7 +91,7 @@ def _predict(report: Report) -> Assessment | None:
 
 
 def _capability(report: Report) -> tuple[int, int] | None:
-    """The highest, since FlashInfer is content with any one GPU."""
+    """Return the highest compute capability in use, since FlashInfer accepts the machine if any one GPU passes."""
     known = [gpu.capability for gpu in report.gpus_in_use if gpu.capability]
     return max(known) if known else None
 
@@ -122,7 +125,7 @@ def _toolkit_condition(report: Report, needed: Cuda) -> Condition:
 
 def _newer_toolkit(report: Report, seen: Sighting | None, needed: Cuda) -> list[str]:
     return [
-        f"Point `CUDA_HOME` at a CUDA toolkit of {needed} or later. Its nvcc counts, not torch's CUDA.",
+        f"Point `CUDA_HOME` at a CUDA toolkit of {needed} or later. What matters is its nvcc, not torch's CUDA.",
         *sampler_advice(report, seen),
     ]
 

@@ -7,10 +7,12 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
+# Matches: flashinfer-cubin version (0.6.13) does not match flashinfer version (0.6.14).
 MISMATCH = Signature(
     "flashinfer-companion-version",
     ("does not match flashinfer",),
-    r"(?P<package>flashinfer-(?:cubin|jit-cache)) version \((?P<theirs>[\w.+!]{1,60})\)"
+    r"(?P<package>flashinfer-(?:cubin|jit-cache))"
+    r" version \((?P<theirs>[\w.+!]{1,60})\)"  # that package's version
     r" does not match flashinfer version \((?P<own>[\w.+!]{1,60})\)",
 )
 _UNNUMBERED = "0.0.0+unknown"
@@ -33,7 +35,7 @@ def assess(report: Report) -> Assessment | None:
 
 
 def _is_refused(report: Report, package: str, theirs: str, own: str) -> bool:
-    """As flashinfer/jit/env.py decides it in that release."""
+    """Return whether FlashInfer refuses that package, as flashinfer/jit/env.py decides it in that release."""
     flashinfer = report.system.package("flashinfer-python")
     theirs, own = theirs.partition("+")[0], own.partition("+")[0]
     if theirs == own or not released_between(flashinfer, "0.4.0", "0.7.2"):

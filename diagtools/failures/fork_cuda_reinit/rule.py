@@ -17,16 +17,18 @@ def assess(report: Report) -> Assessment | None:
     if seen is None:
         return None
     own = f'Start your own processes with `multiprocessing.get_context("spawn")`, {_GUARD}.'
-    spawns = report.engine == "sglang" or report.setting(_METHOD).value == "spawn"
-    if spawns:
+    details = []
+    if report.engine == "sglang" or report.setting(_METHOD).value == "spawn":
         advice = [own]
-    else:
+        details.append("The engine is set to spawn its workers, so look for a fork in the code around it.")
+    elif report.engine:
         advice = [f"Set `{_METHOD}=spawn`, and build the engine {_GUARD}."]
-        advice = advice if report.engine else [own, f"In vLLM, set `{_METHOD}=spawn`."]
+    else:
+        advice = [own, f"In vLLM, set `{_METHOD}=spawn`."]
     return Assessment(
         seen=seen,
         conditions=[],
-        details=["The engine is set to spawn its workers, so look for a fork in the code around it."] * spawns,
+        details=details,
         advice=[*advice, "Or move every CUDA call, `torch.cuda.is_available()` included, to after the fork."],
     )
 

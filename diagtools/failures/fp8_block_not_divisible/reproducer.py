@@ -14,6 +14,8 @@ LAYERS = "vllm.model_executor.layers"
 
 
 class MethodBase:
+    """A stand-in for vLLM's `FusedMoEMethodBase`."""
+
     def __init__(self, moe: Any = None) -> None:
         self.moe = moe
 

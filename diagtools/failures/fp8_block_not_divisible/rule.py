@@ -16,17 +16,24 @@ from diagtools.facts.signature import Signature
 
 _REFINES_FROM = "0.29.0"
 _BLOCK, _FINEST_BLOCK = 128, 32
+# Matches: Weight input_size_per_partition = 64 is not divisible by weight quantization block_k = 128.
 _SHARD = Signature(
     "fp8-block-shard",
     ("is not divisible by weight quantization block",),
-    r"(?P<layer>gate's and up's weight|down's weight|input_size_per_partition|output_partition_size) = "
-    r"(?P<shard>[1-9]\d{0,6}) is not divisible by weight quantization block_[nk] = (?P<block>[1-9]\d{0,3})\b",
+    r"(?P<layer>gate's and up's weight|down's weight"  # experts
+    r"|input_size_per_partition|output_partition_size)"  # a dense layer or a shared expert
+    r" = (?P<shard>[1-9]\d{0,6})"
+    r" is not divisible by weight quantization block_[nk]"
+    r" = (?P<block>[1-9]\d{0,3})\b",
 )
+# SGLang's check of the experts.
+# Matches: (moe_intermediate_size=1536 / moe_tp_size=8) % weight_block_size_n=128 == 0
 _WHOLE = Signature(
     "fp8-block-width",
     ("% weight_block_size_n=",),
-    r"\(moe_intermediate_size=(?P<width>[1-9]\d{0,6}) / moe_tp_size=(?P<ways>[1-9]\d{0,3})\) "
-    r"% weight_block_size_n=(?P<block>[1-9]\d{0,3}) == 0",
+    r"\(moe_intermediate_size=(?P<width>[1-9]\d{0,6})"  # before it is split
+    r" / moe_tp_size=(?P<ways>[1-9]\d{0,3})\)"
+    r" % weight_block_size_n=(?P<block>[1-9]\d{0,3}) == 0",
 )
 
 
@@ -48,15 +55,18 @@ def assess(report: Report) -> Assessment | None:
 def _ways(report: Report, *, experts: bool) -> int | None:
     """Into how many parts the layer is cut. Without expert parallelism, vLLM cuts experts across DP ranks too."""
     if report.engine == "sglang":
-        size, groups = (
-            next(filter(None, (report.setting(name).number for name in names)), None)
-            for names in (("tp_size", "tp", "tensor_parallel_size"), ("ep_size", "ep", "expert_parallel_size"))
-        )
+        size = _first_number(report, "tp_size", "tp", "tensor_parallel_size")
+        groups = _first_number(report, "ep_size", "ep", "expert_parallel_size")
         return size if not experts or (groups or 1) == 1 else None
     if experts and report.setting("enable_expert_parallel").switch:
         return 1
     size = report.setting("tensor_parallel_size").number
     return size if not experts or (report.parallel_size("data").number or 1) == 1 else None
+
+
+def _first_number(report: Report, *names: str) -> int | None:
+    """Return the first of these settings that is a number other than 0."""
+    return next((number for name in names if (number := report.setting(name).number)), None)
 
 
 def _remedy(
@@ -72,9 +82,8 @@ def _remedy(
             f"Add `--ep {fewer}`, which keeps whole blocks together." if size else "Set `--ep` equal to `--tp`."
         )
     elif whole_fits:
-        advice.append(
-            "Add `--enable-expert-parallel`, which keeps each expert whole." + " In SGLang it is `--ep`." * (not engine)
-        )
+        in_sglang = "" if engine else " In SGLang it is `--ep`."
+        advice.append(f"Add `--enable-expert-parallel`, which keeps each expert whole.{in_sglang}")
     if size and ways:
         stages = fewer * (report.setting("pipeline_parallel_size").number or 1)
         advice.append(f"Use `{tp} {size}`, for parts of {shard * fewer}; `{pp} {stages}` keeps every GPU in use.")

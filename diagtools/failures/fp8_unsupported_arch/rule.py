@@ -10,11 +10,14 @@ from diagtools.facts.fact import UNKNOWN, Fact
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: ValueError: type fp8e4nv not supported in this architecture.
 _NO_E4M3 = Signature(
     "fp8-unsupported",
     ("fp8e4nv",),
-    r"type fp8e4nv not supported in this architecture|fp8e4nv data type is not supported on CUDA arch"
-    r"|(?P<cache>native FP8 \(fp8e4nv\) requires SM89|KV cache needs native fp8e4nv)",
+    r"type fp8e4nv not supported in this architecture"  # Triton
+    r"|fp8e4nv data type is not supported on CUDA arch"
+    r"|(?P<cache>native FP8 \(fp8e4nv\) requires SM89"  # the engine's own check of the KV cache
+    r"|KV cache needs native fp8e4nv)",
 )
 _ADA = (8, 9)
 _E4M3 = ("fp8", "fp8_e4m3")
@@ -45,7 +48,7 @@ def assess(report: Report) -> Assessment | None:
         seen=seen,
         conditions=conditions,
         advice=_advice(cache.value, refused_by_engine=bool(seen and seen.match["cache"])),
-        values={"compute_capability": capability and dotted(capability)},
+        values={"compute_capability": dotted(capability) if capability else None},
     )
 
 

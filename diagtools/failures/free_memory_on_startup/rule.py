@@ -12,14 +12,24 @@ from diagtools.analysis.settings.renamed import vllm_release
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
-_GIB = r"(\d{1,5}(?:\.\d{1,4})?)"
+_GIB = r"\d{1,5}(?:\.\d{1,4})?"
+# Matches: Free memory on device cuda:0 (59.2/79.18 GiB) on startup is less than desired
 _VLLM = Signature(
     "free-memory-on-startup",
     ("on startup is less than",),
-    rf"Free memory on device (?:\w{{1,8}}(?::\d{{1,3}})? )?\({_GIB}/{_GIB} GiB\) on startup is less than",
+    r"Free memory on device "
+    r"(?:\w{1,8}(?::\d{1,3})? )?"  # the device's name
+    rf"\((?P<free>{_GIB})/(?P<total>{_GIB}) GiB\)"
+    r" on startup is less than",
 )
 _SGLANG = Signature(
     "free-memory-unbalanced", ("The memory capacity is unbalanced",), r"The memory capacity is unbalanced\. Some GPUs"
+)
+# Matches: min_per_gpu_memory=20.5401611328125, local_gpu_memory=78.1
+_SGLANG_FIGURES = (
+    rf"(?:min_per_gpu|pre_model_load)_memory=(?P<least>{_GIB})"
+    r"\d{0,20}"  # further decimals
+    rf", local_gpu_memory=(?P<most>{_GIB})"
 )
 _OWN_CONTEXT_GIB = 2.0  # about the most that vLLM's own CUDA context and NCCL hold when it looks
 _DRIVER_MIB = 1024  # NVML counts the driver's reserve in the total, and CUDA does not
@@ -35,7 +45,7 @@ def assess(report: Report) -> Assessment | None:
 
 def _stop_the_holder(report: Report) -> str:
     where = "`nvidia-smi` on the host lists it" if report.platform in ("cuda", None) else "look on the host"
-    return f"Stop what holds the memory, often a worker of an earlier run ({where}), or pick another GPU."
+    return f"Stop the process that uses the memory, often a worker of an earlier run ({where}), or pick another GPU."
 
 
 def _advice(report: Report, free: float, total: float) -> tuple[list[str], float | None]:
@@ -46,11 +56,13 @@ def _advice(report: Report, free: float, total: float) -> tuple[list[str], float
     if share < 0.05:
         return [_stop_the_holder(report)], None
     advice = [f"{lower} The model must then fit in {free:.1f} GiB.", _stop_the_holder(report)]
-    return advice if share >= 0.5 else advice[::-1], share
+    if share < 0.5:
+        advice.reverse()
+    return advice, share
 
 
 def _in_vllm(report: Report, seen: Sighting) -> Assessment | None:
-    free, total = float(seen.match[1]), float(seen.match[2])
+    free, total = float(seen.match["free"]), float(seen.match["total"])
     if not 0 <= free <= total or not total:
         return None
     advice, share = _advice(report, free, total)
@@ -66,10 +78,11 @@ def _in_vllm(report: Report, seen: Sighting) -> Assessment | None:
 
 
 def _in_sglang(report: Report, seen: Sighting) -> Assessment:
-    found = re.search(rf"(?:min_per_gpu|pre_model_load)_memory={_GIB}\d{{0,20}}, local_gpu_memory={_GIB}", seen.message)
-    least, most = map(float, found.groups()) if found else (None, None)
     details = ["SGLang wants every rank to have at least 90% of the free memory of any other."]
-    details += [f"One had {least:.1f} GiB and another {most:.1f} GiB."] if found else []
+    least, most = None, None
+    if found := re.search(_SGLANG_FIGURES, seen.message):
+        least, most = float(found["least"]), float(found["most"])
+        details.append(f"One had {least:.1f} GiB and another {most:.1f} GiB.")
     advice = [_stop_the_holder(report)]
     if len({gpu.name for gpu in report.gpus_in_use}) > 1:
         advice.insert(0, "The GPUs are of different models: pick ones of one size with `CUDA_VISIBLE_DEVICES`.")
@@ -84,18 +97,16 @@ def _prediction(report: Report) -> Assessment | None:
     release, share = vllm_release(report), memory_share(report)
     if not (release and share and Version("0.9.2") <= release < Version(EXTENSIBLE_CACHE)):
         return None
-    readings = [
-        (free / total, free, total, gpu)
-        for gpu in gpus_of_launch(report)
-        if (free := gpu.fact("memory_free_mib").number) is not None
-        and (total := gpu.fact("memory_total_mib").number)
-        and free < share * (total - _DRIVER_MIB)
-    ]
+    readings = []
+    for gpu in gpus_of_launch(report):
+        free, total = gpu.fact("memory_free_mib").number, gpu.fact("memory_total_mib").number
+        if free is not None and total and free < share * (total - _DRIVER_MIB):
+            readings.append((free / total, free, total, gpu))
     if not readings:
         return None
     _, free, total, gpu = min(readings, key=lambda reading: reading[0])
     advice, lower = _advice(report, max(0, free / 1024 - _OWN_CONTEXT_GIB), total / 1024)
-    question = f"GPU {gpu.index} has less free than the share of {share:g}"
+    question = f"GPU {gpu.index} has less free memory than the share of {share:g}"
     return Assessment(
         conditions=[Condition(question, True, f"{free:,} of {total:,} MiB", "measured", gpu.place)],
         values={

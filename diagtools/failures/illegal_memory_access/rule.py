@@ -6,11 +6,14 @@ from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: CUDA error: an illegal memory access was encountered
 _ILLEGAL_ACCESS = Signature(
     "illegal-memory-access",
     ("illegal memory access was", "cudaErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS"),
-    r"(?<!HIP error: )(?<!\[HIP\]: )an illegal memory access was encountered"
-    r"|cudaErrorIllegalAddress|CUDA_ERROR_ILLEGAL_ADDRESS",
+    r"(?<!HIP error: )(?<!\[HIP\]: )"  # not on AMD
+    r"an illegal memory access was encountered"
+    r"|cudaErrorIllegalAddress"  # the error's name in the runtime
+    r"|CUDA_ERROR_ILLEGAL_ADDRESS",  # and in the driver
 )
 
 
@@ -22,16 +25,16 @@ def assess(report: Report) -> Assessment | None:
         name.startswith("speculative_") and fact.value not in (None, "None")
         for name, fact in report.launch_settings.items()
     )
+    advice = rerun_to_locate(report)
+    if speculates:
+        advice.append("Try it without speculative decoding, which many such reports use.")
+    advice.append("Ask for `dmesg | grep Xid`, to tell a failing GPU from a kernel's bug.")
     return Assessment(
         seen=seen,
         conditions=[],
         details=[whose_frame(report)],
-        advice=[
-            *rerun_to_locate(report),
-            *["Try it without speculative decoding, which is in many such reports."] * speculates,
-            "Ask for `dmesg | grep Xid`, to tell a failing GPU from a kernel's bug.",
-        ],
-        cautions=["Unrelated bugs end in these words, so they alone make no report a duplicate of another."],
+        advice=advice,
+        cautions=["Unrelated bugs give this same message, so it does not show that two reports are duplicates."],
     )
 
 

@@ -9,17 +9,21 @@ from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: MNNVL (cliqueSize 8) is available but not working on this system. Check the IMEX channel configuration
 _NCCL = Signature(
     "mnnvl-not-working",
     ("MNNVL (cliqueSize",),
-    r"MNNVL \(cliqueSize \d{1,5}\) is available but not (?:working|supported) on this system"
-    r"(?P<channel>\. Check the IMEX channel)?",
+    r"MNNVL \(cliqueSize \d{1,5}\) "
+    r"is available but not (?:working|supported) on this system"
+    r"(?P<channel>\. Check the IMEX channel)?",  # the other wording names no channel
 )
 _REFUSAL = r"(?:CUDA_ERROR_NOT_PERMITTED|operation not permitted)"
+# Matches: cuMemCreate failed with CUDA_ERROR_NOT_PERMITTED
 _REFUSED = Signature(
     "fabric-memory-refused",
     ("cuMemCreate",),
-    rf"cuMemCreate.{{0,200}}?(?:{_REFUSAL}|failed: 800\b)|{_REFUSAL}.{{0,200}}?cuMemCreate",
+    rf"cuMemCreate.{{0,200}}?(?:{_REFUSAL}|failed: 800\b)"  # the call, then the error
+    rf"|{_REFUSAL}.{{0,200}}?cuMemCreate",  # or the error first
 )
 _SWITCH = "NCCL_MNNVL_ENABLE"
 _QUESTION = "No IMEX channel is accessible"
@@ -37,7 +41,7 @@ def assess(report: Report) -> Assessment | None:
     if seen := sight(report, _NCCL, behind=f"{NCCL_SYSTEM_ERROR}|{NCCL_CUDA_ERROR}"):
         if seen.match["channel"]:
             return Assessment([none_usable] if channels.value else [], [_CHANNEL, _GIVE_UP], seen)
-        # NCCL's other wording is for a handle that it could not share, which a channel alone does not cure.
+        # NCCL's other wording is for a handle that it could not share, which a channel alone does not fix.
         return Assessment([Condition(_QUESTION, None)], [_DAEMON, _CHANNEL, _GIVE_UP], seen)
     if seen := _refused(report):
         return Assessment([none_usable], [_CHANNEL], seen)

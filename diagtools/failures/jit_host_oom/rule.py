@@ -43,12 +43,12 @@ def assess(report: Report) -> Assessment | None:
     if jobs == 1:
         advice = ["Give the machine or the container more memory: the build already runs one job at a time."]
     if seen is None or "flashinfer" in seen.match.string + (seen.error.message if seen.error else ""):
-        advice.append(f"{prebuilt_kernels(report, 'flashinfer-jit-cache')}; that spares most builds.")
+        advice.append(f"{prebuilt_kernels(report, 'flashinfer-jit-cache')}; that avoids most builds.")
     return Assessment(
         seen=seen,
         conditions=conditions,
         advice=advice,
-        cautions=["The log shows only that the compiler was killed; `dmesg` says whether for memory."] if seen else [],
+        cautions=["The log shows only that the compiler was killed; `dmesg` says if memory ran out."] if seen else [],
         values={"max_jobs": fitting, "memory_gib": memory},
     )
 
@@ -59,7 +59,7 @@ def _memory_gib(report: Report) -> int | None:
 
 
 def _jobs(report: Report) -> int | None:
-    """As set, or else at least one for each core that a container is given."""
+    """Return the number of build jobs: `MAX_JOBS`, or else one for each core that the container is given."""
     cores = report.system.fact("cpu_limit").value or ""
     by_default = math.ceil(float(cores)) if re.fullmatch(r"\d{1,5}(?:\.\d{1,20})?", cores) else None
     return report.setting("MAX_JOBS").number or by_default

@@ -10,18 +10,26 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
-# What follows the name is in the reporter's language.
-_LACKS = Signature(
+# The text after the header's name may be translated into the reporter's language.
+# Matches: a.cuh:20:10: fatal error: curand_kernel.h: No such file or directory
+_MISSING = Signature(
     "jit-build-lacks",
     ("fatal error: ", "cannot find -l", "cannot open source file", "cc1plus'", "++: not found"),
-    r"""(?:fatal error: '?|cannot open source file ")"""
-    r"""(?P<header>[\w/+-]{1,120}\.(?:h|hpp|cuh|inl|inc)|[a-z_/]{3,40}(?=: No such file))(?::|' file not found|")"""
-    r"|cannot find -l(?P<library>[\w+.-]{0,39}\w)|cannot execute 'cc1plus'|\b[cg]\+\+: not found",
+    r"""(?:fatal error: '?|cannot open source file ")"""  # a header
+    r"(?P<header>[\w/+-]{1,120}\.(?:h|hpp|cuh|inl|inc)"
+    r"|[a-z_/]{3,40}(?=: No such file))"  # with no extension, such as nv/target
+    r"""(?::|' file not found|")"""
+    r"|cannot find -l(?P<library>[\w+.-]{0,39}\w)"  # a library
+    r"|cannot execute 'cc1plus'|\b[cg]\+\+: not found",  # the C++ compiler
 )
+# Signs that the build is FlashInfer's.
+# Matches: ninja: Entering directory `/cache/flashinfer/90a/cached_ops'
 _JIT = Signature(
     "flashinfer-build",
     ("Ninja build failed", "Entering directory", "/flashinfer/data/"),
-    r"Ninja build failed|Entering directory .{0,300}cached_ops|^(?:In file included )?from \S{0,300}/flashinfer/data/",
+    r"Ninja build failed"
+    r"|Entering directory .{0,300}cached_ops"  # its build folder
+    r"|^(?:In file included )?from \S{0,300}/flashinfer/data/",  # its sources
 )
 _TOOLKIT_HEADER = r"cu(?!tlass|te/)|nv|crt/|cooperative_groups|thrust/"
 _SHIPPED_HEADER = r"cutlass/|cute/|flashinfer/|spdlog/|tvm/|dlpack/|tensorrt_llm/"
@@ -29,20 +37,23 @@ _COMPLETE = "Point `CUDA_HOME` at a complete CUDA toolkit; runtime images, conda
 
 
 def assess(report: Report) -> Assessment | None:
-    seen = sight(report, _LACKS, behind=BUILD_FAILED)
+    seen = sight(report, _MISSING, behind=BUILD_FAILED)
     if seen is None or not _is_flashinfers(report, seen):
         return _predict(report)
     header, library = seen.match["header"], seen.match["library"]
-    lacking = f"the header {code(header)}" if header else f"the library {code(f'lib{library}.so')}"
-    advice = _for_header(report, header) if header else _for_library(report, library) if library else []
-    advice = advice or ["Install g++, or name a C++ compiler in `CXX`."]
+    if header:
+        missing, advice = f"the header {code(header)}", _for_header(report, header)
+    elif library:
+        missing, advice = f"the library {code(f'lib{library}.so')}", _for_library(report, library)
+    else:
+        missing, advice = "the C++ compiler", ["Install g++, or name a C++ compiler in `CXX`."]
     advice += sampler_advice(report, seen)
     if not is_before(report, "flashinfer-python", "0.5.0"):
         advice.append(f"{prebuilt_kernels(report, 'flashinfer-jit-cache')}, to avoid most builds.")
     return Assessment(
         seen=seen,
         conditions=[],
-        details=[f"The build cannot find {lacking if header or library else 'the C++ compiler'}."],
+        details=[f"The build cannot find {missing}."],
         advice=advice,
         values={"header": header, "library": library},
     )
@@ -79,10 +90,10 @@ def _for_header(report: Report, header: str) -> list[str]:
         flags = (
             "If the header is elsewhere, as under `site-packages/nvidia`, set `FLASHINFER_EXTRA_CUDAFLAGS=-I<folder>`."
         )
-        return [_COMPLETE, *[flags] * (not is_before(report, "flashinfer-python", "0.5.0"))]
+        return [_COMPLETE] if is_before(report, "flashinfer-python", "0.5.0") else [_COMPLETE, flags]
     if header in ("math.h", "stdlib.h"):
         # `-isystem /usr/include` puts the C headers before the C++ ones that look for them with include_next.
-        return ["If nvcc is `/usr/bin/nvcc`, which upsets the include order, point `CUDA_HOME` outside `/usr`."]
+        return ["If nvcc is `/usr/bin/nvcc`, which breaks the include order, point `CUDA_HOME` outside `/usr`."]
     return ["Install the development package that has that header, or name its folder in `CPATH`."]
 
 
@@ -90,10 +101,10 @@ def _for_library(report: Report, library: str) -> list[str]:
     older = is_before(report, "flashinfer-python", "0.5.0")
     search = "`LIBRARY_PATH=<folder>`" if older else "`FLASHINFER_EXTRA_LDFLAGS=-L<folder>`"
     if library == "cuda":
-        return [f"Name the toolkit's `stubs` folder, which holds `libcuda.so`, in {search}."]
+        return [f"Name the toolkit's `stubs` folder, which contains `libcuda.so`, in {search}."]
     wanted = code(f"lib{library}.so")
     return [
-        f"FlashInfer looks in `$CUDA_HOME/lib64` only. Set {search} to where {wanted} is, by that very name.",
+        f"FlashInfer looks in `$CUDA_HOME/lib64` only. Set {search} to a folder with a file named exactly {wanted}.",
         _COMPLETE,
     ]
 
@@ -109,7 +120,7 @@ FAILURE = Failure(
     ),
     assess=assess,
     predicts=True,
-    signatures=(_LACKS, _JIT),
+    signatures=(_MISSING, _JIT),
     risk_only=True,
     version_note="It depends on the toolkit, not on the release.",
     depends_on=("flashinfer_nvcc_path", "CUDA_HOME"),

@@ -12,6 +12,7 @@ HEADERS = Signature(
     ("toolkit headers are incompatible",),
     r"CUDA compiler and CUDA toolkit headers are incompatible",
 )
+# Matches: ptxas fatal : Unsupported .version 9.3; current version is '9.0'
 ASSEMBLER = Signature(
     "ptxas-older-than-nvvm",
     ("Unsupported .version",),
@@ -72,7 +73,7 @@ def _is_from_pip(path: str) -> bool:
 FAILURE = Failure(
     id="jit-toolkit-headers-mismatch",
     title="The CUDA compiler and its headers are of different versions",
-    cause="The toolkit is a mix of releases, mostly because torch pins pip's CUDA headers and nothing pins nvcc.",
+    cause="The toolkit is a mix of releases, usually because torch pins pip's CUDA headers and nothing pins nvcc.",
     links=("https://github.com/flashinfer-ai/flashinfer/issues/3493",),
     assess=assess,
     predicts=True,

@@ -18,17 +18,22 @@ from diagtools.facts.signature import Signature
 
 _GIB = 2**30
 _HIGHEST_SHARE = 0.95  # above it, CUDA graphs and warm-up tend to run out of memory
-_NUMBER = r"(\d{1,9}(?:\.\d{1,4})?)"
+_NUMBER = r"(?P<number>\d{1,9}(?:\.\d{1,4})?)"
+# Matches: the model's max seq len (131072), (16.0 GiB KV cache is needed
 _VLLM = Signature(
     "kv-cache-too-small",
     ("KV cache is needed", "can be stored in KV cache", "No available memory for the cache blocks"),
-    r"max seq len \(\d{1,9}\)(?:, \(?[\d.]{1,14} GiB KV cache is needed| is larger than the maximum number of tokens)"
-    r"|No available memory for the cache blocks",
+    r"max seq len \(\d{1,9}\)"
+    r"(?:, \(?[\d.]{1,14} GiB KV cache is needed"
+    r"| is larger than the maximum number of tokens)"  # the older wording
+    r"|No available memory for the cache blocks",  # nothing at all is left
 )
+# Matches: Not enough memory. Please try to increase --mem-fraction-static.
 _SGLANG = Signature(
     "kv-cache-too-small-sglang",
     ("Please try to increase --mem-fraction-static", "leave no GPU memory for the KV cache"),
-    r"Not enough memory\. Please try to increase --mem-fraction-static|Loaded weights leave no GPU memory for the KV",
+    r"Not enough memory\. Please try to increase --mem-fraction-static"
+    r"|Loaded weights leave no GPU memory for the KV",
 )
 # With any of these, the table's shape no longer says what the launch needs.
 _RESHAPING = (
@@ -47,8 +52,9 @@ def assess(report: Report) -> Assessment | None:
 
 
 def _number(pattern: str, text: str) -> float | None:
+    """Return the number that stands where the pattern has `#`, or None if the pattern is not in the text."""
     found = re.search(pattern.replace("#", _NUMBER), text)
-    return float(found[1]) if found else None
+    return float(found["number"]) if found else None
 
 
 def _in_vllm(report: Report, seen: Sighting) -> Assessment:
@@ -57,8 +63,8 @@ def _in_vllm(report: Report, seen: Sighting) -> Assessment:
     fits = _number(r"(?:estimated maximum model length is |stored in KV cache \()#[.)]", text)
     needed, left = _number(r"\(# GiB KV cache is needed", text), _number(r"KV cache memory \(# GiB", text)
     values: dict[str, Any] = {
-        "max_model_len": asked and int(asked),
-        "max_model_len_that_fits": fits and int(fits),
+        "max_model_len": int(asked) if asked else asked,
+        "max_model_len_that_fits": int(fits) if fits else fits,
         "needed_gib": needed,
         "available_gib": left,
     }
@@ -101,17 +107,20 @@ def _more_memory(report: Report, text: str, lacking_gib: float | None) -> tuple[
             return [], None
         return [f"To keep the length, raise the share from {share:g}: `--gpu-memory-utilization {enough:g}`."], enough
     now = f" from {share:g}" if share else ""
-    lacks = f", if that adds the {lacking_gib:.2f} GiB that each GPU lacks" if lacking_gib else ""
+    lacks = f", if that adds the {lacking_gib:.2f} GiB that each GPU is missing" if lacking_gib else ""
     return [f"Raise `--gpu-memory-utilization`{now}, up to about {_HIGHEST_SHARE}{lacks}."], None
 
 
 def _total_gib(report: Report) -> float | None:
-    """Of the smallest GPU, a little under what is printed, since the driver keeps some."""
+    """Return the smallest GPU's memory, a little under what is printed, since the driver keeps some."""
     sizes = []
     for gpu in report.gpus_in_use:
-        named = re.search(r"\b(\d{2,3}) ?GB\b", gpu.name)
+        named = re.search(r"\b(?P<gb>\d{2,3}) ?GB\b", gpu.name)
         mib = gpu.fact("memory_total_mib").number
-        sizes.append(mib / 1024 if mib else int(named[1]) if named else 0)
+        if mib:
+            sizes.append(mib / 1024)
+        else:
+            sizes.append(int(named["gb"]) if named else 0)
     return 0.98 * min(sizes, default=0) or None
 
 
@@ -136,7 +145,7 @@ def _in_sglang(report: Report, seen: Sighting) -> Assessment:
 
 
 def _prediction(report: Report) -> Assessment | None:
-    """From a lower bound on the need: it leaves out activations and CUDA graphs."""
+    """Predict the failure from a lower bound on the need, which leaves out activations and CUDA graphs."""
     name = report.setting("model")
     model = dense_model_named(name.value or "") if report.launches and report.engine == "vllm" else None
     if model is None or any(key.startswith(_RESHAPING) for key in report.launch_settings):
@@ -157,23 +166,23 @@ def _prediction(report: Report) -> Assessment | None:
     most = max(0, int(left / token))
     sums = f"{weights / _GIB:.1f} GiB of weights and {length * token / _GIB:.1f} GiB of KV cache on each GPU"
     shape = Fact(name.value, name.place, "inferred", "its shape is assumed")
+    if most:
+        shorter = f"Pass a `--max-model-len` well below {most}, which is the limit before activations are counted."
+        advice = [shorter, _MORE_ROOM]
+    else:
+        advice = ["The weights alone do not fit: use more GPUs in tensor parallel, or a quantised checkpoint."]
     return Assessment(
         conditions=[Condition.on("The weights and one full-length request exceed vLLM's share", shape, bool)],
         details=[f"{length:,} tokens need at least {sums}, of {(left + weights) / _GIB:.1f} GiB."],
         values={"max_model_len": length, "max_model_len_at_most": most},
-        advice=[
-            f"Pass a `--max-model-len` well below {most}, which is the limit before activations are counted."
-            if most
-            else "The weights alone do not fit: use more GPUs in tensor parallel, or a quantised checkpoint.",
-            *[_MORE_ROOM] * bool(most),
-        ],
+        advice=advice,
     )
 
 
 FAILURE = Failure(
     id="kv-cache-too-small",
     title="The KV cache cannot hold one request of full length",
-    cause="The KV cache gets what the weights leave of the engine's share of the GPU, and the engine refuses to "
+    cause="The KV cache gets what is left of the engine's share of the GPU after the weights. The engine refuses to "
     "start unless the longest allowed request fits in it.",
     links=(
         "https://github.com/vllm-project/vllm/issues/27508",

@@ -9,11 +9,11 @@ from diagtools.util.drawing import draw_rows
 
 def draw(axes: Axes, observed: dict[str, Any]) -> None:
     if "fault" in observed:  # a run on the GPU
-        kernel = {True: "illegal memory access", False: "ran, with no fault", None: "not run"}[observed["fault"]]
-        choice = ("vLLM's choice", _choice(observed), observed["backend"] != "mnnvl")
-        draw_rows(
-            axes, [choice, ("All-reduce kernel", kernel, False if observed["fault"] else None)][: 2 - bool(choice[2])]
-        )
+        avoids_mnnvl = observed["backend"] != "mnnvl"
+        rows: list[tuple[str, str, bool | None]] = [("vLLM's choice", _choice(observed), avoids_mnnvl)]
+        if not avoids_mnnvl:
+            rows.append(_kernel_row(observed["fault"]))
+        draw_rows(axes, rows)
         return
     cases = {
         "One node, default": observed,
@@ -21,6 +21,12 @@ def draw(axes: Axes, observed: dict[str, Any]) -> None:
         "MNNVL requested": observed["mnnvl_requested"],
     }
     draw_rows(axes, [(label, _choice(case), case["backend"] != "mnnvl") for label, case in cases.items()])
+
+
+def _kernel_row(fault: bool | None) -> tuple[str, str, bool | None]:
+    if fault:
+        return "All-reduce kernel", "illegal memory access", False
+    return "All-reduce kernel", "not run" if fault is None else "ran, with no fault", None
 
 
 def _choice(case: dict[str, Any]) -> str:

@@ -30,6 +30,7 @@ _SIGNATURES = (
         ("backend=mnnvl",),
         rf"^Initialized (?:{_WORKSPACE}|FlashInfer All Reduce workspace: backend=)mnnvl",
     ),
+    # Matches: Auto-selected flashinfer allreduce backend: trtllm
     Signature(
         "mnnvl-given-up",
         (
@@ -39,8 +40,11 @@ _SIGNATURES = (
             "workspace unavailable",
             "multicast is unavailable",
         ),
-        rf"^(?:Initialized {_WORKSPACE}trtllm|Failed to initialize {_WORKSPACE}|{_CHOSEN} trtllm"
-        r"|FlashInfer mnnvl allreduce workspace unavailable|FlashInfer MNNVL multicast is unavailable"
+        rf"^(?:Initialized {_WORKSPACE}trtllm"  # at the start of the line
+        rf"|Failed to initialize {_WORKSPACE}"
+        rf"|{_CHOSEN} trtllm"
+        r"|FlashInfer mnnvl allreduce workspace unavailable"
+        r"|FlashInfer MNNVL multicast is unavailable"
         r"|Failed to initialize FlashInfer All Reduce workspace: )",
     ),
 )
@@ -89,7 +93,9 @@ def _advice(report: Report) -> tuple[list[str], list[str]]:
         "Upgrade to vLLM 0.27.0 or later: it destroys the null workspace, then falls back to TRTLLM on one "
         "node and turns fusion off on several."
     )
-    use_trtllm = [f"On one node, {trtllm} also avoids the crash."] * ((report.nodes.number or 1) == 1)
+    use_trtllm = []
+    if (report.nodes.number or 1) == 1:
+        use_trtllm.append(f"On one node, {trtllm} also avoids the crash.")
     cautions = [
         "The TRTLLM fallback is reported 10 to 34 times slower than no fusion on bridged NVLink "
         "(H100 NVL and H200 NVL), so keep fusion off there after upgrading."

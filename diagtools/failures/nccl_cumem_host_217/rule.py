@@ -37,6 +37,6 @@ FAILURE = Failure(
     links=("https://github.com/NVIDIA/nccl/issues/1838", "https://github.com/ray-project/ray/pull/64109"),
     assess=assess,
     signatures=(_IN_SHM, _ELSEWHERE, _UNPLACED),
-    why_no_reproducer="it takes two PCIe GPUs without peer access, on a driver that has the fault",
+    why_no_reproducer="it needs two PCIe GPUs without peer access, on a driver that has the fault",
     depends_on=("driver", _SWITCH),
 )

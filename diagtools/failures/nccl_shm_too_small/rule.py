@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import math
+
 from diagtools.analysis.conditions.communication import NCCL_SYSTEM_ERROR, NCCL_WARNS, came_up, tensor_parallel
 from diagtools.analysis.conditions.installation import may_predict
 from diagtools.analysis.conditions.questions import error_matching
@@ -10,17 +12,22 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
 # Newer releases of NCCL add errno's text, which must then be the lack of space.
+# Matches: Error while creating shared memory segment /dev/shm/nccl-a1B2c3 (size 9637888)
 _NCCL = Signature(
     "nccl-shm",
     ("creating shared memory segment", "failed to extend /dev/shm"),
     r"(?:Error while creating shared memory segment \S{1,200} \(size (?P<size>\d{1,15})\)"
-    r"|failed to extend /dev/shm/nccl-\S{1,40} to (?P<extent>\d{1,15}) bytes)(?!, error: (?!No space left))",
+    r"|failed to extend /dev/shm/nccl-\S{1,40} to (?P<extent>\d{1,15}) bytes)"
+    r"(?!, error: (?!No space left))",  # no other errno follows
 )
 _NOT_SPACE = Signature("nccl-shm-not-pinned", ("shmutils.cc",), rf"shmutils\.cc{NCCL_WARNS} Cuda failure")
+# Matches: Insufficient space in /dev/shm: 240 MiB required, 64 MiB free.
 _VLLM = Signature(
     "vllm-shm",
     ("Insufficient space in /dev/shm",),
-    r"Insufficient space in /dev/shm(?: for .{1,100}?)?: (?P<needed>\d{1,9}) MiB required, (?P<free>\d{1,9}) MiB free",
+    r"Insufficient space in /dev/shm"
+    r"(?: for .{1,100}?)?: "  # what it was needed for
+    r"(?P<needed>\d{1,9}) MiB required, (?P<free>\d{1,9}) MiB free",
 )
 _DOCKER_DEFAULT_MIB = 64
 _QUEUE_MIB = 240  # each worker's reply queue: ten chunks of 24 MiB
@@ -64,13 +71,13 @@ def _from_free_space(report: Report) -> Assessment | None:
     workers = _workers(report)
     if workers < 2 or not may_predict(report):
         return None
-    told = (
+    detail = (
         f"vLLM {release} refuses to make a worker's queue of {_QUEUE_MIB} MiB."
         if refused
         else "This release does not check the space, so it fails only once the space is used up."
     )
     several = Condition("The engine has several workers", True, str(workers), report.parallel_size("tensor").origin)
-    return Assessment([several, small], _advice(report), details=[told], values=values)
+    return Assessment([several, small], _advice(report), details=[detail], values=values)
 
 
 def _workers(report: Report) -> int:
@@ -80,7 +87,8 @@ def _workers(report: Report) -> int:
 def _advice(report: Report, needed_mib: int = 0) -> list[str]:
     # NCCL's guide asks for 1 GiB. vLLM's queues come on top: one for each worker, and one to reach them all.
     queues = (min(_workers(report), 8) + 1) * _QUEUE_MIB
-    gib = 1 + -(-(queues + needed_mib * (needed_mib > _QUEUE_MIB)) // 1024)
+    extra = needed_mib if needed_mib > _QUEUE_MIB else 0
+    gib = 1 + math.ceil((queues + extra) / 1024)
     docker = f"Start the container with `--shm-size={gib}g`, or with `--ipc=host`."
     kubernetes = f"On Kubernetes, mount an `emptyDir` with `medium: Memory` at `/dev/shm`, of {gib} GiB or more."
     leftovers = "If it is large but full, delete the `nccl-*` and `psm_*` files that crashed runs left there."

@@ -14,16 +14,18 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
+# Matches: CUDA error: no kernel image is available for execution on the device
 _NO_IMAGE = Signature(
     "no-kernel-image",
     ("no kernel image is available", "cudaErrorNoKernelImageForDevice", "CUDA_ERROR_NO_BINARY_FOR_GPU"),
-    r"(?<!HIP error: )no kernel image is available for execution|cudaErrorNoKernelImageForDevice"
-    r"|CUDA_ERROR_NO_BINARY_FOR_GPU",
+    r"(?<!HIP error: )no kernel image is available for execution"  # not on AMD
+    r"|cudaErrorNoKernelImageForDevice"  # the error's name in the runtime
+    r"|CUDA_ERROR_NO_BINARY_FOR_GPU",  # and in the driver
 )
 _TORCH_WARNS = Signature(
     "torch-lacks-gpu",
     ("is not compatible with the current PyTorch",),
-    r"with CUDA capability (sm_\d{2,3}) is not compatible with the current PyTorch",
+    r"with CUDA capability (?P<target>sm_\d{2,3}) is not compatible with the current PyTorch",
 )
 _ARCH_LIST = "FLASHINFER_CUDA_ARCH_LIST"
 
@@ -41,16 +43,19 @@ def assess(report: Report) -> Assessment | None:
     gap = next(_gaps(report), None)
     if seen is None and gap is None:
         return None
-    # The warning is the whole story only where nothing else went wrong.
+    # The warning counts as the failure only if nothing else went wrong.
     if seen is None and report.root_error and _TORCH_WARNS.search(report.root_error.text):
         seen = sight(report, _TORCH_WARNS)
     gpus = sorted({gpu.capability for gpu in report.gpus_in_use if gpu.capability})
-    gpu = gap.gpu if gap else gpus[0] if len(gpus) == 1 else None
+    gpu = gpus[0] if len(gpus) == 1 else None
     conditions = []
     if gap:
+        gpu = gap.gpu
         question = f"{gap.owner} has no code for compute capability {dotted(gap.gpu)}"
         conditions.append(Condition.on(question, gap.evidence, lambda _: True))
-    details = ["The GPUs are of different generations, and one build may not cover them all."] * (len(gpus) > 1)
+    details = []
+    if len(gpus) > 1:
+        details.append("The GPUs are of different generations, and one build may not cover them all.")
     if seen and not gap:
         details += _suspect(seen)
     return Assessment(
@@ -59,14 +64,14 @@ def assess(report: Report) -> Assessment | None:
         conditions=conditions,
         details=details,
         advice=_advice(report, gap, gpu),
-        values={"compute_capability": gpu and dotted(gpu), "lacking": gap and gap.owner},
+        values={"compute_capability": dotted(gpu) if gpu else None, "lacking": gap.owner if gap else None},
     )
 
 
 def _gaps(report: Report) -> Iterator[_Gap]:
     for quote in report.quoted(_TORCH_WARNS.name):
         if not quote.survived and (named := _TORCH_WARNS.search(quote.text)):
-            yield _Gap("torch", read_targets(named[1])[0].capability, Fact(named[1], quote.place))
+            yield _Gap("torch", read_targets(named["target"])[0].capability, Fact(named["target"], quote.place))
     system, listed = report.system, report.setting(_ARCH_LIST)
     built = system.fact("torch_archs")
     if not (built.value or listed.value or system.torch_cuda.value):
@@ -89,7 +94,7 @@ def _lacks(listed: Fact, gpu: Pair) -> bool:
 
 def _suspect(seen: Sighting) -> list[str]:
     site = next(iter(sites_of(seen.error)), None) if seen.error else None
-    return [f"It surfaced in {code(site.file)}: suspect the library called there, or just before."] if site else []
+    return [f"It was raised in {code(site.file)}: suspect the library called there, or just before."] if site else []
 
 
 def _advice(report: Report, gap: _Gap | None, gpu: Pair | None) -> list[str]:
@@ -106,12 +111,12 @@ def _advice(report: Report, gap: _Gap | None, gpu: Pair | None) -> list[str]:
         newer = f"Install torch and the engine built for CUDA {dotted(first)} or later"
         return [f"{newer}: this torch is for {dotted(built)}, which does not know `{Target(gpu).name}`."]
     whose = "torch" if gap else "the engine and its kernel packages"
-    return [f"Install a build of {whose} that includes `{Target(gpu).name}`; a newer or nightly one may.", source]
+    return [f"Install a build of {whose} that includes `{Target(gpu).name}`; try a newer or nightly one.", source]
 
 
 FAILURE = Failure(
     id="no-kernel-image",
-    title="A library holds no code for this GPU",
+    title="A library has no code for this GPU",
     cause="CUDA code is compiled for a list of architectures, and this GPU is not on the list of torch, the "
     "engine or one of its kernel packages.",
     links=("https://github.com/vllm-project/vllm/issues/20193", "https://github.com/sgl-project/sglang/issues/7249"),

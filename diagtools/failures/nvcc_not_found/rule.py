@@ -17,16 +17,21 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
+# Matches: /bin/sh: 1: /usr/local/cuda/bin/nvcc: not found
 NOT_FOUND = Signature(
     "nvcc-not-found",
     (
         *("Could not find nvcc", "nvcc not found and", "nvcc'", "nvcc: not found", "nvcc: No such"),
         *("nvcc: command not", "CUDA_HOME environment variable"),
     ),
-    r"Could not find nvcc(?: and default|\.?$)|nvcc not found and PyTorch is not built"
-    r"|Could not find CUDA installation\. Please set CUDA_HOME|CUDA_HOME environment variable is not set\. Please"
-    r"|No such file or directory: '(?P<opened>(?:[^'\s]{0,300}/)?nvcc)'"
-    r"|/bin/sh: (?:(?:line )?\d{1,4}: )?(?P<run>(?:\S{0,300}/)?nvcc): (?:not found|command not found|No such file)",
+    r"Could not find nvcc(?: and default|\.?$)"
+    r"|nvcc not found and PyTorch is not built"
+    r"|Could not find CUDA installation\. Please set CUDA_HOME"
+    r"|CUDA_HOME environment variable is not set\. Please"
+    r"|No such file or directory: '(?P<opened>(?:[^'\s]{0,300}/)?nvcc)'"  # Python tried to run it
+    r"|/bin/sh: (?:(?:line )?\d{1,4}: )?"  # the shell tried to run it
+    r"(?P<run>(?:\S{0,300}/)?nvcc): "
+    r"(?:not found|command not found|No such file)",
 )
 
 
@@ -61,20 +66,20 @@ def _advice(report: Report, seen: Sighting | None) -> list[str]:
     built_for, home = torch_cuda(report), report.setting("CUDA_HOME").value
     toolkit = f"the CUDA {built_for} toolkit, like torch's," if built_for else "the CUDA toolkit of torch's version,"
     now = f" It is now {code(home, 80)}." if home else ""
-    advice = [f"Install {toolkit} and set `CUDA_HOME` to the folder that holds `bin/nvcc`.{now}"]
+    advice = [f"Install {toolkit} and set `CUDA_HOME` to the folder that contains `bin/nvcc`.{now}"]
     if seen and "PyTorch" in seen.match[0]:
         advice.insert(0, "Install a CUDA build of torch: this one is for the CPU.")
     frames = seen.error.frames if seen and seen.error else ()
-    # SGLang and DeepGEMM compile kernels of their own, which FlashInfer's packages do not hold.
+    # SGLang and DeepGEMM compile kernels of their own, which FlashInfer's packages do not contain.
     if not frames or any(frame.package == "flashinfer" for frame in frames):
-        advice.append(f"{prebuilt_kernels(report, 'flashinfer-jit-cache')}; that spares most of FlashInfer's builds.")
+        advice.append(f"{prebuilt_kernels(report, 'flashinfer-jit-cache')}; that avoids most of FlashInfer's builds.")
     return advice + sampler_advice(report, seen)
 
 
 FAILURE = Failure(
     id="nvcc-not-found",
     title="A kernel must be compiled, and there is no nvcc",
-    cause="FlashInfer and SGLang compile kernels at first use, which takes the CUDA toolkit and not just the driver.",
+    cause="FlashInfer and SGLang compile kernels at first use, which needs the CUDA toolkit and not just the driver.",
     links=(
         "https://github.com/vllm-project/vllm/issues/49497",
         "https://github.com/flashinfer-ai/flashinfer/issues/1919",

@@ -24,15 +24,17 @@ _BROKEN = Signature(
 _ABSENT = Signature(
     "nvml-absent", ("NVML Shared Library Not", "Driver Not Loaded", "communicate with the NVIDIA driver"), _NO_DRIVER
 )
+# Matches: CUDA platform is not available because no GPU is found.
 _NOT_NVML = Signature(
     "no-platform-other-cause",
     ("The vLLM package was not found", "CUDA platform is not available because "),
-    r"^(?:The vLLM package was not found|CUDA platform is not available because (?:no GPU|vLLM is built with CPU))",
+    r"^(?:The vLLM package was not found"  # at the start of the line
+    r"|CUDA platform is not available because (?:no GPU|vLLM is built with CPU))",
 )
 _ENDINGS = r"Failed to infer device type|Device string must not be empty|No CUDA GPUs are available|NVMLError"
 _QUESTION = "NVML does not start"
 _ADVICE = {
-    "mismatch": ["The driver was updated under its loaded kernel module. Reboot the host, or reload the module."],
+    "mismatch": ["The driver was updated, but its old kernel module is loaded. Reboot the host, or reload the module."],
     "lost": ["If this is a container, it has lost its GPUs, as after a systemd reload on the host. Recreate it."],
     "no-driver": [
         "No NVIDIA driver is visible. Start the container with `--gpus all`, or ask for a GPU in the pod or the job.",
@@ -49,13 +51,13 @@ _ADVICE = {
 def assess(report: Report) -> Assessment | None:
     no_device, status = sight(report, _NO_DEVICE), _status(report)
     absent = sight(report, _ABSENT, behind=_ENDINGS)
-    told = sight(report, _BROKEN, behind=_ENDINGS) or (absent if absent and absent.error else None)
-    if told and told.error is None and _cause(status.value):
-        told = None  # the line is our own dump's, which tells of the machine and of no run
-    if not (no_device or told or (report.engine == "vllm" and _cause(status.value))) or _means_no_gpu(report):
+    logged = sight(report, _BROKEN, behind=_ENDINGS) or (absent if absent and absent.error else None)
+    if logged and logged.error is None and _cause(status.value):
+        logged = None  # the line is our own dump's, which describes the machine, not a run
+    if not (no_device or logged or (report.engine == "vllm" and _cause(status.value))) or _means_no_gpu(report):
         return None
-    cause = _cause(told.match[0] if told else status.value)
-    if told:
+    cause = _cause(logged.match[0] if logged else status.value)
+    if logged:
         conditions = []
     elif old := _old_pynvml(report):
         cause, conditions = "old-pynvml", [Condition.on("`pynvml` is older than 12", old, lambda _: True)]
@@ -64,17 +66,20 @@ def assess(report: Report) -> Assessment | None:
     else:
         conditions = [Condition.on(_QUESTION, status, lambda _: True)]
     module = report.system.fact("kernel_module").value
+    details = []
+    if module and cause == "mismatch":
+        details.append(f"The loaded kernel module is {code(module)}.")
     return Assessment(
-        seen=told or no_device,
+        seen=logged or no_device,
         conditions=conditions,
         advice=_ADVICE[cause],
-        details=[f"The loaded kernel module is {code(module)}."] * bool(module and cause == "mismatch"),
+        details=details,
         values={"cause": cause},
     )
 
 
 def _status(report: Report) -> Fact:
-    """What our collector got from NVML. A machine with no GPU at all lacks nothing."""
+    """Return what our collector got from NVML. A missing driver is not a fault on a machine with no GPU."""
     status = report.system.fact("nvml_status")
     lacks_driver = status.gap == "absent" and report.system.gpus is None
     return Fact(status.note, report.environment.place, "measured") if lacks_driver else status

@@ -10,6 +10,7 @@ from diagtools.facts.logged_error import Frame
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: Capturing CUDA graphs (decode, FULL)
 _BEGAN = Signature(
     "capture-began",
     ("Capturing CUDA graph", "Capturing cudagraphs", "Capturing the model", "Capturing batches", "graph begin"),
@@ -20,7 +21,8 @@ _ENDED = Signature(
     ("Graph capturing finished", "graph end"),
     r"^(?:Graph capturing finished|Capture [\w ]{1,40}graph end)",
 )
-_WARM_UP = r"warming up (?:sampler|pooler)[^.]{0,60}? with (\d{1,7}) dummy requests"
+# Matches: CUDA out of memory occurred when warming up sampler with 1024 dummy requests.
+_WARM_UP = r"warming up (?:sampler|pooler)[^.]{0,60}? with (?P<requests>\d{1,7}) dummy requests"
 _WRAPPER = r"Capture [\w -]{1,40} failed: .{0,80}out of memory"
 _SAMPLER_RUNS = {"_dummy_sampler_run", "_dummy_pooler_run", "_dummy_pooler_run_task"}
 _CAPTURES = {
@@ -37,14 +39,14 @@ def assess(report: Report) -> Assessment | None:
         return None
     frames = memory.failing_frames(report, seen)
     functions = {frame.function for frame in frames}
-    told = "\n".join([seen.match.string, *(error.headline for error in report.errors if error.role == "follow-on")])
-    warm_up = re.search(_WARM_UP, told)
+    messages = "\n".join([seen.match.string, *(error.headline for error in report.errors if error.role == "follow-on")])
+    warm_up = re.search(_WARM_UP, messages)
     in_sampler = bool(warm_up or functions & _SAMPLER_RUNS)
-    if not (in_sampler or re.search(_WRAPPER, told) or _in_capture(report, seen, frames)):
+    if not (in_sampler or re.search(_WRAPPER, messages) or _in_capture(report, seen, frames)):
         return None
     figures = memory.read_figures(seen)
     advice, cautions = memory.advice_from_figures(report, figures)
-    requests = int(warm_up[1]) if warm_up else report.setting("max_num_seqs").number
+    requests = int(warm_up["requests"]) if warm_up else report.setting("max_num_seqs").number
     if in_sampler:
         fewer = f" from {requests} to {requests // 2} or less" if requests and requests > 1 else ""
         advice.append(f"Lower `--max-num-seqs`{fewer}: the warm-up holds that many rows of logits, several times over.")
@@ -55,9 +57,8 @@ def assess(report: Report) -> Assessment | None:
     if not in_sampler and graphs_are_off(report):
         advice.append("CUDA graphs are off, so this is the warm-up itself: make the largest batch smaller.")
     elif not in_sampler:
-        advice.append(
-            f"Capture smaller graphs with {smaller_graphs(report)}; last, give them up with {graphs_off(report)}."
-        )
+        smaller, off = smaller_graphs(report), graphs_off(report)
+        advice.append(f"Capture smaller graphs with {smaller}. If that fails, turn them off with {off}.")
     return Assessment(
         seen=seen,
         conditions=[],
@@ -74,8 +75,9 @@ def _in_capture(report: Report, seen: Sighting, frames: list[Frame]) -> bool:
         return True
     if frames:
         return False
-    # With no traceback, the log tells: capture had begun in this run, and had not ended.
-    place = seen.error.place if seen.error else seen.quote.place if seen.quote else None
+    # With no traceback, use the log: capture had begun in this run, and had not ended.
+    source = seen.error or seen.quote
+    place = source.place if source else None
     marks = [
         quote
         for quote in (*report.quoted(_BEGAN.name), *report.quoted(_ENDED.name))

@@ -8,7 +8,7 @@ from diagtools.facts.report import Report
 
 
 def assess(report: Report) -> Assessment:
-    error = _signature(report)
+    error = _schema_error(report)
     conditions = [Condition.on("Python is 3.10 or older", report.system.python, _prints_enum_names)]
     if error is None:
         # Releases import the module only on this path; dev builds that import it at start-up crash visibly.
@@ -19,20 +19,22 @@ def assess(report: Report) -> Assessment:
         ]
         if flavour.value:
             conditions.append(Condition.on("It uses the TRTLLM kernels", flavour, lambda name: name == "latency"))
+    details = []
+    if report.platform == "cpu":
+        details.append("The CPU backend is not the cause: the same import fails on any platform.")
     return Assessment(
         error=error,
         conditions=conditions,
-        details=["The CPU backend is not the cause: the same import fails on any platform."]
-        * (report.platform == "cpu"),
+        details=details,
         advice=["Upgrade to vLLM 0.15.0 or later.", "To stay on this build, run it on Python 3.11 or later."],
     )
 
 
-def _signature(report: Report) -> Error | None:
+def _schema_error(report: Report) -> Error | None:
     error = error_matching(report, "invalid numeric default value")
     if error is None:
         return None
-    # Any op with an enum default fails with these words, and vLLM 0.15.0 mends only this one.
+    # Any op with an enum default fails with these words, and vLLM 0.15.0 fixes only this one.
     in_module = any(frame.file.endswith("flashinfer_trtllm_moe.py") for frame in error.frames)
     return error if in_module or "=RoutingMethodType." in error.message else None
 

@@ -20,29 +20,46 @@ _NCCL_STARTS = Signature("nccl-starts", (" is using nccl==",), r"^(?:vLLM|sglang
 _NCCL_READY = Signature(
     "nccl-ready", ("Init COMPLETE", "INFO Connected all "), r"NCCL INFO (?:Connected all|.{0,300}?Init COMPLETE)"
 )
+# Matches: No available shared memory broadcast block found in 60 seconds.
 _WAITING = Signature(
     "waiting-for-workers",
     ("No available shared memory broadcast", "Waiting for output from MQLLMEngine", "core engine proc(s) to start"),
-    r"^(?:No available shared memory broadcast block|Waiting for output from MQLLMEngine|Waiting for \d+ local)",
+    r"^(?:No available shared memory broadcast block"  # at the start of the line
+    r"|Waiting for output from MQLLMEngine"
+    r"|Waiting for \d+ local)",
 )
+# Lines that are logged only after NCCL's set-up.
+# Matches: Loading weights took 3.10 seconds
 _PROGRESS = Signature(
     "past-nccl",
     (
         *("is assigned as", "Starting to load model", "Loading model weights", "Loading weights took"),
         *("Model loading took", "Init torch distributed ends", "Load weight ", "checkpoint shards: 100%"),
     ),
-    r"is assigned as|Starting to load model|Loading (?:model )?weights took|Model loading took"
-    r"|Init torch distributed ends|Load weight (?:begin|end)|checkpoint shards: 100%",
+    r"is assigned as"
+    r"|Starting to load model"
+    r"|Loading (?:model )?weights took"
+    r"|Model loading took"
+    r"|Init torch distributed ends"
+    r"|Load weight (?:begin|end)"
+    r"|checkpoint shards: 100%",
 )
 # Unlike the others this one is for the reporter's own words, so it matches from the start of the line.
-# A logged request may hold the same words, and must not be kept.
+# A logged request may contain the same words, and must not be kept.
+# Matches: My server hangs here.
 _COMPLAINT = Signature(
     "reporter-says-hang",
     (" hang", " Hang", " hung", "stuck", "Stuck", " freez", " stalls", "卡住", "卡死"),
-    r"^(?!.{0,300}?(?:prompt|text|content)['\"]?[:=])(?!.{400})"
-    r".{0,300}?(?:(?<!not )(?<!n't )(?<!no )(?<!longer )\b(?i:hang(?:s|ing)?|hung|stuck|freezes?|stalls)\b|卡[住死])",
+    r"""(?x) ^
+    (?! .{0,300}? (?:prompt|text|content) ['\"]? [:=] )  # not a request
+    (?! .{400} )                                         # nor a long line
+    .{0,300}?
+    (?: (?<!not\ ) (?<!n't\ ) (?<!no\ ) (?<!longer\ )    # not denied
+        \b (?i: hang(?:s|ing)? | hung | stuck | freezes? | stalls ) \b
+      | 卡[住死]                                         # "stuck" in Chinese
+    )""",
 )
-_LINES_A_RANK = 2
+_LINES_PER_RANK = 2
 _MOST_RANKS = 8
 
 
@@ -89,10 +106,10 @@ def _signs_of_a_hang(report: Report, start: Quote) -> list[Quote]:
     waits = later(_WAITING)
     last = max(quote.place.line for quote in (start, *later(_NCCL_READY), *waits))
     # Only the first copy of a line is kept, and each rank prints one.
-    if abs(end.line - last) > _LINES_A_RANK * min(max(tensor_parallel(report), 2), _MOST_RANKS):
+    if abs(end.line - last) > _LINES_PER_RANK * min(max(tensor_parallel(report), 2), _MOST_RANKS):
         return []
     complaints = [quote for quote in report.quoted(_COMPLAINT.name) if quote.level is None]
-    # vLLM polls for its engine in every start, so only this line tells of a long wait.
+    # vLLM polls for its engine in every start, so only this line shows a long wait.
     return complaints[:1] or [quote for quote in waits if quote.text.startswith("No available")][:1]
 
 
@@ -109,6 +126,6 @@ FAILURE = Failure(
     predicts=True,
     signatures=(_NCCL_STARTS, _NCCL_READY, _WAITING, _PROGRESS, _COMPLAINT),
     risk_only=True,
-    why_no_reproducer="it takes two PCIe GPUs on a board that has the fault",
+    why_no_reproducer="it needs two PCIe GPUs on a board that has the fault",
     depends_on=(*GROUP_INPUTS, "iommu", "NCCL_P2P_DISABLE"),
 )

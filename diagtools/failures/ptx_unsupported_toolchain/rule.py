@@ -20,11 +20,13 @@ from diagtools.engines.versions import release_of
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
+# Matches: CUDA error: the provided PTX was compiled with an unsupported toolchain.
 UNSUPPORTED = Signature(
     "ptx-unsupported",
     ("unsupported toolchain", "UnsupportedPtxVersion", "UNSUPPORTED_PTX_VERSION"),
-    r"provided PTX was compiled with an unsupported toolchain|\bcudaErrorUnsupportedPtxVersion\b"
-    r"|\bCUDA_ERROR_UNSUPPORTED_PTX_VERSION\b",
+    r"provided PTX was compiled with an unsupported toolchain"
+    r"|\bcudaErrorUnsupportedPtxVersion\b"  # the error's name in the runtime
+    r"|\bCUDA_ERROR_UNSUPPORTED_PTX_VERSION\b",  # and in the driver
 )
 
 
@@ -55,12 +57,16 @@ def assess(report: Report) -> Assessment | None:
         seen=seen,
         conditions=conditions,
         advice=[_upgrade(level, toolkit, needed), *compatibility_advice(report, toolkit), *_avoid(report, seen, level)],
-        values={"driver_cuda": level and str(level), "toolkit": toolkit and str(toolkit), "needs_driver": needed},
+        values={
+            "driver_cuda": str(level) if level else None,
+            "toolkit": str(toolkit) if toolkit else None,
+            "needs_driver": needed,
+        },
     )
 
 
 def _toolkit(report: Report) -> Cuda | None:
-    """The newest that is known to have built some kernel. vLLM's may be newer than its torch's."""
+    """Return the newest toolkit that is known to have built some kernel. vLLM's may be newer than its torch's."""
     version, of_torch = report.system.package("vllm").value, torch_cuda(report)
     own = cuda_in_tag(version) or cuda_of(built_for("vllm", version, "cuda_toolkit"))
     if version and release_of(version) is None:
@@ -83,7 +89,8 @@ def _avoid(report: Report, seen: Sighting | None, level: Cuda | None) -> list[st
     in_decoder = any(frame.file.endswith("attention/backends/flash_attn.py") for frame in frames)
     if report.engine == "vllm" and (in_decoder or seen is None):
         return [f"Or avoid FlashAttention's PTX: {ATTENTION_BACKEND.write('FLASHINFER', report, like='0.26.0')}."]
-    return [f"Or build the kernels from source with {f'CUDA {level}' if level else 'a toolkit as old as the driver'}."]
+    toolkit = f"CUDA {level}" if level else "a toolkit as old as the driver"
+    return [f"Or build the kernels from source with {toolkit}."]
 
 
 FAILURE = Failure(

@@ -63,7 +63,8 @@ def _explain(report: Report, error: Error) -> Assessment | None:
     advice = ["Start it without `--enable-torch-symm-mem`."] if on_sglang else list(_VLLM_ADVICE)
     if re.search(_FABRIC_TEXTS, error.headline):
         advice.append("On an NVSwitch board, also ask the operator whether Fabric Manager is healthy.")
-    return Assessment(conditions, advice, error=error, version_note="SGLang uses it only if asked." * on_sglang)
+    version_note = "SGLang uses it only if asked." if on_sglang else ""
+    return Assessment(conditions, advice, error=error, version_note=version_note)
 
 
 FAILURE = Failure(
@@ -79,6 +80,6 @@ FAILURE = Failure(
     assess=assess,
     predicts=True,
     risk_only=True,
-    why_no_reproducer="it takes two GPUs without working peer access or multicast",
+    why_no_reproducer="it needs two GPUs without working peer access or multicast",
     depends_on=(*GROUP_INPUTS, _SWITCH),
 )

@@ -17,9 +17,9 @@ def assess(report: Report) -> Assessment:
     conditions = flashinfer_all2all_conditions(report)
     details = []
     if prepare_workspace_error(report):
-        # That error comes from the very call that returns the weights, so the run does get there.
+        # That error comes from the same call that returns the weights, so the run does get there.
         conditions = conditions[:1]
-        details.append("The `prepare_workspace` crash hides this fault: rename the attribute alone, and it is next.")
+        details.append("The `prepare_workspace` crash hides this fault: it appears once that crash is fixed.")
     else:
         conditions += nvfp4_cutlass_conditions(report)
     if needs_no_advice(None, conditions):

@@ -25,10 +25,18 @@ from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
 # A name in one of torch's C++ namespaces, or in the C interface of its stable ABI.
+# Matches: vllm/_C.abi3.so: undefined symbol: _ZN3c104cuda9SetDeviceEa
 SYMBOL = Signature(
     "torch-symbol",
     ("undefined symbol",),
-    r"undefined symbol: ?(?P<symbol>(?:_Z(?:T[VIS])?NK?R?(?:3c10|4c10d|5torch|2at|6caffe2)|(?:aoti_)?torch_)\w{1,500})",
+    r"""(?x) undefined\ symbol:\ ?
+    (?P<symbol>
+        (?: _Z (?:T[VIS])? NK?R?                # a mangled C++ name
+            (?:3c10|4c10d|5torch|2at|6caffe2)   # its namespace
+          | (?:aoti_)? torch_                   # or the C interface
+        )
+        \w{1,500}
+    )""",
 )
 _ENGINE_OF_FOLDER = {"vllm": "vllm", "sgl_kernel": "sglang"}
 
@@ -85,7 +93,7 @@ def _library(match: re.Match[str]) -> tuple[str | None, str | None]:
 
 
 def _pin(report: Report, engine: Engine) -> str | None:
-    """The installed wheel's own, or else that of the release's CUDA wheel."""
+    """Return the torch version that the installed wheel pins, or else the one that the release's CUDA wheel pins."""
     for pin in report.system.pins:
         if (pin.engine, pin.package) == (engine.name, "torch") and pin.required.startswith("=="):
             return safe_version(pin.required[2:])
@@ -130,7 +138,7 @@ def _advice(report: Report, engine: Engine, pin: str | None, owner: str | None) 
 FAILURE = Failure(
     id="torch-abi-undefined-symbol",
     title="A compiled extension was built against another torch",
-    cause="torch's C++ interface changes with every release and build, so a library loads only beside its own torch.",
+    cause="torch's C++ interface changes with every release and build, so a library loads only with its own torch.",
     links=(
         "https://github.com/vllm-project/vllm/issues/13608",
         "https://github.com/vllm-project/vllm/issues/5501",

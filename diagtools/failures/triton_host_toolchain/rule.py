@@ -20,7 +20,7 @@ NO_LIBCUDA = Signature(
 _OWN_MODULE = r"\b(?:cuda_utils|__triton_launcher)\b"
 # Triton raises only the exit status. What the compiler said is further up, or missing.
 _COMPILER_FAILED = rf"Command '\[[^\n]{{0,600}}?{_OWN_MODULE}"
-_CURES = {
+_FIXES = {
     "compiler": "Install a C compiler where the engine runs (`gcc`), or name one in `CC`.",
     "headers": "Install the headers of this Python: `python{}-dev` on Debian and Ubuntu, `-devel` on Red Hat.",
     "libcuda": "Let the linker find `libcuda.so`: link that name to the driver's `libcuda.so.1` and run `ldconfig`, "
@@ -36,14 +36,14 @@ def assess(report: Report) -> Assessment | None:
             return _assessment(report, lacks, seen, [])
     if error := next(filter(_ran_tritons_compiler, report.errors), None):
         if error.type == "FileNotFoundError":
-            return Assessment([], [_cure(report, "compiler")], error=error, values={"lacks": "compiler"})
+            return Assessment([], [_fix(report, "compiler")], error=error, values={"lacks": "compiler"})
         return Assessment(
             error=error,
             conditions=[Condition("A header or a library is missing", None, note="the compiler's output is not shown")],
             advice=[
-                "Read the compiler's own message, above the traceback. It is mostly one of these two.",
-                _cure(report, "headers"),
-                _cure(report, "libcuda"),
+                "Read the compiler's own message, above the traceback. It is usually one of these two.",
+                _fix(report, "headers"),
+                _fix(report, "libcuda"),
             ],
             values={"lacks": None},
         )
@@ -87,12 +87,12 @@ def _is_lacking(tool: Fact) -> bool:
 
 
 def _assessment(report: Report, lacks: str, seen: Sighting | None, conditions: list[Condition]) -> Assessment:
-    return Assessment(conditions, [_cure(report, lacks)], seen, values={"lacks": lacks})
+    return Assessment(conditions, [_fix(report, lacks)], seen, values={"lacks": lacks})
 
 
-def _cure(report: Report, lacks: str) -> str:
+def _fix(report: Report, lacks: str) -> str:
     python = re.match(r"3\.\d{1,2}\b", report.system.python.value or "")
-    return _CURES[lacks].format(python[0] if python else "3")
+    return _FIXES[lacks].format(python[0] if python else "3")
 
 
 FAILURE = Failure(

@@ -31,7 +31,7 @@ def assess(report: Report) -> Assessment | None:
         conditions=conditions,
         advice=[
             f"Turn the fusion off: {fusion_off(report)}.",
-            "To see whether it pays on this machine, run `diagtools bench allreduce-rmsnorm` there.",
+            "To see whether the fusion helps on this machine, run `diagtools bench allreduce-rmsnorm` there.",
         ],
         details=["Reported, not measured by us: 10 times slower than no fusion on H100 NVL, and 34 times on H200 NVL."],
     )
@@ -60,6 +60,6 @@ FAILURE = Failure(
     predicts=True,
     engines=("vllm",),
     version_note="No release is known to fix it.",
-    why_no_reproducer="it takes bridged GPUs, where `diagtools bench allreduce-rmsnorm` measures it",
+    why_no_reproducer="it needs bridged GPUs, where `diagtools bench allreduce-rmsnorm` measures it",
     depends_on=ALLREDUCE_INPUTS,
 )

@@ -20,7 +20,7 @@ def assess(report: Report) -> Assessment | None:
     seen = sight(report, _SIGNATURE)
     if seen is None:
         return _prediction(report)
-    # The message itself proves the GPU unfit, so the GPU counts only where the report names it.
+    # The message itself proves that the GPU has no kernels, so the GPU counts only where the report names it.
     gpu = _gpu_condition(report)
     advice = _advice(report, seen)
     if gpu.holds is False:
@@ -30,7 +30,7 @@ def assess(report: Report) -> Assessment | None:
 
 def _gpu_condition(report: Report) -> Condition:
     question, gpus = "The GPU is not data-centre Blackwell", report.gpus_in_use
-    answers = {gpu.capability and gpu.capability not in _HAVE_KERNELS for gpu in gpus}
+    answers = {gpu.capability not in _HAVE_KERNELS if gpu.capability else None for gpu in gpus}
     if answers not in ({True}, {False}):
         return Condition(question, None)
     return Condition(question, True in answers, gpus[0].name, gpus[0].fact("compute_capability").origin, gpus[0].place)
@@ -38,8 +38,8 @@ def _gpu_condition(report: Report) -> Condition:
 
 def _advice(report: Report, seen: Sighting | None) -> list[str]:
     files = " ".join(frame.file for frame in seen.error.frames) if seen and seen.error else ""
-    if sparse := re.search(r"/([dn]sa)_backend\.py", files):
-        flags = f"--{sparse[1]}-prefill-backend tilelang --{sparse[1]}-decode-backend tilelang"
+    if sparse := re.search(r"/(?P<kind>[dn]sa)_backend\.py", files):
+        flags = f"--{sparse['kind']}-prefill-backend tilelang --{sparse['kind']}-decode-backend tilelang"
         return [f"Try `{flags}`: sparse attention has backend flags of its own."]
     if report.engine == "sglang":
         return ["Use `--attention-backend flashinfer` or `--attention-backend triton`, and no `trtllm_*` backend."]
@@ -57,10 +57,10 @@ def _prediction(report: Report) -> Assessment | None:
     if report.engine != "sglang":
         return None
     backend = next((fact for fact in map(report.setting, _SGLANG_PREFILL) if fact.value not in (None, "None")), None)
-    # On older GPUs SGLang refuses this backend in words of its own; it lets SM12x through.
+    # On older GPUs SGLang refuses this backend with a message of its own; it lets SM12x through.
     if not (backend and backend.value == "trtllm_mla"):
         return None
-    if {gpu.capability and gpu.capability[0] for gpu in report.gpus_in_use} != {12}:
+    if {gpu.capability[0] if gpu.capability else None for gpu in report.gpus_in_use} != {12}:
         return None
     conditions = [_gpu_condition(report), Condition.on("Prefill uses the `trtllm_mla` backend", backend, bool)]
     return Assessment(conditions=conditions, advice=_advice(report, None))

@@ -13,7 +13,8 @@ def draw(axes: Axes, observed: dict[str, Any]) -> None:
     colour = GOOD if page <= PAGE_LIMIT else BAD
     axes.broken_barh([(start, page) for start in range(0, block, page)], (0, 1), color=colour, edgecolor="white")
     count = block // page
-    axes.text(block / 2, 1.12, f"{count} page{'s' * (count > 1)} of {page} tokens", ha="center", color=colour)
+    pages = "pages" if count > 1 else "page"
+    axes.text(block / 2, 1.12, f"{count} {pages} of {page} tokens", ha="center", color=colour)
     axes.annotate(
         "", (0, -0.3), (PAGE_LIMIT, -0.3), arrowprops={"arrowstyle": "|-|,widthA=.3,widthB=.3", "color": NEUTRAL}
     )

@@ -1,4 +1,4 @@
-"""Read the numbers that the error runs together."""
+"""Read the four numbers that the TRTLLM kernel's error prints, sometimes with no spaces between them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from itertools import combinations
 
 @dataclass(frozen=True)
 class KernelShape:
+    """The three head sizes and the page size that the kernel was given."""
+
     head_dim_per_cta_v: int
     head_dim_qk: int
     head_dim_v: int
@@ -16,16 +18,23 @@ class KernelShape:
 
 
 def decode_shape(message: str) -> KernelShape | None:
-    """The check appends its four numbers instead of filling in `%d`; None unless they split one way only."""
-    tail = re.search(r"numTokensPerPage=%d((?: ?\d{1,20}){1,4})", message)
+    """Return the four numbers in the kernel's error, or None unless the digits split in exactly one plausible way.
+
+    The kernel's check appends its numbers instead of filling in `%d`.
+
+    >>> decode_shape("numTokensPerPage=%d256256256544")
+    KernelShape(head_dim_per_cta_v=256, head_dim_qk=256, head_dim_v=256, page=544)
+    """
+    tail = re.search(r"numTokensPerPage=%d(?P<numbers>(?: ?\d{1,20}){1,4})", message)
     if tail is None:
         return None
-    numbers = tail[1].split()
-    digits = "".join(numbers)[:20]
-    cuts = combinations(range(1, len(digits)), 3)
-    splits = (
-        [numbers] if len(numbers) == 4 else [[digits[:a], digits[a:b], digits[b:c], digits[c:]] for a, b, c in cuts]
-    )
+    numbers = tail["numbers"].split()
+    if len(numbers) == 4:
+        splits = [numbers]
+    else:
+        digits = "".join(numbers)[:20]
+        cuts = combinations(range(1, len(digits)), 3)
+        splits = [[digits[:a], digits[a:b], digits[b:c], digits[c:]] for a, b, c in cuts]
     shapes = [KernelShape(*map(int, split)) for split in splits if not any(part[0] == "0" for part in split)]
     shapes = [shape for shape in shapes if len(numbers) == 4 or _is_plausible(shape)]
     return shapes[0] if len(shapes) == 1 else None

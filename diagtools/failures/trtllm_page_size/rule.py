@@ -77,7 +77,8 @@ def assess(report: Report) -> Assessment | None:
 
 def _model(report: Report) -> tuple[HybridModel | None, Fact]:
     facts = [report.setting("architecture"), report.setting("model")]
-    facts += [Fact(frame.file, error.place) for error in report.errors for frame in error.frames]
+    for error in report.errors:
+        facts += [Fact(frame.file, error.place) for frame in error.frames]
     for fact in facts:
         if model := hybrid_model_named(fact.value or ""):
             return model, fact
@@ -118,8 +119,14 @@ def _decoding(error: Error, numbers: tuple[int, ...]) -> str:
 def _possible_layouts(report: Report, model: HybridModel) -> list[Layout]:
     size, cache = report.setting("tensor_parallel_size").number, report.setting("kv_cache_dtype").value
     speculative = report.setting("speculative_config.num_speculative_tokens").number or 0
-    widths = (2, 1) if cache is None else (1,) if cache.startswith("fp8") else (2,)
-    return [layout(model, tp, width, speculative) for width in widths for tp in ((size,) if size else (1, 2, 4, 8))]
+    if cache is None:
+        widths = [2, 1]
+    elif cache.startswith("fp8"):
+        widths = [1]
+    else:
+        widths = [2]
+    sizes = [size] if size else [1, 2, 4, 8]
+    return [layout(model, tp, width, speculative) for width in widths for tp in sizes]
 
 
 def _derivation(report: Report, model: HybridModel, layouts: list[Layout], page: int | None) -> list[str]:
@@ -141,9 +148,11 @@ def _derivation(report: Report, model: HybridModel, layouts: list[Layout], page:
 
 
 def _describe(layouts: list[Layout]) -> str:
-    sizes = {width: [found.tensor_parallel for found in layouts if found.kv_bytes == width] for width in (2, 1)}
-    caches = {2: "a 16-bit KV cache", 1: "an FP8 KV cache"}
-    return ", or ".join(f"TP {listing(tps, 'or')} with {caches[width]}" for width, tps in sizes.items() if tps)
+    phrases = []
+    for width, cache in ((2, "a 16-bit KV cache"), (1, "an FP8 KV cache")):
+        if sizes := [found.tensor_parallel for found in layouts if found.kv_bytes == width]:
+            phrases.append(f"TP {listing(sizes, 'or')} with {cache}")
+    return ", or ".join(phrases)
 
 
 FAILURE = Failure(

@@ -11,6 +11,8 @@ from diagtools.upstream.observation import Observation
 
 
 class TinyModel(torch.nn.Module):
+    """A model of two layers, for vLLM's loader to fill."""
+
     def __init__(self) -> None:
         super().__init__()
         self.embed_tokens = torch.nn.Embedding(8, 4)

@@ -11,25 +11,35 @@ from diagtools.facts.signature import Signature
 from diagtools.util.text import code
 
 _NAME = r"[\w.]{1,200}"
+# Matches: There is no module or parameter named '_orig_mod' in LlamaForCausalLM
 _BY_LOADER = Signature(
     "weight-name",
     ("There is no module or parameter named", "weights were not initialized from", "Attempted to load nested weight"),
-    rf"(?:There is no module or parameter named|Attempted to load nested weight) '(?P<name>{_NAME})'"
-    rf"|Following weights were not initialized from checkpoint: [{{\[]'(?P<absent>{_NAME})'",
+    r"(?:There is no module or parameter named|Attempted to load nested weight) "
+    rf"'(?P<name>{_NAME})'"  # only the checkpoint has it
+    r"|Following weights were not initialized from checkpoint: "
+    rf"[{{\[]'(?P<absent>{_NAME})'",  # only the model has it; the first of a set or a list
 )
 # Looked for in errors alone: SGLang logs the second for weights that it skips, and goes on.
+# Matches: KeyError: 'layers.0.mlp.down_proj.weight_scale'
 _BY_LOOKUP = Signature(
     "weight-key",
     ("KeyError", "not found in params_dict"),
-    rf"KeyError: ?\"?'(?P<name>{_NAME})'|Error: (?:Weight|Parameter) (?P<unknown>{_NAME}) not found in params_dict",
+    rf"KeyError: ?\"?'(?P<name>{_NAME})'"  # a plain lookup
+    rf"|Error: (?:Weight|Parameter) (?P<unknown>{_NAME}) not found in params_dict",
 )
+# How the name of a quantised layer's tensor ends.
+# Matches: layers.0.mlp.down_proj.weight_scale_inv
 _QUANTISED = (
-    r"(?:_scale(?:_inv|_2)?|\.scales|qweight|qzeros|g_idx|weight_(?:packed|shape|zero_point|format)|absmax|SCB"
-    r"|quant_(?:map|state[\w.]{0,40}))$"
+    r"(?:_scale(?:_inv|_2)?"
+    r"|\.scales|qweight|qzeros|g_idx"  # GPTQ and AWQ
+    r"|weight_(?:packed|shape|zero_point|format)"
+    r"|absmax|SCB|quant_(?:map|state[\w.]{0,40})"  # bitsandbytes
+    r")$"
 )
 _WEIGHT = rf"[._](?:weight|bias)$|{_QUANTISED}"
 _LOADER = r"load_?\w{0,30}weight|weight\w{0,30}_load"
-# By what the name holds; the first that fits.
+# Each kind of name, with its pattern and its advice. The first that matches is used.
 _KINDS = (
     (
         "adapter",
@@ -51,7 +61,10 @@ _KINDS = (
     ),
     (
         "architecture",
-        r"(?:^|\.)(?:visual|vision_\w{1,30}|audio_\w{1,30}|language_model|multi_modal_projector|score|classifier)\b",
+        # Matches: visual.blocks.0.attn.qkv.weight
+        r"(?:^|\.)"  # a whole part of the name
+        r"(?:visual|vision_\w{1,30}|audio_\w{1,30}|language_model|multi_modal_projector"  # multimodal
+        r"|score|classifier)\b",
         "The name belongs to a multimodal or classifier model. Check that `architectures` in `config.json` names "
         "the class that the weights were saved from.",
     ),
@@ -67,11 +80,11 @@ def assess(report: Report) -> Assessment | None:
         conditions = [loading]
     name = next(filter(None, seen.match.groups()))
     absent = bool(seen.match.groupdict().get("absent"))
-    kind, advice = next(((kind, [text]) for kind, pattern, text in _KINDS if re.search(pattern, name)), (None, []))
+    kind, advice = _kind_and_advice(name)
     frames = seen.error.frames if seen.error else ()
     file = next((f.file for f in reversed(frames) if "/models/" in f.file and not f.file.endswith("/utils.py")), None)
     if absent:
-        advice.append("Check that every shard named in the checkpoint's index is there, and whole.")
+        advice.append("Check that every shard named in the checkpoint's index is there and complete.")
     if (report.setting("pipeline_parallel_size").number or 1) > 1:
         advice.append("Try without pipeline parallelism: a loader may look for a layer that another stage holds.")
     if kind is None and report.setting("quantization").value not in (None, "None"):
@@ -79,7 +92,7 @@ def assess(report: Report) -> Assessment | None:
     advice.append(
         "Try the publisher's own checkpoint. If that fails too, suspect the loader, and try the newest release."
     )
-    side = "The model expects {}, which the checkpoint lacks" if absent else "The model has no place for {}"
+    side = "The model expects {}, which is not in the checkpoint" if absent else "The model has no place for {}"
     return Assessment(
         seen=seen,
         conditions=conditions,
@@ -89,8 +102,18 @@ def assess(report: Report) -> Assessment | None:
     )
 
 
+def _kind_and_advice(name: str) -> tuple[str | None, list[str]]:
+    for kind, pattern, advice in _KINDS:
+        if re.search(pattern, name):
+            return kind, [advice]
+    return None, []
+
+
 def _while_loading(report: Report, seen: Sighting, error: Error) -> Condition | None:
-    """None for any other KeyError: a layer's name in a forward pass, or a key of the configuration."""
+    """Return the condition that the error was raised while weights were loaded.
+
+    It is None for any other KeyError: a layer's name in a forward pass, or a key of the configuration.
+    """
     question, name = "It was raised while weights were loaded", next(filter(None, seen.match.groups()))
     is_weight = bool(re.search(_WEIGHT, name))
     if not error.frames:

@@ -14,7 +14,7 @@ _REBOOT = "Reboot the host, since a GPU that is off the bus cannot be reset."
 _RESTART = "Restart the engine: the driver has contained the error, and the GPU needs no reset for it."
 _NVLINK_CODES = range(144, 151)
 # From NVIDIA's Xid catalogue. Codes that an application causes (13, 31, 43), that follow from another (45, 154)
-# or that tell of a repair (63, 92) are no diagnosis.
+# or that report a repair (63, 92) are left out.
 _CODES = {
     48: ("a double-bit ECC error", _RESET),
     62: ("a halted micro-controller", _RESET),
@@ -36,14 +36,16 @@ _CODES = {
     **dict.fromkeys(_NVLINK_CODES, ("a fatal NVLink error", _RESET)),
 }
 _PREFIX = r"NVRM: Xid \((?:PCI:)?(?P<bus>[0-9a-fA-F:.]{5,20})\): "
+# Matches: NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.
 _XID = Signature(
     "hardware-xid",
     ("NVRM: Xid",),
     rf"{_PREFIX}(?P<code>{'|'.join(str(number) for number in _CODES if number not in _NVLINK_CODES)}"
-    r"|(?:14[4-9]|150)(?=,.{0,200}? Fatal )),",
+    r"|(?:14[4-9]|150)(?=,.{0,200}? Fatal )),",  # the NVLink codes, only if marked fatal
 )
 _RECOVERY = Signature("xid-recovery", ("GPU recovery action changed",), rf"{_PREFIX}154,.{{0,200}}? to 0x[1-9]")
 _OFF_THE_BUS = r"fallen off the bus and is not responding|Unable to determine the device handle for GPU|GPU is lost"
+# The same faults, as CUDA and the driver's tools report them.
 _SEEN_ABOVE = Signature(
     "hardware-error",
     (
@@ -55,9 +57,15 @@ _SEEN_ABOVE = Signature(
     ),
     rf"uncorrectable ECC error encountered|uncorrectable NVLink error detected|{_OFF_THE_BUS}",
 )
+# The general errors that a hardware fault can end in.
+# Matches: CUDA error: unspecified launch failure
 _ENDINGS = (
-    r"illegal (?:memory access|instruction)|unspecified launch failure|unhandled cuda error|CUDA error: unknown error"
-    r"|CUDA unknown error|RPC call to \w+ timed out|Watchdog caught collective|DeepEP error"
+    r"illegal (?:memory access|instruction)"
+    r"|unspecified launch failure"
+    r"|unhandled cuda error"  # NCCL
+    r"|CUDA error: unknown error|CUDA unknown error"
+    r"|RPC call to \w+ timed out|Watchdog caught collective"  # a hang
+    r"|DeepEP error"
 )
 _REPLACE = "If it comes back on the same GPU, have the part replaced. No setting of the engine helps."
 
@@ -82,10 +90,9 @@ def assess(report: Report) -> Assessment | None:
     conditions = _measured(report)
     if above and (above.error or not conditions):  # else the line may be our own dump's
         # The message does not say at which end of the link the fault lies, or that it is the hardware's.
-        unsure = [Condition("The kernel log has an NVLink Xid", None)] * ("NVLink" in above.match[0])
-        return Assessment(
-            unsure, [look, _REBOOT if re.search(_OFF_THE_BUS, above.match[0]) else _RESET, _REPLACE], above
-        )
+        unsure = [Condition("The kernel log has an NVLink Xid", None)] if "NVLink" in above.match[0] else []
+        action = _REBOOT if re.search(_OFF_THE_BUS, above.match[0]) else _RESET
+        return Assessment(unsure, [look, action, _REPLACE], above)
     return Assessment(conditions, [look, _RESET, _REPLACE]) if conditions else None
 
 
@@ -104,7 +111,7 @@ def _measured(report: Report) -> list[Condition]:
 FAILURE = Failure(
     id="xid-hardware-fault",
     title="The driver reports a fault in a GPU's memory, bus or NVLink",
-    cause="The fault is below the engine, though it can pass for an illegal access or a hang.",
+    cause="The fault is in the hardware or its firmware, though it can look like an illegal access or a hang.",
     links=(
         "https://docs.nvidia.com/deploy/xid-errors/analyzing-xid-catalog.html",
         "https://github.com/NVIDIA/open-gpu-kernel-modules/issues/1150",
@@ -114,6 +121,6 @@ FAILURE = Failure(
     signatures=(_XID, _RECOVERY, _SEEN_ABOVE),
     risk_only=True,
     supersedes=("illegal-memory-access", "engine-hang-watchdog"),
-    why_no_reproducer="it takes faulty hardware",
+    why_no_reproducer="it needs faulty hardware",
     covers=("ecc-errors", "gpu-lost"),
 )
