@@ -1,4 +1,4 @@
-"""What is plainly wrong with a machine. These are things that were seen; predictions belong to the failures."""
+"""What is plainly wrong with a machine. These remarks are observations; predictions belong to the known failures."""
 
 from __future__ import annotations
 
@@ -21,16 +21,17 @@ class Remark(NamedTuple):
 
     id: str
     text: str
-    is_problem: bool  # else it is worth knowing, and no reason to hold a launch
+    is_problem: bool  # if not, it is worth knowing but is no reason to delay a launch
     topic: str | None = None  # a failure that lists it in `covers` says the same and more, so its finding replaces this
 
 
 def health_remarks(report: Report) -> list[Remark]:
-    return [*_driver(report), *_gpus(report), *_packages(report.system), *_companions(report)]
+    """Return the remarks on the report's driver, GPUs and packages."""
+    return [*_driver(report), *_gpus(report), *_packages(report.system), *_flashinfer_kernel_packages(report)]
 
 
 def is_lost(gpu: Gpu) -> bool:
-    """By NVML's words for it, and not merely slow to answer."""
+    """Return whether NVML says that the GPU is lost or needs a restart. A slow answer does not count."""
     return gpu.fact("status").value in ("GPU is lost", "GPU requires restart")
 
 
@@ -60,8 +61,8 @@ def _gpus(report: Report) -> Iterator[Remark]:
         if (status := gpu.fact("status").value) not in (OK, None):
             faults.setdefault(("gpu-unusable", f"does not answer: {code(status)}"), []).append(gpu.index)
         if (state := gpu.fact("fabric_state").value) not in ("completed", None):
-            told = f"has fabric state {code(state)}; see to Fabric Manager"
-            faults.setdefault(("fabric-not-ready", told), []).append(gpu.index)
+            text = f"has fabric state {code(state)}; check Fabric Manager"
+            faults.setdefault(("fabric-not-ready", text), []).append(gpu.index)
         if gpu.fact("ecc_errors").number:
             faults.setdefault(("ecc-errors", "has uncorrected ECC errors"), []).append(gpu.index)
         if (errors := gpu.fact("nvlink_errors").value) not in ("none", None):
@@ -71,13 +72,13 @@ def _gpus(report: Report) -> Iterator[Remark]:
     faults["nvlinks-down", "has fewer NVLinks to the switch than the others"] = list(fabric.degraded)
     for (name, text), gpus in faults.items():
         if gpus:
-            # Links retry and go on, so a count alone is no fault. Nor is a GPU that the launch leaves out.
-            matters = name not in ("nvlink-errors", "ecc-errors") and bool(in_use.intersection(gpus))
-            yield Remark(name, f"GPU {ranges(gpus)} {text}.", matters, _topic(name, gpus, report))
+            # An error count alone is not a problem, since links retry. Nor is a GPU that the launch does not use.
+            is_problem = name not in ("nvlink-errors", "ecc-errors") and bool(in_use.intersection(gpus))
+            yield Remark(name, f"GPU {ranges(gpus)} {text}.", is_problem, _topic(name, gpus, report))
 
 
 def _topic(name: str, indices: list[int], report: Report) -> str | None:
-    """A finding speaks only of the GPUs in use."""
+    """Return the remark's topic, or None if it names an unused GPU: a finding covers only the GPUs in use."""
     gpus = [gpu for gpu in report.gpus_in_use if gpu.index in indices]
     if len(gpus) < len(indices):
         return None
@@ -92,27 +93,29 @@ def _packages(system: System) -> Iterator[Remark]:
     for pin in unmet:
         # An engine's kernels are compiled against one torch. Working set-ups often override the other pins.
         if pin.package == "torch" and pin.installed_version:
-            text = f"{code(pin.engine)} requires {_against(pin)}."
+            text = f"{code(pin.engine)} requires {_describe_pin(pin)}."
             yield Remark("torch-pin", text, True, "torch-pin")
     if others := [pin for pin in unmet if pin.package != "torch" or not pin.installed_version]:
         others.sort(key=lambda pin: pin.installed_version is None)
-        more = [f"{len(others) - _PINS_NAMED} more"] * (len(others) > _PINS_NAMED)
-        yield Remark("pins", f"Pins not met: {listing([*map(_against, others[:_PINS_NAMED]), *more])}.", False)
+        named = [_describe_pin(pin) for pin in others[:_PINS_NAMED]]
+        if len(others) > _PINS_NAMED:
+            named.append(f"{len(others) - _PINS_NAMED} more")
+        yield Remark("pins", f"Pins not met: {listing(named)}.", False)
 
 
-def _against(pin: Pin) -> str:
+def _describe_pin(pin: Pin) -> str:
     installed = f"{code(pin.installed_version)} is installed" if pin.installed_version else "not installed"
     return f"{code(pin.package + pin.required)} ({installed})"
 
 
-def _companions(report: Report) -> Iterator[Remark]:
+def _flashinfer_kernel_packages(report: Report) -> Iterator[Remark]:
     """Before 0.7.2 FlashInfer refuses to import beside kernels of another version. A build tag may differ."""
     version = report.system.package("flashinfer-python").value
     for name in ("flashinfer-cubin", "flashinfer-jit-cache"):
         companion = report.system.package(name).value
         if version and companion and version != "0.0.0+unknown" and companion.split("+")[0] != version.split("+")[0]:
             text = f"{code(f'{name}=={companion}')} does not match {code(f'flashinfer-python=={version}')}."
-            is_checked = not report.setting("FLASHINFER_DISABLE_VERSION_CHECK").value
+            is_problem = not report.setting("FLASHINFER_DISABLE_VERSION_CHECK").value
             if tuple(map(int, re.findall(r"\d{1,9}", version)[:3])) >= (0, 7, 2):
-                text, is_checked = f"{text} FlashInfer warns, and does not use it.", False
-            yield Remark("flashinfer-companion", text, is_checked, "flashinfer-companion")
+                text, is_problem = f"{text} FlashInfer warns, and does not use it.", False
+            yield Remark("flashinfer-companion", text, is_problem, "flashinfer-companion")

@@ -16,6 +16,6 @@ def newer_than_checked(report: Report) -> list[str]:
         if is_newer_than_checked(engine.package, version):
             sentences.append(
                 f"{engine.title} {code(version, 60)} is newer than {newest_checked(engine.package)}, the newest "
-                "release that diagtools was checked against. What is said of it here may be out of date."
+                "release that diagtools was checked against. What we say about it may be out of date."
             )
     return sentences

@@ -1,1 +1,1 @@
-"""What a crash says of itself when no rule knows it, and what to ask next."""
+"""What we can learn from a crash that no rule matches, and what to ask next."""

@@ -1,4 +1,4 @@
-"""All the clues of one report. It needs no network."""
+"""Gather all the clues of one report, without the network."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from diagtools.facts.report import Report
 
 
 class Clues(NamedTuple):
+    """What a report shows about its crash without any rule, and what to ask the reporter."""
+
     raised_by: str | None
     may_be_bystander: bool
     phase: str | None
@@ -22,21 +24,23 @@ class Clues(NamedTuple):
     ask_if: dict[str, str]
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the clues as data that can be written as JSON."""
         return {**self._asdict(), "changed_settings": [setting._asdict() for setting in self.changed_settings]}
 
 
 def gather_clues(report: Report) -> Clues:
+    """Return who raised the root error, when and in which process, the changed settings, and what to ask."""
     error, phase, signal = report.root_error, crash.phase_of(report), crash.signal_of(report)
-    # A replayed graph is one launch, so blocking alone does not pin a fault down.
-    is_pinned = report.setting("CUDA_LAUNCH_BLOCKING").switch and graphs_are_off(report)
+    # A replayed graph is one launch, so blocking launches alone do not locate a fault.
+    is_located = report.setting("CUDA_LAUNCH_BLOCKING").switch and graphs_are_off(report)
     return Clues(
         raised_by=crash.raised_by(error) if error else None,
-        may_be_bystander=bool(error and crash.is_reported_late(error) and not is_pinned),
+        may_be_bystander=bool(error and crash.is_reported_late(error) and not is_located),
         phase=phase,
         process=crash.process_of(error) if error else None,
         signal=signal,
         changed_settings=changed_settings(report),
-        ask=list(to_ask.lacking(report, phase, signal)),
+        ask=list(to_ask.missing_facts(report, phase, signal)),
         rerun=to_ask.best_rerun(report, phase, signal),
         ask_if={} if report.errors else to_ask.without_an_error(report),
     )

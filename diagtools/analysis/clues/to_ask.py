@@ -10,11 +10,11 @@ from diagtools.analysis.conditions.graph_flags import by_engine, graphs_are_off,
 from diagtools.facts.report import Report
 
 SIGNALS = {
-    "SIGKILL": "something outside ended it, most often for lack of host memory",
+    "SIGKILL": "it was killed from outside, usually because host memory ran out",
     "SIGSEGV": "native code touched invalid memory",
-    "SIGBUS": "mapped memory was not there, as when `/dev/shm` or a disk is full",
+    "SIGBUS": "mapped memory was not available, for example because `/dev/shm` or a disk is full",
     "SIGILL": "a library was built for a newer processor",
-    "SIGABRT": "native code gave up, and most often says why just above",
+    "SIGABRT": "native code aborted, and usually says why just above",
 }
 ASK_LAUNCH = "The whole launch command, with its environment variables."
 ASK_XID = "`dmesg -T | grep Xid` from the host, to tell a failing GPU from a kernel's bug."
@@ -24,7 +24,8 @@ _COLLECTIVE = r"\b[NR]CCL\b|ncclSystemError|DistBackendError|DistStoreError|Dist
 _DEBUG_LOG = ("`VLLM_LOGGING_LEVEL=DEBUG`", "`--log-level debug`")
 
 
-def lacking(report: Report, phase: str | None, signal: str | None) -> Iterator[str]:
+def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iterator[str]:
+    """Yield a request for each useful thing that the report does not include."""
     error, system = report.root_error, report.system
     if error is None and report.located_error:
         yield "The lines of the log above the stack, where native code may have said why it stopped."
@@ -49,7 +50,7 @@ def lacking(report: Report, phase: str | None, signal: str | None) -> Iterator[s
     elif phase == "load":
         yield "The checkpoint's `config.json`, and how it was made if it is not public."
     elif phase == "serving":
-        yield "The request that set it off, and whether that one does so every time."
+        yield "The request that triggered it, and whether that request fails every time."
     if report.platform == "cuda" and is_device_fault(error):
         yield ASK_XID
     if _on_nvidia(report) and re.search(_COLLECTIVE, error.headline) and report.topology is None:
@@ -57,15 +58,23 @@ def lacking(report: Report, phase: str | None, signal: str | None) -> Iterator[s
 
 
 def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | None:
-    """The one that would tell most. What the report shows as set already is not asked for again."""
+    """Return the one rerun that would reveal the most, or None if the report has no error.
+
+    A setting that the report already has is not asked for again.
+    """
     error = report.root_error
     if error is None and not report.errors:
         return None
-    eager = [graphs_off(report)] * (not graphs_are_off(report))
-    blocking = _BLOCKING.get(report.platform or "", "")
-    blocks = [f"`{blocking}`"] * bool(blocking and not report.setting(blocking.partition("=")[0]).number)
-    if error and is_reported_late(error) and blocks + eager:
-        return f"Run it with {' and '.join(blocks + eager)}, so that the traceback ends at the faulting kernel."
+    graphs_are_on = not graphs_are_off(report)
+    if error and is_reported_late(error):
+        changes = []
+        blocking = _BLOCKING.get(report.platform or "")
+        if blocking and not report.setting(blocking.partition("=")[0]).number:
+            changes.append(f"`{blocking}`")
+        if graphs_are_on:
+            changes.append(graphs_off(report))
+        if changes:
+            return f"Run it with {' and '.join(changes)}, so that the traceback ends at the faulting kernel."
     if error and re.search(_COLLECTIVE, error.headline) and report.setting("NCCL_DEBUG").value not in ("INFO", "TRACE"):
         return "Run it with `NCCL_DEBUG=INFO`, which prints the cause that this message leaves out."
     has_handler = report.setting("PYTHONFAULTHANDLER").value or any("Fatal Python" in e.message for e in report.errors)
@@ -73,20 +82,20 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
         return "Run it with `PYTHONFAULTHANDLER=1`, which prints the Python stack at the signal."
     if phase == "import":
         return "Install the engine in a new environment and run it there, to rule out a mix of versions."
-    if error and eager and (phase == "graph capture" or (phase != "load" and _under_torch_compile(report))):
-        return f"Run it with {eager[0]}, to see whether it fails without compiled graphs too."
+    if error and graphs_are_on and (phase == "graph capture" or (phase != "load" and _under_torch_compile(report))):
+        return f"Run it with {graphs_off(report)}, to see whether it fails without compiled graphs too."
     if report.located_error is None:
         return f"Run it with {by_engine(report, *_DEBUG_LOG)}, and keep the output of every process."
-    return "Run it on the newest release, if this is not that one."
+    return "Run it on the newest release, if you have not already."
 
 
 def without_an_error(report: Report) -> dict[str, str]:
-    """The questions for each kind of trouble that leaves no error."""
-    nccl = " With several GPUs, also the log with `NCCL_DEBUG=INFO`." * (
-        _on_nvidia(report) and report.parallel_size("tensor").number != 1
-    )
+    """Return the questions for each kind of trouble that leaves no error, such as a hang."""
+    hang = "The last lines of the log, `py-spy dump` of each process, and how busy the GPUs are."
+    if _on_nvidia(report) and report.parallel_size("tensor").number != 1:
+        hang += " With several GPUs, also the log with `NCCL_DEBUG=INFO`."
     return {
-        "hang": f"The last lines of the log, `py-spy dump` of each process, and how busy the GPUs are.{nccl}",
+        "hang": hang,
         "wrong output": "The prompt, the sampling settings, and what was expected. Is it still wrong at temperature 0, "
         f"with {graphs_off(report)}, and in Transformers?",
         "slowness": "The benchmark command, the input and output lengths, the concurrency, and the figures from "

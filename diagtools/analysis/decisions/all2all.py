@@ -31,7 +31,7 @@ _ADDED = {
     "0.32.0": ("passthrough",),
     "0.35.0": ("mooncake_ep", "alltoall_batched", "auto"),
 }
-# Names that are still taken, and from which release they mean another.
+# Old names that vLLM still accepts: the release from which each means another backend, and that backend.
 _REPLACED = {"pplx": ("0.17.0", _GATHER), "naive": ("0.19.0", _GATHER), "flashinfer_all2allv": ("0.18.0", _TWO_SIDED)}
 STAGES = {
     "name": Stage("Which backend is asked for?"),
@@ -42,6 +42,7 @@ STAGES = {
 
 
 def names_in(release: Version) -> set[str]:
+    """Return the names of the all-to-all backends that this release of vLLM accepts."""
     names = {name for since, added in _ADDED.items() if release >= V(since) for name in added}
     return names - {"mori"} if V("0.23.0") <= release < V("0.34.0") else names
 
@@ -54,19 +55,17 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
     by_flag = flag.place is not None and not (variable.place and release >= V("0.14.0"))
     # A dev build that took the flag has it, whatever its number.
     too_early = by_flag and release < V("0.11.1") and vllm_release(report) is not None
+    if by_flag:
+        label, asked = "all2all_backend", flag
+    elif variable.place:
+        label, asked = "VLLM_ALL2ALL_BACKEND", variable
+    else:
+        label, asked = "all2all backend", variable
     names = " ".join(gpu.name for gpu in report.gpus_in_use)
-    board = (
-        "rack" if re.search(r"\b(GB[23]00|VR200)\b", names) else "HGX" if re.search(r"\bB[23]00\b", names) else "other"
-    )
-    boards = (board,) if names else ("rack", "HGX", "other")
+    boards = (_board(names),) if names else ("rack", "HGX", "other")
     first = Fact(report.gpus_in_use[0].name, report.gpus_in_use[0].place) if names else UNKNOWN
     return {
-        "name": shared_inputs.given(
-            "all2all_backend" if by_flag else "VLLM_ALL2ALL_BACKEND" if variable.place else "all2all backend",
-            flag if by_flag else variable,
-            None,
-            ("another",),
-        ),
+        "name": shared_inputs.given(label, asked, None, ("another",)),
         "flag_is_too_early": shared_inputs.known("all2all_backend", flag, too_early),
         "dp": shared_inputs.parallel_size(report, "data", (2, 4, 8)),
         "ep": shared_inputs.switch(report, "enable_expert_parallel"),
@@ -77,9 +76,20 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
     }
 
 
+def _board(gpu_names: str) -> str:
+    if re.search(r"\b(GB[23]00|VR200)\b", gpu_names):
+        return "rack"
+    return "HGX" if re.search(r"\bB[23]00\b", gpu_names) else "other"
+
+
+def _default_backend(release: Version) -> str:
+    if release >= V("0.35.0"):
+        return "auto"
+    return _GATHER if release >= V("0.11.0") else "naive"
+
+
 def _walk(walk: Walk, release: Version) -> str:
-    default = "auto" if release >= V("0.35.0") else _GATHER if release >= V("0.11.0") else "naive"
-    name = walk.answer("name", walk["name"] or default)
+    name = walk.answer("name", walk["name"] or _default_backend(release))
     if name == "another":
         return "unknown"
     if walk.peek("flag_is_too_early"):
@@ -139,12 +149,15 @@ _MANAGERS = {
     "mori": "mori",
     "moriepv2": "mori",
 }
-_CHOSEN = r"Using ([\w -]{1,40}) all2allv? manager\."
+# Sample: Using DeepEP Low-Latency all2all manager.
+_CHOSEN = r"Using (?P<manager>[\w -]{1,40}) all2allv? manager\."
 
 
 def _observed(quote: Quote) -> str | None:
     chosen = re.match(_CHOSEN, quote.text)
-    return _MANAGERS.get(re.sub(r"[ -]|all(?:2|to)all|manager", "", chosen[1].lower())) if chosen else None
+    if chosen is None:
+        return None
+    return _MANAGERS.get(re.sub(r"[ -]|all(?:2|to)all|manager", "", chosen["manager"].lower()))
 
 
 def _logged_as(backend: str) -> str:

@@ -15,10 +15,10 @@ from diagtools.facts.multicast import multicast_of
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
-# Their layers ask for the workspace themselves, whatever the compiler pass is set to.
+# The layers of these models ask for the workspace themselves, whatever the compiler pass is set to.
 _ALWAYS_FUSED = re.compile(r"minimax[-_]?m3|deepseek[-_]?v3[._]?2", re.IGNORECASE)
 _PASS = "compilation_config.pass_config."
-# MiB by compute capability and TP, each with the release that brought it.
+# MiB by compute capability and TP, each with the release that added it.
 _LIMITS = (
     ("0.11.1", (9, 0), {2: 64, 4: 2, 8: 0.5}),
     ("0.11.1", (10, 0), {2: 64, 4: 32, 8: 1}),
@@ -41,6 +41,7 @@ STAGES = {
 
 
 def is_always_fused(report: Report) -> bool:
+    """Return whether the report's model fuses its all-reduces even with the compiler pass off."""
     return bool(_ALWAYS_FUSED.search(f"{report.setting('model').value} {report.setting('architecture').value}"))
 
 
@@ -120,7 +121,8 @@ def _walk(walk: Walk, release: Version) -> str:
         walk.answer("fallback", KEPT_NULL)
         return "crash"
     falls_back = automatic and not several and release >= V("0.25.0") and walk["flashinfer"] >= V("0.6.10")
-    return "trtllm" if walk.answer("fallback", FALLS_BACK if falls_back else GIVES_UP) == FALLS_BACK else "off"
+    walk.answer("fallback", FALLS_BACK if falls_back else GIVES_UP)
+    return "trtllm" if falls_back else "off"
 
 
 def _fusion_is_on(walk: Walk, release: Version) -> bool:
@@ -144,10 +146,12 @@ def _fusion_is_on(walk: Walk, release: Version) -> bool:
 
 
 def size_limit(walk: Walk, release: Version) -> float | None:
+    """Return the largest all-reduce that vLLM fuses, in MiB, or None if it has no entry for this set-up."""
     tp = walk["tp"]
     if release < V("0.11.1"):
         return {2: 64, 4: 1}.get(tp, 0.5)
-    if release >= V("0.13.0") and tp not in (2, 4, 8, *[16] * (release >= V("0.25.0"))):
+    supported = (2, 4, 8, 16) if release >= V("0.25.0") else (2, 4, 8)
+    if release >= V("0.13.0") and tp not in supported:
         return None
     if walk.peek("size") is not None:
         return float(walk["size"])
@@ -161,7 +165,7 @@ def _spans_nodes(walk: Walk, release: Version) -> bool:
 
 
 def _first_backend(walk: Walk, release: Version) -> tuple[str, bool]:
-    """The backend, and whether vLLM chose it."""
+    """Return the backend that is tried first, and whether vLLM chose it rather than the user."""
     if release < V("0.17.0"):
         return "trtllm", True
     if walk["backend"] not in (None, "auto"):
@@ -170,12 +174,14 @@ def _first_backend(walk: Walk, release: Version) -> tuple[str, bool]:
         return ("trtllm", True) if walk["backend"] is None else ("mnnvl", False)  # FlashInfer resolves `auto`
     if V("0.34.0") <= release < V("0.35.0") and walk.peek("hisparse"):
         return "trtllm", walk["hisparse"]
-    return "mnnvl" if release >= V("0.25.0") or _spans_nodes(walk, release) else "trtllm", True
+    if release >= V("0.25.0") or _spans_nodes(walk, release):
+        return "mnnvl", True
+    return "trtllm", True
 
 
 def _refused_across_nodes(walk: Walk, release: Version, backend: str, automatic: bool) -> str:
     if release < V("0.19.0"):
-        walk.notes.append("This release tries TRTLLM across nodes, which it cannot span; what follows was not seen.")
+        walk.notes.append("This release tries TRTLLM, which cannot span nodes. We have not seen what happens next.")
         return "unknown"
     if backend == "trtllm" and not automatic:
         walk.notes.append("vLLM raises `ValueError`: the `trtllm` all-reduce backend cannot span nodes.")
@@ -184,16 +190,23 @@ def _refused_across_nodes(walk: Walk, release: Version, backend: str, automatic:
 
 
 _WORKSPACE = r"FlashInfer (?:Allreduce norm fusion workspace with|All Reduce workspace:) backend="
-_MADE = rf"Initialized {_WORKSPACE}(mnnvl|trtllm)"
-_GIVEN_UP = (
-    rf"Failed to initialize {_WORKSPACE}|AllReduce fusion pass is disabled|Flashinfer allreduce fusion is not supported"
-    r"|Failed to initialize Flashinfer allreduce workspace\. Flashinfer allreduce-norm fusion"
+# Sample: Initialized FlashInfer Allreduce norm fusion workspace with backend=trtllm
+_MADE = rf"Initialized {_WORKSPACE}(?P<backend>mnnvl|trtllm)"
+# Sample: Failed to initialize FlashInfer All Reduce workspace: backend=mnnvl
+_GIVEN_UP = "|".join(
+    (
+        rf"Failed to initialize {_WORKSPACE}",
+        r"AllReduce fusion pass is disabled",
+        r"Flashinfer allreduce fusion is not supported",
+        r"Failed to initialize Flashinfer allreduce workspace\. Flashinfer allreduce-norm fusion",
+    )
 )
 
 
 def _observed(quote: Quote) -> str | None:
-    made = re.match(_MADE, quote.text)
-    return made[1] if made else "off" if re.match(_GIVEN_UP, quote.text) else None
+    if made := re.match(_MADE, quote.text):
+        return made["backend"]
+    return "off" if re.match(_GIVEN_UP, quote.text) else None
 
 
 CHOICE = Choice(

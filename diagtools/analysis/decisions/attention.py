@@ -1,4 +1,4 @@
-"""The attention backend, whether it takes TRTLLM's kernels, and the page that those are handed."""
+"""The attention backend, whether it uses TRTLLM's kernels, and the page size that the kernels get."""
 
 from __future__ import annotations
 
@@ -68,9 +68,13 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
 
 
 def _backend_name(fact: Fact) -> str | None:
-    """Also from an enum's repr, and from the names of the V1 engine's early days."""
-    name = re.fullmatch(r"(?:\w+\.)?([A-Za-z]\w{2,40}?)(?:_VLLM_V1)?", fact.value or "")
-    return name[1].upper() if name and name[1] != "unknown" else None
+    """Return the backend's name, also from an enum's repr or an early name of the V1 engine.
+
+    >>> _backend_name(Fact("_Backend.FLASH_ATTN_VLLM_V1"))
+    'FLASH_ATTN'
+    """
+    match = re.fullmatch(r"(?:\w+\.)?(?P<name>[A-Za-z]\w{2,40}?)(?:_VLLM_V1)?", fact.value or "")
+    return match["name"].upper() if match and match["name"] != "unknown" else None
 
 
 def _walk(walk: Walk, release: Version) -> str:
@@ -120,11 +124,14 @@ def _trtllm(walk: Walk, release: Version) -> str:
     if walk["forced"] is False:
         return NO
     gpu = walk["gpu"]
-    whole = gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.13.0"))
+    prefill_and_decode = gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.13.0"))
     decode_only = (gpu == (9, 0) and release >= V("0.25.0")) or (gpu[0] == 12 and release >= V("0.28.0"))
-    if not (whole or decode_only) or (release >= V("0.11.1") and walk["invariant"]):
+    if not (prefill_and_decode or decode_only) or (release >= V("0.11.1") and walk["invariant"]):
         return NO
-    walk.notes.append("TRTLLM is taken to have its binaries at hand, and query heads that the KV heads divide.")
+    walk.notes.append(
+        "We assume that TRTLLM's binaries are available, "
+        "and that the query head count is a multiple of the KV head count."
+    )
     if release >= V("0.11.1") and walk["dcp"] > 1:
         return NO if release < V("0.26.0") else _NOT_TRACED
     if decode_only:
@@ -159,7 +166,9 @@ def _block(walk: Walk, release: Version, backend: str) -> int | None:
             return None
         alignment = math.lcm(alignment, CHECKPOINT_STRIDE)
     walk.notes.append(f"{model.name}'s shape is assumed.")
-    return int(max(asked, layout(model, walk["tp"], 1 if _is_fp8(walk) else 2, walk["speculative"], alignment).block))
+    tp = walk["tp"]
+    bytes_per_value = 1 if _is_fp8(walk) else 2
+    return int(max(asked, layout(model, tp, bytes_per_value, walk["speculative"], alignment).block))
 
 
 _OLD_NAMES = {
@@ -176,16 +185,23 @@ _OLD_NAMES = {
     "Triton MLA": "TRITON_MLA",
     "Sparse MLA": "FLASHMLA_SPARSE",
 }
+# `_observed` has samples of both patterns.
 _CHOSEN = (
-    r"Using (?:AttentionBackendEnum\.([A-Z0-9_]+) backend\.|([A-Z0-9_]+) attention backend out of potential"
-    r"|((?:FLASH|TRITON|FLEX|CUTLASS)[A-Z0-9_]*) backend\.$"
-    rf"|({'|'.join(_OLD_NAMES)}) backend(?:\.$| on V1| with HND| for .* on V1))"
+    r"Using (?:"
+    r"AttentionBackendEnum\.(?P<member>[A-Z0-9_]+) backend\."  # the enum's member
+    r"|(?P<selected>[A-Z0-9_]+) attention backend out of potential"  # one of a list
+    r"|(?P<bare>(?:FLASH|TRITON|FLEX|CUTLASS)[A-Z0-9_]*) backend\.$"  # the name alone
+    rf"|(?P<old>{'|'.join(_OLD_NAMES)}) backend"  # a name in words,
+    r"(?:\.$| on V1| with HND| for .* on V1)"  # and how such a line goes on
+    r")"
 )
 # A row of the table `Backends selected for ...`. State-space layers, indexers and encoders have rows there too.
 _ROW = (
-    r"attention +\| +(?P<layers>\d{1,5}) \| (?![A-Z0-9_]{0,40}?(?:INDEX|_SWA))"
-    r"(?P<name>(?:FLASH|TRITON|FLEX|CUTLASS|TOKENSPEED|TURBOQUANT)[A-Z0-9_]{0,40})(?: \[[^\]]{0,100}\])? +\| "
-    r"(?!.{0,200}?(?:visual|vision|audio|encoder))"
+    r"attention +\| +(?P<layers>\d{1,5}) \| "  # the kind of layer, and how many there are
+    r"(?![A-Z0-9_]{0,40}?(?:INDEX|_SWA))"  # not an indexer or a sliding window
+    r"(?P<name>(?:FLASH|TRITON|FLEX|CUTLASS|TOKENSPEED|TURBOQUANT)[A-Z0-9_]{0,40})"  # the backend
+    r"(?: \[[^\]]{0,100}\])? +\| "  # its details, if any
+    r"(?!.{0,200}?(?:visual|vision|audio|encoder))"  # not an encoder's layers
 )
 
 
@@ -196,10 +212,26 @@ def _layers(quote: Quote) -> int:
 
 
 def _observed(quote: Quote) -> str | None:
+    """Return the backend that a log line names.
+
+    >>> from diagtools.facts.fact import Place
+    >>> def observed(line):
+    ...     return _observed(Quote("attention-chosen", line, Place("log", 1)))
+    >>> observed("Using AttentionBackendEnum.TRITON_ATTN backend.")
+    'TRITON_ATTN'
+    >>> observed("Using FLASHINFER attention backend out of potential backends: ['FLASHINFER'].")
+    'FLASHINFER'
+    >>> observed("Using FLASH_ATTN backend."), observed("Using Flash Attention backend on V1 engine.")
+    ('FLASH_ATTN', 'FLASH_ATTN')
+    >>> observed("attention |    12 | FLASHINFER [kv_cache=fp8] | model.layers.0-11.attn")
+    'FLASHINFER'
+    """
     if row := re.match(_ROW, quote.text):
         return row["name"]
     chosen = re.match(_CHOSEN, quote.text)
-    return (chosen[1] or chosen[2] or chosen[3] or _OLD_NAMES[chosen[4]]) if chosen else None
+    if chosen is None:
+        return None
+    return chosen["member"] or chosen["selected"] or chosen["bare"] or _OLD_NAMES[chosen["old"]]
 
 
 def _detail(walk: Walk) -> str:

@@ -1,4 +1,4 @@
-"""One choice that vLLM makes at start-up. Traced for a report, it gives a Decision."""
+"""One choice that vLLM makes at start-up. Tracing it for a report gives a `Decision`."""
 
 from __future__ import annotations
 
@@ -18,13 +18,15 @@ V = functools.cache(Version)
 
 @dataclass(frozen=True)
 class Choice:
+    """One choice that vLLM makes: its inputs, its steps, and the log lines that show what was chosen."""
+
     id: str
     title: str
     stages: dict[str, Stage]
     inputs: Callable[[Report, Version], dict[str, Input]]
     walk: Callable[[Walk, Version], str]
-    signature: Signature  # of the log lines that say what was chosen
+    signature: Signature  # matches the log lines that say what was chosen
     observed: Callable[[Quote], str | None]
-    logged_as: Callable[[str], str] = str  # what the log shows of an outcome
-    weight: Callable[[Quote], int] = lambda quote: 0  # the heaviest line counts, and of equals the last
+    logged_as: Callable[[str], str] = str  # how an outcome appears in the log
+    weight: Callable[[Quote], int] = lambda quote: 0  # the line with the highest weight wins; in a tie, the last
     detail: Callable[[Walk], str] = lambda walk: walk.outcome

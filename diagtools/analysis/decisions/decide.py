@@ -1,4 +1,4 @@
-"""Trace each decision for the report's release, and set the trace against what its log says."""
+"""Trace each of vLLM's choices for the report's release, and compare the trace with what the log says."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from diagtools.facts.report import Report
 from diagtools.util.memo import once_each
 from diagtools.util.text import code, listing
 
-# The traces were not read from the code of anything older.
+# We did not read the code of older releases.
 TRACED_RELEASES = [release for release in checked_releases("vllm") if release >= Version("0.10.1.1")]
 CHOICES = (allreduce.CHOICE, attention.CHOICE, all2all.CHOICE)
 _BY_ID = {choice.id: choice for choice in CHOICES}
@@ -28,14 +28,16 @@ SIGNATURES = (*(choice.signature for choice in CHOICES), *fallbacks.SIGNATURES, 
 
 @dataclass(frozen=True)
 class Decision:
+    """The trace of one choice for one report, or a fallback that the log reports."""
+
     id: str
     title: str
-    outcome: str  # the log's word where it has one, and else the trace's
+    outcome: str  # what the log says, or else what the trace gives
     predicted: str
     observed: str | None
     disagrees: bool = False
     evidence: Quote | None = None
-    releases: tuple[str, ...] = ()  # those traced
+    releases: tuple[str, ...] = ()  # the releases that were traced
     possible: tuple[str, ...] = ()
     steps: tuple[Step, ...] = ()
     forks: tuple[Fork, ...] = ()
@@ -43,14 +45,19 @@ class Decision:
 
     @property
     def is_fallback(self) -> bool:
+        """Whether this is a fallback that was read from the log, and not a traced choice."""
         return self.id not in _BY_ID
 
     def step(self, name: str) -> Step | None:
+        """Return the step with this id, or None if the trace never reaches it."""
         return next((step for step in self.steps if step.id == name and step.reached != "never"), None)
 
 
 def decide_all(report: Report) -> tuple[Decision, ...]:
-    """The traces, which are of vLLM on CUDA alone, and then the fallbacks that any engine's log tells of."""
+    """Return the traced choices, then the fallbacks in the log.
+
+    Choices are traced only for vLLM on CUDA. Fallbacks are read from any engine's log.
+    """
     applies = report.engine == "vllm" and report.platform in ("cuda", None)
     traced = [decide(choice, report) for choice in CHOICES] if applies else []
     logged = (
@@ -61,11 +68,12 @@ def decide_all(report: Report) -> tuple[Decision, ...]:
 
 
 def decide(choice: Choice, report: Report, assuming: dict[str, Input] | None = None) -> Decision:
+    """Trace one choice for the report. The inputs in `assuming` replace those of the report."""
     return _decision(choice, report, assuming) if assuming else _plain_decision(report, choice.id)
 
 
 def steps_assuming(choice: Choice, report: Report, assuming: dict[str, Input], *stages: str) -> dict[str, Step]:
-    """Those of these steps that the trace reaches when some inputs are taken as given. Cheaper than `decide`."""
+    """Return the named steps that the trace reaches with the inputs in `assuming`. It is cheaper than `decide`."""
     releases, _ = _releases(report.system.package("vllm").value)
     if not releases:
         return {}
@@ -107,9 +115,10 @@ def _plain_decision(report: Report, choice_id: str) -> Decision:
 
 def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Decision:
     evidence, observed = _logged(report, choice.id)
-    releases, notes = _releases(report.system.package("vllm").value)
+    vllm = report.system.package("vllm").value
+    releases, notes = _releases(vllm)
     if not releases:
-        ask = (Fork("vLLM's version", ASK_DUMP, {}),) * (report.system.package("vllm").value is None)
+        ask = (Fork("vLLM's version", ASK_DUMP, {}),) if vllm is None else ()
         return Decision(
             choice.id, choice.title, observed or "unknown", "unknown", observed, False, evidence, forks=ask, notes=notes
         )
@@ -127,7 +136,7 @@ def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Dec
         later_says = sorted(set(map(choice.detail, _trace(choice, report, later, assuming)[1]))) if later else None
         notes += _differences(says, later, later_says)
     if not report.shows_launch:
-        notes += ("No launch command is shown, so flags other than the parallel sizes are taken at their defaults.",)
+        notes += ("No launch command is shown, so we assume the default for every flag except the parallel sizes.",)
     shown = fitting or taken  # the log rules out the walks that contradict it
     return Decision(
         id=choice.id,
@@ -147,7 +156,7 @@ def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Dec
 
 @functools.lru_cache(maxsize=256)
 def _releases(vllm: str | None) -> tuple[tuple[Version, ...], tuple[str, ...]]:
-    """Those to trace, and what the reader should know of that choice."""
+    """Return the releases to trace for this version, and any notes about them for the reader."""
     version, (oldest, *_, newest) = parse_version(vllm), TRACED_RELEASES
     if version is None:
         return (), ("Without vLLM's version nothing can be traced.",)
@@ -155,7 +164,7 @@ def _releases(vllm: str | None) -> tuple[tuple[Version, ...], tuple[str, ...]]:
     if version < oldest:
         return (), (f"{outside}, so it is not traced.",)
     if Version(version.public) > newest:
-        return (newest,), (f"{outside}. It is traced as {newest}, and may well differ.",)
+        return (newest,), (f"{outside}. It is traced as {newest}, but may behave differently.",)
     if release := release_of(vllm):
         return (release,), ()
     before = max(release for release in TRACED_RELEASES if release <= version)

@@ -1,4 +1,4 @@
-"""Lines by which an engine says that it gave something up or chose a kernel. They are read, never traced."""
+"""Log lines in which an engine says that it turned something off or chose a kernel. They are read, never traced."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from diagtools.facts.signature import Signature
 
 @dataclass(frozen=True)
 class Fallback:
-    """`outcome` is None where the pattern's group `chosen` names it, or else the traced decision that it `amends`."""
+    """One kind of log line that reports a fallback.
+
+    If `outcome` is None, the pattern's group `chosen` gives it, or else the traced decision that it `amends`.
+    """
 
     id: str
     title: str
@@ -22,15 +25,23 @@ class Fallback:
     amends: str | None = None  # the traced decision whose choice this line leads up to
 
 
+def _starts_with_any(*patterns: str) -> str:
+    return f"^(?:{'|'.join(patterns)})"
+
+
 FALLBACKS = (
     Fallback(
         "custom-allreduce",
         "Custom all-reduce",
         "off",
-        "Another all-reduce takes its place, as a rule NCCL's.",
+        "Another all-reduce takes its place, usually NCCL's.",
         ("educe is disabled", "educeV2 is disabled", "Custom collectives are disabled", "Setup Custom allreduce"),
-        r"^(?:Custom(?: a|A)ll[Rr]educe(?:V2)? is disabled"
-        r"|Custom collectives are disabled|Setup Custom allreduce failed)",
+        # Sample: Custom allreduce is disabled because it's not supported on more than two PCIe-only GPUs.
+        _starts_with_any(
+            r"Custom(?: a|A)ll[Rr]educe(?:V2)? is disabled",
+            r"Custom collectives are disabled",
+            r"Setup Custom allreduce failed",
+        ),
     ),
     Fallback(
         "symm-mem",
@@ -46,8 +57,12 @@ FALLBACKS = (
         "off",
         "The error in that line was caught. Another all-reduce takes its place, unless a fused one is compiled in.",
         ("Failed to initialize FlashInfer", "FlashInfer All Reduce is disabled", "Skipping FlashInfer MNNVL"),
-        r"^(?:Failed to initialize FlashInfer (?:All Reduce )?workspace(?: \(backend=\w{1,20}\))?: "
-        r"|FlashInfer All Reduce is disabled|Skipping FlashInfer MNNVL allreduce workspace)",
+        # Sample: Failed to initialize FlashInfer workspace (backend=trtllm): invalid argument
+        _starts_with_any(
+            r"Failed to initialize FlashInfer (?:All Reduce )?workspace(?: \(backend=\w{1,20}\))?: ",
+            r"FlashInfer All Reduce is disabled",
+            r"Skipping FlashInfer MNNVL allreduce workspace",
+        ),
         amends="allreduce",
     ),
     Fallback(
@@ -89,8 +104,12 @@ FALLBACKS = (
         None,
         "The backends that the line names do not suit this model, GPU or setting.",
         ("Cannot use FlashAttention", "Some attention backends are not valid", "precluded higher-priority"),
-        r"^(?:Cannot use FlashAttention(?:-2)? backend|Some attention backends are not valid .{0,2000}?Reasons: \{\w"
-        r"|--block-size \d{1,9} precluded higher-priority .{0,300}?Using (?P<chosen>[A-Z0-9_]{1,40}) instead)",
+        # Sample: --block-size 8 precluded higher-priority backend(s) FLASH_ATTN. Using FLEX_ATTENTION instead
+        _starts_with_any(
+            r"Cannot use FlashAttention(?:-2)? backend",
+            r"Some attention backends are not valid .{0,2000}?Reasons: \{\w",
+            r"--block-size \d{1,9} precluded higher-priority .{0,300}?Using (?P<chosen>[A-Z0-9_]{1,40}) instead",
+        ),
         amends="attention",
     ),
     Fallback(
@@ -105,16 +124,18 @@ FALLBACKS = (
         "moe-backend",
         "MoE kernels",
         None,
-        "The backends before it in the list were passed over.",
+        "The backends before it in the list were skipped.",
         ("backend out of potential backends: [",),
-        # The first of the list is no fallback.
-        r"^Using '?(?P<chosen>[\w -]{1,40}?)'? \w{1,20} MoE backend out of potential backends: \['(?!(?P=chosen)')",
+        # Sample: Using 'MARLIN' NvFp4 MoE backend out of potential backends: ['FLASHINFER_TRTLLM', 'MARLIN'].
+        r"^Using '?(?P<chosen>[\w -]{1,40}?)'? "  # the backend
+        r"\w{1,20} MoE backend out of potential backends: "  # the weights' type
+        r"\['(?!(?P=chosen)')",  # the first in the list is not a fallback
     ),
     Fallback(
         "moe-kernels",
         "MoE kernels",
         None,
-        "From vLLM's table of the backends that it selected, which does not say what was passed over.",
+        "This comes from vLLM's table of selected backends, which does not say what was skipped.",
         ("moe       | ", "moe    | ", "moe   | "),
         r"^moe +\| +\d{1,5} \| (?P<chosen>\w{1,80})",
     ),
@@ -123,7 +144,7 @@ FALLBACKS = (
             f"{kind.lower()}-kernels",
             f"{kind} weights",
             "marlin",
-            f"The weights stay in {kind}, but the arithmetic is not, which can be slower.",
+            f"The weights stay in {kind}, but are not computed in {kind}, which can be slower.",
             (f"native support for {kind}",),
             rf"^Your GPU does not have native support for {kind} computation",
         )
@@ -135,8 +156,13 @@ FALLBACKS = (
         "off",
         "vLLM's own top-p and top-k sampling is used.",
         ("PyTorch-native implementation of top-p", "top-p/top-k sampling unavailable", "to default sampling impl"),
-        r"^FlashInfer (?:is not available\. Falling back|is available, but it is not enabled\. Falling back"
-        r"|top-p/top-k sampling unavailable|version >= [\d.]{1,10} required\. Falling back)",
+        # Sample: FlashInfer is not available. Falling back to the PyTorch-native implementation of top-p
+        _starts_with_any(
+            r"FlashInfer is not available\. Falling back",
+            r"FlashInfer is available, but it is not enabled\. Falling back",
+            r"FlashInfer top-p/top-k sampling unavailable",
+            r"FlashInfer version >= [\d.]{1,10} required\. Falling back",
+        ),
     ),
     Fallback(
         "flashinfer-kernels",
@@ -157,13 +183,16 @@ _BY_SIGNATURE = {
 
 
 def fallbacks_in(report: Report, observed: dict[str, str | None]) -> list[tuple[Fallback, Quote, str]]:
-    """The last line of each kind, with its outcome. `observed` is what the log says of the traced decisions."""
+    """Return each kind of fallback in the log, with its last line and its outcome.
+
+    `observed` is what the log says about the traced decisions.
+    """
     found: dict[str, tuple[Fallback, Quote, str]] = {}
     quotes = [quote for quote in report.quotes if quote.signature in _BY_SIGNATURE]
     for quote in sorted(quotes, key=lambda quote: quote.place.line):
         signature, fallback = _BY_SIGNATURE[quote.signature]
         settled, match = observed.get(fallback.amends or ""), signature.search(quote.text)
-        # A fixed outcome gives way to a traced decision that the log settles: a later attempt may have worked.
+        # If the log shows how the traced choice ended, skip a fixed outcome: a later attempt may have worked.
         if match is None or (fallback.outcome and settled):
             continue
         if outcome := fallback.outcome or match["chosen"] or settled:
@@ -172,7 +201,7 @@ def fallbacks_in(report: Report, observed: dict[str, str | None]) -> list[tuple[
 
 
 def is_fallback(report: Report, quote: Quote | None) -> bool:
-    """Whether this line says that the error which it quotes was caught."""
+    """Return whether the quoted line reports a fallback, which means that any error in it was caught."""
     return quote is not None and any(
         other.place == quote.place and other.signature in _BY_SIGNATURE for other in report.quotes
     )

@@ -1,4 +1,4 @@
-"""A report's facts as the inputs that the decisions share."""
+"""Turn a report's facts into the inputs that several choices share."""
 
 from __future__ import annotations
 
@@ -21,13 +21,17 @@ _CAPABILITIES = ((8, 0), (9, 0), (10, 0), (10, 3), (12, 0))
 
 
 def known(label: str, fact: Fact, value: Any) -> Input:
+    """Return an input that has one known value."""
     return Input(label, fact, (value,))
 
 
 def given(
     label: str, fact: Fact, default: Any, others: tuple[Any, ...], convert: Callable[[Fact], Any] = lambda f: f.value
 ) -> Input:
-    """A setting that has its default unless the report shows it. One shown without its value is unknown."""
+    """Return the input for a setting, which has its default unless the report shows it.
+
+    A setting that is shown without its value is unknown, so the default and the `others` are all tried.
+    """
     if fact.origin == "default" or fact.value in ("None", "") or (fact.value is None and _is_unset(fact)):
         shown = "not set" if default is None else str(default).lower()
         return known(label, Fact(shown, origin="default"), default)
@@ -40,20 +44,30 @@ def _is_unset(fact: Fact) -> bool:
 
 
 def switch(report: Report, name: str | Setting, default: bool | None = False) -> Input:
+    """Return the input for a setting that is on or off."""
     label = name if isinstance(name, str) else name.names[0]
     fact = report.setting(name) if isinstance(name, str) else name.read(report)
     return given(label, fact, default, tuple(v for v in (True, False) if v != default), lambda fact: fact.switch)
 
 
 def number(report: Report, name: str, default: int | None, others: tuple[int, ...]) -> Input:
-    return given(
-        name, report.setting(name), default, others, lambda fact: fact.number or (0 if fact.value == "0" else None)
-    )
+    """Return the input for a setting that is a whole number."""
+    return given(name, report.setting(name), default, others, _number_or_zero)
+
+
+def _number_or_zero(fact: Fact) -> int | None:
+    if fact.number:
+        return fact.number
+    return 0 if fact.value == "0" else None
 
 
 @once_each
 def parallel_size(report: Report, kind: Any, others: tuple[int, ...]) -> Input:
-    """Unlike most settings these are nearly always set, so only a command that lacks them shows them to be 1."""
+    """Return the input for a parallel size, such as the "tensor" or "data" one.
+
+    Unlike most settings these are nearly always set, so a size that the report does not show is unknown.
+    It is 1 if the report has a command without it, or shows one GPU and no cluster.
+    """
     label, fact = f"{kind}_parallel_size", report.parallel_size(kind)
     if fact.number and fact.note != "at least, from the process names":
         return known(label, fact, fact.number)
@@ -69,6 +83,7 @@ def parallel_size(report: Report, kind: Any, others: tuple[int, ...]) -> Input:
 
 @once_each
 def capability(report: Report) -> Input:
+    """Return the input for the compute capability of the GPUs in use."""
     gpus = report.gpus_in_use
     levels = tuple(dict.fromkeys(gpu.capability for gpu in gpus))
     if len(levels) == 1 and levels[0]:
@@ -82,7 +97,7 @@ def capability(report: Report) -> Input:
 
 @once_each
 def flashinfer(report: Report, release: Version) -> Input:
-    """Its version, or None where it is not installed."""
+    """Return the input for FlashInfer's version. Its value is None if FlashInfer is not installed."""
     fact = report.system.package("flashinfer-python")
     if fact.gap == "absent":
         return known("FlashInfer", Fact("not installed", report.environment.place, "measured"), None)
@@ -97,14 +112,17 @@ def flashinfer(report: Report, release: Version) -> Input:
 
 @once_each
 def flashinfer_can_build(report: Report, release: Version) -> Input:
-    """What vLLM's `has_flashinfer()` asks besides the package: `flashinfer-cubin`, or else nvcc."""
+    """Return the input for whether `flashinfer-cubin` or nvcc is there, as vLLM's `has_flashinfer()` requires."""
     label, system = "nvcc or flashinfer-cubin", report.system
     if disabled := report.quoted("fallback-flashinfer-kernels-off"):
         return known(label, Fact("neither", disabled[0].place), False)
-    cubin, told = system.package("flashinfer-cubin"), report.setting("VLLM_HAS_FLASHINFER_CUBIN")
+    cubin, has_cubin = system.package("flashinfer-cubin"), report.setting("VLLM_HAS_FLASHINFER_CUBIN")
     # From 0.32.0 it looks in CUDA_HOME too, and before that only on PATH.
     nvcc = system.fact("flashinfer_nvcc") if release >= V("0.32.0") else system.nvcc
-    if found := next((fact for fact in (cubin, nvcc, system.nvcc) if fact.value), told if told.switch else None):
+    found = next((fact for fact in (cubin, nvcc, system.nvcc) if fact.value), None)
+    if found is None and has_cubin.switch:
+        found = has_cubin
+    if found:
         return known(label, Fact("found", found.place, found.origin), True)
     if cubin.gap == "absent" and (nvcc.gap or nvcc.place):
         return known(label, Fact("neither", nvcc.place, "measured"), False)

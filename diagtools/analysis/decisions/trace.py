@@ -1,4 +1,4 @@
-"""Walk one of vLLM's choices over its inputs. Where one is unknown, every value that it could have is walked."""
+"""Walk through one of vLLM's choices. If an input is unknown, walk once for each value that it could have."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _WEAKEST_FIRST: tuple[Origin, ...] = ("inferred", "user", "reported", "measured"
 
 @dataclass(frozen=True)
 class Input:
-    """`values` has one entry if the input is known, and else those to try."""
+    """A fact that a choice depends on. `values` has its one known value, or else all the values to try."""
 
     label: str
     fact: Fact
@@ -24,12 +24,16 @@ class Input:
 
 @dataclass(frozen=True)
 class Stage:
+    """One question that vLLM answers on the way to a choice."""
+
     question: str
     options: tuple[str, ...] = ()  # none for a stage whose answer is a number
 
 
 @dataclass(frozen=True)
 class Used:
+    """An input that a step read, with where its value came from."""
+
     name: str
     value: str | None
     origin: Origin | None
@@ -39,7 +43,7 @@ class Used:
 
 @dataclass(frozen=True)
 class Edge:
-    """Where an answer leads: to an answer of a later step, or with no `step` to the outcome."""
+    """Where an answer leads: to an answer of a later step, or to the outcome if `step` is None."""
 
     answer: str
     step: str | None
@@ -48,7 +52,7 @@ class Edge:
 
 @dataclass(frozen=True)
 class Step:
-    """`value` is None unless every way through the unknown inputs that gets here gives the same answer."""
+    """One stage of a choice, as traced for a report. `value` is None unless all the walks that reach it agree."""
 
     id: str
     question: str
@@ -63,7 +67,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Fork:
-    """An input that is unknown and matters."""
+    """An unknown input whose value changes the outcome."""
 
     input: str
     ask: str
@@ -75,6 +79,8 @@ class _UnknownInputError(Exception):
 
 
 class Walk:
+    """One path through a choice, with one value for each input that it reads as `walk[name]`."""
+
     def __init__(self, inputs: Mapping[str, Input], chosen: Mapping[str, Any]) -> None:
         self._inputs, self.chosen = inputs, chosen
         self._read: list[str] = []
@@ -90,23 +96,27 @@ class Walk:
         return self.chosen.get(name, values[0])
 
     def peek(self, name: str) -> Any:
-        """A rare setting, without listing it among the step's inputs."""
+        """Return an input's first value without listing it among the step's inputs. This is for rare settings."""
         return self._inputs[name].values[0]
 
     def answer(self, stage: str, answer: str) -> str:
+        """Record and return a stage's answer. The inputs read since the last answer are recorded with it."""
         self.answers[stage], self._read = (answer, tuple(dict.fromkeys(self._read))), []
         return answer
 
     def edge_from(self, stage: str) -> Edge:
+        """Return where this walk went after a stage: to the next answer, or to the outcome."""
         stages = list(self.answers)
         following = next(iter(stages[stages.index(stage) + 1 :]), None)
         return Edge(self.answers[stage][0], following, self.answers[following][0] if following else self.outcome)
 
     def yes(self, stage: str, answer: object) -> bool:
+        """Record "yes" or "no" as a stage's answer, and return whether it is "yes"."""
         return self.answer(stage, "yes" if answer else "no") == "yes"
 
 
 def walks(choose: Callable[[Walk], str], inputs: Mapping[str, Input]) -> Iterator[Walk]:
+    """Yield a finished walk for each combination of values of the unknown inputs that `choose` reads."""
     pending: list[dict[str, Any]] = [{}]
     while pending:
         walk = Walk(inputs, pending.pop())
@@ -120,6 +130,7 @@ def walks(choose: Callable[[Walk], str], inputs: Mapping[str, Input]) -> Iterato
 
 
 def merged_steps(stages: Mapping[str, Stage], taken: Sequence[Walk], inputs: Mapping[str, Input]) -> tuple[Step, ...]:
+    """Merge the walks into one step for each stage."""
     steps = []
     for name, stage in stages.items():
         here = [walk for walk in taken if name in walk.answers]
@@ -129,12 +140,18 @@ def merged_steps(stages: Mapping[str, Stage], taken: Sequence[Walk], inputs: Map
         origin: Any = min((found.origin for found in used if found.origin), key=_WEAKEST_FIRST.index, default="default")
         edges = tuple(dict.fromkeys(walk.edge_from(name) for walk in here))
         value = possible[0] if len(possible) == 1 else None
-        reached: Any = "always" if len(here) == len(taken) else "perhaps" if here else "never"
+        reached = _reached(len(here), len(taken))
         options = tuple(dict.fromkeys((*stage.options, *possible)))
         steps.append(
             Step(name, stage.question, value, origin if value else None, reached, options, possible, used, edges)
         )
     return tuple(steps)
+
+
+def _reached(walks_here: int, all_walks: int) -> Literal["always", "perhaps", "never"]:
+    if walks_here == all_walks:
+        return "always"
+    return "perhaps" if walks_here else "never"
 
 
 def _used(given: Input) -> Used:
@@ -143,12 +160,13 @@ def _used(given: Input) -> Used:
 
 
 def forks(taken: Sequence[Walk], inputs: Mapping[str, Input], say: Callable[[Walk], str]) -> tuple[Fork, ...]:
-    """The unknown inputs that change what `say` says of a walk, the rest being equal."""
+    """Return the unknown inputs whose value changes the result of a walk, as `say` describes it."""
     found = []
     for name in dict.fromkeys(name for walk in taken for name in walk.chosen):
         by_value: dict[Any, list[Walk]] = {}
-        for walk in (walk for walk in taken if name in walk.chosen):
-            by_value.setdefault(walk.chosen[name], []).append(walk)
+        for walk in taken:
+            if name in walk.chosen:
+                by_value.setdefault(walk.chosen[name], []).append(walk)
         said = {value: tuple(sorted(set(map(say, group)))) for value, group in by_value.items()}
         if len(set(said.values())) > 1:
             merged: dict[tuple[str, ...], list[str]] = {}
@@ -162,4 +180,6 @@ def forks(taken: Sequence[Walk], inputs: Mapping[str, Input], say: Callable[[Wal
 def _in_words(value: object) -> str:
     if isinstance(value, tuple):
         return ".".join(map(str, value))
-    return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value)

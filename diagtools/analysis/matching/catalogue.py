@@ -27,6 +27,7 @@ _BUNDLED = Path(PACKAGE_FOLDER, "failures")
 
 @functools.cache
 def bundled_failures() -> tuple[Failure, ...]:
+    """Return the known failures that come with diagtools, sorted by folder name."""
     folders = sorted(rule.parent.name for rule in _BUNDLED.glob("*/rule.py"))
     return tuple(importlib.import_module(f"diagtools.failures.{folder}.rule").FAILURE for folder in folders)
 
@@ -45,19 +46,22 @@ def _plugins_in(folders: str) -> dict[str, Plugin]:
 
 
 def all_failures() -> tuple[Failure, ...]:
+    """Return the bundled failures, then those of the plug-ins."""
     return (*bundled_failures(), *(plugin.failure for plugin in _plugins().values()))
 
 
 def is_plugin(failure_id: str) -> bool:
+    """Return whether the failure with this id comes from a plug-in."""
     return failure_id in _plugins()
 
 
 def find_failure(failure_id: str) -> Failure | None:
-    """A stored result may name a plug-in that is not here."""
+    """Return the failure with this id, or None. A stored result may name a plug-in that is not loaded."""
     return next((failure for failure in all_failures() if failure.id == failure_id), None)
 
 
 def get_failure(failure_id: str) -> Failure:
+    """Return the failure with this id, or raise an InputError that suggests similar ids."""
     if failure := find_failure(failure_id):
         return failure
     import difflib
@@ -69,19 +73,20 @@ def get_failure(failure_id: str) -> Failure:
 
 
 def file_of(failure: Failure, name: str) -> Path:
+    """Return the path of a file in the failure's folder."""
     plugin = _plugins().get(failure.id)
     return (plugin.folder if plugin else _BUNDLED / failure.id.replace("-", "_")) / name
 
 
 def module_of(failure: Failure, name: str) -> ModuleType:
-    """One of the failure's own files, such as `figure`."""
+    """Import and return a module from the failure's folder, such as `figure`."""
     plugin = _plugins().get(failure.id)
     package = plugin.package if plugin else f"diagtools.failures.{failure.id.replace('-', '_')}"
     return importlib.import_module(f"{package}.{name}")
 
 
 def drawing_by(failure_id: str) -> contextlib.AbstractContextManager[None]:
-    """Around a failure's own drawing code. A plug-in's may fail, and the page is still made."""
+    """Return the context in which to run a failure's drawing code. If a plug-in's fails, the page is still made."""
     if not is_plugin(failure_id):
         return contextlib.nullcontext()
     from diagtools.analysis.matching.plugins import skipping
@@ -90,10 +95,12 @@ def drawing_by(failure_id: str) -> contextlib.AbstractContextManager[None]:
 
 
 def example_of(failure_id: str) -> str:
+    """Return the text of the failure's example report."""
     return file_of(get_failure(failure_id), "example.txt").read_text(encoding="utf-8", errors="replace")
 
 
 def all_signatures() -> tuple[Signature, ...]:
+    """Return the signatures of all the log lines that a decision or a rule needs."""
     own = (signature for failure in all_failures() for signature in failure.signatures)
     return tuple(dict.fromkeys((*SIGNATURES, *own)))
 

@@ -21,7 +21,7 @@ Contrast = Literal["release", "workaround", "demonstration"]
 
 @dataclass(frozen=True)
 class Condition:
-    """`holds` is None when the report does not say."""
+    """One thing that must be true for a failure to happen. `holds` is None when the report does not say."""
 
     question: str
     holds: bool | None
@@ -32,6 +32,7 @@ class Condition:
 
     @classmethod
     def on(cls, question: str, fact: Fact, test: Callable[[str], bool | None]) -> Condition:
+        """Return the condition that `test` is true of the fact's value. It is unknown if the fact has no value."""
         if fact.value is None:
             return cls(question, None, place=fact.place, note=fact.note)
         return cls(question, test(fact.value), fact.value, fact.origin, fact.place, fact.note)
@@ -39,7 +40,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Assessment:
-    """A rule's reading of a report. With neither `seen` nor `error`, it is a prediction from the conditions."""
+    """What a rule found in a report. With neither `seen` nor `error`, it is a prediction from the conditions."""
 
     conditions: Sequence[Condition]
     advice: Sequence[str]  # the best first
@@ -50,7 +51,7 @@ class Assessment:
     cautions: Sequence[str] = ()
     values: dict[str, Any] = field(default_factory=dict)  # what `details` says, for programs
     version_note: str | None = None  # in place of the one that is made from `affected`
-    is_symptom: bool = False  # in this report, though not in every one
+    is_symptom: bool = False  # the failure is only a symptom in this report, though not in every report
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,24 @@ class Scenario:
     broken: str = ""
     fixed: str = ""  # by default the same release
     companions: dict[str, str] = field(default_factory=dict)  # the same on both paths
-    python: str | None = None  # a version to run on, where one with torch is at hand
+    python: str | None = None  # a version to run on, if one with torch is available
     broken_with: dict[str, Any] = field(default_factory=dict)
     fixed_with: dict[str, Any] = field(default_factory=dict)
     contrast: Contrast | None = None  # only a plug-in may leave it out
 
     @property
     def has_two_releases(self) -> bool:
+        """Whether the broken and the fixed path run different releases."""
         return self.releases("broken") != self.releases("fixed")
 
     def releases(self, path: str) -> dict[str, str]:
-        release = (self.fixed if path == "fixed" else None) or self.broken
-        return {**({self.package: release} if self.package else {}), **self.companions}
+        """Return the version of each package for the "broken" or the "fixed" path."""
+        release = self.fixed if path == "fixed" and self.fixed else self.broken
+        own = {self.package: release} if self.package else {}
+        return {**own, **self.companions}
 
     def settings(self, path: str) -> dict[str, Any]:
+        """Return the keywords that `run` is given on the "broken" or the "fixed" path."""
         return self.fixed_with if path == "fixed" else self.broken_with
 
 
@@ -90,6 +95,8 @@ class GpuScenario(Scenario):
 
 @dataclass(frozen=True)
 class Failure:
+    """A known failure: its cause, the releases that have it, and how to recognise and reproduce it."""
+
     id: str
     title: str
     cause: str
@@ -98,9 +105,9 @@ class Failure:
     affected: tuple[Affected, ...] = ()  # all must be affected, so fixing any one suffices
     version_note: str = ""  # for a failure that has no such range
     signatures: tuple[Signature, ...] = ()  # the log lines to keep
-    engines: tuple[str, ...] = ()  # the only ones that its advice suits; empty for any
-    any_platform: bool = False  # else it is never named on ROCm, Ascend and the like
-    is_symptom: bool = False  # of many causes, so the error stays unknown
+    engines: tuple[str, ...] = ()  # the engines that its advice is for; empty means all
+    any_platform: bool = False  # if not, it is never reported on ROCm, Ascend and the like
+    is_symptom: bool = False  # it has many causes, so the error stays unknown
     predicts: bool = False  # `assess` can name it before it happens; the reference page says so
     risk_only: bool = False  # its conditions make it possible, not certain, so they do not fail `check`
     supersedes: tuple[str, ...] = ()  # the ids of more general failures, which are dropped when this one is seen
@@ -108,15 +115,21 @@ class Failure:
     gpu_scenario: GpuScenario | None = None
     why_no_reproducer: str = "none has been written"
     depends_on: tuple[str, ...] = ()  # the facts and settings that its conditions read, as `diff` names them
-    covers: tuple[str, ...] = ()  # the topics of the remarks in `health.py` that its finding makes needless
+    covers: tuple[str, ...] = ()  # the topics of the remarks in `analysis/health.py` that its finding replaces
 
     @property
     def modes(self) -> list[str]:
-        """Where it has a reproducer."""
-        return ["cpu"] * bool(self.scenario) + ["gpu"] * bool(self.gpu_scenario)
+        """The kinds of reproducer that the failure has: "cpu", "gpu", both or neither."""
+        modes = []
+        if self.scenario:
+            modes.append("cpu")
+        if self.gpu_scenario:
+            modes.append("gpu")
+        return modes
 
     @property
     def contrast(self) -> Contrast | None:
+        """How the two paths of the reproducer differ, or None if there is no reproducer or it does not say."""
         scenario = self.scenario or self.gpu_scenario
         if scenario is None:
             return None
@@ -124,11 +137,14 @@ class Failure:
 
     @property
     def fixed_in(self) -> dict[str, str]:
+        """The first release with the fix, for each affected package."""
         return {releases.package: releases.fixed for releases in self.affected}
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A known failure that was found in a report, with the evidence and the advice."""
+
     id: str
     title: str
     confidence: Confidence

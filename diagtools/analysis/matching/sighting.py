@@ -1,4 +1,4 @@
-"""Where a signature shows in a report."""
+"""Find where a signature appears in a report."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ _LONGEST_MESSAGE, _MOST_WRAPPED = 6000, 8
 
 @dataclass(frozen=True)
 class Sighting:
-    """`error` is the one that the signature explains. `quote` is its line, unless that is the error's first."""
+    """A match of a signature in a report.
+
+    `error` is the error that the signature explains. `quote` is the matching line, unless that is the error's first.
+    """
 
     match: re.Match[str]
     error: Error | None = None
@@ -32,18 +35,20 @@ class Sighting:
 
 
 def sight(report: Report, signature: Signature, *, behind: str | None = None) -> Sighting | None:
-    """In an error that was not handled, the root first; or else in a line of the log.
+    """Find the signature in an unhandled error, the root error first, or else in a line of the log.
 
-    `behind` is a pattern for the generic errors in which this failure ends. A line of the log explains such an
-    error. Without one, a line counts only if no logger called it harmless and the server did not come up after it.
+    `behind` is a pattern for the generic errors that this failure ends in. If the report has one, a matching line
+    explains it. If not, a line counts only if it was not logged as harmless and the server did not start after it.
     """
-    unhandled, said = _unhandled(report)
-    for error in unhandled if signature.is_hinted_in(said) else ():
-        if found := _in_error(report, error, signature):
-            root = report.root_error
-            if root and error is not root and behind and re.search(behind, root.text):
-                return Sighting(found.match, root, found.quote or Quote(signature.name, error.headline, error.place))
-            return found
+    unhandled, their_text = _unhandled(report)
+    if signature.is_hinted_in(their_text):
+        for error in unhandled:
+            if found := _in_error(report, error, signature):
+                root = report.root_error
+                if root and error is not root and behind and re.search(behind, root.text):
+                    quote = found.quote or Quote(signature.name, error.headline, error.place)
+                    return Sighting(found.match, root, quote)
+                return found
     if not report.quoted(signature.name):
         return None
     ending = next((error for error in unhandled if behind and re.search(behind, error.text)), None)
@@ -67,10 +72,13 @@ def _also_in_one_line(error: Error) -> str:
 
 def _in_error(report: Report, error: Error, signature: Signature) -> Sighting | None:
     for position, line in enumerate(map(str.strip, error.text.splitlines())):
-        # A question that was pasted right under a message is no part of it.
-        if not (position and line.endswith("?")) and (match := signature.search(line)):
+        if position > 0 and line.endswith("?"):
+            continue  # a question that was pasted right under a message is not part of it
+        if match := signature.search(line):
+            if position == 0:
+                return Sighting(match, error)
             own = next((quote for quote in report.quoted(signature.name) if quote.text == line), None)
-            return Sighting(match, error, (own or Quote(signature.name, line, error.place)) if position else None)
+            return Sighting(match, error, own or Quote(signature.name, line, error.place))
     # A terminal or an editor may have wrapped the message within the signature.
     lines = [line for line in error.text[:_LONGEST_MESSAGE].splitlines()[:_MOST_WRAPPED] if not line.endswith("?")]
     match = signature.search(" ".join(" ".join(lines).split())) if len(lines) > 1 else None

@@ -21,18 +21,19 @@ _type_hints = functools.cache(typing.get_type_hints)
 
 
 class UnfitError(Exception):
-    """The message says what is wrong with the plug-in."""
+    """A plug-in cannot be used. The message says what is wrong with it."""
 
 
 def vet_failure(failure: Any, folder: Path) -> Failure:
+    """Return a plug-in's `FAILURE` if it and its folder are valid, or raise UnfitError."""
     _require_type(failure, Failure, "FAILURE")
     assert isinstance(failure, Failure)
     _require(re.fullmatch(ID, failure.id), f"the id {failure.id!r} is not lower-case words joined by hyphens")
     for link in failure.links:
         _require(re.fullmatch(r"https?://[^\s()<>]+", link), f"the link {link!r} is not a web address")
     for signature in failure.signatures:
-        fit = signature.words and all(word.strip() and "\n" not in word for word in signature.words)
-        _require(fit, f"the signature {signature.name!r} needs words, each on one line")
+        has_words = signature.words and all(word.strip() and "\n" not in word for word in signature.words)
+        _require(has_words, f"the signature {signature.name!r} needs words, each on one line")
         try:
             re.compile(signature.pattern)
         except re.error as error:
@@ -58,6 +59,7 @@ def _vet_scenario(scenario: Scenario) -> None:
 
 
 def vet_assessment(assessment: Any) -> Assessment | None:
+    """Return what a plug-in's `assess` returned if it is valid, or raise UnfitError."""
     if assessment is None:
         return None
     _require_type(assessment, Assessment, "the assessment")
@@ -67,8 +69,8 @@ def vet_assessment(assessment: Any) -> Assessment | None:
     return assessment
 
 
-def _require(fit: object, complaint: str) -> None:
-    if not fit:
+def _require(condition: object, complaint: str) -> None:
+    if not condition:
         raise UnfitError(complaint)
 
 
@@ -90,8 +92,8 @@ def _require_type(value: Any, hint: Any, name: str) -> None:
         _require(value in arguments, f"{name} must be one of {', '.join(arguments)}")
         return
     is_sequence = kind in (tuple, collections.abc.Sequence)
-    fit = isinstance(value, kind) and not (is_sequence and isinstance(value, str))
-    _require(fit, f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
+    has_type = isinstance(value, kind) and not (is_sequence and isinstance(value, str))
+    _require(has_type, f"{name} must be of type {kind.__name__}, not {type(value).__name__}")
     if dataclasses.is_dataclass(kind):
         for field, inner in _type_hints(kind).items():  # type: ignore[arg-type]
             _require_type(getattr(value, field), inner, f"{name}.{field}")

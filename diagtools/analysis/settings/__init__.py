@@ -1,1 +1,1 @@
-"""A report's settings against those that its release has."""
+"""Compare a report's settings with those that its release has."""

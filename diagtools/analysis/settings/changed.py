@@ -19,15 +19,21 @@ from diagtools.facts.report import Report
 
 UNSET = "unset"  # the feature is off, or the engine chooses
 COMPUTED = "?"
-# A dev build is numbered after the last tag on its branch, and may hold the code of this many releases on.
+# A dev build is numbered after the last tag on its branch, and may have the code of this many later releases.
 _DEV_REACH = 4
 _SPELLINGS = {"true": "1", "false": "0", "none": UNSET, "null": UNSET, "": UNSET, "[]": UNSET, "{}": UNSET}
-# Where things are, what they are called, who may call and what is logged.
-_NOISE = (
-    r"(?i)(?:^|_)(?:ports?|host|hostname|addr|address|ip|url|dir|folder|home|root|key|token|secret|password)$"
-    r"|^(?:image|architecture|subparser|config|served_model_name|ssl_\w+|uds|(?:ld_library_|python)?path)$"
-    r"|(?:^|_)(?:log|logs|logging)(?:_|$)|usage_(?:source|stats)|do_not_track|^(?:hf|huggingface|hugging_face)_"
-)
+# Settings that only say where things are, what they are called, who may connect and what is logged.
+# Samples: VLLM_HOST_IP, served_model_name, disable_log_stats, HF_HUB_OFFLINE
+_NOISE = r"""(?ix)
+      (?:^|_) (?: ports? | host | hostname | addr | address | ip | url
+                | dir | folder | home | root
+                | key | token | secret | password ) $
+    | ^(?: image | architecture | subparser | config | served_model_name
+         | ssl_\w+ | uds | (?:ld_library_|python)?path ) $
+    | (?:^|_) (?: log | logs | logging ) (?:_|$)
+    | usage_(?:source|stats) | do_not_track
+    | ^(?: hf | huggingface | hugging_face )_
+"""
 # Besides the engines' own, the variables of a dump that change how they run.
 _READ_BY_LIBRARIES = r"(?:NCCL|TORCH_NCCL|FLASHINFER|SGLANG|SGL)_\w+|CUDA_LAUNCH_BLOCKING|PYTORCH_(?:CUDA_)?ALLOC_CONF"
 # A dump has these from the image, from a build, or from the engine that was imported to make it.
@@ -37,22 +43,32 @@ _NOT_THE_REPORTERS = frozenset(
         *("MAX_JOBS", "NVCC_THREADS", "CMAKE_BUILD_TYPE", "VERBOSE", "VLLM_ENABLE_CUDA_COMPATIBILITY"),
     )
 )
-# A log of the whole configuration shows the engine's own choice for these.
-_FILLED_IN = (
-    r"dtype|device|(?:random_)?seed|tokenizer(?:_path)?|enable_prefix_caching|(?:block|page)_size|compilation_config\..+"
-    r"|mem_fraction_static|chunked_prefill_size|(?:sampling|grammar)_backend|\w*cuda_graph_(?:max_)?(?:bs|tokens)\w*"
-    r"|expert_distribution_recorder_buffer_size|ep_dispatch_algorithm"
-)
+# When the whole configuration is logged, these show what the engine chose, and not what the reporter set.
+# Samples: random_seed, cuda_graph_max_bs
+_FILLED_IN = r"""(?x)
+      dtype | device | (?:random_)?seed | tokenizer(?:_path)?
+    | enable_prefix_caching | (?:block|page)_size
+    | compilation_config\..+
+    | mem_fraction_static | chunked_prefill_size
+    | (?:sampling|grammar)_backend
+    | \w*cuda_graph_(?:max_)?(?:bs|tokens)\w*
+    | expert_distribution_recorder_buffer_size | ep_dispatch_algorithm
+"""
 
 
 class ChangedSetting(NamedTuple):
+    """A setting whose value in the report is not the release's default."""
+
     name: str
     value: str
     default: str | None  # None if it is computed, or if the release is not known well enough
 
 
 def changed_settings(report: Report) -> list[ChangedSetting]:
-    """The model, the options, then the variables, each in the report's order."""
+    """Return the settings that differ from the release's defaults.
+
+    The model comes first, then the options, then the variables, each in the report's order.
+    """
     engine = report.engine if report.engine in SERVERS else None
     defaults = _defaults_of(engine, report.system.package(engine).value if engine else None)
     whole, dumped = _whole_configurations(report, defaults), report.environment.variables
@@ -71,13 +87,13 @@ def changed_settings(report: Report) -> list[ChangedSetting]:
 
 
 def lacks_setting(engine: str, release: Version, name: str) -> bool:
-    """Whether other releases have it, and this one does not. False where the table does not say."""
+    """Return whether other releases have this setting and this release does not. False if the table does not say."""
     releases, steps = _table(engine) if engine in SERVERS else ([], {})
     return name in steps and release in releases and not _defaults_of(engine, str(release))[name].values
 
 
 def defaults_ever(engine: str) -> dict[str, tuple[str, ...]]:
-    """Each option and variable that some release has, with every literal default that it has had."""
+    """Return each option and variable that some release has, with every literal default that it has had."""
     return {
         name: tuple(default for default in steps[1::2] if default and default not in (UNSET, COMPUTED))
         for name, steps in _table(engine)[1].items()
@@ -86,8 +102,8 @@ def defaults_ever(engine: str) -> dict[str, tuple[str, ...]]:
 
 class _Default(NamedTuple):
     values: frozenset[str] = frozenset()  # in the releases that the build may be like; empty for an unknown name
-    only: str | None = UNSET  # the value that is surely no change
-    certain: str | None = None  # as the code has it
+    only: str | None = UNSET  # the value that is certainly not a change
+    certain: str | None = None  # the default as the code spells it, if we are sure of it
 
 
 _UNLISTED = _Default()
@@ -96,7 +112,7 @@ _UNDECLARED = {"api_server_count": _Default(frozenset("1"), "1")}
 
 
 class _Defaults(dict[str, _Default]):
-    """Of the releases at positions `first` to `last` in the table, which has the build's own if it is `covered`."""
+    """The defaults in the table's releases `first` to `last`. `covered` says that these include the build's own."""
 
     def __init__(self, steps: dict[str, list[Any]], first: int, last: int, *, covered: bool) -> None:
         self._steps, self._first, self._last, self._covered = steps, first, last, covered
@@ -108,8 +124,9 @@ class _Defaults(dict[str, _Default]):
         since, until = bisect.bisect(starts, self._first), bisect.bisect(starts, self._last)
         held = {value for value in values[max(0, since - 1) : until] if value is not None}
         certain = min(held) if self._covered and len(held) == 1 and COMPUTED not in held else None
-        said = frozenset(map(_canonical, held))
-        return self.setdefault(name, _Default(said, None if len(said) > 1 else min(said, default=UNSET), certain))
+        canonical = frozenset(map(_canonical, held))
+        only = None if len(canonical) > 1 else min(canonical, default=UNSET)
+        return self.setdefault(name, _Default(canonical, only, certain))
 
 
 @functools.cache
@@ -133,7 +150,7 @@ def _defaults_of(engine: str | None, printed: str | None) -> _Defaults:
 
 
 def _whole_configurations(report: Report, defaults: _Defaults) -> set[Place]:
-    """The log lines that state every option and not just those given, which shows in their stating defaults."""
+    """Return the log lines that list every option. We know them because they list several default values."""
     stated = [
         fact.place
         for name, fact in report.logged.items()
@@ -143,7 +160,7 @@ def _whole_configurations(report: Report, defaults: _Defaults) -> set[Place]:
 
 
 def _shows_a_choice(name: str, value: str | None, default: _Default) -> bool:
-    """Whether a value in such a line is one that the reporter chose."""
+    """Return whether the reporter chose this value, which comes from a line that lists every option."""
     said = _canonical(value)
     if said in default.values or said == UNSET or (said == "0" and UNSET in default.values):
         return False

@@ -1,4 +1,4 @@
-"""Flags of a vLLM command that its parser would refuse, by the tables that were read from the releases."""
+"""Find the flags of a vLLM command that its parser would refuse, using the tables read from the releases."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.util.text import code
 
-# They have no field, so the tables lack them. `architecture` and `image` are our own.
+# These flags have no field in vLLM, so they are not in the tables. `architecture` and `image` are our own.
 _WITHOUT_A_FIELD = ("config", "headless", "api_server_count", "grpc", "help", "architecture", "image")
 _SIZE_OF_A_GROUP = re.compile(r"\w+_parallel_size|nnodes")
 _NUMBER_OR_A_WORD_FOR_ONE = re.compile(r"[-+]?\.?\d.*|auto|None")  # `32k` is one too
@@ -21,6 +21,7 @@ _NEARLY_THE_SAME = 0.85
 
 
 def refused_flags(report: Report) -> Iterator[Remark]:
+    """Yield a remark for each flag of a vLLM server command that is unknown or has a bad number."""
     if not report.launches or not report.launches[0].command.endswith((" serve", ".api_server")):
         return
     options = {name: values for name, values in defaults_ever("vllm").items() if name.islower()}

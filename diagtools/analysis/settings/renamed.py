@@ -14,33 +14,43 @@ from diagtools.util.text import code
 
 @dataclass(frozen=True)
 class Spelling:
+    """One name of a setting, how to write it, and the releases in which it works."""
+
     name: str  # as in Report.settings
     template: str
     first: str = "0"
     gone: str = "9999"
 
     def works_in(self, release: Version) -> bool:
+        """Return whether this release of vLLM knows the name."""
         return Version(self.first) <= release < Version(self.gone)
 
 
 @dataclass(frozen=True)
 class Setting:
-    spellings: tuple[Spelling, ...]  # newest first, which is also the one that wins
+    """A setting of vLLM, under all the names that it has had."""
+
+    spellings: tuple[Spelling, ...]  # newest first; if several are set, the newest wins
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The setting's names, newest first."""
         return tuple(spelling.name for spelling in self.spellings)
 
     def name_in(self, release: Version) -> str:
+        """Return the name that works in this release, or the newest name if none does."""
         return next((spelling for spelling in self.spellings if spelling.works_in(release)), self.spellings[0]).name
 
     def read(self, report: Report) -> Fact:
-        """The value in force: a name that the reporter's release does not know has no effect."""
+        """Return the setting's value in the report, ignoring any name that the reporter's release does not know."""
         given = self._given(report)
         return report.setting(given.name) if given else UNKNOWN
 
     def write(self, value: str, report: Report, like: str) -> str:
-        """How the reporter sets it. A dev or unknown build is taken to be `like` that release."""
+        """Return the flag or variable with which the reporter can set this value.
+
+        A dev or unknown build is treated as the release `like`.
+        """
         release = vllm_release(report) or Version(like)
         fitting = (spelling for spelling in self.spellings if spelling.works_in(release))
         return code((self._given(report) or next(fitting, self.spellings[-1])).template.replace("VALUE", value))
@@ -95,7 +105,7 @@ _SUCCESSORS = {
 
 
 def settings_without_effect(report: Report) -> list[str]:
-    """A sentence for each setting given under a name that the reporter's release does not know."""
+    """Return a sentence for each setting given under a name that the reporter's release does not know."""
     release = vllm_release(report)
     if release is None:
         return []
@@ -110,10 +120,11 @@ def settings_without_effect(report: Report) -> list[str]:
                 sentences.append(sentence + ".")
     for spelling, successor in _SUCCESSORS.items():
         if spelling.name in report.settings and not spelling.works_in(release):
-            instead = f"; there see {code(successor)}" if successor else ""
+            instead = f"; in that release, see {code(successor)}" if successor else ""
             sentences.append(f"{code(spelling.name)} has no effect in vLLM {release}{instead}.")
     return sentences
 
 
 def vllm_release(report: Report) -> Version | None:
+    """Return the report's release of vLLM, or None for a dev build or an unknown version."""
     return release_of(report.system.package("vllm").value)
