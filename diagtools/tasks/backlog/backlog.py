@@ -16,6 +16,8 @@ UNREADABLE = "unreadable"
 
 @dataclass(frozen=True)
 class Row:
+    """The summary of one report in a backlog."""
+
     source: str
     status: str
     group: str | None = None
@@ -23,7 +25,7 @@ class Row:
     title: str = ""  # the failure's, or the error's first line, or why it could not be read
     site: str | None = None
     facts: dict[str, str] = field(default_factory=dict)  # only those that the report states
-    closed_by: dict[str, str] = field(default_factory=dict)  # upgrades, each enough alone
+    closed_by: dict[str, str] = field(default_factory=dict)  # the upgrades that fix it; any one is enough
 
 
 class Shared(NamedTuple):
@@ -37,13 +39,13 @@ class Shared(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Backlog(Result):
-    """Made by `triage_backlog` or `load`."""
+    """The result of triaging many reports, with the duplicates grouped. Made by `triage_backlog` or `load`."""
 
     reports: tuple[Row, ...]
 
     @cached_property
     def grouped_rows(self) -> list[list[Row]]:
-        """The largest first. A known failure is a group even with one report."""
+        """The rows of each group, the largest group first. A known failure is a group even with one report."""
         groups: dict[str | None, list[Row]] = {}
         for row in self.reports:
             if row.basis != "alone":
@@ -62,7 +64,7 @@ class Backlog(Result):
         return Counter(name for row in self.reports for name in row.facts), pairs
 
     def in_common(self, rows: list[Row]) -> list[Shared]:
-        """What sets the group apart comes first."""
+        """Return the facts that a group's rows share, starting with those that are rarest in the other reports."""
         stating_anywhere, anywhere = self._counts
         pairs = Counter(pair for row in rows for pair in row.facts.items())
         values = Counter(name for name, _ in pairs)
@@ -70,7 +72,8 @@ class Backlog(Result):
         for (name, value), count in pairs.items():
             if values[name] == 1 and count > 1 and 2 * count >= len(rows):
                 others = stating_anywhere[name] - count
-                shared.append(Shared(name, value, count, (anywhere[name, value] - count) / others if others else None))
+                share_elsewhere = (anywhere[name, value] - count) / others if others else None
+                shared.append(Shared(name, value, count, share_elsewhere))
         return sorted(shared, key=lambda fact: 0.5 if fact.share_elsewhere is None else fact.share_elsewhere)
 
     def _contents(self) -> dict[str, Any]:

@@ -20,11 +20,14 @@ _MOST_JSON = 2 << 30
 
 
 class Entry(NamedTuple):
+    """One report of a backlog before it is read: a file or an issue."""
+
     name: str
     path: str | None = None
     issue: Any = None
 
     def sources(self) -> list[Source]:
+        """Read the report and return its texts. Raise InputError if it has none that can be read."""
         if self.path is None:
             if not (isinstance(self.issue, dict) and (self.issue.get("body") or self.issue.get("title"))):
                 raise InputError("it has no text")
@@ -38,22 +41,23 @@ class Entry(NamedTuple):
 
 
 def list_entries(path: str) -> list[Entry]:
+    """Return an entry for each file under a folder, or for each issue in a JSON file ("-" is standard input)."""
     is_folder = path != "-" and Path(path).is_dir()
     entries = list(_files(Path(path).absolute())) if is_folder else _issues(path)
     if not entries:
-        raise InputError(f"{'standard input' if path == '-' else path} holds no reports")
+        raise InputError(f"{'standard input' if path == '-' else path} contains no reports")
     return entries
 
 
 def _files(root: Path) -> Iterator[Entry]:
-    closed: list[OSError] = []
-    for folder, inner, names in os.walk(root, onerror=closed.append):
+    unreadable: list[OSError] = []
+    for folder, inner, names in os.walk(root, onerror=unreadable.append):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         above = Path(folder).relative_to(root)
         for name in sorted(names):
             if not name.startswith("."):
                 yield Entry((above / name).as_posix(), str(Path(folder, name)))
-    yield from (Entry(Path(error.filename).relative_to(root).as_posix(), error.filename) for error in closed)
+    yield from (Entry(Path(error.filename).relative_to(root).as_posix(), error.filename) for error in unreadable)
 
 
 def _issues(path: str) -> list[Entry]:
@@ -66,8 +70,8 @@ def _issues(path: str) -> list[Entry]:
         raise InputError(f"{label} is neither a folder nor the JSON of {_GH}")
     if issues and not any(isinstance(issue, dict) and "body" in issue for issue in issues):
         raise InputError(f"the issues in {label} have no `body`; list them with {_GH}")
-    numbers = (issue.get("number") if isinstance(issue, dict) else None for issue in issues)
-    return [
-        Entry(f"#{number}" if isinstance(number, int) else f"entry {position}", issue=issue)
-        for position, (number, issue) in enumerate(zip(numbers, issues, strict=True), start=1)
-    ]
+    entries = []
+    for position, issue in enumerate(issues, start=1):
+        number = issue.get("number") if isinstance(issue, dict) else None
+        entries.append(Entry(f"#{number}" if isinstance(number, int) else f"entry {position}", issue=issue))
+    return entries

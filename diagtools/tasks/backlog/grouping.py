@@ -1,4 +1,4 @@
-"""Which reports are of one bug. Two that are left apart cost a minute; two that are wrongly joined hide a bug."""
+"""Find the reports that are about the same bug. A missed duplicate costs a minute; a wrong one hides a bug."""
 
 from __future__ import annotations
 
@@ -14,40 +14,84 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 Basis = Literal["known-failure", "same-crash", "alone"]
 
 # Any bug in a rank or a kernel can end in these, wherever the next call happens to be.
-_SYMPTOM = re.compile(
-    r"NCCL|[Tt]imed? ?out|out of memory|Connection (?:reset|closed|refused|error)|peer closed connection|Error code: 5"
-    r"|probability tensor contains|No CUDA GPUs are available|cannot be accessed from Triton"
+# Sample: RuntimeError: Connection reset by peer
+_SYMPTOMS = (
+    "NCCL",
+    "[Tt]imed? ?out",
+    "out of memory",
+    "Connection (?:reset|closed|refused|error)",
+    "peer closed connection",
+    "Error code: 5",
+    "probability tensor contains",
+    "No CUDA GPUs are available",
+    "cannot be accessed from Triton",
 )
-# Python's and torch's own words, which say nothing of where.
-_GENERIC = re.compile(
-    r"'NoneType'|index out of range|out of bounds|values to unpack|division (?:or modulo )?by zero|unsupported operand"
-    r"|size of tensor|[Ss]izes? of tensors|shapes? |[Ss]ize mismatch|same device|same dtype"
-    r"|[Ee]xpected (?:scalar|all|a |tensor)|(?:CUDA|HIP|CUDA driver) error|Error Internal|[Ff]ailed to compile"
-    r"|validation errors? for|Ninja build failed|'(?:str|int|dict|list|tuple)' object"
+_SYMPTOM = re.compile("|".join(_SYMPTOMS))
+# Python's and torch's own messages, which do not say where the error happened.
+# Sample: list index out of range
+_GENERIC_MESSAGES = (
+    "'NoneType'",
+    "index out of range",
+    "out of bounds",
+    "values to unpack",
+    "division (?:or modulo )?by zero",
+    "unsupported operand",
+    "size of tensor",
+    "[Ss]izes? of tensors",
+    "shapes? ",
+    "[Ss]ize mismatch",
+    "same device",
+    "same dtype",
+    "[Ee]xpected (?:scalar|all|a |tensor)",
+    "(?:CUDA|HIP|CUDA driver) error",
+    "Error Internal",
+    "[Ff]ailed to compile",
+    "validation errors? for",
+    "Ninja build failed",
+    "'(?:str|int|dict|list|tuple)' object",
 )
+_GENERIC = re.compile("|".join(_GENERIC_MESSAGES))
 _DISTINCTIVE = 40  # letters; a shorter message needs its site
+# `_normalized` has samples of these three.
+_PATH = r"""(?x)
+      (?<![\w.]) (?: [A-Za-z]: | ~ | \.\.? )? [/\\] [^\s'\",:()]+  # /a/b, C:\a, ~/a, ../a
+    | (?<![\w./-]) [\w.-]{1,100} / [\w./-]+  # org/model
+"""
+_IDENTIFIER = r"""(?x)
+      \b 0x[0-9a-fA-F]+  # address
+    | \b [0-9a-f]{8} (?:-?[0-9a-f]{4}){2,} [0-9a-f-]*  # UUID or hash
+    | <[a-z]+-\d+>  # redacted value
+"""
+_NUMBER = r"""(?x)
+    (?<![\d]) (?<!float) (?<!int) (?<!fp) (?<!bf)  # float16 is a name
+    -?\d+ (?:\.\d+)*
+    (?: [ ]?[KMGT]i?B | [ ]bytes )?
+"""
 _VARYING = (
-    (re.compile(r"(?<![\w.])(?:[A-Za-z]:|~|\.\.?)?[/\\][^\s'\",:()]+|(?<![\w./-])[\w.-]{1,100}/[\w./-]+"), "PATH"),
-    (re.compile(r"\b0x[0-9a-fA-F]+|\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){2,}[0-9a-f-]*|<[a-z]+-\d+>"), "0"),
-    # float16 and float32 are names.
-    (re.compile(r"(?<![\d])(?<!float)(?<!int)(?<!fp)(?<!bf)-?\d+(?:\.\d+)*(?: ?[KMGT]i?B| bytes)?"), "0"),
+    (re.compile(_PATH), "PATH"),
+    (re.compile(_IDENTIFIER), "0"),
+    (re.compile(_NUMBER), "0"),
     (re.compile(r"0(?:, ?0)+,?"), "0"),
     (re.compile(r"\s+"), " "),
 )
 
 
 def group_of(diagnosis: Diagnosis, source: str) -> tuple[str, Basis]:
+    """Return the id of the report's group, and why it is in that group."""
     if known := diagnosis.explanation:
         return known.id, "known-failure"
     error = diagnosis.report.root_error
     parts = _fingerprint(error, crash_site(diagnosis.report)) if error and not diagnosis.symptom else None
-    return (f"crash-{_digest(parts)}", "same-crash") if parts else (f"alone-{_digest([source])}", "alone")
+    if parts:
+        return f"crash-{_digest(parts)}", "same-crash"
+    return f"alone-{_digest([source])}", "alone"
 
 
 def _fingerprint(error: Error, site: Frame | None) -> list[str] | None:
     if is_device_fault(error) or _SYMPTOM.search(error.headline):
         return None
-    message = _steady(f"{error.message.partition(chr(10))[0][:500]} {(error.telling_line or '')[:500]}")
+    first_line = error.message.partition("\n")[0]
+    message = _normalized(f"{first_line[:500]} {(error.telling_line or '')[:500]}")
     is_generic = _GENERIC.search(message) or sum(map(str.isalpha, message)) < _DISTINCTIVE
     frame = site or next((frame for frame in reversed(error.frames) if frame.package), None)
     if frame is None or (site is None and is_generic):
@@ -60,12 +104,17 @@ def _fingerprint(error: Error, site: Frame | None) -> list[str] | None:
     callers = [
         frame.file for frame in error.frames if "/models/" in frame.file and not frame.file.endswith("/utils.py")
     ]
-    return [*parts, _steady(frame.code or str(frame.line)), error.frames[-1].function, *callers[-1:]]
+    return [*parts, _normalized(frame.code or str(frame.line)), error.frames[-1].function, *callers[-1:]]
 
 
-def _steady(text: str) -> str:
-    for pattern, stand_in in _VARYING:
-        text = pattern.sub(stand_in, text)
+def _normalized(text: str) -> str:
+    """Return the text without the paths, ids and numbers that differ between reports of one bug.
+
+    >>> _normalized("org/model in /home/a/m needs 1.5 GiB of float16 at 0x7f01 on <host-1>, shape [16, 4096].")
+    'PATH in PATH needs 0 of float16 at 0 on 0, shape [0]'
+    """
+    for pattern, placeholder in _VARYING:
+        text = pattern.sub(placeholder, text)
     return text.strip(" .")
 
 

@@ -1,4 +1,4 @@
-"""Triage one entry of a backlog. Whatever goes wrong costs only its own row."""
+"""Triage the entries of a backlog. If one entry fails, only its own row is affected."""
 
 from __future__ import annotations
 
@@ -24,10 +24,12 @@ _LONGEST_TITLE, _MOST_SETTINGS = 200, 12
 
 
 def triage_entries(entries: Sequence[Entry], *, redact: bool, with_json: bool) -> list[Triaged]:
+    """Return a row for each entry, with its line of JSON if `with_json` is set."""
     return [_triaged(entry, redact, with_json) for entry in entries]
 
 
 def unreadable(entry: Entry, reason: str, *, redact: bool) -> Triaged:
+    """Return the row and the line of JSON for an entry that could not be triaged."""
     name, reason = Redactor().data((entry.name, reason)) if redact else (entry.name, reason)
     line = {"kind": "error", "format": FORMAT, "source": name, "group": None, "status": UNREADABLE, "error": reason}
     return Row(printable(name), UNREADABLE, title=shorten(printable(reason), _LONGEST_TITLE)), json.dumps(line)
@@ -39,7 +41,8 @@ def _triaged(entry: Entry, redact: bool, with_json: bool) -> Triaged:
         diagnosis = diagnose_sources(entry.sources(), redactor)
         name = redactor.text(entry.name) if redactor else entry.name
         row = _row(diagnosis, name, entry.name)
-        return row, json.dumps({**diagnosis.to_dict(), "source": name, "group": row.group}) if with_json else ""
+        line = json.dumps({**diagnosis.to_dict(), "source": name, "group": row.group}) if with_json else ""
+        return row, line
     except InputError as error:
         return unreadable(entry, str(error), redact=redact)
     except Exception as error:
@@ -50,6 +53,7 @@ def _row(diagnosis: Diagnosis, name: str, identity: str) -> Row:
     report, known = diagnosis.report, diagnosis.explanation
     group, basis = group_of(diagnosis, identity)
     error, site = report.root_error or next(iter(report.errors), None), crash_site(report)
+    headline = shorten(error.headline, _LONGEST_TITLE) if error else ""
     # An `unexpected` finding is on a release that should have the fix already.
     is_behind = known and known.confidence != "unexpected"
     return Row(
@@ -57,7 +61,7 @@ def _row(diagnosis: Diagnosis, name: str, identity: str) -> Row:
         status=diagnosis.status,
         group=group,
         basis=basis,
-        title=known.title if known else shorten(error.headline, _LONGEST_TITLE) if error else "",
+        title=known.title if known else headline,
         site=f"{site.file}: {site.function}" if site else None,
         facts=_facts(report) | {s.name: s.value for s in diagnosis.clues.changed_settings[:_MOST_SETTINGS]},
         closed_by=known.fixed_in if known and is_behind else {},

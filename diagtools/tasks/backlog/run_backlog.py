@@ -35,7 +35,7 @@ def triage_backlog(
 def run_backlog(
     entries: Sequence[Entry], jobs: int | None, on_line: Callable[[str], None] | None, *, redact: bool, progress: bool
 ) -> Backlog:
-    """`on_line` gets each report's JSON, in the order of the entries."""
+    """Triage the entries in worker processes. `on_line` gets each report's JSON, in the order of the entries."""
     from tqdm import tqdm
 
     if jobs is not None and jobs < 1:
@@ -72,7 +72,7 @@ def _triaged(entries: Sequence[Entry], jobs: int, redact: bool, *, with_json: bo
 def _in_a_pool(
     batches: deque[Sequence[Entry]], jobs: int, work: Callable[[Sequence[Entry]], list[Triaged]]
 ) -> Iterator[Triaged]:
-    """A batch leaves the queue only once it is done."""
+    """Yield the results of the batches in order. A batch leaves the queue only once it is done."""
     pool, others = ProcessPoolExecutor(jobs, initializer=_start_worker), multiprocessing.active_children()
     running: deque[Future[list[Triaged]]] = deque()
     try:

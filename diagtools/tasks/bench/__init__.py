@@ -1,1 +1,1 @@
-"""Timings on the GPU. `kernels/` runs in children; the rest never imports torch."""
+"""Timings on the GPU. The code in `harness/timings/` runs in child processes; this package never imports torch."""

@@ -29,7 +29,11 @@ def run_timings(
     redact: bool = True,
     progress: bool = False,
 ) -> list[Timing]:
-    """All of them unless some are named. `cpu_ranks` runs the all-reduce harness on that many gloo ranks."""
+    """Run the named timings, or all of them, and return the results.
+
+    A timing that cannot run here gives its recording, if it has one.
+    `cpu_ranks` runs the all-reduce harness on that many gloo ranks.
+    """
     chosen = [get_subject(name) for name in dict.fromkeys([names] if isinstance(names, str) else names)]
     if cpu_ranks is not None and not 2 <= cpu_ranks <= 16:
         raise InputError("--cpu-ranks takes 2 to 16")
@@ -40,15 +44,18 @@ def run_timings(
     for subject in chosen or SUBJECTS:
         try:
             timings.append(_run(subject, _jobs(subject, host, cpu_ranks), host, limit))
-        except UnavailableError as lack:
-            timings.append(recorded_timing(subject.id, str(lack)))
+        except UnavailableError as error:
+            timings.append(recorded_timing(subject.id, str(error)))
     return Redactor().data(timings) if redact else timings
 
 
 def _jobs(subject: Subject, host: Host, cpu_ranks: int | None) -> list[Job]:
     function = f"diagtools.harness.timings.{subject.module}:measure"
     if subject.id != ALLREDUCE:
-        host.require(1, subject.free_mib, *[_HOPPER] * subject.needs_flashinfer)
+        if subject.needs_flashinfer:
+            host.require(1, subject.free_mib, _HOPPER)
+        else:
+            host.require(1, subject.free_mib)
         paths = host.flashinfer_paths(FLASHINFER) if subject.needs_flashinfer else ()
         return [Job(subject.id, function, flashinfer=subject.needs_flashinfer, paths=paths)]
     if cpu_ranks:
@@ -58,7 +65,7 @@ def _jobs(subject: Subject, host: Host, cpu_ranks: int | None) -> list[Job]:
     ranks = next((size for size in _GROUP_SIZES if size <= len(host.gpus)), 2)
     host.require(ranks, subject.free_mib, _HOPPER)
     paths = host.flashinfer_paths(FLASHINFER)
-    # A job each, so that one that hangs or crashes costs only its own figures.
+    # One job for each variant, so that a hang or a crash loses only that variant's figures.
     return [
         Job(
             f"{subject.id}, {variant}",
@@ -88,10 +95,12 @@ def _run(subject: Subject, jobs: list[Job], host: Host, time_limit: float) -> Ti
             card |= answer.value.get("card", {})
     if first.on_cpu:
         rows += [Row(variant, reason="it needs GPUs") for variant in ("trtllm", "mnnvl")]
+    if first.ranks > 1:
+        machine["ranks"] = str(first.ranks)
     return Timing(
         subject.id,
         "cpu" if first.on_cpu else "hardware",
-        machine=machine | ({"ranks": str(first.ranks)} if first.ranks > 1 else {}),
+        machine=machine,
         date=today(),
         packages={"flashinfer-python": FLASHINFER} if first.paths else {},
         compile_seconds=round(compiling, 1) if first.paths else None,

@@ -1,4 +1,4 @@
-"""The timings, and the failures that each bears on."""
+"""The timings, and the known failures that each is relevant to."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ ALLREDUCE = "allreduce-rmsnorm"
 
 @dataclass(frozen=True)
 class Subject:
+    """One thing that `bench` can time: how it is measured and what it needs."""
+
     id: str
     title: str
     module: str
@@ -19,7 +21,7 @@ class Subject:
     bears_on: tuple[str, ...]
     free_mib: int
     needs_flashinfer: bool = True
-    experimental: str | None = None  # why
+    experimental: str | None = None  # why it is experimental, if it is
     reported: tuple[str, ...] = ()  # figures from upstream, which we did not measure
 
 
@@ -53,7 +55,7 @@ SUBJECTS = (
         "custom all-reduce can beat that on small messages.",
         bears_on=("mnnvl-null-multicast", "trtllm-allreduce-slow-on-bridges"),
         free_mib=4096,
-        experimental="its multi-GPU kernels have not met hardware; the harness has run on CPU ranks and one GPU",
+        experimental="its multi-GPU kernels are untested on real GPUs; the harness has run on CPU ranks and one GPU",
         reported=(
             "H100 NVL: 259 ms a token with TRTLLM, against 25 ms unfused (vLLM pull 48075).",
             "H200 NVL: about 34 times slower with TRTLLM than unfused (vLLM issue 48071).",
@@ -63,6 +65,7 @@ SUBJECTS = (
 
 
 def get_subject(name: str) -> Subject:
+    """Return the subject with this id, or raise an InputError that lists the ids."""
     for subject in SUBJECTS:
         if subject.id == name:
             return subject

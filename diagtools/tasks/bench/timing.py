@@ -14,7 +14,7 @@ from diagtools.tasks.result import Result
 
 @dataclass(frozen=True)
 class Row:
-    """One variant on one case. It has times only if its output was right; else `reason` says why not."""
+    """The timing of one variant on one case. It has times only if its output was right; else `reason` says why not."""
 
     variant: str
     case: dict[str, int] = field(default_factory=dict)
@@ -30,7 +30,7 @@ class Row:
 
 @dataclass(frozen=True, repr=False)
 class Timing(Result):
-    """Made by `run_timings` or `load`."""
+    """The measurements of one subject, and the machine that they come from. Made by `run_timings` or `load`."""
 
     id: str
     evidence: Literal["hardware", "cpu", "recorded"] | None = None  # None when there are no figures
@@ -59,7 +59,7 @@ class Timing(Result):
 
 
 def recorded_timing(name: str, reason: str | None = None) -> Timing:
-    """The recording, or a timing with no figures where there is none."""
+    """Return the recording of a timing, or a timing with no figures if there is no recording."""
     document = recorded_document("timing", name)
     return (
         dataclasses.replace(Timing.from_dict(document), evidence="recorded", reason=reason)

@@ -1,4 +1,4 @@
-"""The difference between two forms of a function, in their own lines, without what only changes the format."""
+"""The diff between two versions of a function, without the changes that only affect formatting."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ _CONTEXT, _EXCERPT_REACH = 3, 12
 class _Line(NamedTuple):
     sign: str
     text: str
-    old: int  # its number, or that of the place where it comes in
+    old: int  # its number in the old file; for an added line, where it is inserted
     new: int
 
 
 def diff_of(old: Function, new: Function, near: Sequence[int]) -> tuple[str, str]:
-    """The whole diff, and an excerpt around the change that is nearest to any of those lines of the old file."""
+    """Return the whole diff, and an excerpt around the change that is closest to the old file's lines `near`."""
     lines = list(_compared(old, new))
     changed = [position for position, line in enumerate(lines) if line.sign != " "]
     centre = min(changed, key=lambda position: min(abs(lines[position].old - line) for line in near), default=0)
@@ -51,7 +51,10 @@ def _compared(old: Function, new: Function) -> Iterator[_Line]:
                     yield _Line(" ", text, max(was.first, was.last - (now.last - number)), number)
         else:
             yield from _replaced(_numbered(old, before), _numbered(new, after), at_old, at_new)
-        at_old, at_new = before[-1].last + 1 if before else at_old, after[-1].last + 1 if after else at_new
+        if before:
+            at_old = before[-1].last + 1
+        if after:
+            at_new = after[-1].last + 1
 
 
 def _numbered(function: Function, statements: Sequence[Statement]) -> list[tuple[int, str]]:
@@ -60,11 +63,14 @@ def _numbered(function: Function, statements: Sequence[Statement]) -> list[tuple
 
 
 def _replaced(old: list[tuple[int, str]], new: list[tuple[int, str]], at_old: int, at_new: int) -> Iterator[_Line]:
-    """A long statement may change in one line alone."""
+    """Compare replaced statements line by line, because a long statement may change in only one line."""
     matcher = difflib.SequenceMatcher(None, [text for _, text in old], [text for _, text in new], autojunk=False)
     for kind, old_from, old_to, new_from, new_to in matcher.get_opcodes():
         before, after = old[old_from:old_to], new[new_from:new_to]
-        at_old, at_new = before[0][0] if before else at_old, after[0][0] if after else at_new
+        if before:
+            at_old = before[0][0]
+        if after:
+            at_new = after[0][0]
         if kind == "equal":
             yield from (_Line(" ", text, was, now) for (was, text), (now, _) in zip(before, after, strict=True))
         else:

@@ -19,6 +19,8 @@ _SHORTEST_MESSAGE = 12
 
 
 class History:
+    """A search through the later releases for changes to one function."""
+
     def __init__(self, shelf: Shelf, start: Located, line: int | None, message: str) -> None:
         self._shelf, self._start, self._latest = shelf, start, start
         self._statement: Statement | None = start.function.statement_at(line)
@@ -28,7 +30,11 @@ class History:
         self._message = max((text for text in own if " " in text), key=len, default=None)
 
     def trace(self, fits_up_to: Version) -> tuple[tuple[Change, ...], Newest | None]:
-        """The function's first change; its next, if the build may have that one; and the crashing line's."""
+        """Return the changes to the function, and its state in the newest release.
+
+        The changes are the first one, the next one if the build may already have the first, and the one that
+        changes the crashing line. `fits_up_to` is the newest release that matches the traceback.
+        """
         changes = self._next_change()
         if changes and Version(changes[0].release) <= fits_up_to:
             changes = [dataclasses.replace(changes[0], may_be_in_build=True)]
@@ -52,7 +58,7 @@ class History:
         return self._shelf.ask(functools.partial(anywhere, self._shelf, self._latest), [version]).get(version)
 
     def _has_line(self, function: Function) -> bool:
-        """As often as at the start, since a function may repeat a statement."""
+        """Return whether the crashing statement occurs as often as at the start: a function may repeat it."""
         return bool(self._statement and function.count(self._statement) >= self._start.function.count(self._statement))
 
     def _first_without(self, holds: Callable[[Function], bool]) -> list[Change]:
@@ -68,16 +74,18 @@ class History:
         return []
 
     def _boundary(self, holds: Callable[[Function], bool]) -> Version | None:
-        """The first release whose file lacks the function in that form. `_latest` moves to the one before.
+        """Return the first release whose file has no such function that passes `holds`.
 
-        It bisects, so a change that a later release took back may be missed.
+        `_latest` moves to the release before it. This bisects, so it may miss a change that was later reverted.
         """
         shelf, high, is_first_round = self._shelf, None, True
         while gap := shelf.between(self._latest.version, high):
             if is_first_round:  # most functions that crash change soon
                 probes, is_first_round = gap[:2], False
+            elif high is None:
+                probes = gap[-1:]
             else:
-                probes = gap[-1:] if high is None else [gap[len(gap) // 3], gap[2 * len(gap) // 3]]
+                probes = [gap[len(gap) // 3], gap[2 * len(gap) // 3]]
             for version, found in shelf.ask(functools.partial(in_same_file, shelf, self._latest), probes).items():
                 if found is None or not holds(found.function):
                     high = version
@@ -88,7 +96,7 @@ class History:
     def _change(self, before: Located, version: Version, after: Located | None) -> Change:
         if after is None:
             return Change(str(version), str(before.version))
-        wanted = self._statement and self._statement.meaning
+        wanted = self._statement.meaning if self._statement else None
         crashing = [one for one in before.function.statements if one.meaning == wanted]
         near = [line for one in crashing for line in range(one.first, one.last + 1)] or [before.function.first]
         diff, excerpt = diff_of(before.function, after.function, near)

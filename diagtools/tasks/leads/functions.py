@@ -1,4 +1,4 @@
-"""A function as a list of statements that format, comments, docstrings and type hints do not alter."""
+"""Read a function as a list of statements, ignoring formatting, comments, docstrings and type hints."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _PARSING = threading.Lock()  # neither the warning filters nor, in some Pythons,
 
 @dataclass(frozen=True)
 class Statement:
-    """A simple statement, or the head of a compound one. Its lines take in the comments above it."""
+    """A simple statement, or the head of a compound one. Its lines include the comments above it."""
 
     meaning: str
     place: str  # its depth, and the branch that it opens
@@ -39,14 +39,17 @@ class Function:
 
     @property
     def first(self) -> int:
+        """The number of the function's first line, counting its decorators."""
         return _first_line(self.node)
 
     @property
     def last(self) -> int:
+        """The number of the function's last line."""
         return self.node.end_lineno or self.first
 
     @cached_property
     def statements(self) -> list[Statement]:
+        """All the function's statements in source order, including nested ones but not docstrings."""
         found: list[Statement] = []
         after = self.first - 1
         for node, place in _walk(self.node, 0, ""):
@@ -57,17 +60,23 @@ class Function:
         return found
 
     def lines(self, first: int, last: int) -> list[str]:
+        """Return the source lines `first` to `last`, without the function's own indentation."""
         indent = " " * self.node.col_offset
         return [line.removeprefix(indent).rstrip() for line in self.module.lines[first - 1 : last]]
 
     def statement_at(self, line: int | None) -> Statement | None:
+        """Return the statement that covers this line number, if there is one."""
         return next((found for found in self.statements if line and found.first <= line <= found.last), None)
 
     def count(self, statement: Statement) -> int:
+        """Return how many times the statement occurs in the function."""
         return sum(own.meaning == statement.meaning for own in self.statements)
 
     def likeness(self, other: Function) -> float:
-        """From 0 to 1, by the words of their code, so that an edit to every statement still leaves them alike."""
+        """Return how similar two functions are, from 0 to 1.
+
+        It compares the names in their code, so they stay similar even if every statement was edited.
+        """
         return difflib.SequenceMatcher(None, self._words, other._words, autojunk=False).quick_ratio()
 
     @cached_property
@@ -86,6 +95,8 @@ class Function:
 
 
 class Module:
+    """A parsed Python file. Source that this Python cannot parse raises UnavailableError."""
+
     def __init__(self, source: str) -> None:
         self.lines = source_lines(source)
         try:
@@ -97,7 +108,7 @@ class Module:
 
     @cached_property
     def functions(self) -> list[Function]:
-        """Outer ones come before those inside them."""
+        """The file's top-level statements, then its functions and classes, outer ones before inner ones."""
         at_import = [Function(self, MODULE, node) for node in self.tree.body if not _is_docstring(node)]
         return [*at_import, *self._defined_in(self.tree, "")]
 
@@ -111,18 +122,18 @@ class Module:
 
 
 def source_lines(source: str) -> list[str]:
-    """As Python numbers them: splitlines() would also split at a form feed."""
+    """Split source into lines as Python numbers them. `splitlines()` would also split at a form feed."""
     return source.replace("\r\n", "\n").split("\n")
 
 
 def texts_in(node: ast.AST) -> list[str]:
-    """The string literals, and the fixed parts of f-strings, with single spaces."""
+    """Return the string literals and the fixed parts of f-strings under a node, with single spaces."""
     values = (child.value for child in ast.walk(node) if isinstance(child, ast.Constant))
     return [" ".join(value.split()) for value in values if isinstance(value, str)]
 
 
 def _first_line(node: ast.AST) -> int:
-    if isinstance(node, ast.match_case):  # which has no place of its own
+    if isinstance(node, ast.match_case):  # it has no line number of its own
         return node.pattern.lineno
     return min(getattr(part, "lineno", 0) for part in (node, *getattr(node, "decorator_list", ())))
 

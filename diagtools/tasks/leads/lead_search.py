@@ -1,4 +1,4 @@
-"""From a report to its leads."""
+"""Search the released code for a report's leads."""
 
 from __future__ import annotations
 
@@ -36,8 +36,9 @@ def find_leads(diagnosis: Diagnosis, *, progress: bool = False) -> Leads:
 
 
 def search_releases(report: Report, *, progress: bool = False, withheld: str | None = None) -> Leads:
-    """It needs the package index, or a cache. What cannot be read is told in the result, and raises nothing.
+    """Follow the crash site through the releases, and check the report's packages against their requirements.
 
+    This needs the package index or a cache. What cannot be read is listed in the result, and raises nothing.
     With `withheld`, the reason not to follow the crash site, only the packages are checked.
     """
     error = None if withheld else report.root_error
@@ -64,7 +65,7 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
             problems += shelf.problems
         return Leads(
             tuple(sites[package] for package in frames if package in sites),
-            skew.by_bearing(report, skews),
+            skew.by_relevance(report, skews),
             tuple(checked),
             tuple(dict.fromkeys(problems)),
             sources.downloaded,
@@ -73,18 +74,18 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
 
 
 def _likely_releases(shelf: Shelf, reported: str | None, site: Site | None) -> list[Version]:
-    """Those whose requirements the reporter's build may have."""
+    """Return the releases whose requirements the reporter's build may have."""
     if site and site.fitting and site.frames_fitting == site.frames_checked:
         return list(map(Version, site.fitting))
     if stated := release_of(reported):
-        return [stated] * (stated in shelf.versions)
+        return [stated] if stated in shelf.versions else []
     return releases_around(shelf, parse_version(reported))
 
 
 @contextlib.contextmanager
 def _counter(shown: bool) -> Iterator[Callable[[int], object]]:
     if not shown:
-        yield int
+        yield lambda size: None
         return
     with progress_bar("Reading released code", shown=True, unit="B", unit_scale=True, delay=0.3) as bar:
         yield bar.update
@@ -123,8 +124,8 @@ def _followed(site: Site, shelf: Shelf, error: Error, pinned: Version | None) ->
 
 
 def _locate(frame: Frame, module: Module) -> tuple[Function, int | None, LineFit] | None:
-    """The frame's function, and its line there."""
-    # A comprehension or a lambda is read as a part of the function that holds it.
+    """Return the frame's function in the module, its line there, and how well that line matches."""
+    # A comprehension or a lambda is read as a part of the function that contains it.
     is_nameless = frame.function != MODULE and not frame.function.isidentifier()
     named = [one for one in module.functions if is_nameless or one.name.rpartition(".")[2] == frame.function][::-1]
     lines = [(number, one) for one in named for number in range(one.first, one.last + 1)]
@@ -134,7 +135,10 @@ def _locate(frame: Frame, module: Module) -> tuple[Function, int | None, LineFit
         lines = [(number, one) for number, one in lines if number == frame.line]
     if lines:
         number, function = min(lines, key=lambda pair: abs(pair[0] - frame.line))
-        return function, number, "unverified" if not frame.code else "exact" if number == frame.line else "shifted"
+        if not frame.code:
+            return function, number, "unverified"
+        return function, number, "exact" if number == frame.line else "shifted"
     if not named or not frame.function.isidentifier():
         return None
-    return min(named, key=lambda one: max(one.first - frame.line, frame.line - one.last, 0)), None, "absent"
+    nearest = min(named, key=lambda one: max(one.first - frame.line, frame.line - one.last, 0))
+    return nearest, None, "absent"

@@ -18,20 +18,22 @@ SeenIn = Literal["traceback", "message"]
 
 @dataclass(frozen=True)
 class Change:
+    """A release in which the crashing function or the crashing line changed."""
+
     release: str
     previous: str  # the last release seen without it
     of: Literal["function", "line"] = "function"  # what was followed
     may_be_in_build: bool = False  # the traceback fits this release or a later one too
     file: str | None = None  # where the function is then; None if it was not found
     function: str | None = None
-    touches_line: bool = False  # the crashing statement itself changed, or went
+    touches_line: bool = False  # the crashing statement itself changed, or was removed
     diff: str = ""
     excerpt: str = ""  # the part of the diff that is nearest to the crashing line
 
 
 @dataclass(frozen=True)
 class Newest:
-    """The newest release that could be read."""
+    """The state of the crashing function in the newest release that could be read."""
 
     release: str
     file: str | None = None  # None if the function was not found
@@ -41,7 +43,7 @@ class Newest:
 
 @dataclass(frozen=True)
 class Site:
-    """One project's innermost frame."""
+    """One project's innermost frame in the traceback, with its released source and later changes."""
 
     project: str
     frame: Frame
@@ -51,7 +53,7 @@ class Site:
     fitting: tuple[str, ...] = ()  # of the releases read, those that fit best; empty if the reported one is taken
     frames_checked: int = 0
     frames_fitting: int = 0  # in `release`, line for line
-    function: str | None = None  # with its class; None if the release lacks it
+    function: str | None = None  # with its class; None if the release does not have it
     line_fit: LineFit | None = None
     first_line: int = 0
     marked_line: int | None = None
@@ -78,13 +80,13 @@ class Checked:
     """The releases whose requirements were compared with the report's packages."""
 
     project: str
-    releases: tuple[str, ...]  # several for a build that is no release; a package need suit only one
+    releases: tuple[str, ...]  # several if the build is not a release; a package has to suit only one
     packages: int  # how many of the requirements the report has a version for
 
 
 @dataclass(frozen=True, repr=False)
 class Leads(Result):
-    """Made by `find_leads` or `load`."""
+    """What the released code shows about a report's crash site and packages. Made by `find_leads` or `load`."""
 
     sites: tuple[Site, ...] = ()
     skew: tuple[Skew, ...] = ()
@@ -100,7 +102,7 @@ class Leads(Result):
         named = {site.project for site in leads.sites} | {skew.project for skew in leads.skew}
         named |= {checked.project for checked in leads.checked}
         if not named <= {engine.package for engine in ENGINES}:
-            raise InputError("the leads document is damaged: it names a project that is no engine")
+            raise InputError("the leads document is damaged: it names a project that is not an engine")
         return leads
 
     def __repr__(self) -> str:

@@ -15,7 +15,7 @@ from diagtools.tasks.leads.project_releases import Shelf
 from diagtools.upstream.release_files import Release
 
 _FILES, _FRAMES = 6, 12
-_DEV_REACH = 3  # a dev build is numbered after its branch's last tag, and may be like this many releases on
+_DEV_REACH = 3  # a dev build is numbered after its branch's last tag, and may match this many later releases
 _UNTAGGED_BELOW = Version("0.1.2")  # a checkout without tags calls itself 0.1.dev or 0.0.0
 _LONGEST_STEP = 6
 # How far back from the newest release to look first. Code moved more slowly in the early ones.
@@ -27,6 +27,8 @@ _ALIAS = re.compile(r"<[a-z]{2,12}-\d{1,9}>")
 
 
 class Fit(NamedTuple):
+    """The release to show for a traceback, and how well its source matches the frames."""
+
     release: Version
     fitting: list[Version]  # empty if the release is the reported one
     frames_checked: int
@@ -35,7 +37,10 @@ class Fit(NamedTuple):
 
 
 def fit_release(shelf: Shelf, error: Error, site: Frame, reported: str | None, pinned: Version | None) -> Fit | None:
-    """The release to show. `pinned` is the one that the engine requires, which is tried first."""
+    """Find the release whose source best matches the traceback, or None if no release can be read.
+
+    `pinned` is the release that the engine requires. It is tried first if the report gives no version.
+    """
     frames = _frames(error, site)
     scores: dict[Version, list[float]] = {}
 
@@ -46,7 +51,10 @@ def fit_release(shelf: Shelf, error: Error, site: Frame, reported: str | None, p
         return Fit(version, fitting, len(frames), scores[version].count(_EXACT), bool(stated and stated not in scores))
 
     stated, numbered = release_of(reported), parse_version(reported)
-    if (first := stated or (None if numbered else pinned)) and first in shelf.versions:
+    first = stated
+    if stated is None and numbered is None:
+        first = pinned
+    if first and first in shelf.versions:
         read([first])
         if first in scores and scores[first][0] == _EXACT and (stated or min(scores[first]) == _EXACT):
             return fit(first, [] if stated else [first])
@@ -55,8 +63,10 @@ def fit_release(shelf: Shelf, error: Error, site: Frame, reported: str | None, p
     read(around)
     if not any(found[0] >= _HAS_LINE for found in scores.values()):
         tried: list[Version] = []
-        while tried != (tried := [shelf.versions[-1 - back] for back in _SAMPLES if back < len(shelf.versions)]):
-            read(tried)  # again while some cannot be read, since others then take their places
+        # A release that cannot be read leaves the shelf, which changes the samples, so repeat until they stay the same.
+        while (samples := _samples(shelf)) != tried:
+            read(samples)
+            tried = samples
     while (best := _best(scores)) and (nearby := _unread_around(shelf, best, sorted(scores))):
         read(nearby)
     if stated and stated in scores and (not best or stated in best or scores[best[0]][0] != _EXACT):
@@ -67,18 +77,25 @@ def fit_release(shelf: Shelf, error: Error, site: Frame, reported: str | None, p
 
 
 def releases_around(shelf: Shelf, numbered: Version | None) -> list[Version]:
-    """Those that a build with this number may be like."""
+    """Return the releases whose code a build with this version number may have."""
     if numbered is None or numbered < _UNTAGGED_BELOW:
         return []
     return [one for one in shelf.versions if one <= numbered][-1:] + shelf.between(numbered, None)[:_DEV_REACH]
 
 
 def is_echo(echoed: str, line: str) -> bool:
-    """A paste may have lost spaces or the end of the line, gained the carets from under it, or been redacted."""
+    """Return whether a traceback's echoed line is this source line.
+
+    A paste may have lost spaces or the end of the line, gained the carets from under it, or been redacted.
+    """
     echoed, line = "".join(echoed.split()).rstrip("^~…"), "".join(line.split())
     if len(parts := _ALIAS.split(echoed)) > 1:
         return line.startswith(parts[0]) and line.endswith(parts[-1]) and all(part in line for part in parts)
     return echoed == line or (len(echoed) > 24 and line.startswith(echoed))
+
+
+def _samples(shelf: Shelf) -> list[Version]:
+    return [shelf.versions[-1 - back] for back in _SAMPLES if back < len(shelf.versions)]
 
 
 def _frames(error: Error, site: Frame) -> list[Frame]:
@@ -95,7 +112,7 @@ def _scores(shelf: Shelf, release: Release, frames: Sequence[Frame]) -> list[flo
 
 
 def _score(frame: Frame, lines: list[str]) -> float:
-    """By the text alone: parsing every file of every release would take many seconds."""
+    """Score how well a file matches a frame. It reads only the text: parsing every file would take many seconds."""
     spans = _spans(frame.function, lines)
     inside = [number for span in spans for number in span]
     if frame.code:
@@ -111,10 +128,11 @@ def _spans(function: str, lines: list[str]) -> list[range]:
     """The lines of each definition of that name, roughly."""
     if not function.isidentifier():
         return [range(1, len(lines) + 1)]
-    spans, head = [], re.compile(rf"( *)(?:async def|def|class) {function}\b")
+    spans, head = [], re.compile(rf"(?P<indent> *)(?:async def|def|class) {function}\b")
     for number, line in enumerate(lines, 1):
         if function in line and (found := head.match(line)):
-            following = re.compile(rf" {{0,{len(found[1])}}}(?:def |async def |class |@)")
+            indent = len(found["indent"])
+            following = re.compile(rf" {{0,{indent}}}(?:def |async def |class |@)")
             end = next((n for n in range(number, len(lines)) if following.match(lines[n])), len(lines))
             spans.append(range(number, end + 1))
     return spans
@@ -123,7 +141,7 @@ def _spans(function: str, lines: list[str]) -> list[range]:
 def _best(scores: dict[Version, list[float]]) -> list[Version]:
     totals = {version: sum(found) + (_SITE_WEIGHT - 1) * found[0] for version, found in scores.items()}
     most = max(totals.values(), default=0)
-    return sorted(version for version, total in totals.items() if total == most > 0)
+    return sorted(version for version, total in totals.items() if most > 0 and total == most)
 
 
 def _unread_around(shelf: Shelf, best: list[Version], read: list[Version]) -> list[Version]:
@@ -136,10 +154,10 @@ def _unread_around(shelf: Shelf, best: list[Version], read: list[Version]) -> li
 
 
 def _start(best: list[Version], floor: Version | None, scores: dict[Version, list[float]]) -> Version:
-    """The earliest that the build can be like, so that no change after it is missed."""
+    """Return the oldest release that the build may match, so that no later change is missed."""
     start = next((version for version in best if floor is None or version >= floor), best[0])
     if floor and start > floor and scores[start][0] != _EXACT:
-        # The build lies between two releases, and the later one may hold the fix.
+        # The build lies between two releases, and the later one may contain the fix.
         before = max((version for version in scores if version < start), default=start)
         return before if scores[before][0] >= _HAS_LINE else start
     return start

@@ -13,26 +13,30 @@ from diagtools.tasks.leads.functions import MODULE, Function, Module
 from diagtools.tasks.leads.project_releases import Shelf
 from diagtools.upstream.release_files import Release
 
-# How alike two functions must be to pass for one, if they share their whole name, their own name, or neither.
+# How alike two functions must be to count as the same, if they share their whole name, their own name, or neither.
 _ALIKE_NAMED, _ALIKE_IN_OTHER_CLASS, _ALIKE_RENAMED = 0.3, 0.6, 0.85
-_TELLING_NAME = 28  # characters; two unrelated functions hardly share so long a name
+_DISTINCTIVE_NAME = 28  # characters; unrelated functions rarely share such a long name
 _FEW_STATEMENTS = 3
 _FIRST_FILES, _MOST_FILES, _MOST_BYTES = 6, 48, 3_000_000
 
 
 class Located(NamedTuple):
+    """A function, with the release and the file in which it was found."""
+
     version: Version
     path: str
     function: Function
 
 
 def in_same_file(shelf: Shelf, known: Located, release: Release) -> Located | None:
+    """Find the known function in the same file of another release."""
     module = shelf.module(release, known.path)
-    function = _twin(known.function, module, same_file=True) if module else None
+    function = _counterpart(known.function, module, same_file=True) if module else None
     return Located(release.version, known.path, function) if function else None
 
 
 def anywhere(shelf: Shelf, known: Located, release: Release) -> Located | None:
+    """Find the known function in another release, in the same file or in one that it may have moved to."""
     if found := in_same_file(shelf, known, release):
         return found
     likely, names = _likely_files(shelf, known, release), known.function.name.split(".")
@@ -42,45 +46,45 @@ def anywhere(shelf: Shelf, known: Located, release: Release) -> Located | None:
         wanted = names[-1:] if path in likely[:_FIRST_FILES] else names
         if names == [MODULE] or all(re.search(rf"(?:def|class) {name}\b", release.read(path)) for name in wanted):
             module = shelf.module(release, path)
-            if function := module and _twin(known.function, module, same_file=False):
+            if module and (function := _counterpart(known.function, module, same_file=False)):
                 return Located(release.version, path, function)
         return None
 
     # Code that runs at import has no name to look for, so any file might pass for its new one.
-    lots = [likely[:_FIRST_FILES], likely[_FIRST_FILES:]] if names != [MODULE] else [likely[:2]]
-    for paths in lots:
+    batches = [likely[:_FIRST_FILES], likely[_FIRST_FILES:]] if names != [MODULE] else [likely[:2]]
+    for paths in batches:
         if candidates := list(filter(None, shelf.sources.map(look_in, paths))):
             return max(candidates, key=lambda one: known.function.likeness(one.function))
     return None
 
 
-def _twin(function: Function, module: Module, *, same_file: bool) -> Function | None:
+def _counterpart(function: Function, module: Module, *, same_file: bool) -> Function | None:
     if module is function.module:
         return function
     if function.name == MODULE:
-        kin = [one for one in module.functions if one.name == MODULE and type(one.node) is type(function.node)]
-        same = next((one for one in kin if one.statements == function.statements), None)
-        return same or _likest(function, _not_siblings(kin, function), _ALIKE_IN_OTHER_CLASS)
+        same_kind = [one for one in module.functions if one.name == MODULE and type(one.node) is type(function.node)]
+        same = next((one for one in same_kind if one.statements == function.statements), None)
+        return same or _most_alike(function, _not_siblings(same_kind, function), _ALIKE_IN_OTHER_CLASS)
     named = [one for one in module.functions if one.name == function.name]
     if named:
-        return _likest(function, named, 0 if same_file or len(function.name) >= _TELLING_NAME else _ALIKE_NAMED)
+        return _most_alike(function, named, 0 if same_file or len(function.name) >= _DISTINCTIVE_NAME else _ALIKE_NAMED)
     known = {one.name for one in function.module.functions} if same_file else {MODULE}
     others = [one for one in module.functions if one.name not in known]
     namesakes = [one for one in others if one.name.rpartition(".")[2] == function.name.rpartition(".")[2]]
-    if len(function.statements) <= _FEW_STATEMENTS:  # too short to be told from others by likeness
-        is_plain = function.name.endswith("__")
-        return next((one for one in namesakes if one.statements == function.statements and not is_plain), None)
+    if len(function.statements) <= _FEW_STATEMENTS:  # too short to be recognised by likeness
+        is_dunder = function.name.endswith("__")
+        return next((one for one in namesakes if one.statements == function.statements and not is_dunder), None)
     renamed = others if same_file else []
-    return _likest(function, namesakes, _ALIKE_IN_OTHER_CLASS) or _likest(function, renamed, _ALIKE_RENAMED)
+    return _most_alike(function, namesakes, _ALIKE_IN_OTHER_CLASS) or _most_alike(function, renamed, _ALIKE_RENAMED)
 
 
 def _not_siblings(candidates: list[Function], function: Function) -> list[Function]:
-    """Without those that stood beside the statement already, and so are not what it became."""
+    """Drop the candidates that were already in the statement's old file: it cannot have become one of them."""
     siblings = [one.statements for one in function.module.functions if type(one.node) is type(function.node)]
     return [one for one in candidates if one.statements not in siblings]
 
 
-def _likest(function: Function, candidates: list[Function], least: float) -> Function | None:
+def _most_alike(function: Function, candidates: list[Function], least: float) -> Function | None:
     best = max(
         candidates, key=lambda one: (one.statements == function.statements, function.likeness(one)), default=None
     )
@@ -88,22 +92,28 @@ def _likest(function: Function, candidates: list[Function], least: float) -> Fun
 
 
 def _likely_files(shelf: Shelf, known: Located, release: Release) -> list[str]:
-    """The files that are new or changed, the likeliest first. A wheel's directory tells which, with no download."""
+    """Return the new or changed files, the likeliest first. The wheel's directory shows which, with no download."""
     before, after = shelf.release(known.version).files(), release.files()
     old, remains = before.get(known.path), shelf.module(release, known.path)
     imported = set(_imported(remains, known)) if remains else set()
     wanted = _words(f"{known.path} {known.function.name}")
     folder, _, basename = known.path.rpartition("/")
 
-    def promise(path: str) -> tuple[bool, bool, float]:
+    def likelihood(path: str) -> tuple[bool, bool, float]:
         words = _words(path)
-        closeness = len(words & wanted) / len(words | wanted) + 0.2 * path.startswith(folder)
-        closeness += 0.4 * (path not in before) + 0.4 * path.endswith(f"/{basename}")
+        closeness = len(words & wanted) / len(words | wanted)
+        if path.startswith(folder):
+            closeness += 0.2
+        is_new, has_same_name = path not in before, path.endswith(f"/{basename}")
+        if is_new and has_same_name:
+            closeness += 0.8
+        elif is_new or has_same_name:
+            closeness += 0.4
         return bool(old and after[path].key == old.key), path in imported, closeness
 
     changed = [path for path in sorted(after) if path not in before or before[path].key != after[path].key]
     likely, size = [], 0
-    for path in sorted(changed, key=promise, reverse=True):
+    for path in sorted(changed, key=likelihood, reverse=True):
         if path != known.path and after[path].size and size + after[path].size < _MOST_BYTES:
             likely.append(path)
             size += after[path].size

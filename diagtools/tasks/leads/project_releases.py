@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 class Shelf:
-    """A release that cannot be read leaves `versions`, and its cause joins `problems`."""
+    """The readable releases of one project.
+
+    A release that cannot be read is removed from `versions`, and the reason is added to `problems`.
+    """
 
     def __init__(self, sources: Sources, project: str) -> None:
         self.sources, self.project = sources, project
@@ -26,26 +29,29 @@ class Shelf:
         self._lock = threading.Lock()
 
     def release(self, version: Version) -> Release:
+        """Return the project's release with this version."""
         return self.sources.release(self.project, version)
 
     def ask(self, question: Callable[[Release], T], versions: Iterable[Version]) -> dict[Version, T]:
-        """The answer of each release that gives one."""
+        """Call `question` on each of these releases, and return the answers of those that could be read."""
 
         def answer(version: Version) -> list[tuple[Version, T]]:
             try:
                 return [(version, question(self.release(version)))]
-            except UnavailableError as lack:
+            except UnavailableError as error:
                 with self._lock:
-                    self.problems.append(str(lack))
+                    self.problems.append(str(error))
                     self.versions = [other for other in self.versions if other != version]
                 return []
 
         return dict(pair for pairs in self.sources.map(answer, dict.fromkeys(versions)) for pair in pairs)
 
     def between(self, low: Version | None, high: Version | None) -> list[Version]:
+        """Return the versions strictly between `low` and `high`. None means no limit on that side."""
         return [one for one in self.versions if (low is None or low < one) and (high is None or one < high)]
 
     def module(self, release: Release, path: str) -> Module | None:
+        """Return a file of the release as a parsed module, or None if the release has no such file."""
         if (member := release.member(path)) is None:
             return None
         if member.key not in self._modules:

@@ -1,4 +1,4 @@
-"""The report's packages against what a release requires."""
+"""Compare the report's packages with what a release requires."""
 
 from __future__ import annotations
 
@@ -35,14 +35,16 @@ _PYTHONS = tuple(f"3.{minor}.0" for minor in range(9, 15))
 
 
 def requirements_in(metadata: str) -> list[Requirement]:
+    """Return the requirements in a wheel's metadata, skipping those that cannot be parsed."""
     found = []
     for line in email.parser.HeaderParser().parsestr(metadata).get_all("Requires-Dist") or ():
-        with contextlib.suppress(InvalidRequirement):  # from before today's rules
+        with contextlib.suppress(InvalidRequirement):  # old metadata may use a syntax that is no longer valid
             found.append(Requirement(line))
     return found
 
 
 def pinned(requirements: Sequence[Requirement], package: str) -> Version | None:
+    """Return the version that the requirements pin the package to with `==`, if they do."""
     clauses = (clause for one in requirements if package_name(one.name) == package for clause in one.specifier)
     return next((parse_version(clause.version) for clause in clauses if clause.operator == "=="), None)
 
@@ -50,7 +52,10 @@ def pinned(requirements: Sequence[Requirement], package: str) -> Version | None:
 def compare(
     report: Report, project: str, required: Mapping[Version, Sequence[Requirement]]
 ) -> tuple[Checked, list[Skew]]:
-    """Against several releases, a mismatch is a package that suits none of them, nor a build between them."""
+    """Compare the report's packages with the releases' requirements. Return what was checked, and the mismatches.
+
+    With several releases, a mismatch is a package that suits none of them, nor a build between them.
+    """
 
     def is_between_pins(skew: Skew) -> bool:
         pins = [pin for requirements in required.values() if (pin := pinned(requirements, skew.package))]
@@ -83,13 +88,18 @@ def _against(
     return len(compared), found
 
 
-def by_bearing(report: Report, skews: Sequence[Skew]) -> tuple[Skew, ...]:
-    """First those that the traceback passes through, the innermost first; then those that the message names."""
+def by_relevance(report: Report, skews: Sequence[Skew]) -> tuple[Skew, ...]:
+    """Sort the mismatches by how close they are to the root error.
+
+    Packages in the traceback come first, the innermost first. Then come those that the message names.
+    """
     passed = [frame.package for frame in reversed(report.root_error.frames)] if report.root_error else []
 
     def distance(skew: Skew) -> int:
         module = _module(skew.package)
-        return passed.index(module) if module in passed else len(passed) + (skew.seen_in is None)
+        if module in passed:
+            return passed.index(module)
+        return len(passed) if skew.seen_in else len(passed) + 1
 
     return tuple(sorted(skews, key=distance))
 
@@ -108,7 +118,10 @@ def _seen_in(report: Report, package: str) -> SeenIn | None:
 
 
 def _needed_for(requirement: Requirement, system: System) -> list[str]:
-    """The extras that need it on the reporter's machine, whatever is unknown of that. "" is a plain install."""
+    """Return the extra that needs the requirement on every machine that the reporter may have, as a list of 0 or 1.
+
+    The extra "" is a plain install.
+    """
     marker = requirement.marker
     if marker is None:
         return [""]
@@ -122,17 +135,21 @@ def _needed_for(requirement: Requirement, system: System) -> list[str]:
 
 def _machines(system: System) -> Iterator[dict[str, str]]:
     """Each machine that the report may come from, so that no marker is answered by the triager's own."""
-    python = re.match(r"(3\.\d{1,2})(\.\d{1,3})?", system.python.value or "")
+    python = re.match(r"(?P<series>3\.\d{1,2})(?P<patch>\.\d{1,3})?", system.python.value or "")
+    pythons = [python["series"] + (python["patch"] or ".0")] if python else _PYTHONS
     named = system.os.value or ""
-    platform = ("darwin", "Darwin") if "macOS" in named else ("linux", "Linux")
-    platform = ("win32", "Windows") if "Windows" in named else platform
-    pythons = [python[1] + (python[2] or ".0")] if python else _PYTHONS
+    if "Windows" in named:
+        sys_platform, platform_system, os_name = "win32", "Windows", "nt"
+    elif "macOS" in named:
+        sys_platform, platform_system, os_name = "darwin", "Darwin", "posix"
+    else:
+        sys_platform, platform_system, os_name = "linux", "Linux", "posix"
     for full, arch in itertools.product(pythons, [system.arch.value] if system.arch.value else ["x86_64", "aarch64"]):
         yield {
             "python_version": full.rpartition(".")[0],
             "python_full_version": full,
             "platform_machine": arch,
-            "sys_platform": platform[0],
-            "platform_system": platform[1],
-            "os_name": "nt" if platform[0] == "win32" else "posix",
+            "sys_platform": sys_platform,
+            "platform_system": platform_system,
+            "os_name": os_name,
         }

@@ -34,59 +34,52 @@ Status = Literal["problem", "no-problem-found"]
 
 @dataclass(frozen=True, repr=False)
 class Check(Result):
-    """Made by `check_launch` or `load`."""
+    """The problems that a launch on this machine would run into. Made by `check_launch` or `load`."""
 
     report: Report
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
+        """The known failures that the launch is predicted to hit, best first."""
         return find_failures(self.report)
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
+        """The traces of vLLM's choices for the launch. It is empty if vLLM's version is unknown."""
         return decide_all(self.report) if self.report.system.package("vllm").value else ()
 
     @cached_property
     def possible(self) -> tuple[Possibility, ...]:
+        """The known failures that cannot be ruled out, because some of their conditions are unknown."""
         return open_possibilities(self.report)
 
     @property
     def uncovered_remarks(self) -> list[Remark]:
-        """For the views, which tell nothing twice. The JSON has them all."""
+        """The remarks that no finding covers. The views show only these, and the JSON has them all."""
         return [remark for remark in self.remarks if not self.covered_by(remark)]
 
     @cached_property
     def remarks(self) -> list[Remark]:
+        """Everything that was seen on the machine or in the command, both problems and notes."""
         report = self.report
-        return [
-            *health_remarks(report),
-            *refused_flags(report),
-            *_too_few_gpus(report),
-            *(
-                Remark(f"{decision.id}-error", " ".join(decision.notes), True)
-                for decision in self.decisions
-                if decision.outcome == "error"
-            ),
-            *(Remark("setting-without-effect", text, True) for text in settings_without_effect(report)),
-            *(
-                Remark("limit-of-check", text, False)
-                for text in (
-                    *_limits(report),
-                    *newer_than_checked(report),
-                    *report.warnings,
-                    *rules_that_failed(report),
-                )
-            ),
-        ]
+        remarks = [*health_remarks(report), *refused_flags(report), *_too_few_gpus(report)]
+        for decision in self.decisions:
+            if decision.outcome == "error":
+                remarks.append(Remark(f"{decision.id}-error", " ".join(decision.notes), True))
+        remarks += [Remark("setting-without-effect", text, True) for text in settings_without_effect(report)]
+        limits = (*_limits(report), *newer_than_checked(report), *report.warnings, *rules_that_failed(report))
+        remarks += [Remark("limit-of-check", text, False) for text in limits]
+        return remarks
 
     @property
     def status(self) -> Status:
+        """The overall result: "problem" if a remark is a problem or a finding is more than a risk."""
         predicted = any(not finding.risk_only for finding in self.findings)
-        return "problem" if predicted or any(seen.is_problem for seen in self.remarks) else "no-problem-found"
+        return "problem" if predicted or any(remark.is_problem for remark in self.remarks) else "no-problem-found"
 
     @property
     def failure_ids(self) -> list[str]:
-        """The known failures whose conditions all hold."""
+        """The ids of the known failures whose conditions all hold."""
         return [finding.id for finding in self.findings]
 
     @classmethod
@@ -101,8 +94,8 @@ class Check(Result):
             "findings": to_data(self.findings),
             "possible": to_data(self.possible),
             "decisions": to_data(self.decisions),
-            "problems": [self._entry(seen) for seen in self.remarks if seen.is_problem],
-            "notes": [self._entry(seen) for seen in self.remarks if not seen.is_problem],
+            "problems": [self._entry(remark) for remark in self.remarks if remark.is_problem],
+            "notes": [self._entry(remark) for remark in self.remarks if not remark.is_problem],
             **describe_run(report),
             "facts": store_report(report),
         }
@@ -111,8 +104,8 @@ class Check(Result):
         """Return the id of the finding that says all that the remark does, if there is one."""
         return failure_that_covers(remark, self.failure_ids)
 
-    def _entry(self, seen: Remark) -> dict[str, str | None]:
-        return {"id": seen.id, "text": seen.text, "covered_by": self.covered_by(seen)}
+    def _entry(self, remark: Remark) -> dict[str, str | None]:
+        return {"id": remark.id, "text": remark.text, "covered_by": self.covered_by(remark)}
 
     def __repr__(self) -> str:
         return f"<Check {self.status}: {', '.join(self.failure_ids) or 'no findings'}>"
@@ -138,6 +131,7 @@ def run_check(
     redact: bool,
     tell: Callable[[str], None],
 ) -> Check:
+    """Check this machine and a command as `check_launch` does, and pass progress messages to `tell`."""
     launch, variables, warnings = read_launch(command)
     with Children(time_limit_of(time_limit, quick=quick), variables) as children:
         probes = Probes(children, quick=quick, python=python)
@@ -153,9 +147,12 @@ def run_check(
 
 
 def _variables_never_read(report: Report, python: str) -> list[str]:
-    """From the installed files, which also answer for a dev build or a typing error."""
-    told = " ".join(settings_without_effect(report))
-    names = [name for name in report.environment.variables if name.startswith("VLLM_") and name not in told]
+    """Return a warning about the `VLLM_` variables that no installed file of vLLM names, if there are any.
+
+    Reading the installed files also works for a dev build, and catches a typing error.
+    """
+    already_reported = " ".join(settings_without_effect(report))
+    names = [name for name in report.environment.variables if name.startswith("VLLM_") and name not in already_reported]
     if not names or "vllm" not in report.system.packages:
         return []
     try:
@@ -164,13 +161,15 @@ def _variables_never_read(report: Report, python: str) -> list[str]:
         unread = [n for n in names if f'"{n}"' not in declared and not any(build.modules_with(f'"{n}"', "vllm/"))]
     except (UnavailableError, OSError, ValueError):
         return []
-    return [f"No Python file of this vLLM names {listing(map(code, unread), 'or')}; a plug-in might."] * bool(unread)
+    if not unread:
+        return []
+    return [f"No Python file of this vLLM names {listing(map(code, unread), 'or')}; a plug-in might."]
 
 
 def _too_few_gpus(report: Report) -> Iterator[Remark]:
-    ranks = (report.setting("tensor_parallel_size").number or 1) * (
-        report.setting("pipeline_parallel_size").number or 1
-    )
+    tp = report.setting("tensor_parallel_size").number or 1
+    pp = report.setting("pipeline_parallel_size").number or 1
+    ranks = tp * pp
     visible = len(report.gpus_in_use)
     if report.launches and report.system.gpus == ():
         # A CPU build of torch may well be meant for vLLM's CPU backend.
@@ -184,9 +183,12 @@ def _too_few_gpus(report: Report) -> Iterator[Remark]:
 def _limits(report: Report) -> Iterator[str]:
     system = report.system
     if system.package("vllm").gap:
-        yield "vLLM is not installed in this environment, so no known failure was judged; name another with `--python`."
+        yield (
+            "vLLM is not installed in this environment, so no known failure was checked. "
+            "Name another environment with `--python`."
+        )
     elif system.package("vllm").value is None:
-        yield "The installed packages could not be listed, so no known failure was judged."
+        yield "The installed packages could not be listed, so no known failure was checked."
     if system.gpus is None:
         yield f"The GPUs are unknown: {code(system.fact('gpus').note)}."
     for key in ("torch_import", "vllm_import"):

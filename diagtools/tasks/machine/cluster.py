@@ -28,6 +28,8 @@ _SPARE_SECONDS = 60  # to connect, and to start a worker on each node
 
 @dataclass(frozen=True)
 class Node:
+    """One node of a Ray cluster, with its snapshot or the reason why it has none."""
+
     name: str
     id: str  # the start of Ray's id, by which `ray list nodes` finds it
     head: bool
@@ -37,16 +39,18 @@ class Node:
 
 @dataclass(frozen=True, repr=False)
 class Cluster(Result):
-    """Made by `snapshot_cluster` or `load`. The head node comes first."""
+    """The snapshots of a Ray cluster's nodes, the head node first. Made by `snapshot_cluster` or `load`."""
 
     nodes: tuple[Node, ...]
 
     @cached_property
     def snapshots(self) -> dict[str, Snapshot]:
+        """The snapshot of each node that gave one, by the node's name."""
         return {node.name: Snapshot.from_dict(node.snapshot) for node in self.nodes if node.snapshot}
 
     @cached_property
     def comparison(self) -> Comparison | None:
+        """The comparison of the nodes' snapshots, or None if there are fewer than two."""
         reports = {name: snapshot.report for name, snapshot in self.snapshots.items()}
         # A head that only coordinates is meant to be unlike the workers.
         for head in (node.name for node in self.nodes if node.head and node.name in reports):
@@ -58,8 +62,9 @@ class Cluster(Result):
     def odd_facts(self) -> dict[str, list[str]]:
         """Each node with the facts in which it is in the minority. A tie goes to the node listed first."""
         odd: dict[str, list[str]] = {}
-        for difference in self.comparison.differences if self.comparison else ():
-            assert self.comparison
+        if self.comparison is None:
+            return odd
+        for difference in self.comparison.differences:
             usual = Counter(value for value in difference.values if value is not None).most_common(1)[0][0]
             for name, value in zip(self.comparison.sources, difference.values, strict=True):
                 if value not in (usual, None):
@@ -75,14 +80,14 @@ class Cluster(Result):
     def from_dict(cls, document: Any) -> Cluster:
         """Open a stored cluster, with the snapshot of each node."""
         cluster = super().from_dict(document)
-        _ = cluster.snapshots  # so that damage shows now
+        _ = cluster.snapshots  # opens each snapshot, so that a damaged one fails here
         return cluster
 
     def _contents(self) -> dict[str, Any]:
         return {
             "nodes": to_data(self.nodes),
             "odd_nodes": self.odd_nodes,
-            "comparison": self.comparison and self.comparison.to_dict(),
+            "comparison": self.comparison.to_dict() if self.comparison else None,
         }
 
     def __repr__(self) -> str:
@@ -92,11 +97,18 @@ class Cluster(Result):
 def snapshot_cluster(
     *, quick: bool = False, python: str | None = None, time_limit: float | None = None, redact: bool = True
 ) -> Cluster:
-    """Each node of the running Ray cluster. `python` names an environment that has the cluster's Ray."""
+    """Take a snapshot of each node of the running Ray cluster.
+
+    `python` names an environment that has the cluster's Ray.
+    """
     seconds = time_limit_of(time_limit, quick=quick)
     bindings = importlib.util.find_spec("pynvml")
-    arguments = [PACKAGE_FOLDER, (bindings and bindings.origin) or "", f"{seconds:g}"]
-    arguments += ["--quick"] * quick + ["--no-redact"] * (not redact)
+    bindings_path = bindings.origin if bindings else None
+    arguments = [PACKAGE_FOLDER, bindings_path or "", f"{seconds:g}"]
+    if quick:
+        arguments.append("--quick")
+    if not redact:
+        arguments.append("--no-redact")
     with Children(seconds + _SPARE_SECONDS) as children:
         child = children.probe([find_python(python) if python else sys.executable], "ray_nodes", *arguments)
         # Ray tries a dead address for minutes.

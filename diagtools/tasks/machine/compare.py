@@ -20,18 +20,25 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 
 def compare(sides: Mapping[str, str | Diagnosis | Snapshot | Check]) -> Comparison:
     """Compare results, or the text of reports, each under a name of your choice."""
-    return compare_reports({n: (diagnose(side) if isinstance(side, str) else side).report for n, side in sides.items()})
+    reports = {}
+    for name, side in sides.items():
+        result = diagnose(side) if isinstance(side, str) else side
+        reports[name] = result.report
+    return compare_reports(reports)
 
 
 def compare_sources(reports: Sequence[Sequence[Source]], redactor: Redactor | None) -> Comparison:
-    """Each report has its parts, and is named after the first."""
+    """Compare reports that are each given as a list of sources. A report is named after its first source."""
     firsts = distinctly_named(parts[0] for parts in reports)
-    sides = (_sides(first, parts[1:], redactor) for first, parts in zip(firsts, reports, strict=True))
-    return compare_reports(dict(side for found in sides for side in found))
+    sides: dict[str, Report] = {}
+    for first, parts in zip(firsts, reports, strict=True):
+        sides.update(_sides(first, parts[1:], redactor))
+    return compare_reports(sides)
 
 
 def _sides(source: Source, rest: Sequence[Source], redactor: Redactor | None) -> Iterator[tuple[str, Report]]:
-    name, stored = redactor.text(source.name) if redactor else source.name, stored_facts(source.text)
+    name = redactor.text(source.name) if redactor else source.name
+    stored = stored_facts(source.text)
     if isinstance(stored, dict) and isinstance(cluster := load(stored), Cluster):
         for node, snapshot in cluster.snapshots.items():
             yield f"{name}: {node}", redactor.data(snapshot.report) if redactor else snapshot.report

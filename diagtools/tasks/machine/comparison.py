@@ -1,4 +1,4 @@
-"""How several machines or reports differ, with what bears on a known failure first."""
+"""How several machines or reports differ. The differences that are relevant to a known failure come first."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ _PER_MACHINE = re.compile(r"NVIDIA_VISIBLE_DEVICES|.*_HOST_IP|.*_HOST|.*_NODE_(?
 
 @dataclass(frozen=True)
 class Difference:
+    """One fact that is not the same on all sides, and the known failures that it is relevant to."""
+
     key: str
     label: str
     group: Group
@@ -42,7 +44,7 @@ class Difference:
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Result):
-    """Made by `compare` or `load`."""
+    """The differences between several machines or reports. Made by `compare` or `load`."""
 
     sources: tuple[str, ...]
     findings: tuple[dict[str, str], ...]  # for each source, the confidence by failure
@@ -64,20 +66,21 @@ class Comparison(Result):
 
 
 def compare_reports(reports: Mapping[str, Report]) -> Comparison:
+    """Compare the facts of two or more named reports."""
     if len(reports) < 2:
         raise InputError("a comparison needs at least two reports or snapshots")
     sides = list(reports.values())
     stated = [dict(_facts(report)) for report in sides]
     for name, facts in zip(reports, stated, strict=True):
         if not any(facts.values()):
-            raise InputError(f"{name} says nothing of a machine, its packages or its settings")
+            raise InputError(f"{name} says nothing about a machine, its packages or its settings")
     differences: list[Difference] = []
     one_sided: list[Difference] = []
     same = 0
     findings = tuple({finding.id: str(finding.confidence) for finding in find_failures(report)} for report in sides)
     found = {failure for side in findings for failure in side}
     # Only a failure that some side has, or has the releases for, can make a difference matter.
-    at_stake = [f for f in all_failures() if f.id in found or any(_has_releases(f, report) for report in sides)]
+    candidates = [f for f in all_failures() if f.id in found or any(_has_releases(f, report) for report in sides)]
     for row in dict.fromkeys(row for facts in stated for row in facts):
         key, label, group = row
         values = tuple(facts.get(row, _unstated(key, group, r)) for facts, r in zip(stated, sides, strict=True))
@@ -85,10 +88,12 @@ def compare_reports(reports: Mapping[str, Report]) -> Comparison:
         if len(known) == 1 and None not in values:
             same += 1
         elif known:
-            failures = tuple(failure.id for failure in at_stake if _bears_on(key, group, values, failure, sides))
-            # A setting that only one report shows is a lead, since few reports show one that they lack.
-            differs = len(known) > 1 or (group == "setting" and bool(failures))
-            (differences if differs else one_sided).append(Difference(key, label, group, values, failures * differs))
+            failures = tuple(failure.id for failure in candidates if _is_relevant(key, group, values, failure, sides))
+            # A relevant setting counts even if only one report shows it, since reports rarely list what is unset.
+            if len(known) > 1 or (group == "setting" and failures):
+                differences.append(Difference(key, label, group, values, failures))
+            else:
+                one_sided.append(Difference(key, label, group, values))
 
     def rank(difference: Difference) -> tuple[bool, bool, int]:
         return found.isdisjoint(difference.bears_on), not difference.bears_on, get_args(Group).index(difference.group)
@@ -133,9 +138,9 @@ def _gpu_facts(report: Report) -> Iterator[tuple[str, str, str | None]]:
         yield "multicast", "NVLink multicast", multicast_of(report).value
     for key, field in fields.GPU.items():
         counts = Counter(value for gpu in gpus or () if (value := _value(gpu.fact(key))))
-        told = [value if len(counts) == 1 else f"{value} on {count}" for value, count in counts.items()]
-        if told and not field.varies and key not in ("multicast", "nvlink_peers"):
-            yield f"gpu.{key}", f"GPU {field.label}", ", ".join(sorted(told))
+        summaries = [value if len(counts) == 1 else f"{value} on {count}" for value, count in counts.items()]
+        if summaries and not field.varies and key not in ("multicast", "nvlink_peers"):
+            yield f"gpu.{key}", f"GPU {field.label}", ", ".join(sorted(summaries))
 
 
 def _unstated(key: str, group: Group, report: Report) -> str | None:
@@ -147,8 +152,12 @@ def _unstated(key: str, group: Group, report: Report) -> str | None:
     return UNSET if group == "setting" and key.isupper() else None
 
 
-def _bears_on(key: str, group: Group, values: tuple[str | None, ...], failure: Failure, sides: list[Report]) -> bool:
-    """Only if one side answers the failure's conditions differently once it is given another side's value."""
+def _is_relevant(key: str, group: Group, values: tuple[str | None, ...], failure: Failure, sides: list[Report]) -> bool:
+    """Return whether a difference is relevant to a failure.
+
+    A version is relevant if only some sides are in the affected range. Any other fact is relevant if giving one side
+    another side's value changes its answers to the failure's conditions.
+    """
     for releases in failure.affected:
         if releases.package == key:
             return len({releases.may_include(value) for value in values if value}) > 1

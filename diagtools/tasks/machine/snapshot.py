@@ -27,7 +27,7 @@ class _Stored:
 
 @dataclass(frozen=True, repr=False)
 class Snapshot(Result):
-    """Made by `take_snapshot` or `load`. `str()` gives the dump to paste into an issue."""
+    """The facts of one machine, made by `take_snapshot` or `load`. `str()` gives the dump to paste into an issue."""
 
     report: Report
     printed: dict[str, str]  # texts that the dump shows as they are, such as lscpu's
@@ -58,7 +58,10 @@ class Snapshot(Result):
 def take_snapshot(
     *, quick: bool = False, python: str | None = None, time_limit: float | None = None, redact: bool = True
 ) -> Snapshot:
-    """This machine, and the packages of `python`. What cannot be learnt is missing, with its reason."""
+    """Take a snapshot of this machine and of the packages of `python`.
+
+    A fact that cannot be read is marked as missing, with the reason.
+    """
     with Children(time_limit_of(time_limit, quick=quick)) as children:
         return finish_snapshot(Probes(children, quick=quick, python=python), children, redact=redact)
 
@@ -66,6 +69,7 @@ def take_snapshot(
 def finish_snapshot(
     probes: Probes, children: Children, *, redact: bool, tell: Callable[[str], None] = lambda message: None
 ) -> Snapshot:
+    """Wait for the probes that were started, and return the snapshot made from their answers."""
     redactor = redactor_for_this_machine() if redact else None
     snapshot = Snapshot(*read_machine(probes, children, tell))
     return dataclasses.replace(snapshot, report=redactor.data(snapshot.report)) if redactor else snapshot

@@ -14,7 +14,7 @@ _FILES = Path(__file__).with_name("skeleton_files")
 
 
 def make_skeleton(failure_id: str, parent: str) -> Path:
-    """Returns the new folder, inside `parent`. Nothing is ever overwritten."""
+    """Create a sample failure in a new folder inside `parent`, and return that folder. Nothing is overwritten."""
     if not re.fullmatch(ID, failure_id):
         raise InputError(f"an id is lower-case words joined by hyphens, such as stale-nfs-cache, not {failure_id!r}")
     if find_failure(failure_id):

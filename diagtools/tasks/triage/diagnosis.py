@@ -1,4 +1,4 @@
-"""A report's facts and what the rules make of them."""
+"""A report's facts, and what the rules find in them."""
 
 from __future__ import annotations
 
@@ -28,20 +28,23 @@ Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Result):
-    """Made by `diagnose` or `load`."""
+    """The result of triaging one report. Made by `diagnose` or `load`."""
 
     report: Report
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
+        """The known failures found in the report, best first."""
         return find_failures(self.report)
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
+        """The traces of vLLM's choices for this report, then the fallbacks in its log."""
         return decide_all(self.report)
 
     @cached_property
     def clues(self) -> Clues:
+        """What the report shows about its crash without any rule, and what to ask the reporter."""
         return gather_clues(self.report)
 
     @property
@@ -52,24 +55,25 @@ class Diagnosis(Result):
 
     @property
     def symptom(self) -> Finding | None:
-        """What the root error is a known symptom of, when no cause is known."""
-        tied = (finding for finding in self.findings if finding.explains_root_error)
-        return None if self.explanation else next(tied, None)
+        """The finding that marks the root error as a known symptom, if no finding gives its cause."""
+        explaining = (finding for finding in self.findings if finding.explains_root_error)
+        return None if self.explanation else next(explaining, None)
 
     @property
     def no_leads_because(self) -> str | None:
-        """Why a change to the crashing function would say nothing about this report."""
+        """The reason not to look for later changes to the crashing function, or None if there is no such reason."""
         known, root = self.explanation, self.report.root_error
         if known and known.confidence == "confirmed":
             return f"The failure is known: {code(known.id)}."
         if root and re.search(r"(?i)out of memory|OutOfMemory|^MemoryError|Cannot allocate memory", root.text[:1000]):
-            return "Memory runs out at whichever allocation comes last, so the crash site says nothing of the cause."
+            return "Memory runs out at whichever allocation comes last, so the crash site does not show the cause."
         if self.clues.may_be_bystander:
-            return "A device reports a fault at some later call, so the crash site may be a bystander."
+            return "A device reports a fault at some later call, so the crash site may not be where it happened."
         return None
 
     @property
     def status(self) -> Status:
+        """The overall result: a known failure, an unknown error, a cause that is not in the log, or no error."""
         if self.explanation:
             return "known"
         if self.report.root_error:
@@ -79,17 +83,21 @@ class Diagnosis(Result):
 
     @property
     def failure_ids(self) -> list[str]:
-        """The known failures found, best first."""
+        """The ids of the known failures found, best first."""
         return [finding.id for finding in self.findings]
 
     @property
     def ids_to_reproduce(self) -> list[str]:
-        """Those whose reproducer says something about this report. A symptom's shows one of its many causes."""
-        tied = (finding for finding in self.findings if finding.confidence not in ("symptom", "elsewhere"))
-        return [finding.id for finding in tied if get_failure(finding.id).contrast != "demonstration"]
+        """The ids of the findings whose reproducer would say something about this report.
+
+        A symptom is left out, because its reproducer shows only one of its many causes.
+        """
+        relevant = (finding for finding in self.findings if finding.confidence not in ("symptom", "elsewhere"))
+        return [finding.id for finding in relevant if get_failure(finding.id).contrast != "demonstration"]
 
     @property
     def why_not_reproduced(self) -> str | None:
+        """A sentence on why some or all of the findings are not reproduced, or None if none is needed."""
         if not self.findings:
             return "No known failure was found, so there is nothing to reproduce."
         left_out = [name for name in self.failure_ids if name not in self.ids_to_reproduce and get_failure(name).modes]
@@ -98,15 +106,15 @@ class Diagnosis(Result):
                 f"Not reproduced: {listing(left_out)}. A run would only demonstrate the symptom, and is no evidence "
                 f"about this report. To see it: `diagtools reproduce {' '.join(left_out)}`."
             )
-        return None if self.ids_to_reproduce else "No finding here has a reproducer that bears on this report."
+        return None if self.ids_to_reproduce else "No finding here has a reproducer that is relevant to this report."
 
     @property
     def warnings(self) -> list[str]:
-        """Sentences on the report itself, and on faults of its machine that no finding tells of."""
+        """Warnings about the report itself, and about faults of its machine that no finding covers."""
         report = self.report
         remarks = [remark for remark in health_remarks(report) if not failure_that_covers(remark, self.failure_ids)]
-        told = [*report.warnings, *settings_without_effect(report), *(remark.text for remark in remarks)]
-        return [*told, *newer_than_checked(report), *rules_that_failed(report)]
+        sentences = [*report.warnings, *settings_without_effect(report), *(remark.text for remark in remarks)]
+        return [*sentences, *newer_than_checked(report), *rules_that_failed(report)]
 
     @classmethod
     def from_dict(cls, document: Any) -> Diagnosis:
