@@ -9,14 +9,21 @@ MODEL = "vllm/model_executor/models/llama.py:forward"
 
 
 def crash(*frames, error="KeyError: 'k'", prefix="", code="call()"):
+    """Return a traceback through these frames, each given as `file:function`."""
     lines = ["Traceback (most recent call last):"]
     for file, function in (frame.split(":") for frame in frames):
-        folder = "/opt/site-packages" if "/" in file else "/usr/lib/python3.12" if file == "queue.py" else "/srv"
+        if "/" in file:
+            folder = "/opt/site-packages"
+        elif file == "queue.py":
+            folder = "/usr/lib/python3.12"
+        else:
+            folder = "/srv"
         lines += [f'  File "{folder}/{file}", line 7, in {function}', f"    {code}"]
     return "".join(f"{prefix}{line}\n" for line in (*lines, *error.splitlines()))
 
 
 def clues(text):
+    """Return the clues of a report, as JSON data."""
     return triage(text)["clues"]
 
 
@@ -138,7 +145,7 @@ def test_the_one_rerun(text, has, lacks):
     assert has in clues(text)["rerun"] and lacks not in clues(text)["rerun"]
 
 
-def test_only_what_is_lacking_is_asked_for():
+def test_only_what_is_missing_is_asked_for():
     loading = crash("vllm/v1/worker/gpu_worker.py:load_model")
     assert [question.split()[1] for question in clues(loading)["ask"]] == ["output", "whole", "checkpoint's"]
     assert len(clues(dump() + "vllm serve m -tp 2\n" + loading)["ask"]) == 1

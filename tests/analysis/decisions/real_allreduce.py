@@ -25,6 +25,7 @@ GRID = {
 
 
 def run(sandbox):
+    """Return vLLM's outcome and size limit for each cell of the grid."""
     cell = Names()
     flashinfer = Version(pinned_flashinfer(sandbox._builds["vllm"].version))
     stand_in(sandbox, cell, flashinfer)
@@ -58,7 +59,8 @@ def run(sandbox):
             {name: type(value)() if isinstance(value, dict) else value for name, value in fresh.items()}
         )
         os.environ.pop(VARIABLE, None)
-        os.environ.update({VARIABLE: cell.backend} if cell.backend else {})
+        if cell.backend:
+            os.environ[VARIABLE] = cell.backend
         sizes = dict(zip(("data_parallel_size", "pipeline_parallel_size"), cell.others, strict=True))
         config = Names(
             parallel_config=Names(tensor_parallel_size=cell.tp, **sizes),
@@ -82,11 +84,13 @@ def run(sandbox):
     for values in itertools.product(*GRID.values()):
         vars(cell).update(zip(GRID, values, strict=True), asked=[])
         limit = pass_config.flashinfer_max_size(cell.tp)
-        cells.append([*values, outcome(), limit and limit / 2**20])
+        cells.append([*values, outcome(), limit / 2**20 if limit else limit])
     return Observation("ran", observed={"cells": cells})
 
 
 def stand_in(sandbox, cell, flashinfer):
+    """Replace the machine and FlashInfer's workspace factory with stand-ins that read the current cell."""
+
     def create(backend):
         backend = "mnnvl" if backend == "auto" else backend
         cell.asked.append(backend)

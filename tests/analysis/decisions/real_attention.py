@@ -21,6 +21,7 @@ GRID = {
 
 
 def run(sandbox):
+    """Return vLLM's block size, page size and use of TRTLLM for each cell of the grid."""
     cell = Names()
     config = reproducer._stand_in_for_machine_and_model(sandbox, "vllm.model_executor.models.qwen3_next")
     platform = sandbox._names["current_platform"]
@@ -39,7 +40,8 @@ def run(sandbox):
     for values in itertools.product(*GRID.values()):
         vars(cell).update(zip(GRID, values, strict=True))
         os.environ.pop(VARIABLE, None)
-        os.environ.update({VARIABLE: cell.forced} if cell.forced else {})
+        if cell.forced:
+            os.environ[VARIABLE] = cell.forced
         utils.supports_trtllm_attention.cache_clear()
         config.parallel_config.tensor_parallel_size = cell.tp
         config.speculative_config = Names(num_speculative_tokens=cell.speculative) if cell.speculative else None
@@ -54,7 +56,7 @@ def run(sandbox):
 
 
 def trtllm(utils, builder, cell):
-    """For a short and a long prefill, then a small and a large decode."""
+    """Return whether TRTLLM is used for a short and a long prefill, then for a small and a large decode."""
 
     def chosen(tokens, is_prefill):
         # From 0.11.1 the builder settles decode once, and asks only about prefill.

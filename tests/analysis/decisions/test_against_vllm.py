@@ -31,6 +31,7 @@ RELEASES = ["0.17.0", "0.19.0", "0.23.0", "0.24.0", "0.25.1", "0.26.0", "0.27.0"
 
 @pytest.fixture(scope="module")
 def real():
+    """Give a function that runs a script on a release of vLLM, and returns the cells of its grid."""
     with contextlib.closing(Worker(sys.executable)) as worker:
 
         def cells(script, version):
@@ -45,10 +46,12 @@ def real():
 
 
 def stated(value):
+    """Return a fact that the report states."""
     return Fact(str(value), Place("grid", 1))
 
 
 def report(version, capability, multicast=True, **settings):
+    """Return a report of this vLLM on 32 GPUs, launched with these settings."""
     details = {"compute_capability": stated(f"{capability // 10}.{capability % 10}"), "multicast": stated(multicast)}
     packages = {"vllm": stated(version), **({"flashinfer-python": stated("0.3.1")} if version == "0.11.0" else {})}
     system = System(packages=packages, gpus=tuple(Gpu(index, "GPU", details=details) for index in range(32)))

@@ -45,6 +45,7 @@ LINES = [
 
 
 def fallbacks(text):
+    """Return the report's decisions that are fallbacks, as JSON data."""
     return [decision for decision in triage(text)["decisions"] if decision["id"] not in TRACED]
 
 
@@ -78,8 +79,8 @@ def test_what_is_no_fallback(text):
 
 def test_the_terminal_gives_one_sentence_and_the_page_one_table():
     diagnosis = diagtools.diagnose("\n".join([*[VLLM + CUSTOM] * 8, VLLM + SPAWN]))
-    told = " ".join(Terminal().diagnosis(diagnosis).split())
-    assert "Fallbacks in the log: Custom all-reduce (off), Worker start (spawn)." in told
+    output = " ".join(Terminal().diagnosis(diagnosis).split())
+    assert "Fallbacks in the log: Custom all-reduce (off), Worker start (spawn)." in output
     assert [row[0] for row in decision_section.section(diagnosis.decisions)[-1].rows] == [
         "Custom all-reduce",
         "Worker start",

@@ -12,10 +12,12 @@ BRIDGED = {"gpu": "NVIDIA H100 NVL", "link": "NV12"}
 
 
 def decision(text, name):
+    """Return the report's decision with this id, as JSON data."""
     return next(found for found in triage(text)["decisions"] if found["id"] == name)
 
 
 def step(found, name):
+    """Return the decision's step with this id."""
     return next(step for step in found["steps"] if step["id"] == name)
 
 

@@ -23,19 +23,21 @@ REPORT = example("trtllm-page-size")
 
 @pytest.fixture
 def folder(cli, tmp_path, monkeypatch):
-    """The skeleton. Plug-ins load once for each value of the variable, so a test edits it before it asks."""
+    """Give the folder of a new sample plug-in. Plug-ins load only once, so a test must edit it before using it."""
     assert cli("failures", OURS, "--new", tmp_path / "team")[0] == 0
     monkeypatch.setenv("DIAGTOOLS_FAILURES", str(tmp_path / "team"))
     return tmp_path / "team" / "our_heads"
 
 
 def edit(file, old, new):
+    """Replace text that must be in the file."""
     assert old in file.read_text()
     file.write_text(file.read_text().replace(old, new))
 
 
 @pytest.fixture
 def shown(monkeypatch):
+    """Give the list of everything that is displayed in the notebook."""
     bundles = []
     monkeypatch.setattr("IPython.display.publish_display_data", lambda bundle, metadata: bundles.append(bundle))
     return bundles

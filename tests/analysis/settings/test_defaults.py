@@ -21,10 +21,12 @@ CONFIG = (
 
 
 def changed(text):
+    """Return the report's changed settings as tuples."""
     return [tuple(setting) for setting in changed_settings(diagtools.diagnose(text).report)]
 
 
 def report_of(engine, version, launched=(), logged=()):
+    """Return a report with these settings in its command and in its log."""
     system = System(packages={engine: Fact(version)})
     launch = Launch("serve", {name: Fact(value, Place("r", 1)) for name, value in dict(launched).items()})
     stated = {name: Fact(value, Place("r", 9)) for name, value in dict(logged).items()}

@@ -13,6 +13,7 @@ SERVE = "VLLM_ALL2ALL_BACKEND=flashinfer_all2allv vllm serve m -dp 2\n"
 
 
 def crash(error, function="load", line=7, code="step()", file="vllm/v1/worker/a.py", root="/opt", prefix=""):
+    """Return a traceback with one frame that ends in this error."""
     lines = [
         "Traceback (most recent call last):",
         f'  File "{root}/site-packages/{file}", line {line}, in {function}',
@@ -23,6 +24,7 @@ def crash(error, function="load", line=7, code="step()", file="vllm/v1/worker/a.
 
 
 def together(first, second):
+    """Return whether two reports are put in the same group."""
     return group_of(diagtools.diagnose(first), "a")[0] == group_of(diagtools.diagnose(second), "b")[0]
 
 
@@ -69,6 +71,7 @@ def test_a_generic_message_or_a_symptom_joins_nothing(first, second):
 
 @pytest.fixture
 def folder(tmp_path):
+    """Give a folder of reports, with two groups of duplicates and some files that cannot be read."""
     reports = {
         **{f"old/{n}.txt": dump("0.11.0") + SERVE + ALL2ALL_ERROR for n in range(2)},
         "new.txt": dump("0.12.0") + SERVE + ALL2ALL_ERROR,

@@ -12,7 +12,10 @@ import pytest
 
 
 class Handler(BaseHTTPRequestHandler):
+    """The request handler of the index."""
+
     def do_GET(self):
+        """Serve a project's page, or a wheel, or a range of one."""
         index, name = self.server, self.path.strip("/").rpartition("/")[2]
         index.requests.append(self.path)
         if self.path.startswith("/simple/"):
@@ -30,6 +33,7 @@ class Handler(BaseHTTPRequestHandler):
         return self.reply(206, wheel[first : last + 1], {"Content-Range": f"bytes {first}-{last}/{len(wheel)}"})
 
     def reply(self, status, body, headers):
+        """Send a response, and count the bytes of its body."""
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, str(value))
@@ -41,11 +45,15 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(piece)
 
     def log_message(self, *args):
+        """Log nothing."""
         pass
 
 
 class Index(ThreadingHTTPServer):
+    """A package index whose wheels are in memory."""
+
     def publish(self, version, files, requires=(), project="vllm", padding=0):
+        """Add a wheel with these files and requirements, and `padding` random bytes."""
         stem, buffer = f"{project.replace('-', '_')}-{version}", io.BytesIO()
         with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as wheel:
             for path, source in files.items():
@@ -55,11 +63,12 @@ class Index(ThreadingHTTPServer):
         self.wheels[f"{stem}-py3-none-any.whl"] = buffer.getvalue()
 
     def handle_error(self, request, address):
-        """A client that hangs up is what one test wants."""
+        """Ignore errors, because one test expects the client to hang up."""
 
 
 @pytest.fixture
 def index(offline, monkeypatch):
+    """Give an empty index, and point pip's settings at it."""
     server = Index(("127.0.0.1", 0), Handler)
     vars(server).update(wheels={}, requests=[], sent=0, serves_ranges=True, withdrawn=set(), answers=threading.Event())
     server.counting = threading.Lock()

@@ -37,30 +37,37 @@ RAISES = 'raise ValueError(f"The pool has too few blocks: {wanted}")'
 
 
 def crash(version="0.1.0", path=PATH, line=9, function="take", echoed=RAISES):
-    frame = f'  File "/venv/site-packages/{path}", line {line}, in {function}\n' + f"    {echoed}\n" * bool(echoed)
+    """Return a report of a crash in `Pool.take`, or in the frame given."""
+    frame = f'  File "/venv/site-packages/{path}", line {line}, in {function}\n'
+    if echoed:
+        frame += f"    {echoed}\n"
     ending = "ValueError: The pool has too few blocks: 9\n"
     return (dump(version) if version else "") + f"Traceback (most recent call last):\n{frame}{ending}"
 
 
 def publish(index, *releases):
-    """As 0.1.0, 0.2.0 and so on."""
+    """Publish the releases as 0.1.0, 0.2.0 and so on."""
     for minor, files in enumerate(releases, 1):
         index.publish(f"0.{minor}.0", files if isinstance(files, dict) else {PATH: files})
 
 
 def leads_of(text):
+    """Return the leads for the text of a report."""
     return diagtools.find_leads(diagtools.diagnose(text))
 
 
 def changes(leads):
+    """Return each change to the first site: what changed, the release before it, and its release."""
     return [(change.of, change.previous, change.release) for change in leads.sites[0].changes]
 
 
 def changed_lines(change):
+    """Return the added and removed lines of a change, without their indentation."""
     return [line[0] + line[1:].strip() for line in change.diff.splitlines() if line[0] in "+-"]
 
 
 def words(leads):
+    """Return the printed leads as one line."""
     return " ".join(str(leads).split())
 
 
@@ -110,7 +117,8 @@ def test_a_function_that_never_changes_is_said_to_be_the_same(index):
 )
 def test_a_move_is_followed_and_is_no_change(index, path, rename, left):
     others = {f"vllm/models/new_{number}.py": f"def take(): return {number}\n" for number in range(20)}
-    others |= {PATH: left} if left else {}
+    if left:
+        others[PATH] = left
     publish(index, BROKEN, *({**others, path: source.replace(*rename)} for source in (BROKEN, RESTYLED, GUARDED)))
     [site] = leads_of(crash()).sites
     assert [(change.release, change.file) for change in site.changes] == [("0.4.0", path)]
@@ -148,7 +156,7 @@ def test_the_releases_that_fit_are_found_when_the_version_is_missing_vague_or_wr
     assert site.changes[0].release == "0.28.0"
 
 
-def test_a_change_that_the_build_may_have_is_told_with_the_next(index):
+def test_a_change_that_the_build_may_have_is_shown_with_the_next(index):
     later = BROKEN.replace("return taken", "return list(taken)")
     publish(index, BROKEN, later, later, GUARDED)
     leads = leads_of(crash(None))
@@ -171,7 +179,7 @@ def test_a_frame_that_does_not_fit_is_said_not_to(index, frame, fit, told):
     assert (leads.sites[0].release, leads.sites[0].line_fit, told in words(leads)) == ("0.1.0", fit, True)
 
 
-def test_a_release_with_no_wheel_is_stood_in_for_and_the_gap_is_told(index):
+def test_a_release_with_no_wheel_is_stood_in_for_and_the_gap_is_reported(index):
     publish(index, "\n" + BROKEN, GUARDED)
     told = words(leads_of(crash("0.0.9")))
     assert "0.0.9 could not be read" in told and "A change before vLLM 0.1.0 is not seen" in told
@@ -219,7 +227,7 @@ def test_a_damaged_cache_is_fetched_again(index, offline):
 
 def test_a_server_that_ignores_ranges_is_left_at_once(index):
     for minor in (1, 2, 3):
-        index.publish(f"0.{minor}.0", {PATH: BROKEN}, padding=(24 << 20) * (minor == 1))
+        index.publish(f"0.{minor}.0", {PATH: BROKEN}, padding=24 << 20 if minor == 1 else 0)
     index.serves_ranges = False
     assert "does not serve parts of a wheel" in words(leads_of(crash()))
     assert len(index.requests) == 2 and index.sent < 12 << 20  # what the sockets' buffers took
@@ -287,9 +295,9 @@ def test_the_all2all_report_leads_to_the_real_fix_with_no_rule(monkeypatch):
         (example("all2all-prepare-workspace"), "The failure is known"),
         (crash().replace("ValueError: The pool", "torch.OutOfMemoryError: CUDA out of memory. The pool"), "Memory"),
         (crash().replace("ValueError: The pool", "MemoryError: The pool"), "Memory"),
-        (crash().replace("ValueError: The pool has too few blocks: 9", ILLEGAL_ACCESS), "bystander"),
+        (crash().replace("ValueError: The pool has too few blocks: 9", ILLEGAL_ACCESS), "some later call"),
     ],
-    ids=["confirmed", "GPU memory", "host memory", "bystander"],
+    ids=["confirmed", "GPU memory", "host memory", "device fault"],
 )
 def test_no_lead_where_the_crash_site_says_nothing(index, text, why):
     publish(index, BROKEN, GUARDED)

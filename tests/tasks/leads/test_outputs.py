@@ -17,6 +17,7 @@ IndexError: pop from empty list
 
 @pytest.fixture
 def report(index, tmp_path):
+    """Give the path of a report whose crashing function changes in 0.2.0."""
     index.publish("0.1.0", {"vllm/pool.py": "def take():\n    return free.pop()\n"})
     index.publish("0.2.0", {"vllm/pool.py": "def take():\n    refill()\n    return free.pop()\n"})
     (tmp_path / "report.txt").write_text(REPORT)
@@ -25,6 +26,7 @@ def report(index, tmp_path):
 
 @pytest.fixture
 def panel(report, monkeypatch, tmp_path):
+    """Give an open triage panel with the report pasted in."""
     shown = {}
 
     def publish(bundle, metadata=None, *, transient=None, update=False):

@@ -9,6 +9,7 @@ FRAME = '  File "/venv/site-packages/{}/x.py", line 1, in f\n    g()\n'
 
 
 def report(packages, version="0.2.0", through=(), message="no", **machine):
+    """Return a report with these packages, whose traceback passes through the modules in `through`."""
     listed = "".join(f"[pip3] {package}\n" for package in packages)
     frames = "".join(map(FRAME.format, through))
     text = dump(version, **machine).replace("vLLM Version", listed + "vLLM Version")
@@ -16,6 +17,7 @@ def report(packages, version="0.2.0", through=(), message="no", **machine):
 
 
 def skew(text):
+    """Return each mismatched package of a report, with where the error shows it."""
     return [(one.package, one.seen_in) for one in diagtools.find_leads(diagtools.diagnose(text)).skew]
 
 
@@ -42,7 +44,8 @@ def test_the_mismatch_that_the_traceback_passes_through_comes_first(index):
 )
 def test_markers_and_extras_are_judged_for_the_reporters_machine(index, requirement, python, counts):
     index.publish("0.2.0", {}, [requirement])
-    assert skew(report(["numpy==2.1.0rc2"], python=python)) == [("numpy", None)] * counts
+    expected = [("numpy", None)] if counts else []
+    assert skew(report(["numpy==2.1.0rc2"], python=python)) == expected
 
 
 def test_any_extra_counts_once_the_traceback_passes_through_its_package(index):

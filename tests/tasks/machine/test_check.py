@@ -11,6 +11,7 @@ AFFECTED = {"vllm": "0.26.0", "flashinfer-python": "0.6.14"}
 
 @pytest.fixture
 def check(plug_in, tmp_path, monkeypatch):
+    """Give a function that checks a command on a made-up machine, and returns the result as JSON data."""
     monkeypatch.setattr("diagtools.ingest.collect.link_matrix.rdma_nics", lambda root: {})
 
     def run(described, packages, command="", **options):
@@ -22,6 +23,7 @@ def check(plug_in, tmp_path, monkeypatch):
 
 
 def ids(entries):
+    """Return the id of each entry."""
     return [entry["id"] for entry in entries]
 
 
@@ -174,10 +176,11 @@ RACK = machine(4, lambda _: ["switch"] * 18, "NVIDIA GB200", (10, 0), multicast=
 def test_predictions_from_the_host(check, set_host, described, facts, packages, command, predicted, status):
     set_host(**facts)
     result = check(described, packages, command)
-    assert (ids(result["findings"]), result["status"]) == ([predicted] * bool(predicted), status)
+    assert (ids(result["findings"]), result["status"]) == ([predicted] if predicted else [], status)
 
 
 def with_a_lost_gpu():
+    """Return a machine with NVSwitch whose GPU 3 is lost."""
     described = switched()
     described["gpus"][3]["lost"] = True
     return described
@@ -191,14 +194,16 @@ def with_a_lost_gpu():
         (with_a_lost_gpu(), "xid-hardware-fault", ["gpu-unusable"]),
     ],
 )
-def test_a_predicted_failure_is_told_once_and_keeps_its_problem_in_the_json(
+def test_a_predicted_failure_is_shown_once_and_keeps_its_problem_in_the_json(
     plug_in, tmp_path, described, failure, problems
 ):
     plug_in(described)
     python = environment(tmp_path / "env", RECENT)
     result = diagtools.check_launch(python=python)
     assert (result.status, result.failure_ids) == ("problem", [failure])
-    assert {seen["id"]: seen["covered_by"] for seen in result.to_dict()["problems"]} == dict.fromkeys(problems, failure)
+    assert {remark["id"]: remark["covered_by"] for remark in result.to_dict()["problems"]} == dict.fromkeys(
+        problems, failure
+    )
     assert "1 problem found" in str(result) and "Problems" not in str(result)
     pasted = str(diagtools.take_snapshot(quick=True, python=python))
     assert confidences(pasted) == {failure: "at-risk"}

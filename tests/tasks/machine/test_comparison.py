@@ -8,11 +8,12 @@ import diagtools
 
 
 def rows(*sides):
+    """Compare the sides, and return the values and the relevant failures of each difference, by key."""
     comparison = diagtools.compare({str(number): side for number, side in enumerate(sides)}).to_dict()
     return {row["key"]: (row["values"], row["bears_on"]) for row in comparison["differences"]}
 
 
-def test_what_bears_on_a_known_failure_comes_first():
+def test_what_is_relevant_to_a_known_failure_comes_first():
     fails = dump("0.26.0", "0.6.14", python="3.12.3", gpu="NVIDIA H100 NVL", link="NV12")
     works = dump("0.26.0", "0.6.14", python="3.11.9", gpu="NVIDIA H100 80GB HBM3", count=8, link="NV18")
     found = rows(fails, works)
@@ -20,7 +21,7 @@ def test_what_bears_on_a_known_failure_comes_first():
     assert list(found)[-1] == "python" and found["python"][1] == []
 
 
-def test_a_version_bears_on_a_failure_only_across_its_range():
+def test_a_version_is_relevant_to_a_failure_only_across_its_range():
     assert rows(dump("0.26.0"), dump("0.27.0"))["vllm"][1] == ["mnnvl-null-multicast"]
     assert rows(dump("0.27.0"), dump("0.28.0"))["vllm"][1] == []
     assert rows(dump("0.14.1", python="3.10.4"), dump("0.14.1"))["python"][1] == ["op-schema-enum-default"]
