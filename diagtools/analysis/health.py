@@ -1,4 +1,4 @@
-"""What is plainly wrong with a machine. These remarks are observations; predictions belong to the known failures."""
+"""What is plainly wrong with a machine. These remarks were seen; predictions belong to the known failures."""
 
 from __future__ import annotations
 

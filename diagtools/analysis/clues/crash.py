@@ -10,7 +10,7 @@ from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.report import Report
 
 # A kernel failed while it ran, and the device reports that at some later call.
-# Sample: RuntimeError: CUDA error: misaligned address
+# Matches: RuntimeError: CUDA error: misaligned address
 _DEVICE_FAULT = "|".join(
     (
         "illegal (?:memory access|instruction)",
@@ -29,7 +29,7 @@ _DEVICE_FAULT = "|".join(
     )
 )
 _DISPATCH = ("torch/_ops.py", "torch/_library/", "torch/_tensor.py", "torch/utils/_", "torch/overrides.py", "tvm_ffi/")
-# Sample: Error in function 'run' at /opt/flashinfer/data/include/decode.cuh:31
+# Matches: Error in function 'run' at /opt/flashinfer/data/include/decode.cuh:31
 _NATIVE_SOURCE = r"""(?x)
     /(?P<package> flashinfer | sgl[-_]kernel | deep_?ep | deep_?gemm | flash[-_]attn | xgrammar )
     [^/\s]{0,20}/  # rest of the folder's name
@@ -38,7 +38,7 @@ _NATIVE_SOURCE = r"""(?x)
 _OP_OWNERS = {"_C": "vllm", "_moe_C": "vllm", "_C_cache_ops": "vllm", "_C_custom_ar": "vllm", "aten": "torch"}
 
 # These patterns are searched for in the frames, each written as `file:function`.
-# Sample: torch/_dynamo/convert_frame.py:_compile
+# Matches: torch/_dynamo/convert_frame.py:_compile
 _COMPILE = r"""(?x)
       ^torch/_dynamo/ (?! eval_frame | external_utils )
     | ^torch/_inductor/ (?: compile_fx | graph | codecache | async_compile )
@@ -48,7 +48,7 @@ _COMPILE = r"""(?x)
     | ^tvm_ffi/cpp/
     | ^vllm/compilation/ (?: backends | compiler_interface ) \.py: (?: compile | __call__ )
 """
-# Sample: vllm/v1/worker/gpu_model_runner.py:capture_model
+# Matches: vllm/v1/worker/gpu_model_runner.py:capture_model
 _GRAPH_CAPTURE = r"""(?x)
     :_?(?:
           capture (?: _model | _cudagraphs | _one_batch_size )?
@@ -56,7 +56,7 @@ _GRAPH_CAPTURE = r"""(?x)
         | profile_cudagraph\w*
     )$
 """
-# Sample: vllm/v1/worker/gpu_worker.py:load_model
+# Matches: vllm/v1/worker/gpu_worker.py:load_model
 _LOAD = r"""(?x)
     :_?(?:
           load_(?:model|weights|module)
@@ -64,7 +64,7 @@ _LOAD = r"""(?x)
         | process_weights_after_loading
     )$
 """
-# Sample: vllm/v1/worker/gpu_model_runner.py:profile_run
+# Matches: vllm/v1/worker/gpu_model_runner.py:profile_run
 _WARM_UP = r"""(?x)
     :_?(?:
           profile_run | determine_(?:available_memory|num_available_blocks)
@@ -72,7 +72,7 @@ _WARM_UP = r"""(?x)
         | initialize_kv_caches? | init_memory_pool
     )$
 """
-# Sample: sglang/srt/managers/scheduler.py:event_loop_normal
+# Matches: sglang/srt/managers/scheduler.py:event_loop_normal
 _SERVING = r"""(?x)
     :_?(?:
           execute_model(?:_async)? | sample_tokens | step\w*
@@ -81,7 +81,7 @@ _SERVING = r"""(?x)
     )$
     | ^(?:starlette|fastapi)/ (?!.*lifespan)
 """
-# Sample: vllm/engine/arg_utils.py:create_engine_config
+# Matches: vllm/engine/arg_utils.py:create_engine_config
 _START_UP = r"""(?x)
     :_?(?:
           init_device | init_worker\w* | init_executor | init_(?:torch_)?distributed\w*

@@ -149,7 +149,7 @@ _MANAGERS = {
     "mori": "mori",
     "moriepv2": "mori",
 }
-# Sample: Using DeepEP Low-Latency all2all manager.
+# Matches: Using DeepEP Low-Latency all2all manager.
 _CHOSEN = r"Using (?P<manager>[\w -]{1,40}) all2allv? manager\."
 
 

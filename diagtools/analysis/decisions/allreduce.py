@@ -190,9 +190,9 @@ def _refused_across_nodes(walk: Walk, release: Version, backend: str, automatic:
 
 
 _WORKSPACE = r"FlashInfer (?:Allreduce norm fusion workspace with|All Reduce workspace:) backend="
-# Sample: Initialized FlashInfer Allreduce norm fusion workspace with backend=trtllm
+# Matches: Initialized FlashInfer Allreduce norm fusion workspace with backend=trtllm
 _MADE = rf"Initialized {_WORKSPACE}(?P<backend>mnnvl|trtllm)"
-# Sample: Failed to initialize FlashInfer All Reduce workspace: backend=mnnvl
+# Matches: Failed to initialize FlashInfer All Reduce workspace: backend=mnnvl
 _GIVEN_UP = "|".join(
     (
         rf"Failed to initialize {_WORKSPACE}",

@@ -36,7 +36,7 @@ FALLBACKS = (
         "off",
         "Another all-reduce takes its place, usually NCCL's.",
         ("educe is disabled", "educeV2 is disabled", "Custom collectives are disabled", "Setup Custom allreduce"),
-        # Sample: Custom allreduce is disabled because it's not supported on more than two PCIe-only GPUs.
+        # Matches: Custom allreduce is disabled because it's not supported on more than two PCIe-only GPUs.
         _starts_with_any(
             r"Custom(?: a|A)ll[Rr]educe(?:V2)? is disabled",
             r"Custom collectives are disabled",
@@ -57,7 +57,7 @@ FALLBACKS = (
         "off",
         "The error in that line was caught. Another all-reduce takes its place, unless a fused one is compiled in.",
         ("Failed to initialize FlashInfer", "FlashInfer All Reduce is disabled", "Skipping FlashInfer MNNVL"),
-        # Sample: Failed to initialize FlashInfer workspace (backend=trtllm): invalid argument
+        # Matches: Failed to initialize FlashInfer workspace (backend=trtllm): invalid argument
         _starts_with_any(
             r"Failed to initialize FlashInfer (?:All Reduce )?workspace(?: \(backend=\w{1,20}\))?: ",
             r"FlashInfer All Reduce is disabled",
@@ -104,7 +104,7 @@ FALLBACKS = (
         None,
         "The backends that the line names do not suit this model, GPU or setting.",
         ("Cannot use FlashAttention", "Some attention backends are not valid", "precluded higher-priority"),
-        # Sample: --block-size 8 precluded higher-priority backend(s) FLASH_ATTN. Using FLEX_ATTENTION instead
+        # Matches: --block-size 8 precluded higher-priority backend(s) FLASH_ATTN. Using FLEX_ATTENTION instead
         _starts_with_any(
             r"Cannot use FlashAttention(?:-2)? backend",
             r"Some attention backends are not valid .{0,2000}?Reasons: \{\w",
@@ -126,7 +126,7 @@ FALLBACKS = (
         None,
         "The backends before it in the list were skipped.",
         ("backend out of potential backends: [",),
-        # Sample: Using 'MARLIN' NvFp4 MoE backend out of potential backends: ['FLASHINFER_TRTLLM', 'MARLIN'].
+        # Matches: Using 'MARLIN' NvFp4 MoE backend out of potential backends: ['FLASHINFER_TRTLLM', 'MARLIN'].
         r"^Using '?(?P<chosen>[\w -]{1,40}?)'? "  # the backend
         r"\w{1,20} MoE backend out of potential backends: "  # the weights' type
         r"\['(?!(?P=chosen)')",  # the first in the list is not a fallback
@@ -156,7 +156,7 @@ FALLBACKS = (
         "off",
         "vLLM's own top-p and top-k sampling is used.",
         ("PyTorch-native implementation of top-p", "top-p/top-k sampling unavailable", "to default sampling impl"),
-        # Sample: FlashInfer is not available. Falling back to the PyTorch-native implementation of top-p
+        # Matches: FlashInfer is not available. Falling back to the PyTorch-native implementation of top-p
         _starts_with_any(
             r"FlashInfer is not available\. Falling back",
             r"FlashInfer is available, but it is not enabled\. Falling back",

@@ -46,5 +46,5 @@ def _without_our_own(output: Path, entries: list[Entry]) -> list[Entry]:
             if not re.search(_OUR_TITLE, file.read(2000)):
                 raise InputError(f"{output} is one of the reports, and would be overwritten")
     if not others:
-        raise InputError(f"{output.parent} holds no reports")
+        raise InputError(f"{output.parent} contains no reports")
     return others

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def run(sandbox: Sandbox, rank: Rank, *, first_page: int, allow_fault: bool) -> Observation:
     require_leave_to_fault(allow_fault)
     sandbox.stand_in(STAND_IN)
-    sandbox.stand_in("the bug: the page table is ours, so this shows the symptom and no report's cause")
+    sandbox.stand_in("the bug: the page table is ours, so this shows the symptom, not the cause of any report")
     batch = DecodeBatch()
     batch.pages[0] = first_page
     output = None

@@ -29,7 +29,7 @@ def run(sandbox: Sandbox, rank: Rank, *, extra_ldflags: bool) -> Observation:
     os.environ.update(
         CUDA_HOME=str(home),
         LIBRARY_PATH=os.pathsep.join(folder for folder in searched if not Path(folder, "libcudart.so").exists()),
-        FLASHINFER_EXTRA_LDFLAGS=f"-L{home}/lib -L{home}/lib/stubs" * extra_ldflags,
+        FLASHINFER_EXTRA_LDFLAGS=f"-L{home}/lib -L{home}/lib/stubs" if extra_ldflags else "",
     )
     try:
         build_and_launch()
@@ -37,8 +37,8 @@ def run(sandbox: Sandbox, rank: Rank, *, extra_ldflags: bool) -> Observation:
         if "cannot find -lcudart" not in str(error):
             raise
         return Observation("the kernel compiled, and the linker found no `libcudart.so`", "reported-error", {}, error)
-    told = "with `lib` in `FLASHINFER_EXTRA_LDFLAGS`, " * extra_ldflags
-    return Observation(f"{told}the kernel was linked and gave the right bits")
+    how = "with `lib` in `FLASHINFER_EXTRA_LDFLAGS`, " if extra_ldflags else ""
+    return Observation(f"{how}the kernel was linked and gave the right bits")
 
 
 def _laid_out_as_wheels(toolkit: Path) -> Path:

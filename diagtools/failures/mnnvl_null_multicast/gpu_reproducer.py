@@ -41,9 +41,11 @@ def run(sandbox: Sandbox, rank: Rank, *, allow_fault: bool, driver_has_multicast
     if backend == "mnnvl":
         return _null_pointer_kept(comm, workspace, observed, allow_fault)
     choice = "chose TRTLLM" if backend == "trtllm" else "turned fusion off"
-    summary = f"vLLM {'destroyed the real workspace, whose `mc_ptr` was 0, and ' * destroyed}{choice}"
+    summary = f"vLLM {choice}"
+    if destroyed:
+        summary = f"vLLM destroyed the real workspace, whose `mc_ptr` was 0, and {choice}"
     if backend == "trtllm" and not apart:
-        summary += ". With one GPU the path ends at that choice: TRTLLM's workspace does not come up on one"
+        summary += ". With one GPU the path ends at that choice: TRTLLM's workspace cannot be created on one"
     elif backend == "trtllm" and not torch.all(_all_reduce(comm, workspace) == rank.count):
         raise AssertionError("TRTLLM's all-reduce gave a wrong sum")
     return Observation(summary, None, observed)

@@ -18,8 +18,8 @@ MODULE = "vllm.distributed.device_communicators.flashinfer_all_reduce"
 BACKEND_VARIABLE = "VLLM_FLASHINFER_ALLREDUCE_BACKEND"
 
 
-# Raises NotApplicableError unless this build can make an MNNVL all-reduce workspace.
 def require_workspace_getter(sandbox: Sandbox) -> None:
+    """Raise NotApplicableError unless this build can make an MNNVL all-reduce workspace."""
     if sandbox.find("def get_fi_ar_workspace(", MODULE.replace(".", "/")) is None:
         raise NotApplicableError("this build has no MNNVL all-reduce workspace")
 

@@ -27,8 +27,8 @@ def run(sandbox: Sandbox) -> Observation:
     return judge(sent, returned)
 
 
-# Returns the observation on whether the routing weights came back in the dtype that was sent.
 def judge(sent: torch.Tensor, returned: torch.Tensor) -> Observation:
+    """Say whether the routing weights came back in the dtype that was sent."""
     dtype = str(returned.dtype).removeprefix("torch.")
     viewed, converted = returned.view(sent.dtype), returned.to(sent.dtype)
     observed = {

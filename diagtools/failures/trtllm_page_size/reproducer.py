@@ -25,7 +25,7 @@ HELPERS = (
 
 
 def choose_page(sandbox: Sandbox) -> dict[str, Any]:
-    """What this vLLM hands to the kernel."""
+    """Return the block and the page that this vLLM hands to the kernel."""
     model_home = sandbox.find("class Qwen3NextForCausalLM(", "vllm/model_executor/models/qwen3_next")
     if model_home is None:
         raise NotApplicableError("this build has no Qwen3-Next model")

@@ -14,7 +14,7 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 Basis = Literal["known-failure", "same-crash", "alone"]
 
 # Any bug in a rank or a kernel can end in these, wherever the next call happens to be.
-# Sample: RuntimeError: Connection reset by peer
+# For example: RuntimeError: Connection reset by peer
 _SYMPTOMS = (
     "NCCL",
     "[Tt]imed? ?out",
@@ -28,7 +28,7 @@ _SYMPTOMS = (
 )
 _SYMPTOM = re.compile("|".join(_SYMPTOMS))
 # Python's and torch's own messages, which do not say where the error happened.
-# Sample: list index out of range
+# For example: list index out of range
 _GENERIC_MESSAGES = (
     "'NoneType'",
     "index out of range",
