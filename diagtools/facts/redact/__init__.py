@@ -1,4 +1,4 @@
-"""Secrets and personal details to stable aliases."""
+"""Replace secrets and personal details with stable aliases."""
 
 from diagtools.facts.redact.redactor import Redactor
 

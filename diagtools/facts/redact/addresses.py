@@ -16,7 +16,14 @@ _BY_FORM = [
         "address",
         Finder(
             "link/ether 0c:42:a1:12:34:56",
-            r"(?<![0-9A-Za-z])(?<![0-9a-fA-F]{2}[:-])((?:[0-9a-fA-F]{2}[:-]){5,19}[0-9a-fA-F]{2}(?<!\d\d-\d\d-\d\d-\d\d-\d\d-\d\d)|(?:[0-9a-f]{4}:){3}[0-9a-f]{4})(?![\w:])",
+            r"""(?x)
+            (?<![0-9A-Za-z]) (?<![0-9a-fA-F]{2}[:-])           # not the rest of a longer one
+            ( (?:[0-9a-fA-F]{2}[:-]){5,19} [0-9a-fA-F]{2}      # 6 to 20 bytes
+              (?<!\d\d-\d\d-\d\d-\d\d-\d\d-\d\d)               # but not a date and time
+            | (?:[0-9a-f]{4}:){3} [0-9a-f]{4}                  # a GUID
+            )
+            (?![\w:])
+            """,
             ":[0-9a-f]{2,4}:[0-9a-f]{2,4}:",
             "-[0-9a-f]{2}-[0-9a-f]{2}-[0-9a-f]{2}-",
         ),
@@ -33,7 +40,13 @@ _BY_FORM = [
 ]
 _EMAIL = Finder(
     "ann@corp.example",
-    r"(?<![\w.+-])([\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,5}\.[A-Za-z]{2,20})(?![A-Za-z0-9]|\.\w|:[~/])",
+    r"""(?x)
+    (?<![\w.+-])
+    ( [\w.+-]{1,64} @
+      [\w-]{1,63} (?:\.[\w-]{1,63}){0,5} \.[A-Za-z]{2,20}    # the domain
+    )
+    (?! [A-Za-z0-9] | \.\w | :[~/] )                         # not a shell's prompt
+    """,
     "@",
 )
 _IPV4 = Finder(
@@ -46,6 +59,7 @@ _IPV6 = Finder(
     r"(?<![0-9A-Za-z:])((?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4})(?![0-9A-Za-z:]|\.\d)",
     ":(?::|[0-9a-f]{1,4}(?::[0-9a-f]{1,4}){6})",  # a clock time does not pass
 )
+# What stands before a version of four parts: `nvidia-cublas-cu12==12.8.4.1`, `cuDNN version : 9.10.2.21`.
 _BEFORE_VERSION = rf"""(?ix)
     (?: [=<>~]=
       | (?: \[(?:conda|pip3?)\][ ]+[\w.-]+
@@ -61,6 +75,11 @@ _BEFORE_IN_PACKAGE_ROW = r"(?:^|\n)[a-z][\w.-]{1,60}(?: {2,}|: )$"
 
 
 def addresses(reading: Reading) -> Iterator[Span]:
+    """Yield the IP, MAC and e-mail addresses and the GPU UUIDs in a text.
+
+    >>> [span.value for span in addresses(Reading("peer 10.0.0.7 has nvidia-cublas-cu12==12.8.4.1"))]
+    ['10.0.0.7']
+    """
     for kind, finder in _BY_FORM:
         yield from (span_of(match, kind) for match in finder.matches(reading))
     for match in _EMAIL.matches(reading):

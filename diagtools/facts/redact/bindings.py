@@ -21,13 +21,33 @@ _CHINESE_NAMES = "密码|密钥|秘钥|口令|令牌"
 _SIGN = r"""(?x)
     ["'`*\]]{0,4}
     (?: [ ][(\[] [^()\[\]\n]{0,40} [)\]] )?                    # Token (read only): ...
-    (?: :[ ]?[A-Za-z][\w.\[\], |]{0,40}?(?=[ ]=[ ]) | :[ ]?str(?==) | [ ]string(?=[ ]=) )?    # api_key: str = ...
-    [ \t]{0,80} (?P<sign> [:?+]= | :-(?=[^\s}]{1,400}\}) | => | -> | =(?!=) | :(?!:) | \uff1a | >(?=[^<>\n]{1,400}</) )
+    (?: :[ ]?[A-Za-z][\w.\[\], |]{0,40}?(?=[ ]=[ ])            # api_key: str | None = ...
+      | :[ ]?str(?==)                                          # api_key:str=...
+      | [ ]string(?=[ ]=)                                      # apiKey string = ...
+    )?
+    [ \t]{0,80}
+    (?P<sign> [:?+]=
+            | :-(?=[^\s}]{1,400}\})                            # ${TOKEN:-...}
+            | => | -> | =(?!=) | :(?!:) | \uff1a
+            | >(?=[^<>\n]{1,400}</)                            # <password>...</password>
+    )
     (?:\*\*[ ])? [ \t]{0,80}
 """
 # {"name": NAME, "value": ...}, <add key=NAME value=...>, add_argument(NAME, default=...)
-_VALUE_FIELD = r"""(?:</\w{1,20}>)?\W{0,80}?(?:type=str\W{1,40})?(?i:(?:parameter)?value|default)["']?\s?[:=>][ \t]*"""
-_NEXT_ARGUMENT = r"""(?:["'](?=[ \t]*[,\r\n]|[ ]["'])[ \t]{0,80},?|,|(?=\s))[ \t]{0,80}"""
+_VALUE_FIELD = r"""(?x)
+    (?:</\w{1,20}>)? \W{0,80}?               # the end of the name
+    (?:type=str\W{1,40})?
+    (?i: (?:parameter)?value | default )
+    ["']? \s? [:=>] [ \t]*
+"""
+# ['--api-key', '...'], --api-key ...
+_NEXT_ARGUMENT = r"""(?x)
+    (?: ["'] (?= [ \t]*[,\r\n] | [ ]["'] ) [ \t]{0,80} ,?    # the name's closing quote
+      | ,
+      | (?=\s)
+    )
+    [ \t]{0,80}
+"""
 _END_OF_LINE = r"[ \t]*(?:(?:\\{1,2}|`|\^)[ \t]*)?\r?(?=\n)"
 _BLOCK_MARK = r"(?:[|>][-+]?)?[ \t]*\r?(?=\n)"
 # Between a name and its value in a sentence, a table or a command.
@@ -36,7 +56,22 @@ _PLAIN_WORD = r"(?:[A-Za-z][a-z]{0,14}(?:'[a-z]{1,2})?|[A-Z]{1,5})(?=[ ,]|:(?!//
 _MOST_WORDS_BETWEEN = 8
 _OPAQUE_LENGTH = 500  # a word of this length that is given to a secret's name is hidden, whatever it looks like
 # Before the value proper: a scheme of authentication, a shell's default, a YAML tag or anchor.
-_LEAD_IN = r"(?i:basic|bearer|token|apikey|api-key|key|bot|negotiate) +(?=\S)|\$\{\w+:?[-=]|!!?[a-z]+ +|&\w+ +(?=\S)"
+_LEAD_IN = (
+    r"(?i:basic|bearer|token|apikey|api-key|key|bot|negotiate) +(?=\S)"  # Bearer ...
+    r"|\$\{\w+:?[-=]"  # ${OTHER:-...}
+    r"|!!?[a-z]+ +"  # !!str ...
+    r"|&\w+ +(?=\S)"  # &anchor ...
+)
+# The arguments after the first key of `--api-key first second`.
+_FURTHER_WORDS = r"""(?x)
+    ["']?                                          # the end of the first key
+    (?P<words>
+      (?: ,? [ ]+ ["']?
+          [^\s"'/\\#|&;<>`-] [^\s"'/]{0,300}       # no flag, path or shell syntax
+          ["']? (?![^\s,\]])
+      ){1,8}
+    )
+"""
 
 
 class _Name(NamedTuple):
@@ -51,6 +86,19 @@ class _Name(NamedTuple):
 
 
 def named_values(reading: Reading) -> Iterator[Span]:
+    """Yield the values that are given to a name which means a secret, a user or a host.
+
+    >>> def found(text):
+    ...     return [(span.kind, span.value) for span in named_values(Reading(text))]
+    >>> found('api_key: str = "wombat-42"')
+    [('secret', 'wombat-42')]
+    >>> found('{"name": "HF_TOKEN", "value": "wombat-42"}')
+    [('secret', 'wombat-42')]
+    >>> found("Authorization: Bearer wombat-42")
+    [('secret', 'wombat-42')]
+    >>> found("--api-key first second --master-addr gpu-7")
+    [('secret', 'first'), ('secret', 'second'), ('host', 'gpu-7')]
+    """
     text, hidden_up_to = reading.text, 0
     for name in sorted(_names(reading), key=lambda name: name.start):
         if name.start < hidden_up_to:
@@ -90,7 +138,7 @@ def _names(reading: Reading) -> Iterator[_Name]:
 
 
 def _linked(text: str, name: _Name) -> tuple[int, str] | None:
-    """Where the value starts, if more than nearness ties it to the name; and the sign that does."""
+    """Return where a name's value starts and the sign that links the two, or None if nothing links them."""
     if sign := compiled(_SIGN).match(text, name.end):
         return sign.end(), sign["sign"]
     if field := compiled(_VALUE_FIELD).match(text, name.end):
@@ -112,9 +160,11 @@ def _linked(text: str, name: _Name) -> tuple[int, str] | None:
 
 def _personal(text: str, name: _Name) -> Iterator[Span]:
     link = _linked(text, name)
-    if link is None or link[1] in ("argument", "->"):
+    if link is None:
         return
     at, sign = link
+    if sign in ("argument", "->"):
+        return
     values = strings_in_brackets(text, at) if text.startswith("[", at) else None
     for value in values or [value_at(text, at, in_query=True, longest=_OPAQUE_LENGTH)]:
         # "User: what is", "host: failed to" and `node = graph` are prose or code.
@@ -189,7 +239,7 @@ def _judged(text: str, value: Value, certainty: Certainty) -> Iterator[Span]:
 
 
 def _strings_of_code(text: str, at: int, bracket: int) -> list[Value] | None:
-    """Those of a list, a call or a look-up, and of what it falls back on. None for a password with a bracket."""
+    """Return the strings in a list, a call or a look-up, and its fallback. None for a password with a bracket."""
     strings = strings_in_brackets(text, bracket)
     bare = value_at(text, at)
     word = text[bare.start : bare.end]
@@ -204,14 +254,14 @@ def _strings_of_code(text: str, at: int, bracket: int) -> list[Value] | None:
 
 
 def _is_a_name(value: str, *, only_in_capitals: bool = False) -> bool:
-    """Of a variable or a key, as in os.environ["HF_TOKEN"] and `--api-key API_KEY`."""
+    """Return whether the value names a variable or a key, as in os.environ["HF_TOKEN"] and `--api-key API_KEY`."""
     if not re.fullmatch(r"[A-Z_]+" if only_in_capitals else r"[A-Za-z_.-]+", value):
         return False
     return (value.isupper() and not only_in_capitals) or ("_" in value and meaning_of(value) is not None)
 
 
 def _is_a_reference(text: str, name: _Name, value: Value) -> bool:
-    """In source code: `api_key=args.api_key`, `token = next_token`."""
+    """Return whether the value is a variable in source code: `api_key=args.api_key`, `token = next_token`."""
     found = text[value.start : value.end]
     if not re.fullmatch(r"[A-Za-z_]+(?:\.[A-Za-z_]+)*", found):
         return False
@@ -223,7 +273,7 @@ def _is_a_reference(text: str, name: _Name, value: Value) -> bool:
 
 
 def _is_a_line_of_its_own(text: str, name: _Name, at: int) -> bool:
-    """As in YAML and INI files, where a value needs no quotes to hold spaces."""
+    """Return whether the setting fills its line as in YAML and INI, where an unquoted value may have spaces."""
     before = text[max(0, name.start - 40) : name.start].rpartition("\n")[2]
     return not before.strip(" \t-") and text[at - 1] in " \t"
 
@@ -243,11 +293,13 @@ def _is_one_long_word(text: str, value: Value) -> bool:
 
 
 def _below(text: str, name: _Name, at: int, *, is_block: bool, line_break: int) -> Iterator[Span]:
-    """A YAML block or list, or a value on the next line."""
+    """Yield the secrets below a name: a YAML block or list, or a value on the next line."""
     certainty = name.meaning.certainty
     lines = list(lines_below(text, at))
     if lines and is_block:
-        yield from _judged(text, Value(lines[0][0], lines[-1][1]), Certainty.SURE if certainty > 1 else certainty)
+        if certainty > Certainty.POSSIBLE:
+            certainty = Certainty.SURE
+        yield from _judged(text, Value(lines[0][0], lines[-1][1]), certainty)
         return
     for start, end in lines:
         if field := compiled(_VALUE_FIELD).match(text, start, end):
@@ -257,26 +309,23 @@ def _below(text: str, name: _Name, at: int, *, is_block: bool, line_break: int) 
     if not lines:
         blank = compiled(r"(?:\s{0,8}```\w{0,10})?\s{0,8}(?=\n)").match(text, line_break)
         value = value_at(text, start_of_next_line(text, blank.end() if blank else line_break))
-        if compiled(r"""["'`]?[ \t,]*(?:[\n\r\0]|$)""").match(text, value.end) and "=" not in text[
-            value.start : value.end
-        ].rstrip("="):
+        ends_its_line = compiled(r"""["'`]?[ \t,]*(?:[\n\r\0]|$)""").match(text, value.end)
+        if ends_its_line and "=" not in text[value.start : value.end].rstrip("="):
             yield from _judged(text, value, min(certainty, Certainty.LIKELY))
 
 
 def _further_keys(text: str, first: Value) -> Iterator[Span]:
-    """vLLM takes several. The model's name may follow too, and stays."""
-    words = compiled(r"""["']?((?:,? +["']?[^\s"'/\\#|&;<>`-][^\s"'/]{0,300}["']?(?![^\s,\]])){1,8})""").match(
-        text, first.end
-    )
+    """Yield the keys after the first, since vLLM takes several. A model's name that follows is left alone."""
+    words = compiled(_FURTHER_WORDS).match(text, first.end)
     if words is None:
         return
     certainty = Certainty.SURE if compiled(r"""[, ]+["']?--""").match(text, words.end()) else Certainty.POSSIBLE
-    for word in compiled(r"""[^\s"',\]]+""").finditer(text, *words.span(1)):
+    for word in compiled(r"""[^\s"',\]]+""").finditer(text, *words.span("words")):
         yield from _judged(text, Value(*word.span()), certainty)
 
 
 def _nearby(text: str, name: _Name) -> Iterator[Span]:
-    """With no sign between them: `ENV HF_TOKEN ...`, a table's row, "the password for it is ..."."""
+    """Yield a secret that follows its name with no sign: `ENV HF_TOKEN ...`, a table's row, "the password is ..."."""
     before = text[max(0, name.start - 12) : name.start]
     asked = compiled(r"""["}]{0,2}[ \t]*\r?(?=\n)""").match(text, name.end)
     if asked and compiled(r"""\b(?:echo "?\$\{?|printenv )$""").search(before):  # the shell's answer is below
@@ -284,7 +333,9 @@ def _nearby(text: str, name: _Name) -> Iterator[Span]:
         return
     if before.endswith(("-e ", "--env ", "/", "$", "${")):
         return  # it is only passed on
-    at = name.end + (text[name.end : name.end + 1] in ("'", '"', "`"))
+    at = name.end
+    if text.startswith(("'", '"', "`"), at):
+        at += 1
     is_announced = True  # by the name itself, or by a word such as "is"
     for _ in range(_MOST_WORDS_BETWEEN):
         filler = compiled(_FILLER).match(text, at)

@@ -12,6 +12,8 @@ ALIAS = re.compile(r"<(secret|email|gpu|address|user|host)(?:-(\d{1,9}))?>")
 
 
 class Span(NamedTuple):
+    """The place of one sensitive value in a text, and its kind."""
+
     start: int
     end: int
     kind: str
@@ -20,18 +22,21 @@ class Span(NamedTuple):
 
 
 class Finder:
-    """`pattern` is tried only on the lines that have one of the `hints`. Its first group is the value.
+    """A pattern that finds one form of sensitive value. Its first group is the value.
 
-    `sample` is a line that it is meant for, and a test holds it to that.
+    It is tried only on the lines that match one of the `hints`, which are patterns for the lower-cased text.
+    `sample` is a line that it must match, and a test checks that it does.
     """
 
     def __init__(self, sample: str, pattern: str, *hints: str) -> None:
         self.sample, self.pattern, self.hints = sample, pattern, hints
 
     def matches(self, reading: Reading) -> Iterator[re.Match[str]]:
+        """Yield the pattern's matches on the lines that have a hint."""
         for start, end in reading.lines_with(self.hints):
             yield from compiled(self.pattern).finditer(reading.text, start, end)
 
 
 def span_of(match: re.Match[str], kind: str, group: int | str = 1) -> Span:
+    """Return one group of a match as a span of this kind."""
     return Span(*match.span(group), kind, match[group])

@@ -1,4 +1,4 @@
-"""Values that gave themselves away once, to know them where they stand without that context."""
+"""Remember the values that their context marked as sensitive, to find them again where they have no such context."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _IN_A_PACKAGE = rf"(?:-packages|(?<![\w-])(?:{ANY_ENGINE}|torch|triton))/[\w/.-]
 
 
 class KnownValues:
-    """A text is read word by word, and each word is looked up, so the number of values costs nothing."""
+    """A set of sensitive values that can be searched for in a text.
+
+    The text is read word by word and each word is looked up, so the number of values costs nothing.
+    """
 
     def __init__(self) -> None:
         self._kinds: dict[str, str] = {}
@@ -27,6 +30,7 @@ class KnownValues:
         return value in self._kinds
 
     def add(self, kind: str, value: str) -> None:
+        """Remember a value and its kind."""
         if first := _WORD.search(value):
             self._kinds.setdefault(value, kind)
             shape, shapes = (first.start(), len(value)), self._shapes.get(first[0], ())
@@ -34,8 +38,11 @@ class KnownValues:
                 self._shapes[first[0]] = (*shapes, shape)
 
     def spans(self, reading: Reading) -> Iterator[Span]:
+        """Yield each place where a remembered value occurs in a text."""
         text, shapes = reading.text, self._shapes
-        for word in _WORD.finditer(text) if shapes else ():
+        if not shapes:
+            return
+        for word in _WORD.finditer(text):
             for lead, length in shapes.get(word[0], ()):
                 start = word.start() - lead
                 value = text[start : start + length]

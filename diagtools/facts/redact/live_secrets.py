@@ -28,16 +28,19 @@ _LONG_ENOUGH, _VARIED_ENOUGH = 16, 10
 
 
 def lines_with_live_secrets(searched: Searched, start: int = 0) -> Iterator[int]:
-    """In order, counted from 1 at `start`. Each secret is told of once."""
+    """Yield the numbers of the lines that have a real-looking secret, in order, counted from 1 at `start`.
+
+    Each secret is reported once.
+    """
     first_places: dict[str, int] = {}
     for span in sorted(searched.spans):
         if span.start >= start and span.kind == "secret" and not span.is_guess:
             first_places.setdefault(span.value, span.start)
-    line, last_told = 1, 0
+    line, last_reported = 1, 0
     for value, place in first_places.items():
         line, start = line + searched.text.count("\n", start, place), place
-        if line != last_told and _looks_real(value):
-            last_told = line
+        if line != last_reported and _looks_real(value):
+            last_reported = line
             yield line
 
 

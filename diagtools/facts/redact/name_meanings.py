@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 
 class Certainty(enum.IntEnum):
-    """How sure a name and its link make it that the value is a secret. The less sure, the more it must look so."""
+    """How sure we are, from a name and its link, that the value is a secret.
+
+    The less sure we are, the more the value itself must look like a secret.
+    """
 
     POSSIBLE = 1
     LIKELY = 2
@@ -17,11 +20,14 @@ class Certainty(enum.IntEnum):
 
 
 class Meaning(NamedTuple):
+    """The kind of value that a name announces (secret, user or host), and how sure that is."""
+
     kind: str
     certainty: Certainty = Certainty.SURE
 
 
 def words(text: str) -> frozenset[str]:
+    """Return the set of the space-separated words in a text."""
     return frozenset(text.split())
 
 
@@ -41,7 +47,7 @@ _SECRET_ENDS = (
 )
 _SECRET_WORDS = words("pwd psk creds passin passout")
 # These have everyday meanings too, so the word before them decides.
-_TWO_FACED = words("token key keys pass pw pat auth")
+_AMBIGUOUS = words("token key keys pass pw pat auth")
 _MAKES_SECRET = words(
     "api access secret private account license licence encryption signing master auth shared subscription client app "
     "admin service consumer ssh deploy hf hub huggingface face bearer refresh session bot github gh git gitlab oauth "
@@ -63,7 +69,10 @@ _USER_ENDS = words("user username userid logname login owner")
 
 @functools.lru_cache(4096)
 def meaning_of(name: str, word_before: str = "") -> Meaning | None:
-    """`word_before` is for a name of two words, such as `API key`."""
+    """Return what a name says about its value, or None if the value is not sensitive.
+
+    `word_before` is for a name of two words, such as `API key`.
+    """
     parts = [word.lower() for word in _WORD.findall(name)]
     while len(parts) > 1 and parts[-1] in _CHANGES_NOTHING:
         parts.pop()
@@ -81,7 +90,7 @@ def _secrecy(name: str, parts: list[str], before: str) -> Certainty | None:
     last = parts[-1]
     if last.endswith(_SECRET_ENDS) or last in _SECRET_WORDS or parts[-3:] == ["access", "key", "id"]:
         return Certainty.SURE
-    if last in _TWO_FACED:
+    if last in _AMBIGUOUS:
         if before in _MAKES_HARMLESS:
             return None
         if before in _MAKES_SECRET or (name.isupper() and len(parts) > 1):
@@ -95,7 +104,7 @@ def _secrecy(name: str, parts: list[str], before: str) -> Certainty | None:
         return None
     if any(part.endswith(_SECRET_ENDS) for part in parts):
         return Certainty.LIKELY
-    if last in _OPAQUE or (name.isupper() and not _TWO_FACED.isdisjoint(parts)):
+    if last in _OPAQUE or (name.isupper() and not _AMBIGUOUS.isdisjoint(parts)):
         return Certainty.POSSIBLE
     return None
 

@@ -11,7 +11,7 @@ from diagtools.facts.redact.unescaped import compiled
 from diagtools.facts.redact.value_bounds import Value
 from diagtools.facts.redact.value_looks import ORDINARY_WORDS, is_placeholder
 
-# No customer has a name under these. A cloud's domains, which do hold customers' names, are not here.
+# No customer has a name under these. A cloud's domains, which do contain customers' names, are not here.
 _PUBLIC_DOMAINS = words(
     "localhost github.com githubusercontent.com gitlab.com gitee.com huggingface.co hf.co hf-mirror.com modelscope.cn "
     "vllm.ai flashinfer.ai sglang.ai sglang.io lmsys.org pytorch.org triton-lang.org ray.io nvidia.com nvcr.io amd.com "
@@ -22,7 +22,7 @@ _PUBLIC_DOMAINS = words(
     "deepseek.com openrouter.ai wandb.ai discord.com hooks.slack.com api.telegram.org mirrors.aliyun.com "
     "tuna.tsinghua.edu.cn openaipublic.blob.core.windows.net storage.googleapis.com s3.amazonaws.com"
 )
-# Accounts and words that name no person. A diagnosis rests on several.
+# Accounts and words that name no person. A diagnosis depends on several of them.
 _COMMON_WORDS = words(
     "root user users admin app local lib bin share src data models workspace python torch vllm flashinfer sglang ray "
     "triton nvidia cuda gpu cpu docker none null true false auto default tmp host hostname node server git oauth2 "
@@ -35,6 +35,7 @@ USER = r"\w(?:[\w.-]{0,62}\w)?"
 
 
 def is_personal(name: str) -> bool:
+    """Return whether a user or host name could identify someone, unlike `root` or `github.com`."""
     lowered = name.lower()
     labels = lowered.split(".")
     if len(name) < 2 or lowered in _COMMON_WORDS or lowered in ORDINARY_WORDS or is_placeholder(name):
@@ -45,7 +46,10 @@ def is_personal(name: str) -> bool:
 
 
 def names_in(text: str, value: Value, kind: str, *, may_be_a_word: bool = True) -> Iterator[Span]:
-    """The names in a setting's value: `gpu-1:29500,gpu-2:29500`, `gpu-[01-04]`, `ann(1001)`, `CORP\\ann`."""
+    r"""Yield the user or host names in a setting's value.
+
+    Examples of values: `gpu-1:29500,gpu-2:29500`, `gpu-[01-04]`, `ann(1001)`, `CORP\ann`.
+    """
     found = text[value.start : value.end]
     if "://" in found or "@" in found or is_placeholder(found):
         return  # a URL and an e-mail address are taken apart elsewhere
@@ -54,10 +58,15 @@ def names_in(text: str, value: Value, kind: str, *, may_be_a_word: bool = True) 
         return
     if re.fullmatch(r"(?:args|self)\.\w+|\w+_(?:addr|address|ip|host)", found, re.IGNORECASE):
         return  # a variable
-    one_name = rf"(?:^|(?<=[,\\]))\.?({HOST if kind == 'host' else USER})(?=$|[,:\\]|\.$|/\d|\(\d|-?\[\d)"
-    for match in compiled(one_name).finditer(found) if " " not in found else ():
-        is_a_word = not re.search(r"\d|-" if kind == "host" else r"\d|[.-]", match[1]) or "_" in match[1]
-        if is_personal(match[1]) and (
-            may_be_a_word or not is_a_word or text.startswith("(", value.start + match.end())
-        ):
-            yield Span(value.start + match.start(1), value.start + match.end(1), kind, match[1])
+    if " " in found:
+        return
+    one_name = (
+        r"(?:^|(?<=[,\\]))\.?"  # at the start, or after a comma or a Windows domain
+        rf"(?P<name>{HOST if kind == 'host' else USER})"
+        r"(?=$|[,:\\]|\.$|/\d|\(\d|-?\[\d)"  # at the end, or before the next name or a number
+    )
+    for match in compiled(one_name).finditer(found):
+        name = match["name"]
+        is_a_word = not re.search(r"\d|-" if kind == "host" else r"\d|[.-]", name) or "_" in name
+        if is_personal(name) and (may_be_a_word or not is_a_word or text.startswith("(", value.start + match.end())):
+            yield Span(value.start + match.start("name"), value.start + match.end("name"), kind, name)

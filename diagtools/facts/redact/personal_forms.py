@@ -13,9 +13,18 @@ from diagtools.facts.redact.value_bounds import Value
 _HOMES = r"/(?:home\w{0,4}|Users|users?|u|scratch|people)"
 _HOME_HINT = "/(?:home|user|u/|scratch|people)"
 _REMOTE = r"\b(?:ssh|scp|sftp|rsync|mosh|ssh-copy-id)\b[^\n@]{0,200}?\s"
-_AFTER_PROMPT = r"(?=:[~/]| [^\s\]]{1,60}\][$#]| \S{1,60} [%$] |'s password|: Permission denied)"
+# What follows `user@host`.
+_AFTER_PROMPT = (
+    r"(?=:[~/]"  # ann@gpu-7:~$
+    r"| [^\s\]]{1,60}\][$#]"  # [ann@gpu-7 src]$
+    r"| \S{1,60} [%$] "  # ann@gpu-7 src % ls
+    r"|'s password|: Permission denied)"  # ssh
+)
 _NOT_A_WORD = r"(?=[\w.-]{0,60}?(?:\d|[.-]\w))"
-_ONE_TIME = r"(?:[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d(?:\.\d{1,9})?|\d{4}-\d\d-\d\dT[\d:.]{8,18}[+-][\d:]{4,5})"
+_SYSLOG_TIME = (
+    r"(?:[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d(?:\.\d{1,9})?"  # Mar  4 10:00:00
+    r"|\d{4}-\d\d-\d\dT[\d:.]{8,18}[+-][\d:]{4,5})"  # 2026-03-04T10:00:00+01:00
+)
 _DOMAIN = r"(?<![\w./-])(?!self\.)(?:[\w-]{1,63}\.){1,8}"
 _AD_DOMAIN = r"(?:[A-Z][A-Z0-9_-]{1,30}|[\w.-]{1,100}\.(?:com|org|net|edu|local|corp|example))"
 _SAYS_USER = r"\b(?:[Ll]ogged in as:?|(?:password|publickey) for(?: user)?|(?:for|as|by|of) user)"
@@ -77,7 +86,7 @@ HOSTS = [
     Finder("gpu-7:12:34 [0] NCCL INFO", rf"(?<![\w.-])({HOST}):\d{{1,9}}:\d{{1,9}} \[\d{{1,9}}\] ", r"\[\d{1,9}\] "),
     Finder(
         "Mar  4 10:00:00 gpu-7 kernel: NVRM",
-        rf"(?m)^\W{{0,4}}{_ONE_TIME} ({HOST}) [^\s:]{{1,80}}:",
+        rf"(?m)^\W{{0,4}}{_SYSLOG_TIME} ({HOST}) [^\s:]{{1,80}}:",
         r":(?<=[a-z] [ \d]\d \d\d:)",
         r"t\d\d:[\d:.]{5,15}[+-]",
     ),
@@ -171,6 +180,11 @@ _HEADER = Finder(
 
 
 def names_by_form(reading: Reading) -> Iterator[Span]:
+    """Yield the user and host names that show by their place in a path, a URL or a tool's output.
+
+    >>> [(span.kind, span.value) for span in names_by_form(Reading("ann@gpu-7:~$ ls"))]
+    [('user', 'ann'), ('host', 'gpu-7')]
+    """
     text = reading.text
     for kind, finders in (("user", USERS), ("host", HOSTS)):
         for finder in finders:
@@ -178,9 +192,10 @@ def names_by_form(reading: Reading) -> Iterator[Span]:
     for match in _HOSTS_FILE.matches(reading):
         for name in compiled(r"\S+").finditer(text, *match.span(1)):
             yield from names_in(text, Value(*name.span()), "host", may_be_a_word=len(match[1].split()) == 1)
-    for kind, answer in _ANSWERS.items():
-        for match in compiled(answer).finditer(text) if " whoami" in text or " hostname" in text else ():
-            yield from names_in(text, Value(*match.span(1)), kind)
+    if " whoami" in text or " hostname" in text:
+        for kind, answer in _ANSWERS.items():
+            for match in compiled(answer).finditer(text):
+                yield from names_in(text, Value(*match.span(1)), kind)
     for header in _HEADER.matches(reading):
         yield from _in_columns(text, header[0].split(), header.end())
 
@@ -193,7 +208,8 @@ def _in_columns(text: str, titles: list[str], at: int) -> Iterator[Span]:
         if len(cells) <= max(columns) or not any(map(str.isdecimal, row[0])):
             return
         for column, kind in columns.items():
-            yield from names_in(
-                text, Value(cells[column].start(), cells[column].end() - cells[column][0].endswith("+")), kind
-            )
+            start, end = cells[column].span()
+            if text[end - 1] == "+":  # ps marks a name that it cut short
+                end -= 1
+            yield from names_in(text, Value(start, end), kind)
         at = row.end()

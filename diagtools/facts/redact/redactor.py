@@ -34,14 +34,16 @@ _RANKS = {kind: rank for rank, kind in enumerate(_KINDS)}
 _TAG = re.compile(r"(<[^<>]*>)")
 # Shorter secrets are replaced only where their context shows: elsewhere they may be ordinary words or numbers.
 _DISTINCTIVE, _DISTINCTIVE_IF_MIXED = 8, 5
-# For each kind. It holds about 75,000 tokens, and keeps a log with a new one on every line within bounds.
+# For each kind of value. It fits about 75,000 tokens, and keeps a log with a new one on every line within bounds.
 _MEMORY, _COST_OF_A_VALUE = 32 << 20, 400
 
 
 class Redactor:
+    """Replaces secrets and personal details with aliases, and remembers which alias each value got."""
+
     def __init__(self) -> None:
         self._known = KnownValues()
-        self._own: dict[str, str] = {}  # names of this very machine, to their kind
+        self._own: dict[str, str] = {}  # the local machine's user and host names, to their kind
         self._aliases: dict[str, str] = {}
         self._last_number: Counter[str] = Counter()
         self._memory_used: Counter[str] = Counter()
@@ -49,9 +51,9 @@ class Redactor:
         self.replaced: Counter[str] = Counter()
 
     def summary(self) -> str:
-        """What was replaced, in a sentence or two; empty if nothing was."""
-        told = [f"{count:,} {_plural(kind) if count > 1 else _KINDS[kind]}" for kind, count in self.replaced.items()]
-        summary = f"Redacted {listing(told)}." if told else ""
+        """Return a sentence or two on what was replaced, or an empty string if nothing was."""
+        counts = [f"{count:,} {_plural(kind) if count > 1 else _KINDS[kind]}" for kind, count in self.replaced.items()]
+        summary = f"Redacted {listing(counts)}." if counts else ""
         if self._too_many:
             summary += (
                 f" There were too many different {listing(map(_plural, sorted(self._too_many)))} to remember. "
@@ -60,13 +62,16 @@ class Redactor:
         return summary
 
     def know(self, kind: str, name: str) -> None:
-        """A user or host of this very machine: in a path or a setting it is replaced even inside a longer name."""
+        """Register a user or host name of the local machine.
+
+        In a path or a setting it is then replaced even inside a longer name.
+        """
         if is_personal(name):
             self._own[name] = kind
             self._known.add(kind, name)
 
     def learn(self, searched: Searched) -> None:
-        """Note the values that a text gives away, to know them where they stand without their context."""
+        """Remember the sensitive values found in a text, to recognise them later without their context."""
         # A text that was redacted before keeps its aliases, and new ones go on from there.
         for kind, number in ALIAS.findall(searched.text):
             self._last_number[kind] = max(self._last_number[kind], int(number or 0))
@@ -94,12 +99,16 @@ class Redactor:
         return kind not in self._too_many
 
     def text(self, text: str) -> str:
+        """Return the text with each sensitive value replaced by its alias."""
         searched = Searched(text)
         self.learn(searched)
         return self.hide(text, self.spans_to_hide(searched), 0, len(text))
 
     def spans_to_hide(self, searched: Searched) -> list[Span]:
-        """In order. Those that overlap become one, so that no value is left half there."""
+        """Return the spans to replace in a text, in order.
+
+        Spans that overlap become one, so that no part of a value is left.
+        """
         found = [*searched.spans, *searched.more(self._known.spans, self._own_names)]
         aliases = [alias.span() for alias in ALIAS.finditer(searched.text)]
         merged: list[Span] = []
@@ -114,7 +123,7 @@ class Redactor:
         return merged
 
     def hide(self, text: str, spans: list[Span], start: int, end: int) -> str:
-        """That part of the text, with aliases for the spans."""
+        """Return the text from `start` to `end`, with an alias in place of each span."""
         pieces = []
         for position in range(bisect_right(spans, start, key=lambda span: span.end), len(spans)):
             span = spans[position]
@@ -143,7 +152,7 @@ class Redactor:
         return self._aliases[value]
 
     def markup(self, markup: str) -> str:
-        """HTML or SVG, in which an alias must not turn into an element."""
+        """Return HTML or SVG redacted, with each alias escaped so that it does not become an element."""
         import html
 
         def piece(text: str) -> str:
@@ -158,7 +167,7 @@ class Redactor:
         return "".join(tag(part) if i % 2 else piece(part) for i, part in enumerate(_TAG.split(markup)))
 
     def data(self, value: T) -> T:
-        """Facts or JSON data with every string redacted."""
+        """Return facts or JSON data with every string redacted."""
         found: dict[Named, None] = {}
 
         def note(name: str | None, text: str) -> str:
@@ -170,11 +179,11 @@ class Redactor:
         return map_strings(value, lambda name, text: clean.get((name, text), text)) if clean else value
 
     def setting(self, name: str, value: str) -> str:
-        """A value that is stored under a name, which may itself mark it as a secret or a version."""
+        """Return a setting's value redacted. Its name may mark it as a secret or as a version."""
         return self._changed([(name, value)]).get((name, value), value)
 
     def _changed(self, strings: list[Named]) -> dict[Named, str]:
-        """All are searched as one text, each behind its name, which may be what marks it as a host."""
+        """Return the strings that change. They are searched as one text, each after its name, which may mark it."""
         secrets = [string for string in strings if _is_secret(*string)]
         others = [string for string in strings if not _is_secret(*string) and not _is_version(*string)]
         texts = [text if name is None else f"{name}={text}" for name, text in others]

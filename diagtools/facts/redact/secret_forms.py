@@ -11,9 +11,13 @@ from diagtools.facts.redact.unescaped import Reading, compiled
 from diagtools.facts.redact.value_bounds import LONGEST, lines_below, value_at
 
 _START = r"(?<![A-Za-z0-9])"
-# A password may hold any of @ / # and ?, so the login ends at the last @ before the path. pip puts one in the path too.
+# A password may contain any of @ / # and ?, so the login ends at the last @ before the path.
+# pip puts an @ in the path too.
 _HOST_AND_PATH = r"@[\w-]{1,63}[.:][\w.:-]{1,200}/"
-PASSWORD_IN_URL = rf"""(?!\d{{1,5}}[/?"'])(?:(?!://|{_HOST_AND_PATH})[^\s"]){{1,400}}"""
+PASSWORD_IN_URL = (
+    r"""(?!\d{1,5}[/?"'])"""  # not a port
+    rf"""(?:(?!://|{_HOST_AND_PATH})[^\s"]){{1,400}}"""  # never past the host, or into another URL
+)
 LOGIN_IN_URL = rf"""://(?P<user>[^\s/:@"']{{0,100}})(?::(?P<password>{PASSWORD_IN_URL}))?@(?=[\w<\[])"""
 FORMATS = [
     Finder("hf_xxxxxxxxxxxxxxxx", rf"{_START}(hf_[A-Za-z0-9]{{16,}})", "hf_[a-z0-9]{16}"),
@@ -42,7 +46,13 @@ FORMATS = [
     # The path of a webhook is its key.
     Finder(
         "https://hooks.slack.com/services/T0/B0/xxxxxxxx",
-        r"://(?:hooks\.[\w.-]{1,100}/\w{1,20}|[^\s\"']{1,200}?/(?:web)?hook(?:s|b2)?)/((?=[\w/@-]{0,60}\d)[\w/@.-]{12,400})",
+        r"""(?x)
+        ://
+        (?: hooks\.[\w.-]{1,100} / \w{1,20}              # hooks.slack.com/services
+          | [^\s"']{1,200}? / (?:web)?hook(?:s|b2)?      # discord.com/api/webhooks
+        )
+        / ( (?=[\w/@-]{0,60}\d) [\w/@.-]{12,400} )       # the key, which has a digit
+        """,
         "hook",
     ),
     Finder("echo ann:x | chpasswd", r"""[ "'][\w.-]{1,32}:(\S{1,200}?)["']? ?\| ?(?:sudo )?chpasswd""", "chpasswd"),
@@ -70,7 +80,9 @@ BEFORE_A_SECRET = [
     ),
     Finder(
         "echo x | docker login --password-stdin",
-        r"\b(?:echo|printf)(?: -n| '?%s'?)? (?=\S{1,400} ?\| ?[^|\n]{0,200}(?:-stdin|--with-token|sudo -S|login))",
+        r"\b(?:echo|printf)(?: -n| '?%s'?)? "
+        r"(?=\S{1,400} ?\| ?"  # the secret, and a pipe
+        r"[^|\n]{0,200}(?:-stdin|--with-token|sudo -S|login))",  # a command that reads a password
         "echo ",
         "printf ",
     ),
@@ -79,17 +91,29 @@ BEFORE_A_SECRET = [
 # docker's --user takes USER:GROUP.
 _LOGIN = Finder(
     "curl -u ann:x",
-    rf"""{LOGIN_FLAG}(?P<user>[\w.@$\\-]{{1,64}}):(?!(?:\d{{1,6}}|root|users|vllm|nogroup)(?![^\s"'])|//)""",
+    rf"{LOGIN_FLAG}(?P<user>[\w.@$\\-]{{1,64}}):"
+    r"""(?!(?:\d{1,6}|root|users|vllm|nogroup)(?![^\s"'])|//)""",  # not a group or a URL
     "-(?:u|a |auth|creds)",
 )
 _URL = Finder("https://ann:x@localhost", LOGIN_IN_URL, "@")
 _COOKIES = Finder("Cookie: id=x", r"""(?i:cookie)["']?(?::| ) ?["']?([\w.-]{1,60}=[^\n"']{1,4000})""", "cookie")
+_ONE_COOKIE = r"(?i)(?<![\w-])(?!path|domain|expires|samesite|max-age)[\w.-]{1,60}=(?P<value>[^\s;]{6,})"
 _KEY_HEADER = r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY(?: BLOCK)?-----"
+# A piece of a key's body in Base64, such as `tail+Z==`.
+_KEY_PIECE = r"""(?x)
+    (?<![\w+/=]) (?<!\\) [A-Za-z0-9+/]+ ={0,2} (?= [\s"',\\-]* (?:\n|$) )    # the last word of a line
+  | (?<!\\) [A-Za-z0-9+/]{32,} ={0,2}                                        # a long word anywhere
+"""
 _IN_A_LONG_WORD = string.ascii_letters + string.digits + "_+/-"
 _LONG_WORD = r"[A-Za-z0-9]{14}[\w+/-]{0,8000}={0,2}"
 
 
 def secrets_by_form(reading: Reading) -> Iterator[Span]:
+    """Yield the secrets that show by their own format, or by their place in a URL, a command or a file.
+
+    >>> [span.value for span in secrets_by_form(Reading("redis://root:wombat-42@localhost:6379"))]
+    ['wombat-42']
+    """
     text = reading.text
     for finder in FORMATS:
         yield from (span_of(match, "secret") for match in finder.matches(reading))
@@ -102,10 +126,8 @@ def secrets_by_form(reading: Reading) -> Iterator[Span]:
         elif value_looks.looks_random(match["user"]):  # a token in place of the name
             yield span_of(match, "secret", "user")
     for match in _COOKIES.matches(reading):
-        for cookie in compiled(
-            r"(?i)(?<![\w-])(?!path|domain|expires|samesite|max-age)[\w.-]{1,60}=([^\s;]{6,})"
-        ).finditer(text, *match.span(1)):
-            yield from _secret_at(text, cookie.start(1), cookie.end(1))
+        for cookie in compiled(_ONE_COOKIE).finditer(text, *match.span(1)):
+            yield from _secret_at(text, *cookie.span("value"))
     yield from _private_keys(text)
     yield from _kubernetes_secrets(text)
     yield from _random_words(text)
@@ -119,13 +141,14 @@ def _secret_at(text: str, at: int, end: int | None = None) -> Iterator[Span]:
 
 
 def _private_keys(text: str) -> Iterator[Span]:
-    """Each line of the body, also if the paste lacks the last line or a logger stands before each."""
-    for header in compiled(_KEY_HEADER).finditer(text) if "PRIVATE KEY" in text else ():
+    """Yield each line of a private key, even if its END line is missing or each line has a logger's prefix."""
+    if "PRIVATE KEY" not in text:
+        return
+    for header in compiled(_KEY_HEADER).finditer(text):
         rest = compiled(r"(?:(?!-----(?:END|BEGIN))[^\0]){0,16000}").match(text, header.end())
         assert rest
         is_closed, last, key = text.startswith("-----END", rest.end()), header.end(), ""
-        piece = r"(?<![\w+/=])(?<!\\)[A-Za-z0-9+/]+={0,2}(?=[\s\"',\\-]*(?:\n|$))|(?<!\\)[A-Za-z0-9+/]{32,}={0,2}"
-        for line in compiled(piece).finditer(text, *rest.span()):
+        for line in compiled(_KEY_PIECE).finditer(text, *rest.span()):
             if not is_closed and (text.count("\n", last, line.start()) > 4 or len(line[0]) < 16):
                 break
             key, last = key or line[0], line.end()
@@ -134,7 +157,9 @@ def _private_keys(text: str) -> Iterator[Span]:
 
 def _kubernetes_secrets(text: str) -> Iterator[Span]:
     """Every value in a Secret's data, whatever its key is called."""
-    for data in compiled(r"\b(?:stringD|d)ata:(?=\s)").finditer(text) if "kind: Secret" in text else ():
+    if "kind: Secret" not in text:
+        return
+    for data in compiled(r"\b(?:stringD|d)ata:(?=\s)").finditer(text):
         above = text[max(0, data.start() - LONGEST) : data.start()].rpartition("apiVersion:")[2]
         below = text[data.end() : data.end() + LONGEST].partition("apiVersion:")[0]
         if not compiled(r"kind: Secret\s").search(f"{above}{below}\n"):
@@ -152,7 +177,7 @@ def _random_words(text: str) -> Iterator[Span]:
         before = above.rstrip(_IN_A_LONG_WORD)
         word = above[len(before) :] + match[0]
         in_a_path = word.startswith("/") or ("/" in word and before.endswith("."))
-        # A linker's symbol or a path is random only in parts, and a diagnosis may rest on it. An id is no secret.
+        # A linker's symbol or a path is random only in parts, and a diagnosis may depend on it. An id is no secret.
         if "_Z" in word[:3] or in_a_path or compiled(r"""(?i)id["']?[=:] ?["']?$""").search(before[-8:]):
             continue
         if value_looks.is_unmistakably_random(word):

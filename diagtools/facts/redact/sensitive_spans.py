@@ -21,7 +21,7 @@ class Searched:
         self.spans = self.more(named_values, secrets_by_form, addresses, names_by_form)
 
     def more(self, *searches: Callable[[Reading], Iterable[Span]]) -> list[Span]:
-        """Each span has its offsets in the text as it was given."""
+        """Run these searches on the text, and return their spans with offsets in the text as it was given."""
         found = [
             Span(*reading.in_original(span.start, span.end), span.kind, span.value, span.is_guess)
             for reading in self._readings

@@ -23,9 +23,10 @@ class _Window(NamedTuple):
 
 
 def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True) -> list[int]:
-    """The first pass. Returns the first few lines that hold what looks like a live secret.
+    """Teach the redactor a log's sensitive values, and return the first few lines that seem to have a live secret.
 
-    Without `guesses`, what only looks random is not learned: a notebook's pictures are full of that.
+    This is the first pass. Without `guesses`, what only looks random is not learned: a notebook's pictures are full
+    of that.
     """
     live: list[int] = []
     lines_above = 0
@@ -42,7 +43,7 @@ def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True
 
 
 def write_log(redactor: Redactor, chunks: Iterable[str], write: Callable[[str], object]) -> None:
-    """The second pass."""
+    """Write the log with its sensitive values replaced. This is the second pass, after `learn_log`."""
     hidden_already = 0  # of a value that reached past the last window's end
     for searched, start, end in _windows(chunks):
         start += hidden_already

@@ -12,6 +12,7 @@ APART = "\n\0\n"
 
 compiled = functools.cache(re.compile)  # most patterns are never needed, and compiling all would slow every command
 _COLOUR = r"\x1b\[[\d;]{0,40}m"
+# Samples, one for each alternative: \u001b[36m, \n, %3A, &quot;
 _ESCAPE = r"""(?x)
     (?P<colour> (?: \x1b | \\{1,8}(?:x1[bB]|u001[bB]|033) ) \[ [\d;]{0,40} m )
   | \\{1,8} (?: (?P<letter>[nrt]) | (?P<itself>["'/_*]) | (?:x|u00)(?P<code>[0-7][0-9a-fA-F]) )
@@ -23,23 +24,31 @@ _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 class Reading:
-    """`jumps` says where offsets in `text` stop running in step with those of the original."""
+    """One way to read a text, as it is or decoded, with a map back to the original's offsets.
+
+    `jumps` says where offsets in `text` stop running in step with those of the original.
+    """
 
     def __init__(self, text: str, jumps: list[tuple[int, int, int]] | None = None) -> None:
         self.text = text
         # str.lower() changes the length of a few letters, and offsets must stay.
         self.lowered = text.encode("latin-1", "replace").lower().decode("latin-1")
-        self._jumps = jumps or [(0, 0, 0)]  # here, and in the original: where what ends here ends, and where it goes on
+        # Each jump: an offset here, the original's offset for a span that ends there, and for one that starts there.
+        self._jumps = jumps or [(0, 0, 0)]
         self._offsets = [jump[0] for jump in self._jumps]
         self._lines: dict[str, list[tuple[int, int]]] = {}
 
     def in_original(self, start: int, end: int) -> tuple[int, int]:
+        """Convert a span's start and end to offsets in the original text."""
         here, _, there = self._jumps[bisect_right(self._offsets, start) - 1]
         last_here, last_end, last_there = self._jumps[bisect_right(self._offsets, end) - 1]
         return there + start - here, last_end if end == last_here else last_there + end - last_here
 
     def lines_with(self, hints: tuple[str, ...]) -> list[tuple[int, int]]:
-        """The start and end of each line whose lower-cased text has a hint. One that starts with plain text is fast."""
+        """Return the start and end of each line whose lower-cased text matches one of the hints.
+
+        A hint that starts with plain text is fast.
+        """
         for hint in hints:
             if hint not in self._lines:
                 self._lines[hint] = list(self._search(hint))
@@ -56,7 +65,13 @@ class Reading:
 
 
 def readings_of(text: str) -> Iterator[Reading]:
-    """Both are searched, since what looks like an escape may be none: `C:\\Users\\nancy`, or `%41` in a password."""
+    r"""Yield the text without its colour codes, and then its lines that have escapes, decoded.
+
+    Both are searched, since what looks like an escape may not be one: `C:\Users\nancy`, or `%41` in a password.
+
+    >>> [reading.text for reading in readings_of("key%3A &quot;x&quot;")]
+    ['key%3A &quot;x&quot;', 'key: "x"']
+    """
     plain = Reading(text)
     escaped = plain.lines_with(_ESCAPE_HINTS)
     yield _decoded(text, [(0, len(text))], _COLOUR) if "\x1b" in text else plain
@@ -78,7 +93,8 @@ def _decoded(text: str, lines: list[tuple[int, int]], escape: str) -> Reading:
         jumps.append((length, ends_at, goes_on_at))
 
     for start, end in lines:
-        add("" if not pieces else "\n" if start == reached + 1 else APART, start, start)
+        separator = "\n" if start == reached + 1 else APART
+        add(separator if pieces else "", start, start)
         reached = start
         for match in compiled(escape).finditer(text, start, end):
             character = _character(match)

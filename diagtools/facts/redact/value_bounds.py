@@ -13,24 +13,36 @@ _OPENING_QUOTE = r"""(?:[bru$@]|br|rb)?(?P<quote>"{3}|'{3}|["'`“‘])"""  # no
 _CLOSING = {"“": "”", "‘": "’"}  # noqa: RUF001
 # What ends a value that has no quotes. Punctuation in its middle is part of it.
 _BARE_END = r"""(?x)
-    [\s\0\u3000-\u303f\uff00-\uffef] | $ | </ | && | &(?:quot|apos|lt|gt|\#\w{2,3}); | \\+(?:[nrt"'\s]|u00|x1b|$)
+    [\s\0\u3000-\u303f\uff00-\uffef] | $                # a space, or CJK punctuation
+  | </ | &&
+  | &(?:quot|apos|lt|gt|\#\w{2,3});                     # an HTML entity
+  | \\+(?:[nrt"'\s]|u00|x1b|$)                          # an escape
   | ["'`] (?= [\s,;:.|/)\]}>"'`*] | $ )                 # the end of the string that it stands in
   | \^@ (?= \w{1,80}= | \s | $ )                        # a NUL, as `cat -v` shows it
   | [,;] (?= [\s"'] | $ | [A-Za-z][\w. ]{1,40}=[^=\s] )  # the next setting
 """
 _NEXT_PARAMETER = r"&[\w-]{1,40}="
+_NEXT_LINE = r"\n(?P<indent>[ \t]*)(?P<dash>- +)?(?P<content>[^\n\r\0]+)\r?"
 _BRACKETS = {")": "(", "]": "[", "}": "{"}
-_STRING = r"""(["'])((?:\\.|(?!\1)[^\\\0]){0,2000})\1"""
+_STRING = r"""(?P<quote>["'])(?P<inside>(?:\\.|(?!(?P=quote))[^\\\0]){0,2000})(?P=quote)"""
 
 
 class Value(NamedTuple):
+    """The start and end of a value in a text, without its quotes."""
+
     start: int
     end: int
     is_quoted: bool = False
 
 
 def value_at(text: str, at: int, *, in_query: bool = False, longest: int = LONGEST) -> Value:
-    """`in_query` is for a URL's or a form's parameter, which the next one ends."""
+    """Return the bounds of the value that starts at `at`, quoted or not.
+
+    `in_query` is for a parameter of a URL or a form, which ends where the next parameter starts.
+
+    >>> value_at("KEY=ab,cd;PORT=1", 4)
+    Value(start=4, end=9, is_quoted=False)
+    """
     if opening := compiled(_OPENING_QUOTE).match(text, at):
         if (end := _closing_quote(text, opening)) is not None:
             return Value(opening.end(), end, is_quoted=True)
@@ -59,11 +71,11 @@ def _closes_something_else(value: str) -> bool:
 
 
 def strings_in_brackets(text: str, at: int) -> list[Value] | None:
-    """Of a list or a call whose bracket is at `at`. None if the bracket is never closed."""
+    """Return the strings in the list or call whose bracket is at `at`, or None if it is never closed."""
     depth, found = 0, []
     for token in compiled(rf"{_STRING}|[()\[\]\0]").finditer(text, at, at + 2000):
-        if token[1]:
-            found.append(Value(*token.span(2), is_quoted=True))
+        if token["quote"]:
+            found.append(Value(*token.span("inside"), is_quoted=True))
         elif token[0] == "\0":
             break
         else:
@@ -74,21 +86,21 @@ def strings_in_brackets(text: str, at: int) -> list[Value] | None:
 
 
 def lines_below(text: str, at: int) -> Iterator[tuple[int, int]]:
-    """The lines that are indented under the one at `at`, or are items of a list there; each without its indent."""
-    above = text[text.rfind("\n", max(0, at - 400), at) + 1 or max(0, at - 400) : at]
+    """Yield the lines that are indented under the one at `at`, or are items of a list there, without their indent."""
+    above = _line_before(text, at)
     indent = len(above) - len(above.lstrip(" \t-"))
     position = text.find("\n", at, at + 400)
-    while position >= 0 and (line := compiled(r"\n([ \t]*)(- +)?([^\n\r\0]+)\r?").match(text, position)):
-        is_item = line[2] and len(line[1]) == indent
-        if position > at + LONGEST or not (len(line[1]) > indent or is_item):
+    while position >= 0 and (line := compiled(_NEXT_LINE).match(text, position)):
+        is_item = line["dash"] and len(line["indent"]) == indent
+        if position > at + LONGEST or not (len(line["indent"]) > indent or is_item):
             return
-        yield line.span(3)
+        yield line.span("content")
         position = line.end()
 
 
 def start_of_next_line(text: str, line_break: int) -> int:
-    """Past what the line repeats of the one above: an indent, a list's dash, a logger's prefix."""
-    above = text[text.rfind("\n", max(0, line_break - 400), line_break) + 1 or max(0, line_break - 400) : line_break]
+    """Return where the next line's content starts, after an indent, a list's dash or a repeated logger's prefix."""
+    above = _line_before(text, line_break)
     position = line_break + 1
     for word in above.split()[:-1]:
         below = compiled(r"[ \t]*(\S{1,200})[ \t]+").match(text, position)
@@ -97,3 +109,8 @@ def start_of_next_line(text: str, line_break: int) -> int:
         position = below.end()
     indent = compiled(r"[ \t]*(?:- +)?").match(text, position)
     return indent.end() if indent else position
+
+
+def _line_before(text: str, at: int) -> str:
+    """Return the part of the line that stands before `at`, up to 400 characters of it."""
+    return text[max(0, at - 400) : at].rpartition("\n")[2]

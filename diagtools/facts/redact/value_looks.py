@@ -10,8 +10,12 @@ from diagtools.facts.redact.unescaped import compiled
 _PLACEHOLDER = r"""(?x)
     (?i: none | null | nil | true | false | yes | no | on | off | empty | unset | redacted | undefined ) (?:\):)?
   | [*.…\#xX_-]+ | \d{1,3}
-  | \$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|\d|env:\w+) | \$?\{+[\w\s.:?|!()\[\]"'-]*\}* | \$\(.*    # $NAME ${NAME} {name} $(cmd)
-  | %\w+% | %\(?\w*\)?s | <.*> | <[\w|-]*$ | \[(?i:redacted|masked|hidden)\]
+  | \$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|\d|env:\w+)    # $NAME
+  | \$?\{+[\w\s.:?|!()\[\]"'-]*\}*               # ${NAME} {name}
+  | \$\(.*                                       # $(cmd)
+  | %\w+% | %\(?\w*\)?s                          # %NAME% %(name)s
+  | <.*> | <[\w|-]*$                             # <your key>
+  | \[(?i:redacted|masked|hidden)\]
 """
 # What follows a name in a sentence or a signature: "pass the --api-key option", `api_key: str`.
 ORDINARY_WORDS = words(
@@ -20,16 +24,26 @@ ORDINARY_WORDS = words(
 )
 _QUANTITY = r"[-+]?[\d,]*\.?\d+(?:e[-+]?\d+)?[A-Za-z/%]{0,6}|0x[0-9a-f]{1,16}|v?\d+(?:\.\d+)+\S*"
 _PATH = r"(?:~|\.{1,2})?/[\w./@-]*|[A-Za-z]:\\.*"
-# A name in code, a file, a model or an image.
-_NAME_OF_A_THING = r"[A-Za-z_]+(?:[._]\w+)*\.[A-Za-z_]+|[\w.-]+(?:/[\w.:@-]+)+|\w+://.*|[\w.]+[(\[].*"
+_NAME_OF_A_THING = r"""(?x)
+    [A-Za-z_]+ (?:[._]\w+)* \.[A-Za-z_]+    # a name in code, or a file: args.key
+  | [\w.-]+ (?:/[\w.:@-]+)+                 # a model or an image: org/model-8B
+  | \w+://.*                                # a URL
+  | [\w.]+ [(\[] .*                         # a call or a look-up: keys[0]
+"""
 _RUNS = re.compile(r"[a-z]+|[A-Z]+|\d+")
 
 
 def is_placeholder(value: str) -> bool:
+    """Return whether a value is empty or only stands for a real one.
+
+    >>> [is_placeholder(value) for value in ("None", "***", "${HF_TOKEN}", "<your key>", "wombat-42")]
+    [True, True, True, True, False]
+    """
     return not value.strip() or bool(compiled(_PLACEHOLDER).fullmatch(value))
 
 
 def could_be_secret(value: str, certainty: Certainty) -> bool:
+    """Return whether a value looks enough like a secret, given how sure its name makes us."""
     if is_placeholder(value):
         return False
     if certainty == Certainty.SURE:
@@ -38,7 +52,7 @@ def could_be_secret(value: str, certainty: Certainty) -> bool:
 
 
 def _looks_like_a_password(value: str) -> bool:
-    """No word, figure or name of a thing: `hunter2`, `Tr0ub&dor`, `correct-horse-battery`."""
+    """Return whether a value is no word, figure or name of a thing: `hunter2`, `correct-horse-battery`."""
     if len(value) < 6 or not value.isascii() or " " in value or not any(map(str.isalpha, value)):
         return False
     if any(compiled(other).fullmatch(value) for other in (_QUANTITY, _PATH, _NAME_OF_A_THING)):
@@ -47,7 +61,7 @@ def _looks_like_a_password(value: str) -> bool:
 
 
 def looks_random(value: str) -> bool:
-    """Whether it has a stretch in which letters and digits change places as no name's do."""
+    """Return whether a value switches between letters, digits and cases more often than a name does."""
     if len(value) < 12 or " " in value or re.search(r"://|\.[a-z]{2,4}/|^_Z", value):
         return False
     runs = _RUNS.findall(value)
@@ -59,7 +73,10 @@ def looks_random(value: str) -> bool:
 
 
 def is_unmistakably_random(value: str) -> bool:
-    """With no name to go by. Hashes and ids are in one case, and the names of kernels have words and figures."""
+    """Return whether a value looks so random that it counts as a secret even with no name before it.
+
+    Hashes and ids do not, since they are in one case. Nor do the names of kernels, which have words and figures.
+    """
     runs = _RUNS.findall(value)
     if not all(any(map(test, runs)) for test in (str.islower, str.isupper, str.isdecimal)):
         return False

@@ -11,11 +11,15 @@ from typing import Any, TypeVar
 from diagtools.facts.fact import Fact
 
 T = TypeVar("T")
+# Fields whose values we write ourselves, which are never changed.
 _OUR_OWN_WORDS = {"role", "origin", "gap", "signature", "engine", "outcome", "saw", "evidence", "path", "level"}
 
 
 def map_strings(value: T, change: Callable[[str | None, str], str]) -> T:
-    """`change` gets a setting's or a version's name, or else None, and the string. What it leaves alone is shared."""
+    """Return facts or JSON data with `change` applied to every string.
+
+    `change` gets the name of the setting or version (or else None), and the string. Unchanged parts are not copied.
+    """
 
     def walk(value: Any, name: str) -> Any:
         kind: type = type(value)

@@ -202,14 +202,17 @@ def test_a_secret_is_known_again_without_its_context_and_when_encoded():
     )
 
 
+def finders_in(values):
+    for value in values:
+        if isinstance(value, Finder):
+            yield value
+        elif isinstance(value, list | tuple):
+            yield from finders_in(value)
+
+
 def test_every_pattern_finds_its_sample_through_its_hints():
-    finders = [
-        found
-        for module in (addresses, personal_forms, secret_forms)
-        for value in vars(module).values()
-        for item in (value if isinstance(value, list) else [value])
-        for found in (item if isinstance(item, tuple) else [item])
-        if isinstance(found, Finder)
-    ]
+    finders = []
+    for module in (addresses, personal_forms, secret_forms):
+        finders += finders_in(vars(module).values())
     assert len(finders) > 60
     assert [finder.sample for finder in finders if not list(finder.matches(Reading(finder.sample)))] == []
