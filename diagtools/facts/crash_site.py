@@ -8,19 +8,33 @@ from diagtools.engines.registry import ENGINE_MODULES
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.report import Report
 
-# These pass a call on, and so are in the traceback of any error below them.
+# "Plumbing": these only pass a call on, so they are in the traceback of any error below them.
 _RELAYING_FILE = re.compile(
-    r"/executor/|/(?:core_client|_custom_ops|custom_op|multi_platform|api_logging|torch_utils|import_utils|otel)\.py$"
-    r"|/compilation/(?:decorators|wrapper|backends?|cuda_graph|\w*piecewise_backend|caching|compiler_interface"
-    r"|monitor|\w*inductor_pass|(?:passes/)?pass_manager|compile)\.py$"
+    r"/executor/"  # vllm/v1/executor/abstract.py
+    r"|/(?:core_client|_custom_ops|custom_op|multi_platform"  # vllm/_custom_ops.py
+    r"|api_logging|torch_utils|import_utils|otel)\.py$"
+    r"|/compilation/(?:decorators|wrapper|backends?|cuda_graph"  # vllm/compilation/cuda_graph.py
+    r"|\w*piecewise_backend|caching|compiler_interface|monitor"
+    r"|\w*inductor_pass|(?:passes/)?pass_manager|compile)\.py$"
 )
 _RELAYING_FUNCTION = re.compile(
-    r"collective_rpc|run_method|execute_method|_run_workers|get_response|worker_busy_loop|\w*_?wrapper|wrapped\w*"
+    r"collective_rpc|run_method|execute_method|_run_workers"  # a call to the workers
+    r"|get_response|worker_busy_loop"  # the two ends of their queue
+    r"|\w*_?wrapper|wrapped\w*"  # decorators
+)
+# Frames in a debugger's stack that say nothing about the crash.
+_IN_EVERY_ABORT = (
+    r"\?\?"  # a function with no name
+    r"|_*(?:GI_|pthread_kill|raise$|abort$|cxa_|assert_fail)"  # __GI_abort
+    r"|__gnu_cxx|__cxxabi|std::"  # std::terminate
 )
 
 
 def sites_of(error: Error) -> list[Frame]:
-    """For each of vLLM, SGLang and FlashInfer, its innermost frame that is not plumbing. The innermost comes first."""
+    """Return the innermost frame of each of vLLM, SGLang and FlashInfer that does more than pass a call on.
+
+    The innermost of these comes first.
+    """
     own = [frame for frame in reversed(error.frames) if frame.package in ENGINE_MODULES]
     sites: dict[str | None, Frame] = {}
     for frame in own:
@@ -30,23 +44,23 @@ def sites_of(error: Error) -> list[Frame]:
 
 
 def is_telling_native(frame: Frame) -> bool:
-    """Whether a debugger's frame has a name, and is not one of those that every abort passes through."""
-    passes = re.match(
-        r"\?\?|_*(?:GI_|pthread_kill|raise$|abort$|cxa_|assert_fail)|__gnu_cxx|__cxxabi|std::", frame.function
-    )
-    return not frame.file.endswith(".py") and not passes
+    """Return whether a debugger's frame has a name, and is not one that every abort passes through."""
+    return not frame.file.endswith(".py") and not re.match(_IN_EVERY_ABORT, frame.function)
 
 
 def _is_plumbing(frame: Frame, error: Error) -> bool:
     if _RELAYING_FUNCTION.fullmatch(frame.function):
         return True
-    # Plumbing has checks of its own.
+    # If a check in the plumbing itself failed, that is the crash site.
     refused = frame is error.frames[-1] and (frame.code or "").startswith(("assert ", "raise "))
     return bool(_RELAYING_FILE.search(frame.file)) and not refused
 
 
 def crash_site(report: Report) -> Frame | None:
-    """The innermost frame in an engine that is not plumbing. For a native stack, the innermost that has a name."""
+    """Return the innermost frame in an engine that does more than pass a call on.
+
+    For a native stack, it is the innermost frame that has a name.
+    """
     error = report.located_error
     if error is None:
         return None

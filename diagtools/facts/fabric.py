@@ -11,7 +11,7 @@ from diagtools.facts.system import Environment, Gpu
 from diagtools.facts.topology import LINKS_PER_GPU, Topology
 from diagtools.util.memo import once_each
 
-# "nvlink" is a pair that a switch or a bridge may join: the matrix looks the same.
+# "nvlink" means that we cannot tell a switch from a bridge, because the matrix looks the same for both.
 Kind = Literal[
     "single-gpu", "pcie", "nvswitch", "bridged-islands", "direct-mesh", "cube-mesh", "partial-mesh", "nvlink"
 ]
@@ -20,6 +20,8 @@ PCIE_CARD = re.compile(r"\b(NVL|PCIe|RTX|GeForce|GB10|A40|A30)\b", re.IGNORECASE
 
 @dataclass(frozen=True)
 class Fabric:
+    """The kind of NVLink fabric that a machine has, and the GPUs that have lost links to it."""
+
     kind: Kind | None  # None when cells of the matrix are missing
     measured: bool = False  # the driver named each link's far end
     switch_links: tuple[int, ...] = ()  # for each GPU, if there is a switch
@@ -29,6 +31,7 @@ class Fabric:
 
 @once_each
 def fabric_of(environment: Environment) -> Fabric:
+    """Work out a machine's NVLink fabric from its topology matrix and the driver's link counts."""
     topology, gpus = environment.topology, environment.system.gpus or ()
     if topology is None:
         return Fabric(None)

@@ -10,6 +10,8 @@ Origin = Literal["reported", "measured", "inferred", "default", "user"]
 
 @dataclass(frozen=True)
 class Place:
+    """A line of a source: where a fact was read."""
+
     source: str
     line: int  # 0 where the source has no lines, as on the live machine
 
@@ -19,7 +21,10 @@ class Place:
 
 @dataclass(frozen=True)
 class Fact:
-    """A value as printed. None is unknown; `note` then gives the reason, and otherwise an inference's basis."""
+    """A value as it was printed, with where it came from.
+
+    A value of None is unknown, and `note` then gives the reason. For an inferred value, `note` gives the basis.
+    """
 
     value: str | None
     place: Place | None = None
@@ -30,11 +35,13 @@ class Fact:
 
     @property
     def number(self) -> int | None:
+        """The value as a whole number, or None if it is not one."""
         text = self.value or ""
         return int(text) if text.isdecimal() and len(text) < 19 else None
 
     @property
     def switch(self) -> bool | None:
+        """The value as a boolean, or None if it is not 1, 0, true or false."""
         return {"1": True, "true": True, "0": False, "false": False}.get((self.value or "").lower())
 
 
@@ -42,6 +49,7 @@ UNKNOWN = Fact(None, note="not in the report")
 
 
 def absent(reason: str) -> Fact:
+    """Return the fact that something does not exist on the machine, with the reason."""
     return Fact(None, origin="measured", note=reason, gap="absent")
 
 

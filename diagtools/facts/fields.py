@@ -8,6 +8,8 @@ from diagtools.engines.registry import SERVERS
 
 
 class Field(NamedTuple):
+    """One fact's label in a dump, and the type that its value has in JSON."""
+
     label: str
     kind: type = str
     varies: bool = False  # from minute to minute or between twin machines, so it is never a difference
@@ -56,8 +58,8 @@ XPU = {
 }
 VLLM = {"rocm": Field("ROCM Version")}
 
-# What no other collector asks.
-OUR_MARK = "nvml_status"  # ours always states it
+# What only `diagtools collect` reports.
+OUR_MARK = "nvml_status"  # our dump always has this field, so it identifies one
 STACK = {
     OUR_MARK: Field("NVML starts"),
     "cuda_status": Field("CUDA driver starts"),

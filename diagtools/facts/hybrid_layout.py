@@ -15,6 +15,8 @@ _MODEL_BYTES = 2  # bfloat16
 
 @dataclass(frozen=True)
 class Layout:
+    """The size of a hybrid model's KV block in tokens, and the figures that it follows from."""
+
     tensor_parallel: int
     kv_bytes: int
     state_bytes: int
@@ -25,7 +27,10 @@ class Layout:
 def layout(
     model: HybridModel, tensor_parallel: int, kv_bytes: int, speculative_tokens: int = 0, alignment: int = 16
 ) -> Layout:
-    """vLLM makes an attention page hold at least the bytes of one linear-attention state."""
+    """Compute the KV block that vLLM gives a hybrid model.
+
+    vLLM makes an attention page at least as large as one linear-attention state.
+    """
     conv_dim = (2 * model.linear_key_heads + model.linear_value_heads) * model.linear_head_dim
     conv_state = (model.conv_kernel - 1 + speculative_tokens) * conv_dim
     recurrent_state = model.linear_value_heads * model.linear_head_dim**2
@@ -36,4 +41,5 @@ def layout(
 
 
 def kernel_page(block: int, largest: int = 64) -> int | None:
+    """Return the largest kernel page size, up to `largest`, that divides the block, or None if none does."""
     return next((page for page in _KERNEL_PAGES if page <= largest and block % page == 0), None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from diagtools.facts.fact import Fact, Place
 
-# What holds when a setting is known not to be given, in every release that has the setting.
+# The value of a setting that is known not to be given. It is the same in every release that has the setting.
 DEFAULTS = {
     "tensor_parallel_size": "1",
     "data_parallel_size": "1",
@@ -18,7 +18,10 @@ DEFAULTS = {
 
 @dataclass(frozen=True)
 class Launch:
-    """Variables keep their names; options are snake_case, and nested ones are dotted."""
+    """One start of the engine: its command and its settings.
+
+    Environment variables keep their names. Options are snake_case, and nested ones are dotted.
+    """
 
     command: str
     settings: dict[str, Fact] = field(default_factory=dict)

@@ -10,7 +10,12 @@ from typing import Literal
 from diagtools.facts.fact import Place
 
 # In a long message, the line that says what went wrong.
-TELLING = re.compile(r"(?i:\berror)[:\]] |\bfatal\b|: not found|cannot find -l|undefined reference|code=137|^Killed")
+TELLING = re.compile(
+    r"(?i:\berror)[:\]] |\bfatal\b"  # a.cu:9:1: fatal error: x.h: No such file
+    r"|: not found"  # /bin/sh: 1: nvcc: not found
+    r"|cannot find -l|undefined reference"  # ld: cannot find -lcuda
+    r"|code=137|^Killed"  # FAILED: [code=137] a.cuda.o
+)
 
 # root: it caused the crash. follow-on: it only says that something else failed.
 # handled: the program went on. other: a further error of its own.
@@ -19,7 +24,10 @@ Role = Literal["root", "follow-on", "handled", "other"]
 
 @dataclass(frozen=True)
 class Frame:
-    """`file` starts at its package (`vllm/v1/engine/core.py`), so it names no folder of the reporter's."""
+    """One frame of a traceback or a stack.
+
+    `file` starts at its package (`vllm/v1/engine/core.py`), so it names none of the reporter's folders.
+    """
 
     file: str
     line: int
@@ -28,11 +36,14 @@ class Frame:
 
     @property
     def package(self) -> str | None:
+        """The top-level package of the frame's file, or None if the file has a bare name."""
         return self.file.partition("/")[0] if "/" in self.file else None
 
 
 @dataclass(frozen=True)
 class Error:
+    """One distinct error in a log, with its frames and the processes that printed it."""
+
     type: str | None  # None for an abort in native code that names no class
     message: str
     place: Place
@@ -43,20 +54,22 @@ class Error:
 
     @cached_property
     def text(self) -> str:
+        """The error as Python prints it: `Type: message`."""
         return f"{self.type}: {self.message}".rstrip(": ") if self.type else self.message
 
     @property
     def is_bare_stack(self) -> bool:
-        """A signal's stack or a debugger's: it shows where, and no message says why."""
+        """Whether this is a stack from a signal or a debugger, with no message that says why."""
         return self.type is None and self.role == "follow-on" and bool(self.frames)
 
     @property
     def headline(self) -> str:
+        """The first line of the error's text."""
         return self.text.partition("\n")[0]
 
     @property
     def telling_line(self) -> str | None:
-        """Where the first line only says that a build, NCCL, a check or a call failed, the one that says why."""
+        """The line that says why, if the first line only says that a build, NCCL, a check or a call failed."""
         first, *rest = [line.strip() for line in self.text.splitlines() if line.strip()] or [""]
         if "Last error:" in rest[:-1]:
             return rest[rest.index("Last error:") + 1]

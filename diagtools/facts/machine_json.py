@@ -15,6 +15,7 @@ from diagtools.facts.topology import SAME_SWITCH
 
 
 def describe_run(report: Report) -> dict[str, Any]:
+    """Return a report's engine, platform, machine and settings as JSON data."""
     return {
         "engine": report.engine,
         "platform": report.platform,
@@ -25,6 +26,7 @@ def describe_run(report: Report) -> dict[str, Any]:
 
 
 def describe(environment: Environment) -> dict[str, Any]:
+    """Return a machine as JSON data: its system, its topology, and the reason for each missing fact."""
     system = environment.system
     # The visible GPUs have a key of their own, as a list.
     keys = [key for key in (*CORE_FACTS, *system.details) if key in fields.MACHINE and key != "visible_gpus"]

@@ -37,7 +37,12 @@ QWEN3_NEXT = HybridModel(
 # The first that matches a model's or an architecture's name. Any other is unknown.
 _ATTENTION_KINDS = (
     ("standard", r"distill"),
-    ("MLA", r"deepseek|kimi|longcat|minicpm3|glm-?5|glm_?moe_?dsa|glm-?4\.7-flash|mistral-?large-?3|mistral-small-4"),
+    (
+        "MLA",
+        r"deepseek|kimi|longcat|minicpm3"  # DeepSeek-V3
+        r"|glm-?5|glm_?moe_?dsa|glm-?4\.7-flash"  # GlmMoeDsaForCausalLM
+        r"|mistral-?large-?3|mistral-small-4",  # Mistral-Large-3
+    ),
     ("special", r"gpt-?_?oss|gemma"),  # sinks; large heads and bidirectional prefixes
     ("hybrid", r"qwen-?3[._]?[5-9]|nemotron|jamba|mamba|falcon-?h1|granite-?4|lfm2|minimax"),
     ("standard", r"llama|qwen|qwq|mistral|mixtral|\bphi|glm-?4|\bopt-|\byi-|internlm|smollm|olmo"),
@@ -45,11 +50,18 @@ _ATTENTION_KINDS = (
 
 
 def attention_kind(name: str) -> str | None:
-    """standard, MLA, special, or hybrid for a model that mixes in state-space layers of a shape that we lack."""
+    """Return the kind of attention that a model has: standard, MLA, special or hybrid, or None if unknown.
+
+    A hybrid model mixes in state-space layers whose shape we do not know.
+
+    >>> attention_kind("deepseek-ai/DeepSeek-V3"), attention_kind("DeepSeek-R1-Distill-Qwen-7B")
+    ('MLA', 'standard')
+    """
     return next((kind for kind, pattern in _ATTENTION_KINDS if re.search(pattern, name, re.IGNORECASE)), None)
 
 
 def hybrid_model_named(name: str) -> HybridModel | None:
+    """Return the shape of the hybrid model with this name, or None if we do not know it."""
     return next((model for model in (QWEN3_NEXT,) if re.search(model.pattern, name, re.IGNORECASE)), None)
 
 
@@ -65,10 +77,12 @@ class DenseModel:
 
     @property
     def weight_bytes(self) -> int:
+        """The size of the weights, at two bytes a parameter."""
         return int(self.billions * 2e9)
 
     @property
     def kv_bytes_per_token(self) -> int:
+        """The size of one token's keys and values in all layers, in a 16-bit cache."""
         return 2 * self.layers * self.kv_heads * self.head_dim * 2
 
 
@@ -93,8 +107,10 @@ _FP8_EXPERT_WIDTHS = (
 
 
 def dense_model_named(name: str) -> DenseModel | None:
+    """Return the shape of the dense model with exactly this id, or None if we do not know it."""
     return next((model for pattern, model in _DENSE_MODELS if re.fullmatch(pattern, name, re.IGNORECASE)), None)
 
 
 def fp8_expert_width(name: str) -> int | None:
+    """Return the width of one expert in the FP8 checkpoint with this id, or None if we do not know it."""
     return next((width for pattern, width in _FP8_EXPERT_WIDTHS if re.fullmatch(pattern, name, re.IGNORECASE)), None)

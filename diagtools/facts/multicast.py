@@ -35,7 +35,7 @@ SIGNATURES = (
 
 @once_each
 def multicast_of(report: Report) -> Fact:
-    """The value is "present", "absent" or unknown."""
+    """Return whether the GPUs in use have NVLink multicast, as a fact: "present", "absent" or unknown."""
 
     def inferred(value: bool, basis: str) -> Fact:
         return Fact("present" if value else "absent", origin="inferred", note=basis)
@@ -85,7 +85,7 @@ def multicast_of(report: Report) -> Fact:
 
 
 def _fewest_links(report: Report) -> int | None:
-    """Between any two GPUs of the first tensor-parallel group."""
+    """Return the fewest NVLinks between any two GPUs of the first tensor-parallel group."""
     topology = report.topology
     if topology is None:
         return None

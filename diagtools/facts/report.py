@@ -14,12 +14,15 @@ from diagtools.facts.logged_error import Error
 from diagtools.facts.system import Environment, Gpu, System, index_list
 from diagtools.facts.topology import Topology
 
-_GPUS_OF_A_NODE = 8  # as a rule
+_GPUS_OF_A_NODE = 8  # usually
 
 
 @dataclass(frozen=True)
 class Report:
-    """The first environment and the first launch are the failing run's."""
+    """The facts read from one report.
+
+    The first environment and the first launch are those of the failing run.
+    """
 
     sources: tuple[str, ...] = ()
     engine: str | None = None
@@ -36,39 +39,49 @@ class Report:
 
     @property
     def environment(self) -> Environment:
+        """The environment of the failing run, or an empty one if the report has none."""
         return self.environments[0] if self.environments else Environment()
 
     @cached_property
     def system(self) -> System:
+        """The machine and software of the failing run."""
         return self.environment.system
 
     @property
     def topology(self) -> Topology | None:
+        """The GPU topology of the failing run, or None if the report has no matrix."""
         return self.environment.topology
 
     @cached_property
     def root_error(self) -> Error | None:
+        """The error that caused the crash, or None if the report does not show it."""
         return next((error for error in self.errors if error.role == "root"), None)
 
     @property
     def located_error(self) -> Error | None:
-        """The root error, or failing that a stack that came with none."""
+        """The root error or, if there is none, a stack that came without a message."""
         return self.root_error or next((error for error in self.errors if error.is_bare_stack), None)
 
     @property
     def launch_settings(self) -> dict[str, Fact]:
+        """The flags and variables of the failing run's launch command."""
         return self.launches[0].settings if self.launches else {}
 
     @cached_property
     def settings(self) -> dict[str, Fact]:
-        """What was set by hand beats the log, which beats the launch command, which beats the dump."""
+        """All known settings of the failing run.
+
+        What was set by hand beats the log, which beats the launch command, which beats the dump.
+        """
         return {**self.environment.variables, **self.launch_settings, **self.logged, **self.given}
 
     @property
     def settings_are_whole(self) -> bool:
+        """Whether every flag and variable of the launch is known, which is never true of a pasted report."""
         return bool(self.launches) and self.launches[0].whole
 
     def setting(self, name: str) -> Fact:
+        """Return a setting of the failing run: its value, its default if it is known to be unset, or unknown."""
         if name not in self.settings and name in DEFAULTS and self.settings_are_whole:
             return Fact(DEFAULTS[name], origin="default")
         return self.settings.get(name, UNKNOWN)
@@ -79,10 +92,14 @@ class Report:
         return {name: tuple(quote for quote in self.quotes if quote.signature == name) for name in names}
 
     def quoted(self, signature: str) -> tuple[Quote, ...]:
+        """Return the lines of the report that matched the signature with this name."""
         return self._quotes_by_signature.get(signature, ())
 
     def parallel_size(self, kind: Literal["tensor", "data"]) -> Fact:
-        """As set, or else a lower bound from the processes that failed: EngineCore_DP7 shows eight."""
+        """Return the tensor- or data-parallel size as set, or a lower bound from the failed processes' names.
+
+        For example, EngineCore_DP7 shows that there are at least eight data-parallel ranks.
+        """
         given = self.setting(f"{kind}_parallel_size")
         names = " ".join(process for error in self.errors for process in error.processes)
         highest = max(map(int, re.findall(rf"_{kind[0].upper()}P(\d{{1,4}})", names)), default=0)
@@ -99,28 +116,28 @@ class Report:
 
     @property
     def nodes(self) -> Fact:
-        """Those of the whole deployment: as set, or else as many as its ranks need."""
+        """The number of nodes in the whole deployment: as set, or else as many as its ranks need."""
         if self.setting("nnodes").number:
             return self.setting("nnodes")
         data, local = self.parallel_size("data").number or 1, self.setting("data_parallel_size_local").number
         if local and local < data:
-            return Fact(
-                str(-(-data // local)), origin="inferred", note=f"{local} of {data} data-parallel ranks are local"
-            )
+            note = f"{local} of {data} data-parallel ranks are local"
+            return Fact(str(_divide_rounding_up(data, local)), origin="inferred", note=note)
         return self._nodes_for(data * (self.setting("pipeline_parallel_size").number or 1))
 
     @property
     def group_nodes(self) -> Fact:
-        """Those that one tensor-parallel group spans."""
+        """The number of nodes that one tensor-parallel group spans."""
         groups = (self.parallel_size("data").number or 1) * (self.setting("pipeline_parallel_size").number or 1)
         if (nodes := self.setting("nnodes")).number:
-            return dataclasses.replace(nodes, value=str(-(-nodes.number // groups)))
+            return dataclasses.replace(nodes, value=str(_divide_rounding_up(nodes.number, groups)))
         return self._nodes_for(1)
 
     def _nodes_for(self, groups: int) -> Fact:
         ranks, listed = groups * (self.parallel_size("tensor").number or 1), len(self.system.gpus or ())
         if 0 < listed < ranks:
-            return Fact(str(-(-ranks // listed)), origin="inferred", note=f"{ranks} ranks, and {listed} GPUs listed")
+            note = f"{ranks} ranks, and {listed} GPUs listed"
+            return Fact(str(_divide_rounding_up(ranks, listed)), origin="inferred", note=note)
         if not listed and ranks > _GPUS_OF_A_NODE:
             return Fact(None, note=f"{ranks} ranks, and the GPUs are not listed")
         return Fact("1", origin="inferred", note="nothing points to several")
@@ -130,7 +147,7 @@ class Report:
         """The GPUs that CUDA_VISIBLE_DEVICES selects, in its order; None if it is unset or cannot be resolved."""
         name = "CUDA_VISIBLE_DEVICES"
         selection, resolved = self.setting(name).value, self.system.fact("visible_gpus")
-        # Only the machine itself can resolve UUIDs, and CUDA's own order of unlike GPUs.
+        # Only the machine itself can resolve UUIDs, and CUDA's own order of GPUs of different models.
         if selection is not None and selection == self.environment.variables.get(name, UNKNOWN).value:
             if resolved.gap == "absent":
                 return ()
@@ -139,5 +156,10 @@ class Report:
 
     @cached_property
     def gpus_in_use(self) -> tuple[Gpu, ...]:
+        """The listed GPUs that CUDA_VISIBLE_DEVICES selects, or all of them if it is unknown or selects none."""
         listed, visible = self.system.gpus or (), self.visible_gpus
         return tuple(gpu for gpu in listed if visible is None or gpu.index in visible) or listed
+
+
+def _divide_rounding_up(total: int, size: int) -> int:
+    return (total + size - 1) // size

@@ -1,4 +1,4 @@
-"""The text by which a rule knows a line of a log."""
+"""The text by which a rule recognises a line of a log."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from functools import cached_property
 
 @dataclass(frozen=True)
 class Signature:
-    """A line that holds one of `words`, and in which `pattern` is found.
+    """A description of a log line: it contains one of `words`, and `pattern` is found in it.
 
-    `words` are plain text. They alone are looked for in the first pass over a large log, so choose ones that
-    healthy lines lack. `pattern` sees one line, without its prefixes, and must take linear time: bound each repeat.
+    `words` are plain text. The first pass over a large log looks only for them, so choose words that healthy lines
+    do not have. `pattern` sees one line, without its prefixes, and must take linear time: bound each repeat.
     """
 
     name: str
@@ -24,10 +24,12 @@ class Signature:
         return re.compile(self.pattern)
 
     def is_hinted_in(self, text: str) -> bool:
+        """Return whether the text contains one of the signature's words."""
         for word in self.words:  # noqa: SIM110  (any() takes twice as long, and this is the hottest loop)
             if word in text:
                 return True
         return False
 
     def search(self, line: str) -> re.Match[str] | None:
+        """Return the pattern's match in a line, or None if it has no match or none of the words."""
         return self._compiled.search(line) if self.is_hinted_in(line) else None

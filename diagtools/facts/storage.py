@@ -23,11 +23,12 @@ _type_hints = functools.cache(typing.get_type_hints)  # it compiles each annotat
 
 
 def store_report(report: Report) -> dict[str, Any]:
+    """Return a report's facts as a JSON document that `load_report` reads back."""
     return {"kind": "facts", "format": FORMAT, **to_data(report, omit_none=True)}
 
 
 def load_report(document: Any) -> Report:
-    """From stored facts, or from a result that holds them."""
+    """Rebuild a report from stored facts, or from a result that contains them."""
     kind = kind_of_document(document)
     if kind and kind.holds_facts_of == "several machines":
         raise InputError(f"a {kind.name} describes several machines; pass the snapshot or report of one")
@@ -37,6 +38,7 @@ def load_report(document: Any) -> Report:
 
 
 def load_document(kind: type[T], document: Any, name: str) -> T:
+    """Rebuild a dataclass from a JSON document, or raise InputError if its kind, format or content is wrong."""
     if not isinstance(document, dict) or document.get("kind") != name:
         raise InputError(f"this is not a diagtools document of kind {name!r}")
     if document.get("format") != FORMAT:
@@ -49,6 +51,11 @@ def load_document(kind: type[T], document: Any, name: str) -> T:
 
 
 def to_data(value: Any, *, omit_none: bool = False) -> Any:
+    """Convert dataclasses, dicts and tuples to JSON data.
+
+    With `omit_none`, a field is left out if both its value and its default are None.
+    """
+
     def convert(value: Any) -> Any:
         kind: type = type(value)
         if fields := _fields_of(kind):

@@ -41,16 +41,20 @@ CORE_FACTS = ("python", "arch", "driver", "os", "cpu", "torch_cuda", "torch_rocm
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU of a machine."""
+
     index: int
     name: str
     place: Place | None = None
     details: dict[str, Fact] = field(default_factory=dict)  # by the keys of fields.GPU
 
     def fact(self, key: str) -> Fact:
+        """Return one detail of the GPU by its key in `fields.GPU`, or the unknown fact."""
         return self.details.get(key, UNKNOWN)
 
     @functools.cached_property
     def capability(self) -> tuple[int, int] | None:
+        """The compute capability as stated, or else from the product name; None if it is unknown."""
         if stated := re.fullmatch(r"(\d{1,2})\.(\d)", self.fact("compute_capability").value or ""):
             return int(stated[1]), int(stated[2])
         return _capability_by_name(self.name)
@@ -75,6 +79,8 @@ class Pin:
 
 @dataclass(frozen=True)
 class System:
+    """A machine's hardware and installed software."""
+
     os: Fact = UNKNOWN
     arch: Fact = UNKNOWN
     cpu: Fact = UNKNOWN
@@ -85,26 +91,29 @@ class System:
     nvcc: Fact = UNKNOWN
     packages: dict[str, Fact] = field(default_factory=dict)
     gpus: tuple[Gpu, ...] | None = None  # empty for a machine that has none
-    # The other keys of fields.MACHINE. "gpus" and "topology" hold the reason when those are missing.
+    # The other keys of fields.MACHINE. "gpus" and "topology" give the reason when those are missing.
     details: dict[str, Fact] = field(default_factory=dict)
     absent_packages: tuple[str, ...] = ()  # known not to be installed, which a pasted list never proves
     pins: tuple[Pin, ...] = ()
 
     @property
     def from_our_collector(self) -> bool:
+        """Whether these facts come from `diagtools collect`."""
         return fields.OUR_MARK in self.details
 
     def fact(self, key: str) -> Fact:
+        """Return one fact of the machine by its key in `fields.MACHINE`, or the unknown fact."""
         found: Fact = getattr(self, key) if key in CORE_FACTS else self.details.get(key, UNKNOWN)
         return found
 
     def package(self, name: str) -> Fact:
+        """Return a package's version, or a fact that says that it is not installed or is unknown."""
         return self.packages.get(name, absent("not installed") if name in self.absent_packages else UNKNOWN)
 
 
 @dataclass(frozen=True)
 class Environment:
-    """What one dump describes."""
+    """What one dump describes: a system, its topology and its environment variables."""
 
     system: System = field(default_factory=System)
     topology: Topology | None = None
@@ -113,13 +122,14 @@ class Environment:
 
 
 def index_list(text: str | None) -> tuple[int, ...] | None:
-    """From `2,3`; None if any entry is not an index."""
+    """Parse a list of GPU indices such as `2,3`. Return None if any entry is not an index."""
     entries = [Fact(entry.strip()).number for entry in (text or "").split(",")]
     indices = tuple(entry for entry in entries if entry is not None)
     return indices if len(indices) == len(entries) else None
 
 
 def platform_of(system: System) -> str | None:
+    """Return the kind of accelerator that a system has, such as "cuda" or "rocm", or None if it is unknown."""
     names = " ".join(gpu.name for gpu in system.gpus or ())
     torch = system.package("torch").value or ""
     if system.torch_rocm.value or "+rocm" in torch or re.search(r"AMD|Radeon|Instinct|\bgfx\d", names):
@@ -134,6 +144,6 @@ def platform_of(system: System) -> str | None:
 
 
 def package_name(spelling: str) -> str:
-    """PEP 503's form, with FlashInfer under one name."""
+    """Normalise a package's name as PEP 503 does, with FlashInfer under one name."""
     name = _SEPARATORS.sub("-", spelling).lower()
     return "flashinfer-python" if name == "flashinfer" else name

@@ -14,7 +14,10 @@ SAME_SWITCH = ("PIX", "PXB")  # the cells for a path that crosses PCIe switches 
 
 @dataclass(frozen=True)
 class Topology:
-    """`links[a][b]` is the cell of `nvidia-smi topo -m`: X, NV18, PIX, SYS, or ? where the paste lacks it."""
+    """The links between a machine's GPUs and NICs.
+
+    `links[a][b]` is the cell of `nvidia-smi topo -m`: X, NV18, PIX, SYS, or ? where it is missing from the paste.
+    """
 
     links: tuple[tuple[str, ...], ...]
     numa: tuple[str | None, ...]
@@ -34,20 +37,25 @@ class Topology:
 
     @property
     def gpus(self) -> int:
+        """The number of GPUs in the matrix."""
         return len(self.links)
 
     @property
     def complete(self) -> bool:
+        """Whether every cell between two GPUs is known."""
         return not any("?" in row for row in self.links)
 
     def nvlinks(self, a: int, b: int) -> int:
+        """Return the number of NVLinks between two GPUs, or 0 if the matrix shows none."""
         cell = self.links[a][b]
         return int(cell[2:]) if cell.startswith("NV") and cell[2:].isdecimal() else 0
 
     def mesh_width(self, island: list[int]) -> int | None:
-        """The NVLinks between each pair of these GPUs, if every pair has the same number."""
+        """Return the number of NVLinks between each pair of these GPUs, or None if it varies or is 0."""
         widths = {self.nvlinks(a, b) for a, b in combinations(island, 2)}
-        return widths.pop() or None if len(widths) == 1 else None
+        if len(widths) != 1:
+            return None
+        return widths.pop() or None
 
     @property
     def nvlink_islands(self) -> list[list[int]] | None:
