@@ -1,4 +1,14 @@
-"""The dumps of vLLM's and torch's collect_env, in the old layout and the new, and of `diagtools collect`."""
+"""The dumps of vLLM's and torch's collect_env, in the old layout and the new, and of `diagtools collect`.
+
+>>> lines = [
+...     Line("dump", 1, "PyTorch version              : 2.8.0+cu128"),
+...     Line("dump", 2, "GPU 0: NVIDIA H200"),
+...     Line("dump", 3, "[pip3] flashinfer-python==0.3.1"),
+... ]
+>>> (dump,), _ = read_dumps(lines)
+>>> dump.fields["torch"].value, dump.gpus[0].name, dump.pip["flashinfer-python"].value
+('2.8.0+cu128', 'NVIDIA H200', '0.3.1')
+"""
 
 from __future__ import annotations
 
@@ -32,7 +42,7 @@ _FIELDS = {
     "pytorch version": ("torch", VERSION),
     "vllm version": ("vllm", VERSION),
 }
-# lscpu speaks the machine's language.
+# lscpu prints its labels in the machine's language.
 _TRANSLATIONS = {
     **dict.fromkeys(("架构", "架構", "アーキテクチャ", "아키텍처", "architektur", "architektura"), "architecture"),
     **dict.fromkeys(("arquitectura", "arquitetura", "architettura", "архитектура"), "architecture"),
@@ -40,7 +50,7 @@ _TRANSLATIONS = {
     **dict.fromkeys(("nombre del modelo", "nome do modelo", "nome modello", "имя модели"), "model name"),
 }
 _LABELS = {*_FIELDS, "gpu models and configuration", "python platform"}
-_GPU = re.compile(r"GPU (\d{1,2}): (.{1,200}?)(?: \(UUID: .*)?")
+_GPU = re.compile(r"GPU (?P<index>\d{1,2}): (?P<name>.{1,200}?)(?: \(UUID: .*)?")
 _GPU_NAME = re.compile(r"NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|AMD|Radeon|Instinct|^[A-Z]{1,2}\d{1,3}\b")
 _PIP = re.compile(r"\[pip3?\]\s+([\w.-]+)==(\S+)")
 _CONDA = re.compile(r"\[conda\]\s+([\w.-]+)\s+(\d\S*)")
@@ -55,18 +65,23 @@ _DUMP_LINES = 300
 
 
 def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[int]]:
-    """The dumps, and the order of their lines that could pass for a launch script's or a log's."""
+    """Return the environment dumps in these lines, and the lines that other readers must skip.
+
+    Those lines belong to a dump but look like a launch script or a log. They are given by their `order`.
+    """
     reader, resume = _Reader(), 0
     for position, line in enumerate(lines):
         if position < resume or (line.level and line.record != line.level):
             continue
         text = line.text.strip()
         if text.startswith("Python:") and (found := read_check_env(lines[position : position + _DUMP_LINES])):
-            reader.add(found[0])
-            resume = position + found[1]
+            dump, length = found
+            reader.add(dump)
+            resume = position + length
         elif text.endswith("==") and (found := read_flashinfer_dump(lines[position : position + _DUMP_LINES])):
-            reader.add(found[0])
-            resume = position + found[1]
+            dump, length = found
+            reader.add(dump)
+            resume = position + length
             reader.taken.update(line.order for line in lines[position:resume])
         elif "GPU0" in text and is_matrix_header(text):
             following, known = lines[position + 1 : position + _DUMP_LINES], reader.last_topology
@@ -107,7 +122,7 @@ class _Reader:
         return self.dumps[-1]
 
     def read_variable(self, line: Line, text: str) -> bool:
-        variable = self._in_variables and _VARIABLE.fullmatch(text)
+        variable = _VARIABLE.fullmatch(text) if self._in_variables else None
         if variable and not _COMMAND.search(text):
             self.dump_for(line).variables[variable[1]] = Fact(variable[2], line.place)
             self.taken.add(line.order)
@@ -146,20 +161,11 @@ class _Reader:
             return  # outside a dump it is the language model's
         elif label in _FIELDS:
             name, pattern = _FIELDS[label]
-            kept = re.match(pattern, value)
-            unreadable = Fact(None, line.place, note=f"the dump says {code(value, 60)}")
-            fact = gap_in(value, line.place) or (
-                unreadable
-                if not kept
-                else version_on(line, kept[1])
-                if pattern == VERSION
-                else Fact(kept[1], line.place)
-            )
+            fact = gap_in(value, line.place) or _field_value(line, value, pattern)
             self.dump_for(line, taken=self._starts_again(name, fact)).fields.setdefault(name, fact)
         if label == "python platform":
-            self.dump_for(line).details.machine["python_platform"] = gap_in(value, line.place) or Fact(
-                value, line.place
-            )
+            fact = gap_in(value, line.place) or Fact(value, line.place)
+            self.dump_for(line).details.machine["python_platform"] = fact
         if label in ("os", "python platform") and (arch := _ARCH.search(value)):
             self.dump_for(line).fallback_arch = Fact(arch[1], line.place)
 
@@ -175,19 +181,30 @@ class _Reader:
         dump = self.dump_for(line)
         if value == "No CUDA":
             dump.gpus = {}
-        elif lack := value.endswith(")") and gap_in(value, line.place):
-            dump.details.machine["gpus"] = lack
+        elif value.endswith(")") and (gap := gap_in(value, line.place)):
+            dump.details.machine["gpus"] = gap
         elif not self._read_gpu(line, value) and _GPU_NAME.search(value):
             dump.gpus = {0: Gpu(0, value, line.place)}  # ROCm names one GPU, with no index
 
     def _read_gpu(self, line: Line, text: str) -> bool:
         gpu = _GPU.fullmatch(text)
-        if gpu is None or not (_GPU_NAME.search(gpu[2]) or gpu[2] == "Could not collect"):
+        if gpu is None:
             return False
-        name = UNNAMED if gpu[2] == "Could not collect" else gpu[2]
+        index, name = int(gpu["index"]), gpu["name"]
+        if name == "Could not collect":
+            name = UNNAMED
+        elif not _GPU_NAME.search(name):
+            return False
         dump = self.dump_for(line)
         # A paste that starts within the list still shows how many came before.
-        above = dump.gpus or {index: Gpu(index, UNNAMED, line.place) for index in range(int(gpu[1]))}
-        dump.gpus = {int(gpu[1]): Gpu(int(gpu[1]), name, line.place), **above}
-        self._listed_gpu = NvLinks(dump.details, int(gpu[1]))
+        above = dump.gpus or {earlier: Gpu(earlier, UNNAMED, line.place) for earlier in range(index)}
+        dump.gpus = {index: Gpu(index, name, line.place), **above}
+        self._listed_gpu = NvLinks(dump.details, index)
         return True
+
+
+def _field_value(line: Line, value: str, pattern: str) -> Fact:
+    kept = re.match(pattern, value)
+    if kept is None:
+        return Fact(None, line.place, note=f"the dump says {code(value, 60)}")
+    return version_on(line, kept[1]) if pattern == VERSION else Fact(kept[1], line.place)

@@ -18,9 +18,12 @@ _SHORTEST_DUMP = 3  # a line or two were typed, not cut
 
 
 def version_on(line: Line, version: str) -> Fact:
-    """Where a dump is cut in mid-line, 0.1 may be what is left of 0.11.0."""
-    is_stump = version.endswith((".", "+")) or (version.count(".") < 2 and line.number > _SHORTEST_DUMP)
-    if line.may_be_cut and is_stump and line.text.endswith(version):
+    """Return a version as a fact, which is unknown if the paste seems to end in the middle of it.
+
+    Where a dump is cut in mid-line, 0.1 may be what is left of 0.11.0.
+    """
+    looks_cut = version.endswith((".", "+")) or (version.count(".") < 2 and line.number > _SHORTEST_DUMP)
+    if line.may_be_cut and looks_cut and line.text.endswith(version):
         return Fact(None, line.place, note=f"the paste ends after {code(version)}")
     return Fact(version, line.place)
 
@@ -40,13 +43,14 @@ class Dump:
     details: Details = field(default_factory=Details)
 
     def environment(self) -> Environment:
+        """Return what has been read as a frozen `Environment`."""
         fields = dict(self.fields)
         if self.fallback_arch and not fields.get("arch", Fact(None)).value:
             fields["arch"] = self.fallback_arch
         headline = {name: fact for name in ("torch", "vllm") if (fact := fields.pop(name, None)) and fact.value}
-        # conda lists its own environment, which need not be the one that ran.
         details = self.details
-        # Our own [pip3] lines hold every Python package, so its [conda] lines add only native libraries.
+        # pip wins over conda, which lists its own environment, and that need not be the one that ran.
+        # In our own dump the [pip3] lines list every Python package, so [conda] would add only native libraries.
         packages = {**({} if OUR_MARK in details.machine else self.conda), **self.pip, **headline}
         packages = {name: fact for name, fact in packages.items() if fact.value}
         listed = sorted((self.gpus or {}).items())

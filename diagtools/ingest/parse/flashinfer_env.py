@@ -1,4 +1,12 @@
-"""The output of `flashinfer collect-env` and `flashinfer show-config`. A label means something only in its section."""
+"""The output of `flashinfer collect-env` and `flashinfer show-config`.
+
+A label means something only in its section.
+
+>>> lines = [Line("dump", 1, "=== Version Info ==="), Line("dump", 2, "FlashInfer version: 0.6.6")]
+>>> dump, length = read_flashinfer_dump(lines)
+>>> dump.pip["flashinfer-python"].value, length
+('0.6.6', 2)
+"""
 
 from __future__ import annotations
 
@@ -20,7 +28,10 @@ _VARIABLES = "Environment Variables"  # both have one, and so has vLLM's dump
 _PACKAGES = {
     "flashinfer": "flashinfer-python",
     "FlashInfer version": "flashinfer-python",
-    **{f"flashinfer-{part}{end}": f"flashinfer-{part}" for part in ("cubin", "jit-cache") for end in ("", " version")},
+    "flashinfer-cubin": "flashinfer-cubin",
+    "flashinfer-cubin version": "flashinfer-cubin",
+    "flashinfer-jit-cache": "flashinfer-jit-cache",
+    "flashinfer-jit-cache version": "flashinfer-jit-cache",
 }
 # A label, to our name for it and the part of the value that we keep.
 _FIELDS = {
@@ -40,7 +51,10 @@ _GPU = r"GPU (\d{1,2}) \((CUDA|nvidia-smi) order\)"
 
 
 def read_flashinfer_dump(lines: Sequence[Line]) -> tuple[Dump, int] | None:
-    """The dump that starts at this heading, and how many lines it takes. Its matrix is read apart."""
+    """Return the FlashInfer dump that starts at the first line and its number of lines, or None if none does.
+
+    Its topology matrix is read separately.
+    """
     first = re.fullmatch(_HEADING, lines[0].text.strip())
     if first is None or first[1] not in (*_COLLECT_ENV, *_SHOW_CONFIG):
         return None
@@ -83,7 +97,8 @@ def _read_entry(dump: Dump, line: Line, sections: Sequence[str], label: str, val
     elif label in _FIELDS or label in _DETAILS:
         name, pattern = _FIELDS.get(label) or _DETAILS[label]
         if kept := re.match(pattern, value):
-            (dump.fields if label in _FIELDS else dump.details.machine)[name] = Fact(kept[1], line.place)
+            facts = dump.fields if label in _FIELDS else dump.details.machine
+            facts[name] = Fact(kept[1], line.place)
     elif label == "nvcc on PATH" and value == "not found":
         dump.fields["nvcc"] = Fact(None, line.place, note="no nvcc is on PATH", gap="absent")
     elif label == "nvcc version" and (release := re.search(r"V(\d[\d.]*)", value)):
@@ -97,7 +112,8 @@ def _read_entry(dump: Dump, line: Line, sections: Sequence[str], label: str, val
 def _read_gpu(dump: Dump, line: Line, index: int, value: str, *, by_cuda: bool) -> None:
     """CUDA counts only the visible GPUs, from 0; our indices are the machine's."""
     visible = index_list(dump.variables.get("CUDA_VISIBLE_DEVICES", Fact(None)).value) or ()
-    index = visible[index] if by_cuda and index < len(visible) and max(visible) < 100 else index
+    if by_cuda and index < len(visible) and max(visible) < 100:
+        index = visible[index]
     dump.gpus = {**(dump.gpus or {}), index: Gpu(index, re.split(r" \||,", value)[0], line.place)}
     if level := re.search(r"\| SM(\d{1,2})(\d) " if by_cuda else r", (\d{1,2})\.(\d),", value):
         dump.details.gpus[index] = {"compute_capability": Fact(f"{level[1]}.{level[2]}", line.place)}

@@ -48,6 +48,7 @@ _ANSWERS = {
 
 
 def pairs_of(assignments: Iterable[str]) -> dict[str, str]:
+    """Split `KEY=VALUE` arguments into a dict, or raise InputError for one of another form."""
     pairs = {}
     for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
@@ -58,6 +59,12 @@ def pairs_of(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def with_given(report: Report, given: Mapping[str, object]) -> Report:
+    """Return the report with these facts set by hand, or raise InputError for a bad key or value.
+
+    >>> report = with_given(Report(), {"tp": 2, "gpu": "4 x H100 NVL"})
+    >>> report.setting("tensor_parallel_size").value, len(report.system.gpus), report.system.gpus[0].name
+    ('2', 4, 'H100 NVL')
+    """
     if not given:
         return report
     system, settings = report.system, dict(report.given)
@@ -90,12 +97,17 @@ def _version(key: str, fact: Fact) -> Fact:
 
 
 def _gpus(text: str, system: System, report: Report) -> tuple[Gpu, ...]:
-    """`4 x H100 NVL`. With no count, as many as the report has, or else a node of eight."""
-    named = re.fullmatch(r"(?:([1-9]\d?) ?[x\u00d7] ?)?(.*[A-Za-z].*)", text.strip())
+    """Parse `4 x H100 NVL`. With no count, there are as many GPUs as the report has, or else eight."""
+    named = re.fullmatch(r"(?:(?P<count>[1-9]\d?) ?[x\u00d7] ?)?(?P<name>.*[A-Za-z].*)", text.strip())
     if named is None:
         raise InputError(f"gpu takes a name, with a count if you like, such as '4 x H100 NVL', not {text!r}")
-    count = int(named[1] or len(system.gpus or ()) or (report.topology.gpus if report.topology else 8))
-    return tuple(Gpu(index, named[2], BY_HAND) for index in range(count))
+    if named["count"]:
+        count = int(named["count"])
+    elif system.gpus:
+        count = len(system.gpus)
+    else:
+        count = report.topology.gpus if report.topology else 8
+    return tuple(Gpu(index, named["name"], BY_HAND) for index in range(count))
 
 
 def _settings(key: str, fact: Fact) -> dict[str, Fact]:
@@ -103,8 +115,8 @@ def _settings(key: str, fact: Fact) -> dict[str, Fact]:
     if name == "multicast" or name in _SWITCHES:
         if text not in _ANSWERS:
             raise InputError(f"{key} takes yes or no, not {fact.value!r}")
-        words = ("absent", "present") if name == "multicast" else ("false", "true")
-        return {name: dataclasses.replace(fact, value=words[_ANSWERS[text]])}
+        yes, no = ("present", "absent") if name == "multicast" else ("true", "false")
+        return {name: dataclasses.replace(fact, value=yes if _ANSWERS[text] else no)}
     if name in _COUNTS and not fact.number:
         raise InputError(f"{key} takes a whole number over 0, not {fact.value!r}")
     if re.fullmatch(r"[A-Z][A-Z0-9_]*", name):

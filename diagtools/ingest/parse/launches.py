@@ -1,4 +1,10 @@
-"""Find how the engine was started, and tell that from what was only suggested."""
+"""Find how the engine was started, and tell that from what was only suggested.
+
+>>> lines = [Line("report", 1, "export NCCL_DEBUG=INFO"), Line("report", 2, "(env) ann@box:~$ vllm serve org/m -tp 4")]
+>>> (launch,) = read_launches(lines, posts={0}).run
+>>> launch.command, {name: fact.value for name, fact in launch.settings.items()}
+('vllm serve', {'NCCL_DEBUG': 'INFO', 'model': 'org/m', 'tensor_parallel_size': '4'})
+"""
 
 from __future__ import annotations
 
@@ -17,22 +23,32 @@ from diagtools.util.line_index import LineIndex
 
 _MAX_COMMAND_LINES = 120
 _MAX_LAUNCHES = 200
-_PROMPT = re.compile(r"(?:\([\w.-]+\) )?(?:\[?[\w.-]{1,40}@[^$#]{1,200}[$#]|\$|%|!|>>>|\.\.\.(?= )) ?")
+_PROMPT = re.compile(
+    r"(?:\([\w.-]+\) )?"  # (env)
+    r"(?:\[?[\w.-]{1,40}@[^$#]{1,200}[$#]"  # ann@box:~$
+    r"|\$|%|!|>>>|\.\.\.(?= )) ?"  # a bare prompt of a shell, a notebook or Python
+)
 _WRAPPERS = {"env", "exec", "nohup", "sudo", "time", "uv", "uvx", "srun", "nsys", "numactl", "bash", "sh", "setsid"}
 # Any other line is prose, or a program's output.
 _CODE_WORDS = ("=", "\\", "vllm ", "-m ", "sglang ", " run", "LLM(", "Args(", "Engine(", "unset ")
 _CONTROL_WORDS = ("if ", "elif ", "else", "fi", "case ", "esac", "for ", "then", "do")
-_ARRAY_ITEM = re.compile(rf"""(?:- )?["']?({prose.ENGINE_VARIABLE})=(.*?)["']?,?""")
+# An item of a shell array or a YAML list: - "NCCL_DEBUG=INFO"
+_ARRAY_ITEM = re.compile(rf"""(?:- )?["']?(?P<name>{prose.ENGINE_VARIABLE})=(?P<value>.*?)["']?,?""")
 
 
 @dataclass
 class Launches:
+    """The launches that a report shows were run, and the settings that it only mentions."""
+
     run: list[Launch] = field(default_factory=list)
     mentioned: dict[str, Fact] = field(default_factory=dict)
 
 
 def read_launches(lines: Sequence[Line], posts: set[int]) -> Launches:
-    """`posts` are those that describe the failing run; in any other, a setting is only mentioned."""
+    """Find the launch commands and the mentioned settings in a report's lines.
+
+    `posts` are those that describe the failing run. In any other post, a setting counts only as mentioned.
+    """
     script = _Script([line for line in lines if not line.record and not line.process], posts)
     script.read()
     return script.found
@@ -78,7 +94,7 @@ class _Script:
 
     def _prose(self, line: Line, text: str) -> None:
         for mention in prose.MENTION.finditer(text):
-            self.found.mentioned.setdefault(mention[1], Fact(mention[2], line.place))
+            self.found.mentioned.setdefault(mention["name"], Fact(mention["value"], line.place))
         self._sentences.append(text)
         if command := prose.inline_command(text):
             self._launched(read_command([(command, line.place)], self._shell), line)
@@ -101,13 +117,13 @@ class _Script:
 
     def _python_line(self, line: Line, text: str) -> bool:
         if environ := ENVIRON.fullmatch(text):
-            self._export(environ[1], self._python.value(environ[2], line), line)
+            self._export(environ["name"], self._python.value(environ["value"], line), line)
             return True
         call = ENGINE_CALL.fullmatch(text)
         above = self._lines[self._position - 2].text.strip() if self._position > 1 else ""
         if call and not above.startswith('File "'):  # a traceback echoes only the first line of a call
             following = self._lines[self._position : self._position + _MAX_COMMAND_LINES]
-            launch, taken = self._python.read_call(call[1], line, following)
+            launch, taken = self._python.read_call(call["call"], line, following)
             self._position += taken
             self._launched(launch, line)
             return True
@@ -124,20 +140,24 @@ class _Script:
                 self._launched(read_command(parts, self._shell), line)
             return True
         if text[0] in "\"'-" and (item := _ARRAY_ITEM.fullmatch(text)):
-            self._export(item[1], self._shell.expand(item[2].replace('\\"', '"'), line.place), line)
+            self._export(item["name"], self._shell.expand(item["value"].replace('\\"', '"'), line.place), line)
             return True
-        return not command and all([self._statement(line, part.strip()) for part in re.split(r";|&&", text)])  # noqa: C419
+        if command:
+            return False
+        # Every statement is followed, even after one that is not understood.
+        understood = [self._statement(line, part.strip()) for part in re.split(r";|&&", text)]
+        return all(understood)
 
     def _assignments_before(self, line: Line, parts: list[tuple[str, Place]]) -> None:
         """Follow `TP=2; vllm serve ... -tp $TP`."""
         text, place = parts[0]
-        *statements, command = re.split(
-            r";|&&", text[: found.start()] if (found := ENGINE_COMMAND.search(text)) else ""
-        )
+        found = ENGINE_COMMAND.search(text)
+        if found is None:
+            return
+        *statements, command = re.split(r";|&&", text[: found.start()])
         for statement in statements:
             self._statement(line, statement.strip())
-        if found:
-            parts[0] = (command + text[found.start() :], place)
+        parts[0] = (command + text[found.start() :], place)
 
     def _statement(self, line: Line, statement: str) -> bool:
         statement = self._shell.follow_control(statement)
@@ -148,7 +168,10 @@ class _Script:
             for name in words[1:]:
                 self._export(name, Fact(None, line.place, note="the script unsets it", gap="absent"), line)
             return True
-        pairs = [assignment(word) for word in words[words[0] == "export" :]]
+        is_export = words[0] == "export"
+        if is_export:
+            words = words[1:]
+        pairs = [assignment(word) for word in words]
         if "$(" in statement and pairs and pairs[0]:
             pairs = [(pairs[0][0], "$(...)")]
         if not all(pairs):
@@ -156,7 +179,7 @@ class _Script:
         for name, value in filter(None, pairs):
             self._shell.assign(name, value, line.place)
             # People list their variables bare, with `export` left out.
-            if name in self._shell.variables and (words[0] == "export" or re.fullmatch(prose.ENGINE_VARIABLE, name)):
+            if name in self._shell.variables and (is_export or re.fullmatch(prose.ENGINE_VARIABLE, name)):
                 self._export(name, self._shell.variables[name], line)
         return True
 
@@ -168,9 +191,8 @@ class _Script:
             text, last = following.text.strip(), parts[-1][0]
             quoted = sum(part.count("'") for part, _ in parts) % 2 and "{" in "".join(part for part, _ in parts)
             awaits_model = last.endswith(" serve") and len(text.split()) == 1
-            if text.startswith("```") or not (
-                last.endswith("\\") or quoted or awaits_model or re.match(r"""(?:# ?)?["']?--?[A-Za-z]""", text)
-            ):
+            goes_on = last.endswith("\\") or quoted or awaits_model or re.match(r"""(?:# ?)?["']?--?[A-Za-z]""", text)
+            if text.startswith("```") or not goes_on:
                 break
             self._position += 1
             if text and not text.startswith("#"):

@@ -11,7 +11,11 @@ from diagtools.ingest.read.source import Source
 
 # What separates an issue's opening post from the comments under it.
 _END_OF_TEMPLATE = re.compile(r"(?:#+ )?Before submitting a new issue")
-_COMMENT_HEADER = re.compile(r"\W{0,4}[\w-]{1,39}\W{0,2} (?:commented|wrote|replied)(?::| on .*| .{0,40} ago.*)?")
+_COMMENT_HEADER = re.compile(
+    r"\W{0,4}[\w-]{1,39}\W{0,2}"  # **ann**
+    r" (?:commented|wrote|replied)"
+    r"(?::| on .*| .{0,40} ago.*)?"  # 2 days ago
+)
 _NAME_TAG = re.compile(r"\[[\w-]{1,39}\]")
 _CONTENT = re.compile(r"```|[\w.]+Error: |vllm serve")
 _TITLE_LINES = 6
@@ -20,13 +24,20 @@ _STAMPS_SAMPLED = 24
 
 
 def read_lines(sources: Sequence[Source]) -> list[Line]:
+    r"""Return the lines of all sources, oldest first, each with its post and its place in that order.
+
+    >>> lines = read_lines([Source("issue", "ValueError: no room\nann commented 2 days ago\nSame here.")])
+    >>> [line.post for line in lines]
+    [0, 1, 1]
+    """
     lines = []
     for source in sources:
         own = split_lines(source)
         if source.post is None:
             _number_posts(own)
-        for line in own if source.post else ():
-            line.post = source.post or 0
+        elif source.post:
+            for line in own:
+                line.post = source.post
         for block in _blocks(own):
             lines += _oldest_first(block)
     for order, line in enumerate(lines):
@@ -55,8 +66,11 @@ def _number_posts(lines: list[Line]) -> None:
 
 def _blocks(lines: list[Line]) -> Iterator[list[Line]]:
     """Each fenced block has an order of its own."""
-    fences = [position for position, line in enumerate(lines) if line.text[:3] == "```"]
-    for start, end in pairwise([0, *(edge for fence in fences for edge in (fence, fence + 1)), len(lines)]):
+    edges = [0]
+    for position, line in enumerate(lines):
+        if line.text[:3] == "```":
+            edges += [position, position + 1]
+    for start, end in pairwise([*edges, len(lines)]):
         yield lines[start:end]
 
 
@@ -105,6 +119,8 @@ def _is_frame(line: Line | None) -> bool:
 def _time_runs_backwards(stamped: list[Line]) -> bool:
     sample = stamped[:: max(1, len(stamped) // _STAMPS_SAMPLED)]
     moments = [found[0] for line in sample if (found := _MOMENT.search(line.prefix))]
-    steps = [later < earlier for earlier, later in pairwise(moments) if later != earlier and len(later) == len(earlier)]
+    steps = [(above, below) for above, below in pairwise(moments) if len(above) == len(below)]
+    backwards = sum(below < above for above, below in steps)
+    forwards = sum(below > above for above, below in steps)
     # One or two steps back are midnight, or pieces that were pasted out of order.
-    return sum(steps) > max(2, 4 * steps.count(False))
+    return backwards > max(2, 4 * forwards)

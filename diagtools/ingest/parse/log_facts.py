@@ -1,4 +1,17 @@
-"""What an engine's own log lines say of its versions and settings."""
+"""What an engine's own log lines say of its versions and settings.
+
+>>> def read(text):
+...     return read_log_facts(Lines([Line("log", 1, text)]))
+>>> facts = read("Initializing a V1 LLM engine (v0.11.0) with config: model='org/m', tensor_parallel_size=2")
+>>> facts.vllm.value, facts.settings["model"].value, facts.settings["tensor_parallel_size"].value
+('0.11.0', 'org/m', '2')
+>>> read("server_args=ServerArgs(model_path='org/m', tp_size=4)").settings["tensor_parallel_size"].value
+'4'
+>>> read("ninja: Entering directory `/root/.cache/flashinfer/0.5.2/90a'").packages["flashinfer-python"].value
+'0.5.2'
+>>> read("- PyTorch version is 2.7.0, on Linux").packages["torch"].value
+'2.7.0'
+"""
 
 from __future__ import annotations
 
@@ -23,12 +36,17 @@ WORDS = (
     "attention block size to",
 )
 _VERSION = re.compile(
-    r"(?:(?:Initializing an? |Dumping input data for )?(?:V[01] )?LLM engine \(v"
-    r"|vLLM (?:API )?server version |[█▄▀?\ufffd ]{2,60} version )(\d[\w.+-]*)"
+    r"(?:(?:Initializing an? |Dumping input data for )?(?:V[01] )?LLM engine \(v"  # at the start, and at a crash
+    r"|vLLM (?:API )?server version "
+    r"|[█▄▀?\ufffd ]{2,60} version )"  # beside the logo
+    r"(?P<version>\d[\w.+-]*)"
 )
 _CONFIG_OPTIONS = re.compile(
-    r" (model|dtype|quantization|kv_cache_dtype|enforce_eager|enable_prefix_caching|disable_custom_all_reduce"
-    r"|(?:tensor|pipeline|data)_parallel_size)=(?:'([^']*)'|([\w.]+))"
+    r"""[ ] (?P<name> model | dtype | quantization | kv_cache_dtype
+                    | enforce_eager | enable_prefix_caching | disable_custom_all_reduce
+                    | (?:tensor|pipeline|data)_parallel_size )
+        = (?: '(?P<quoted>[^']*)' | (?P<bare>[\w.]+) )""",
+    re.VERBOSE,
 )
 _PASS_OPTIONS = re.compile(r"""["'](fuse_allreduce_rms|enable_fi_allreduce_fusion)["']: ?(\w+)""")
 _STATED = [
@@ -43,18 +61,28 @@ _SERVER_ARGS = re.compile(r"[( ](\w{1,80})=(?:'([^']{1,400})'|(True|-?[\d.]{1,40
 # Enum members and addresses print as <...>, which is not Python.
 _REPR = re.compile(r"<[\w.]+(?::| object)[^<>]{0,200}>")
 _PYTHON_FOLDER = re.compile(r'File "?[^"]{0,1000}[/\\]python(3\.\d{1,2})[/\\]')
-_RELEASE = r"(\d{1,3}\.\d{1,3}\.\d[\w.+]{0,40}(?<!\.))"
+_RELEASE = r"\d{1,3}\.\d{1,3}\.\d[\w.+]{0,40}(?<!\.)"
 # FlashInfer names its version in two of its messages, and in the folder that it compiles in.
-_FLASHINFER = re.compile(rf"flashinfer(?: version \({_RELEASE}\)|(?<=\.cache/flashinfer)/{_RELEASE}/)")
+_FLASHINFER = re.compile(
+    r"flashinfer"
+    rf"(?: version \((?P<stated>{_RELEASE})\)"  # flashinfer version (0.5.2)
+    rf"|(?<=\.cache/flashinfer)/(?P<folder>{_RELEASE})/)"  # .cache/flashinfer/0.5.2/
+)
+# A version that the reporter typed.
 _SAID = re.compile(
-    rf"(?i)[-*\s]{{0,9}}(?:my )?(pytorch|torch|{ANY_ENGINE})(?: version)?(?: is | ?: ?| ?= ?| )"
-    rf"`?v?{_RELEASE}`?(?:$|[,;]|\.$| and | \()"
+    r"(?i)[-*\s]{0,9}(?:my )?"  # a list's bullet
+    rf"(?P<package>pytorch|torch|{ANY_ENGINE})(?: version)?"
+    r"(?: is | ?: ?| ?= ?| )"
+    rf"`?v?(?P<version>{_RELEASE})`?"
+    r"(?:$|[,;]|\.$| and | \()"  # the statement ends there
 )
 _SAYS_VERSION = re.compile(rf"\n(?i:[-* ]{{0,9}}(?:my )?(?:pytorch|torch|{ANY_ENGINE})[ :=])")
 
 
 @dataclass
 class LogFacts:
+    """The versions and settings that a log states."""
+
     vllm: Fact | None = None
     python: Fact | None = None
     settings: dict[str, Fact] = field(default_factory=dict)
@@ -62,6 +90,7 @@ class LogFacts:
 
 
 def read_log_facts(lines: Lines) -> LogFacts:
+    """Return the versions and settings that an engine's log lines state, and versions that the reporter typed."""
     facts = LogFacts(packages=_versions_said(lines))
     for line in reversed(lines.holding(["python3."])):
         if folder := _PYTHON_FOLDER.match(line.text.lstrip()):
@@ -69,12 +98,12 @@ def read_log_facts(lines: Lines) -> LogFacts:
             break
     for line in lines.holding(["flashinfer version (", ".cache/flashinfer/"])[:1]:
         if named := _FLASHINFER.search(line.text):
-            inferred = Fact(named[2], line.place, "inferred", "from the folder that it compiles in")
-            facts.packages["flashinfer-python"] = Fact(named[1], line.place) if named[1] else inferred
+            inferred = Fact(named["folder"], line.place, "inferred", "from the folder that it compiles in")
+            facts.packages["flashinfer-python"] = Fact(named["stated"], line.place) if named["stated"] else inferred
     for line in lines.holding(WORDS):
         text = line.text.strip()
         if version := _VERSION.match(text):
-            facts.vllm = Fact(version[1], line.place)
+            facts.vllm = Fact(version["version"], line.place)
             facts.settings.update(_engine_config(text, line))
         elif text.startswith(STARTS[0]):
             if node := parse_expression(_REPR.sub("unknown", text.partition(": ")[2])):
@@ -107,11 +136,11 @@ def _server_args(text: str, line: Line) -> dict[str, Fact]:
 
 
 def _versions_said(lines: Lines) -> dict[str, Fact]:
-    """A line that starts by stating a version, unless another says otherwise or it tells of what works."""
-    said: dict[str, dict[str, Fact]] = {}
+    """Return the versions that lines start by stating, unless lines disagree, ask, or describe what works."""
+    said: dict[str, dict[str, Fact]] = {}  # by package, then by version; a doubtful one is kept under ""
     for line in (lines.all[position] for position in lines.index.matching([_SAYS_VERSION])):
         if stated := _SAID.match(line.text):
-            name = package_name(stated[1].lower().removeprefix("py"))
+            name = package_name(stated["package"].lower().removeprefix("py"))
             doubted = prose.suggests(line.text) or line.text.endswith("?")
-            said.setdefault(name, {})["" if doubted else stated[2]] = Fact(stated[2], line.place)
+            said.setdefault(name, {})["" if doubted else stated["version"]] = Fact(stated["version"], line.place)
     return {name: next(iter(facts.values())) for name, facts in said.items() if len(facts) == 1 and "" not in facts}

@@ -32,7 +32,12 @@ _SYNONYMS = {
     "pipeline_parallel": "pipeline_parallel_size",
     "model_tag": "model",
     # SGLang's names for the same.
-    **{f"{kind[0]}p{end}": f"{kind}_parallel_size" for kind in ("tensor", "data", "pipeline") for end in ("", "_size")},
+    "tp": "tensor_parallel_size",
+    "tp_size": "tensor_parallel_size",
+    "dp": "data_parallel_size",
+    "dp_size": "data_parallel_size",
+    "pp": "pipeline_parallel_size",
+    "pp_size": "pipeline_parallel_size",
     "model_path": "model",
     "attention_config.backend": "attention_backend",
 }
@@ -40,11 +45,19 @@ _IS_FLAG = re.compile(r"--?[A-Za-z]")
 
 
 def common_name(name: str) -> str:
+    """Return our one name for an option that has several, such as `tensor_parallel_size` for `tp_size`."""
     return _SYNONYMS.get(name, name)
 
 
 def read_flags(words: Sequence[tuple[str, Fact]]) -> dict[str, Fact]:
-    """`words` are a command's arguments: each one's text, and what that comes to once variables are expanded."""
+    """Return the settings that a command's arguments give.
+
+    Each of the `words` is an argument's text, and its value once variables are expanded.
+
+    >>> flags = read_flags([(text, Fact(text)) for text in "org/m -tp 4 --no-enforce-eager".split()])
+    >>> {name: fact.value for name, fact in flags.items()}
+    {'model': 'org/m', 'tensor_parallel_size': '4', 'enforce_eager': 'false'}
+    """
     settings: dict[str, Fact] = {}
     position = 0
     while position < len(words):
@@ -82,7 +95,7 @@ def _expand_json(name: str, fact: Fact) -> Iterator[tuple[str, Fact]]:
 
 
 def parse_expression(source: str) -> ast.expr | None:
-    """A syntax tree, which is only ever read."""
+    """Return the syntax tree of a Python expression, or None if it does not parse. Nothing is run."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -92,7 +105,10 @@ def parse_expression(source: str) -> ast.expr | None:
 
 
 def flatten(name: str, node: ast.expr, place: Place, variables: dict[str, Fact]) -> Iterator[tuple[str, Fact]]:
-    """Dicts and configuration objects become dotted names; what is computed stays unknown."""
+    """Yield the settings in an expression, with dotted names for the members of dicts and configuration objects.
+
+    A value that is computed at run time stays unknown.
+    """
     members: list[tuple[str, ast.expr]] = []
     if isinstance(node, ast.Dict):
         pairs = zip(node.keys, node.values, strict=True)

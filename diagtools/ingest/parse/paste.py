@@ -11,15 +11,20 @@ MAX_LINE = 20_000
 BREAK = "\r"  # between two lines that share a number
 
 # A colour code's ESC survives a paste as itself, as a replacement mark, spelled out, or not at all.
-_ESCAPE = (
-    r"(?:\x1b|\ufffd|␛|←|\^\[|#033|\\033|\\x1[bB]|\\u001[bB]|\\e|<0x1b>|&#27;|\?(?=\[[\d;]{1,30}m))\[[\d;?]{0,30}[A-Za-z]"
-    r"|\x1b\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
-    r"|\[\d{0,2}(?:;\d{1,3}){0,4}(?<!\[)m(?!s?\])"
-)
+_ESCAPE = r"""(?x)
+    (?: \x1b | \ufffd | ␛ | ← | \^\[                         # ESC, or a mark for it
+      | \#033 | \\033 | \\x1[bB] | \\u001[bB] | \\e          # spelled out
+      | <0x1b> | &\#27;
+      | \?(?=\[[\d;]{1,30}m)
+    ) \[ [\d;?]{0,30} [A-Za-z]
+  | \x1b\] [^\x07\x1b\n]{0,2000} (?:\x07|\x1b\\)             # a title or a link
+  | \[ \d{0,2} (?:;\d{1,3}){0,4} (?<!\[) m (?!s?\])          # no ESC, but not [5ms]
+"""
 _MAY_BE_COLOURED = re.compile(r"\[[\d;]{1,30}m")
 _ENTITY = re.compile(r"&(?:amp;)?(?:lt|gt|amp|quot|nbsp|apos|#\d{2,3}|#x[0-9a-fA-F]{2});")
 _TAG = re.compile(
-    r"</?(?:details|summary|code|pre|p|div|span|strong|em|li|ul|h[1-6]|blockquote|a(?= href|>))(?: [^<>\n]{0,500})?>"
+    r"</?(?:details|summary|code|pre|p|div|span|strong|em|li|ul|h[1-6]|blockquote|a(?= href|>))"
+    r"(?: [^<>\n]{0,500})?>"  # its attributes
 )
 _LINE_TAG = re.compile(r"<br ?/?>|</p><p>|</div><div>")
 _LINK = re.compile(r"\[([^\[\]\n]{1,400})\]\(https?://[^\s()]{1,600}\)")
@@ -37,9 +42,13 @@ _TYPOGRAPHY = {
 _PLACEHOLDERS = re.compile(
     r"(?:Your|The) output of `?(?:python collect_env\.py|above commands|commands above)`?(?: here)?"
 )
+# 53%|███ | 27/51 [00:06<00:05, 4.1it/s]ValueError: no room
 _PROGRESS_BAR = re.compile(r"%\|[^|\n]{0,300}\| *[\d./]{1,40} \[[^\]\n]{1,200}\](?=[^\r\n])")
+# Loading(Worker_TP0 pid=12) INFO ...
 _GLUED_PROCESS = re.compile(
-    r"\((?<=[^\s*`>]\()(?=[A-Za-z][\w .=:-]{0,60} pid=\d+(?:, ip=[^)]{1,60})?\) (?:INFO|WARNING|ERROR) )"
+    r"\((?<=[^\s*`>]\()"  # a bracket right after other text
+    r"(?=[A-Za-z][\w .=:-]{0,60} pid=\d+(?:, ip=[^)]{1,60})?\)"  # the process
+    r" (?:INFO|WARNING|ERROR) )"
 )
 _RAY_REPEAT = re.compile(r" \[repeated \d+x across cluster\][^\r\n]*")
 _JSON_RECORD = re.compile(r'\n(\{"[^\n]*)')
@@ -49,6 +58,15 @@ _CONTROLS = bytes(set(range(32)) - set(b"\t\r\n")) + b"\x7f"
 
 
 def undamaged(text: str) -> str:
+    """Return the text without colour codes, HTML, Markdown escapes, JSON log records and other damage from pasting.
+
+    >>> undamaged("^[[1;36m(Worker pid=1)^[[0;0m ready")
+    '(Worker pid=1) ready'
+    >>> undamaged('<pre class="log">ValueError: a &gt; b</pre>')
+    'ValueError: a > b'
+    >>> undamaged("Loading(Worker_TP0 pid=12) INFO done").split(BREAK)
+    ['Loading', '(Worker_TP0 pid=12) INFO done']
+    """
     if "\n" not in text:
         text = text.replace("\r", "\n")
     if '{"' in text:
@@ -95,12 +113,18 @@ def _character(entity: re.Match[str]) -> str:
 
 
 def unwrapped_record(record: str) -> str:
-    """A line of a JSON log, as Docker, journald and structured loggers write it."""
+    """Return the message in one record of a JSON log, or the record itself if it has none.
+
+    Docker, journald and structured loggers write such records.
+
+    >>> unwrapped_record('{"level": "error", "message": "no room"}')
+    'ERROR no room'
+    """
     try:
         fields = json.loads(record)
     except (ValueError, RecursionError):
         return record
     said = "\n".join(fields[key] for key in _MESSAGE_KEYS if isinstance(fields.get(key), str))
     level = str(fields.get("levelname") or fields.get("level")).upper()
-    prefix = f"{level} " * (level in ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"))
+    prefix = f"{level} " if level in ("DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL") else ""
     return BREAK.join(prefix + line for line in said.rstrip("\n").split("\n")) if said else record

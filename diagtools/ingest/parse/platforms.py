@@ -13,8 +13,10 @@ from diagtools.ingest.parse.shell_command import IMAGE
 
 WORDS = ("detected platform ", "Platform plugin ", "device_config=")
 _STATED = re.compile(
-    r"Automatically detected platform (\w+)|Platform plugin (\w+) is activated"
-    r"|(?:device_config=|server_args=ServerArgs\(.{0,3000}? device=')(npu|hpu|xpu|tpu|neuron)\b"
+    r"Automatically detected platform (?P<detected>\w+)"
+    r"|Platform plugin (?P<plugin>\w+) is activated"
+    r"|(?:device_config=|server_args=ServerArgs\(.{0,3000}? device=')"  # vLLM's options, and SGLang's
+    r"(?P<device>npu|hpu|xpu|tpu|neuron)\b"
 )
 _NAMES = {"npu": "ascend", "gaudi": "hpu"}
 _BY_PACKAGE = {
@@ -26,27 +28,44 @@ _BY_PACKAGE = {
     "aiter": "rocm",
 }
 _BY_MESSAGE = re.compile(
-    r"(?P<rocm>HIP (?:error|out of memory)|hipError|HIPBLAS_)|(?P<ascend>NPU (?:error|out of memory|function error))"
+    r"(?P<rocm>HIP (?:error|out of memory)|hipError|HIPBLAS_)"  # HIP out of memory.
+    r"|(?P<ascend>NPU (?:error|out of memory|function error))"  # NPU function error: call failed
 )
-# What only that vendor's dumps, images, folders and settings have. A bare "ROCm" may be any sentence's.
+# What only that vendor's dumps, images, folders and settings have. A bare "ROCm" may occur in any sentence.
 _MARKS = {
-    "ascend": r"""\bNPU[ ]available:[ ]True | \bCANN(?:_HOME|\W{0,4}:) | /Ascend/
-                | \b(?:ASCEND|HCCL|PYTORCH_NPU)_[A-Z_]+=
-                | --device[ =]npu\b | backend[ =]ascend | (?i:ascend[ ]?910) | \[(?:NPU|Ascend)\]""",
-    "rocm": r"""\bROCM[ ]available:[ ]True | \bROCM_HOME | /opt/rocm\b | -rocm\d{3} | \brocm/[\w-]+: | _USE_AITER=1
-              | \b(?i:MI3\d\d[AX])\b | \bHSA_STATUS_ERROR | \[(?:ROCm|AMD)\]""",
+    "ascend": r"""
+        \bNPU[ ]available:[ ]True | \bCANN(?:_HOME|\W{0,4}:)    # a dump
+      | /Ascend/
+      | \b(?:ASCEND|HCCL|PYTORCH_NPU)_[A-Z_]+=                  # HCCL_BUFFSIZE=200
+      | --device[ =]npu\b | backend[ =]ascend                   # a flag
+      | (?i:ascend[ ]?910)                                      # a card
+      | \[(?:NPU|Ascend)\]                                      # a title's tag
+    """,
+    "rocm": r"""
+        \bROCM[ ]available:[ ]True | \bROCM_HOME                # a dump
+      | /opt/rocm\b
+      | -rocm\d{3} | \brocm/[\w-]+:                             # rocm/vllm:latest
+      | _USE_AITER=1
+      | \b(?i:MI3\d\d[AX])\b                                    # a card
+      | \bHSA_STATUS_ERROR
+      | \[(?:ROCm|AMD)\]                                        # a title's tag
+    """,
 }
 _MARK_WORDS = (
     *("NPU", "CANN", "scend", "ASCEND_", "HCCL_", "npu", "ROC", "rocm", "_USE_AITER", "MI3", "Mi3", "HSA_", "[AMD]"),
 )
 _CUDA_IN_MESSAGE = re.compile(r"(?i:cuda (?:driver )?(?:error|failure))|\[CUDA\]|CUBLAS_|CUDNN_|cudaError")
 _SGLANG = re.compile(
-    r"sglang\.launch_server|server_args=ServerArgs|^\s*(?:sglang|ulimit soft): \d|Scheduler hit an exception"
+    r"sglang\.launch_server"  # its command
+    r"|server_args=ServerArgs"  # its start-up line
+    r"|^\s*(?:sglang|ulimit soft): \d"  # its dump: `sglang: 0.4.9`
+    r"|Scheduler hit an exception"  # its crash
 )
 _VLLM_PROCESS = re.compile(r"EngineCore|APIServer|Worker|VllmWorker|RayWorkerWrapper")
 
 
 def engine_of(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Lines) -> str | None:
+    """Return the engine that ran, "vllm" or "sglang", or None if the report does not show it."""
     packages = {frame.package for error in errors for frame in error.frames}
     starts = [f"{launch.command} {_image(launch)}" for launch in launches if launch.command != "variables"]
     # SGLang imports vLLM, but not the other way round.
@@ -62,14 +81,27 @@ def engine_of(system: System, errors: Sequence[Error], launches: Sequence[Launch
 
 
 def _image(launch: Launch) -> str:
-    return launch.settings[IMAGE].value or "" if IMAGE in launch.settings else ""
+    if IMAGE not in launch.settings:
+        return ""
+    return launch.settings[IMAGE].value or ""
 
 
 def platform_in(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Lines) -> str | None:
-    """The log's word, then the marks that another vendor's stack leaves in an error, then the dump, then any line."""
+    """Return the kind of accelerator that the run used, such as "cuda" or "rocm", or None if it is unknown.
+
+    What the log states comes first, then signs of another vendor in an error, then the dump, then any other line.
+
+    >>> from diagtools.ingest.parse.report_lines import Line
+    >>> for text in ("Automatically detected platform tpu.", "export HCCL_BUFFSIZE=200", "We use an MI300X."):
+    ...     print(platform_in(System(), [], [], Lines([Line("log", 1, text)])))
+    tpu
+    ascend
+    rocm
+    """
     stated = [found for line in lines.holding((*WORDS, "server_args=")) if (found := _STATED.search(line.text))]
     if stated:
-        name = stated[-1][stated[-1].lastindex or 0]
+        last = stated[-1]
+        name = last["detected"] or last["plugin"] or last["device"]
         return _NAMES.get(name, name)
     for error in errors:
         if marked := _BY_MESSAGE.search(error.headline):

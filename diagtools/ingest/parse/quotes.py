@@ -17,13 +17,18 @@ _MAX_QUOTES, _FEW_REPORTS = 3, 12
 _reports_read = itertools.count()
 # Source code names an error too: in a traceback, a diff or a pasted script.
 _SOURCE = re.compile(
-    r"""(?:[-+]|(?:-+> )?\d{1,6} )? *(?:raise |assert |logger\.|warnings\.warn|print\(|if |except |#|[frb{]{0,2}["'])"""
+    r"(?:[-+]|(?:-+> )?\d{1,6} )? *"  # a diff's sign, or a line's number
+    r"(?:raise |assert |logger\.|warnings\.warn|print\(|if |except "  # raise ValueError("no room")
+    r"""|#|[frb{]{0,2}["'])"""  # a comment or a string
 )
 _SOMEONE_SPEAKS = re.compile(r"`|\[Bug\]|(?:^| )(?:I|I'm|I've|[Ww]e|[Mm]y|[Oo]ur|[Tt]his is|[Nn]o longer) ")
 
 
 def find_quotes(lines: Lines, signatures: Sequence[Signature], came_up: Mapping[str, int]) -> Iterator[Quote]:
-    """The last few distinct lines for each signature. `came_up` is where each source's server did."""
+    """Yield the last few distinct lines that match each signature.
+
+    `came_up` gives, for each source, the `order` of the line where its server came up.
+    """
     for signature in _hinted(signatures, lines.index.whole):
         distinct: dict[str, Line] = {}
         for position in lines.index.holding(signature.words):
@@ -40,7 +45,10 @@ def find_quotes(lines: Lines, signatures: Sequence[Signature], came_up: Mapping[
 
 
 def _hinted(signatures: Sequence[Signature], text: str) -> list[Signature]:
-    """The native matcher takes as long to start as a dozen reports take without it, so it waits for a backlog."""
+    """Return the signatures whose words are in the text.
+
+    The native matcher takes as long to start as a dozen reports take without it, so it is used only after that many.
+    """
     if next(_reports_read) < _FEW_REPORTS:
         return [signature for signature in signatures if signature.is_hinted_in(text)]
     matcher, owners = _matcher(tuple(signatures), threading.get_ident())

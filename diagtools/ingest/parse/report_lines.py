@@ -22,6 +22,8 @@ TIME = "time"  # the record of a logger that prints only that
 
 @dataclass(slots=True)
 class Line:
+    """One line of a report, with what its prefixes said about it."""
+
     source: str
     number: int
     text: str
@@ -37,29 +39,38 @@ class Line:
 
     @property
     def place(self) -> Place:
+        """The line's source and number."""
         return Place(self.source, self.number)
 
     @property
     def from_logger(self) -> bool:
-        """More than a timestamp, which any text can have."""
+        """Whether a logger wrote the line. A timestamp alone does not count, since any text can have one."""
         return bool(self.level or self.record or self.process)
 
 
 class Lines:
-    """Some lines, and a quick way to those that hold certain words."""
+    """Some lines, with a quick search for those that contain certain words."""
 
     def __init__(self, lines: list[Line]) -> None:
         self.all = lines
 
     @cached_property
     def index(self) -> LineIndex:
+        """The index that searches all the lines at once."""
         return LineIndex([line.text for line in self.all])
 
     def holding(self, words: Iterable[str]) -> list[Line]:
+        """Return the lines that contain any of these words, in order."""
         return [self.all[position] for position in self.index.holding(words)]
 
 
 def split_lines(source: Source) -> list[Line]:
+    """Split a source into lines, with paste damage repaired and loggers' prefixes taken off.
+
+    >>> (line,) = split_lines(Source("log", "(Worker_TP0 pid=12) ERROR 01-22 09:14:05 [core.py:935] KeyError: 1"))
+    >>> line.process, line.level, line.record, line.text
+    ('Worker_TP0 pid=12', 'ERROR', 'core.py:935', 'KeyError: 1')
+    """
     lines: list[Line] = []
     name, number = source.name, 0
     text = undamaged(source.text)
@@ -67,9 +78,12 @@ def split_lines(source: Source) -> list[Line]:
     for position, raw in enumerate(text.replace("\r\n", "\n").split("\n")):
         number = source.jumps.get(position, number + 1)
         first = len(lines)
-        for piece in raw.rstrip(BREAK).split(BREAK) if BREAK in raw else (raw,):
-            # An undecodable byte at either end of a line would hide its prefix or its last word.
-            line = Line(name, number, (piece[:MAX_LINE].strip("\ufffd") if has_marks else piece[:MAX_LINE]).rstrip())
+        pieces = raw.rstrip(BREAK).split(BREAK) if BREAK in raw else (raw,)
+        for piece in pieces:
+            kept = piece[:MAX_LINE]
+            if has_marks:  # an undecodable byte at either end would hide the line's prefix or its last word
+                kept = kept.strip("\ufffd")
+            line = Line(name, number, kept.rstrip())
             if line.text:
                 _peel(line)
             lines += _of_a_record(line) if line.prefix and line.text.startswith('{"') else [line]
@@ -136,17 +150,21 @@ def _peel_unknown_prefixes(lines: Sequence[Line]) -> None:
         tried.add(shape)
         prefix = re.compile(f" {{0,40}}{shape}(?: |$)")
         matches = [(line, match) for line in lines if (match := prefix.match(line.text))]
-        # One such line is a sentence, or two lines that were joined.
-        for line, match in matches if len(matches) > 1 else ():
+        if len(matches) < 2:  # one such line is a sentence, or two lines that were joined
+            continue
+        for line, match in matches:
             line.prefix, line.text = line.prefix + match[0], line.text[match.end() :].removesuffix("│").rstrip()
-            line.level = "WARNING" if "WARN" in lead else line.level
+            if "WARN" in lead:
+                line.level = "WARNING"
             _peel(line)
 
 
 def _unknown_lead(text: str) -> str:
     """What is before the frame, up to the prefixes that are known."""
     at = text.find('File "', 0, _LONGEST_LEAD)
-    for word in re.finditer(r"(?<= )[^ ]", text[: at + 1]) if at > 0 and text[:at].strip() else ():
+    if at <= 0 or not text[:at].strip():
+        return ""
+    for word in re.finditer(r"(?<= )[^ ]", text[: at + 1]):
         rest = Line("", 0, text[word.start() :])
         _peel(rest)
         if rest.text.lstrip().startswith('File "') and text[: word.start()].strip():
@@ -155,22 +173,28 @@ def _unknown_lead(text: str) -> str:
 
 
 def _drop_shared_timestamps(lines: Sequence[Line]) -> None:
-    """SGLang's logger stamps only a record's first line. A stamp on every line is a terminal's, and parts nothing."""
-    if any(line.record == TIME and line.text.lstrip().startswith(('File "', "GPU 0: ")) for line in lines) or all(
-        line.prefix or not line.text for line in lines
-    ):
+    """Stop a timestamp from marking a new record if every line has one, since a terminal added those.
+
+    SGLang's logger stamps only the first line of a record.
+    """
+    inner_lines_are_stamped = any(
+        line.record == TIME and line.text.lstrip().startswith(('File "', "GPU 0: ")) for line in lines
+    )
+    if inner_lines_are_stamped or all(line.prefix or not line.text for line in lines):
         for line in lines:
             if line.record == TIME:
                 line.record = None
 
 
 def _breaks_are_doubled(lines: Sequence[Line]) -> bool:
-    filled, previous = 0, False
+    filled, previous_is_filled = 0, False
     for line in lines:
-        if previous and (line.text or line.prefix):
-            return False
-        previous = bool(line.text or line.prefix)
-        filled += previous
+        is_filled = bool(line.text or line.prefix)
+        if is_filled:
+            if previous_is_filled:
+                return False
+            filled += 1
+        previous_is_filled = is_filled
     return filled > 3
 
 

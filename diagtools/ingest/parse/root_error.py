@@ -1,4 +1,14 @@
-"""Decide which of a log's errors caused the crash."""
+"""Decide which of a log's errors caused the crash.
+
+>>> from diagtools.ingest.parse.tracebacks import find_errors
+>>> lines = Lines([
+...     Line("log", 1, "RuntimeError: Engine core initialization failed. See root cause above."),
+...     Line("log", 2, "ValueError: no room"),
+... ])
+>>> errors, _ = rank_errors(find_errors(lines), came_up={})
+>>> [(error.type, error.role) for error in errors]
+[('ValueError', 'root'), ('RuntimeError', 'follow-on')]
+"""
 
 from __future__ import annotations
 
@@ -30,17 +40,32 @@ _FOLLOW_ON_TYPES = {
     "RayActorError",
     "SystemExit",
 }
-_FOLLOW_ON = re.compile(
-    r"Engine core initialization failed|WorkerProc initialization failed|Engine process failed to start"
-    r"|Connection (?:closed|reset) by peer|died unexpectedly|^cancelled$|^Executor failed|^worker died"
-    r"|RPC call to \w+ timed out|EngineCore encountered an issue|Worker proc \S+ died"
-    r"|Engine process \(pid \d+\) died|Worker failed with error ''"
-    r"|Rank \d+ scheduler (?:is dead|died)|Initialization failed\. Please see the error messages above"
+_FOLLOW_ON_MESSAGES = (
+    r"Engine core initialization failed",
+    r"WorkerProc initialization failed",
+    r"Engine process failed to start",
+    r"Connection (?:closed|reset) by peer",
+    r"died unexpectedly",
+    r"^cancelled$",
+    r"^Executor failed",
+    r"^worker died",
+    r"RPC call to \w+ timed out",
+    r"EngineCore encountered an issue",
+    r"Worker proc \S+ died",
+    r"Engine process \(pid \d+\) died",
+    r"Worker failed with error ''",
+    r"Rank \d+ scheduler (?:is dead|died)",
+    r"Initialization failed\. Please see the error messages above",
 )
-# These repeat the cause's message, so they serve when its own traceback is missing.
-_CARRIER = re.compile(
-    r"Worker failed with error|Capture cuda graph failed|failed to be inspected|^Error raised in subprocess"
+_FOLLOW_ON = re.compile("|".join(_FOLLOW_ON_MESSAGES))
+# A "carrier" repeats the cause's message, so it can be the root error when the cause's own traceback is missing.
+_CARRIER_MESSAGES = (
+    r"Worker failed with error",
+    r"Capture cuda graph failed",
+    r"failed to be inspected",
+    r"^Error raised in subprocess",
 )
+_CARRIER = re.compile("|".join(_CARRIER_MESSAGES))
 _CLIENT_TYPES = {
     "APIConnectionError",
     "APITimeoutError",
@@ -53,12 +78,17 @@ _CAUGHT_ON_PURPOSE = {"AttributeError", "Empty", "IndexError", "KeyError", "Stop
 _CUDA_FAULT = re.compile(r"an illegal (?:memory access|instruction)|misaligned address|unspecified launch failure")
 _REQUEST_FRAME = re.compile(r"vllm/entrypoints/.*serving|^starlette/|^fastapi/")
 CAME_UP = ("Application startup complete", "The server is fired up")
+# A sentence that quotes an error, but may not mean that it happened.
 _DOUBTED = re.compile(
-    r"\?|no longer|\bnot (?:get|see|the)|n't (?:get|see)|used to|previous|\bfixed\b|related|similar|unlike|\bwithout\b",
+    r"\?"  # Is this the same as ...?
+    r"|no longer|\bnot (?:get|see|the)|n't (?:get|see)"  # I no longer get ...
+    r"|used to|previous|\bfixed\b"  # an error of the past
+    r"|related|similar|unlike|\bwithout\b",  # an error of another run
     re.IGNORECASE,
 )
 _HARMLESS_LEVELS = ("WARNING", "INFO", "DEBUG")
 _NUMBER = re.compile(r"\d+")
+# The standings that an error can have, from the best candidate for the root error to the worst.
 _RANKS = (
     *("exception", "native", "echo", "carrier", "last words", "relayed"),
     *("request", "client", "warning", "earlier run", "prose"),
@@ -66,11 +96,12 @@ _RANKS = (
 
 
 def where_servers_came_up(lines: Lines) -> dict[str, int]:
+    """Return, for each source, the `order` of the last line that says that its server came up."""
     return {line.source: line.order for line in lines.holding(CAME_UP) if line.prefix and line.text.startswith(CAME_UP)}
 
 
 def rank_errors(found: Sequence[Raised], came_up: dict[str, int]) -> tuple[tuple[Error, ...], Line | None]:
-    """Each distinct error once, the root first; and the line where the failing run's error stands."""
+    """Return each distinct error once, with the root error first, and the line of the failing run's error."""
     found = [error for error in found if not error.ignored]
     # A warning counts only where nothing was raised, and the server did not come up all the same.
     has_exception = any(error.kind not in ("warning", "prose") and not _is_follow_on(error) for error in found)
@@ -86,7 +117,8 @@ def rank_errors(found: Sequence[Raised], came_up: dict[str, int]) -> tuple[tuple
         found = [error for error in found if error.line.post == 0 and not _DOUBTED.search(error.line.text)]
     # What others paste in their comments counts only if the opening post shows no error.
     first_post = min((error.line.post for error in found), default=0)
-    raised = {fault[0] for e in found if e.kind == "exception" and (fault := _CUDA_FAULT.search(e.first_line))}
+    faults = (_CUDA_FAULT.search(error.first_line) for error in found if error.kind == "exception")
+    raised = {fault[0] for fault in faults if fault}
     wrapped = {error.inner for error in found}
     roles: dict[Raised, Role] = {}
     candidates: list[tuple[int, int, Raised]] = []
@@ -116,7 +148,7 @@ def rank_errors(found: Sequence[Raised], came_up: dict[str, int]) -> tuple[tuple
 def _inside(wrapper: Raised) -> Raised | None:
     """The error that a follow-on quotes: `Engine loop is not running... the original error: RuntimeError('...')`."""
     quoted = REPR.search(wrapper.first_line) if wrapper.type in _FOLLOW_ON_TYPES else None
-    return Raised(wrapper.line, quoted[1], quoted[3].split("\\n"), "echo") if quoted else None
+    return Raised(wrapper.line, quoted["type"], quoted["message"].split("\\n"), "echo") if quoted else None
 
 
 def _is_carrier(error: Raised) -> bool:
@@ -164,7 +196,8 @@ def _standing(error: Raised, came_up: dict[str, int], raised: set[str]) -> str:
         return "carrier"
     if _is_relayed(error, came_up):
         return "relayed"
-    # A CUDA fault makes every later call fail in its own way, so it keeps its turn unless Python raised it too.
+    # A CUDA fault makes every later call fail in its own way, so it ranks as an exception,
+    # unless Python raised it too.
     fault = _CUDA_FAULT.search(error.text) if error.kind in ("native", "echo") else None
     if fault and fault[0] not in raised:
         return "exception"

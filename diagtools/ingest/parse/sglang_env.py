@@ -1,4 +1,10 @@
-"""The dump of `python -m sglang.check_env`. Its labels are bare words, so they count only within the dump."""
+"""The dump of `python -m sglang.check_env`. Its labels are bare words, so they count only within the dump.
+
+>>> texts = ["Python: 3.11.9 (main)", "CUDA available: True", "GPU 0,1: NVIDIA L4", "PyTorch: 2.7.1", "sglang: 0.4.9"]
+>>> dump, length = read_check_env([Line("dump", number, text) for number, text in enumerate(texts, 1)])
+>>> dump.fields["python"].value, dump.gpus[1].name, dump.pip["sglang"].value, length
+('3.11.9', 'NVIDIA L4', '0.4.9', 5)
+"""
 
 from __future__ import annotations
 
@@ -12,7 +18,7 @@ from diagtools.ingest.parse.report_lines import Line
 
 _ENTRY = re.compile(r"([A-Za-z][\w ,.-]{0,250}): +(\S.*)")
 _AVAILABLE = re.compile(r"([A-Z]{3,4}) available: +(True|False)")
-_GPUS = re.compile(r"GPU (\d{1,3}(?:,\d{1,3})*)( Compute Capability)?")
+_GPUS = re.compile(r"GPU (?P<indices>\d{1,3}(?:,\d{1,3})*)(?P<capability> Compute Capability)?")
 _FIELDS = {
     "Python": ("python", VERSION),
     "PyTorch": ("torch", VERSION),
@@ -23,7 +29,10 @@ _PACKAGE = re.compile(r"[a-z][\w.-]*")
 
 
 def read_check_env(lines: Sequence[Line]) -> tuple[Dump, int] | None:
-    """The dump that starts at this `Python:` line, and how many lines it takes. Its matrix is read apart."""
+    """Return the SGLang dump that starts at this `Python:` line and its number of lines, or None if none does.
+
+    Its topology matrix is read separately.
+    """
     written = [(position, line) for position, line in enumerate(lines) if line.text.strip()]
     available = _AVAILABLE.fullmatch(written[1][1].text.strip()) if len(written) > 1 else None
     if available is None:
@@ -51,8 +60,8 @@ def _read_entry(dump: Dump, line: Line, label: str, value: str, *, is_cuda: bool
         kept = re.match(pattern, value)
         dump.fields[name] = Fact(kept[1] if kept else None, line.place)
     elif gpus := _GPUS.fullmatch(label):
-        for index in map(int, gpus[1].split(",")):
-            if not gpus[2]:
+        for index in map(int, gpus["indices"].split(",")):
+            if not gpus["capability"]:
                 dump.gpus = {**(dump.gpus or {}), index: Gpu(index, value, line.place)}
             # ROCm prints its own architecture number under the same label.
             elif is_cuda and re.fullmatch(r"\d{1,2}\.\d", value):

@@ -27,11 +27,20 @@ Word = tuple[str, Fact]
 
 
 def read_command(parts: list[tuple[str, Place]], shell: Shell) -> Launch | None:
-    """`parts` are the command's lines, so that each setting keeps its own."""
+    """Return the launch that a shell command makes, or None if it starts no engine.
+
+    `parts` are the command's lines with their places, so that each setting is cited at its own line.
+
+    >>> command = "docker run -e NCCL_DEBUG=INFO my/vllm-cuda:1.0 --model org/m"
+    >>> launch = read_command([(command, Place("report", 1))], Shell())
+    >>> {name: fact.value for name, fact in launch.settings.items()}
+    {'NCCL_DEBUG': 'INFO', 'image': 'my/vllm-cuda:1.0', 'model': 'org/m'}
+    """
     return read_words(_words(parts, shell), parts[0][1])
 
 
 def read_words(words: list[Word], place: Place) -> Launch | None:
+    """Return the launch for a command that is already split into words, or None if it starts no engine."""
     texts = [text for text, _ in words]
     start, name = _engine_arguments(texts)
     if name is None:
@@ -40,7 +49,7 @@ def read_words(words: list[Word], place: Place) -> Launch | None:
     for previous, (text, word) in zip(["", *texts], words[:start], strict=False):
         if variable := assignment(text.removeprefix("--env=")):
             if not previous.startswith("-") or previous in ("-e", "--env"):
-                value = word.value and word.value.removeprefix("--env=").partition("=")[2]
+                value = None if word.value is None else word.value.removeprefix("--env=").partition("=")[2]
                 settings[variable[0]] = Fact(value, word.place, word.origin, word.note)
         elif _IMAGE.fullmatch(text):
             settings[IMAGE] = word
@@ -71,7 +80,7 @@ def _words(parts: list[tuple[str, Place]], shell: Shell) -> list[Word]:
             continue
         for raw in split_words(pending):
             word = shell.expand(raw, place)
-            # An unquoted variable, or the script of `bash -c`, may hold several words.
+            # An unquoted variable, or the script of `bash -c`, may contain several words.
             if word.value and (ENGINE_COMMAND.search(word.value) or (raw[0] == "$" and word.value[0] == "-")):
                 words += [(piece, Fact(piece, place, word.origin, word.note)) for piece in split_words(word.value)]
             else:

@@ -10,9 +10,7 @@ from diagtools.ingest.parse.frames import package_path
 WORDS = ("Current thread 0x", "#0  ")  # one of these starts each
 # Current thread 0x00007f0000002740 (most recent call first):
 CRASHING_THREAD = re.compile(r"Current thread 0x[0-9a-f]+ (?:\[[^\]]{1,40}\] )?\(most recent call first\):")
-# File "/opt/site-packages/flashinfer/autotuner.py", line 640 in _profile_single_kernel
 _PYTHON_FRAME = re.compile(r'File "(?P<path>[^"]{1,1000})", line (?P<line>\d{1,9}) in(?: (?P<function>\S+))?')
-# #2  0x00007f000000ae06 in cublasLtMatmul () from /usr/local/cuda/lib64/libcublasLt.so.13
 _GDB_FRAME = re.compile(
     r"""\#\d{1,4}[ ]+ (?:0x[0-9a-f]+[ ]in[ ])? (?P<function>\S.{0,2000}?) [ ]\( .{0,2000}? \)
         (?: [ ]from[ ](?P<library>\S+) | [ ]at[ ](?P<source>\S+):(?P<line>\d{1,9}) )?""",
@@ -21,12 +19,23 @@ _GDB_FRAME = re.compile(
 
 
 def python_frame(text: str) -> Frame | None:
+    """Return the frame on a line of faulthandler's stack, or None if the line has none.
+
+    >>> python_frame('File "/opt/site-packages/flashinfer/norm.py", line 30 in rmsnorm')
+    Frame(file='flashinfer/norm.py', line=30, function='rmsnorm', code=None)
+    """
     found = _PYTHON_FRAME.fullmatch(text)
     return Frame(package_path(found["path"]), int(found["line"]), found["function"] or "<module>") if found else None
 
 
 def gdb_frame(text: str) -> Frame | None:
-    """Its file is the library's or the source's bare name."""
+    """Return the frame on a line of gdb's backtrace, or None if the line has none.
+
+    Its file is the bare name of the library or the source file.
+
+    >>> gdb_frame("#2  0x00007f000000ae06 in cublasLtMatmul () from /usr/local/cuda/lib64/libcublasLt.so.13")
+    Frame(file='libcublasLt.so.13', line=0, function='cublasLtMatmul', code=None)
+    """
     found = _GDB_FRAME.fullmatch(text) if len(text) < 4000 else None
     if found is None:
         return None

@@ -1,4 +1,15 @@
-"""The `nvidia-smi` table and `pip list`, which people paste before or after a dump, or in place of one."""
+"""The `nvidia-smi` table and `pip list`, which people paste before or after a dump, or in place of one.
+
+>>> texts = [
+...     "| NVIDIA-SMI 575.57.08    Driver Version: 575.57.08    CUDA Version: 12.9 |",
+...     "|   0  NVIDIA A100-SXM4-80GB    On  |   00000000:07:00.0 Off |          0 |",
+...     "+-------------------------------------------------------------------------+",
+...     "vllm               0.11.0    /src/vllm",
+... ]
+>>> (dump,) = with_supplements([], Lines([Line("report", number, text) for number, text in enumerate(texts, 1)]))
+>>> dump.fields["driver"].value, dump.gpus[0].name, dump.pip["vllm"].value
+('575.57.08', 'NVIDIA A100-SXM4-80GB', '0.11.0')
+"""
 
 from __future__ import annotations
 
@@ -12,9 +23,15 @@ from diagtools.facts.system import Gpu, package_name
 from diagtools.ingest.parse.dump_builder import Dump, version_on
 from diagtools.ingest.parse.report_lines import Line, Lines
 
-_SMI_HEADER = re.compile(r"NVIDIA-SMI \d[\d.]* +Driver Version: (\d[\d.]*)(?: +CUDA Version: (\d[\d.]*))?")
+_SMI_HEADER = re.compile(
+    r"NVIDIA-SMI \d[\d.]*"
+    r" +Driver Version: (?P<driver>\d[\d.]*)"
+    r"(?: +CUDA Version: (?P<cuda>\d[\d.]*))?"  # the driver's level, not the toolkit's
+)
 _SMI_GPU = re.compile(
-    r"\|? *(\d{1,3}) +(\S.{0,60}?) {1,60}(?:On|Off|TCC|WDDM|MCDM) *\| +[\dA-Fa-f]{4,8}:[\dA-Fa-f]{2}:"
+    r"\|? *(?P<index>\d{1,3}) +(?P<name>\S.{0,60}?)"
+    r" {1,60}(?:On|Off|TCC|WDDM|MCDM) *\|"  # persistence mode, or the driver model on Windows
+    r" +[\dA-Fa-f]{4,8}:[\dA-Fa-f]{2}:"  # the PCI address
 )
 _SMI_BORDER = re.compile(r"\+-{10}")
 _SMI_PART = re.compile(r"[|+=-]|.*\|$")  # a narrow terminal wraps each row
@@ -22,9 +39,11 @@ _SMI_LINES = 400
 # Other packages explain nothing, and their names may be private.
 # With one space between, an engine's name may start a sentence, which log_facts reads.
 _PIP_ROW = re.compile(
-    rf"((?:{ANY_ENGINE}|sgl|torch|triton|nvidia|cuda)(?:[-_][\w-]{{1,40}})?|torchvision|torchaudio|transformers"
-    r"|xformers|flash[-_]attn|numpy|ray)(?:[ \t]{2,}|==|(?<!^vllm)(?<!^torch)(?<!^sglang) )"
-    r"(\d+\.\d[\w.+!]*)(?: +(?:/|[A-Z]:\\)\S*)?"
+    rf"(?P<name>(?:{ANY_ENGINE}|sgl|torch|triton|nvidia|cuda)(?:[-_][\w-]{{1,40}})?"  # these, with any suffix
+    r"|torchvision|torchaudio|transformers|xformers|flash[-_]attn|numpy|ray)"
+    r"(?:[ \t]{2,}|==|(?<!^vllm)(?<!^torch)(?<!^sglang) )"  # a column's gap, ==, or one space
+    r"(?P<version>\d+\.\d[\w.+!]*)"
+    r"(?: +(?:/|[A-Z]:\\)\S*)?"  # the folder of an editable install
 )
 _ROW_START = re.compile(r"\n[ \t]{0,40}(?:Name: )?(?:vllm|sgl|flash|t[or]|nvidia|cuda|xformers|numpy|ray)")
 _PIP_GAP = 400  # lines of other packages between two rows of one list
@@ -32,7 +51,10 @@ _MOST = 20  # a monitoring loop prints the same table thousands of times
 
 
 def with_supplements(dumps: Sequence[Dump], lines: Lines) -> list[Dump]:
-    """Each supplement fills the gaps of the nearest dump in its post, unless the two disagree."""
+    """Return the dumps with their gaps filled from the `nvidia-smi` tables and pip lists in the lines.
+
+    Each table or list fills the nearest dump in its post, unless the two disagree.
+    """
     merged = list(dumps)
     for reader in (_smi_tables, _pip_lists):
         for extra in itertools.islice(reader(lines), _MOST):
@@ -73,15 +95,15 @@ def _smi_tables(lines: Lines) -> Iterator[Dump]:
     for position in lines.index.holding(["NVIDIA-SMI"]):
         line = lines.all[position]
         if header := _SMI_HEADER.search(line.text):
-            table = Dump(line, {"driver": Fact(header[1], line.place)})
-            if header[2]:
-                table.details.machine["driver_cuda"] = Fact(header[2], line.place)
+            table = Dump(line, {"driver": Fact(header["driver"], line.place)})
+            if header["cuda"]:
+                table.details.machine["driver_cuda"] = Fact(header["cuda"], line.place)
             table.gpus = _smi_gpus(lines.all[position + 1 : position + _SMI_LINES])
             yield table
 
 
 def _smi_gpus(lines: Sequence[Line]) -> dict[int, Gpu] | None:
-    """None for a table that is cut short or filtered, whose rows are not a count of the GPUs."""
+    """Return the GPUs in the table, or None if it is cut short or filtered and so does not count them."""
     gpus: dict[int, Gpu] = {}
     closed = False
     for line in lines:
@@ -89,7 +111,8 @@ def _smi_gpus(lines: Sequence[Line]) -> dict[int, Gpu] | None:
         if "NVIDIA-SMI" in text or "Processes:" in text or (text and not _SMI_PART.match(text)):
             break
         if row := _SMI_GPU.match(text):
-            gpus[int(row[1])], closed = Gpu(int(row[1]), row[2], line.place), False
+            index = int(row["index"])
+            gpus[index], closed = Gpu(index, row["name"], line.place), False
         closed = closed or bool(_SMI_BORDER.match(text))
     return gpus if gpus and closed and list(gpus) == list(range(len(gpus))) else None
 
@@ -109,11 +132,11 @@ def _pip_lists(lines: Lines) -> Iterator[Dump]:
 
 
 def _package_rows(lines: Lines) -> Iterator[tuple[int, Line, str, str]]:
-    """From `pip list`, `pip freeze` and `pip show`."""
+    """Yield the position, line, name and version of each row of `pip list`, `pip freeze` or `pip show`."""
     for position in lines.index.matching([_ROW_START]):
         line, text = lines.all[position], lines.all[position].text.strip()
         if text.startswith("Name: ") and position + 1 < len(lines.all):
             line = lines.all[position + 1]
             text = text.removeprefix("Name: ") + line.text.strip().replace("Version: ", "==")
         if not line.from_logger and (row := _PIP_ROW.fullmatch(text)):
-            yield position, line, row[1], row[2]
+            yield position, line, row["name"], row["version"]

@@ -1,4 +1,24 @@
-"""Find the errors in a log: Python exceptions, with or without their traceback, native aborts and grave warnings."""
+"""Find the errors in a log: Python exceptions, with or without their traceback, native aborts and serious warnings.
+
+>>> def show(*texts):
+...     for error in find_errors(Lines([Line("log", number, text) for number, text in enumerate(texts, 1)])):
+...         print(error.kind, error.type, repr(error.text), [frame.function for frame in error.frames])
+>>> show(
+...     "Traceback (most recent call last):",
+...     '  File "/venv/site-packages/vllm/v1/engine/core.py", line 20, in step',
+...     "    self.load()",
+...     "torch.OutOfMemoryError: CUDA out of memory.",
+... )
+exception OutOfMemoryError 'CUDA out of memory.' ['step']
+>>> show("Check failed: (rows <= 8) is false")
+native None 'Check failed: (rows <= 8) is false' []
+>>> show("vllm serve: error: unrecognized arguments: --tp_size 2")
+last words None 'vllm serve: error: unrecognized arguments: --tp_size 2' []
+>>> show("/venv/torch/cuda/__init__.py:182: UserWarning: CUDA initialization: CUDA unknown error")
+warning UserWarning 'CUDA initialization: CUDA unknown error' []
+>>> show("vllm-1 exited with code 137")
+death None 'vllm-1 exited with code 137' []
+"""
 
 from __future__ import annotations
 
@@ -36,56 +56,82 @@ WORDS = (
 _LESSER_WORDS = (*frames.WORDS, "bove exception", "Aborted", ".cpp:", ".cc:", ".h:")
 
 _EXCEPTION = re.compile(
-    r"(?:E {3,9})?(?:[A-Za-z_]\w*\.)*([A-Z_]\w*|[a-z]*error|[a-z]\w*Error)(?:\(\w+\))?(?:(:)(?: (.*)|(?!:)(\D.*))?)?"
+    r"""(?: E[ ]{3,9} )?            # pytest
+        (?: [A-Za-z_]\w*\. )*       # its module
+        (?P<type> [A-Z_]\w* | [a-z]*error | [a-z]\w*Error )
+        (?: \(\w+\) )?              # RayTaskError(KeyError)
+        (?: (?P<colon>:)
+            (?: [ ](?P<message>.*) | (?!:)(?P<unspaced_message>\D.*) )?
+        )?""",
+    re.VERBOSE,
 )
 _ERROR_CLASS = re.compile(r"\w(?:Error|Exception|Exit|Interrupt)$|^Exception$|^ExceptionGroup$")
-_EMBEDDED = re.compile(r"(?<![\w.])(?:[a-z_]\w{0,40}\.){0,6}([A-Z]\w{1,60}Error): (.+)")
-# As repr() prints it, in a log line or in the message of the error that wraps it.
-REPR = re.compile(r"""(?<!\w)([A-Z]\w{1,60}Error)\((["'])(.{1,4000})\2\)""")
+# An exception in the middle of a line: `Request failed with torch.OutOfMemoryError: no room`.
+_EMBEDDED = re.compile(r"(?<![\w.])(?:[a-z_]\w{0,40}\.){0,6}(?P<type>[A-Z]\w{1,60}Error): (?P<message>.+)")
+# As repr() prints it, in a log line or in the message of the error that wraps it: IndexError('no row')
+REPR = re.compile(r"""(?<!\w)(?P<type>[A-Z]\w{1,60}Error)\((?P<quote>["'])(?P<message>.{1,4000})(?P=quote)\)""")
+# The reporter's words before an exception: `The error is: KeyError: 'k'`.
 _LEAD_IN = re.compile(
     r"(?:the |full )?error(?: message)?(?: is)?: +(?=[\w.]{2,80}(?:Error|Exception): )", re.IGNORECASE
 )
 _LINKS = {"The above exception was the direct cause": "cause", "During handling of the above exception": "context"}
 _LINK_WORDS = tuple(_LINKS)
+# The start of a line that is not part of the message above it.
 _ENDS_MESSAGE = re.compile(
-    r"```|~~~|#+ |[\^~]{4,}$|Before submitting|File \"|Exception raised from|frame #\d|Process \S+:$"
-    r"|Exception (?:ignored|in )|terminate called|Fatal Python error|-{20,}$|\[[WE]\d{3,4} |\S+\.py:\d+: \w+Warning"
-    r"|.{0,200}\d%\|"
+    r"```|~~~|#+ "  # Markdown's fences and headings
+    r"|[\^~]{4,}$"  # the carets under a line of source
+    r"|Before submitting"  # the issue template
+    r"|File \""  # a Python frame
+    r"|Exception raised from|frame #\d"  # torch's C++ stack
+    r"|Process \S+:$"  # Process EngineCore_DP0:
+    r"|Exception (?:ignored|in )|terminate called|Fatal Python error"  # another error
+    r"|-{20,}$"  # a dividing line
+    r"|\[[WE]\d{3,4} "  # [W611 01:51:09 ...
+    r"|\S+\.py:\d+: \w+Warning"  # a.py:1: FutureWarning
+    r"|.{0,200}\d%\|"  # a progress bar
 )
 _BUILD = re.compile(r"Ninja build failed|ninja exited with|Error building extension")
 _ENDS_BUILD = re.compile(r"```|##+ |Before submitting|Process \S+:$")
 _NATIVE = re.compile(
-    r"Failed: (?:Cuda error )?\S+:\d+ '.+'|\S+\.(?:cu|cuh|cpp|cc|h):\d+: (?!warning|note).+|Fatal Python error: .+"
-    r"|(?:CUDA|HIP) error: .+|Check failed: .+|\S{1,100}: \S{1,400}:\d+: .{1,2000}: Assertion `.+' failed\."
-    r"|\S*rocdevice\.cpp .{1,200} aborting with error : HSA.+"
+    r"Failed: (?:Cuda error )?\S+:\d+ '.+'"  # Failed: Cuda error a.cuh:455 'invalid argument'
+    r"|\S+\.(?:cu|cuh|cpp|cc|h):\d+: (?!warning|note).+"  # a.cu:12: no kernel for this shape
+    r"|Fatal Python error: .+"
+    r"|(?:CUDA|HIP) error: .+"
+    r"|Check failed: .+"
+    r"|\S{1,100}: \S{1,400}:\d+: .{1,2000}: Assertion `.+' failed\."  # python: a.cc:12: f(): Assertion `n' failed.
+    r"|\S*rocdevice\.cpp .{1,200} aborting with error : HSA.+"  # ROCm's runtime
 )
 # What a program that has no traceback says as it gives up.
 _LAST_WORDS = re.compile(
-    r"""\S{1,400}:[ ] (?:error[ ]while[ ]loading[ ]shared[ ]libraries | symbol[ ]lookup[ ]error): .+    # the loader
-      | [\w.-]{1,80}(?:[ ][\w.-]{1,80}){0,3}:[ ]error:[ ]
-          (?:argument[ ]\S+: | unrecognized[ ]arguments: | ambiguous[ ]option: | the[ ]following[ ]arguments) .+
-      | thread[ ]'[^']{1,200}'[ ](?:\(\d+\)[ ])?panicked[ ]at[ ].+                                     # Rust
-      | No[ ]matching[ ]distribution[ ]found[ ]for[ ].+                                                 # pip
-      | error:[ ]command[ ]'[^']{1,400}'[ ]failed.+                                                     # setuptools
-      | \[Errno[ ]\d+\][ ]error[ ]while[ ]attempting[ ]to[ ]bind[ ].+                                   # uvicorn
-    """,
-    re.VERBOSE,
+    r"\S{1,400}: (?:error while loading shared libraries|symbol lookup error):.+"  # the loader
+    r"|[\w.-]{1,80}(?: [\w.-]{1,80}){0,3}: error: "  # argparse
+    r"(?:argument \S+:|unrecognized arguments:|ambiguous option:|the following arguments).+"
+    r"|thread '[^']{1,200}' (?:\(\d+\) )?panicked at .+"  # Rust
+    r"|No matching distribution found for .+"  # pip
+    r"|error: command '[^']{1,400}' failed.+"  # setuptools
+    r"|\[Errno \d+\] error while attempting to bind .+"  # uvicorn
 )
 _PYTHON_WARNING = re.compile(r"(?:\S+\.py|<[\w .]+>):\d+: \w+Warning")
 _WATCHDOG = re.compile(r"watchdog thread terminated with exception: (.+)")
 _TERMINATE = re.compile(r"terminate called after throwing an instance of '(?:\w+::)*(\w+)'")
-# Other warnings head healthy logs too.
-_GRAVE_WARNING = re.compile(
-    r"(?:\S+:\d+: (UserWarning)|(?:\[W \S+\] )?Warning): (CUDA initialization: .+)"
-    r"|(?:\S+ ){0,5}()(NCCL WARN (?:Cuda failure|Duplicate GPU|Error while creating).+)"
+# Only these warnings count, since healthy logs start with others too.
+_SERIOUS_WARNING = re.compile(
+    r"(?:\S+:\d+: (?P<type>UserWarning)|(?:\[W \S+\] )?Warning): "  # from Python or from C++
+    r"(?P<cuda>CUDA initialization: .+)"
+    r"|(?:\S+ ){0,5}"  # box:12:34 [0] init.cc:9 NCCL WARN Cuda failure 'out of memory'
+    r"(?P<nccl>NCCL WARN (?:Cuda failure|Duplicate GPU|Error while creating).+)"
 )
 _DEATH = re.compile(r"died unexpectedly|Received sigquit from a child|Segmentation fault|Segfault encountered")
 # What a shell, Docker, Kubernetes or torchrun says of a process that a signal ended.
-_OBITUARY = re.compile(
-    r"(?:\S+: line \d+: +\d+ |\[\d+\]\+? +(?:\d+ )?|!+ )?"
-    r"(?:Killed(?:$|  | python| vllm)|(?:Aborted|Bus error|Illegal instruction)(?:$| +\(core)|Segfault encountered)"
-    r"|Reason: +OOMKilled|[\w.-]+ exited with code 13[2-9]|exitcode +: -\d"
-    r"|(?:Program|Thread .{1,80}) (?:received|terminated with) signal SIG(?:SEGV|ABRT|BUS|ILL|FPE)"
+_ENDED_BY_SIGNAL = re.compile(
+    r"(?:\S+: line \d+: +\d+ |\[\d+\]\+? +(?:\d+ )?|!+ )?"  # `start.sh: line 4: 28`, `[1]+` or `!!!`, and then:
+    r"(?:Killed(?:$|  | python| vllm)"
+    r"|(?:Aborted|Bus error|Illegal instruction)(?:$| +\(core)"
+    r"|Segfault encountered)"
+    r"|Reason: +OOMKilled"  # Kubernetes
+    r"|[\w.-]+ exited with code 13[2-9]"  # docker compose
+    r"|exitcode +: -\d"  # torchrun
+    r"|(?:Program|Thread .{1,80}) (?:received|terminated with) signal SIG(?:SEGV|ABRT|BUS|ILL|FPE)"  # gdb
 )
 _RANK = re.compile(r"(?: [A-Z_]+\d+)+")
 
@@ -110,19 +156,25 @@ class Raised:
 
     @property
     def text(self) -> str:
+        """The whole message."""
         return "\n".join(self.message).strip()
 
     @property
     def first_line(self) -> str:
+        """The first line of the message that is not blank."""
         return next((line.strip() for line in self.message if line.strip()), "")
 
     @property
     def process(self) -> str | None:
+        """The name of the process or rank that printed the error, without its pid."""
         return self.line.process.partition(" pid=")[0] if self.line.process else self.rank
 
 
 def find_errors(lines: Lines) -> list[Raised]:
-    """Processes interleave their output, so each is read on its own."""
+    """Return every copy of every error in the lines, in order.
+
+    Processes interleave their output, so the lines of each are read separately.
+    """
     found: list[Raised] = []
     streams: dict[str, _Stream] = {}
     notable, source = set(lines.index.holding((*WORDS, *_LESSER_WORDS))), None
@@ -179,8 +231,9 @@ class _Stream:
         elif self._in_build_output(line, text):
             pass
         elif framed := frames.read_frame(text):
-            self._open, self._since_frame, self._has_listing = None, 0, framed[1]
-            self._frames.append(framed[0])
+            frame, self._has_listing = framed
+            self._open, self._since_frame = None, 0
+            self._frames.append(frame)
         elif not (
             self._in_listing(text)
             or self._exception(line, text)
@@ -195,21 +248,22 @@ class _Stream:
         if self._in_stack(line, text):
             return
         if self._open:
-            _ = self._in_build_output(line, text) or self._continues(line, text)
+            if not self._in_build_output(line, text):
+                self._continues(line, text)
         elif not (self._in_listing(text) or (self._since_frame and self._exception(line, text))):
             self._other(line, text)
 
     def _in_stack(self, line: Line, text: str) -> bool:
         """A stack that no exception comes with belongs to the signal before it, if the log shows one."""
-        is_gdbs = text.startswith("#0  ") and stacks.gdb_frame(text)
-        if is_gdbs or (self._signal and stacks.CRASHING_THREAD.fullmatch(text)):
+        starts_gdb_stack = text.startswith("#0  ") and stacks.gdb_frame(text)
+        if starts_gdb_stack or (self._signal and stacks.CRASHING_THREAD.fullmatch(text)):
             if self._signal is None and any(error.kind == "death" and error.frames for error in self._found[-1:]):
                 return False  # another thread's
             self._stack = self._signal or Raised(line, None, ["A backtrace from gdb"], "death")
             if self._signal is None:
                 self._found.append(self._stack)
             self._open = self._signal = None
-            if not is_gdbs:
+            if not starts_gdb_stack:
                 return True
         frame = (stacks.python_frame(text) or stacks.gdb_frame(text)) if self._stack else None
         if self._stack is None or frame is None or len(self._stack.frames) == MAX_MESSAGE_LINES:
@@ -234,10 +288,10 @@ class _Stream:
         match = _EXCEPTION.fullmatch(text)
         if match is None:
             return False
-        name, message = match[1], match[3] or match[4] or ""
+        name, message = match["type"], match["message"] or match["unspaced_message"] or ""
         after_frames = bool(self._frames) and self._since_frame < 8
         if _ERROR_CLASS.search(name):
-            if not (after_frames or message or line.from_logger or (match[2] and name != "Exception")):
+            if not (after_frames or message or line.from_logger or (match["colon"] and name != "Exception")):
                 return False
         elif not (after_frames and self._since_frame and ("." in text.partition(":")[0] or name == "StopIteration")):
             return False
@@ -245,7 +299,7 @@ class _Stream:
             # "backend='inductor' raised:" and the like go on with the error that they wrap.
             return False
         self._add(Raised(line, name, [message], frames=self._frames if after_frames else [], rank=self._rank))
-        if not match[2]:  # with no colon there is no message
+        if not match["colon"]:  # with no colon there is no message
             self._open = None
         return True
 
@@ -292,7 +346,7 @@ class _Stream:
             and line.post == error.line.post
             and (bool(text or line.record or line.process) or is_empty)
             and not _ENDS_MESSAGE.match(text)
-            and not _OBITUARY.match(text)
+            and not _ENDED_BY_SIGNAL.match(text)
             and (error.kind == "exception" or not _NATIVE.fullmatch(text))
             and len(error.message) < MAX_MESSAGE_LINES
         )
@@ -314,9 +368,9 @@ class _Stream:
         elif _LAST_WORDS.fullmatch(text):
             self._found.append(Raised(line, None, [text], "last words"))
             self._open = self._found[-1] if text.endswith(":") else None
-        elif warning := _GRAVE_WARNING.fullmatch(text):
-            self._found.append(Raised(line, warning[1], [warning[2] or warning[4]], "warning"))
-        elif _OBITUARY.match(text) or ((death := _DEATH.search(text)) and (line.prefix or death.start() == 0)):
+        elif warning := _SERIOUS_WARNING.fullmatch(text):
+            self._found.append(Raised(line, warning["type"], [warning["cuda"] or warning["nccl"]], "warning"))
+        elif _ENDED_BY_SIGNAL.match(text) or ((death := _DEATH.search(text)) and (line.prefix or death.start() == 0)):
             self._found.append(Raised(line, None, [text], "death"))
         else:
             return False
@@ -332,13 +386,12 @@ class _Stream:
                 last = self._frames[-1]
                 self._frames[-1] = Frame(last.file, last.line, last.function, text)
             # Lines of another logger call are interleaved, not a sign that the traceback has ended.
-            self._since_frame += bool(text.strip("^~ ")) and (
-                line.level in (None, "ERROR") or self._frames[-1].code is text
-            )
+            if text.strip("^~ ") and (line.level in (None, "ERROR") or self._frames[-1].code is text):
+                self._since_frame += 1
         elif "Error: " in text and (embedded := _EMBEDDED.search(text)):
             if line.level in ("ERROR", "CRITICAL"):
-                self._found.append(Raised(line, embedded[1], [embedded[2]]))
+                self._found.append(Raised(line, embedded["type"], [embedded["message"]]))
             elif not (line.from_logger or line.prefix.startswith("[20")):
-                self._found.append(Raised(line, embedded[1], [embedded[2].partition("`")[0]], "prose"))
+                self._found.append(Raised(line, embedded["type"], [embedded["message"].partition("`")[0]], "prose"))
         elif line.level in ("ERROR", "CRITICAL") and (printed := REPR.fullmatch(text)):
-            self._found.append(Raised(line, printed[1], printed[3].split("\\n"), "echo"))
+            self._found.append(Raised(line, printed["type"], printed["message"].split("\\n"), "echo"))

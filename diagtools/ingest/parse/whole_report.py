@@ -36,7 +36,17 @@ _WORKING = re.compile(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
 
 
 def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> Report:
-    """`signatures` are those of the log lines that rules want kept as evidence."""
+    r"""Read the facts of one report from its sources.
+
+    `signatures` describe the log lines that rules want kept as evidence.
+
+    >>> no_room = Signature("no-room", words=("no room",), pattern="no room")
+    >>> report = parse_report([Source("report", "vllm serve org/m -tp 2\nValueError: no room\n")], [no_room])
+    >>> report.engine, report.setting("tensor_parallel_size").value, report.root_error.text
+    ('vllm', '2', 'ValueError: no room')
+    >>> str(report.quoted("no-room")[0].place)
+    'report:2'
+    """
     lines = Lines(read_lines(sources))
     dumps, taken = read_dumps(lines.all)
     # A dump may quote an import error, which is a fact of the machine and no part of the log.
@@ -49,9 +59,8 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
     log = read_log_facts(run)
     found = read_launches(outside.all, posts)
     launches = _failing_launch_first(found.run, anchor)
-    environments = [dump.environment() for dump in _failing_dump_first(dumps[:_MAX_DUMPS], log, lines.all)] or [
-        Environment()
-    ]
+    dumps = _failing_dump_first(dumps[:_MAX_DUMPS], log, lines.all)
+    environments = [dump.environment() for dump in dumps] or [Environment()]
     warnings = _warnings(environments, launches, log, anchor)
     environments[0] = _completed(environments[0], log, launches)
     used = {**environments[0].variables, **(launches[0].settings if launches else {})}

@@ -20,7 +20,15 @@ L = TypeVar("L", bound=_Line)
 
 
 def with_frames_rejoined(lines: list[L]) -> list[L]:
-    """A frame has a fixed form, so it shows where it was cut and what belongs to it."""
+    """Return the lines with each wrapped traceback frame joined into one line again.
+
+    A frame has a fixed form, which shows where it was cut and what belongs to it.
+
+    >>> from diagtools.ingest.parse.report_lines import Line
+    >>> lines = [Line("log", 1, 'File "/src/vllm/eng'), Line("log", 2, 'ine.py", line 20, in step')]
+    >>> [line.text for line in with_frames_rejoined(lines)]
+    ['File "/src/vllm/engine.py", line 20, in step']
+    """
     joined: set[int] = set()
     for position, line in enumerate(lines):
         if "File" in line.text and _START_OF_A_FRAME.match(line.text) and not _WHOLE_FRAME.match(line.text):

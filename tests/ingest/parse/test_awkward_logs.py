@@ -17,7 +17,9 @@ CUDA_WARNING = "/x/torch/cuda/__init__.py:182: UserWarning: CUDA initialization:
 
 def root(lines):
     error = triage(lines if isinstance(lines, str) else "\n".join(lines))["root_error"]
-    return error and (error["type"], error["message"], [(f["file"], f["line"], f["function"]) for f in error["frames"]])
+    if error is None:
+        return None
+    return error["type"], error["message"], [(f["file"], f["line"], f["function"]) for f in error["frames"]]
 
 
 def stamped(lines, first=0):
@@ -33,9 +35,9 @@ def test_a_log_that_runs_newest_first(stamp):
 
 def test_records_that_run_newest_first_keep_their_own_order():
     records = [["INFO 01-02 03:04:05 [a.py:1] starting"], ["loading"], ["loaded"], TRACEBACK, ["KeyError: 'later'"]]
-    log = [
-        line for at, record in reversed(list(enumerate(records))) for line in (*stamped(record[:1], at), *record[1:])
-    ]
+    log = []
+    for second, record in enumerate(records):
+        log = [*stamped(record[:1], second), *record[1:], *log]
     assert root(log) == ("ValueError", "no room\nfor the cache", FRAMES)
 
 

@@ -163,8 +163,8 @@ def test_a_paste_cut_anywhere_loses_facts_and_changes_none(text, data):
             assert part["system"][key] in (whole["system"][key], None) or text[:at].endswith(part["system"][key][-3:])
         assert part["system"]["packages"].get("vllm") in (whole["system"]["packages"]["vllm"], None)
         if part["topology"]:
-            cells = zip(*(zip(*result["topology"]["links"], strict=True) for result in (part, whole)), strict=False)
-            assert all(cut in (full, "?") for columns in cells for cut, full in zip(*columns, strict=False))
+            for cut_row, full_row in zip(part["topology"]["links"], whole["topology"]["links"], strict=False):
+                assert all(cut in (full, "?") for cut, full in zip(cut_row, full_row, strict=False))
 
 
 def test_a_matrix_cut_within_a_cell_does_not_turn_nv18_into_nv1():

@@ -20,7 +20,7 @@ def prefixed(prefix, text):
 
 def root(text):
     error = triage(text)["root_error"]
-    return error and (error["type"], error["message"])
+    return (error["type"], error["message"]) if error else None
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,9 @@ NATIVE = ["Check failed: (rows <= 8) is false", "python: /src/a.cc:12: void f():
 
 def root(text):
     error = triage(text)["root_error"]
-    return error and (error["type"], error["message"], [frame["function"] for frame in error["frames"]])
+    if error is None:
+        return None
+    return error["type"], error["message"], [frame["function"] for frame in error["frames"]]
 
 
 def each_line(prefix, text=TRACEBACK):
@@ -84,10 +86,10 @@ def test_a_traceback_at_info_that_the_server_outlived_is_no_root():
 
 @pytest.mark.parametrize(("text", "function"), [(FAULTHANDLER, "rmsnorm"), (GDB, "ncclCommGetAsyncError")])
 def test_a_stack_shows_where_and_not_why(text, function):
-    told = printed(text)
-    assert "A stack, but no error message" in told and function in told
-    assert "usage_lib" not in told
-    assert ("PYTHONFAULTHANDLER" in told) == (text is GDB)  # the other is what that variable gives
+    output = printed(text)
+    assert "A stack, but no error message" in output and function in output
+    assert "usage_lib" not in output
+    assert ("PYTHONFAULTHANDLER" in output) == (text is GDB)  # the other is what that variable gives
 
 
 def test_what_worked_before_is_the_command_that_fails_now():
@@ -100,12 +102,12 @@ def test_the_sample_cases_of_errors(cli):
     labels = [json.loads(line) for line in (SHARED / "cases/labels.jsonl").read_text().splitlines()]
     for label in (label for label in labels if label["topic"] == "error"):
         path, expected = SHARED / "cases" / label["file"], label["expect"]
-        result, told = triage(path.read_text()), " ".join(cli("triage", path)[1].split())
+        result, output = triage(path.read_text()), " ".join(cli("triage", path)[1].split())
         error, site = result["root_error"] or {}, result["crash_site"] or {}
         causes = [found["id"] for found in result["findings"] if found["confidence"] not in ("at-risk", "elsewhere")]
         got = {"error_type": error.get("type"), "site_file": site.get("file"), "site_function": site.get("function")}
         assert all(expected.get(key, value) == value for key, value in got.items()), path.name
         assert expected.get("cause", "none") in ("none", *causes[:1]), path.name
         assert expected.get("error_contains", "") in error.get("message", ""), path.name
-        assert all(words in told for words in expected.get("shows", ())), path.name
-        assert not any(words in told for words in expected.get("omits", ())), path.name
+        assert all(words in output for words in expected.get("shows", ())), path.name
+        assert not any(words in output for words in expected.get("omits", ())), path.name

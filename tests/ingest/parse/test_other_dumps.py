@@ -95,12 +95,8 @@ def test_a_list_that_contradicts_the_dump_is_kept_apart():
 
 
 def test_a_commenters_list_is_not_the_reporters():
-    assert (
-        triage("It fails.\n\n### Before submitting a new issue...\n\nbob commented 2 days ago\n" + PIP_LIST)["system"][
-            "packages"
-        ]
-        == {}
-    )
+    text = "It fails.\n\n### Before submitting a new issue...\n\nbob commented 2 days ago\n" + PIP_LIST
+    assert triage(text)["system"]["packages"] == {}
 
 
 @pytest.mark.parametrize("lead", ["", "Dumping input data for "])
