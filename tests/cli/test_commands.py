@@ -144,3 +144,11 @@ def test_a_failure_without_a_reproducer_says_so(cli):
         "triage", file_of(get_failure("trtllm-allreduce-slow-on-bridges"), "example.txt"), "--reproduce"
     )
     assert status == 0 and "it has no reproducer" in out
+
+
+@pytest.mark.parametrize("padding", [0, 2 << 20], ids=["small", "streamed"])
+def test_a_windows_code_page_keeps_its_quotes_and_does_not_split_a_secret(cli, tmp_path, padding):
+    text = "vllm serve m --dtype\xa0\u201cbfloat16\u201d\nValueError: refused password=Pa\xdfwort4711xyz\n"
+    (tmp_path / "log").write_bytes(text.encode("cp1252") + b"INFO all is well\n" * (padding // 17))
+    out = cli("triage", tmp_path / "log", "--json")[1]
+    assert json.loads(out)["settings"]["dtype"] == "bfloat16" and "4711" not in out and "\\udc" not in out

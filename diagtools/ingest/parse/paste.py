@@ -38,6 +38,11 @@ _TYPOGRAPHY = {
     "\u2019": "'",
     "\u201c": '"',
     "\u201d": '"',
+    # The same from a legacy code page. Its other bytes outside ASCII are dropped with the control characters.
+    **dict.fromkeys("\udca0\udcff", " "),
+    **dict.fromkeys("\udc91\udc92", "'"),
+    **dict.fromkeys("\udc93\udc94", '"'),
+    **dict.fromkeys("\udc96\udc97", "-"),
 }
 _PLACEHOLDERS = re.compile(
     r"(?:Your|The) output of `?(?:python collect_env\.py|above commands|commands above)`?(?: here)?"

@@ -15,5 +15,6 @@ def encoding_of(data: bytes) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Return the text. A byte that does not fit the encoding becomes U+FFFD."""
-    return data.decode(encoding_of(data), "replace")
+    """Return the text. A byte that is not UTF-8 is kept as a surrogate, as Python does in file names."""
+    encoding = encoding_of(data)
+    return data.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")

@@ -250,4 +250,4 @@ def _joined(pieces: list[_Piece]) -> tuple[str, dict[int, int]]:
         if fresh := data[max(0, reached - offset) :]:
             parts.append(fresh)
             lines, reached = lines + fresh.count(b"\n"), offset + len(data)
-    return b"".join(parts).decode("utf-8-sig", "replace"), jumps
+    return b"".join(parts).decode("utf-8-sig", "surrogateescape"), jumps
