@@ -12,7 +12,7 @@ from diagtools.analysis.decisions.attention import OVER_LIMIT
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Step
 from diagtools.output.views.canvas import render_png
-from diagtools.output.views.decision_section import is_certain
+from diagtools.output.views.words import is_certain
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import listing, printable, shorten
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Fork, Step, Used
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
+from diagtools.output.views.words import is_certain
 from diagtools.util.text import code, listing, shorten
 
 _ORIGINS = {"user": "set by you"}
@@ -115,10 +116,6 @@ def mermaid(decision: Decision) -> str:
         ]
     lines += [f'    {node}(["{_label(outcome)}"])' for outcome, node in ends.items()]
     return "\n".join(lines)
-
-
-def is_certain(step: Step) -> bool:
-    return step.reached == "always" and step.value is not None
 
 
 def _label(text: str) -> str:

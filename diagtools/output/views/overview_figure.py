@@ -10,7 +10,6 @@ from matplotlib.patches import Rectangle
 
 from diagtools.output.views import words
 from diagtools.output.views.canvas import render_png
-from diagtools.output.views.reproduction_overview import EVIDENCE
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import printable, shorten
@@ -39,7 +38,7 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
             top = _HEADER + _ROW * row
             axes.text(0.1, top + 0.14, shorten(printable(line.id), 32), va="center", fontsize=9.5)
             where = line.runs[0].machine.get("gpu") if line.runs[0].evidence == "recorded" else None
-            evidence = EVIDENCE.get(line.runs[0].evidence, "") + (
+            evidence = words.EVIDENCE_LABELS.get(line.runs[0].evidence, "") + (
                 f" on {shorten(printable(where), 20)}" if where else ""
             )
             axes.text(0.1, top + 0.33, shorten(words.what_it_shows(line), 40), va="center", fontsize=8)

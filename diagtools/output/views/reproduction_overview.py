@@ -16,7 +16,6 @@ from diagtools.util.text import code, listing
 MANY = 7  # from this many results on, a page starts with a count and folds the rest
 _COUNTED_AS = {"demonstration": "only demonstrated"}
 _MOST_DRAWN = 18  # a longer figure is harder to search than the table
-EVIDENCE = {"hardware": "run on a GPU", "released-code": "run on the CPU", "recorded": "recorded", None: "nothing ran"}
 
 
 def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
@@ -70,7 +69,7 @@ def _gist(line: Reproduction, *, with_evidence: bool) -> str:
     run = line.runs[0]
     seen = words.what_was_seen(run)
     if with_evidence or run.evidence == "recorded":
-        return f"{seen}, {EVIDENCE.get(run.evidence, 'unknown')}"
+        return f"{seen}, {words.EVIDENCE_LABELS.get(run.evidence, 'unknown')}"
     return seen
 
 
@@ -97,7 +96,7 @@ def _table(results: Sequence[Reproduction]) -> Table:
             code(line.id),
             *([*map(_cell, line.runs), ""][: len(paths)]),
             ": ".join(filter(None, (words.reproduction_verdict(line)[0], words.what_it_shows(line)))),
-            EVIDENCE.get(line.runs[0].evidence, "unknown"),
+            words.EVIDENCE_LABELS.get(line.runs[0].evidence, "unknown"),
             " and ".join(dict.fromkeys(words.duration(run).replace(" ", "\xa0") for run in line.runs)),
         ]
         for line in lines

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from diagtools.output.views.canvas import render_png
-from diagtools.output.views.sweep_page import LOOKS, release_of
+from diagtools.output.views.words import SWEEP_LEGEND, swept_release
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import shorten
@@ -29,10 +29,10 @@ def draw_sweep(result: Reproduction) -> bytes:
             )
             ink = "white" if colour in (BAD, GOOD) else "black"
             centre = (x + _CELL / 2 - 0.015, y + height / 2 + 0.01)
-            axes.text(*centre, LOOKS[outcome][1], ha="center", va="center", color=ink, weight="bold", fontsize=9)
+            axes.text(*centre, SWEEP_LEGEND[outcome][1], ha="center", va="center", color=ink, weight="bold", fontsize=9)
 
         left = _MARGIN
-        for outcome, (word, _) in LOOKS.items():
+        for outcome, (word, _) in SWEEP_LEGEND.items():
             if count := sum(run.outcome == outcome for run in result.runs):
                 cell(left, 0.1, 0.22, outcome)
                 axes.text(left + _CELL + 0.04, 0.22, f"{word} ({count})", va="center", fontsize=9.5)
@@ -41,7 +41,7 @@ def draw_sweep(result: Reproduction) -> bytes:
             x, y = _MARGIN + _CELL * (position % across), _LEGEND + _ROW * (position // across)
             cell(x, y, 0.38, run.outcome)
             look = {"color": BAD, "weight": "bold"} if run.outcome == "failure-seen" else {"color": NEUTRAL}
-            label = shorten(release_of(result, run), 12)
+            label = shorten(swept_release(result, run), 12)
             axes.text(x + _CELL / 2, y + 0.43, label, look, rotation=90, ha="center", va="top", fontsize=8)
 
     return render_png((max(7.5, 2 * _MARGIN + _CELL * across), _LEGEND + _ROW * rows), draw)

@@ -11,21 +11,9 @@ from diagtools.engines.versions import parse_version
 from diagtools.output.views import words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
 from diagtools.output.views.terminal import Terminal
+from diagtools.output.views.words import SWEEP_LEGEND, swept_release
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
-from diagtools.util.text import code, listing, printable
-
-# A word and a mark for each outcome, so that none is told by colour alone.
-LOOKS = {
-    "failure-seen": ("affected", "X"),
-    "healthy": ("healthy", "o"),
-    "not-applicable": ("not applicable", "-"),
-    "other-error": ("other error", "!"),
-    "not-run": ("not run", "?"),
-}
-
-
-def release_of(result: Reproduction, run: Run) -> str:
-    return printable(run.packages.get(result.swept or "") or "unknown")
+from diagtools.util.text import code, listing
 
 
 def stretches(result: Reproduction) -> list[list[Run]]:
@@ -33,7 +21,7 @@ def stretches(result: Reproduction) -> list[list[Run]]:
 
 
 def span(result: Reproduction, runs: Sequence[Run]) -> str:
-    return " to ".join(dict.fromkeys(release_of(result, run) for run in (*runs[:1], *runs[-1:])))
+    return " to ".join(dict.fromkeys(swept_release(result, run) for run in (*runs[:1], *runs[-1:])))
 
 
 def headline(result: Reproduction) -> str:
@@ -49,8 +37,11 @@ def sweep_page(result: Reproduction) -> list[Block]:
 
         return draw_sweep(result)
 
-    strip = "; ".join(f"{span(result, runs)} {LOOKS[runs[0].outcome][0]}" for runs in stretches(result))
-    each = [[release_of(result, run), LOOKS[run.outcome][0], _told(run), words.duration(run)] for run in result.runs]
+    strip = "; ".join(f"{span(result, runs)} {SWEEP_LEGEND[runs[0].outcome][0]}" for runs in stretches(result))
+    each = [
+        [swept_release(result, run), SWEEP_LEGEND[run.outcome][0], _told(run), words.duration(run)]
+        for run in result.runs
+    ]
     return [
         Heading(f"{code(result.id)}: {headline(result)}", 3),
         Picture(draw, strip),
@@ -61,17 +52,17 @@ def sweep_page(result: Reproduction) -> list[Block]:
 
 
 def sweep_in_terminal(result: Reproduction, terminal: Terminal) -> str:
-    marks = "".join(LOOKS[run.outcome][1] for run in result.runs)
-    first, last = (release_of(result, run) for run in (result.runs[0], result.runs[-1]))
+    marks = "".join(SWEEP_LEGEND[run.outcome][1] for run in result.runs)
+    first, last = (swept_release(result, run) for run in (result.runs[0], result.runs[-1]))
     strip = f"{first} [{marks}] {last}"
-    legend = "   ".join(f"{mark} {word}" for word, mark in LOOKS.values() if mark in marks)
+    legend = "   ".join(f"{mark} {word}" for word, mark in SWEEP_LEGEND.values() if mark in marks)
     named: list[Block] = [Paragraph("", "Stand-ins:"), Items(_stand_ins(result))] if _stand_ins(result) else []
     heading = terminal.blocks([Heading(f"{code(result.id)}: {headline(result)}")])
     return f"{heading}\n\n  {strip}\n  {legend}\n\n{terminal.blocks([*_findings(result), *named])}"
 
 
 def _findings(result: Reproduction) -> list[Block]:
-    rows = [[span(result, runs), LOOKS[runs[0].outcome][0], _told(runs[0])] for runs in stretches(result)]
+    rows = [[span(result, runs), SWEEP_LEGEND[runs[0].outcome][0], _told(runs[0])] for runs in stretches(result)]
     blocks: list[Block] = [Table(["Releases", "Outcome", "What happened on the first"], rows)]
     first = result.runs[0]
     held = [f"{TITLES.get(name, name)} {version}" for name, version in first.packages.items() if name != result.swept]
@@ -101,8 +92,8 @@ def _against_the_rule(result: Reproduction) -> str | None:
     stated = next((r for r in failure.affected if r.package == result.swept), None) if failure else None
     if stated is None:
         return None
-    runs = [run for run in result.runs if parse_version(release_of(result, run))]
-    inside = [stated.status(release_of(result, run)) == "affected" for run in runs]
+    runs = [run for run in result.runs if parse_version(swept_release(result, run))]
+    inside = [stated.status(swept_release(result, run)) == "affected" for run in runs]
     beyond = [run for run, within in zip(runs, inside, strict=True) if not within and run.outcome == "failure-seen"]
     spared = [run for run, within in zip(runs, inside, strict=True) if within and run.outcome == "healthy"]
     sentence = f"The rule states that it is there from {stated.first}, and fixed in {stated.fixed}."

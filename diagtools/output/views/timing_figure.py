@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from diagtools.output.views.canvas import render_png
-from diagtools.output.views.timing_page import provenance
 from diagtools.tasks.bench.timing import Row, Timing
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import printable, spans
@@ -26,7 +25,7 @@ _SUSPECTS = ("native, page 544", ".to", "trtllm")  # these get the colour of a f
 _AXES = {"length": "sequence length (tokens)", "tokens": "tokens", "kib": "message size (KiB)"}
 
 
-def draw_timing(timing: Timing) -> bytes:
+def draw_timing(timing: Timing, caption: str) -> bytes:
     rows = [row for row in timing.rows if row.median_us and row.case]
     variants = list(dict.fromkeys(row.variant for row in rows))
     ordered = sorted(variants, key=lambda variant: variant not in _SUSPECTS)
@@ -48,8 +47,7 @@ def draw_timing(timing: Timing) -> bytes:
         figure.legend(
             *grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False, fontsize=9
         )
-        sentence, label = provenance(timing)
-        title = "".join(text for text, _ in spans(f"{label} {sentence.partition('. Compiling')[0]}"))
+        title = "".join(text for text, _ in spans(caption))
         figure.suptitle(printable(title), fontsize=9, color=NEUTRAL, wrap=True)
 
     return render_png((9.6 if len(batches) > 1 else 7, 1.2 + 2.3 * levels), draw)

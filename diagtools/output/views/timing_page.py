@@ -12,7 +12,8 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
     def draw() -> bytes:
         from diagtools.output.views.timing_figure import draw_timing
 
-        return draw_timing(timing)
+        sentence, label = _provenance(timing)
+        return draw_timing(timing, caption=f"{label} {sentence.partition('. Compiling')[0]}")
 
     subject, timed = get_subject(timing.id), [row for row in timing.rows if row.median_us]
     blocks: list[Block] = [Heading(subject.title, 3)]
@@ -21,7 +22,7 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
     if timing.reason:
         blocks.append(Paragraph(f"{timing.reason}.", "Not run here:"))
     if timing.evidence:
-        blocks.append(Paragraph(*provenance(timing)))
+        blocks.append(Paragraph(*_provenance(timing)))
     if timed:
         legend = (
             "Medians in microseconds, with the 10th to 90th percentile. Each output was checked before it was timed."
@@ -37,7 +38,7 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
     return blocks + [Items(remarks)] * bool(remarks) + [Paragraph(subject.method, "Method.")] * bool(timed)
 
 
-def provenance(timing: Timing) -> tuple[str, str]:
+def _provenance(timing: Timing) -> tuple[str, str]:
     """A sentence, and its label."""
     machine = timing.machine
     ranks = f"{code(machine['ranks'])} ranks on " if "ranks" in machine else ""

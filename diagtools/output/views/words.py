@@ -1,4 +1,4 @@
-"""The phrases that every view shares."""
+"""The phrases and labels that several views share. A page and its figure both import them from here."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from diagtools.facts.fabric import fabric_of
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.util.text import code, listing
+from diagtools.util.text import code, listing, printable
 
 if TYPE_CHECKING:
+    from diagtools.analysis.decisions.trace import Step
     from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 
 CONFIDENCE = {
@@ -46,6 +47,20 @@ _CONTRASTS = {
     None: ("reproduced-and-fixed", "gone on the second path, for no declared reason"),
 }
 NO_EVIDENCE = "This is only a demonstration: we put the fault in ourselves, so it says nothing about any report."
+EVIDENCE_LABELS = {
+    "hardware": "run on a GPU",
+    "released-code": "run on the CPU",
+    "recorded": "recorded",
+    None: "nothing ran",
+}
+# A word and a mark for each outcome in a sweep, so that colour is never the only sign.
+SWEEP_LEGEND = {
+    "failure-seen": ("affected", "X"),
+    "healthy": ("healthy", "o"),
+    "not-applicable": ("not applicable", "-"),
+    "other-error": ("other error", "!"),
+    "not-run": ("not run", "?"),
+}
 
 
 def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
@@ -82,6 +97,11 @@ def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
 
 def answer(condition: Condition) -> str:
     return {True: "yes", False: "no", None: "unknown"}[condition.holds]
+
+
+def is_certain(step: Step) -> bool:
+    """Return whether a decision always reaches this step, and its answer is known."""
+    return step.reached == "always" and step.value is not None
 
 
 def gpus(report: Report) -> str:
@@ -140,6 +160,11 @@ def packages(run: Run) -> str:
     settings = ", ".join(f"{name}={value}" for name, value in run.settings.items())
     released = " with ".join(names) or (f"torch {run.machine['torch']}" if "torch" in run.machine else "torch")
     return (released if names or settings else "no code") + f" ({settings})" * bool(settings)
+
+
+def swept_release(result: Reproduction, run: Run) -> str:
+    """Return the release that one run of a sweep tested."""
+    return printable(run.packages.get(result.swept or "") or "unknown")
 
 
 def outcome(run: Run) -> str:
