@@ -29,7 +29,10 @@ _STARTS_A_RUN = re.compile(r": (?:starting|running on the CPU)$")
 
 
 class Task:
-    """The command is a process of its own, so the kernel stays free and a cancel reaches all that it started."""
+    """Runs one job at a time in the background, with a progress bar and a Cancel button.
+
+    A command gets its own process, so the kernel stays free and Cancel reaches everything that it started.
+    """
 
     def __init__(self, status: Status) -> None:
         self._status = status
@@ -38,13 +41,15 @@ class Task:
         self._bar = ipywidgets.IntProgress(layout={"width": "14em"})
         self._cancel = button("Cancel", "stop", self.cancel)
         self.widget = ipywidgets.HBox([self._bar, self._cancel], layout={"display": "none"})
-        self.starters: list[Any] = []  # the buttons that wait while it runs
+        self.starters: list[Any] = []  # the controls that are disabled while a job runs
 
     def run(self, arguments: Sequence[str], then: Callable[[list[Any]], None], runs: int = 1, stdin: str = "") -> None:
-        """`then` gets the JSON documents that the command printed."""
+        """Start a diagtools command in the background, and pass the JSON documents that it prints to `then`."""
         self.call(lambda: self._command(arguments, then, stdin), runs)
 
     def call(self, action: Callable[[], None], runs: int = 1) -> None:
+        """Start `action` in a thread, unless a job is running already. `runs` is the number of steps in the bar."""
+
         def work() -> None:
             try:
                 self._status.guarded(action)()
@@ -57,6 +62,7 @@ class Task:
             threading.Thread(target=work, daemon=True).start()
 
     def cancel(self) -> None:
+        """Interrupt the running command, as Ctrl-C would."""
         self._cancelled = True
         if self._process:
             self._process.send_signal(signal.SIGINT)
@@ -78,7 +84,8 @@ class Task:
                 self._process, self._cancel.disabled = process, False
                 assert process.stderr
                 for last in filter(None, map(str.strip, process.stderr)):
-                    self._bar.value += bool(_STARTS_A_RUN.search(last))
+                    if _STARTS_A_RUN.search(last):
+                        self._bar.value += 1
                     self._status.say(code(last))
             output.seek(0)
             printed = output.read()

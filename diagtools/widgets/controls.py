@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +22,7 @@ WIDE_LABEL = {"description_width": "7.5em"}
 
 
 def show_controls(*rows: Any) -> None:
+    """Display rows of controls in a frame. The saved notebook has only a note in their place."""
     frame = {"border": "1px solid var(--jp-border-color2)", "padding": "12px 14px", "max_width": "1060px"}
     box = ipywidgets.VBox(rows, layout={**frame, "grid_gap": "6px"})
     # A widget's own text form would put its contents into the saved notebook.
@@ -31,30 +31,37 @@ def show_controls(*rows: Any) -> None:
 
 
 def row(*widgets: Any) -> Any:
+    """Return a row of widgets that wraps when it is too wide."""
     return ipywidgets.HBox(widgets, layout={"flex_flow": "row wrap", "align_items": "center", "grid_gap": "4px"})
 
 
 def heading(text: str) -> Any:
+    """Return a bold label."""
     return ipywidgets.HTML(f"<strong>{inline(text)}</strong>")
 
 
 def button(label: str, icon: str, on_click: Callable[[], None], *, main: bool = False) -> Any:
-    made = ipywidgets.Button(description=label, icon=icon, button_style="primary" * main, layout={"width": "auto"})
+    """Return a button that calls `on_click`. The `main` button of a panel is highlighted."""
+    style = "primary" if main else ""
+    made = ipywidgets.Button(description=label, icon=icon, button_style=style, layout={"width": "auto"})
     made.on_click(lambda _: on_click())
     return made
 
 
 class Status:
-    """One line under the controls. JupyterLab hides what a callback raises, so errors go here."""
+    """The status line under the controls. JupyterLab hides what a callback raises, so errors go here."""
 
     def __init__(self) -> None:
         self.widget = ipywidgets.HTML()
 
     def say(self, sentence: str, *, bad: bool = False) -> None:
+        """Show a sentence in the status line, in the error colour if it is `bad`."""
         colour = "var(--jp-error-color1)" if bad else "var(--jp-ui-font-color1)"
         self.widget.value = f'<div role="status" style="line-height:1.5; color:{colour}">{inline(sentence)}</div>'
 
     def guarded(self, action: Callable[[], None]) -> Callable[..., None]:
+        """Wrap `action` as a callback that shows any error in the status line."""
+
         def run(*_: object) -> None:
             try:
                 action()
@@ -68,19 +75,20 @@ class Status:
 
 
 class PythonBox:
-    """The environment that a command inspects."""
+    """A text box for the Python interpreter whose environment a command inspects."""
 
     def __init__(self) -> None:
         self.text = ipywidgets.Text(description="Python", placeholder="this kernel's", style=WIDE_LABEL)
 
     @property
     def flags(self) -> list[str]:
+        """The `--python` flag for what was typed, or no flag if the box is empty."""
         named = self.text.value.strip()
         return [f"--python={named}"] if named else []
 
 
 class ReportBox:
-    """A report, pasted or uploaded."""
+    """A text area and an upload button that take a report."""
 
     def __init__(self, placeholder: str, on_upload: Callable[[], None], rows: int = 9) -> None:
         self.text = ipywidgets.Textarea(placeholder=placeholder, rows=rows, layout={"width": "auto"})
@@ -103,7 +111,7 @@ class ReportBox:
             then()
 
     def sources(self) -> list[Source]:
-        """Read once for each paste or upload, since a large log or an issue's URL takes a while."""
+        """Return the pasted or uploaded report. It is read only once, since a large log or an issue's URL is slow."""
         self._read = self._read or self._read_anew()
         return self._read
 
@@ -118,6 +126,9 @@ class ReportBox:
 
 
 def free_name(stem: str, suffix: str) -> Path:
-    """Beside the notebook, and never over an earlier file."""
-    names = (Path(f"{stem}{f'-{number}' * (number > 1)}{suffix}") for number in itertools.count(1))
-    return next(name for name in names if not name.exists())
+    """Return an unused file name beside the notebook: `reply.md`, then `reply-2.md`, and so on."""
+    path, number = Path(f"{stem}{suffix}"), 1
+    while path.exists():
+        number += 1
+        path = Path(f"{stem}-{number}{suffix}")
+    return path

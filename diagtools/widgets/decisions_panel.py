@@ -1,4 +1,4 @@
-"""Turn the knobs, and see what vLLM would choose."""
+"""Pick a release, a machine and settings, and see what vLLM would choose."""
 
 from __future__ import annotations
 
@@ -62,6 +62,8 @@ _SETTINGS: dict[Any, tuple[str, tuple[str, ...], str]] = {
 
 
 class Panel:
+    """Drop-down lists for a launch, above flow charts of what vLLM would choose for it."""
+
     def __init__(self) -> None:
         self._status = Status()
         self.controls = {
@@ -72,6 +74,7 @@ class Panel:
             control.observe(self._status.guarded(self._follow), "value")
 
     def open(self) -> None:
+        """Display the controls, and the flow charts for their first values."""
         machine, settings = (row(*(self.controls[key] for key in group)) for group in (_MACHINE, _SETTINGS))
         show_controls(heading("Release and machine"), machine, heading("Settings"), settings, self._status.widget)
         self._stage = Stage(7)
@@ -84,7 +87,7 @@ class Panel:
             for key, control in self.controls.items()
             if control.value not in (_DEFAULT, "unknown")
         }
-        if release < Version("0.11.1"):  # FlashInfer is optional there, and is what this is about
+        if release < Version("0.11.1"):  # FlashInfer is optional there, but the decisions are about it
             given["flashinfer"] = "0.3.1"
         report = with_given(Report(launches=(Launch("vllm serve"),)), given)
         # The controls are not saved with the notebook, so the output says what they were.

@@ -22,6 +22,8 @@ _PLACES = {"Here, on the CPU": [], "On the GPU": ["--gpu"], "Against the install
 
 
 class Panel:
+    """A list of the known failures that have a reproducer, with buttons to run them and share the results."""
+
     def __init__(self) -> None:
         self._status = status = Status()
         self._task = Task(status)
@@ -29,7 +31,7 @@ class Panel:
         self.chosen = {
             failure.id: ipywidgets.Checkbox(
                 bool(failure.scenario),
-                description=f"{failure.id}{' (GPU only)' * (not failure.scenario)}: {failure.title}",
+                description=f"{failure.id}{'' if failure.scenario else ' (GPU only)'}: {failure.title}",
                 indent=False,
                 layout={"width": "auto", "flex": "none"},
             )
@@ -48,6 +50,7 @@ class Panel:
         self._task.starters = [self.run, self.share]
 
     def open(self) -> None:
+        """Display the controls, with the recordings below them until something is run."""
         toggle = button("All or none", "check-square", self._toggle)
         boxes = ipywidgets.VBox(list(self.chosen.values()), layout={"max_height": "19em", "overflow": "hidden auto"})
         actions = row(self.run, self.share, self._task.widget)
@@ -58,7 +61,7 @@ class Panel:
         self._stage.show([Paragraph("Until you press Run, these are our recordings from a GPU."), *overview(recorded)])
 
     def _listed(self) -> dict[str, Any]:
-        """Only these are toggled and run, so that nothing runs unseen."""
+        """Return the checkboxes that match the filter. Only these are toggled and run, so nothing runs unseen."""
         words = self.search.value.lower().split()
         return {name: box for name, box in self.chosen.items() if all(w in box.description.lower() for w in words)}
 

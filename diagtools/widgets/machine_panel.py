@@ -21,14 +21,16 @@ from diagtools.widgets.stage import Stage
 
 
 def _example_check() -> list[Block]:
-    """For a machine without GPUs, which has little to show."""
+    """Return the check of a made-up machine, to show where the real one has no GPUs."""
     report = diagnose(example_of("mnnvl-null-multicast")).report
     before_launch = dataclasses.replace(report, errors=(), quotes=())
-    told = Paragraph("This is not your machine. It is what a check says of one that we made up.")
-    return [Heading("An example with GPUs"), told, *result_views.page(Check(before_launch))]
+    note = Paragraph("This is not your machine. It is what a check says of one that we made up.")
+    return [Heading("An example with GPUs"), note, *result_views.page(Check(before_launch))]
 
 
 class Panel:
+    """Controls to take a snapshot of this machine, check a launch on it, and compare it with a report."""
+
     def __init__(self) -> None:
         self._status = status = Status()
         self._task = Task(status)
@@ -41,6 +43,7 @@ class Panel:
         self._task.starters = [self.snapshot, self.check, self.compare]
 
     def open(self) -> None:
+        """Display the controls, with a quick snapshot below them."""
         show_controls(
             row(self.snapshot, self.python.text, self._task.widget),
             heading("Check before launch. The command is read, and never run."),
@@ -69,7 +72,7 @@ class Panel:
             self._checked.show([Heading("Check before launch"), *result_views.page(load(documents[0]))])
             self._status.say("Checked.")
 
-        command = ["--", self.command.value] * bool(self.command.value.strip())
+        command = ["--", self.command.value] if self.command.value.strip() else []
         self._task.run(["check", *self.python.flags, *command], show)
 
     def _compare(self) -> None:

@@ -16,6 +16,8 @@ _EMPTY = {"text/html": "", "text/plain": ""}
 
 
 class Stage:
+    """A fixed number of notebook outputs that a callback can rewrite."""
+
     def __init__(self, outputs: int) -> None:
         """Only the running cell can add outputs, so all are made now. A picture and the text before it take two."""
         self._ids = [secrets.token_hex(8) for _ in range(outputs)]
@@ -24,7 +26,10 @@ class Stage:
             publish_display_data(_EMPTY, transient={"display_id": name})
 
     def show(self, blocks: Sequence[Block], document: dict[str, Any] | None = None) -> None:
-        """`document` rides in the first output's metadata, for programs that read the saved notebook."""
+        """Replace what the outputs show with these blocks.
+
+        `document` goes into the first output's metadata, for programs that read the saved notebook.
+        """
         bundles = bundles_of(blocks, most=len(self._ids))
         bundles += [_EMPTY] * (len(self._ids) - len(bundles))
         for position, (name, bundle) in enumerate(zip(self._ids, bundles, strict=True)):

@@ -19,7 +19,7 @@ from diagtools.output.export.output_path import write_whole
 from diagtools.output.export.static_page import render_document
 from diagtools.output.export.write_result import write_triage
 from diagtools.output.views import leads_page, reproduction_page, triage_page
-from diagtools.output.views.blocks import Block, Heading, Paragraph, Verbatim
+from diagtools.output.views.blocks import Heading, Paragraph, Verbatim
 from diagtools.output.views.reply import NO_URL
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.tasks.leads.leads import Leads
@@ -43,6 +43,8 @@ _FIELDS = {
 
 
 class Panel:
+    """Controls to diagnose a report, reproduce its failures, find leads, and make the reply or a notebook."""
+
     def __init__(self) -> None:
         self._status = status = Status()
         self._task = Task(status)
@@ -86,6 +88,7 @@ class Panel:
         ]
 
     def open(self) -> None:
+        """Display the controls, with the diagnosis of an example below them."""
         by_hand = ipywidgets.Accordion([row(*self.facts.values(), self.more)], titles=["Facts that the report lacks"])
         show_controls(
             self.report.text,
@@ -112,8 +115,9 @@ class Panel:
         # Facts that were set for one report say nothing of the next.
         is_new = sources != self._sources and not self._is_example
         self._sources = []
-        for control in (*self.facts.values(), self.more) if is_new else ():
-            control.value = ""
+        if is_new:
+            for control in (*self.facts.values(), self.more):
+                control.value = ""
         self._sources, self._is_example = sources, is_example
         self._diagnose()
 
@@ -128,22 +132,24 @@ class Panel:
         if not self._sources:
             return
         redactor = Redactor()
-        # Cleared first: if this fails, the last verdict must not pass for this report's.
+        # Cleared first: if this fails, the last verdict must not be taken for this report's.
         self._diagnosis, self._results, self._leads = None, [], None
         for stage in (self._verdict, self._made, self._followed, self._reproduced, self._details):
             stage.show([])
         # This notebook is saved with the facts, and may be shared like any other.
         whole = diagnose_sources(self._sources, redactor, self._given())
         self._diagnosis = diagnosis = only_what_is_needed(without_telling_names(whole))
-        lead: list[Block] = [Paragraph("This is an example of our own making. Paste a report to replace it.")]
-        self._verdict.show([*lead * self._is_example, *triage_page.verdict(diagnosis)], store_report(diagnosis.report))
+        verdict = triage_page.verdict(diagnosis)
+        if self._is_example:
+            verdict.insert(0, Paragraph("This is an example of our own making. Paste a report to replace it."))
+        self._verdict.show(verdict, store_report(diagnosis.report))
         self._details.show(
             [*triage_page.details(diagnosis), *stored_but_not_shown(diagnosis.report, triage_page.page(diagnosis))]
         )
         self._status.say(redactor.summary())
 
     def _current(self) -> Diagnosis:
-        """A button acts on what is in the box, also if Diagnose was not pressed."""
+        """Return the diagnosis of what is in the box, even if Diagnose was not pressed."""
         if self.report.text.value.strip() and not self.example.value and self.report.sources() != self._sources:
             self._read()
         if self._diagnosis is None:
@@ -161,7 +167,8 @@ class Panel:
         if not ids:
             self._status.say(diagnosis.why_not_reproduced or "")
             return
-        self._task.run(["reproduce", *ids, *["--gpu"] * self.on_gpu.value], show, runs=2 * len(ids))
+        flags = ["--gpu"] if self.on_gpu.value else []
+        self._task.run(["reproduce", *ids, *flags], show, runs=2 * len(ids))
 
     def _find_leads(self) -> None:
         def show(documents: list[Any]) -> None:
@@ -175,9 +182,10 @@ class Panel:
     def _make_reply(self) -> None:
         text, path = render_document(".md", self._current(), self._results, self._leads), free_name("reply", ".md")
         write_whole(path, text)
-        told = Paragraph(f"It is also in {code(path)}. Read it before you post it.")
-        self._made.show([Heading("The reply"), told, Verbatim(text)])
-        self._status.say(f"Wrote {code(path)}. " + NO_SOURCE * (NO_URL in text and not public_source()))
+        note = Paragraph(f"It is also in {code(path)}. Read it before you post it.")
+        self._made.show([Heading("The reply"), note, Verbatim(text)])
+        hint = NO_SOURCE if NO_URL in text and not public_source() else ""
+        self._status.say(f"Wrote {code(path)}. {hint}")
 
     def _make_notebook(self) -> None:
         def write() -> None:

@@ -20,6 +20,7 @@ HOSTILE = (
 
 
 def hostile_report():
+    """Return an example report with markup, terminal escapes and secrets put into it."""
     return (
         example(ALL2ALL)
         .replace("NVIDIA B200", f"NVIDIA B200 {HOSTILE}")
@@ -34,6 +35,7 @@ def hostile_report():
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
+    """The path of the executed notebook of `hostile_report()`. The report's own file is deleted."""
     from diagtools.cli import main
 
     for release in [("vllm", "0.11.0"), ("vllm", "0.11.1"), *[("flashinfer-python", v) for v in ("0.5.1", "0.5.2")]]:
@@ -80,6 +82,7 @@ def test_a_notebook_is_read_and_never_run(written, cli, tmp_path):
 
 
 def assert_inert(html):
+    """Assert that the report's markup shows as text, and only inside code."""
     outside_code = re.sub(r"<code.*?</code>", "", html, flags=re.DOTALL)
     assert "&lt;script&gt;" in html
     assert not re.search(r"<script|e\.test|@someone|\$x\$", outside_code)

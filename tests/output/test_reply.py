@@ -12,6 +12,7 @@ from diagtools.output.views.markdown import COMMENT_LIMIT, to_comment
 
 
 def reply(text):
+    """Return the Markdown reply to a report's text."""
     return render_document(".md", diagtools.diagnose(text), [])
 
 

@@ -1,4 +1,4 @@
-"""A shared file holds only what its reader can see."""
+"""A shared file contains only what its reader can see."""
 
 import html
 import json
@@ -27,6 +27,18 @@ REPORT = (
 )
 
 
+def strings_in(report):
+    """Return every string that a report stores."""
+    found = []
+
+    def note(_, text):
+        found.append(text)
+        return text
+
+    map_strings(report, note)
+    return found
+
+
 def test_a_notebook_shows_what_it_stores_and_drops_what_is_not_needed(cli, tmp_path):
     (tmp_path / "report.txt").write_text(REPORT)
     assert cli("triage", tmp_path / "report.txt", "-o", tmp_path / "out.ipynb")[0] == 0
@@ -42,11 +54,11 @@ def test_a_notebook_shows_what_it_stores_and_drops_what_is_not_needed(cli, tmp_p
 def test_every_sample_is_diagnosed_the_same_from_less_and_all_that_is_left_can_be_read():
     for path in sorted((SHARED / "reports").glob("*.txt")):
         whole = diagtools.diagnose(path.read_text(errors="replace"))
-        less, stored = only_what_is_needed(whole), []
+        less = only_what_is_needed(whole)
         assert conclusions(less.to_dict()) == conclusions(whole.to_dict()), path.name
         page = triage_page.page(less)
         markdown = html.unescape(to_markdown([*page, *stored_but_not_shown(less.report, page)]))
-        map_strings(less.report, lambda _, text, stored=stored: stored.append(text) or text)
+        stored = strings_in(less.report)
         assert [word for word in re.findall(r"[A-Za-z0-9]+", " ".join(stored)) if word not in markdown] == [], path.name
 
 

@@ -10,6 +10,7 @@ from diagtools.cli import main
 
 @pytest.fixture(scope="module")
 def browser():
+    """One Chromium for all the tests of this file."""
     with chromium() as started:
         yield started
 

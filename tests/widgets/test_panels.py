@@ -17,6 +17,7 @@ SHIPPED = sorted(path for path in NOTEBOOKS.glob("**/*.ipynb") if ".ipynb_checkp
 
 @pytest.fixture
 def opened(monkeypatch, tmp_path):
+    """A function that opens a panel by name. It returns the panel, and a function that gives the text shown."""
     outputs = {}
 
     def publish(bundle, metadata=None, *, transient=None, update=False):
@@ -35,12 +36,14 @@ def opened(monkeypatch, tmp_path):
 
 
 def finish(panel, button):
+    """Click a button, wait for its job to end, and return the status line."""
     button.click()
     wait_until(lambda: not button.disabled)
     return panel._status.widget.value
 
 
 def upload(box, content):
+    """Give a report box a file with these bytes, as a browser would."""
     file = {"name": "log.txt", "type": "", "size": len(content), "content": memoryview(content), "last_modified": 0}
     box.upload.set_state({"value": [file]})
 

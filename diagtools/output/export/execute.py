@@ -24,7 +24,7 @@ from diagtools.util.interpreters import variables_that_find_us
 
 
 class NotebookError(Exception):
-    """The kernel did not start, died, or a cell raised."""
+    """Raised when the kernel does not start or dies, or when a cell raises."""
 
 
 class _ThisInterpreter(KernelSpecManager):
@@ -34,7 +34,7 @@ class _ThisInterpreter(KernelSpecManager):
 
 
 def execute(notebook: NotebookNode, python: str | None = None) -> list[Reproduction]:
-    """Run it in place, and return the reproductions that its cells made."""
+    """Run a notebook in place, and return the reproductions that its cells made."""
     with tempfile.TemporaryDirectory(prefix="diagtools-") as folder:
         # An empty IPYTHONDIR keeps the user's start-up scripts, and what they print, out of the notebook.
         variables = {**variables_that_find_us(), "IPYTHONDIR": folder, "DIAGTOOLS_CACHE": str(cache_folder())}

@@ -15,11 +15,19 @@ from diagtools.util.locations import PACKAGE_FOLDER
 
 NO_SOURCE = f"Put diagtools' git URL in place of {NO_URL} in the reply, or name it in DIAGTOOLS_SOURCE."
 # Any other host may be private, and would be published with the reply. A login in the URL is left out.
-_PUBLIC_REPOSITORY = re.compile(r"(?:^|[/@])((?:github|gitlab)\.com)[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
+# Matches: ssh://git@github.com/org/diagtools.git
+_PUBLIC_REPOSITORY = re.compile(
+    r"(?:^|[/@])(?P<host>(?:github|gitlab)\.com)"  # the whole host name, so not notgithub.com
+    r"[/:](?P<repository>[\w.-]+/[\w.-]+?)"  # owner/name
+    r"(?:\.git)?/?$"
+)
 
 
 def public_source() -> str | None:
-    """DIAGTOOLS_SOURCE; else the repository that this copy was installed or cloned from."""
+    """Return a public URL to install diagtools from, or None if none is known.
+
+    It is DIAGTOOLS_SOURCE, or else the repository that this copy was installed or cloned from.
+    """
     if named := os.environ.get("DIAGTOOLS_SOURCE"):
         if not re.fullmatch(r"(?:git\+)?https://[\w.-]+/[\w./@+-]+", named):
             raise InputError("DIAGTOOLS_SOURCE must be an https or git+https URL, without a login")
@@ -31,4 +39,4 @@ def public_source() -> str | None:
         settings = (Path(PACKAGE_FOLDER).parent / ".git/config").read_text(encoding="utf-8")
         urls += re.findall(r'\[remote "origin"\][^\[]*?\burl = (\S+)', settings)
     found = next(filter(None, map(_PUBLIC_REPOSITORY.search, urls)), None)
-    return f"git+https://{found[1]}/{found[2]}" if found else None
+    return f"git+https://{found['host']}/{found['repository']}" if found else None

@@ -1,4 +1,4 @@
-"""Cut a diagnosis down to what may leave this machine: the facts that it rests on, and no file name that tells."""
+"""Cut a diagnosis down to what may leave this machine: only the facts that it needs, and no private file name."""
 
 from __future__ import annotations
 
@@ -25,17 +25,19 @@ _PLAIN_WORDS = words(
 
 
 def without_telling_names(diagnosis: Diagnosis) -> Diagnosis:
-    """A source is called `<file-1>`, unless its name is made of plain words."""
+    """Return the diagnosis with each file name replaced by an alias like `<file-1>`, unless it has only plain words."""
     report = diagnosis.report
-    telling = [
+    private = [
         name
         for name in report.sources
         if not _PLAIN_WORDS.issuperset(re.findall(r"[^\W\d_]+", ALIAS.sub("", name).lower()))
     ]
-    aliases = {name: f"<file-{number}>" for number, name in enumerate(telling, start=1)}
+    aliases = {name: f"<file-{number}>" for number, name in enumerate(private, start=1)}
 
     def in_sentence(warning: str) -> str:
-        return re.sub(r"(?<=`)([^`]+?)(?=(?::\d+)?`)", lambda named: aliases.get(named[1], named[1]), warning)
+        # Matches tanager.log in "`tanager.log`" and in "`tanager.log:12`".
+        name_in_backticks = r"(?<=`)(?P<name>[^`]+?)(?=(?::\d+)?`)"
+        return re.sub(name_in_backticks, lambda found: aliases.get(found["name"], found["name"]), warning)
 
     if not aliases:
         return diagnosis
@@ -44,15 +46,18 @@ def without_telling_names(diagnosis: Diagnosis) -> Diagnosis:
 
 
 def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:
-    """Each cut stays only if the rules say the same after it, so no list of what they need can go stale."""
+    """Return the diagnosis without the parts of its report that do not change the result.
+
+    A cut is kept only if the rules say the same after it, so there is no list of needed facts to keep up to date.
+    """
     for cut in _cuts(diagnosis.report):
         smaller = Diagnosis(cut(diagnosis.report))
-        if _said(smaller) == _said(diagnosis):
+        if _conclusions(smaller) == _conclusions(diagnosis):
             diagnosis = smaller
     return diagnosis
 
 
-def _said(diagnosis: Diagnosis) -> tuple[object, ...]:
+def _conclusions(diagnosis: Diagnosis) -> tuple[object, ...]:
     site = crash_site(diagnosis.report)
     return diagnosis.status, diagnosis.findings, diagnosis.decisions, diagnosis.clues, diagnosis.warnings, site
 
@@ -68,7 +73,7 @@ def _cuts(report: Report) -> Iterator[Callable[[Report], Report]]:
 def _with_less_of_an_error(position: int, report: Report) -> Report:
     error = report.errors[position]
     if error is report.located_error:
-        # The engines' lines are public, and `find_leads` tells the release by them.
+        # The engines' lines are public, and `find_leads` uses them to identify the release.
         outer = [
             frame if frame.package in ENGINE_MODULES else dataclasses.replace(frame, code=None)
             for frame in error.frames[:-FRAMES_SHOWN]

@@ -37,14 +37,21 @@ def triage_notebook(
     redacted: bool,
     leads: Leads | None = None,
 ) -> NotebookNode:
-    """It runs the `plan`, and shows the `results` of what has run already."""
+    """Build the notebook of a diagnosis, of reproducers, or of both.
+
+    Its cells run the `plan`. Without a plan, they show the `results` of what has run already.
+    """
     heading = f"{'##' if diagnosis else '#'} {Reproduction.kind().title}"
-    diagnosis = diagnosis and only_what_is_needed(diagnosis)
-    cells = _diagnosis_cells(diagnosis, redacted) if diagnosis else []
-    cells += _leads_cells(leads) if leads else []
+    cells = []
+    if diagnosis:
+        diagnosis = only_what_is_needed(diagnosis)
+        cells += _diagnosis_cells(diagnosis, redacted)
+    if leads:
+        cells += _leads_cells(leads)
     if plan or results:
         cells.append(new_markdown_cell(heading if diagnosis else f"{heading}\n\nWritten by diagtools {__version__}."))
-        cells += [] if diagnosis else [new_code_cell("import diagtools")]
+        if not diagnosis:
+            cells.append(new_code_cell("import diagtools"))
     if plan:
         ids = repr([failure.id for failure in plan.failures]).replace("'", '"')
         cells.append(_run_cell(ids, plan, redacted))
@@ -52,11 +59,11 @@ def triage_notebook(
         cells += _stored_cells([result.to_dict() for result in results])
     if diagnosis:
         shown = [*triage_page.page(diagnosis), *(page(leads) if leads else ())]
-        cells += _rest_cells((diagnosis.report, leads), shown)
+        cells += _unshown_text_cells((diagnosis.report, leads), shown)
     return _notebook(cells)
 
 
-def _rest_cells(stored: object, shown: Sequence[Block]) -> list[NotebookNode]:
+def _unshown_text_cells(stored: object, shown: Sequence[Block]) -> list[NotebookNode]:
     return [new_markdown_cell(to_markdown([block])) for block in stored_but_not_shown(stored, shown)]
 
 
@@ -89,12 +96,13 @@ def _leads_cells(leads: Leads) -> list[NotebookNode]:
 
 
 def results_notebook(results: Sequence[Result]) -> NotebookNode:
+    """Build a notebook that stores finished results as data and shows them."""
     about = f"Written by diagtools {__version__}. The result is held as data, so running this measures nothing again."
     title, documents = new_markdown_cell(f"# {results[0].kind().title}\n\n{about}"), [r.to_dict() for r in results]
     if isinstance(results[0], Timing):
         return _notebook([title, new_code_cell("import diagtools"), *_stored_cells(documents)])
     shown = new_code_cell("import diagtools\n\ndiagtools.load(FACTS).show()")
-    return _notebook([title, _facts_cell(documents[0]), shown, *_rest_cells(results[0], page(results[0]))])
+    return _notebook([title, _facts_cell(documents[0]), shown, *_unshown_text_cells(results[0], page(results[0]))])
 
 
 def _stored_cells(documents: list[dict[str, Any]]) -> list[NotebookNode]:
@@ -104,13 +112,14 @@ def _stored_cells(documents: list[dict[str, Any]]) -> list[NotebookNode]:
 
 
 def add_overview(notebook: NotebookNode, results: Sequence[Reproduction]) -> None:
-    """Under the title, once the notebook has run: many results need a way in."""
+    """Insert a table of the results under the title of an executed notebook, if there are many of them."""
     if len(results) >= MANY and not results[0].swept:
         text = to_markdown([Heading("When this was written"), *overview(results)])
         notebook.cells.insert(1, new_markdown_cell(text, id="overview"))
 
 
 def notebook_text(notebook: NotebookNode) -> str:
+    """Validate a notebook, and return the text of its file."""
     nbformat.validate(notebook)
     return str(nbformat.writes(notebook)) + "\n"
 
@@ -122,7 +131,7 @@ def _facts_cell(document: dict[str, Any]) -> NotebookNode:
 
 
 def _run_cell(ids: str, plan: Plan, redacted: bool) -> NotebookNode:
-    # plan.python is a path of this machine, so it travels in a variable and stays out of the cell.
+    # plan.python is a path of this machine, so it is passed in an environment variable and stays out of the cell.
     options: dict[str, Any] = {"releases": plan.releases, "installed": plan.installed}
     options = {name: value for name, value in options.items() if value}
     if plan.time_limit:

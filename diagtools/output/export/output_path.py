@@ -16,6 +16,7 @@ SUFFIXES = (".ipynb", ".html", ".md")
 
 
 def checked_output(name: str, inputs: Sequence[str] = (), *, any_suffix: bool = False) -> Path:
+    """Return the path of an output file. Raise `InputError` for an unknown suffix, an input or an unwritable path."""
     path = Path(name)
     if path.suffix.lower() not in SUFFIXES and not any_suffix:
         raise InputError(f"cannot tell the format of {name}: its name must end in .ipynb, .html or .md")
@@ -33,7 +34,7 @@ def checked_output(name: str, inputs: Sequence[str] = (), *, any_suffix: bool = 
 
 
 def is_same_file(path: Path, given: str) -> bool:
-    """`given` may be `-`, since a shell can open a file as standard input."""
+    """Return whether `path` is the input `given`. That may be `-`, since a shell can open a file as standard input."""
     try:
         return os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()) if given == "-" else Path(given).stat())
     except (OSError, ValueError, AttributeError):  # a URL, or a closed standard input
@@ -41,17 +42,22 @@ def is_same_file(path: Path, given: str) -> bool:
 
 
 def is_notebook(path: Path) -> bool:
+    """Return whether the name ends in `.ipynb`."""
     return path.suffix.lower() == ".ipynb"
 
 
 def write_whole(path: Path, content: str) -> None:
+    """Write text to a file, so that the file is either complete or unchanged."""
     with writing(path) as file:
         file.write(content.encode(errors="replace"))
 
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A file takes the old one's place and mode once it is whole. A link is followed, and a pipe is written to."""
+    """Open a file for writing, which replaces the old file only when it is complete.
+
+    It keeps the old file's mode. A link is followed, and a pipe is written to directly.
+    """
     with _explained(path):
         if _is_stream(path):
             with path.open("wb") as stream:

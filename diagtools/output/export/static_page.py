@@ -35,17 +35,22 @@ img { max-width: 100% }
 def render_document(
     suffix: str, diagnosis: Diagnosis | None, results: Sequence[Reproduction], leads: Leads | None = None
 ) -> str:
-    """In Markdown, a diagnosis is the reply to its report."""
+    """Return a diagnosis, its leads and reproductions as HTML or Markdown, as `suffix` says.
+
+    In Markdown, a diagnosis becomes the reply to its report.
+    """
     if diagnosis and suffix == ".md":
         return _render(suffix, reply(diagnosis, results, public_source(), leads_reply(leads) if leads else ()))
     blocks: list[Block] = [Heading("Triage", 1), *triage_page.page(diagnosis)] if diagnosis else []
-    blocks += [Heading(leads.kind().title), *page(leads)] if leads else []
+    if leads:
+        blocks += [Heading(leads.kind().title), *page(leads)]
     if results:
         blocks += [Heading(Reproduction.kind().title, 2 if diagnosis else 1), *reproduction_page.section(results)]
     return _render(suffix, blocks)
 
 
 def render_results(suffix: str, results: Sequence[Result]) -> str:
+    """Return results of one kind as HTML or Markdown, as `suffix` says."""
     return _render(
         suffix, [Heading(results[0].kind().title, 1), *(block for result in results for block in page(result))]
     )

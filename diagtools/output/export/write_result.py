@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 def write_results(path: Path, results: Sequence[Result]) -> None:
+    """Write results of one kind as a notebook, HTML or Markdown, as the suffix of `path` says."""
     if is_notebook(path):
         _write_executed(path, lambda notebook: notebook.results_notebook(results))
     else:
@@ -38,7 +39,10 @@ def write_triage(
     redacted: bool,
     leads: Leads | None = None,
 ) -> list[Reproduction]:
-    """A notebook runs the `plan` itself. Returns what that gave, or else the `results` that were passed."""
+    """Write a diagnosis, its leads and reproductions to `path`, and return the reproductions.
+
+    A notebook runs the `plan` itself, and those results are returned. Otherwise they are the `results` passed in.
+    """
     if diagnosis and redacted:
         diagnosis = without_telling_names(diagnosis)
     if not is_notebook(path):

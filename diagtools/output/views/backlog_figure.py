@@ -21,6 +21,8 @@ _KINDS: tuple[tuple[str, dict[str, Any]], ...] = (
 
 
 def draw_groups(groups: Sequence[Sequence[Row]]) -> bytes:
+    """Return a PNG with one bar for each group of reports."""
+
     def draw(figure: Figure) -> None:
         figure.set_layout_engine("constrained")
         axes, places, ends = figure.subplots(), range(len(groups)), [0] * len(groups)
@@ -43,8 +45,12 @@ def draw_groups(groups: Sequence[Sequence[Row]]) -> bytes:
 
 
 def _kind(row: Row) -> int:
-    return 2 if row.basis != "known-failure" else 0 if row.closed_by else 1
+    """Return the position in `_KINDS` of the kind that this report is."""
+    if row.basis != "known-failure":
+        return 2
+    return 0 if row.closed_by else 1
 
 
 def _label(row: Row) -> str:
-    return shorten(printable(row.group or "" if row.basis == "known-failure" else row.title), 62)
+    name = row.group if row.basis == "known-failure" else row.title
+    return shorten(printable(name or ""), 62)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from diagtools.engines.registry import TITLES
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
+from diagtools.output.views.words import plural
 from diagtools.tasks.backlog.backlog import UNREADABLE, Backlog, Row, Shared
 from diagtools.util.text import code, listing
 
@@ -21,6 +22,8 @@ _GROUPS, _GROUPS_IN_BRIEF, _GROUPS_DRAWN, _SOURCES, _ROWS, _FACTS = 30, 12, 20, 
 
 
 def page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
+    """Return the counts, the groups by size, and the reports that an upgrade would close."""
+
     def draw() -> bytes:
         from diagtools.output.views.backlog_figure import draw_groups
 
@@ -44,7 +47,8 @@ def page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
         blocks += _rest(len(groups) - len(shown), "smaller group")
     blocks += _upgrades(backlog.reports, 6 if brief else _ROWS)
     if not brief:
-        blocks += [Heading("What each group has in common")] * bool(groups)
+        if groups:
+            blocks.append(Heading("What each group has in common"))
         for number, members in enumerate(shown, 1):
             blocks += _group(number, members, backlog.in_common(members))
         blocks += _ungrouped(backlog)
@@ -52,11 +56,11 @@ def page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {plural(noun, count)}"
 
 
 def _rest(count: int, noun: str) -> list[Block]:
-    return [Paragraph(f"And {_counted(count, noun)}, which `--json` lists.")] * (count > 0)
+    return [Paragraph(f"And {_counted(count, noun)}, which `--json` lists.")] if count > 0 else []
 
 
 def _name(row: Row) -> str:
@@ -66,8 +70,10 @@ def _name(row: Row) -> str:
 
 
 def _sources(rows: Sequence[Row], most: int) -> str:
-    more = [f"{len(rows) - most:,} more"] * (len(rows) > most)
-    return listing([*(code(row.source, 60) for row in rows[:most]), *more])
+    names = [code(row.source, 60) for row in rows[:most]]
+    if len(rows) > most:
+        names.append(f"{len(rows) - most:,} more")
+    return listing(names)
 
 
 def _upgrades(reports: Sequence[Row], most: int) -> list[Block]:
@@ -103,13 +109,15 @@ def _group(number: int, rows: Sequence[Row], shared: Sequence[Shared]) -> list[B
         ]
         for fact in shared[:_FACTS]
     ]
-    table = Table(["Fact", "The same wherever stated", "Stated by", "In the other reports"], cells)
-    nothing = [Paragraph("The machines have nothing in common that half of them state.")] * (len(rows) > 1)
-    return [
+    blocks: list[Block] = [
         Heading(f"{number}. {code(first.group)}: {_counted(len(rows), 'report')}", 3),
         Paragraph(f"{about} In {_sources(rows, _SOURCES)}."),
-        *([table] if cells else nothing),
     ]
+    if cells:
+        blocks.append(Table(["Fact", "The same wherever stated", "Stated by", "In the other reports"], cells))
+    elif len(rows) > 1:
+        blocks.append(Paragraph("The machines have nothing in common that half of them state."))
+    return blocks
 
 
 def _ungrouped(backlog: Backlog) -> list[Block]:

@@ -1,6 +1,6 @@
 """A page as a list of blocks, so that one wording serves every format.
 
-Strings are sentences in the sense of `diagtools.text`: nothing in them but a code span is markup.
+Strings are sentences in the sense of `diagtools.util.text`: nothing in them but a code span is markup.
 """
 
 from __future__ import annotations
@@ -12,30 +12,40 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Heading:
+    """A section title."""
+
     text: str
     level: int = 2
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """A paragraph, which can have a bold label or be shown as a banner."""
+
     text: str
     label: str = ""  # set in bold before the text
-    tone: Literal["bad", "good", "plain"] | None = None  # sets it off as a banner; the words must say the same
+    tone: Literal["bad", "good", "plain"] | None = None  # makes it a coloured banner; the words must say the same
 
 
 @dataclass(frozen=True)
 class Items:
+    """A bulleted list."""
+
     items: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table with one header row."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Verbatim:
+    """Text that is shown exactly as it is, such as lines of a log."""
+
     text: str
 
 
@@ -49,19 +59,23 @@ class Listing:
 
 @dataclass(frozen=True)
 class Links:
-    """Upstream threads. They come from our rules, never from a report."""
+    """Links to upstream threads. They come from our rules, never from a report."""
 
     urls: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Folded:
+    """Blocks that stay hidden under a title until the reader opens it."""
+
     title: str
     blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure, with a description for readers who cannot see it."""
+
     draw: Callable[[], bytes]  # a PNG, made only by a format that shows it
     description: str
     mermaid: str | None = None  # the same for Markdown, which shows no picture
@@ -71,6 +85,6 @@ Block = Heading | Paragraph | Items | Table | Verbatim | Listing | Links | Folde
 
 
 def link_label(url: str) -> str:
-    """`vllm#25811` for a GitHub thread, and else the site."""
+    """Return a short label for a URL: `vllm#25811` for a GitHub thread, or else the host name."""
     parts = url.split("/")
     return f"{parts[-3]}#{parts[-1]}" if parts[2] == "github.com" and parts[-1].isdecimal() else parts[2]

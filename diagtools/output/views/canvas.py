@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 
 def render_png(size: tuple[float, float], draw: Callable[[Figure], None]) -> bytes:
+    """Make a figure of this size in inches, let `draw` fill it, and return it as a PNG."""
     with matplotlib.style.context(["default", {"text.parse_math": False}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=size, dpi=110, facecolor="white")

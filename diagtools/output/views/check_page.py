@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from diagtools.output.views import decision_section, triage_page, words
 from diagtools.output.views.blocks import Block, Heading, Items, Paragraph
 from diagtools.tasks.machine.check import Check
@@ -17,33 +19,37 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     count = len(problems) + len(check.findings) - risks
     judged = bool(report.system.package("vllm").value)
     if count:
-        verdict = f"{count} problem{'s' * (count > 1)} found."
+        verdict = f"{count} {words.plural('problem', count)} found."
     elif not judged:
         verdict = "Not judged."
     else:
         verdict = "No problem found." if report.launches else "The machine and its packages look fine."
-    verdict += f" {risks} risk{'s' * (risks > 1)} to know of." * bool(risks)
+    if risks:
+        verdict += f" {risks} {words.plural('risk', risks)} to know of."
     if not judged:
-        told = "Without vLLM, the known failures could not be looked for."
+        scope = "Without vLLM, the known failures could not be looked for."
     elif report.launches:
-        told = "Checked: this machine, its packages and the command."
+        scope = "Checked: this machine, its packages and the command."
     else:
-        told = "No command was given, so no launch was checked."
-    blocks: list[Block] = [
-        Paragraph(told, verdict, "bad" if count else "good" if judged and report.launches else "plain"),
-        Paragraph(words.machine(report)),
-    ]
+        scope = "No command was given, so no launch was checked."
+    tone: Literal["bad", "good", "plain"] = "plain"
+    if count:
+        tone = "bad"
+    elif judged and report.launches:
+        tone = "good"
+    blocks: list[Block] = [Paragraph(scope, verdict, tone), Paragraph(words.machine(report))]
     for finding in check.findings:
         blocks += triage_page.prediction(finding)
     if problems:
         blocks += [Heading("Problems", 3), Items(problems)]
     if check.decisions:
-        chosen = (
-            [Items(decision_section.in_brief(check.decisions))] if brief else decision_section.section(check.decisions)
-        )
-        blocks += [Heading("What vLLM will choose", 3 if brief else 2), *chosen]
+        blocks.append(Heading("What vLLM will choose", 3 if brief else 2))
+        if brief:
+            blocks.append(Items(decision_section.in_brief(check.decisions)))
+        else:
+            blocks += decision_section.section(check.decisions)
     if check.possible:
-        hint = " Add `-- vllm serve ...` to settle it." * (not report.launches)
+        hint = "" if report.launches else " Add `-- vllm serve ...` to settle it."
         blocks += [
             Heading("Not ruled out", 3),
             Paragraph(f"These releases have the failure, but a condition is unknown.{hint}"),
@@ -51,6 +57,6 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
         ]
     if notes := [seen.text for seen in check.uncovered_remarks if not seen.is_problem]:
         blocks += [Heading("Notes", 3), Items(notes)]
-    return blocks + (
-        [] if brief or not report.topology else [Heading("NVLink topology", 3), *triage_page.topology_of(report)]
-    )
+    if report.topology and not brief:
+        blocks += [Heading("NVLink topology", 3), *triage_page.topology_of(report)]
+    return blocks

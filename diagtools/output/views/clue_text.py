@@ -21,22 +21,17 @@ _RANKS_NAMED = 4
 
 
 def where(diagnosis: Diagnosis) -> list[str]:
+    """Return sentences that say where and when the crash happened, and in which process."""
     clues, report = diagnosis.clues, diagnosis.report
-    site, names = crash_site(report), report.root_error.processes if report.root_error else ()
-    names = tuple(name for name in names if name.lower() != (clues.process or "").replace(" ", "").lower())
+    site = crash_site(report)
     sentences = []
     if site:
-        raiser = f"; {code(clues.raised_by)} raised it" * (clues.raised_by not in (None, site.package))
-        sentences.append(
-            f"{code(site.function)} in {code(f'{site.file}:{site.line}' if site.line else site.file)}{raiser}."
-        )
+        place = f"{site.file}:{site.line}" if site.line else site.file
+        raiser = "" if clues.raised_by in (None, site.package) else f"; {code(clues.raised_by)} raised it"
+        sentences.append(f"{code(site.function)} in {code(place)}{raiser}.")
     elif clues.raised_by:
         sentences.append(f"{code(clues.raised_by)} raised it.")
-    ranks = ", ".join(
-        [*map(code, names[:_RANKS_NAMED]), *[f"{len(names) - _RANKS_NAMED} more"] * (len(names) > _RANKS_NAMED)]
-    )
-    process = f"in the {clues.process}" + f" ({ranks})" * bool(ranks) if clues.process else f"in {ranks}" * bool(ranks)
-    if setting := ", ".join(filter(None, (_WHEN.get(clues.phase or ""), process))):
+    if setting := ", ".join(filter(None, (_WHEN.get(clues.phase or ""), _in_which_process(diagnosis)))):
         sentences.append(f"It failed {setting}.")
     if clues.may_be_bystander and site:
         sentences.append("A device reports a fault at some later call, so this site may be a bystander.")
@@ -45,27 +40,48 @@ def where(diagnosis: Diagnosis) -> list[str]:
     return sentences
 
 
+def _in_which_process(diagnosis: Diagnosis) -> str:
+    """Return a phrase with the kind of process that failed and the names of its ranks, as far as they are known."""
+    process, root = diagnosis.clues.process, diagnosis.report.root_error
+    logged = root.processes if root else ()
+    # A name that only repeats the kind of process is left out.
+    names = [name for name in logged if name.lower() != (process or "").replace(" ", "").lower()]
+    ranks = ", ".join(map(code, names[:_RANKS_NAMED]))
+    if len(names) > _RANKS_NAMED:
+        ranks += f", {len(names) - _RANKS_NAMED} more"
+    if process:
+        return f"in the {process} ({ranks})" if ranks else f"in the {process}"
+    return f"in {ranks}" if ranks else ""
+
+
 def changed(diagnosis: Diagnosis, most: int) -> str:
+    """Return the settings that differ from their defaults, as one phrase. It names at most `most` of them."""
     settings = diagnosis.clues.changed_settings
-    more = [f"and {len(settings) - most} more"] * (len(settings) > most)
-    return ", ".join([*map(_setting, settings[:most]), *more])
+    named = [_setting(setting) for setting in settings[:most]]
+    if len(settings) > most:
+        named.append(f"and {len(settings) - most} more")
+    return ", ".join(named)
 
 
 def _setting(setting: ChangedSetting) -> str:
-    default = f" (default {code(setting.default, 30)})" * (setting.default not in (None, "unset", "false", "0"))
-    return code(f"{setting.name}={setting.value}", 70) + default
+    text = code(f"{setting.name}={setting.value}", 70)
+    if setting.default not in (None, "unset", "false", "0"):
+        text += f" (default {code(setting.default, 30)})"
+    return text
 
 
 def to_ask(diagnosis: Diagnosis) -> list[str]:
+    """Return the questions to ask the reporter."""
     clues = diagnosis.clues
     if diagnosis.symptom:  # its own advice says how to narrow it down
         return [question for question in clues.ask if question != ASK_XID]
-    rerun = [clues.rerun] if clues.rerun else []
-    return [
-        *clues.ask,
-        *rerun,
-        *(f"For {'a ' * (kind == 'hang')}{kind}: {_lower(text)}" for kind, text in clues.ask_if.items()),
-    ]
+    questions = list(clues.ask)
+    if clues.rerun:
+        questions.append(clues.rerun)
+    for kind, text in clues.ask_if.items():
+        problem = "a hang" if kind == "hang" else kind
+        questions.append(f"For {problem}: {_lower(text)}")
+    return questions
 
 
 def _lower(sentence: str) -> str:

@@ -16,25 +16,30 @@ def page(cluster: Cluster, *, brief: bool = False) -> list[Block]:
     if comparison is None:
         verdict = Paragraph("Fewer than two nodes gave a snapshot.", "Nothing to compare.")
     elif odd:
-        basis = f"With two nodes, {code(comparison.sources[0])} is taken as the norm." * (len(comparison.sources) == 2)
-        verdict = Paragraph(basis, f"The odd one{'s' * (len(odd) > 1)} out: {listing(map(code, odd))}.")
+        basis = ""
+        if len(comparison.sources) == 2:
+            basis = f"With two nodes, {code(comparison.sources[0])} is taken as the norm."
+        verdict = Paragraph(basis, f"The odd {words.plural('one', len(odd))} out: {listing(map(code, odd))}.")
     else:
         verdict = Paragraph(f"{listing(map(code, comparison.sources))} agree.", "No odd one out.")
     reports: dict[str, Report] = {name: snapshot.report for name, snapshot in cluster.snapshots.items()}
     rows = [
         [
-            code(node.name) + " (head)" * node.head,
+            f"{code(node.name)} (head)" if node.head else code(node.name),
             code(node.id),
             words.machine(reports[node.name]) if node.snapshot else f"No snapshot: {code(node.error)}",
         ]
         for node in cluster.nodes
     ]
     blocks: list[Block] = [verdict, Table(["Node", "Ray id", "Machine"], rows)]
-    if problems := [
-        f"{code(n)}: {s.text}" for n, report in reports.items() for s in health_remarks(report) if s.is_problem
-    ]:
+    problems = []
+    for name, report in reports.items():
+        problems += [f"{code(name)}: {remark.text}" for remark in health_remarks(report) if remark.is_problem]
+    if problems:
         blocks += [Heading("Problems", 3), Items(problems)]
-    blocks += comparison_page.page(comparison)[1:] if comparison else []
-    for name, snapshot in () if brief else cluster.snapshots.items():
-        blocks.append(Folded(f"The dump of {code(name)}", [Verbatim(snapshot_page.text(snapshot))]))
+    if comparison:
+        blocks += comparison_page.page(comparison)[1:]  # without its own verdict
+    if not brief:
+        for name, snapshot in cluster.snapshots.items():
+            blocks.append(Folded(f"The dump of {code(name)}", [Verbatim(snapshot_page.text(snapshot))]))
     return blocks

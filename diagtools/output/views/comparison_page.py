@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from diagtools.output.views.blocks import Block, Heading, Paragraph, Table
+from diagtools.output.views.words import plural
 from diagtools.tasks.machine.comparison import Comparison, Difference
 from diagtools.util.text import code, listing
 
@@ -10,19 +11,18 @@ _ROWS_SHOWN = 60
 
 
 def page(comparison: Comparison, *, brief: bool = False) -> list[Block]:
-    """Return the verdict, then the differences. Those that bear on a known failure come first."""
+    """Return the verdict, then the differences. Those relevant to a known failure come first."""
     differences, names = comparison.differences, [code(name, 40) for name in comparison.sources]
-    leads = [difference for difference in differences if difference.bears_on]
-    verdict = f"{len(differences) or 'No'} difference{'s' * (len(differences) != 1)}."
+    relevant = [difference for difference in differences if difference.bears_on]
+    verdict = f"{len(differences) or 'No'} {plural('difference', len(differences))}."
     if not differences and not comparison.same:
         verdict = "Nothing to compare: no fact is stated by every side."
-    told = f"Facts that agree: {comparison.same}. Facts that some side does not state: {len(comparison.one_sided)}."
-    blocks: list[Block] = [Paragraph(told, verdict)]
+    counts = f"Facts that agree: {comparison.same}. Facts that some side does not state: {len(comparison.one_sided)}."
+    blocks: list[Block] = [Paragraph(counts, verdict)]
     for name, findings in zip(names, comparison.findings, strict=True):
         if findings:
-            blocks.append(
-                Paragraph(f"{name} has {listing(f'{code(id)} ({code(how)})' for id, how in findings.items())}.")
-            )
+            found = listing(f"{code(failure_id)} ({code(confidence)})" for failure_id, confidence in findings.items())
+            blocks.append(Paragraph(f"{name} has {found}."))
 
     # Sides that agree throughout share a column, or a cluster would not fit.
     alike: dict[tuple[str | None, ...], list[int]] = {}
@@ -34,18 +34,24 @@ def page(comparison: Comparison, *, brief: bool = False) -> list[Block]:
         return "not stated" if value is None else code(value, 120)
 
     def table(rows: list[Difference]) -> list[Block]:
-        cells = [
-            [code(row.label, 60), *(cell(row.values[side]) for side in columns)]
-            + [", ".join(map(code, row.bears_on))] * bool(row.bears_on)
-            for row in rows[:_ROWS_SHOWN]
-        ]
-        more = [Paragraph(f"{len(rows) - _ROWS_SHOWN} more are in the JSON.")] * (len(rows) > _ROWS_SHOWN)
-        return [Table(["", *columns.values(), *["Bears on"] * bool(rows[0].bears_on)], cells), *more]
+        header = ["", *columns.values()]
+        if rows[0].bears_on:
+            header.append("Bears on")
+        body = []
+        for row in rows[:_ROWS_SHOWN]:
+            cells = [code(row.label, 60), *(cell(row.values[side]) for side in columns)]
+            if row.bears_on:
+                cells.append(", ".join(map(code, row.bears_on)))
+            body.append(cells)
+        shown: list[Block] = [Table(header, body)]
+        if len(rows) > _ROWS_SHOWN:
+            shown.append(Paragraph(f"{len(rows) - _ROWS_SHOWN} more are in the JSON."))
+        return shown
 
-    if leads:
-        blocks += [Heading("Differences that bear on a known failure", 3), *table(leads)]
+    if relevant:
+        blocks += [Heading("Differences that bear on a known failure", 3), *table(relevant)]
     if others := [difference for difference in differences if not difference.bears_on]:
-        blocks += [Heading("Other differences" if leads else "Differences", 3), *table(others)]
+        blocks += [Heading("Other differences" if relevant else "Differences", 3), *table(others)]
     return blocks
 
 

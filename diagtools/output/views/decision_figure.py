@@ -23,6 +23,7 @@ _MOST_ANSWERS = 5
 
 
 def draw_decision(decision: Decision) -> bytes:
+    """Return a PNG of the decision as a flow chart."""
     steps = [step for step in decision.steps if step.reached != "never"]
     height = _ROW * (len(steps) + 1) + 0.45
 
@@ -48,7 +49,7 @@ def draw_decision(decision: Decision) -> bytes:
         for step in steps:
             for edge in step.edges:
                 ends = boxes.get((step.id, edge.answer)), boxes.get((edge.step, edge.then))
-                # An answer that ends the walk early names its outcome, to spare an arrow across the chart.
+                # An answer that ends the decision early names its outcome, so no arrow must cross the chart.
                 if all(ends) and (edge.step or step is steps[-1]):
                     _arrow(axes, *ends, certain=is_certain(step) and len(step.edges) == 1)
 
@@ -58,15 +59,17 @@ def draw_decision(decision: Decision) -> bytes:
 def _question(axes: Axes, step: Step, y: float, row: int) -> None:
     axes.axhspan(y - _ROW / 2, y + _ROW / 2, color="#F4F4F4" if row % 2 == 0 else "white", linewidth=0, zorder=0)
     # The inputs that were given explain most; the defaults are in the table.
-    told = [f"{used.name.rpartition('.')[2]} = {used.value or '?'}" for used in step.inputs if used.origin != "default"]
-    detail = ", ".join(told) or "by default" * bool(step.inputs)
+    given = [used for used in step.inputs if used.origin != "default"]
+    detail = ", ".join(f"{used.name.rpartition('.')[2]} = {used.value or '?'}" for used in given)
+    if step.inputs and not given:
+        detail = "by default"
     lines = textwrap.wrap(printable(detail).replace(" = ", "\xa0=\xa0"), 62, max_lines=2, placeholder="…")
     axes.text(0.15, y - 0.17, step.question, va="center", fontsize=10)
     axes.text(0.15, y - 0.04, "\n".join(lines), va="top", fontsize=7.8, color=NEUTRAL)
 
 
 def _box(axes: Axes, x: float, y: float, text: str, colour: str, state: str, size: float = 9) -> Any:
-    """`state` is taken, open or passed."""
+    """Draw one answer or outcome. `state` is "taken", "open" (it may be taken) or "passed" (it is not)."""
     frame = {
         "boxstyle": "round,pad=0.35",
         "facecolor": colour if state == "taken" else "white",
@@ -85,11 +88,14 @@ def _answers(axes: Axes, step: Step, y: float, *, is_last: bool) -> dict[tuple[s
     options = step.options if len(step.options) <= _MOST_ANSWERS else step.possible[:_MOST_ANSWERS]
     boxes: dict[tuple[str | None, str], Any] = {}
     for position, answer in enumerate(options):
-        state = "passed" if answer not in step.possible else "taken" if is_certain(step) else "open"
+        state = "passed"
+        if answer in step.possible:
+            state = "taken" if is_certain(step) else "open"
         ends = [edge.then for edge in step.edges if edge.answer == answer and edge.step is None]
         colour = BAD if set(ends) & set(_FATAL) or OVER_LIMIT in answer else GOOD
         text = textwrap.fill(shorten(answer, 44), 56 // len(options) + 2, break_long_words=False)
-        text += f" → {shorten(' or '.join(ends), 20)}" if ends and not is_last else ""
+        if ends and not is_last:
+            text += f" → {shorten(' or '.join(ends), 20)}"
         boxes[step.id, answer] = _box(axes, _LEFT + _ANSWERS * (position + 0.5) / len(options), y, text, colour, state)
     return boxes
 

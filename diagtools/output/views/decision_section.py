@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from diagtools.analysis.decisions.decide import Decision
-from diagtools.analysis.decisions.trace import Fork, Step, Used
+from diagtools.analysis.decisions.trace import Fork, Used
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
 from diagtools.output.views.words import is_certain
 from diagtools.util.text import code, listing, shorten
@@ -15,18 +15,19 @@ _ORIGINS = {"user": "set by you"}
 
 
 def summary(decision: Decision) -> str:
+    """Return the outcome of a decision as a phrase, with whether the log agrees."""
     if decision.disagrees:
         return f"{code(decision.outcome)} in the log, where our trace gives {_any_of(decision.possible)}"
     if decision.outcome == "unknown":
         known = [outcome for outcome in decision.possible if outcome != "unknown"]
         return f"unknown ({_any_of(decision.possible)})" if known else "unknown"
-    told = code(decision.outcome)
+    phrase = code(decision.outcome)
     if decision.observed not in (None, decision.outcome):
-        told += f" (the log shows {code(decision.observed)})"
+        phrase += f" (the log shows {code(decision.observed)})"
     elif decision.observed:
-        told += " (the log agrees)" if decision.predicted != "unknown" else " (from the log)"
+        phrase += " (the log agrees)" if decision.predicted != "unknown" else " (from the log)"
     page = decision.step("page")
-    return told + (f", page {code(page.value)}" if page and page.value else "")
+    return phrase + (f", page {code(page.value)}" if page and page.value else "")
 
 
 def _any_of(outcomes: Sequence[str]) -> str:
@@ -34,12 +35,18 @@ def _any_of(outcomes: Sequence[str]) -> str:
 
 
 def in_brief(decisions: Sequence[Decision]) -> list[str]:
-    traced = [d for d in decisions if not d.is_fallback and d.outcome != "not-applicable" and (d.steps or d.observed)]
-    fell_back = ", ".join(f"{d.title} ({code(d.outcome)})" for d in decisions if d.is_fallback)
-    return [*(f"{d.title}: {summary(d)}." for d in traced), *[f"Fallbacks in the log: {fell_back}."] * bool(fell_back)]
+    """Return one sentence for each traced decision, and one for all the fallbacks in the log."""
+    sentences = []
+    for decision in decisions:
+        if not decision.is_fallback and decision.outcome != "not-applicable" and (decision.steps or decision.observed):
+            sentences.append(f"{decision.title}: {summary(decision)}.")
+    if fallbacks := [f"{decision.title} ({code(decision.outcome)})" for decision in decisions if decision.is_fallback]:
+        sentences.append(f"Fallbacks in the log: {', '.join(fallbacks)}.")
+    return sentences
 
 
 def section(decisions: Sequence[Decision]) -> list[Block]:
+    """Return each traced decision with its chart and steps, then a table of the fallbacks in the log."""
     if not decisions:
         return [Paragraph("Decisions are traced only for vLLM on CUDA.")]
     traced = [decision for decision in decisions if not decision.is_fallback]
@@ -87,33 +94,38 @@ def _decision(decision: Decision) -> list[Block]:
 
 def _fork(fork: Fork) -> str:
     branches = "; ".join(f"{code(values)} → {_any_of(outcomes[:4])}" for values, outcomes in fork.branches.items())
-    return f"Unknown: {code(fork.input)}. " + f"{branches}. " * bool(branches) + fork.ask
+    unknown = f"Unknown: {code(fork.input)}."
+    return f"{unknown} {branches}. {fork.ask}" if branches else f"{unknown} {fork.ask}"
 
 
 def _used(used: Used) -> str:
     if used.value is None:
         return f"{code(used.name)} is unknown"
-    basis = (
-        code(used.place) if used.place and used.origin != "inferred" else _ORIGINS.get(used.origin or "", used.origin)
-    )
-    return f"{code(used.name)} = {code(used.value, 60)} ({basis}{f': {used.note}' if used.note else ''})"
+    if used.place and used.origin != "inferred":
+        basis: str | None = code(used.place)
+    else:
+        basis = _ORIGINS.get(used.origin or "", used.origin)
+    note = f": {used.note}" if used.note else ""
+    return f"{code(used.name)} = {code(used.value, 60)} ({basis}{note})"
 
 
 def mermaid(decision: Decision) -> str:
-    """Thick arrows are the path taken, and dotted ones those that an unknown input leaves open."""
+    """Return a decision as a Mermaid flow chart.
+
+    Thick arrows are the path taken. Dotted arrows are paths that are possible because an input is unknown.
+    """
     reached = [step for step in decision.steps if step.reached != "never"]
     lines = ["flowchart TD"]
     ends: dict[str, str] = {}
     for step in reached:
         lines.append(f'    ask_{step.id}["{_label(step.question)}"]')
         arrow = "==>" if is_certain(step) else "-.->"
-        targets = [
-            (edge.answer, f"ask_{edge.step}" if edge.step else ends.setdefault(edge.then, f"outcome_{len(ends)}"))
-            for edge in step.edges
-        ]
-        lines += [
-            f'    ask_{step.id} {arrow}|"{_label(answer)}"| {target}' for answer, target in dict.fromkeys(targets)
-        ]
+        targets = []
+        for edge in step.edges:
+            target = f"ask_{edge.step}" if edge.step else ends.setdefault(edge.then, f"outcome_{len(ends)}")
+            targets.append((edge.answer, target))
+        for answer, target in dict.fromkeys(targets):
+            lines.append(f'    ask_{step.id} {arrow}|"{_label(answer)}"| {target}')
     lines += [f'    {node}(["{_label(outcome)}"])' for outcome, node in ends.items()]
     return "\n".join(lines)
 

@@ -13,6 +13,7 @@ from diagtools.output.views.markdown import to_markdown
 
 
 def display_blocks(blocks: Sequence[Block], metadata: dict[str, Any] | None = None) -> None:
+    """Show blocks as outputs of the running notebook cell. `metadata` goes on the first output."""
     from IPython.display import publish_display_data
 
     for position, bundle in enumerate(bundles_of(blocks)):
@@ -20,16 +21,20 @@ def display_blocks(blocks: Sequence[Block], metadata: dict[str, Any] | None = No
 
 
 def bundles_of(blocks: Sequence[Block], most: int | None = None) -> list[dict[str, str]]:
-    """An output for each picture, and for each run of text. Past `most`, the rest share one."""
+    """Return a notebook output for each picture, and for the text between pictures.
+
+    With `most`, there are no more outputs than that: the last one takes all that is left.
+    """
     runs: list[list[Block]] = []
     for is_picture, group in groupby(blocks, key=lambda block: isinstance(block, Picture)):
         run = list(group)
         runs += [[block] for block in run] if is_picture else [run]
     if most and len(runs) > most:
         runs[most - 1 :] = [[block for run in runs[most - 1 :] for block in run]]
-    return [
-        {"image/png": base64.b64encode(run[0].draw()).decode(), "text/plain": run[0].description}
-        if len(run) == 1 and isinstance(run[0], Picture)
-        else {"text/html": to_html(run), "text/plain": to_markdown(run)}
-        for run in runs
-    ]
+    return [_bundle(run) for run in runs]
+
+
+def _bundle(run: list[Block]) -> dict[str, str]:
+    if len(run) == 1 and isinstance(run[0], Picture):
+        return {"image/png": base64.b64encode(run[0].draw()).decode(), "text/plain": run[0].description}
+    return {"text/html": to_html(run), "text/plain": to_markdown(run)}

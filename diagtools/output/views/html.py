@@ -29,10 +29,12 @@ _PRE_STYLE = "white-space:pre-wrap; margin:0 0 1em; padding:.4em .8em; border-le
 
 
 def to_html(blocks: Iterable[Block]) -> str:
+    """Return blocks as a fragment of HTML."""
     return "\n".join(map(_block, blocks))
 
 
 def inline(sentence: str) -> str:
+    """Return a sentence as escaped HTML, with its code spans in `<code>`."""
     # MathJax skips code, and finds no formula whose dollar signs stand in elements of their own.
     return "".join(
         f"<code>{escape(text)}</code>" if is_code else escape(text).replace("$", "<span>$</span>")

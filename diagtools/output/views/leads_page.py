@@ -20,7 +20,10 @@ _COLOURS = {"+": "32", "-": "31", "@": "36", ">": "1"}
 
 
 def page(leads: Leads, *, brief: bool = False) -> list[Block]:
-    """`brief` is for a terminal, which cannot fold."""
+    """Return the verdict, each crash site with its later changes, and the dependency skew.
+
+    `brief` is for a terminal, which cannot fold.
+    """
     blocks: list[Block] = [_verdict(leads), *_problems(leads)]
     for site in leads.sites:
         blocks += _site(site, brief)
@@ -28,14 +31,18 @@ def page(leads: Leads, *, brief: bool = False) -> list[Block]:
 
 
 def leads_reply(leads: Leads) -> list[Block]:
-    """Only what is certain. A changed function is wrong too often to pass to a reporter."""
+    """Return the package mismatches, the only leads that go into a reply.
+
+    They are certain. A changed function is too often the wrong lead to pass on to a reporter.
+    """
     if not leads.skew:
         return []
-    told = Paragraph("These packages are not what the release requires:")
-    return [Heading("Package versions", 3), told, _mismatches(leads)]
+    intro = Paragraph("These packages are not what the release requires:")
+    return [Heading("Package versions", 3), intro, _mismatches(leads)]
 
 
 def text(leads: Leads, terminal: Terminal) -> str:
+    """Return the leads as terminal text, with the code listings in colour."""
     parts = []
     blocks = [Heading(leads.kind().title), *page(leads, brief=True)]
     for _, group in groupby(blocks, key=lambda block: isinstance(block, Listing)):
@@ -60,15 +67,17 @@ def _verdict(leads: Leads) -> Paragraph:
     if leads.withheld:
         return Paragraph(leads.withheld, "No lead is given.", "plain")
     if not leads.sites:
-        told = "The report has no root error with a frame in vLLM, SGLang or FlashInfer."
-        return Paragraph(told, "No code to follow.", "plain")
+        sentence = "The report has no root error with a frame in vLLM, SGLang or FlashInfer."
+        return Paragraph(sentence, "No code to follow.", "plain")
     if any(site.newest for site in leads.sites):
         return Paragraph(
             "A fix may still lie in other code.", "No later change to the crashing code was found.", "plain"
         )
     if any(site.function for site in leads.sites):
-        return Paragraph("", "There is no later release to compare with" + " in the cache" * bool(leads.problems) + ".")
-    return Paragraph("", "The crashing code could not be " + ("read." if leads.problems else "found."), "plain")
+        where = " in the cache" if leads.problems else ""
+        return Paragraph("", f"There is no later release to compare with{where}.")
+    verb = "read" if leads.problems else "found"
+    return Paragraph("", f"The crashing code could not be {verb}.", "plain")
 
 
 def _first_changes(site: Site) -> str:
@@ -78,8 +87,8 @@ def _first_changes(site: Site) -> str:
 
 def _problems(leads: Leads) -> list[Block]:
     causes = "; ".join(code(problem) for problem in leads.problems[:3])
-    told = f"Some releases could not be read: {causes}. This page has only the others, and what the cache holds."
-    return [Paragraph(told, "Incomplete.")] if leads.problems else []
+    sentence = f"Some releases could not be read: {causes}. This page has only the others, and what the cache holds."
+    return [Paragraph(sentence, "Incomplete.")] if leads.problems else []
 
 
 def _named(project: str, release: str | None) -> str:
@@ -104,12 +113,16 @@ def _site(site: Site, brief: bool) -> list[Block]:
     if site.function is None:
         return blocks
     excerpt, whole = _source(site, _BEFORE + _AFTER + 3 if brief else _WHOLE_UP_TO), _source(site, None)
-    blocks += [excerpt, *[Folded("The whole function", [whole])] * (excerpt != whole)]
+    blocks.append(excerpt)
+    if excerpt != whole:
+        blocks.append(Folded("The whole function", [whole]))
     for change in site.changes:
         blocks.append(Paragraph(_changed(site, change)))
         if change.diff:
             shown = _diff(change)
-            blocks += [shown, *[Folded("The whole diff", [Listing(change.diff, "diff")])] * (shown.text != change.diff)]
+            blocks.append(shown)
+            if shown.text != change.diff:
+                blocks.append(Folded("The whole diff", [Listing(change.diff, "diff")]))
     is_gone = any(change.file is None for change in site.changes)
     if site.newest and (site.newest.file or site.newest.has_message or not is_gone):
         blocks.append(Paragraph(_newest(site)))
@@ -117,7 +130,7 @@ def _site(site: Site, brief: bool) -> list[Block]:
 
 
 def _basis(site: Site) -> str:
-    """Which release stands for the reporter's, and how well."""
+    """Say which release is shown in place of the reporter's build, and how well it matches."""
     if site.release is None:
         return "No release of it could be read."
     shown = _named(site.project, site.release)
@@ -143,8 +156,9 @@ def _basis(site: Site) -> str:
     if fitting == checked:
         counted = f"all {checked} frames checked fit" if checked > 1 else "the one frame fits"
         return f"{why}; {counted} {best} line for line. {shown} is shown."
-    counted = f" Frames that fit it line for line: {fitting} of {checked}." * (checked > 1)
-    counted += f" A change before {shown} is not seen." * site.reported_unread
+    counted = f" Frames that fit it line for line: {fitting} of {checked}." if checked > 1 else ""
+    if site.reported_unread:
+        counted += f" A change before {shown} is not seen."
     if site.release not in site.fitting:
         shown += ", which the build may follow,"
     return f"{why}; the closest is {best}, though not exactly. {shown} {marked}.{counted}"
@@ -155,10 +169,12 @@ def _source(site: Site, most: int | None) -> Listing:
     centre, width = site.marked_line or site.first_line + _BEFORE, len(str(lines[-1][0]))
     head = next((number for number, text in lines if text.startswith(("def ", "async def ", "class "))), None)
     whole = most is None or len(lines) <= most
+
+    def is_wanted(number: int) -> bool:
+        return whole or number == head or -_BEFORE <= number - centre <= _AFTER
+
     rows = []
-    for is_shown, run in groupby(
-        lines, lambda line: whole or line[0] == head or -_BEFORE <= line[0] - centre <= _AFTER
-    ):
+    for is_shown, run in groupby(lines, lambda line: is_wanted(line[0])):
         shown = [f"{'>' if number == site.marked_line else ' '} {number:{width}}  {text}" for number, text in run]
         rows += shown if is_shown or len(shown) == 1 else [f"  {'…':>{width}}"]
     return Listing("\n".join(rows), "python")
@@ -176,36 +192,38 @@ def _changed(site: Site, change: Change) -> str:
     if change.file is None:
         return f"It is last seen in {since}. In {release} it has left its file, and is in none of the likely new ones."
     if change.of == "line":
-        told = f"The crashing line itself changes in {release} (against {since})."
+        sentence = f"The crashing line itself changes in {release} (against {since})."
     else:
-        part = ", in the crashing line itself" if change.touches_line else ", away from the crashing line"
+        part = ""
+        if site.marked_line:
+            part = ", in the crashing line itself" if change.touches_line else ", away from the crashing line"
         verb = "first changes" if change is site.changes[0] else "changes again"
-        told = f"It {verb} in {release} (against {since}){part * bool(site.marked_line)}."
+        sentence = f"It {verb} in {release} (against {since}){part}."
     if change.file != site.frame.file:
-        told += f" By then it is in {code(change.file)}."
+        sentence += f" By then it is in {code(change.file)}."
     if change.function != site.function:
-        told += f" By then it is called {code(change.function)}."
+        sentence += f" By then it is called {code(change.function)}."
     if change.may_be_in_build:
-        told += " The reporter's build may have this change already."
-    return told
+        sentence += " The reporter's build may have this change already."
+    return sentence
 
 
 def _newest(site: Site) -> str:
     assert site.newest
     newest, release = site.newest, f"{_named(site.project, site.newest.release)}, the newest release read"
     if newest.file is None:
-        told = f"It was not found in the likely files of {release}."
+        sentence = f"It was not found in the likely files of {release}."
     elif not site.changes:
-        told = f"It is the same in {release}."
+        sentence = f"It is the same in {release}."
     elif newest.has_line is None:
-        told = f"It is still in {release}."
+        sentence = f"It is still in {release}."
     else:
-        told = f"The crashing line is {'still' if newest.has_line else 'no longer'} in that function in {release}."
+        sentence = f"The crashing line is {'still' if newest.has_line else 'no longer'} in that function in {release}."
     if newest.file not in (None, site.frame.file):
-        told += f" Its file there is {code(newest.file)}."
+        sentence += f" Its file there is {code(newest.file)}."
     if newest.has_message is not None:
-        told += f" The raised message is {'still' if newest.has_message else 'no longer'} in that file."
-    return told
+        sentence += f" The raised message is {'still' if newest.has_message else 'no longer'} in that file."
+    return sentence
 
 
 def _skew(leads: Leads) -> list[Block]:
@@ -217,21 +235,24 @@ def _skew(leads: Leads) -> list[Block]:
     counts = [f"{one.packages} of {TITLES[one.project]} {_span(one.releases)}" for one in leads.checked]
     if not any(one.packages for one in leads.checked):
         return [Paragraph("Not checked: the report gives the version of no package that the release requires.")]
-    told = f"Requirements that the report has a version for: {listing(counts)}."
-    return [_mismatches(leads), Paragraph(told)] if leads.skew else [Paragraph(f"None. {told}")]
+    sentence = f"Requirements that the report has a version for: {listing(counts)}."
+    return [_mismatches(leads), Paragraph(sentence)] if leads.skew else [Paragraph(f"None. {sentence}")]
 
 
 def _mismatches(leads: Leads) -> Items:
     more = len(leads.skew) - _SKEWS_SHOWN
     spans = {one.project: one.releases for one in leads.checked}
-    told = [_mismatch(skew, spans.get(skew.project, ())) for skew in leads.skew[:_SKEWS_SHOWN]]
-    return Items([*told, *[f"And {more} more."] * (more > 0)])
+    items = [_mismatch(skew, spans.get(skew.project, ())) for skew in leads.skew[:_SKEWS_SHOWN]]
+    if more > 0:
+        items.append(f"And {more} more.")
+    return Items(items)
 
 
 def _mismatch(skew: Skew, releases: Sequence[str]) -> str:
     extra = f" for its extra {code(skew.extra)}" if skew.extra else ""
     installed = f"the report has {code(skew.installed)}" if skew.installed else "it is not installed"
-    installed += f", which suits none of {_span(releases)}" * (len(releases) > 1)
-    bearing = {"traceback": " The traceback passes through it.", "message": " The error names it.", None: ""}
+    if len(releases) > 1:
+        installed += f", which suits none of {_span(releases)}"
+    relevance = {"traceback": " The traceback passes through it.", "message": " The error names it.", None: ""}
     required = code(skew.package + skew.required)
-    return f"{_named(skew.project, skew.release)} requires {required}{extra}; {installed}.{bearing[skew.seen_in]}"
+    return f"{_named(skew.project, skew.release)} requires {required}{extra}; {installed}.{relevance[skew.seen_in]}"

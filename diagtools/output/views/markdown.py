@@ -23,20 +23,28 @@ from diagtools.util.text import code, fence_for, printable, spans
 
 COMMENT_LIMIT = 65_536  # characters; counting bytes keeps under it however GitHub counts
 _LEFT_OUT = "*A part is left out here, for length.*"
-# A backslash does not stop a mention, a formula or an autolink; an element in the way does.
+# What starts a mention, a formula or an automatic link: `@ann`, `$x$`, `https://`, `www.a.org`, `#12`.
+# A backslash does not turn these off, but an HTML element around the match does.
 _LIVE = re.compile(r"[@$]|://|\bwww\.|#(?=\d)")
 
 
 def to_markdown(blocks: Iterable[Block]) -> str:
+    """Return blocks as Markdown."""
     return "\n\n".join(text for block in blocks if (text := _block(block)))
 
 
 def to_comment(blocks: Iterable[Block]) -> str:
-    """Within GitHub's limit. The longest blocks go first, and whole, since a cut could leave a fence open."""
+    """Return blocks as Markdown that fits in one GitHub comment.
+
+    The longest blocks are left out first. Each goes whole, since a cut could leave a code fence open.
+    """
     texts = [text for block in blocks if (text := _block(block))]
     while len(("\n\n".join(texts) + "\n").encode()) > COMMENT_LIMIT:
         longest = max(range(len(texts)), key=lambda position: len(texts[position]))
-        texts[longest : longest + 1] = [_LEFT_OUT] * (len(texts[longest]) > len(_LEFT_OUT))
+        if len(texts[longest]) > len(_LEFT_OUT):
+            texts[longest] = _LEFT_OUT
+        else:
+            del texts[longest]
     return "\n\n".join(texts) + "\n"
 
 

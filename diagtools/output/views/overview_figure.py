@@ -20,6 +20,7 @@ _LOOKS = {"failure-seen": (BAD, "✗"), "healthy": (GOOD, "✓")}
 
 
 def draw_overview(lines: Sequence[Reproduction]) -> bytes:
+    """Return a PNG with one row for each of these results."""
     height = _HEADER + _ROW * len(lines) + 0.1
     slowest = max((run.seconds or 0 for line in lines for run in line.runs), default=0) or 1
 
@@ -28,19 +29,16 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
         axes.set(xlim=(0, _WIDTH), ylim=(height, 0))
         axes.set_axis_off()
         paths = [run.path.capitalize() for run in max(lines, key=lambda line: len(line.runs)).runs]
-        for x, title in (
-            (0.1, "Failure"),
-            *((_CELLS + _CELL * i, path) for i, path in enumerate(paths)),
-            (_BARS, "Time"),
-        ):
+        columns = [(_CELLS + _CELL * position, path) for position, path in enumerate(paths)]
+        for x, title in ((0.1, "Failure"), *columns, (_BARS, "Time")):
             axes.text(x, 0.22, title, weight="bold", va="center", fontsize=10)
         for row, line in enumerate(lines):
             top = _HEADER + _ROW * row
             axes.text(0.1, top + 0.14, shorten(printable(line.id), 32), va="center", fontsize=9.5)
-            where = line.runs[0].machine.get("gpu") if line.runs[0].evidence == "recorded" else None
-            evidence = words.EVIDENCE_LABELS.get(line.runs[0].evidence, "") + (
-                f" on {shorten(printable(where), 20)}" if where else ""
-            )
+            first = line.runs[0]
+            evidence = words.EVIDENCE_LABELS.get(first.evidence, "")
+            if first.evidence == "recorded" and (gpu := first.machine.get("gpu")):
+                evidence += f" on {shorten(printable(gpu), 20)}"
             axes.text(0.1, top + 0.33, shorten(words.what_it_shows(line), 40), va="center", fontsize=8)
             axes.text(0.1, top + 0.5, evidence, va="center", fontsize=8, color=NEUTRAL)
             for position, run in enumerate(line.runs):

@@ -21,7 +21,7 @@ NO_URL = "DIAGTOOLS_GIT_URL"  # stands in the reply where diagtools' own URL is 
 def reply(
     diagnosis: Diagnosis, results: Sequence[Reproduction], source: str | None, leads: Sequence[Block] = ()
 ) -> list[Block]:
-    """`source` is where the reporter can get diagtools."""
+    """Return the blocks of the reply to a report. `source` is the URL where the reporter can get diagtools."""
     known = diagnosis.explanation
     links = [Links(known.links)] if known and known.links else []
     return [
@@ -40,20 +40,27 @@ def _evidence(diagnosis: Diagnosis, results: Sequence[Reproduction]) -> list[Blo
     for finding in diagnosis.findings:
         blocks.append(Paragraph(finding.cause, f"{code(finding.id)}:"))
         blocks += triage_page.evidence(finding)
-        blocks += [Folded("Its conditions", [triage_page.conditions(finding)])] * bool(finding.conditions)
+        if finding.conditions:
+            blocks.append(Folded("Its conditions", [triage_page.conditions(finding)]))
     if diagnosis.report.errors:
         blocks.append(Folded("The root error", triage_page.error(diagnosis)))
     if results:
         named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
-        blocks += [*overview(results), *[Folded("What stood in for what", [Items(named)])] * bool(named)]
+        blocks += overview(results)
+        if named:
+            blocks.append(Folded("What stood in for what", [Items(named)]))
     return blocks
 
 
 def _traces(found: Sequence[Decision]) -> list[Block]:
     blocks: list[Block] = []
-    for decision in (decision for decision in found if decision.steps and decision.outcome != "not-applicable"):
+    for decision in found:
+        if not decision.steps or decision.outcome == "not-applicable":
+            continue
         title, chart = f"{decision.title}: {decision_section.summary(decision)}", decision_section.mermaid(decision)
-        trace: list[Block] = [Picture(bytes, title, chart), *[Items(decision.notes)] * bool(decision.notes)]
+        trace: list[Block] = [Picture(bytes, title, chart)]
+        if decision.notes:
+            trace.append(Items(decision.notes))
         urgent = decision.outcome in ("crash", "error") or decision.disagrees
         blocks += [Paragraph("", title), *trace] if urgent else [Folded(title, trace)]
     return [Heading("What vLLM chooses here", 3), *blocks] if blocks else []
@@ -61,8 +68,12 @@ def _traces(found: Sequence[Decision]) -> list[Block]:
 
 def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
     report = diagnosis.report
+    general = []
+    if not diagnosis.explanation:
+        general = clue_text.to_ask(diagnosis)
+    elif not report.shows_launch:
+        general = [ASK_LAUNCH]
     # The command below takes the place of the engine's own dump.
-    general = clue_text.to_ask(diagnosis) if not diagnosis.explanation else [ASK_LAUNCH] * (not report.shows_launch)
     wanted = [question for question in general if not question.startswith(ASK_DUMP_OF)]
     for finding in diagnosis.findings:
         wanted += [
@@ -73,17 +84,21 @@ def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
     forks = [fork for decision in diagnosis.decisions for fork in decision.forks] if not diagnosis.explanation else []
     if unknown := dict.fromkeys(code(fork.input) for fork in forks if not fork.ask.startswith(ASK_DUMP)):
         wanted.append(f"The value of: {', '.join(unknown)}.")
-    blocks: list[Block] = [Heading("What we need from you", 3), *[Items(list(dict.fromkeys(wanted)))] * bool(wanted)]
+    blocks: list[Block] = [Heading("What we need from you", 3)]
+    if wanted:
+        blocks.append(Items(list(dict.fromkeys(wanted))))
     if not asks_to_collect(diagnosis):
         return blocks if wanted else []
-    told = "Please run this where it fails, and paste the output. It leaves your environment alone, and hides secrets."
-    return [*blocks, Paragraph(told), Verbatim(collect_command(source))]
+    ask = "Please run this where it fails, and paste the output. It leaves your environment alone, and hides secrets."
+    return [*blocks, Paragraph(ask), Verbatim(collect_command(source))]
 
 
 def asks_to_collect(diagnosis: Diagnosis) -> bool:
+    """Return whether the reply asks the reporter to run `diagtools collect`."""
     return not diagnosis.report.system.from_our_collector
 
 
 def collect_command(source: str | None) -> str:
+    """Return the shell command that runs `diagtools collect` from the URL `source`."""
     # uvx gives diagtools an environment of its own. The shell finds the reporter's Python before that is on PATH.
     return f"uvx --from '{source or NO_URL}' diagtools collect --python \"$(command -v python3)\""

@@ -18,6 +18,8 @@ _COLOURS = {"failure-seen": BAD, "healthy": GOOD}
 
 
 def draw_reproduction(result: Reproduction) -> bytes:
+    """Return a PNG with the runs of a result side by side."""
+
     def draw(figure: Figure) -> None:
         share = 1 / len(result.runs)
         for position, run in enumerate(result.runs):

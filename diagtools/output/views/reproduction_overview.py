@@ -19,13 +19,15 @@ _MOST_DRAWN = 18  # a longer figure is harder to search than the table
 
 
 def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
-    """What ran now and what was recorded each get a line."""
-    return [
-        dataclasses.replace(result, runs=runs) for result in results for runs in words.now_and_recorded(result) if runs
-    ]
+    """Return a result for each line of the overview. Runs made now and recorded runs get separate lines."""
+    lines = []
+    for result in results:
+        lines += [dataclasses.replace(result, runs=runs) for runs in words.now_and_recorded(result) if runs]
+    return lines
 
 
 def overview(results: Sequence[Reproduction]) -> list[Block]:
+    """Return a table and a figure of all the results, and where they ran."""
     lines = lines_of(results)
 
     def draw() -> bytes:
@@ -34,7 +36,7 @@ def overview(results: Sequence[Reproduction]) -> list[Block]:
         return draw_overview(lines)
 
     where = _where_they_ran(lines)
-    figure = [Picture(draw, "Broken against fixed, for each failure")] * (len(lines) <= _MOST_DRAWN)
+    figure = [Picture(draw, "Broken against fixed, for each failure")] if len(lines) <= _MOST_DRAWN else []
     if len(results) < MANY:
         return [_table(results), *figure, *where]
     tone: Literal["bad", "plain"] = "bad" if any(map(went_wrong, results)) else "plain"
@@ -42,7 +44,7 @@ def overview(results: Sequence[Reproduction]) -> list[Block]:
 
 
 def in_brief(results: Sequence[Reproduction]) -> list[Block]:
-    """A line for each, for a terminal."""
+    """Return the overview for a terminal: a table with a line for each result, and no figure."""
     lines = lines_of(results)
     is_mixed = len({line.runs[0].evidence for line in lines} - {None}) > 1
     rows = [[code(line.id), _result_in_words(line), _gist(line, with_evidence=is_mixed)] for line in lines]
@@ -75,8 +77,8 @@ def _gist(line: Reproduction, *, with_evidence: bool) -> str:
 
 def _count(results: Sequence[Reproduction]) -> str:
     counted = Counter(words.reproduction_verdict(result)[0] for result in results)
-    told = [f"{count} {_COUNTED_AS.get(label, label)}" for label, count in counted.most_common()]
-    return f"{len(results)} failures: {listing(told)}."
+    counts = [f"{count} {_COUNTED_AS.get(label, label)}" for label, count in counted.most_common()]
+    return f"{len(results)} failures: {listing(counts)}."
 
 
 def _odd_ones_first(results: Sequence[Reproduction]) -> list[Reproduction]:
@@ -94,7 +96,7 @@ def _table(results: Sequence[Reproduction]) -> Table:
     rows = [
         [
             code(line.id),
-            *([*map(_cell, line.runs), ""][: len(paths)]),
+            *([*map(_cell, line.runs), ""][: len(paths)]),  # a line with one run gets an empty second cell
             ": ".join(filter(None, (words.reproduction_verdict(line)[0], words.what_it_shows(line)))),
             words.EVIDENCE_LABELS.get(line.runs[0].evidence, "unknown"),
             " and ".join(dict.fromkeys(words.duration(run).replace(" ", "\xa0") for run in line.runs)),
@@ -105,5 +107,5 @@ def _table(results: Sequence[Reproduction]) -> Table:
 
 
 def _cell(run: Run) -> str:
-    told = f"not run, since {run.reason}" if run.outcome == "not-run" else words.outcome(run)
-    return f"{words.packages(run)}: {told}"
+    outcome = f"not run, since {run.reason}" if run.outcome == "not-run" else words.outcome(run)
+    return f"{words.packages(run)}: {outcome}"

@@ -17,6 +17,7 @@ KEPT_WITH_OUTPUT = True  # `triage -o` reads the results back from the executed 
 
 
 def section(results: Sequence[Reproduction]) -> list[Block]:
+    """Return the pages of several results. From three results on, an overview comes first."""
     if any(result.swept for result in results) or len(results) <= 2:
         return [block for result in results for block in page(result)]
     if len(results) < MANY:
@@ -27,7 +28,7 @@ def section(results: Sequence[Reproduction]) -> list[Block]:
 
 
 def in_terminal(results: Sequence[Reproduction], terminal: Terminal) -> str:
-    """Of many, only those that went wrong are told in full."""
+    """Return results as terminal text. If there are many, only those that went wrong are shown in full."""
     if any(result.swept for result in results):
         return "\n\n".join(sweep_in_terminal(result, terminal) for result in results)
     if len(results) < MANY:
@@ -41,10 +42,12 @@ def text(result: Reproduction, terminal: Terminal) -> str:
 
 
 def in_words(result: Reproduction) -> list[Block]:
+    """Return the page of a result without its pictures."""
     return [block for block in page(result) if not isinstance(block, Picture)]
 
 
 def page(result: Reproduction) -> list[Block]:
+    """Return the verdict and the runs of one result, then the recording if nothing ran on a GPU."""
     if result.swept:
         return sweep_page(result)
     label, meaning = words.reproduction_verdict(result)
@@ -57,10 +60,11 @@ def page(result: Reproduction) -> list[Block]:
         *([Paragraph(words.NO_EVIDENCE)] if result.contrast == "demonstration" else []),
         *_runs(result.id, now),
     ]
-    recording = (
-        None if failure is None or any(run.evidence == "hardware" for run in now) else recorded_reproduction(result.id)
-    )
-    if earlier := earlier or (recording.runs if recording else ()):
+    ran_on_gpu = any(run.evidence == "hardware" for run in now)
+    recording = recorded_reproduction(result.id) if failure and not ran_on_gpu else None
+    if recording and not earlier:
+        earlier = recording.runs
+    if earlier:
         shows = words.what_it_shows(Reproduction(result.id, earlier, contrast=result.contrast))
         blocks += [Heading("Recorded on a GPU", 4), Paragraph(f"Saved result of an earlier run, in which {shows}.")]
         blocks += _runs(result.id, earlier, fold=any(run.evidence for run in now))
@@ -84,7 +88,8 @@ def _runs(failure_id: str, runs: tuple[Run, ...], *, fold: bool = False) -> list
     evidence = Paragraph(f"{ran_on}. Times are for loading the files and running the scenario.", "Evidence:")
     details: list[Block] = []
     for run in runs:
-        if output := "\n".join([*run.log, *([run.error.traceback] if run.error else [])]):
+        lines = [*run.log, run.error.traceback] if run.error else run.log
+        if output := "\n".join(lines):
             details += [Paragraph(f"Output of {words.packages(run)}:"), Verbatim(clipped(output, 40))]
     if named := words.stand_ins(runs):
         details += [Paragraph("", "Stand-ins:"), Items(named)]
@@ -93,6 +98,8 @@ def _runs(failure_id: str, runs: tuple[Run, ...], *, fold: bool = False) -> list
     if files := dict.fromkeys(file for run in runs for file in run.files_run):
         details.append(Folded(f"Files that ran ({len(files)})", [Items([code(file) for file in files])]))
     # Without a drawing of its own, the figure would only repeat the table.
-    drawn = (failure := find_failure(failure_id)) is not None and file_of(failure, "figure.py").exists()
+    failure = find_failure(failure_id)
+    if failure is None or not file_of(failure, "figure.py").exists():
+        return [table, evidence, *details]
     figure = Picture(draw, f"{failure_id}: {', '.join(run.outcome for run in runs)}")
-    return [table, *[figure] * drawn, evidence, *details]
+    return [table, figure, evidence, *details]

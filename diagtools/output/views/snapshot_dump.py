@@ -26,6 +26,7 @@ Legend:
 
 
 def to_dump(report: Report, printed: Mapping[str, str], version: str) -> str:
+    """Return the text that `collect` prints. `printed` has the raw output of commands such as `lscpu`."""
     system, variables = report.system, report.environment.variables
     stated = {*CORE_FACTS, *system.details}
 
@@ -96,18 +97,21 @@ def _cpu(system: System, output: str) -> list[str]:
 
 def _libraries(system: System, conda: str) -> Iterator[str]:
     yield from (f"[pip3] {name}=={fact.value}" for name, fact in system.packages.items())
-    yield from ["[pip3] No relevant packages"] * (not system.packages)
+    if not system.packages:
+        yield "[pip3] No relevant packages"
     yield from (f"[conda] {line}" for line in conda.splitlines())
 
 
 def _build_flags(system: System, variables: Mapping[str, Fact]) -> str:
     archs = variables["TORCH_CUDA_ARCH_LIST"].value if "TORCH_CUDA_ARCH_LIST" in variables else "Not Set"
-    xpu = {True: "Enabled", False: "Disabled", None: "Not checked"}[system.fact("xpu_available").switch]
+    xpu = "Not checked"
+    if (has_xpu := system.fact("xpu_available").switch) is not None:
+        xpu = "Enabled" if has_xpu else "Disabled"
     return f"CUDA Archs: {archs}; ROCm: {'Enabled' if 'ROCM_HOME' in variables else 'Disabled'}; XPU: {xpu}"
 
 
 def _row(name: str, cells: Iterable[str], after: Sequence[str] = ()) -> str:
-    """Spaces, since an issue's form and a terminal each treat tabs their own way."""
+    """Pad a row of a matrix with spaces, since an issue's form and a terminal treat tabs differently."""
     return ("".join(f"{cell:7} " for cell in (name, *cells)) + "".join(f"{cell:15} " for cell in after)).rstrip()
 
 
@@ -141,10 +145,11 @@ def _pins(system: System) -> Iterator[str]:
 def _gpu_details(system: System) -> Iterator[str]:
     """GPUs that agree share a line, so the odd one stands out."""
     for key, field in fields.GPU.items():
-        holders: dict[str, list[int]] = {}
-        for gpu in (gpu for gpu in system.gpus or () if key in gpu.details):
-            holders.setdefault(_value(gpu.details[key]), []).append(gpu.index)
-        yield from (f"{f'GPU {ranges(gpus)} {field.label}':32}: {value}" for value, gpus in holders.items())
+        gpus_by_value: dict[str, list[int]] = {}
+        for gpu in system.gpus or ():
+            if key in gpu.details:
+                gpus_by_value.setdefault(_value(gpu.details[key]), []).append(gpu.index)
+        yield from (f"{f'GPU {ranges(gpus)} {field.label}':32}: {value}" for value, gpus in gpus_by_value.items())
 
 
 def _p2p(topology: Topology | None) -> Iterator[str]:

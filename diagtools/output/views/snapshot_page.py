@@ -24,10 +24,10 @@ def page(snapshot: Snapshot) -> list[Block]:
     system = report.system
     facts = {"vLLM": system.package("vllm"), "FlashInfer": system.package("flashinfer-python")}
     facts |= {"torch": system.package("torch"), **{fields.MACHINE[key].label: system.fact(key) for key in _OVERVIEW}}
-    rows = [
-        [name, code(fact.value) if fact.value else f"{'none' if fact.gap else 'unknown'}: {code(fact.note)}"]
-        for name, fact in facts.items()
-    ]
+    rows = []
+    for name, fact in facts.items():
+        missing = "none" if fact.gap else "unknown"
+        rows.append([name, code(fact.value) if fact.value else f"{missing}: {code(fact.note)}"])
     return [
         *(Paragraph(seen.text, "Problem." if seen.is_problem else "Note.") for seen in health_remarks(report)),
         Table(["", "Value"], [["GPUs", words.gpus(report)], *rows]),

@@ -1,4 +1,4 @@
-"""The text that a notebook stores as data and that its pages do not show. Reading before posting must catch it too."""
+"""The text that a notebook stores as data but does not show. The user must be able to read it before posting."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ _SEARCHED = 100_000  # characters of the pages. Past that, text counts as shown 
 
 
 def stored_but_not_shown(stored: object, pages: Iterable[Block]) -> list[Block]:
+    """Return a folded list of the strings in `stored` that `pages` do not show, or no block if there are none."""
     pieces = [" ".join(piece.split()) for piece in _text_of(pages)]
     alone, together = set(pieces), "\n".join(pieces)[:_SEARCHED]
     strings: dict[tuple[str | None, str], None] = {}
@@ -26,12 +27,13 @@ def stored_but_not_shown(stored: object, pages: Iterable[Block]) -> list[Block]:
 
     map_strings(stored, note)
     names = {name for name, _ in strings}
-    lines = [
-        f"{name}: {line.strip()}" if name else line.strip()
-        for name, text in strings
-        for line in text.splitlines()
-        if (name or text not in names) and not (is_shown(line) and is_shown(name or ""))
-    ]
+    lines = []
+    for name, text in strings:
+        if not name and text in names:
+            continue  # this is a name, which is listed with its value
+        for line in text.splitlines():
+            if not (is_shown(line) and is_shown(name or "")):
+                lines.append(f"{name}: {line.strip()}" if name else line.strip())
     # A name with no value has no line above.
     listed = "\n".join(lines)
     lines += [text for name, text in strings if not name and text in names and not (is_shown(text) or text in listed)]

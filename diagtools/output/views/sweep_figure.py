@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
@@ -16,8 +18,9 @@ _COLOURS = {"failure-seen": BAD, "healthy": GOOD, "not-applicable": "#DDDDDD", "
 
 
 def draw_sweep(result: Reproduction) -> bytes:
-    rows = -(-len(result.runs) // _MOST_IN_A_ROW)
-    across = -(-len(result.runs) // rows)
+    """Return a PNG of a sweep, with one cell for each release."""
+    rows = math.ceil(len(result.runs) / _MOST_IN_A_ROW)
+    across = math.ceil(len(result.runs) / rows)
 
     def draw(figure: Figure) -> None:
         axes = blank_axes(figure)

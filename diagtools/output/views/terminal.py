@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -26,16 +25,20 @@ _LABEL_WIDTH = 11
 _DETAILS_SHOWN = 2
 _SETTINGS_SHOWN = 6
 _LONGEST_WHOLE_WORD = 30
+# The start of a command, a flag or a variable: `pip install x`, `--enforce-eager`, `NCCL_DEBUG=INFO`.
 _COMMAND = re.compile(r"--|diagtools |vllm |pip |python |dmesg |nvidia-smi |py-spy |df |[A-Z_0-9]+=")
-_KEEP_TOGETHER = "\ue000"
+_KEEP_TOGETHER = "\ue000"  # replaces a space at which the line must not break
 
 
 @dataclass(frozen=True)
 class Terminal:
+    """Formats results as text for a terminal of this width, with or without colour."""
+
     width: int = 100
     colour: bool = False
 
     def diagnosis(self, diagnosis: Diagnosis) -> str:
+        """Return the one-screen summary of a diagnosis."""
         report = diagnosis.report
         label, sentence = words.verdict(diagnosis)
         known = diagnosis.explanation or diagnosis.symptom
@@ -56,13 +59,14 @@ class Terminal:
         lines += self._field("Warning", known.cautions if known else ())
         for other in diagnosis.findings:
             if other is not known:
-                told = f"{other.id}: {words.aside(diagnosis, other)}"
-                lines += self._field(other.confidence.capitalize(), [told, *other.cautions])
+                aside = f"{other.id}: {words.aside(diagnosis, other)}"
+                lines += self._field(other.confidence.capitalize(), [aside, *other.cautions])
         lines += self._field("Note", diagnosis.warnings)
         lines += self._field("Upstream", known.links[:1] if known else ())
         return "\n".join(lines)
 
     def reproduction(self, result: Reproduction, *, brief: bool = False) -> str:
+        """Return the verdict and the runs of a reproduction. `brief` leaves out the times and the stand-ins."""
         now, recorded = words.now_and_recorded(result)
         lines = [
             self._bold(f"{result.id}: {words.reproduction_verdict(result)[0]}"),
@@ -83,13 +87,14 @@ class Terminal:
         lines = []
         for run in runs:
             timing = "" if brief or run.seconds is None else f" [{words.duration(run)}]"
-            told = [f"{words.packages(run)}, {words.outcome(run)}: {run.summary}{timing}"]
+            sentences = [f"{words.packages(run)}, {words.outcome(run)}: {run.summary}{timing}"]
             if run.error and not (brief and run.saw):
-                told.append(code(f"{run.error.type}: {run.error.message}", 180))
-            lines += self._field(f"  {run.path}", told)
+                sentences.append(code(f"{run.error.type}: {run.error.message}", 180))
+            lines += self._field(f"  {run.path}", sentences)
         if (ran_on := words.ran_on(runs)) and brief:
-            command = f"diagtools reproduce {failure_id}" + " --gpu" * ("GPU" in ran_on)
-            where = ran_on if "GPU" in ran_on else "released code on the CPU"
+            command, where = f"diagtools reproduce {failure_id}", "released code on the CPU"
+            if "GPU" in ran_on:
+                command, where = f"{command} --gpu", ran_on
             lines += self._field("  ran", [f"{where}; `{command}` names its stand-ins"])
         elif ran_on:
             named = [f"- {text}" for text in words.stand_ins(runs)]
@@ -97,6 +102,7 @@ class Terminal:
         return lines
 
     def blocks(self, blocks: Iterable[Block]) -> str:
+        """Return blocks as wrapped text. Folds, pictures, listings and verbatim text are left out."""
         return "\n".join(line for block in blocks for line in self._block(block)).strip("\n")
 
     def _block(self, block: Block) -> list[str]:
@@ -124,13 +130,16 @@ class Terminal:
             if not narrowable:
                 break
             widths[max(narrowable, key=widths.__getitem__)] -= 1
-        return [
-            "".join(f"  {piece:{width}}" for piece, width in zip(line, widths, strict=True)).rstrip()
-            for row in cells
-            for line in zip_longest(
-                *map(functools.partial(textwrap.wrap, break_on_hyphens=False), row, widths), fillvalue=""
-            )
-        ]
+        lines = []
+        for row in cells:
+            wrapped = [
+                textwrap.wrap(cell, width, break_on_hyphens=False) for cell, width in zip(row, widths, strict=True)
+            ]
+            for pieces in zip_longest(*wrapped, fillvalue=""):
+                lines.append(
+                    "".join(f"  {piece:{width}}" for piece, width in zip(pieces, widths, strict=True)).rstrip()
+                )
+        return lines
 
     def _bold(self, text: str) -> str:
         return f"\x1b[1m{text}\x1b[0m" if self.colour else text
@@ -138,20 +147,19 @@ class Terminal:
     def _wrapped(self, sentence: str, indent: int = 0) -> list[str]:
         room = max(self.width - indent, 30)
         # A command stays on one line where it fits, so that it can be copied.
-        pieces = [
-            f"`{text}`".replace(" ", _KEEP_TOGETHER)
-            if is_code and _COMMAND.match(text) and len(text) < room - 3
-            else text
-            for text, is_code in spans(printable(sentence))
-        ]
-        lines = textwrap.wrap("".join(pieces), room, break_long_words=False, break_on_hyphens=False)
-        # Only a word that no line can hold, such as a compiler's path, is broken.
-        whole = (line.replace(_KEEP_TOGETHER, " ") for line in lines)
-        return [
-            line[at : at + room]
-            for line in whole
-            for at in range(0, len(line), room if "://" not in line else len(line))
-        ]
+        pieces = []
+        for text, is_code in spans(printable(sentence)):
+            is_short_command = is_code and _COMMAND.match(text) and len(text) < room - 3
+            pieces.append(f"`{text}`".replace(" ", _KEEP_TOGETHER) if is_short_command else text)
+        lines = []
+        for wrapped in textwrap.wrap("".join(pieces), room, break_long_words=False, break_on_hyphens=False):
+            line = wrapped.replace(_KEEP_TOGETHER, " ")
+            if "://" in line:
+                lines.append(line[:room])
+            else:
+                # This breaks only a word that is longer than a line, such as a compiler's path.
+                lines += [line[start : start + room] for start in range(0, len(line), room)]
+        return lines
 
     def _field(self, label: str, sentences: Iterable[str]) -> list[str]:
         lines = [line for sentence in sentences for line in self._wrapped(sentence, _LABEL_WIDTH)]
@@ -184,9 +192,10 @@ def _evidence(finding: Finding) -> list[str]:
     lines = [
         f"{code(quote.text, 160)} (line {quote.place.line})" for quote in finding.evidence if quote.signature != "error"
     ]
-    held = [c.question + (" (inferred)" * (c.origin == "inferred")) for c in finding.conditions if c.holds]
-    lines += ["Holds: " + "; ".join(held) + "."] if held else []
-    for holds, label in ((False, "Does not hold"), (None, "Not known")):
-        questions = [c.question for c in finding.conditions if c.holds is holds]
-        lines += [f"{label}: {'; '.join(questions)}."] if questions else []
+    held = [f"{c.question} (inferred)" if c.origin == "inferred" else c.question for c in finding.conditions if c.holds]
+    failed = [c.question for c in finding.conditions if c.holds is False]
+    unknown = [c.question for c in finding.conditions if c.holds is None]
+    for label, questions in (("Holds", held), ("Does not hold", failed), ("Not known", unknown)):
+        if questions:
+            lines.append(f"{label}: {'; '.join(questions)}.")
     return lines

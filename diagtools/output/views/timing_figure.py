@@ -26,6 +26,7 @@ _AXES = {"length": "sequence length (tokens)", "tokens": "tokens", "kib": "messa
 
 
 def draw_timing(timing: Timing, caption: str) -> bytes:
+    """Return a PNG of a timing, with a column for each batch size, under the sentence `caption`."""
     rows = [row for row in timing.rows if row.median_us and row.case]
     variants = list(dict.fromkeys(row.variant for row in rows))
     ordered = sorted(variants, key=lambda variant: variant not in _SUSPECTS)
@@ -40,7 +41,7 @@ def draw_timing(timing: Timing, caption: str) -> bytes:
             own = [row for row in rows if row.case.get("batch") == batch]
             for variant in variants:
                 _plot(grid[:, column], [row for row in own if row.variant == variant], variant, styles[variant])
-            _dress(grid[:, column], own, timing, batch)
+            _style_axes(grid[:, column], own, timing, batch)
         grid[0, 0].set_ylabel("median time (µs), log scale")
         if levels == 2:
             grid[1, 0].set_ylabel("KV bandwidth (GB/s)")
@@ -66,7 +67,7 @@ def _plot(column: Any, rows: list[Row], variant: str, style: dict[str, Any]) -> 
         column[1].plot(sizes, [row.gb_per_s for row in rows], markersize=5, **style)
 
 
-def _dress(column: Any, rows: list[Row], timing: Timing, batch: int | None) -> None:
+def _style_axes(column: Any, rows: list[Row], timing: Timing, batch: int | None) -> None:
     top: Axes = column[0]
     top.set(xscale="log", yscale="log", title=f"batch {batch}" if batch else "")
     top.margins(x=0.12)

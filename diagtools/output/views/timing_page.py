@@ -9,6 +9,8 @@ from diagtools.util.text import code, listing
 
 
 def page(timing: Timing, *, brief: bool = False) -> list[Block]:
+    """Return the page of a timing: where it ran, its figure and table, and remarks on them."""
+
     def draw() -> bytes:
         from diagtools.output.views.timing_figure import draw_timing
 
@@ -30,24 +32,29 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
         table: list[Block] = [_table(timed), Paragraph(legend)]
         blocks += table if brief else [Picture(draw, subject.title), Folded("The figures", table)]
     untimed: dict[str | None, list[str]] = {}
-    for row in (row for row in timing.rows if not row.median_us):
-        untimed.setdefault(row.reason, []).append(code(row.variant))
+    for row in timing.rows:
+        if not row.median_us:
+            untimed.setdefault(row.reason, []).append(code(row.variant))
     remarks = [f"{listing(dict.fromkeys(variants))}: {reason}." for reason, variants in untimed.items()]
     remarks += [*_bandwidth(timing, timed), *_against_unfused(timing, timed)]
     remarks += [f"Reported upstream, not measured here. {figure}" for figure in subject.reported]
-    return blocks + [Items(remarks)] * bool(remarks) + [Paragraph(subject.method, "Method.")] * bool(timed)
+    if remarks:
+        blocks.append(Items(remarks))
+    if timed:
+        blocks.append(Paragraph(subject.method, "Method."))
+    return blocks
 
 
 def _provenance(timing: Timing) -> tuple[str, str]:
-    """A sentence, and its label."""
+    """Return a sentence that says when and on what machine the timing ran, and the label that goes before it."""
     machine = timing.machine
     ranks = f"{code(machine['ranks'])} ranks on " if "ranks" in machine else ""
     versions = {"driver": machine.get("driver"), "torch": machine.get("torch")}
     versions["FlashInfer"] = timing.packages.get("flashinfer-python")
-    told = ", ".join(f"{name} {code(version)}" for name, version in versions.items() if version)
+    software = ", ".join(f"{name} {code(version)}" for name, version in versions.items() if version)
     compiling = f" Compiling took {timing.compile_seconds:g} s, apart." if timing.compile_seconds else ""
     label = {"recorded": "Recorded", "hardware": "Measured", "cpu": "Measured on the CPU, which says nothing of GPUs,"}
-    where = f"on {code(timing.date)}: {ranks}{code(machine.get('gpu') or machine.get('cpu'))}, {told}.{compiling}"
+    where = f"on {code(timing.date)}: {ranks}{code(machine.get('gpu') or machine.get('cpu'))}, {software}.{compiling}"
     return where, label[timing.evidence or "recorded"]
 
 

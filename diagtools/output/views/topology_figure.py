@@ -1,4 +1,4 @@
-"""GPUs in a row: NVLink above them, NUMA nodes and their NICs below. Nothing is told by colour alone."""
+"""GPUs in a row: NVLink above them, NUMA nodes and their NICs below. Colour is never the only sign."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ _TITLE_INCHES, _LEGEND_INCHES = 0.62, 0.3
 
 
 def draw_topology(report: Report) -> bytes:
+    """Return a PNG of the GPUs, their links and their NICs. The report must have a topology."""
     return _Drawing(report).render()
 
 
@@ -59,17 +60,17 @@ class _Drawing:
         self._place_nics()
 
     def _gpu_order(self) -> list[int]:
-        """By NUMA node, and within one by island, so that neither is torn apart more than it must be."""
+        """Order the GPUs by NUMA node, then by island, so that both stay together as far as possible."""
         topology = self._topology
         islands = () if self._fabric.switch_links else self._pcie_switches or topology.nvlink_islands or ()
         first = {gpu: island[0] for island in islands for gpu in island}
         nodes = [node or "" for node in topology.numa]
-        for gpu in range(1, topology.gpus):  # a GPU that is lost no longer tells its node, and stays in its place
+        for gpu in range(1, topology.gpus):  # a lost GPU reports no node, so it stays beside its neighbour
             nodes[gpu] = nodes[gpu] or nodes[gpu - 1]
         return sorted(range(topology.gpus), key=lambda gpu: (len(nodes[gpu]), nodes[gpu], first.get(gpu, gpu), gpu))
 
     def _place_nics(self) -> None:
-        """Under a GPU on its PCIe switch, or else on its NUMA node; spread over the GPUs that are as near."""
+        """Put each NIC under a GPU on its PCIe switch, or else on its NUMA node. Equally near GPUs share the NICs."""
         topology = self._topology
         self._nics: dict[int, list[tuple[str, bool]]] = {}
         self._far_nics = 0
@@ -85,16 +86,16 @@ class _Drawing:
     def render(self) -> bytes:
         count = self._topology.gpus
         arcs = [_TOP + _rise(self._x[a] - self._x[b]) + 0.42 for a, b in self._pairs]
-        top = (
-            _SWITCH_Y + _SWITCH_HEIGHT + 0.1
-            if self._fabric.switch_links
-            else max([_TOP + 0.15 + 0.5 * bool(self._pcie_switches), *arcs])
-        )
+        if self._fabric.switch_links:
+            top = _SWITCH_Y + _SWITCH_HEIGHT + 0.1
+        else:
+            pcie_room = 0.5 if self._pcie_switches else 0
+            top = max([_TOP + 0.15 + pcie_room, *arcs])
         bottom = -0.62 - _NIC_STEP * min(_NICS_SHOWN, max(map(len, self._nics.values()), default=-0.3)) - 0.1
         width = max(count + 0.3, 7)
         scale = min(1.05, 15 / width)
         legend = self._legend()
-        margins = _TITLE_INCHES + _LEGEND_INCHES * bool(legend)
+        margins = _TITLE_INCHES + _LEGEND_INCHES if legend else _TITLE_INCHES
         height = (top - bottom) * scale + margins
 
         def draw(figure: Figure) -> None:
@@ -119,7 +120,9 @@ class _Drawing:
     def _title(self) -> str:
         names, count = Counter(gpu.name for gpu in self._gpus.values()), self._topology.gpus
         named = ", ".join(f"{number} x {name}" for name, number in names.items())
-        return printable(named) if names.total() == count and len(named) < 66 else f"{count} GPU{'s' * (count > 1)}"
+        if names.total() == count and len(named) < 66:
+            return printable(named)
+        return f"{count} {words.plural('GPU', count)}"
 
     def _dashes(self) -> dict[int, Any]:
         widths = sorted({self._topology.nvlinks(a, b) for a, b in self._pairs}, reverse=True)
@@ -127,7 +130,7 @@ class _Drawing:
 
     def _legend(self) -> list[Line2D]:
         entries = [
-            Line2D([], [], color=GOOD, linewidth=2, linestyle=dash, label=f"{links} NVLink{'s' * (links > 1)}")
+            Line2D([], [], color=GOOD, linewidth=2, linestyle=dash, label=f"{links} {words.plural('NVLink', links)}")
             for links, dash in self._dashes().items()
         ]
         kinds = {near for nics in self._nics.values() for _, near in nics}
@@ -135,7 +138,7 @@ class _Drawing:
             if near in kinds:
                 entries.append(Line2D([], [], color=NEUTRAL, linewidth=1, linestyle="-" if near else ":", label=label))
         if far := self._far_nics:
-            entries.append(Line2D([], [], linestyle="none", label=f"{far} NIC{'s' * (far > 1)} near no GPU"))
+            entries.append(Line2D([], [], linestyle="none", label=f"{far} {words.plural('NIC', far)} near no GPU"))
         return entries
 
     def _draw_numa(self, axes: Axes, bottom: float) -> None:
@@ -143,7 +146,8 @@ class _Drawing:
             places = [self._x[gpu] for gpu in members]
             left, width = places[0] - 0.48, len(places) - 0.04
             _box(axes, left, bottom + 0.08, width, _TOP / 2 - bottom - 0.08, color=_NODE, linewidth=0, zorder=0)
-            name = shorten(node, 5 * len(places)) if node else "unknown" if len(places) > 1 else "?"
+            unknown = "unknown" if len(places) > 1 else "?"
+            name = shorten(node, 5 * len(places)) if node else unknown
             _label(axes, left + width / 2, bottom + 0.26, f"NUMA {name}", fontsize=9, color=NEUTRAL)
 
     def _draw_switch(self, axes: Axes) -> None:
@@ -172,10 +176,12 @@ class _Drawing:
             style = dashes[self._topology.nvlinks(a, b)]
             axes.add_patch(Arc(centre, span, 2 * _rise(span), theta2=180, color=GOOD, linewidth=2, linestyle=style))
         islands = self._topology.nvlink_islands or []
+        if len(islands) < 2:
+            return
         linked = [[self._x[gpu] for gpu in island] for island in islands if len(island) > 1 and self._pairs]
-        for number, places in enumerate(sorted(linked, key=min) if len(islands) > 1 else (), start=1):
+        for number, places in enumerate(sorted(linked, key=min), start=1):
             left, span = min(places), max(places) - min(places)
-            if span == len(places) - 1:  # a shade over a torn island would take in strangers
+            if span == len(places) - 1:  # otherwise the shade would also cover GPUs of another island
                 _box(
                     axes,
                     left - 0.48,
@@ -198,17 +204,22 @@ class _Drawing:
     def _trouble(self, gpu: int) -> str | None:
         if gpu in self._gpus and self._gpus[gpu].fact("status").value not in (OK, None):
             return "no answer"
-        return (
-            "off the fabric" if gpu in self._fabric.dropped else "links down" if gpu in self._fabric.degraded else None
-        )
+        if gpu in self._fabric.dropped:
+            return "off the fabric"
+        return "links down" if gpu in self._fabric.degraded else None
 
     def _draw_gpu(self, axes: Axes, gpu: int) -> None:
         visible, islands = self._report.visible_gpus, self._topology.nvlink_islands or []
         trouble, hidden = self._trouble(gpu), visible is not None and gpu not in visible
         lone = [gpu] in islands and len(islands) < self._topology.gpus
-        note = trouble or ("not visible" if hidden else "no NVLink" if lone else self._model_if_mixed(gpu))
-        edge = BAD if trouble else "#8A8A8A" if hidden else "#222222"
-        ink = "white" if trouble else "#666666" if hidden else edge
+        note: str | None
+        if trouble:
+            note, edge, ink = trouble, BAD, "white"
+        elif hidden:
+            note, edge, ink = "not visible", "#8A8A8A", "#666666"
+        else:
+            note = "no NVLink" if lone else self._model_if_mixed(gpu)
+            edge = ink = "#222222"
         style = {"facecolor": BAD if trouble else "white", "linestyle": "--" if hidden else "-", "linewidth": 1.3}
         _box(axes, self._x[gpu] - _HALF_WIDTH, 0, 2 * _HALF_WIDTH, _TOP, edgecolor=edge, zorder=2, **style)
         weight = "normal" if hidden else "bold"

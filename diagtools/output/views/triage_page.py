@@ -29,7 +29,10 @@ _CHANGES_SHOWN = 20
 
 
 def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False) -> list[Block]:
-    """Without a known failure the next steps are the triager's, so a reply leaves them out."""
+    """Return the top of a triage page: the verdict, the error, and what to do or ask.
+
+    Without a known failure, the next steps are for the triager, so `to_reporter` leaves them out.
+    """
     label, sentence = words.verdict(diagnosis)
     blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis.findings else "plain")]
     if root := diagnosis.report.root_error:
@@ -39,11 +42,12 @@ def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False) -> list[Block]:
         blocks.append(Paragraph(known.version_note, "Version."))
     if not diagnosis.explanation:
         blocks += _clues(diagnosis)
-    if steps := words.next_steps(diagnosis) if known or not to_reporter else ():
+    if (known or not to_reporter) and (steps := words.next_steps(diagnosis)):
         blocks += [Paragraph("", "What to do."), Items(steps)]
     if not (diagnosis.explanation or to_reporter) and (questions := clue_text.to_ask(diagnosis)):
         blocks += [Paragraph("", "What to ask."), Items(questions)]
-    blocks += [Paragraph(caution, "Warning.") for caution in (known.cautions if known else ())]
+    if known:
+        blocks += [Paragraph(caution, "Warning.") for caution in known.cautions]
     blocks += [
         Paragraph(words.aside(diagnosis, other), f"{other.confidence.capitalize()}: {code(other.id)}.")
         for other in diagnosis.findings
@@ -61,6 +65,7 @@ def _clues(diagnosis: Diagnosis) -> list[Block]:
 
 
 def machine(diagnosis: Diagnosis) -> list[Block]:
+    """Return the section on the reporter's GPUs, versions and settings."""
     report = diagnosis.report
     system = report.system
     engine = report.engine if report.engine in SERVERS else "vllm"
@@ -88,10 +93,12 @@ def machine(diagnosis: Diagnosis) -> list[Block]:
 
 
 def topology(diagnosis: Diagnosis) -> list[Block]:
+    """Return the section on how the reporter's GPUs are linked."""
     return topology_of(diagnosis.report)
 
 
 def topology_of(report: Report) -> list[Block]:
+    """Return a sentence and a figure of how a report's GPUs are linked, or the reason that there is no figure."""
     if report.system.gpus == ():
         return [Paragraph("The machine has no GPU.")]
     if report.topology is None:
@@ -107,6 +114,7 @@ def topology_of(report: Report) -> list[Block]:
 
 
 def error(diagnosis: Diagnosis) -> list[Block]:
+    """Return the section with the root error's traceback and the other errors in the log."""
     report = diagnosis.report
     root, site = report.located_error, crash_site(report)
     blocks: list[Block] = [] if root else [Paragraph("The report shows no root error.")]
@@ -120,16 +128,18 @@ def error(diagnosis: Diagnosis) -> list[Block]:
 
 
 def findings(diagnosis: Diagnosis) -> list[Block]:
+    """Return the section with each finding, its evidence and its advice."""
     known = diagnosis.findings
     return [block for found in known for block in _finding(found)] or [Paragraph("No known failure fits.")]
 
 
 def decisions(diagnosis: Diagnosis) -> list[Block]:
+    """Return the section on what vLLM chooses for this launch."""
     return decision_views.section(diagnosis.decisions)
 
 
 def timings(diagnosis: Diagnosis) -> list[Block]:
-    """The recordings that bear on the findings. The reporter's own machine may well differ."""
+    """Return the recorded timings that are relevant to the findings. The reporter's own machine may differ."""
     blocks: list[Block] = []
     for name in _timed(diagnosis):
         blocks += timing_page.page(recorded_timing(name))
@@ -152,7 +162,7 @@ SECTIONS: dict[str, tuple[str, Callable[[Diagnosis], list[Block]]]] = {
 
 
 def parts_of(diagnosis: Diagnosis) -> list[str]:
-    """The sections that have something to say."""
+    """Return the names of the sections that have something to say."""
     wanted = {"decisions": bool(diagnosis.decisions), "timings": bool(_timed(diagnosis))}
     return [part for part in SECTIONS if wanted.get(part, True)]
 
@@ -177,17 +187,20 @@ def text(diagnosis: Diagnosis, terminal: Terminal) -> str:
 
 
 def details(diagnosis: Diagnosis) -> list[Block]:
+    """Return the sections below the verdict, each under its heading."""
     blocks: list[Block] = []
-    for title, section in map(SECTIONS.__getitem__, parts_of(diagnosis)):
+    for name in parts_of(diagnosis):
+        title, section = SECTIONS[name]
         blocks += [Heading(title), *section(diagnosis)]
     return blocks
 
 
 def prediction(finding: Finding) -> list[Block]:
+    """Return the blocks that warn of a failure that `check` predicts."""
     return [
         Heading(f"At risk of {code(finding.id)}", 3),
         Paragraph(f"{finding.title}. {finding.cause}"),
-        *_grounds(finding),
+        *_evidence_and_advice(finding),
     ]
 
 
@@ -195,28 +208,36 @@ def _finding(finding: Finding) -> list[Block]:
     return [
         Heading(f"{code(finding.id)}: {finding.confidence}", 3),
         Paragraph(f"{finding.cause} It is {finding.confidence}: {words.CONFIDENCE[finding.confidence]}."),
-        *_grounds(finding),
+        *_evidence_and_advice(finding),
     ]
 
 
 def evidence(finding: Finding) -> list[Block]:
+    """Return the log lines and the details that support a finding."""
     quoted = "\n".join(f"{quote.place}: {shorten(quote.text, 400)}" for quote in finding.evidence)
-    return [*[Verbatim(quoted)] * bool(quoted), *[Items(finding.details)] * bool(finding.details)]
+    blocks: list[Block] = []
+    if quoted:
+        blocks.append(Verbatim(quoted))
+    if finding.details:
+        blocks.append(Items(finding.details))
+    return blocks
 
 
-def _grounds(finding: Finding) -> list[Block]:
-    return [
-        *evidence(finding),
-        *[conditions(finding)] * bool(finding.conditions),
-        *[Paragraph(finding.version_note, "Version.")] * bool(finding.version_note),
-        Paragraph("", "What to do."),
-        Items(finding.advice),
-        *(Paragraph(caution, "Warning.") for caution in finding.cautions),
-        *([Links(finding.links)] if finding.links else []),
-    ]
+def _evidence_and_advice(finding: Finding) -> list[Block]:
+    blocks = evidence(finding)
+    if finding.conditions:
+        blocks.append(conditions(finding))
+    if finding.version_note:
+        blocks.append(Paragraph(finding.version_note, "Version."))
+    blocks += [Paragraph("", "What to do."), Items(finding.advice)]
+    blocks += [Paragraph(caution, "Warning.") for caution in finding.cautions]
+    if finding.links:
+        blocks.append(Links(finding.links))
+    return blocks
 
 
 def conditions(finding: Finding) -> Table:
+    """Return a table of a finding's conditions: whether each holds, and where its value comes from."""
     rows = [
         [c.question, words.answer(c), "" if c.value is None else code(c.value, 80), _basis(c.origin, c.place, c.note)]
         for c in finding.conditions
@@ -226,18 +247,21 @@ def conditions(finding: Finding) -> Table:
 
 def _rows(facts: dict[str, Fact], *, plain_names: bool = False) -> list[list[str]]:
     return [
-        [
-            name if plain_names else code(name),
-            code(fact.value, 120) if fact.value is not None else "none" if fact.gap == "absent" else "unknown",
-            _basis(fact.origin, fact.place, fact.note),
-        ]
+        [name if plain_names else code(name), _value(fact), _basis(fact.origin, fact.place, fact.note)]
         for name, fact in facts.items()
     ]
 
 
+def _value(fact: Fact) -> str:
+    if fact.value is not None:
+        return code(fact.value, 120)
+    return "none" if fact.gap == "absent" else "unknown"
+
+
 def _basis(origin: Origin | None, place: Place | None, note: str | None) -> str:
     marked = origin if origin in ("inferred", "default") and not (note or "").startswith("inferred") else None
-    return "; ".join(filter(None, (code(place) if place else None, ": ".join(filter(None, (marked, note))))))
+    remark = ": ".join(filter(None, (marked, note)))
+    return "; ".join(filter(None, (code(place) if place else None, remark)))
 
 
 def _traceback(root: Error) -> str:
@@ -245,5 +269,6 @@ def _traceback(root: Error) -> str:
     lines = [f"  ({hidden} outer frames left out)"] if hidden > 0 else []
     for frame in root.frames[-FRAMES_SHOWN:]:
         lines.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
-        lines += [f"    {frame.code}"] if frame.code else []
+        if frame.code:
+            lines.append(f"    {frame.code}")
     return clipped("\n".join([*lines, root.text]), len(lines) + _MESSAGE_LINES)

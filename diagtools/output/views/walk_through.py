@@ -24,7 +24,10 @@ def _symptom(failure: Failure) -> list[Block]:
     finding = next((finding for finding in diagnosis.findings if finding.id == failure.id), None)
     if finding is None:
         raise InputError(f"the rule of {failure.id} does not match its own example.txt")
-    return [*triage_page.verdict(diagnosis), *[triage_page.conditions(finding)] * bool(finding.conditions)]
+    blocks = triage_page.verdict(diagnosis)
+    if finding.conditions:
+        blocks.append(triage_page.conditions(finding))
+    return blocks
 
 
 def _cause(failure: Failure) -> list[Block]:

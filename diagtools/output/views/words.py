@@ -39,7 +39,7 @@ _VERDICTS = {
     "not-affected": "this machine cannot have it",
     "incomplete": "a run gave no answer",
 }
-# Where both paths came out as they should: a label, and what that shows.
+# For a result whose two paths ended as expected: its label, and what it shows.
 _CONTRASTS = {
     "release": ("reproduced-and-fixed", "an upgrade fixed it"),
     "workaround": ("reproduced-and-avoided", "a workaround avoided it"),
@@ -63,8 +63,13 @@ SWEEP_LEGEND = {
 }
 
 
+def plural(noun: str, count: int) -> str:
+    """Return the noun as it is written after this count: "GPU" after 1, and "GPUs" after any other."""
+    return noun if count == 1 else f"{noun}s"
+
+
 def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
-    """A label, and the sentence that follows it."""
+    """Return the verdict of a diagnosis as a label and the sentence that follows it."""
     if symptom := diagnosis.symptom:
         return f"Known symptom, unknown cause: {code(symptom.id)}.", f"{symptom.title}."
     if best := diagnosis.explanation:
@@ -82,21 +87,28 @@ def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
 
 
 def aside(diagnosis: Diagnosis, finding: Finding) -> str:
-    """A finding that does not explain the root error."""
-    unrelated = diagnosis.status == "unknown-error"
-    return f"{finding.title}{'; the log does not tie it to this error' * unrelated}. {finding.advice[0]}"
+    """Return the title and first advice of a finding that does not explain the root error."""
+    if diagnosis.status == "unknown-error":
+        return f"{finding.title}; the log does not tie it to this error. {finding.advice[0]}"
+    return f"{finding.title}. {finding.advice[0]}"
 
 
 def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
+    """Return what to do next: the advice of the known failure, or how to look into an unknown error."""
     if best := diagnosis.explanation or diagnosis.symptom:
         return best.advice
-    if diagnosis.status == "unknown-error" and crash_site(diagnosis.report) and not diagnosis.no_leads_because:
+    if diagnosis.status != "unknown-error":
+        return ()
+    if crash_site(diagnosis.report) and not diagnosis.no_leads_because:
         return ("See whether a later release changed this code: `diagtools triage --source`.",)
-    return ("Search the engine's issues for the error's first line.",) * (diagnosis.status == "unknown-error")
+    return ("Search the engine's issues for the error's first line.",)
 
 
 def answer(condition: Condition) -> str:
-    return {True: "yes", False: "no", None: "unknown"}[condition.holds]
+    """Return "yes", "no" or "unknown", for whether a condition holds."""
+    if condition.holds is None:
+        return "unknown"
+    return "yes" if condition.holds else "no"
 
 
 def is_certain(step: Step) -> bool:
@@ -105,6 +117,7 @@ def is_certain(step: Step) -> bool:
 
 
 def gpus(report: Report) -> str:
+    """Return the count and model of the GPUs, and which are visible if some are hidden."""
     listed = report.system.gpus
     if not listed:
         return "GPUs unknown" if listed is None else "no GPU"
@@ -117,6 +130,7 @@ def gpus(report: Report) -> str:
 
 
 def fabric(environment: Environment) -> str:
+    """Return a phrase for how the GPUs are linked. The environment must have a topology."""
     topology, found = environment.topology, fabric_of(environment)
     assert topology
     islands = topology.nvlink_islands or []
@@ -127,7 +141,7 @@ def fabric(environment: Environment) -> str:
         "single-gpu": "a single GPU",
         "pcie": "no NVLink, PCIe only",
         "nvswitch": f"NVSwitch fabric{unsure}, {max(found.switch_links, default=0)} links from each GPU",
-        "bridged-islands": f"bridged NVLink island{'s' * (len(linked) > 1)} "
+        "bridged-islands": f"bridged NVLink {plural('island', len(linked))} "
         + listing("+".join(map(str, island)) for island in linked),
         "direct-mesh": f"direct NVLink between all GPUs, with no switch{unsure}",
         "cube-mesh": "NVLink cube mesh: each GPU reaches four others directly",
@@ -135,11 +149,15 @@ def fabric(environment: Environment) -> str:
         "nvlink": f"NVLink joins the {topology.gpus} GPUs, by a switch or directly",
     }[found.kind]
     lone = [island[0] for island in islands if len(island) == 1] if linked else list(found.dropped)
-    words += f"; no NVLink on GPU {listing(lone)}" * bool(lone)
-    return words + f"; links missing on GPU {listing(found.degraded)}" * bool(found.degraded)
+    if lone:
+        words += f"; no NVLink on GPU {listing(lone)}"
+    if found.degraded:
+        words += f"; links missing on GPU {listing(found.degraded)}"
+    return words
 
 
 def machine(report: Report) -> str:
+    """Return one sentence with the GPUs, their links and the main versions."""
     system = report.system
     versions = {
         **{engine.title: system.package(engine.package) for engine in ENGINES},
@@ -147,19 +165,23 @@ def machine(report: Report) -> str:
         "Python": system.python,
     }
     known = [f"{name} {code(fact.value)}" for name, fact in versions.items() if fact.value]
-    parts = [gpus(report), *([fabric(report.environment)] if report.topology else []), listing(known)]
+    parts = [gpus(report), fabric(report.environment) if report.topology else "", listing(known)]
     sentence = "; ".join(filter(None, parts))
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
 def packages(run: Run) -> str:
-    names = [
-        f"{'installed ' * (name in run.installed)}{TITLES.get(name, name)} {version or ''}".strip()
-        for name, version in run.packages.items()
-    ]
+    """Return the packages and versions that a run used, with its settings in brackets."""
+    names = []
+    for name, version in run.packages.items():
+        prefix = "installed " if name in run.installed else ""
+        names.append(f"{prefix}{TITLES.get(name, name)} {version or ''}".strip())
     settings = ", ".join(f"{name}={value}" for name, value in run.settings.items())
-    released = " with ".join(names) or (f"torch {run.machine['torch']}" if "torch" in run.machine else "torch")
-    return (released if names or settings else "no code") + f" ({settings})" * bool(settings)
+    if not names and not settings:
+        return "no code"
+    torch = f"torch {run.machine['torch']}" if "torch" in run.machine else "torch"
+    released = " with ".join(names) or torch
+    return f"{released} ({settings})" if settings else released
 
 
 def swept_release(result: Reproduction, run: Run) -> str:
@@ -168,14 +190,17 @@ def swept_release(result: Reproduction, run: Run) -> str:
 
 
 def outcome(run: Run) -> str:
+    """Return the outcome of a run, with what it saw in brackets."""
     return run.outcome + (f" ({_SAW[run.saw]})" if run.saw else "")
 
 
 def what_was_seen(run: Run) -> str:
+    """Return what a run saw, such as "a wrong value", or else its outcome."""
     return _SAW[run.saw] if run.saw else run.outcome
 
 
 def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
+    """Return the verdict of a reproduction as a label and a phrase that explains it."""
     if all(run.evidence == "recorded" for run in result.runs):
         return "recorded", f"in an earlier run, {what_it_shows(result)}"
     if result.verdict is None:
@@ -186,13 +211,13 @@ def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
 
 
 def what_it_shows(result: Reproduction) -> str:
-    """For a pair that came out as it should, now or in the recording; else nothing."""
-    as_it_should = result.verdict == "reproduced-and-fixed" or all(run.evidence == "recorded" for run in result.runs)
-    return _CONTRASTS[result.contrast][1] if as_it_should else ""
+    """Return what a result shows if both paths ended as expected, now or in the recording. Otherwise return ""."""
+    as_expected = result.verdict == "reproduced-and-fixed" or all(run.evidence == "recorded" for run in result.runs)
+    return _CONTRASTS[result.contrast][1] if as_expected else ""
 
 
 def scope_of(result: Reproduction) -> str:
-    """The sentence that goes with any view of a result."""
+    """Return the sentence that says how much a result proves. Every view of the result shows it."""
     if result.contrast == "demonstration":
         return NO_EVIDENCE
     shows = what_it_shows(result)
@@ -200,20 +225,24 @@ def scope_of(result: Reproduction) -> str:
 
 
 def now_and_recorded(result: Reproduction) -> tuple[tuple[Run, ...], tuple[Run, ...]]:
+    """Split the runs of a result into those made now and those from a recording."""
     recorded = tuple(run for run in result.runs if run.evidence == "recorded")
     return tuple(run for run in result.runs if run.evidence != "recorded"), recorded
 
 
 def duration(run: Run) -> str:
+    """Return the time of a run in milliseconds, or "not timed"."""
     return "not timed" if run.seconds is None else f"{run.seconds * 1000:,.0f} ms"
 
 
 def evidence(run: Run) -> str:
+    """Return a phrase for which code ran, and whether on a GPU or on the CPU."""
     where = {"hardware": "on a real GPU", "recorded": "on a real GPU, recorded"}.get(run.evidence or "", "on the CPU")
     return f"{'installed' if run.installed else 'released'} code {where}, with stand-ins"
 
 
 def ran_on(runs: Sequence[Run], *, compiling: bool = True) -> str | None:
+    """Return where and when the runs were made, with the machine's versions. Return None if nothing ran."""
     run = next((run for run in runs if run.evidence), None)
     if run is None:
         return None
@@ -222,13 +251,14 @@ def ran_on(runs: Sequence[Run], *, compiling: bool = True) -> str | None:
     versions = [f"{name} {code(machine[key])}" for key, name in named.items() if key in machine]
     facts = [*map(code, filter(None, (run.date, machine.get("gpu") or machine.get("cpu")))), *versions]
     seconds = sum(run.compile_seconds or 0 for run in runs)
-    return f"{evidence(run)} ({', '.join(facts)})" + f"; compiling took {seconds:.0f} s more" * (
-        compiling and seconds >= 1
-    )
+    phrase = f"{evidence(run)} ({', '.join(facts)})"
+    if compiling and seconds >= 1:
+        phrase += f"; compiling took {seconds:.0f} s more"
+    return phrase
 
 
 def stand_ins(runs: Sequence[Run]) -> list[str]:
-    """Each once; one that only some runs used says which."""
+    """Return each stand-in of the runs once. If only some runs used it, it starts with their path."""
     ran = [run for run in runs if run.evidence]
     named = dict.fromkeys(stand_in for run in ran for stand_in in run.stand_ins)
     users = {stand_in: [run.path for run in ran if stand_in in run.stand_ins] for stand_in in named}
