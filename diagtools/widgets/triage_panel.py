@@ -89,7 +89,7 @@ class Panel:
 
     def open(self) -> None:
         """Display the controls, with the diagnosis of an example below them."""
-        by_hand = ipywidgets.Accordion([row(*self.facts.values(), self.more)], titles=["Facts that the report lacks"])
+        by_hand = ipywidgets.Accordion([row(*self.facts.values(), self.more)], titles=["Facts missing from the report"])
         show_controls(
             self.report.text,
             row(self.diagnose, self.report.upload, self.example),
@@ -141,7 +141,7 @@ class Panel:
         self._diagnosis = diagnosis = only_what_is_needed(without_telling_names(whole))
         verdict = triage_page.verdict(diagnosis)
         if self._is_example:
-            verdict.insert(0, Paragraph("This is an example of our own making. Paste a report to replace it."))
+            verdict.insert(0, Paragraph("This is a made-up example. Paste a report to replace it."))
         self._verdict.show(verdict, store_report(diagnosis.report))
         self._details.show(
             [*triage_page.details(diagnosis), *stored_but_not_shown(diagnosis.report, triage_page.page(diagnosis))]
@@ -153,7 +153,7 @@ class Panel:
         if self.report.text.value.strip() and not self.example.value and self.report.sources() != self._sources:
             self._read()
         if self._diagnosis is None:
-            raise InputError("there is no diagnosis: mend the report or the facts that you set")
+            raise InputError("there is no diagnosis: fix the report or the facts that you set")
         return self._diagnosis
 
     def _reproduce(self) -> None:

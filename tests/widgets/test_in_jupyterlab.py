@@ -23,7 +23,7 @@ def test_paste_press_the_buttons_and_save(browser, tmp_path, cli):
         page = open_and_run(browser, url(saved.name))
         page.locator(".widget-textarea textarea").fill(leaky_report().replace("0.26.0", "0.35.0"))
         press(page, "Diagnose", until="Redacted")
-        page.get_by_text("Facts that the report lacks").click()
+        page.get_by_text("Facts missing from the report").click()
         page.get_by_label("vLLM", exact=True).fill("0.26.0")
         page.keyboard.press("Enter")
         page.get_by_text("At-risk: mnnvl-null-multicast").wait_for()

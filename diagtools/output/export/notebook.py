@@ -70,7 +70,7 @@ def _unshown_text_cells(stored: object, shown: Sequence[Block]) -> list[Notebook
 def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]:
     privacy = "with secrets, user names and hosts replaced by aliases" if redacted else "not redacted"
     about = (
-        f"Written by diagtools {__version__}. The next cell holds the report's facts and quoted lines, {privacy}. "
+        f"Written by diagtools {__version__}. The next cell contains the report's facts and quoted lines, {privacy}. "
         "It runs again wherever diagtools is installed."
     )
     if plugins := [code(name) for name in diagnosis.failure_ids if is_plugin(name)]:
@@ -87,7 +87,7 @@ def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]
 
 
 def _leads_cells(leads: Leads) -> list[NotebookNode]:
-    about = "Held as data, so that this needs no network. `diagtools.find_leads(diagnosis)` looks again."
+    about = "The leads are stored as data, so this needs no network. `diagtools.find_leads(diagnosis)` looks again."
     return [
         new_markdown_cell(f"## {leads.kind().title}\n\n{about}"),
         new_code_cell(f"LEADS = {leads.to_dict()!r}", metadata={"jupyter": {"source_hidden": True}}),
@@ -97,7 +97,7 @@ def _leads_cells(leads: Leads) -> list[NotebookNode]:
 
 def results_notebook(results: Sequence[Result]) -> NotebookNode:
     """Build a notebook that stores finished results as data and shows them."""
-    about = f"Written by diagtools {__version__}. The result is held as data, so running this measures nothing again."
+    about = f"Written by diagtools {__version__}. The result is stored as data, so running this measures nothing again."
     title, documents = new_markdown_cell(f"# {results[0].kind().title}\n\n{about}"), [r.to_dict() for r in results]
     if isinstance(results[0], Timing):
         return _notebook([title, new_code_cell("import diagtools"), *_stored_cells(documents)])

@@ -127,7 +127,7 @@ def _ungrouped(backlog: Backlog) -> list[Block]:
         [code(row.source, 60), code(row.status), code(row.title, 140) if row.title else ""] for row in alone[:_ROWS]
     ]
     why = Paragraph(
-        "These have no duplicate, or show only a symptom or a generic message, which is no ground to join them."
+        "These have no duplicate, or show only a symptom or a generic message, which is not enough to group them."
     )
     table = Folded(
         _counted(len(alone), "report"),

@@ -34,7 +34,7 @@ def where(diagnosis: Diagnosis) -> list[str]:
     if setting := ", ".join(filter(None, (_WHEN.get(clues.phase or ""), _in_which_process(diagnosis)))):
         sentences.append(f"It failed {setting}.")
     if clues.may_be_bystander and site:
-        sentences.append("A device reports a fault at some later call, so this site may be a bystander.")
+        sentences.append("A device reports a fault at some later call, so this crash site may not be the cause.")
     if clues.signal:
         sentences.append(f"A process died of {clues.signal}: {SIGNALS[clues.signal]}.")
     return sentences

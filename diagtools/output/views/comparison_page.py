@@ -36,7 +36,7 @@ def page(comparison: Comparison, *, brief: bool = False) -> list[Block]:
     def table(rows: list[Difference]) -> list[Block]:
         header = ["", *columns.values()]
         if rows[0].bears_on:
-            header.append("Bears on")
+            header.append("Relevant to")
         body = []
         for row in rows[:_ROWS_SHOWN]:
             cells = [code(row.label, 60), *(cell(row.values[side]) for side in columns)]
@@ -49,7 +49,7 @@ def page(comparison: Comparison, *, brief: bool = False) -> list[Block]:
         return shown
 
     if relevant:
-        blocks += [Heading("Differences that bear on a known failure", 3), *table(relevant)]
+        blocks += [Heading("Differences relevant to a known failure", 3), *table(relevant)]
     if others := [difference for difference in differences if not difference.bears_on]:
         blocks += [Heading("Other differences" if relevant else "Differences", 3), *table(others)]
     return blocks

@@ -66,7 +66,9 @@ def _fallbacks(decisions: Sequence[Decision]) -> list[Block]:
     ]
     blocks: list[Block] = [
         Heading("Fallbacks in the log", 3),
-        Paragraph("Here the engine gave something up and went on. A later error may follow from that."),
+        Paragraph(
+            "Here the engine continued without something that it normally uses. A later error may follow from that."
+        ),
         Table(["What", "Now", "The log says", "Meaning"], rows),
     ]
     return blocks if rows else []
@@ -80,7 +82,7 @@ def _decision(decision: Decision) -> list[Block]:
 
     blocks: list[Block] = [Heading(f"{decision.title}: {summary(decision)}", 3)]
     if decision.evidence:
-        label = "The log disagrees with our trace, and wins." if decision.disagrees else ""
+        label = "The log disagrees with our trace, so we follow the log." if decision.disagrees else ""
         blocks.append(Paragraph(f"{code(decision.evidence.place)} says {code(decision.evidence.text)}", label))
     reached = [step for step in decision.steps if step.reached != "never"]
     if reached and decision.outcome != "not-applicable":

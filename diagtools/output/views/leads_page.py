@@ -87,7 +87,7 @@ def _first_changes(site: Site) -> str:
 
 def _problems(leads: Leads) -> list[Block]:
     causes = "; ".join(code(problem) for problem in leads.problems[:3])
-    sentence = f"Some releases could not be read: {causes}. This page has only the others, and what the cache holds."
+    sentence = f"Some releases could not be read: {causes}. This page has only the others, and what is in the cache."
     return [Paragraph(sentence, "Incomplete.")] if leads.problems else []
 
 
@@ -140,8 +140,8 @@ def _basis(site: Site) -> str:
     marked = {
         "exact": "has the traceback's line at that number",
         "shifted": f"has the traceback's line at {site.marked_line} instead, so the reporter's code differs",
-        "absent": "lacks the traceback's line there, so the reporter's code differs",
-        "unverified": "has that line number in the function; the traceback echoes no line to check it by",
+        "absent": "does not have the traceback's line there, so the reporter's code differs",
+        "unverified": "has that line number in the function; the traceback shows no source line to compare",
         None: "is shown",
     }[site.line_fit]
     if not site.fitting:
@@ -151,7 +151,7 @@ def _basis(site: Site) -> str:
     elif release_of(site.reported):
         why = f"The reported {code(site.reported)} {'could not be read' if site.reported_unread else 'does not fit'}"
     else:
-        why = f"{code(site.reported)} is no release"
+        why = f"{code(site.reported)} is not a release"
     best, fitting, checked = _span(site.fitting), site.frames_fitting, site.frames_checked
     if fitting == checked:
         counted = f"all {checked} frames checked fit" if checked > 1 else "the one frame fits"
@@ -160,7 +160,7 @@ def _basis(site: Site) -> str:
     if site.reported_unread:
         counted += f" A change before {shown} is not seen."
     if site.release not in site.fitting:
-        shown += ", which the build may follow,"
+        shown += ", which the build may come after,"
     return f"{why}; the closest is {best}, though not exactly. {shown} {marked}.{counted}"
 
 
@@ -190,7 +190,7 @@ def _diff(change: Change) -> Listing:
 def _changed(site: Site, change: Change) -> str:
     release, since = _named(site.project, change.release), parse_version(change.previous)
     if change.file is None:
-        return f"It is last seen in {since}. In {release} it has left its file, and is in none of the likely new ones."
+        return f"It is last seen in {since}. In {release} it is gone from its file, and is in no other likely file."
     if change.of == "line":
         sentence = f"The crashing line itself changes in {release} (against {since})."
     else:

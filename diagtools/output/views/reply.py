@@ -48,7 +48,7 @@ def _evidence(diagnosis: Diagnosis, results: Sequence[Reproduction]) -> list[Blo
         named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
         blocks += overview(results)
         if named:
-            blocks.append(Folded("What stood in for what", [Items(named)]))
+            blocks.append(Folded("Stand-ins", [Items(named)]))
     return blocks
 
 

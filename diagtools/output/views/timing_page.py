@@ -30,7 +30,7 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
             "Medians in microseconds, with the 10th to 90th percentile. Each output was checked before it was timed."
         )
         table: list[Block] = [_table(timed), Paragraph(legend)]
-        blocks += table if brief else [Picture(draw, subject.title), Folded("The figures", table)]
+        blocks += table if brief else [Picture(draw, subject.title), Folded("The numbers", table)]
     untimed: dict[str | None, list[str]] = {}
     for row in timing.rows:
         if not row.median_us:
@@ -52,7 +52,7 @@ def _provenance(timing: Timing) -> tuple[str, str]:
     versions = {"driver": machine.get("driver"), "torch": machine.get("torch")}
     versions["FlashInfer"] = timing.packages.get("flashinfer-python")
     software = ", ".join(f"{name} {code(version)}" for name, version in versions.items() if version)
-    compiling = f" Compiling took {timing.compile_seconds:g} s, apart." if timing.compile_seconds else ""
+    compiling = f" Compiling took {timing.compile_seconds:g} s more." if timing.compile_seconds else ""
     label = {"recorded": "Recorded", "hardware": "Measured", "cpu": "Measured on the CPU, which says nothing of GPUs,"}
     where = f"on {code(timing.date)}: {ranks}{code(machine.get('gpu') or machine.get('cpu'))}, {software}.{compiling}"
     return where, label[timing.evidence or "recorded"]

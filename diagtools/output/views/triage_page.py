@@ -144,7 +144,7 @@ def timings(diagnosis: Diagnosis) -> list[Block]:
     for name in _timed(diagnosis):
         blocks += timing_page.page(recorded_timing(name))
         blocks.append(Paragraph(f"To measure it on a machine with GPUs: `diagtools bench {name}`."))
-    return blocks or [Paragraph("No timing bears on this report.")]
+    return blocks or [Paragraph("No timing is relevant to this report.")]
 
 
 def _timed(diagnosis: Diagnosis) -> list[str]:

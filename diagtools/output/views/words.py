@@ -81,7 +81,7 @@ def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
         "cause-not-in-log": ("The cause is not in the log.", "It shows only errors that follow from another."),
         "no-error-seen": (
             "No error seen.",
-            "That is no proof of health: it may be about a hang, wrong output or speed.",
+            "There may still be a problem, such as a hang, wrong output or low speed.",
         ),
     }[diagnosis.status]
 
