@@ -13,6 +13,7 @@ from support import FOUNDING, example, triage
 
 import diagtools
 from diagtools.analysis.matching.catalogue import all_failures, file_of, get_failure
+from diagtools.output.views.blocks import Paragraph
 from diagtools.output.views.terminal import Terminal
 
 REPORT = example("trtllm-page-size")
@@ -152,3 +153,8 @@ def test_a_windows_code_page_keeps_its_quotes_and_does_not_split_a_secret(cli, t
     (tmp_path / "log").write_bytes(text.encode("cp1252") + b"INFO all is well\n" * (padding // 17))
     out = cli("triage", tmp_path / "log", "--json")[1]
     assert json.loads(out)["settings"]["dtype"] == "bfloat16" and "4711" not in out and "\\udc" not in out
+
+
+def test_a_long_link_is_neither_cut_nor_broken():
+    url = f"https://docs.example.org/{'deep/' * 30}page.html"
+    assert url in Terminal(width=60).blocks([Paragraph(f"See {url} for more.")]).split()

@@ -155,7 +155,7 @@ class Terminal:
         for wrapped in textwrap.wrap("".join(pieces), room, break_long_words=False, break_on_hyphens=False):
             line = wrapped.replace(_KEEP_TOGETHER, " ")
             if "://" in line:
-                lines.append(line[:room])
+                lines.append(line)  # a link must stay whole to be opened
             else:
                 # This breaks only a word that is longer than a line, such as a compiler's path.
                 lines += [line[start : start + room] for start in range(0, len(line), room)]

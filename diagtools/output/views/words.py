@@ -44,7 +44,7 @@ _CONTRASTS = {
     "release": ("reproduced-and-fixed", "an upgrade fixed it"),
     "workaround": ("reproduced-and-avoided", "a workaround avoided it"),
     "demonstration": ("demonstration", "we only demonstrated the symptom"),
-    None: ("reproduced-and-fixed", "gone on the second path, for no declared reason"),
+    None: ("reproduced-and-fixed", "the failure was gone on the second path, for no declared reason"),
 }
 NO_EVIDENCE = "This is only a demonstration: we put the fault in ourselves, so it says nothing about any report."
 EVIDENCE_LABELS = {

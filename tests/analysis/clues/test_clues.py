@@ -114,7 +114,7 @@ def test_a_late_error_may_blame_a_bystander():
         "may_be_bystander"
     ]
     other = diagtools.diagnose(crash(MODEL, error="RuntimeError: CUDA error: misaligned address" + caveat))
-    assert "may be a bystander" in " ".join(Terminal().diagnosis(other).split())
+    assert "may not be the cause" in " ".join(Terminal().diagnosis(other).split())
 
 
 @pytest.mark.parametrize(

@@ -168,8 +168,8 @@ def test_a_change_that_the_build_may_have_is_shown_with_the_next(index):
     ("frame", "fit", "told"),
     [
         ({"line": 40}, "shifted", "line at 9 instead"),
-        ({"echoed": "self.patched()"}, "absent", "lacks the traceback's line"),
-        ({"echoed": None}, "unverified", "echoes no line"),
+        ({"echoed": "self.patched()"}, "absent", "does not have the traceback's line"),
+        ({"echoed": None}, "unverified", "shows no source line"),
         ({"function": "give"}, None, "no such code"),
     ],
 )
