@@ -78,7 +78,7 @@ def test_record_takes_ids(jobs, tmp_path):
 
     assert recorded("cuda-oom") == 0
     assert [json.loads(path.read_text())["id"] for path in tmp_path.glob("*.json")] == ["cuda-oom"]
-    with pytest.raises(InputError, match="no timing or GPU reproducer"):
+    with pytest.raises(InputError, match="not a timing or a GPU reproducer"):
         recorded("op-schema-enum-default")
 
 
