@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 
+import nbformat
 import pytest
+from support import released
 
 import diagtools
+from diagtools.output.export.execute import execute
 from diagtools.tasks.reproduce.reproduction import Reproduction
 
 STORED = Path(__file__).with_name("stored")
@@ -88,3 +91,20 @@ def test_the_parts_that_stored_notebooks_show_are_still_there(part, monkeypatch)
 def test_facts_that_cannot_be_read_are_refused_clearly(document, cause):
     with pytest.raises(diagtools.InputError, match=cause):
         diagtools.load(document)
+
+
+def test_a_stored_notebook_is_read_and_runs_again(cli):
+    """It is what `triage --reproduce -o` wrote at commit 1454183, without its outputs."""
+    path = STORED / "triage-1.ipynb"
+    assert json.loads(cli("triage", path, "--json")[1])["findings"][0]["id"] == "all2all-prepare-workspace"
+    released("vllm", "0.11.0")
+    results = execute(nbformat.read(path, as_version=4))
+    assert [result.verdict for result in results] == ["reproduced-and-fixed"] * 2
+
+
+def test_a_stored_plug_in_finds_and_reproduces_its_failure(monkeypatch):
+    """It is what `failures --new` wrote at commit 1454183."""
+    monkeypatch.setenv("DIAGTOOLS_FAILURES", str(STORED / "plug-in-1"))
+    assert diagtools.diagnose((STORED / "plug-in-1/old_sample/example.txt").read_text()).failure_ids == ["old-sample"]
+    released("vllm", "0.27.0")
+    assert diagtools.run_reproducers("old-sample")[0].verdict == "reproduced-and-fixed"
