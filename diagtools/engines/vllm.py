@@ -11,6 +11,8 @@ VLLM = Server(
     oldest_with_defaults="0.5.0",
     # `vllm bench serve` is a client, and starts no engine.
     launch_pattern=r"vllm\s+(?:serve|run-batch|bench\s+(?:throughput|latency))|-m\s+vllm\.entrypoints\.[\w.]+",
+    subcommands=("serve", "run-batch", "bench"),
+    launch_words=("vllm serve", "-m vllm.entrypoints"),
     image="vllm/vllm-openai",
     compiled_modules=("vllm._C", "vllm._C_stable_libtorch"),
     link_marks=("vllm-project/", "vllm.ai/"),

@@ -12,6 +12,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from diagtools.engines.registry import SERVERS
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.launch import Launch
 from diagtools.ingest.parse import prose
@@ -30,7 +31,7 @@ _PROMPT = re.compile(
 )
 _WRAPPERS = {"env", "exec", "nohup", "sudo", "time", "uv", "uvx", "srun", "nsys", "numactl", "bash", "sh", "setsid"}
 # Any other line is prose, or a program's output.
-_CODE_WORDS = ("=", "\\", "vllm ", "-m ", "sglang ", " run", "LLM(", "Args(", "Engine(", "unset ")
+_CODE_WORDS = ("=", "\\", *(f"{name} " for name in SERVERS), "-m ", " run", "LLM(", "Args(", "Engine(", "unset ")
 _CONTROL_WORDS = ("if ", "elif ", "else", "fi", "case ", "esac", "for ", "then", "do")
 # An item of a shell array or a YAML list: - "NCCL_DEBUG=INFO"
 _ARRAY_ITEM = re.compile(rf"""(?:- )?["']?(?P<name>{prose.ENGINE_VARIABLE})=(?P<value>.*?)["']?,?""")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from diagtools.engines.registry import ENGINE_MODULES, SERVERS
 from diagtools.facts.launch import Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System, platform_of
@@ -65,19 +66,20 @@ _VLLM_PROCESS = re.compile(r"EngineCore|APIServer|Worker|VllmWorker|RayWorkerWra
 
 
 def engine_of(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Lines) -> str | None:
-    """Return the engine that ran, "vllm" or "sglang", or None if the report does not show it."""
-    packages = {frame.package for error in errors for frame in error.frames}
+    """Return the name of the engine that ran, or None if the report does not show it."""
+    in_frames = {frame.package for error in errors for frame in error.frames}
+    for name in ENGINE_MODULES:
+        if name in SERVERS and name in in_frames:
+            return name
     starts = [f"{launch.command} {_image(launch)}" for launch in launches if launch.command != "variables"]
-    # SGLang imports vLLM, but not the other way round.
-    if "sglang" in packages or (starts and "sgl" in starts[0] and "vllm" not in packages):
+    hinted = lines.holding(("sglang", "server_args=", "ulimit soft", "Scheduler hit"))
+    if (starts and "sgl" in starts[0]) or any(_SGLANG.search(line.text[:200]) for line in hinted):
         return "sglang"
-    hinted = lines.holding(("sglang", "server_args=", "ulimit soft", "Scheduler hit")) if "vllm" not in packages else ()
-    if any(_SGLANG.search(line.text[:200]) for line in hinted):
-        return "sglang"
-    named = any(line.process and _VLLM_PROCESS.match(line.process) for line in lines.all)
-    if "vllm" in packages or "vllm" in system.packages or starts or named:
+    if starts:
+        return next((name for name in SERVERS if name in starts[0]), "vllm")  # `LLM(...)` names no engine
+    if any(line.process and _VLLM_PROCESS.match(line.process) for line in lines.all):
         return "vllm"
-    return "sglang" if "sglang" in system.packages else None
+    return next((name for name in SERVERS if name in system.packages), None)
 
 
 def _image(launch: Launch) -> str:

@@ -59,11 +59,10 @@ def read_words(words: list[Word], place: Place) -> Launch | None:
 
 def _engine_arguments(texts: list[str]) -> tuple[int, str | None]:
     for position, (text, following) in enumerate(pairwise(texts)):
-        if text.rpartition("/")[2] == "vllm" and following in ("serve", "run-batch", "bench"):
-            length = 3 if following == "bench" else 2
-            return position + length, " ".join(["vllm", *texts[position + 1 : position + length]])
-        if text.rpartition("/")[2] == "sglang" and following == "serve":
-            return position + 2, "sglang serve"
+        server = SERVERS.get(text.rpartition("/")[2])
+        if server and following in server.subcommands:
+            length = 3 if following == "bench" else 2  # `vllm bench latency`
+            return position + length, " ".join([server.name, *texts[position + 1 : position + length]])
         if text == "-m" and ENGINE_COMMAND.fullmatch(f"-m {following}"):
             return position + 2, f"python -m {following}"
     image = next((position for position, text in enumerate(texts) if _IMAGE.fullmatch(text)), None)

@@ -45,7 +45,7 @@ _PIP_ROW = re.compile(
     r"(?P<version>\d+\.\d[\w.+!]*)"
     r"(?: +(?:/|[A-Z]:\\)\S*)?"  # the folder of an editable install
 )
-_ROW_START = re.compile(r"\n[ \t]{0,40}(?:Name: )?(?:vllm|sgl|flash|t[or]|nvidia|cuda|xformers|numpy|ray)")
+_ROW_START = re.compile(rf"\n[ \t]{{0,40}}(?:Name: )?(?:{ANY_ENGINE}|sgl|flash|t[or]|nvidia|cuda|xformers|numpy|ray)")
 _PIP_GAP = 400  # lines of other packages between two rows of one list
 _MOST = 20  # a monitoring loop prints the same table thousands of times
 

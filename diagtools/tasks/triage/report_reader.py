@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from diagtools.analysis.matching.catalogue import all_signatures
+from diagtools.engines.registry import SERVERS
 from diagtools.facts.redact import live_secrets
 from diagtools.ingest.parse import log_facts, platforms, root_error, tracebacks
 from diagtools.ingest.read.report_files import Reader
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
 
 _DUMPS_AND_COMMANDS = (
     *("PyTorch version", "CUDA available: ", "==== FlashInfer", "=== Version Info", "CPU Affinity", "NVIDIA-SMI"),
-    *("vllm serve", "-m vllm.entrypoints", "-m sglang.launch_server", "sglang serve", "docker run"),
+    *(words for server in SERVERS.values() for words in server.launch_words),
+    "docker run",
 )
 
 
