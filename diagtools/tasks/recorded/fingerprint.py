@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import hashlib
 import re
 from pathlib import Path
@@ -19,8 +20,6 @@ _OF_A_SCENARIO = re.compile(
                      | facts\.(?:model_shapes | hybrid_layout) )""",
     re.VERBOSE,
 )
-# A string on lines of its own, at the start of a file or right under a line that ends in a colon.
-_DOCSTRING = re.compile(r'(?s)(?P<header>\A|:\n) *""".*?"""')
 _IMPORT = re.compile(r"(?m)^\s*from (diagtools[\w.]*) import (\([^)]*\)|.*)$")
 
 
@@ -62,8 +61,17 @@ def files_of(script: Path) -> set[Path]:
 
 
 def _without_comments_and_our_imports(file: Path) -> str:
-    source = _IMPORT.sub("", _DOCSTRING.sub(r"\g<header>", file.read_text(encoding="utf-8")))
+    source = _IMPORT.sub("", _without_docstrings(file.read_text(encoding="utf-8")))
     return "\n".join(line for line in source.splitlines() if line.strip() and not line.lstrip().startswith("#"))
+
+
+def _without_docstrings(source: str) -> str:
+    docstring_lines: set[int] = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            docstring = node.body[0]
+            docstring_lines.update(range(docstring.lineno, (docstring.end_lineno or docstring.lineno) + 1))
+    return "\n".join(line for number, line in enumerate(source.split("\n"), start=1) if number not in docstring_lines)
 
 
 def _digest(text: str) -> str:

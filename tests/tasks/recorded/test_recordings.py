@@ -48,3 +48,5 @@ def test_a_docstring_does_not_count_and_any_other_string_does(tmp_path):
     plain = 'def run():\n    return """16"""\n'
     assert of('"""Top."""\n\ndef run():\n    """One.\n\n    Two.\n    """\n    return """16"""\n') == of(plain)
     assert of(plain.replace("16", "32")) != of(plain)
+    in_a_dict = 'SIZES = {\n    "page":\n        """16""",\n}\n'
+    assert of(in_a_dict.replace("16", "32")) != of(in_a_dict)
