@@ -6,12 +6,12 @@ import re
 from email.parser import HeaderParser
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from diagtools.engines.engine import Server
 from diagtools.engines.vllm import VLLM
+from diagtools.facts.system import package_name
+from diagtools.tasks.leads.skew import pinned
 from diagtools.upstream.release_files import Release
 
 # Fixed, so that the tables do not depend on the machine that writes them.
@@ -31,19 +31,20 @@ _MAIN_CUDA = re.compile(r'getenv\(\s*"VLLM_MAIN_CUDA_VERSION",[^:]{0,80}?"(?P<to
 def read_requirements(engine: Server, release: Release) -> dict[str, str]:
     """Return the release's row for `release_tables.py`. What the wheel does not say is left out."""
     required = _required_on_cuda(engine, release)
+    specifiers = {package_name(requirement.name): str(requirement.specifier) for requirement in required}
     if engine is VLLM:
         cuda_major, toolkit = _cuda_of_vllm(release)
     else:
-        bound = re.match(r"[>=]=(\d+)", str(required.get("cuda-python", "")))
+        bound = re.match(r"[>=]=(\d+)", specifiers.get("cuda-python", ""))
         cuda_major, toolkit = bound[1] if bound else None, None
     row = {
-        "torch": _pinned(required.get("torch")),
-        "flashinfer": _pinned(required.get("flashinfer-python")),
-        "cutlass_dsl": str(required.get("nvidia-cutlass-dsl", "")),
+        "torch": pinned(required, "torch"),
+        "flashinfer": pinned(required, "flashinfer-python"),
+        "cutlass_dsl": specifiers.get("nvidia-cutlass-dsl"),
         "cuda_major": cuda_major,
         "cuda_toolkit": toolkit,
     }
-    return {column: value for column, value in row.items() if value}
+    return {column: str(value) for column, value in row.items() if value}
 
 
 def _cuda_of_vllm(release: Release) -> tuple[str | None, str | None]:
@@ -53,14 +54,8 @@ def _cuda_of_vllm(release: Release) -> tuple[str | None, str | None]:
     return (found["major"], found["toolkit"]) if found else (None, None)
 
 
-def _required_on_cuda(engine: Server, release: Release) -> dict[str, SpecifierSet]:
-    required: dict[str, SpecifierSet] = {}
-    for line in HeaderParser().parsestr(release.metadata()).get_all("Requires-Dist", []):
-        requirement = Requirement(line)
-        if not requirement.marker or requirement.marker.evaluate({**_CUDA_HOST, "extra": engine.install_extra}):
-            required[canonicalize_name(requirement.name)] = requirement.specifier
-    return required
-
-
-def _pinned(specifiers: SpecifierSet | None) -> str | None:
-    return next((specifier.version for specifier in specifiers or () if specifier.operator == "=="), None)
+def _required_on_cuda(engine: Server, release: Release) -> list[Requirement]:
+    # Unlike `skew.requirements_in`, this raises on a line that it cannot parse: a table must not lose a pin unseen.
+    listed = map(Requirement, HeaderParser().parsestr(release.metadata()).get_all("Requires-Dist", []))
+    machine = {**_CUDA_HOST, "extra": engine.install_extra}
+    return [requirement for requirement in listed if not requirement.marker or requirement.marker.evaluate(machine)]

@@ -30,8 +30,10 @@ def read_tables(engine: Engine, sources: Sources) -> dict[Path, str]:
 
     def read(version: Version) -> tuple[dict[str, str], dict[str, str]]:
         release = sources.release(engine.package, version)
-        defaults = read_defaults(release) if version >= Version(engine.oldest_with_defaults) else {}
-        if version >= Version(engine.oldest_with_defaults) and "tensor_parallel_size" not in defaults:
+        if version < Version(engine.oldest_with_defaults):
+            return read_requirements(engine, release), {}
+        defaults = read_defaults(release)
+        if "tensor_parallel_size" not in defaults:
             raise UnavailableError(f"the options of {version} have moved; tell scripts/read_defaults.py where to")
         return read_requirements(engine, release), defaults
 
