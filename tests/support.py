@@ -15,6 +15,8 @@ from diagtools.analysis.matching.catalogue import file_of, get_failure
 from diagtools.engines.registry import ENGINES
 from diagtools.engines.release_tables import newest_checked
 from diagtools.output.views.terminal import Terminal
+from diagtools.tasks.reproduce.plan import Plan
+from diagtools.tasks.reproduce.run_scenarios import run_plan
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import get_release
 
@@ -136,6 +138,16 @@ def released(project, version):
         if os.environ.get("CI"):
             raise
         pytest.skip(str(lack))
+
+
+def reproduced(failure_ids):
+    """Run each failure's CPU reproducer, and return the results by id. It skips as `released` does."""
+    plan = Plan.checked(failure_ids)
+    for failure in plan.failures:
+        for _, releases in plan.paths(failure):
+            for release in releases.items():
+                released(*release)
+    return {result.id: result for result in run_plan(plan, redact=True, progress=False)}
 
 
 def cell_outputs(path, mime):

@@ -11,7 +11,7 @@ from diagtools.analysis.decisions import all2all, allreduce, attention, fallback
 from diagtools.analysis.decisions.choice import Choice
 from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
 from diagtools.analysis.decisions.trace import Fork, Input, Step, Walk, forks, merged_steps, walks
-from diagtools.engines.release_tables import checked_releases
+from diagtools.engines.release_tables import checked_releases, is_newer_than_checked
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts import multicast
 from diagtools.facts.fact import Quote
@@ -163,7 +163,7 @@ def _releases(vllm: str | None) -> tuple[tuple[Version, ...], tuple[str, ...]]:
     outside = f"vLLM {code(vllm)} is outside the releases that were checked, {oldest} to {newest}"
     if version < oldest:
         return (), (f"{outside}, so it is not traced.",)
-    if Version(version.public) > newest:
+    if is_newer_than_checked("vllm", vllm):
         return (newest,), (f"{outside}. It is traced as {newest}, but may behave differently.",)
     if release := release_of(vllm):
         return (release,), ()

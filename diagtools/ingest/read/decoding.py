@@ -14,7 +14,12 @@ def encoding_of(data: bytes) -> str:
     return json.detect_encoding(data) if re.search(_WIDE, data[:512]) else "utf-8-sig"
 
 
+def errors_for(encoding: str) -> str:
+    """Return the error handler for an encoding. A byte that is not UTF-8 is kept as a surrogate, as in file names."""
+    return "surrogateescape" if encoding.startswith("utf-8") else "replace"
+
+
 def decode(data: bytes) -> str:
-    """Return the text. A byte that is not UTF-8 is kept as a surrogate, as Python does in file names."""
+    """Return the text of a file, whatever its encoding."""
     encoding = encoding_of(data)
-    return data.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
+    return data.decode(encoding, errors_for(encoding))

@@ -76,7 +76,7 @@ def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]
     if plugins := [code(name) for name in diagnosis.failure_ids if is_plugin(name)]:
         about += f" Without the plug-in in `{VARIABLE}`, running it again will not find {listing(plugins)}."
     cells = [
-        new_markdown_cell(to_markdown([Heading("Triage", 1), *triage_page.verdict(diagnosis)])),
+        new_markdown_cell(to_markdown([Heading(diagnosis.kind().title, 1), *triage_page.verdict(diagnosis)])),
         new_markdown_cell(to_markdown([Paragraph(about)])),
         _facts_cell(store_report(diagnosis.report)),
         new_code_cell("import diagtools\n\ndiagnosis = diagtools.load(FACTS)"),

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from diagtools.facts.redact import Redactor
 from diagtools.facts.redact.streaming import learn_log, write_log
-from diagtools.ingest.read.decoding import encoding_of
+from diagtools.ingest.read.decoding import encoding_of, errors_for
 from diagtools.ingest.read.not_text import checked_text
 from diagtools.ingest.read.report_files import held, is_one_document
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
@@ -38,7 +38,7 @@ def redact_file(chunks: Callable[[], Iterator[bytes]], label: str, redactor: Red
     checked_text(start, label)  # refuses what is empty or no text
     # Line ends, colour codes and bytes that are not UTF-8 come out as they went in.
     encoding = encoding_of(start).removesuffix("-sig")
-    errors = "surrogateescape" if encoding == "utf-8" else "replace"
+    errors = errors_for(encoding)
     document = None
     if is_one_document(start):
         with contextlib.suppress(ValueError, RecursionError):  # one that is too large to hold is read as a log too

@@ -41,7 +41,7 @@ def render_document(
     """
     if diagnosis and suffix == ".md":
         return _render(suffix, reply(diagnosis, results, public_source(), leads_reply(leads) if leads else ()))
-    blocks: list[Block] = [Heading("Triage", 1), *triage_page.page(diagnosis)] if diagnosis else []
+    blocks: list[Block] = [Heading(diagnosis.kind().title, 1), *triage_page.page(diagnosis)] if diagnosis else []
     if leads:
         blocks += [Heading(leads.kind().title), *page(leads)]
     if results:

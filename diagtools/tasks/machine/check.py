@@ -11,20 +11,19 @@ from typing import Any, Literal
 from diagtools.analysis.decisions.decide import Decision, decide_all
 from diagtools.analysis.health import Remark, health_remarks
 from diagtools.analysis.matching.catalogue import failure_that_covers
-from diagtools.analysis.matching.failure import Finding
-from diagtools.analysis.matching.findings import Possibility, find_failures, open_possibilities, rules_that_failed
+from diagtools.analysis.matching.findings import Possibility, open_possibilities, rules_that_failed
 from diagtools.analysis.newer_release import newer_than_checked
 from diagtools.analysis.settings.refused_flags import refused_flags
 from diagtools.analysis.settings.renamed import settings_without_effect
 from diagtools.facts.machine_json import describe_run
 from diagtools.facts.report import Report
-from diagtools.facts.storage import load_report, store_report, to_data
+from diagtools.facts.storage import store_report, to_data
 from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.ingest.collect.pending_launch import read_launch
 from diagtools.ingest.collect.probe_processes import Children
 from diagtools.ingest.collect.start_probes import Probes, time_limit_of
+from diagtools.tasks.judged_report import JudgedReport
 from diagtools.tasks.machine.snapshot import finish_snapshot
-from diagtools.tasks.result import Result
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.installed import find_installed
 from diagtools.util.text import code, listing
@@ -33,15 +32,8 @@ Status = Literal["problem", "no-problem-found"]
 
 
 @dataclass(frozen=True, repr=False)
-class Check(Result):
+class Check(JudgedReport):
     """The problems that a launch on this machine would run into. Made by `check_launch` or `load`."""
-
-    report: Report
-
-    @cached_property
-    def findings(self) -> tuple[Finding, ...]:
-        """The known failures that the launch is predicted to hit, best first."""
-        return find_failures(self.report)
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
@@ -76,16 +68,6 @@ class Check(Result):
         """The overall result: "problem" if a remark is a problem or a finding is more than a risk."""
         predicted = any(not finding.risk_only for finding in self.findings)
         return "problem" if predicted or any(remark.is_problem for remark in self.remarks) else "no-problem-found"
-
-    @property
-    def failure_ids(self) -> list[str]:
-        """The ids of the known failures whose conditions all hold."""
-        return [finding.id for finding in self.findings]
-
-    @classmethod
-    def from_dict(cls, document: Any) -> Check:
-        """Open a stored check. Only its facts are read, and they are judged again."""
-        return cls(load_report(document))
 
     def _contents(self) -> dict[str, Any]:
         report = self.report

@@ -12,30 +12,22 @@ from diagtools.analysis.decisions.decide import Decision, decide_all
 from diagtools.analysis.health import health_remarks
 from diagtools.analysis.matching.catalogue import failure_that_covers, get_failure
 from diagtools.analysis.matching.failure import Finding
-from diagtools.analysis.matching.findings import find_failures, rules_that_failed
+from diagtools.analysis.matching.findings import rules_that_failed
 from diagtools.analysis.newer_release import newer_than_checked
 from diagtools.analysis.settings.renamed import settings_without_effect
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.machine_json import describe, describe_run
-from diagtools.facts.report import Report
-from diagtools.facts.storage import load_report, store_report, to_data
-from diagtools.tasks.result import Result
+from diagtools.facts.storage import store_report, to_data
+from diagtools.tasks.judged_report import JudgedReport
 from diagtools.util.text import code, listing
 
 Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
 
 
 @dataclass(frozen=True, repr=False)
-class Diagnosis(Result):
+class Diagnosis(JudgedReport):
     """The result of triaging one report. Made by `diagnose` or `load`."""
-
-    report: Report
-
-    @cached_property
-    def findings(self) -> tuple[Finding, ...]:
-        """The known failures found in the report, best first."""
-        return find_failures(self.report)
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
@@ -82,11 +74,6 @@ class Diagnosis(Result):
         return "cause-not-in-log" if follows_on else "no-error-seen"
 
     @property
-    def failure_ids(self) -> list[str]:
-        """The ids of the known failures found, best first."""
-        return [finding.id for finding in self.findings]
-
-    @property
     def ids_to_reproduce(self) -> list[str]:
         """The ids of the findings whose reproducer would say something about this report.
 
@@ -115,11 +102,6 @@ class Diagnosis(Result):
         remarks = [remark for remark in health_remarks(report) if not failure_that_covers(remark, self.failure_ids)]
         sentences = [*report.warnings, *settings_without_effect(report), *(remark.text for remark in remarks)]
         return [*sentences, *newer_than_checked(report), *rules_that_failed(report)]
-
-    @classmethod
-    def from_dict(cls, document: Any) -> Diagnosis:
-        """Open stored facts or a stored diagnosis. Only the facts are read, and they are judged again."""
-        return cls(load_report(document))
 
     def _contents(self) -> dict[str, Any]:
         report = self.report

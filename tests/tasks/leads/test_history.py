@@ -278,7 +278,7 @@ def test_a_format_1_result_opens_whole():
 @needs_shared
 def test_the_all2all_report_leads_to_the_real_fix_with_no_rule(monkeypatch):
     diagnosis = diagtools.diagnose((SHARED / "reports" / "issue-all2all-prepare-workspace.txt").read_text())
-    monkeypatch.setattr("diagtools.tasks.triage.diagnosis.find_failures", lambda report: ())
+    monkeypatch.setattr("diagtools.tasks.judged_report.find_failures", lambda report: ())
     assert diagnosis.status == "unknown-error"
     leads = diagtools.find_leads(diagnosis)
     if leads.problems and not os.environ.get("CI"):

@@ -1,12 +1,10 @@
 """Every reproducer does what it claims, and triage knows its real output."""
 
 import pytest
-from support import FOUNDING, causes, released
+from support import FOUNDING, causes, reproduced
 
 from diagtools.analysis.matching.catalogue import all_failures
-from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import recorded_reproduction
-from diagtools.tasks.reproduce.run_scenarios import run_plan
 
 OTHERS = [failure for failure in all_failures() if failure.id not in FOUNDING]  # those have tests of their own
 ON_CPU = [failure.id for failure in OTHERS if failure.scenario]
@@ -15,12 +13,7 @@ ON_GPU = [failure.id for failure in OTHERS if failure.gpu_scenario]
 
 @pytest.fixture(scope="module")
 def results():
-    plan = Plan.checked(ON_CPU)
-    for failure in plan.failures:
-        for _, releases in plan.paths(failure):
-            for release in releases.items():
-                released(*release)
-    return {result.id: result for result in run_plan(plan, redact=True, progress=False)}
+    return reproduced(ON_CPU)
 
 
 def output_of(run):

@@ -4,13 +4,11 @@ import sys
 import zipfile
 
 import pytest
-from support import FOUNDING, confidences, released
+from support import FOUNDING, confidences, released, reproduced
 
 import diagtools
 from diagtools.analysis.matching.catalogue import get_failure
-from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.pythons import pythons_at_hand
-from diagtools.tasks.reproduce.run_scenarios import run_plan
 
 ALL2ALL, TOPK, MNNVL = "all2all-prepare-workspace", "topk-weights-int32", "mnnvl-null-multicast"
 SCHEMA, PAGE = "op-schema-enum-default", "trtllm-page-size"
@@ -19,12 +17,7 @@ NEW_PYTHON = sys.version_info >= (3, 11)  # vLLM needs it from 0.32.0
 
 @pytest.fixture(scope="module")
 def results():
-    plan = Plan.checked(FOUNDING)
-    for failure in plan.failures:
-        for _, releases in plan.paths(failure):
-            for release in releases.items():
-                released(*release)
-    return {result.id: result.to_dict() for result in run_plan(plan, redact=True, progress=False)}
+    return {name: result.to_dict() for name, result in reproduced(FOUNDING).items()}
 
 
 def test_all_five_are_reproduced_and_fixed_and_say_what_they_saw(results):
