@@ -1,0 +1,1 @@
+"""Start a launch on a released engine and a simulated machine."""

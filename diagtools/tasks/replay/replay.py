@@ -1,0 +1,96 @@
+"""The result of a replay: each run of the engine, and what the runs show together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+from diagtools.tasks.result import Result
+
+Stage = Literal["arguments", "configuration", "model", "weights", "post-load", "kv-cache", "forward"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+# same-error: the report's error, at the report's site. started: every stage ran.
+# other-error: upstream's own, on a path that no stand-in touched. simulation-stopped: ours, or not sure.
+Outcome = Literal["same-error", "started", "other-error", "simulation-stopped", "not-run"]
+Verdict = Literal["reproduced-and-fixed", "reproduced", "not-reproduced", "incomplete"]
+# launch: the launch as given. release: the same on another release. workaround: one change, on the first release.
+Purpose = Literal["launch", "release", "workaround"]
+
+
+@dataclass(frozen=True)
+class RaisedError:
+    """The exception that ended a run. Its traceback names each file from its package on."""
+
+    type: str
+    message: str
+    traceback: str
+    site: str | None = None  # the innermost frame of the engine: `vllm/config/model.py:123 in verify`
+
+
+@dataclass(frozen=True)
+class SimulatedMachine:
+    """The machine that the engine was told it has."""
+
+    gpu: str
+    count: int
+    capability: tuple[int, int]
+    memory_gib: float  # of one card
+    nvlink: bool  # between every two GPUs
+    multicast: bool
+
+
+@dataclass(frozen=True)
+class Run:
+    """One start of the engine. Every figure is what was known when the run ended."""
+
+    packages: dict[str, str]  # the engine first, then the libraries that matter most
+    outcome: Outcome
+    stage: Stage | None = None  # in which it ended; None if it never came to the first
+    error: RaisedError | None = None
+    # In the engine's own names. The keys are attention, moe, linear, block_size, kernel_block_size, graph_mode and
+    # fusion; one that is missing was not chosen, or not seen.
+    chosen: dict[str, Any] = field(default_factory=dict)
+    weights_gib: tuple[float, ...] = ()  # for each rank, pipeline stage after pipeline stage
+    stand_ins: tuple[str, ...] = ()
+    ignored: tuple[str, ...] = ()  # flags and variables that were not passed on
+    purpose: Purpose = "launch"
+    change: str | None = None  # of a workaround, as a user would make it: `without --enable-expert-parallel`
+    why: str | None = None  # a sentence on why it did not run, or why its error is not called the engine's
+    skipped: dict[str, str] = field(default_factory=dict)  # stages before `stage` that did not run, with the reason
+    rejected: dict[str, dict[str, str]] = field(default_factory=dict)  # by choice: each loser, with the reason
+    steered: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by choice: the stand-ins that it asked
+    kv_cache_gib: tuple[float, ...] = ()  # for each rank; an upper bound, since activations are not measured
+    kv_cache_tokens: int | None = None
+    seconds: float = 0.0
+
+    @property
+    def release(self) -> str | None:
+        """The version of the engine."""
+        return next(iter(self.packages.values()), None)
+
+
+@dataclass(frozen=True, repr=False)
+class Replay(Result):
+    """A launch, started by released code on a simulated machine. The first run is on the reporter's release."""
+
+    runs: tuple[Run, ...]
+    verdict: Verdict | None = None  # None for a report with no error
+    fixed_in: dict[str, str] = field(default_factory=dict)  # the first release that was seen to start
+    engine: str | None = None
+    command: str | None = None  # what was passed to the engine, as one would type it
+    reported_error: str | None = None
+    machine: SimulatedMachine | None = None
+    assumed: tuple[str, ...] = ()  # a sentence for each fact that the report lacks and the simulation needs
+    notes: tuple[str, ...] = ()  # sentences on what was lacking or left out, and on the verdict
+
+    @property
+    def workarounds(self) -> tuple[str, ...]:
+        """The changes with which the reporter's release started."""
+        return tuple(run.change for run in self.runs if run.change and run.outcome == "started")
+
+    @property
+    def weights_fit(self) -> bool | None:
+        """Whether the first run's weights fit on the card; None if they were not measured."""
+        if not self.runs[0].weights_gib or self.machine is None:
+            return None
+        return max(self.runs[0].weights_gib) < self.machine.memory_gib
