@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from diagtools.tasks.machine.compare import compare
     from diagtools.tasks.machine.comparison import Comparison
     from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
+    from diagtools.tasks.replay.replay import Replay
     from diagtools.tasks.reproduce.reproduction import Reproduction
     from diagtools.tasks.reproduce.run_scenarios import run_reproducers
     from diagtools.tasks.result import load
@@ -36,6 +37,7 @@ __all__ = [
     "Diagnosis",
     "InputError",
     "Leads",
+    "Replay",
     "Reproduction",
     "Snapshot",
     "Timing",
@@ -75,6 +77,7 @@ _HOMES = {
     "panel": "widgets",
     "Check": "tasks.machine.check",
     "check_launch": "tasks.machine.check",
+    "Replay": "tasks.replay.replay",
     "Reproduction": "tasks.reproduce.reproduction",
     "run_reproducers": "tasks.reproduce.run_scenarios",
 }

@@ -36,6 +36,7 @@ def test_the_public_api():
         "take_snapshot",
     }
     names |= {"Timing", "run_timings", "explain", "panel", "Leads", "find_leads", "Backlog", "triage_backlog"}
+    names |= {"Replay"}
     assert set(diagtools.__all__) == names
     assert all(getattr(diagtools, name) for name in names)
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from diagtools.output.views.terminal import Terminal
+    from diagtools.tasks.replay.replay import Replay
     from diagtools.tasks.result import Result
 
 
@@ -48,11 +49,11 @@ def deliver(
         write_results([result], output)
 
 
-def write_results(results: Sequence[Result], output: Path) -> None:
-    """Write results to the file that `-o` names, and say so."""
+def write_results(results: Sequence[Result], output: Path, replay: Replay | None = None) -> None:
+    """Write results, and then any `replay`, to the file that `-o` names, and say so."""
     from diagtools.output.export import write_result
 
-    write_result.write_results(output, results)
+    write_result.write_results(output, results, replay)
     tell(f"Wrote {output}")
 
 

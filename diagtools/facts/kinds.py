@@ -25,6 +25,7 @@ _ROWS = (
     Kind("reproduction", "Broken against fixed", "reproduce.reproduction:Reproduction", "reproduction_page"),
     Kind("timing", "Timings", "bench.timing:Timing", "timing_page"),
     Kind("leads", "Has it been fixed?", "leads.leads:Leads", "leads_page"),
+    Kind("replay", "Replay", "replay.replay:Replay", "replay_page"),
 )
 KINDS = {kind.name: kind for kind in _ROWS}
 

@@ -14,7 +14,7 @@ from diagtools.analysis.matching.catalogue import VARIABLE, is_plugin
 from diagtools.facts.storage import FORMAT, store_report
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 from diagtools.output.export.minimal import only_what_is_needed
-from diagtools.output.views import triage_page
+from diagtools.output.views import replay_page, triage_page
 from diagtools.output.views.blocks import Block, Heading, Paragraph
 from diagtools.output.views.markdown import to_markdown
 from diagtools.output.views.reproduction_overview import MANY, overview
@@ -22,6 +22,7 @@ from diagtools.output.views.result_views import page
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.tasks.bench.timing import Timing
 from diagtools.tasks.leads.leads import Leads
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.result import Result
@@ -95,14 +96,27 @@ def _leads_cells(leads: Leads) -> list[NotebookNode]:
     ]
 
 
-def results_notebook(results: Sequence[Result]) -> NotebookNode:
-    """Build a notebook that stores finished results as data and shows them."""
+def _replay_cells(replay: Replay) -> list[NotebookNode]:
+    about = "The replay is stored as data, so this starts no engine. `diagtools replay` runs it again."
+    return [
+        new_markdown_cell(f"## {replay.kind().title}\n\n{about}"),
+        new_code_cell(f"REPLAY = {replay.to_dict()!r}", metadata={"jupyter": {"source_hidden": True}}),
+        new_code_cell("diagtools.load(REPLAY).show()"),
+    ]
+
+
+def results_notebook(results: Sequence[Result], replay: Replay | None = None) -> NotebookNode:
+    """Build a notebook that stores finished results, and then any `replay`, as data and shows them."""
     about = f"Written by diagtools {__version__}. The result is stored as data, so running this measures nothing again."
+    if isinstance(results[0], Replay):  # GitHub shows the long cell of data, so the answer goes above it
+        about = f"{to_markdown([replay_page.verdict(results[0])])}\n\n{about}"
     title, documents = new_markdown_cell(f"# {results[0].kind().title}\n\n{about}"), [r.to_dict() for r in results]
+    appended = _replay_cells(replay) if replay else []
     if isinstance(results[0], Timing):
-        return _notebook([title, new_code_cell("import diagtools"), *_stored_cells(documents)])
+        return _notebook([title, new_code_cell("import diagtools"), *_stored_cells(documents), *appended])
     shown = new_code_cell("import diagtools\n\ndiagtools.load(FACTS).show()")
-    return _notebook([title, _facts_cell(documents[0]), shown, *_unshown_text_cells(results[0], page(results[0]))])
+    unshown = _unshown_text_cells((results[0], replay), [*page(results[0]), *(page(replay) if replay else ())])
+    return _notebook([title, _facts_cell(documents[0]), shown, *appended, *unshown])
 
 
 def _stored_cells(documents: list[dict[str, Any]]) -> list[NotebookNode]:

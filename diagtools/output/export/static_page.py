@@ -13,6 +13,7 @@ from diagtools.output.views.markdown import to_comment
 from diagtools.output.views.reply import reply
 from diagtools.output.views.result_views import page
 from diagtools.tasks.leads.leads import Leads
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.result import Result
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -49,11 +50,12 @@ def render_document(
     return _render(suffix, blocks)
 
 
-def render_results(suffix: str, results: Sequence[Result]) -> str:
-    """Return results of one kind as HTML or Markdown, as `suffix` says."""
-    return _render(
-        suffix, [Heading(results[0].kind().title, 1), *(block for result in results for block in page(result))]
-    )
+def render_results(suffix: str, results: Sequence[Result], replay: Replay | None = None) -> str:
+    """Return results of one kind, and then any `replay`, as HTML or Markdown, as `suffix` says."""
+    blocks = [Heading(results[0].kind().title, 1), *(block for result in results for block in page(result))]
+    if replay:
+        blocks += [Heading(replay.kind().title), *page(replay)]
+    return _render(suffix, blocks)
 
 
 def _render(suffix: str, blocks: Sequence[Block]) -> str:

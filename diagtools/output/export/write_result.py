@@ -11,6 +11,7 @@ from diagtools.output.export.minimal import without_telling_names
 from diagtools.output.export.output_path import is_notebook, write_whole
 from diagtools.output.export.static_page import render_document, render_results
 from diagtools.tasks.leads.leads import Leads
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.result import Result
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -22,12 +23,12 @@ if TYPE_CHECKING:
     from diagtools.tasks.reproduce.plan import Plan
 
 
-def write_results(path: Path, results: Sequence[Result]) -> None:
-    """Write results of one kind as a notebook, HTML or Markdown, as the suffix of `path` says."""
+def write_results(path: Path, results: Sequence[Result], replay: Replay | None = None) -> None:
+    """Write results of one kind, and then any `replay`, as a notebook, HTML or Markdown, as `path`'s suffix says."""
     if is_notebook(path):
-        _write_executed(path, lambda notebook: notebook.results_notebook(results))
+        _write_executed(path, lambda notebook: notebook.results_notebook(results, replay))
     else:
-        write_whole(path, render_results(path.suffix.lower(), results))
+        write_whole(path, render_results(path.suffix.lower(), results, replay))
 
 
 def write_triage(

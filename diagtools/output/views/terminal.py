@@ -65,6 +65,13 @@ class Terminal:
         lines += self._field("Upstream", known.links[:1] if known else ())
         return "\n".join(lines)
 
+    def summary(self, label: str, sentence: str, fields: Iterable[tuple[str, Sequence[str]]]) -> str:
+        """Return a verdict in bold, its sentence, and then each field that has sentences, beside its name."""
+        lines = [*map(self._bold, self._wrapped(label)), *self._wrapped(sentence), ""]
+        for name, sentences in fields:
+            lines += self._field(name, sentences)
+        return "\n".join(lines).rstrip()
+
     def reproduction(self, result: Reproduction, *, brief: bool = False) -> str:
         """Return the verdict and the runs of a reproduction. `brief` leaves out the times and the stand-ins."""
         now, recorded = words.now_and_recorded(result)

@@ -1,0 +1,103 @@
+"""How far each run of a replay got, and the strip of the releases that were tried."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from diagtools.output.views import replay_words
+from diagtools.output.views.canvas import render_png
+from diagtools.tasks.replay.replay import STAGES, Replay, Run
+from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
+from diagtools.util.text import printable, shorten
+
+_COLOURS = {"same-error": BAD, "started": GOOD, "other-error": "#F0E442", "simulation-stopped": "#BBBBBB"}
+_PASSED = "#CFE5F3"  # paler than a start, since passing a stage proves little
+# In inches.
+_WIDTH, _MARGIN, _GAP = 9.6, 0.15, 0.05
+_NAME, _STAGE, _HEADER, _ROW = 1.75, 0.88, 0.36, 0.42
+_RELEASE, _STRIP = 0.93, 1.2
+_MOST_IN_A_STRIP, _MOST_WORKAROUNDS = 10, 4
+
+
+def draw_stages(replay: Replay) -> bytes:
+    """Return a PNG with a row of stages for each launch, for the first release that started, and for workarounds."""
+    runs = [*replay_words.compared_runs(replay), *replay_words.workaround_runs(replay)[:_MOST_WORKAROUNDS]]
+
+    def draw(figure: Figure) -> None:
+        axes = blank_axes(figure)
+        for column, stage in enumerate(STAGES):
+            axes.text(_NAME + _STAGE * (column + 0.5), _HEADER - 0.08, stage, ha="center", fontsize=8.5, color=NEUTRAL)
+        for row, run in enumerate(runs):
+            _stage_row(axes, replay, run, _HEADER + _ROW * row)
+
+    return render_png((_WIDTH, _HEADER + _ROW * len(runs) + 0.08), draw)
+
+
+def _stage_row(axes: Axes, replay: Replay, run: Run, top: float) -> None:
+    middle = top + (_ROW - _GAP) / 2
+    if run.change:
+        changed = printable(f"{run.release} {run.change}")
+        name = "\n".join(textwrap.wrap(changed, 26, max_lines=2, placeholder="…", break_on_hyphens=False))
+    else:
+        name = shorten(replay_words.releases([run]).replace("`", ""), 20)
+    axes.text(_NAME - 0.08, middle, name, ha="right", va="center", fontsize=8 if run.change else 9.5)
+    colour, mark = _look(replay, run)
+    looks = {
+        "ran": (_PASSED, "✓"),
+        "skipped": ("white", "skipped"),
+        "not reached": ("white", ""),
+        "ended": (colour, mark),
+    }
+    for column, state in enumerate(replay_words.stage_states(run).values()):
+        _cell(axes, (_NAME + _STAGE * column, top, _STAGE - _GAP, _ROW - _GAP), *looks[state])
+    ink = colour if colour in (BAD, GOOD) else NEUTRAL
+    said = replay_words.outcome(replay, run)
+    axes.text(_NAME + _STAGE * len(STAGES) + 0.04, middle, said, va="center", fontsize=9, weight="bold", color=ink)
+
+
+def draw_releases(replay: Replay) -> bytes:
+    """Return a PNG with a cell for each release that was tried, in the order of their versions."""
+    runs, fixed = replay_words.by_version(replay), replay_words.fixed_run(replay)
+    strips = math.ceil(len(runs) / _MOST_IN_A_STRIP)
+    across = math.ceil(len(runs) / strips)
+
+    def draw(figure: Figure) -> None:
+        axes = blank_axes(figure)
+        axes.text(_MARGIN, 0.2, "The releases that were tried, oldest first", va="center", fontsize=9, color=NEUTRAL)
+        for position, run in enumerate(runs):
+            left, top = _MARGIN + _RELEASE * (position % across), 0.42 + _STRIP * (position // across)
+            centre = left + (_RELEASE - _GAP) / 2
+            is_named = run is fixed or run.purpose == "launch"
+            release = shorten(printable(run.release or ""), 12)
+            axes.text(centre, top + 0.14, release, ha="center", fontsize=8.5, weight="bold" if is_named else "normal")
+            _cell(axes, (left, top + 0.22, _RELEASE - _GAP, 0.42), *_look(replay, run))
+            is_first = run is fixed and not replay_words.is_over_the_card(replay, run)
+            said = textwrap.fill("first to start" if is_first else replay_words.outcome(replay, run), 13)
+            weight = "bold" if is_first else "normal"
+            axes.text(centre, top + 0.7, said, ha="center", va="top", fontsize=8, color=NEUTRAL, weight=weight)
+
+    return render_png((max(3.2, 2 * _MARGIN + _RELEASE * across), 0.34 + _STRIP * strips), draw)
+
+
+def _look(replay: Replay, run: Run) -> tuple[str, str]:
+    """The colour and the mark of a run's outcome."""
+    if run.outcome == "started" and replay_words.is_over_the_card(replay, run):
+        return BAD, "!"
+    if run.outcome == "started" and replay.verdict == "incomplete":
+        return _PASSED, "?"
+    if run.outcome == "other-error" and replay.verdict is None:
+        return BAD, "✗"
+    return _COLOURS.get(run.outcome, "white"), replay_words.OUTCOMES[run.outcome][1]
+
+
+def _cell(axes: Axes, box: tuple[float, float, float, float], colour: str, mark: str) -> None:
+    left, top, width, height = box
+    axes.add_patch(Rectangle((left, top), width, height, facecolor=colour, edgecolor="#999999", linewidth=0.5))
+    ink = "white" if colour in (BAD, GOOD) else "black"
+    size, weight = (12, "bold") if len(mark) == 1 else (8, "normal")
+    axes.text(left + width / 2, top + height / 2, mark, ha="center", va="center", color=ink, size=size, weight=weight)

@@ -1,0 +1,233 @@
+"""A replay as a page: the answer first, then the error, the runs, the choices, the memory and the limits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from diagtools.output.views import replay_choices, replay_words
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.terminal import Terminal
+from diagtools.output.views.words import plural
+from diagtools.tasks.replay.replay import Replay, Run
+from diagtools.util.text import clipped, code, listing
+
+_MESSAGE_LINES, _TRACEBACK_LINES = 12, 60
+_IGNORED_IN_TERMINAL = 12
+
+
+def verdict(replay: Replay) -> Paragraph:
+    """Return the banner with the answer."""
+    label, sentences, tone = replay_words.headline(replay)
+    return Paragraph(sentences, label, tone)
+
+
+def page(replay: Replay) -> list[Block]:
+    """Return the verdict, then each section that has something to say."""
+    blocks = [verdict(replay), *_stages(replay), *_errors(replay)]
+    sections = {
+        "The runs": _runs(replay),
+        "What the engine chose": replay_choices.section(replay),
+        "Memory": _memory(replay),
+        "What was simulated": _limits(replay),
+    }
+    for title, section in sections.items():
+        if section:
+            blocks += [Heading(title, 3), *section]
+    return blocks
+
+
+def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
+    """Return what `replay` prints. `corrections` say where it differs from a trace that was printed before."""
+    label, sentences, _ = replay_words.headline(replay)
+    machine, stand_ins = replay_words.machine(replay), len(_stand_ins(replay))
+    counted = f", with {stand_ins} {plural('stand-in', stand_ins)} that `--json` lists" if stand_ins else ""
+    fields: list[tuple[str, Sequence[str]]] = []
+    for launch in _launches_with_errors(replay):
+        fields.append(("Stopped" if launch.outcome == "simulation-stopped" else "Error", _error_lines(replay, launch)))
+    fields += [
+        ("Reported", [code(replay.reported_error, 260)] if _shows_reported_error(replay) else []),
+        ("Stages", _stages_in_brief(replay)),
+        ("Releases", _releases_in_brief(replay)),
+        ("Changes", _changes_in_brief(replay)),
+        ("Chosen", [*replay_choices.in_brief(replay), *corrections]),
+        ("Memory", replay_words.memory(replay)),
+        ("Simulated", [f"{machine}{counted}."] if machine and _has_run(replay) else []),
+        ("Assumed", replay.assumed),
+        ("Skipped", _skipped(replay)),
+        ("Ignored", _ignored(replay, _IGNORED_IN_TERMINAL)),
+        ("Note", replay.notes),
+    ]
+    return terminal.summary(label, sentences, fields)
+
+
+def _has_run(replay: Replay) -> bool:
+    return any(run.outcome != "not-run" for run in replay.runs)
+
+
+def _stages_in_brief(replay: Replay) -> list[str]:
+    runs = replay_words.launches(replay)
+    if len(runs) == 1:
+        return [replay_words.stages(run) for run in runs if run.stage]
+    return [f"{code(run.release, 40)}: {replay_words.stages(run)}" for run in runs if run.stage]
+
+
+def _stages(replay: Replay) -> list[Block]:
+    sentences = _stages_in_brief(replay)
+    if not sentences:
+        return []
+
+    def draw() -> bytes:
+        from diagtools.output.views.replay_figures import draw_stages
+
+        return draw_stages(replay)
+
+    return [Picture(draw, f"The stages of start-up. {' '.join(sentences)}")]
+
+
+def _launches_with_errors(replay: Replay) -> list[Run]:
+    """The launches that have an error or a reason to show. Where two gave the report's error, one is enough."""
+    main = replay_words.main_run(replay)
+    runs = [main, *(run for run in replay_words.launches(replay) if run is not main and run.outcome != "same-error")]
+    return [run for run in runs if run.outcome != "not-run" and (run.error or run.why)]
+
+
+def _shows_reported_error(replay: Replay) -> bool:
+    return bool(replay.reported_error) and _has_run(replay) and not replay_words.is_reproduced(replay)
+
+
+def _whose_error(replay: Replay, run: Run) -> str:
+    on = f" on {code(run.release, 40)}" if len(replay_words.launches(replay)) > 1 else ""
+    if run.outcome == "simulation-stopped":
+        return f"The simulation stopped{on}."
+    return f"The engine's error{on}." if run.error else f"About the run{on}."
+
+
+def _about_the_error(run: Run) -> list[str]:
+    sentences = [run.why] if run.why else []
+    if run.error and run.outcome == "simulation-stopped":
+        sentences.append("The error may be of our making, so it does not count as the engine's.")
+    if run.error and run.error.site:
+        sentences.append(f"Raised at {code(run.error.site)}.")
+    return sentences
+
+
+def _error_lines(replay: Replay, run: Run) -> list[str]:
+    lines = [code(f"{run.error.type}: {run.error.message}", 300)] if run.error else []
+    lines.append(" ".join(_about_the_error(run)))
+    return [f"On {code(run.release, 40)}:", *lines] if len(replay_words.launches(replay)) > 1 else lines
+
+
+def _errors(replay: Replay) -> list[Block]:
+    blocks: list[Block] = []
+    for run in _launches_with_errors(replay):
+        where = [f"It was in the {run.stage} stage."] if run.stage and run.outcome == "same-error" else []
+        blocks.append(Paragraph(" ".join([*_about_the_error(run), *where]), _whose_error(replay, run)))
+        if run.error:
+            blocks.append(Verbatim(clipped(f"{run.error.type}: {run.error.message}", _MESSAGE_LINES)))
+        if run.error and run.error.traceback:
+            blocks.append(Folded("Its traceback", [Verbatim(clipped(run.error.traceback, _TRACEBACK_LINES))]))
+    if _shows_reported_error(replay):
+        blocks.append(Paragraph(code(replay.reported_error, 400), "The report's error:"))
+    return blocks
+
+
+def _changes_in_brief(replay: Replay) -> list[str]:
+    return [f"{replay_words.change(run)}: {replay_words.outcome(replay, run)}." for run in replay.runs if run.change]
+
+
+def _releases_in_brief(replay: Replay) -> list[str]:
+    runs = replay_words.by_version(replay)
+    if len(runs) < 2:
+        return []
+    by_outcome: dict[str, list[str]] = {}
+    for run in runs:
+        by_outcome.setdefault(replay_words.outcome(replay, run), []).append(code(run.release, 40))
+    return [f"{', '.join(releases)}: {outcome}." for outcome, releases in by_outcome.items()]
+
+
+def _runs(replay: Replay) -> list[Block]:
+    def draw() -> bytes:
+        from diagtools.output.views.replay_figures import draw_releases
+
+        return draw_releases(replay)
+
+    if len(replay.runs) < 2:
+        return []
+    blocks: list[Block] = []
+    if releases := _releases_in_brief(replay):
+        blocks.append(Picture(draw, f"The releases that were tried. {' '.join(releases)}"))
+    if offered := replay_words.workaround_runs(replay):
+        changes = [
+            f"{replay_words.releases([run])} starts in simulation {replay_words.change(run)}." for run in offered
+        ]
+        blocks.append(Items(changes))
+    runs = [*replay_words.by_version(replay), *(run for run in replay.runs if run.purpose == "workaround")]
+    table = Table(["Run", "Outcome", "Last stage", "Details"], [_row(replay, run) for run in runs])
+    return [*blocks, Folded(f"Every run ({len(runs)})", [table])]
+
+
+def _row(replay: Replay, run: Run) -> list[str]:
+    name = f"{code(run.release, 40)} {replay_words.change(run)}" if run.change else code(run.release, 40)
+    details = [run.why] if run.why else []
+    if run.error and run.outcome != "same-error":
+        details.append(code(f"{run.error.type}: {run.error.message}", 160))
+    if run.skipped:
+        details.append(f"It skipped {replay_words.stage_names(list(run.skipped))}.")
+    return [name, replay_words.outcome(replay, run), run.stage or "", " ".join(details)]
+
+
+def _memory(replay: Replay) -> list[Block]:
+    def draw() -> bytes:
+        from diagtools.output.views.replay_memory_figure import draw_memory
+
+        return draw_memory(replay, run)
+
+    run = replay_words.measured_run(replay)
+    if run is None:
+        return []
+    sentences, is_over = replay_words.memory(replay), replay_words.is_over_the_card(replay, run)
+    return [
+        Paragraph(" ".join(sentences), tone="bad" if is_over else None),
+        Picture(draw, f"Memory on each rank. {sentences[0]}"),
+    ]
+
+
+def _skipped(replay: Replay) -> list[str]:
+    skipped = [pair for run in replay_words.launches(replay) for pair in run.skipped.items()]
+    return [f"{code(stage, 40)}: {why}" for stage, why in dict.fromkeys(skipped)]
+
+
+def _ignored(replay: Replay, most: int | None = None) -> list[str]:
+    names = list(dict.fromkeys(code(name, 80) for run in replay_words.launches(replay) for name in run.ignored))
+    if most and len(names) > most:
+        names[most:] = [f"{len(names) - most} more"]
+    return [f"{listing(names)} {'was' if len(names) == 1 else 'were'} not passed to the engine."] if names else []
+
+
+def _stand_ins(replay: Replay) -> list[str]:
+    return list(dict.fromkeys(stand_in for run in replay.runs for stand_in in run.stand_ins))
+
+
+def _limits(replay: Replay) -> list[Block]:
+    run = replay_words.main_run(replay)
+    blocks: list[Block] = []
+    if _has_run(replay):
+        packages = listing(code(f"{name}=={version}", 80) for name, version in run.packages.items())
+        machine = replay_words.machine(replay)
+        blocks.append(Paragraph(f"{packages} on a simulated machine{f': {machine}' if machine else ''}."))
+    if replay.command:
+        blocks.append(Verbatim(clipped(replay.command, _MESSAGE_LINES)))
+    lists = {
+        "Assumed.": replay.assumed,
+        "Skipped.": _skipped(replay),
+        "Ignored.": _ignored(replay),
+        "Note.": replay.notes,
+    }
+    for label, sentences in lists.items():
+        if len(sentences) == 1:
+            blocks.append(Paragraph(sentences[0], label))
+        elif sentences:
+            blocks += [Paragraph("", label), Items(sentences)]
+    if stand_ins := _stand_ins(replay):
+        blocks.append(Folded(f"Stand-ins ({len(stand_ins)})", [Items(stand_ins)]))
+    return blocks

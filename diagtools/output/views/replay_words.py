@@ -1,0 +1,317 @@
+"""What a replay shows, in words. Its page, its figures and the reply all take them from here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from packaging.version import Version
+
+from diagtools.engines.registry import TITLES
+from diagtools.engines.versions import parse_version
+from diagtools.output.views.words import plural
+from diagtools.tasks.replay.replay import STAGES, Replay, Run, Stage
+from diagtools.util.text import code, listing
+
+NOT_KERNELS = "Starting in simulation says nothing of kernels, since none is run."
+# A word and a mark for each outcome, so that colour is never the only sign.
+OUTCOMES = {
+    "same-error": ("the report's error", "✗"),
+    "started": ("starts in simulation", "✓"),
+    "other-error": ("another error", "!"),
+    "simulation-stopped": ("simulation stopped", "?"),
+    "not-run": ("not run", "-"),
+}
+_WORKAROUNDS_IN_HEADLINE = 2
+Tone = Literal["bad", "good", "plain"]
+
+
+class RankGroup(NamedTuple):
+    """Neighbouring ranks that hold the same amounts, in GiB."""
+
+    ranks: str  # `rank 3` or `ranks 0-7`
+    weights: float
+    kv_cache: float | None
+
+
+def launches(replay: Replay) -> list[Run]:
+    """Return the runs of the launch as it was given. A dev build has two, on the releases on either side."""
+    return [run for run in replay.runs if run.purpose == "launch"] or [replay.runs[0]]
+
+
+def main_run(replay: Replay) -> Run:
+    """Return the run that a page describes: the first launch that gave the report's error, or else the first."""
+    return next((run for run in launches(replay) if run.outcome == "same-error"), replay.runs[0])
+
+
+def by_version(replay: Replay) -> list[Run]:
+    """Return the runs of the unchanged launch, from the oldest release to the newest."""
+    unchanged = [run for run in replay.runs if run.purpose != "workaround" and run.release]
+    return sorted(unchanged, key=_version)
+
+
+def _version(run: Run) -> Version:
+    return parse_version(run.release) or Version("0")
+
+
+def fixed_run(replay: Replay) -> Run | None:
+    """Return the run on the first release that was seen to start, if there is one."""
+    started = (run for run in by_version(replay) if run.outcome == "started")
+    return next((run for run in started if run.release in replay.fixed_in.values()), None)
+
+
+def workaround_runs(replay: Replay) -> list[Run]:
+    """Return the workarounds to offer. One that starts only with more memory than the card has would not help."""
+    started = [run for run in replay.runs if run.change and run.outcome == "started"]
+    return [run for run in started if not is_over_the_card(replay, run)]
+
+
+def compared_runs(replay: Replay) -> list[Run]:
+    """Return the runs that a reader compares: the launches, then the first release that started."""
+    runs, fixed = launches(replay), fixed_run(replay)
+    return [*runs, fixed] if fixed and fixed not in runs else runs
+
+
+def is_over_the_card(replay: Replay, run: Run) -> bool:
+    """Say whether the weights were measured, and do not fit on some rank's card."""
+    return bool(replay.machine and run.weights_gib and max(run.weights_gib) >= replay.machine.memory_gib)
+
+
+def is_reproduced(replay: Replay) -> bool:
+    """Say whether the launch raised the report's own error."""
+    return replay.verdict in ("reproduced", "reproduced-and-fixed") and main_run(replay).outcome == "same-error"
+
+
+def releases(runs: Sequence[Run]) -> str:
+    """Return the engine and the releases of some runs, such as "vLLM `0.11.0` and `0.11.1`"."""
+    named = [run for run in runs if run.packages]
+    if not named:
+        return "the engine"
+    package = next(iter(named[0].packages))
+    return f"{TITLES.get(package) or code(package)} {listing(code(run.release, 40) for run in named)}"
+
+
+def change(run: Run) -> str:
+    """Return a workaround as it follows "starts", such as "without `--enforce-eager`"."""
+    word, _, setting = (run.change or "").partition(" ")
+    if word in ("with", "without") and setting:
+        return f"{word} {code(setting, 120)}"
+    return f"with {code(run.change, 120)}"
+
+
+def outcome(replay: Replay, run: Run) -> str:
+    """Return how a run ended, in a few words."""
+    if run.outcome == "started" and is_over_the_card(replay, run):
+        return "weights do not fit"
+    if run.outcome == "started" and replay.verdict == "incomplete":
+        return "ran, but no answer"  # it ended before the reported crash, so it must not sound healthy
+    if run.outcome == "other-error" and replay.verdict is None:
+        return "the engine's error"  # there is no reported error for it to differ from
+    return OUTCOMES[run.outcome][0]
+
+
+def headline(replay: Replay) -> tuple[str, str, Tone]:
+    """Return the answer in one line, the sentences that qualify it, and its tone."""
+    run = main_run(replay)
+    if is_reproduced(replay):
+        clauses, sentences = _reproduced(replay)
+        tone: Tone = "bad"
+    else:
+        clause, tone = _not_reproduced(replay)
+        clauses, sentences = [clause], [_how_it_ended(replay, launch) for launch in launches(replay)]
+        if replay.verdict == "incomplete" and run.outcome != "not-run":
+            sentences.append("This neither confirms the reported error nor rules it out.")
+        clauses += _what_starts(replay)
+    if is_over_the_card(replay, run):
+        tone = "bad"
+        if replay.verdict is None and run.outcome == "started":
+            clauses[0] = f"The weights do not fit the card on {releases([run])}"
+        else:
+            clauses.insert(1, "the weights do not fit the card")
+    if any(run.outcome == "started" for run in replay.runs):
+        sentences.append(NOT_KERNELS)
+    return f"{'; '.join(clauses)}.", " ".join(dict.fromkeys(sentences)), tone
+
+
+def _reproduced(replay: Replay) -> tuple[list[str], list[str]]:
+    failing = [run for run in launches(replay) if run.outcome == "same-error"]
+    clauses = [f"Reproduced on {releases(failing)}"]
+    sentences = ["The report's error came back at the same site, on a simulated machine."]
+    later = [run for run in by_version(replay) if _version(run) > max(map(_version, failing))]
+    if later and not fixed_run(replay):
+        newest = later[-1]
+        if newest.outcome == "same-error":
+            clauses.append(f"still fails on {code(newest.release, 40)}")
+        else:
+            sentences.append(_how_it_ended(replay, newest, named=True))
+    return clauses + _what_starts(replay), sentences + doubts_on_the_fix(replay)
+
+
+def _what_starts(replay: Replay) -> list[str]:
+    clauses = []
+    if fixed := fixed_run(replay):
+        clauses.append(f"first starts on {code(fixed.release, 40)}")
+    if changes := [change(run) for run in workaround_runs(replay)]:
+        shown, others = changes[:_WORKAROUNDS_IN_HEADLINE], len(changes) - _WORKAROUNDS_IN_HEADLINE
+        more = f" (and {others} more)" if others > 0 else ""
+        clauses.append(f"{plural('workaround', len(changes))}: {listing(shown, 'or')}{more}")
+    return clauses
+
+
+def doubts_on_the_fix(replay: Replay) -> list[str]:
+    """Return a sentence for each reason to trust the first release that started less than it seems."""
+    fixed = fixed_run(replay)
+    if fixed is None:
+        return []
+    unanswered: list[Run] = []
+    for run in by_version(replay):
+        if run is fixed:
+            break
+        if run.outcome == "same-error":
+            unanswered = []
+        elif run.outcome in ("simulation-stopped", "not-run"):
+            unanswered.append(run)
+    doubts = [f"{releases(unanswered)} gave no answer, so the fix may be earlier."] if unanswered else []
+    if is_over_the_card(replay, fixed):
+        doubts.append(f"On {releases([fixed])} the weights do not fit the card.")
+    return doubts
+
+
+def _not_reproduced(replay: Replay) -> tuple[str, Tone]:
+    runs = launches(replay)
+    if all(run.outcome == "not-run" for run in runs):
+        return "Not replayed", "plain"
+    answered = [run for run in runs if run.outcome in ("started", "other-error")]
+    if replay.verdict == "not-reproduced" and answered:
+        return f"Not reproduced on {releases(answered)}", "plain"
+    if replay.verdict is not None or not answered:
+        return f"No answer on {releases(runs)}", "plain"
+    if failing := [run for run in runs if run.outcome == "other-error"]:
+        return f"Fails to start on {releases(failing)}", "bad"
+    return f"Starts in simulation on {releases(answered)}", "good" if answered == runs else "plain"
+
+
+def _how_it_ended(replay: Replay, run: Run, *, named: bool = False) -> str:
+    where = f"in the {run.stage} stage" if run.stage else "before the first stage"
+    if run.outcome == "not-run":
+        said = run.why or "Nothing was run."
+        return f"{releases([run])} was not run. {said}" if named or len(launches(replay)) > 1 else said
+    if run.outcome == "simulation-stopped":
+        said = f"the simulation stopped {where}, which is no evidence against the engine."
+    elif run.outcome == "started":
+        said = f"start-up ran to its end, but skipped {stage_names(list(run.skipped))}."
+        if not run.skipped:
+            said = "every stage of start-up ran."
+    elif replay.verdict is None:
+        said = f"the engine raised an error {where}."
+    else:
+        said = f"the engine raised {OUTCOMES[run.outcome][0]} {where}."
+    if named or len(launches(replay)) > 1:
+        return f"On {code(run.release, 40)} {said}"
+    return f"{said[0].upper()}{said[1:]}"
+
+
+def stage_names(stages: Sequence[str]) -> str:
+    """Return a phrase such as "the weights and forward stages"."""
+    names = [stage if stage in STAGES else code(stage, 40) for stage in stages]
+    return f"the {listing(names)} {plural('stage', len(names))}"
+
+
+def stage_states(run: Run) -> dict[Stage, Literal["ran", "skipped", "ended", "not reached"]]:
+    """Return what became of each stage in a run."""
+    last = STAGES.index(run.stage) if run.stage else -1
+    states: dict[Stage, Literal["ran", "skipped", "ended", "not reached"]] = {}
+    for position, stage in enumerate(STAGES):
+        if stage in run.skipped:
+            states[stage] = "skipped"
+        elif position > last:
+            states[stage] = "not reached"
+        elif position == last and run.outcome != "started":
+            states[stage] = "ended"
+        else:
+            states[stage] = "ran"
+    return states
+
+
+def stages(run: Run) -> str:
+    """Return the stages of a run as one sentence, for a format that shows no figure."""
+    states, parts = stage_states(run), []
+    for state, label in (
+        ("ran", "ran"),
+        ("skipped", "skipped"),
+        ("ended", "ended in"),
+        ("not reached", "not reached:"),
+    ):
+        if names := [stage for stage in STAGES if states[stage] == state]:
+            parts.append(f"{label} {', '.join(names)}")
+    sentence = "; ".join(parts)
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def machine(replay: Replay) -> str:
+    """Return a phrase for the simulated machine, or "" if there was none."""
+    simulated = replay.machine
+    if simulated is None:
+        return ""
+    card = f"{simulated.count} x {code(simulated.gpu, 60)} of {simulated.memory_gib:.1f} GiB"
+    if simulated.count == 1:
+        return card
+    links = "NVLink" if simulated.nvlink else "not all joined by NVLink"
+    return f"{card}, {links}, {'multicast' if simulated.multicast else 'no multicast'}"
+
+
+def rank_groups(run: Run) -> list[RankGroup]:
+    """Return the memory of a run's ranks, with neighbours that hold the same in one group."""
+
+    def amounts(rank: int) -> tuple[float, float | None]:
+        kv_cache = round(run.kv_cache_gib[rank], 1) if rank < len(run.kv_cache_gib) else None
+        return round(run.weights_gib[rank], 1), kv_cache
+
+    groups = []
+    for (weights, kv_cache), neighbours in groupby(range(len(run.weights_gib)), key=amounts):
+        first, *others = neighbours
+        groups.append(RankGroup(f"ranks {first}-{others[-1]}" if others else f"rank {first}", weights, kv_cache))
+    return groups
+
+
+def weights(replay: Replay, run: Run) -> str:
+    """Return a sentence on a run's weights against the card. The run must have measured them."""
+    most = max(run.weights_gib)
+    if len({group.weights for group in rank_groups(run)}) > 1:
+        taken = f"{most:.1f} GiB on rank {run.weights_gib.index(most)}, the fullest of {len(run.weights_gib)}"
+    elif len(run.weights_gib) > 1:
+        taken = f"{most:.1f} GiB on each of {len(run.weights_gib)} ranks"
+    else:
+        taken = f"{most:.1f} GiB"
+    if replay.machine is None:
+        return f"The weights take {taken}."
+    if is_over_the_card(replay, run):
+        return f"The weights do not fit: they take {taken}, and the card has {replay.machine.memory_gib:.1f} GiB."
+    return f"The weights take {taken}, and the card has {replay.machine.memory_gib:.1f} GiB."
+
+
+def measured_run(replay: Replay) -> Run | None:
+    """Return the run whose memory a page describes: the main run, unless only a compared one has weights."""
+    return next((run for run in (main_run(replay), *compared_runs(replay)) if run.weights_gib), None)
+
+
+def memory(replay: Replay) -> list[str]:
+    """Return the sentences on weights and KV cache, or none if no weights were measured."""
+    run, fixed = measured_run(replay), fixed_run(replay)
+    if run is None:
+        return []
+    sentences = [weights(replay, run)]
+    if run is not main_run(replay):
+        sentences[0] = f"On {releases([run])} {sentences[0][0].lower()}{sentences[0][1:]}"
+    if fixed and fixed.weights_gib and round(max(fixed.weights_gib), 1) != round(max(run.weights_gib), 1):
+        sentences.append(f"On {releases([fixed])} they take at most {max(fixed.weights_gib):.1f} GiB a rank.")
+    if is_over_the_card(replay, run):
+        return sentences
+    if not run.kv_cache_gib:
+        return [*sentences, "Activations are not measured, and the KV cache was not planned."]
+    least, most = f"{min(run.kv_cache_gib):.1f}", f"{max(run.kv_cache_gib):.1f}"
+    amount = most if least == most else f"{least} to {most}"
+    tokens = "" if run.kv_cache_tokens is None else f", for {run.kv_cache_tokens:,} tokens"
+    bound = "That is an upper bound, since activations are not measured."
+    return [*sentences, f"The KV cache gets {amount} GiB a rank{tokens}. {bound}"]
