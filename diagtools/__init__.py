@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from diagtools.tasks.machine.comparison import Comparison
     from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
     from diagtools.tasks.replay.replay import Replay
+    from diagtools.tasks.replay.run_replay import replay_launch
     from diagtools.tasks.reproduce.reproduction import Reproduction
     from diagtools.tasks.reproduce.run_scenarios import run_reproducers
     from diagtools.tasks.result import load
@@ -49,6 +50,7 @@ __all__ = [
     "find_leads",
     "load",
     "panel",
+    "replay_launch",
     "run_reproducers",
     "run_timings",
     "snapshot_cluster",
@@ -78,6 +80,7 @@ _HOMES = {
     "Check": "tasks.machine.check",
     "check_launch": "tasks.machine.check",
     "Replay": "tasks.replay.replay",
+    "replay_launch": "tasks.replay.run_replay",
     "Reproduction": "tasks.reproduce.reproduction",
     "run_reproducers": "tasks.reproduce.run_scenarios",
 }

@@ -36,7 +36,7 @@ def test_the_public_api():
         "take_snapshot",
     }
     names |= {"Timing", "run_timings", "explain", "panel", "Leads", "find_leads", "Backlog", "triage_backlog"}
-    names |= {"Replay"}
+    names |= {"Replay", "replay_launch"}
     assert set(diagtools.__all__) == names
     assert all(getattr(diagtools, name) for name in names)
 
@@ -53,6 +53,13 @@ def test_a_format_1_diagnosis_opens_whole():
 def test_a_format_1_reproduction_opens_whole():
     stored = json.loads((STORED / "reproduction-1.json").read_text())
     assert contains(Reproduction.from_dict(stored).to_dict(), stored)
+
+
+def test_a_format_1_replay_opens_whole():
+    stored = json.loads((STORED / "replay-1.json").read_text())
+    replay = diagtools.load(stored)
+    assert contains(replay.to_dict(), stored)
+    assert (replay.fixed_in, replay.workarounds) == ({"vllm": "0.29.0"}, ("with --enable-expert-parallel",))
 
 
 @pytest.mark.parametrize("name", ["timing-1", "reproduction-1-gpu"])

@@ -20,10 +20,12 @@ from diagtools.util.text import printable
 # Each has a file in `commands/`.
 _COMMANDS = {
     "triage": "name the known failure in a pasted report",
+    "replay": "start a report's launch on its release, on a simulated machine",
     "reproduce": "run a known failure on released upstream code",
     "bench": "time the kernels behind the known failures on this machine's GPUs",
     "record": "run the timings and GPU reproducers, and save them as recordings",
     "fetch": "fill the cache ahead, for a machine with no network",
+    "cache": "show what the cache holds, or empty it",
     "collect": "describe this machine, in the layout of vLLM's collect_env",
     "check": "say what a launch here would run into, without running it",
     "diff": "compare snapshots or pasted reports",

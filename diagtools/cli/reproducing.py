@@ -12,11 +12,18 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
     from diagtools.tasks.leads.leads import Leads
+    from diagtools.tasks.replay.replay import Replay
     from diagtools.tasks.reproduce.plan import Plan
 
 
 def run_and_write(
-    diagnosis: Diagnosis | None, plan: Plan | None, output: Path | None, *, redact: bool, leads: Leads | None = None
+    diagnosis: Diagnosis | None,
+    plan: Plan | None,
+    output: Path | None,
+    *,
+    redact: bool,
+    leads: Leads | None = None,
+    replay: Replay | None = None,
 ) -> list[Reproduction]:
     """Run the reproducers and write the output file. They run once, so the file and the terminal agree.
 
@@ -31,9 +38,10 @@ def run_and_write(
 
     if is_notebook(output):
         tell("Executing the notebook")
-    results = write_result.write_triage(output, diagnosis, inside, results, redacted=redact, leads=leads)
+    results = write_result.write_triage(output, diagnosis, inside, results, redacted=redact, leads=leads, replay=replay)
     tell(f"Wrote {output}")
-    if output.suffix.lower() == ".md" and diagnosis and asks_to_collect(diagnosis) and not install_url.public_source():
+    is_reply = output.suffix.lower() == ".md"
+    if is_reply and diagnosis and asks_to_collect(diagnosis, replay) and not install_url.public_source():
         tell(install_url.NO_SOURCE)
     return results
 

@@ -5,10 +5,28 @@ from __future__ import annotations
 from argparse import ArgumentParser
 
 
-def add_result_flags(parser: ArgumentParser) -> None:
+def add_report_arguments(parser: ArgumentParser, name: str) -> None:
+    """Add the files of one report, which the usage calls `name`, and `--set`."""
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar=name,
+        help="the parts of one report: files, archives or an issue's URL; - is standard input",
+    )
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a fact that the report lacks")
+
+
+def add_replay_flags(parser: ArgumentParser) -> None:
+    """Add the flags of a command that replays a report."""
+    parser.add_argument("--model-dir", metavar="DIR", help="the model's JSON files, in place of the Hugging Face hub")
+    parser.add_argument("--release", metavar="PACKAGE==X", help="replay on this release, and not on the report's")
+    parser.add_argument("--find-fix", action="store_true", help="look for a release and a workaround that start")
+
+
+def add_result_flags(parser: ArgumentParser, other_formats: str = ".html or .md") -> None:
     """Add the flags of a command that gives a result."""
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("-o", "--output", metavar="OUT", help="also write OUT.ipynb (executed), .html or .md")
+    parser.add_argument("-o", "--output", metavar="OUT", help=f"also write OUT.ipynb (executed), {other_formats}")
     parser.add_argument("--no-redact", action="store_true", help="keep secrets, user names and hosts")
 
 
@@ -34,8 +52,8 @@ def add_gpu_fault_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--allow-gpu-fault", action="store_true", help="also run a real crash, which logs an Xid")
 
 
-def add_run_time_limit(parser: ArgumentParser) -> None:
+def add_run_time_limit(parser: ArgumentParser, more_help: str = "") -> None:
     """Add `--time-limit` to a command that runs upstream's code."""
     parser.add_argument(
-        "--time-limit", type=float, metavar="SECONDS", help="for each run (default: 60, or 900 on a GPU)"
+        "--time-limit", type=float, metavar="SECONDS", help=f"for each run (default: 60, or 900 on a GPU){more_help}"
     )

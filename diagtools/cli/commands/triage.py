@@ -8,64 +8,55 @@ from typing import TYPE_CHECKING
 
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
-from diagtools.facts.fact import Place
-from diagtools.facts.redact import Redactor
-from diagtools.ingest.parse.given import pairs_of
-from diagtools.tasks.triage.diagnose import diagnose_sources
+from diagtools.cli.reading import ReadReport, read_report, tell_what_was_hidden
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
-from diagtools.util.text import printable
 
 if TYPE_CHECKING:
     from diagtools.tasks.leads.leads import Leads
+    from diagtools.tasks.replay.replay import Replay
     from diagtools.tasks.reproduce.plan import Plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `diagtools triage`."""
-    parser.add_argument(
-        "files",
-        nargs="+",
-        metavar="FILE",
-        help="the parts of one report: files, archives or an issue's URL; - is standard input",
-    )
+    shared_flags.add_report_arguments(parser, "FILE")
     parser.add_argument("--reproduce", action="store_true", help="run each finding's broken and fixed path")
     parser.add_argument("--source", action="store_true", help="fetch the crashing code, and see if it changed since")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a fact that the report lacks")
+    parser.add_argument("--replay", action="store_true", help="start the report's launch on a simulated machine")
+    shared_flags.add_replay_flags(parser)
     shared_flags.add_gpu_flag(parser)
     shared_flags.add_gpu_fault_flag(parser)
     shared_flags.add_result_flags(parser)
-    shared_flags.add_run_time_limit(parser)
+    shared_flags.add_run_time_limit(parser, "; it also limits each run of a replay")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Diagnose one report, then search and reproduce if asked to."""
+    """Diagnose one report, then search, replay and reproduce if asked to."""
     if (arguments.gpu or arguments.allow_gpu_fault) and not arguments.reproduce:
         raise InputError("--gpu and --allow-gpu-fault need --reproduce")
+    if (arguments.model_dir or arguments.release or arguments.find_fix) and not arguments.replay:
+        raise InputError("--model-dir, --release and --find-fix need --replay")
     output = checked(arguments.output, arguments.files)
-    redactor = None if arguments.no_redact else Redactor()
-    given, sources = pairs_of(arguments.set), reader().paths(arguments.files)
-    secrets: list[Place] = []
-    diagnosis = diagnose_sources(sources, redactor, given, secrets.append)
+    read = read_report(arguments)
+    diagnosis = read.diagnosis
     plan = _plan(diagnosis, arguments) if arguments.reproduce else None
     if not arguments.json:
         print(terminal().diagnosis(diagnosis), flush=True)
     if arguments.reproduce and (reason := diagnosis.why_not_reproduced):
         tell(reason)
-    if redactor and redactor.replaced:
-        tell(redactor.summary())
-    for place in secrets:
-        tell(f"Warning: {printable(str(place))} holds what looks like a live token or key.")
+    tell_what_was_hidden(read)
     leads = _leads(diagnosis, shown=not arguments.json) if arguments.source else None
+    replay = _replay(read, arguments) if arguments.replay else None
     results = []
     if plan or output:
         from diagtools.cli.reproducing import run_and_write
 
-        results = run_and_write(diagnosis, plan, output, redact=not arguments.no_redact, leads=leads)
+        results = run_and_write(diagnosis, plan, output, redact=not arguments.no_redact, leads=leads, replay=replay)
     if arguments.json:
         extra = {"reproductions": [result.to_dict() for result in results]} if arguments.reproduce else {}
-        print(json.dumps({**diagnosis.to_dict(), **extra, **({"leads": leads.to_dict()} if leads else {})}))
+        asked = {name: result.to_dict() for name, result in (("leads", leads), ("replay", replay)) if result}
+        print(json.dumps({**diagnosis.to_dict(), **extra, **asked}))
     elif results:
         print("", *(terminal().reproduction(result, brief=True) for result in results), sep="\n")
     if not results:
@@ -83,6 +74,18 @@ def _leads(diagnosis: Diagnosis, *, shown: bool) -> Leads:
     if shown:
         print(f"\n{as_text(leads, terminal())}", flush=True)
     return leads
+
+
+def _replay(read: ReadReport, arguments: argparse.Namespace) -> Replay:
+    from diagtools.cli.replaying import replay_as_asked
+    from diagtools.output.views import replay_page
+    from diagtools.output.views.replay_against_trace import differences
+
+    replay = replay_as_asked(read, arguments)
+    if not arguments.json:
+        corrections = [found.sentence for found in differences(read.diagnosis.report, read.diagnosis.decisions, replay)]
+        print(f"\n{replay_page.text(replay, terminal(), corrections)}", flush=True)
+    return replay
 
 
 def _plan(diagnosis: Diagnosis, arguments: argparse.Namespace) -> Plan | None:

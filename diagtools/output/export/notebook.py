@@ -14,9 +14,11 @@ from diagtools.analysis.matching.catalogue import VARIABLE, is_plugin
 from diagtools.facts.storage import FORMAT, store_report
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 from diagtools.output.export.minimal import only_what_is_needed
-from diagtools.output.views import replay_page, triage_page
+from diagtools.output.views import decision_section, replay_page, triage_page
 from diagtools.output.views.blocks import Block, Heading, Paragraph
 from diagtools.output.views.markdown import to_markdown
+from diagtools.output.views.replay_against_trace import Difference, differences
+from diagtools.output.views.replay_proof import opening
 from diagtools.output.views.reproduction_overview import MANY, overview
 from diagtools.output.views.result_views import page
 from diagtools.output.views.stored_text import stored_but_not_shown
@@ -37,6 +39,7 @@ def triage_notebook(
     *,
     redacted: bool,
     leads: Leads | None = None,
+    replay: Replay | None = None,
 ) -> NotebookNode:
     """Build the notebook of a diagnosis, of reproducers, or of both.
 
@@ -46,7 +49,7 @@ def triage_notebook(
     cells = []
     if diagnosis:
         diagnosis = only_what_is_needed(diagnosis)
-        cells += _diagnosis_cells(diagnosis, redacted)
+        cells += _diagnosis_cells(diagnosis, redacted, replay)
     if leads:
         cells += _leads_cells(leads)
     if plan or results:
@@ -59,8 +62,8 @@ def triage_notebook(
     elif results:
         cells += _stored_cells([result.to_dict() for result in results])
     if diagnosis:
-        shown = [*triage_page.page(diagnosis), *(page(leads) if leads else ())]
-        cells += _unshown_text_cells((diagnosis.report, leads), shown)
+        shown = [*triage_page.page(diagnosis), *(page(leads) if leads else ()), *(page(replay) if replay else ())]
+        cells += _unshown_text_cells((diagnosis.report, leads, replay), shown)
     return _notebook(cells)
 
 
@@ -68,7 +71,7 @@ def _unshown_text_cells(stored: object, shown: Sequence[Block]) -> list[Notebook
     return [new_markdown_cell(to_markdown([block])) for block in stored_but_not_shown(stored, shown)]
 
 
-def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]:
+def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool, replay: Replay | None) -> list[NotebookNode]:
     privacy = "with secrets, user names and hosts replaced by aliases" if redacted else "not redacted"
     about = (
         f"Written by diagtools {__version__}. The next cell contains the report's facts and quoted lines, {privacy}. "
@@ -77,14 +80,32 @@ def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool) -> list[NotebookNode]
     if plugins := [code(name) for name in diagnosis.failure_ids if is_plugin(name)]:
         about += f" Without the plug-in in `{VARIABLE}`, running it again will not find {listing(plugins)}."
     cells = [
-        new_markdown_cell(to_markdown([Heading(diagnosis.kind().title, 1), *triage_page.verdict(diagnosis)])),
+        new_markdown_cell(to_markdown([Heading(diagnosis.kind().title, 1), *opening(diagnosis, replay)])),
         new_markdown_cell(to_markdown([Paragraph(about)])),
         _facts_cell(store_report(diagnosis.report)),
         new_code_cell("import diagtools\n\ndiagnosis = diagtools.load(FACTS)"),
     ]
+    if replay:
+        cells += _replay_cells(replay)
+    found = differences(diagnosis.report, diagnosis.decisions, replay)
     for part in triage_page.parts_of(diagnosis):
-        cells += [new_markdown_cell(f"## {triage_page.SECTIONS[part][0]}"), new_code_cell(f'diagnosis.show("{part}")')]
+        cells.append(new_markdown_cell(f"## {triage_page.SECTIONS[part][0]}"))
+        if part == "decisions" and found:
+            cells += _corrected_decision_cells(diagnosis, found)
+        else:
+            cells.append(new_code_cell(f'diagnosis.show("{part}")'))
     return cells
+
+
+def _corrected_decision_cells(diagnosis: Diagnosis, found: Sequence[Difference]) -> list[NotebookNode]:
+    """A diagnosis knows nothing of the replay, so the decisions that it corrects are written out as text."""
+    ids = {difference.decision for difference in found}
+    corrected = [decision for decision in diagnosis.decisions if decision.id in ids]
+    others = ",".join(decision.id for decision in diagnosis.decisions if decision.id not in ids)
+    return [
+        new_markdown_cell(to_markdown(decision_section.section(corrected, found))),
+        new_code_cell(f'diagnosis.show("decisions:{others}")'),
+    ]
 
 
 def _leads_cells(leads: Leads) -> list[NotebookNode]:

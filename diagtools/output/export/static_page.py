@@ -10,6 +10,8 @@ from diagtools.output.views.blocks import Block, Heading
 from diagtools.output.views.html import to_html
 from diagtools.output.views.leads_page import leads_reply
 from diagtools.output.views.markdown import to_comment
+from diagtools.output.views.replay_against_trace import differences
+from diagtools.output.views.replay_proof import opening
 from diagtools.output.views.reply import reply
 from diagtools.output.views.result_views import page
 from diagtools.tasks.leads.leads import Leads
@@ -34,20 +36,31 @@ img { max-width: 100% }
 
 
 def render_document(
-    suffix: str, diagnosis: Diagnosis | None, results: Sequence[Reproduction], leads: Leads | None = None
+    suffix: str,
+    diagnosis: Diagnosis | None,
+    results: Sequence[Reproduction],
+    leads: Leads | None = None,
+    replay: Replay | None = None,
 ) -> str:
-    """Return a diagnosis, its leads and reproductions as HTML or Markdown, as `suffix` says.
+    """Return a diagnosis, its leads, replay and reproductions as HTML or Markdown, as `suffix` says.
 
     In Markdown, a diagnosis becomes the reply to its report.
     """
     if diagnosis and suffix == ".md":
-        return _render(suffix, reply(diagnosis, results, public_source(), leads_reply(leads) if leads else ()))
-    blocks: list[Block] = [Heading(diagnosis.kind().title, 1), *triage_page.page(diagnosis)] if diagnosis else []
+        return _render(suffix, reply(diagnosis, results, public_source(), leads_reply(leads) if leads else (), replay))
+    blocks = _triage(diagnosis, replay) if diagnosis else []
     if leads:
         blocks += [Heading(leads.kind().title), *page(leads)]
     if results:
         blocks += [Heading(Reproduction.kind().title, 2 if diagnosis else 1), *reproduction_page.section(results)]
     return _render(suffix, blocks)
+
+
+def _triage(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
+    blocks = [Heading(diagnosis.kind().title, 1), *opening(diagnosis, replay)]
+    if replay:
+        blocks += [Heading(replay.kind().title), *page(replay)]
+    return [*blocks, *triage_page.details(diagnosis, differences(diagnosis.report, diagnosis.decisions, replay))]
 
 
 def render_results(suffix: str, results: Sequence[Result], replay: Replay | None = None) -> str:

@@ -39,20 +39,21 @@ def write_triage(
     *,
     redacted: bool,
     leads: Leads | None = None,
+    replay: Replay | None = None,
 ) -> list[Reproduction]:
-    """Write a diagnosis, its leads and reproductions to `path`, and return the reproductions.
+    """Write a diagnosis, its leads, replay and reproductions to `path`, and return the reproductions.
 
     A notebook runs the `plan` itself, and those results are returned. Otherwise they are the `results` passed in.
     """
     if diagnosis and redacted:
         diagnosis = without_telling_names(diagnosis)
     if not is_notebook(path):
-        write_whole(path, render_document(path.suffix.lower(), diagnosis, results, leads))
+        write_whole(path, render_document(path.suffix.lower(), diagnosis, results, leads, replay))
         return list(results)
     python = plan.python if plan else None
     made = _write_executed(
         path,
-        lambda book: book.triage_notebook(diagnosis, plan, results, redacted=redacted, leads=leads),
+        lambda book: book.triage_notebook(diagnosis, plan, results, redacted=redacted, leads=leads, replay=replay),
         python,
         overview=diagnosis is None,
     )

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Fork, Used
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
 from diagtools.output.views.words import is_certain
 from diagtools.util.text import code, listing, shorten
+
+if TYPE_CHECKING:
+    from diagtools.output.views.replay_against_trace import Difference
 
 _ORIGINS = {"user": "set by you"}
 
@@ -45,14 +49,17 @@ def in_brief(decisions: Sequence[Decision]) -> list[str]:
     return sentences
 
 
-def section(decisions: Sequence[Decision]) -> list[Block]:
-    """Return each traced decision with its chart and steps, then a table of the fallbacks in the log."""
+def section(decisions: Sequence[Decision], differences: Sequence[Difference] = ()) -> list[Block]:
+    """Return each traced decision with its chart and steps, then a table of the fallbacks in the log.
+
+    `differences` are a replay's. A trace that one overrules is folded under the replay's answer.
+    """
     if not decisions:
         return [Paragraph("Decisions are traced only for vLLM on CUDA.")]
     traced = [decision for decision in decisions if not decision.is_fallback]
     blocks: list[Block] = []
-    if any(decision.steps or decision.observed for decision in traced):
-        blocks += [block for decision in traced for block in _decision(decision)]
+    if differences or any(decision.steps or decision.observed for decision in traced):
+        blocks += [block for decision in traced for block in _beside_replay(decision, differences)]
     elif traced:
         blocks.append(Paragraph(" ".join([*traced[0].notes, *(fork.ask for fork in traced[0].forks)])))
     return blocks + _fallbacks([decision for decision in decisions if decision.is_fallback])
@@ -72,6 +79,16 @@ def _fallbacks(decisions: Sequence[Decision]) -> list[Block]:
         Table(["What", "Now", "The log says", "Meaning"], rows),
     ]
     return blocks if rows else []
+
+
+def _beside_replay(decision: Decision, differences: Sequence[Difference]) -> list[Block]:
+    heading, *trace = _decision(decision)
+    own = [difference for difference in differences if difference.decision == decision.id]
+    said = [Paragraph(difference.sentence) for difference in own]
+    if not any(difference.overrules for difference in own):
+        return [heading, *said, *trace]
+    folded = [Folded("Our trace, which the replay outranks", trace)] if trace else []
+    return [Heading(f"{decision.title}: as the replay shows", 3), *said, *folded]
 
 
 def _decision(decision: Decision) -> list[Block]:

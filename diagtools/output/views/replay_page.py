@@ -177,14 +177,15 @@ def _row(replay: Replay, run: Run) -> list[str]:
 
 
 def _memory(replay: Replay) -> list[Block]:
+    run = replay_words.measured_run(replay)
+    if run is None:
+        return []
+
     def draw() -> bytes:
         from diagtools.output.views.replay_memory_figure import draw_memory
 
         return draw_memory(replay, run)
 
-    run = replay_words.measured_run(replay)
-    if run is None:
-        return []
     sentences, is_over = replay_words.memory(replay), replay_words.is_over_the_card(replay, run)
     return [
         Paragraph(" ".join(sentences), tone="bad" if is_over else None),

@@ -8,9 +8,11 @@ from diagtools._version import __version__
 from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, ASK_LAUNCH
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
-from diagtools.output.views import clue_text, decision_section, triage_page, words
+from diagtools.output.views import clue_text, decision_section, replay_proof, triage_page, words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Verbatim
+from diagtools.output.views.replay_against_trace import Difference, differences
 from diagtools.output.views.reproduction_overview import overview
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code
@@ -19,18 +21,26 @@ NO_URL = "DIAGTOOLS_GIT_URL"  # stands in the reply where diagtools' own URL is 
 
 
 def reply(
-    diagnosis: Diagnosis, results: Sequence[Reproduction], source: str | None, leads: Sequence[Block] = ()
+    diagnosis: Diagnosis,
+    results: Sequence[Reproduction],
+    source: str | None,
+    leads: Sequence[Block] = (),
+    replay: Replay | None = None,
 ) -> list[Block]:
-    """Return the blocks of the reply to a report. `source` is the URL where the reporter can get diagtools."""
+    """Return the blocks of the reply to a report. `source` is the URL where the reporter can get diagtools.
+
+    Of a `replay` it holds only what that proves, and that comes first.
+    """
     known = diagnosis.explanation
     links = [Links(known.links)] if known and known.links else []
     return [
-        *triage_page.verdict(diagnosis, to_reporter=True),
+        *replay_proof.opening(diagnosis, replay, to_reporter=True),
         *links,
         *_evidence(diagnosis, results),
+        *replay_proof.basis(diagnosis, replay),
         *leads,
-        *_traces(diagnosis.decisions),
-        *_questions(diagnosis, source),
+        *_traces(diagnosis.decisions, differences(diagnosis.report, diagnosis.decisions, replay)),
+        *([] if replay_proof.offers_a_fix(replay) else _questions(diagnosis, source)),
         Paragraph(f"Triaged with diagtools {__version__}."),
     ]
 
@@ -52,9 +62,12 @@ def _evidence(diagnosis: Diagnosis, results: Sequence[Reproduction]) -> list[Blo
     return blocks
 
 
-def _traces(found: Sequence[Decision]) -> list[Block]:
+def _traces(found: Sequence[Decision], corrections: Sequence[Difference]) -> list[Block]:
     blocks: list[Block] = []
     for decision in found:
+        if overruled := [one.sentence for one in corrections if one.decision == decision.id and one.overrules]:
+            blocks.append(Paragraph(" ".join(overruled), f"{decision.title}."))
+            continue
         if not decision.steps or decision.outcome == "not-applicable":
             continue
         title, chart = f"{decision.title}: {decision_section.summary(decision)}", decision_section.mermaid(decision)
@@ -93,9 +106,9 @@ def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
     return [*blocks, Paragraph(ask), Verbatim(collect_command(source))]
 
 
-def asks_to_collect(diagnosis: Diagnosis) -> bool:
-    """Return whether the reply asks the reporter to run `diagtools collect`."""
-    return not diagnosis.report.system.from_our_collector
+def asks_to_collect(diagnosis: Diagnosis, replay: Replay | None = None) -> bool:
+    """Return whether the reply asks the reporter to run `diagtools collect`. With a fix to try, it asks nothing."""
+    return not (diagnosis.report.system.from_our_collector or replay_proof.offers_a_fix(replay))
 
 
 def collect_command(source: str | None) -> str:

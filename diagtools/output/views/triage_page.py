@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from diagtools.analysis.conditions.questions import version_fact
 from diagtools.analysis.matching.failure import Finding
@@ -21,6 +22,9 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 from diagtools.util.text import clipped, code, listing, shorten
 
+if TYPE_CHECKING:
+    from diagtools.output.views.replay_against_trace import Difference
+
 FRAMES_SHOWN = 5
 MENTIONS_SHOWN = 10
 _MESSAGE_LINES = 25
@@ -28,7 +32,7 @@ _SETTINGS_SHOWN = 120
 _CHANGES_SHOWN = 20
 
 
-def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False) -> list[Block]:
+def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False, advice_label: str = "What to do.") -> list[Block]:
     """Return the top of a triage page: the verdict, the error, and what to do or ask.
 
     Without a known failure, the next steps are for the triager, so `to_reporter` leaves them out.
@@ -43,7 +47,7 @@ def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False) -> list[Block]:
     if not diagnosis.explanation:
         blocks += _clues(diagnosis)
     if (known or not to_reporter) and (steps := words.next_steps(diagnosis)):
-        blocks += [Paragraph("", "What to do."), Items(steps)]
+        blocks += [Paragraph("", advice_label), Items(steps)]
     if not (diagnosis.explanation or to_reporter) and (questions := clue_text.to_ask(diagnosis)):
         blocks += [Paragraph("", "What to ask."), Items(questions)]
     if known:
@@ -176,6 +180,9 @@ def part(diagnosis: Diagnosis, name: str) -> list[Block]:
     """Return the verdict or one section, for `diagnosis.show(name)`."""
     if name == "verdict":
         return verdict(diagnosis)
+    if name.startswith("decisions:"):  # only those with the ids that follow
+        ids = name.partition(":")[2].split(",")
+        return decision_views.section([decision for decision in diagnosis.decisions if decision.id in ids])
     if name not in SECTIONS:
         raise InputError(f"there is no part called {name!r}; the parts are verdict, {', '.join(SECTIONS)}")
     return SECTIONS[name][1](diagnosis)
@@ -186,12 +193,13 @@ def text(diagnosis: Diagnosis, terminal: Terminal) -> str:
     return terminal.diagnosis(diagnosis)
 
 
-def details(diagnosis: Diagnosis) -> list[Block]:
-    """Return the sections below the verdict, each under its heading."""
+def details(diagnosis: Diagnosis, differences: Sequence[Difference] = ()) -> list[Block]:
+    """Return the sections below the verdict, each under its heading. `differences` correct the decisions."""
     blocks: list[Block] = []
     for name in parts_of(diagnosis):
         title, section = SECTIONS[name]
-        blocks += [Heading(title), *section(diagnosis)]
+        shown = decision_views.section(diagnosis.decisions, differences) if name == "decisions" else section(diagnosis)
+        blocks += [Heading(title), *shown]
     return blocks
 
 

@@ -1,0 +1,81 @@
+"""What a replay proves about a report. Nothing else of a replay may open its triage, or go into the reply."""
+
+from __future__ import annotations
+
+from diagtools.output.views import replay_words, triage_page
+from diagtools.output.views.blocks import Block, Folded, Items, Paragraph, Verbatim
+from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.util.text import clipped, code, listing
+
+
+def opening(diagnosis: Diagnosis, replay: Replay | None, *, to_reporter: bool = False) -> list[Block]:
+    """Return the top of a triage page or of a reply: what the replay proves, and only then the rules' verdict."""
+    proof = _proof(diagnosis, replay) if replay else []
+    if not (replay and proof):
+        return triage_page.verdict(diagnosis, to_reporter=to_reporter)
+    advice_label = "General advice." if offers_a_fix(replay) else "What to do."
+    banner, *rest = triage_page.verdict(diagnosis, to_reporter=to_reporter, advice_label=advice_label)
+    # "Unknown error" only says that no rule knows it, which would read as a denial of the proof.
+    is_superseded = diagnosis.status == "unknown-error" and not diagnosis.symptom and replay_words.is_reproduced(replay)
+    return [*proof, *rest] if is_superseded else [*proof, banner, *rest]
+
+
+def offers_a_fix(replay: Replay | None) -> bool:
+    """Say whether the report's error came back, and a release or a change was seen to start."""
+    return bool(replay and _fixes(replay))
+
+
+def _fixes(replay: Replay) -> list[str]:
+    if not replay_words.is_reproduced(replay):
+        return []
+    fixes, fixed = [], replay_words.fixed_run(replay)
+    if fixed and not replay_words.is_over_the_card(replay, fixed):
+        upgrade = f"Upgrade to {replay_words.releases([fixed])}, the first release that started with this launch."
+        fixes.append(" ".join([upgrade, *replay_words.doubts_on_the_fix(replay)]))
+    for run in replay_words.workaround_runs(replay):
+        fixes.append(f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That started.")
+    return fixes
+
+
+def _does_not_fit(diagnosis: Diagnosis, replay: Replay) -> bool:
+    # Against a card that we assumed, it would prove nothing.
+    return bool(diagnosis.report.system.gpus) and replay_words.is_over_the_card(replay, replay_words.main_run(replay))
+
+
+def _proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
+    run = replay_words.main_run(replay)
+    blocks: list[Block] = []
+    if replay_words.is_reproduced(replay):
+        failing = [launch for launch in replay_words.launches(replay) if launch.outcome == "same-error"]
+        site = f", {code(run.error.site)}" if run.error and run.error.site else ""
+        sentence = f"On a simulated machine this launch raises the same error at the same site{site}."
+        blocks.append(Paragraph(sentence, f"Reproduced on {replay_words.releases(failing)}.", "bad"))
+    if _does_not_fit(diagnosis, replay):
+        built = f"The model was built by {replay_words.releases([run])} on a simulated machine."
+        blocks.append(Paragraph(" ".join([built, *replay_words.memory(replay)]), "Too large for the card.", "bad"))
+    if fixes := _fixes(replay):
+        limit = f"{replay_words.NOT_KERNELS} It still needs a try on real GPUs."
+        blocks += [Paragraph("", "What to try."), Items(fixes), Paragraph(limit)]
+    return blocks
+
+
+def basis(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
+    """Return a fold with what the proof rests on, so that the reporter can check it. With no proof there is none."""
+    if not (replay and _proof(diagnosis, replay)):
+        return []
+    run = replay_words.main_run(replay)
+    blocks: list[Block] = []
+    if machine := replay_words.machine(replay):
+        blocks.append(Paragraph(f"{replay_words.releases([run])} on a simulated machine: {machine}."))
+    if replay.command:
+        blocks.append(Verbatim(clipped(replay.command, 12)))
+    limits = list(replay.assumed)
+    if run.ignored:
+        limits.append(f"Not passed to the engine: {listing(code(name, 80) for name in run.ignored)}.")
+    for started in (replay_words.fixed_run(replay), *replay_words.workaround_runs(replay)):
+        if started and started.skipped:
+            limits.append(f"A run that started skipped {replay_words.stage_names(list(started.skipped))}.")
+    if limits:
+        blocks.append(Items(list(dict.fromkeys(limits))))
+    return [Folded("How it was replayed", blocks)] if blocks else []

@@ -1,0 +1,63 @@
+import json
+import os
+import re
+
+import pytest
+from support import ROOT
+
+from diagtools.upstream.cache_usage import OWN_FOLDERS
+
+MB = 1_000_000
+
+
+def megabytes(size):
+    """Folders take a little room of their own."""
+    return round(size / MB)
+
+
+@pytest.fixture
+def cache(offline):
+    for name, size in {"releases/vllm.zip": 1, "replay/base/torch.so": 4, "replay/models/a": 2, "mine/data": 3}.items():
+        (offline / name).parent.mkdir(parents=True, exist_ok=True)
+        (offline / name).write_bytes(os.urandom(size * MB))
+    (offline / "replay/environments").mkdir()
+    os.link(offline / "replay/base/torch.so", offline / "replay/environments/torch.so")
+    (offline / "notes.txt").write_text("mine")
+    return offline
+
+
+def test_each_folder_is_listed_and_a_hard_link_counts_once(cli, cache):
+    listed = json.loads(cli("cache", "--json")[1])
+    folders = [(folder["name"], megabytes(folder["bytes"]), folder["ours"]) for folder in listed["folders"]]
+    assert folders == [("mine", 3, False), ("releases", 1, True), ("replay", 6, True)]
+    parts = {name: megabytes(size) for name, size in listed["folders"][2]["parts"].items()}
+    assert parts == {"base": 4, "environments": 0, "models": 2}
+    assert (megabytes(listed["bytes"]), listed["location"]) == (10, str(cache))
+    lines = cli("cache")[1].splitlines()
+    assert "not made by diagtools" in lines[0] and lines[-1].endswith(f" MB  in {cache}")
+
+
+def test_emptying_removes_only_what_is_ours(cli, cache):
+    (cache / "replay/models").chmod(0o500)
+    status, out, _ = cli("cache", "--empty")
+    assert status == 0 and re.match(r"Freed 7\.\d MB: removed releases and replay from", out) and "it: mine" in out
+    assert sorted(path.name for path in cache.rglob("*")) == ["data", "mine", "notes.txt"]
+
+
+def test_emptying_follows_no_link_and_counts_only_what_it_frees(cli, cache):
+    (cache / "wheels").symlink_to(cache / "mine")
+    (cache / "replay/uv").symlink_to(cache / "mine")
+    os.link(cache / "mine/data", cache / "replay/base/data")
+    emptied = json.loads(cli("cache", "--empty", "--json")[1])
+    assert (emptied["removed"], megabytes(emptied["freed_bytes"])) == (["releases", "replay"], 7)
+    assert (cache / "wheels/data").stat().st_size == 3 * MB
+
+
+def test_a_cache_that_does_not_exist_is_empty_and_is_not_made(cli, offline):
+    assert cli("cache")[:2] == (0, f"The cache is empty: {offline}\n")
+    assert "nothing to remove" in cli("cache", "--empty")[1] and not offline.exists()
+
+
+def test_every_folder_that_the_code_makes_is_known():
+    sources = "".join(path.read_text() for path in (ROOT / "diagtools").rglob("*.py"))
+    assert {"releases"} <= set(re.findall(r'cache_folder\(\) / "([^"/]+)', sources)) <= set(OWN_FOLDERS)
