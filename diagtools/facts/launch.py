@@ -27,3 +27,4 @@ class Launch:
     settings: dict[str, Fact] = field(default_factory=dict)
     place: Place | None = None
     whole: bool = False  # every flag and variable is known, which is never so of a pasted report
+    flags: tuple[str, ...] | None = None  # as they were typed, without their values; only `check` keeps them

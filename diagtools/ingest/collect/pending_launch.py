@@ -1,69 +1,125 @@
-"""A command that is about to be run here, with the files that it names."""
+"""A command that is about to be run, with the files that it names."""
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import json
 import os
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from diagtools.facts.fact import Fact, Place
+from diagtools.facts.fact import UNKNOWN, Fact, Place
 from diagtools.facts.launch import Launch
-from diagtools.ingest.collect.sysfs import read
-from diagtools.ingest.parse.options import read_flags
-from diagtools.ingest.parse.shell import split_words
-from diagtools.ingest.parse.shell_command import read_words
+from diagtools.ingest.collect.find_launch import find_launch, read_text
+from diagtools.ingest.collect.variables import allowed_variables
+from diagtools.ingest.parse.container import Container
+from diagtools.ingest.parse.options import IS_FLAG, read_flags
+from diagtools.ingest.parse.shell_command import IMAGE, Word
+from diagtools.ingest.parse.typed_command import COMMAND, TypedCommand, words_of
 from diagtools.util.errors import InputError
-from diagtools.util.text import code
-
-_COMMAND = Place("the command", 0)
+from diagtools.util.text import code, listing
 
 
-def read_launch(command: str | Sequence[str]) -> tuple[Launch | None, dict[str, str], list[str]]:
-    """Return a command's launch, the variables that it would run with, and what could not be read."""
-    words = [command] if isinstance(command, str) else list(command)
-    if len(words) == 1:
-        words = split_words(words[0].replace("\\\n", " "))
-    if not words:
-        return None, dict(os.environ), []
-    launch = read_words([(word, Fact(word, _COMMAND, "user")) for word in words], _COMMAND)
-    if launch is None or "sglang" in launch.command:
-        raise InputError(f"{shlex.join(words[:3])} does not start vLLM: give `vllm serve ...` or `python -m vllm...`")
-    if "image" in launch.settings and any(os.path.basename(word) in ("docker", "podman") for word in words):
-        raise InputError("a container has packages of its own: run `diagtools check` inside it")
-    # The probes run with the command's own variables, which then come back through the allow-list.
-    assigned = {name: fact.value or "" for name, fact in launch.settings.items() if name.isupper()}
-    settings = {name: fact for name, fact in launch.settings.items() if name not in assigned}
-    warnings = []
-    if path := settings.get("config", Fact(None)).value:
+@dataclass(frozen=True)
+class PendingLaunch:
+    """What a command says of a launch. With no command, everything is empty."""
+
+    launch: Launch | None = None
+    engine: str | None = None
+    container: Container | None = None
+    variables: dict[str, str] = field(default_factory=dict)  # all that the command sets, secrets too
+    model_dir: str | None = None  # the folder here that holds the model's JSON files
+    warnings: tuple[str, ...] = ()
+
+
+def read_launch(
+    command: str | Sequence[str], shell_variables: Mapping[str, str], model_dir: str | None = None
+) -> PendingLaunch:
+    """Read a command or a manifest, and the files that it names. Raises InputError if it has not just one launch."""
+    if model_dir is not None and not os.path.isdir(model_dir):
+        raise InputError(f"the model's folder {model_dir} does not exist")
+    texts = [command] if isinstance(command, str) else list(command)
+    if not "".join(texts).strip():
+        return PendingLaunch(model_dir=model_dir)
+    typed, container = find_launch(texts, shell_variables)
+    settings, words, gaps = read_flags(typed.arguments), list(typed.arguments), list(_gaps(typed, container))
+    if "config" in settings:
         try:
-            settings = _from_yaml(path) | settings
+            from_file = _from_yaml(settings["config"].value, container)
+            settings, words = read_flags(from_file) | settings, [*from_file, *words]
         except InputError as error:
-            warnings.append(f"{error}, so its settings are unknown.")
-    if model := settings.get("model", Fact(None)).value:
-        with contextlib.suppress(ValueError, LookupError, TypeError):
-            architecture = json.loads(read(model, "config.json") or "")["architectures"][0]
-            settings["architecture"] = Fact(str(architecture), Place("config.json", 0), "measured")
-    return dataclasses.replace(launch, settings=settings, whole=not warnings), {**os.environ, **assigned}, warnings
+            gaps.append(f"{error}, so its settings are unknown.")
+    warnings = list(gaps)
+    folder = model_dir or _local_folder(settings.get("model", UNKNOWN).value, container)
+    if folder and (architecture := _architecture(folder)):
+        settings["architecture"] = Fact(architecture, Place("config.json", 0), "measured")
+    elif model_dir:
+        warnings.append("The model's folder has no `config.json` that names an architecture.")
+    if container:
+        settings[IMAGE] = Fact(container.image, container.place, "user")
+    place = container.place if container else COMMAND
+    flags = dict.fromkeys(text.partition("=")[0] for text, _ in words if _is_flag(text))
+    launch = Launch(typed.name, _shown(typed.variables) | settings, place, whole=not gaps, flags=tuple(flags))
+    variables = {name: fact.value for name, fact in typed.variables.items() if fact.value is not None}
+    return PendingLaunch(launch, typed.engine, container, variables, folder, tuple(warnings))
 
 
-def _from_yaml(path: str) -> dict[str, Fact]:
+def _is_flag(text: str) -> bool:
+    return bool(IS_FLAG.match(text)) and "$" not in text.partition("=")[0]
+
+
+def _gaps(typed: TypedCommand, container: Container | None) -> Iterator[str]:
+    if unknown := typed.unknown_words:
+        yield f"The value of {listing(code(text, 60) for text in unknown)} is not shown, so some flags may be unknown."
+    if container and container.unread:
+        yield f"The variables from {listing(code(name, 60) for name in container.unread)} are unknown."
+
+
+def _shown(variables: Mapping[str, Fact]) -> dict[str, Fact]:
+    """Return those of a command's variables that a report may show."""
+    shown = {}
+    for name, allowed in allowed_variables({name: fact.value or "" for name, fact in variables.items()}).items():
+        fact = variables[name]
+        shown[name] = fact if fact.value is None else Fact(allowed.value, fact.place, fact.origin, fact.note)
+    return shown
+
+
+def _here(path: str | None, container: Container | None) -> str | None:
+    """A path in a container means nothing on this machine, unless it is mounted from here."""
+    if path and container:
+        path = container.host_path(path)
+    return os.path.expanduser(path) if path else None
+
+
+def _local_folder(model: str | None, container: Container | None) -> str | None:
+    path = _here(model, container)
+    return path if path and os.path.isdir(path) else None
+
+
+def _architecture(folder: str) -> str | None:
+    try:
+        return str(json.loads(read_text(os.path.join(folder, "config.json")) or "")["architectures"][0])
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def _from_yaml(path: str | None, container: Container | None) -> list[Word]:
     import yaml
 
+    name, here = os.path.basename(path or "--config"), _here(path, container)
+    if here is None:
+        raise InputError(f"{code(name)} is not a file on this machine")
     try:
-        options = yaml.safe_load(read("", path) or "")
+        options = yaml.safe_load(read_text(here) or "")
     except yaml.YAMLError:
         options = None
     if not isinstance(options, dict):
-        raise InputError(f"{code(os.path.basename(path))} is not a YAML file of options that can be read")
-    place = Place(os.path.basename(path), 0)
-    return read_flags([(word, Fact(word, place, "user")) for word in _as_flags(options)])
+        raise InputError(f"{code(name)} is not a YAML file of options that can be read")
+    return words_of(_as_flags(options), Place(name, 0))
 
 
 def _as_flags(options: dict[Any, Any]) -> Iterator[str]:
     for name, value in options.items():
-        if value is not False:  # vLLM leaves such a flag out
-            yield f"--{name}={value if isinstance(value, str) else json.dumps(value, default=str)}"
+        if value is not False:  # the engines leave such a flag out
+            text = value if isinstance(value, str) else json.dumps(value, default=str)
+            yield f"--{str(name).replace('_', '-')}={text}"

@@ -18,6 +18,17 @@ _SHORT_FLAGS = {
     "-dcp": "decode_context_parallel_size",
     "-pcp": "prefill_context_parallel_size",
     "-dpl": "data_parallel_size_local",
+    "-dpa": "data_parallel_address",
+    "-dpb": "data_parallel_backend",
+    "-dpe": "data_parallel_external_lb",
+    "-dph": "data_parallel_hybrid_lb",
+    "-dpm": "data_parallel_multi_port_external_lb",
+    "-dpn": "data_parallel_rank",
+    "-dpp": "data_parallel_rpc_port",
+    "-dpr": "data_parallel_start_rank",
+    "-asc": "api_server_count",
+    "-sc": "speculative_config",
+    "-r": "node_rank",
     "-ep": "enable_expert_parallel",
     "-q": "quantization",
     "-n": "nnodes",
@@ -41,7 +52,8 @@ _SYNONYMS = {
     "model_path": "model",
     "attention_config.backend": "attention_backend",
 }
-_IS_FLAG = re.compile(r"--?[A-Za-z]")
+IS_FLAG = re.compile(r"--?[A-Za-z]")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")  # as JSON writes one
 
 
 def common_name(name: str) -> str:
@@ -63,7 +75,7 @@ def read_flags(words: Sequence[tuple[str, Fact]]) -> dict[str, Fact]:
     while position < len(words):
         text, word = words[position]
         position += 1
-        if not _IS_FLAG.match(text):
+        if not IS_FLAG.match(text):
             if position == 1:
                 settings["model"] = word
             continue
@@ -75,15 +87,26 @@ def read_flags(words: Sequence[tuple[str, Fact]]) -> dict[str, Fact]:
         name = (_SHORT_FLAGS.get(head, head.lstrip("-")) + dot + tail).replace("-", "_")
         if equals:
             value = word if word.value is None else Fact(attached, word.place, word.origin, word.note)
-        elif position < len(words) and not _IS_FLAG.match(words[position][0]):
-            value = words[position][1]
-            position += 1
+        elif position < len(words) and not IS_FLAG.match(words[position][0]):
+            value, position = _value_at(words, position)
         elif name.startswith("no_"):
             name, value = name[3:], Fact("false", word.place)
         else:
             value = Fact("true", word.place)
         settings.update(_expand_json(name, value))
     return settings
+
+
+def _value_at(words: Sequence[tuple[str, Fact]], start: int) -> tuple[Fact, int]:
+    """Return a flag's value and the position after it. Several numbers, as in `--cuda-graph-bs 1 2 4`, are a list."""
+    end = start
+    while end < len(words) and _NUMBER.fullmatch(words[end][0]):
+        end += 1
+    first = words[start][1]
+    if end - start < 2:
+        return first, start + 1
+    numbers = ", ".join(text for text, _ in words[start:end])
+    return Fact(f"[{numbers}]", first.place, first.origin, first.note), end
 
 
 def _expand_json(name: str, fact: Fact) -> Iterator[tuple[str, Fact]]:

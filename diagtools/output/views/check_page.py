@@ -17,19 +17,20 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     seen_for_sure = {check.covered_by(seen) for seen in check.remarks if seen.is_problem}
     risks = sum(finding.risk_only and finding.id not in seen_for_sure for finding in check.findings)
     count = len(problems) + len(check.findings) - risks
-    judged = bool(report.system.package("vllm").value)
+    judged = bool(report.system.package(check.engine.package).value)
     if count:
         verdict = f"{count} {words.plural('problem', count)} found."
     elif not judged:
         verdict = "Not judged."
     else:
-        verdict = "No problem found." if report.launches else "The machine and its packages look fine."
+        verdict = "No problem found." if report.launches else _without_a_command(check)
     if risks:
         verdict += f" {risks} {words.plural('risk', risks)} to know of."
     if not judged:
-        scope = "Without vLLM, the known failures could not be looked for."
+        lacking = check.engine.title if check.saw_packages else f"a release of {check.engine.title}"
+        scope = f"Without {lacking}, the known failures could not be looked for."
     elif report.launches:
-        scope = "Checked: this machine, its packages and the command."
+        scope = _scope(check)
     else:
         scope = "No command was given, so no launch was checked."
     tone: Literal["bad", "good", "plain"] = "plain"
@@ -60,3 +61,17 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     if report.topology and not brief:
         blocks += [Heading("NVLink topology", 3), *triage_page.topology_of(report)]
     return blocks
+
+
+def _without_a_command(check: Check) -> str:
+    if check.saw_packages:
+        return "The machine and its packages look fine."
+    return "The machine looks fine for this release." if check.saw_machine else "No problem is known for these GPUs."
+
+
+def _scope(check: Check) -> str:
+    if check.saw_packages:
+        return "Checked: this machine, its packages and the command."
+    if check.saw_machine:
+        return "Checked: this machine and the command, for this release. The packages installed here do not count."
+    return "Checked: the command, for this release and these GPUs. No machine was inspected."

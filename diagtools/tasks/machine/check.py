@@ -1,9 +1,11 @@
-"""What a launch on this machine would run into. The command is read, and never run."""
+"""What a launch would run into, on this machine or on one that is described.
+
+The command is read, and never run.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -15,25 +17,44 @@ from diagtools.analysis.matching.findings import Possibility, open_possibilities
 from diagtools.analysis.newer_release import newer_than_checked
 from diagtools.analysis.settings.refused_flags import refused_flags
 from diagtools.analysis.settings.renamed import settings_without_effect
+from diagtools.engines.engine import Server
+from diagtools.engines.registry import SERVERS
+from diagtools.engines.release_tables import checked_releases
+from diagtools.engines.versions import release_of
+from diagtools.facts.fact import Fact
 from diagtools.facts.machine_json import describe_run
 from diagtools.facts.report import Report
 from diagtools.facts.storage import store_report, to_data
+from diagtools.facts.system import UNNAMED
+from diagtools.ingest.collect.answers import HERE
 from diagtools.ingest.collect.identity import redactor_for_this_machine
-from diagtools.ingest.collect.pending_launch import read_launch
-from diagtools.ingest.collect.probe_processes import Children
-from diagtools.ingest.collect.start_probes import Probes, time_limit_of
+from diagtools.ingest.collect.launch_machine import GPUS_ASKED_FOR, PODS
+from diagtools.ingest.parse.shell_command import IMAGE
 from diagtools.tasks.judged_report import JudgedReport
-from diagtools.tasks.machine.snapshot import finish_snapshot
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.installed import find_installed
-from diagtools.util.text import code, listing
+from diagtools.tasks.machine.launch_facts import gather_facts
+from diagtools.util.text import code
 
 Status = Literal["problem", "no-problem-found"]
 
 
 @dataclass(frozen=True, repr=False)
 class Check(JudgedReport):
-    """The problems that a launch on this machine would run into. Made by `check_launch` or `load`."""
+    """The problems that a launch would run into. Made by `check_launch` or `load`."""
+
+    @property
+    def engine(self) -> Server:
+        """The engine that the command starts, or else the one that is installed. With neither, it is vLLM."""
+        return SERVERS.get(self.report.engine or "", SERVERS["vllm"])
+
+    @property
+    def saw_machine(self) -> bool:
+        """Whether the driver and the GPUs are this machine's, as measured."""
+        return self.report.system.from_our_collector
+
+    @property
+    def saw_packages(self) -> bool:
+        """Whether the packages are those installed here, and not a container's or a release that was named."""
+        return "torch_import" in self.report.system.details
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
@@ -54,12 +75,15 @@ class Check(JudgedReport):
     def remarks(self) -> list[Remark]:
         """Everything that was seen on the machine or in the command, both problems and notes."""
         report = self.report
-        remarks = [*health_remarks(report), *refused_flags(report), *_too_few_gpus(report)]
+        unused = [f"{name}-import" for name in SERVERS if report.launches and name != report.engine]
+        remarks = [remark for remark in health_remarks(report) if remark.id not in unused]
+        without_effect = settings_without_effect(report) if report.engine == "vllm" else []
+        remarks += [*refused_flags(report, except_in=" ".join(without_effect)), *_too_few_gpus(report)]
         for decision in self.decisions:
             if decision.outcome == "error":
                 remarks.append(Remark(f"{decision.id}-error", " ".join(decision.notes), True))
-        remarks += [Remark("setting-without-effect", text, True) for text in settings_without_effect(report)]
-        limits = (*_limits(report), *newer_than_checked(report), *report.warnings, *rules_that_failed(report))
+        remarks += [Remark("setting-without-effect", text, True) for text in without_effect]
+        limits = (*_limits(self), *newer_than_checked(report), *report.warnings, *rules_that_failed(report))
         remarks += [Remark("limit-of-check", text, False) for text in limits]
         return remarks
 
@@ -100,9 +124,19 @@ def check_launch(
     quick: bool = False,
     time_limit: float | None = None,
     redact: bool = True,
+    release: str | None = None,
+    given: Mapping[str, object] | None = None,
+    model_dir: str | None = None,
 ) -> Check:
-    """Check this machine, the packages of `python` and a command such as `vllm serve MODEL -tp 2`."""
-    return run_check(command, python, quick, time_limit, redact, lambda message: None)
+    """Check this machine, the packages of `python` and a command such as `vllm serve MODEL -tp 2`.
+
+    The command may also start SGLang, be `docker run ...`, or be the path of a Kubernetes manifest. `release` is like
+    `vllm==0.26.0`, and stands in for what is installed. `given` holds facts as for `diagnose`; with a "gpu" among
+    them, the check is of that machine and not of this one. `model_dir` holds the model's JSON files.
+    """
+    return run_check(
+        command, python, quick, time_limit, redact, lambda _: None, release=release, given=given, model_dir=model_dir
+    )
 
 
 def run_check(
@@ -112,67 +146,81 @@ def run_check(
     time_limit: float | None,
     redact: bool,
     tell: Callable[[str], None],
+    *,
+    release: str | None = None,
+    given: Mapping[str, object] | None = None,
+    model_dir: str | None = None,
 ) -> Check:
-    """Check this machine and a command as `check_launch` does, and pass progress messages to `tell`."""
-    launch, variables, warnings = read_launch(command)
-    with Children(time_limit_of(time_limit, quick=quick), variables) as children:
-        probes = Probes(children, quick=quick, python=python)
-        report = finish_snapshot(probes, children, redact=False, tell=tell).report
-    warnings += _variables_never_read(report, probes.python)
-    report = dataclasses.replace(
-        report,
-        engine="vllm" if launch else report.engine,
-        launches=(launch,) if launch else (),
-        warnings=tuple(warnings),
-    )
+    """Check a launch as `check_launch` does, and pass progress messages to `tell`."""
+    report = gather_facts(
+        command,
+        python=python,
+        quick=quick,
+        time_limit=time_limit,
+        tell=tell,
+        release=release,
+        given=given,
+        model_dir=model_dir,
+    ).report
     return Check(redactor_for_this_machine().data(report) if redact else report)
 
 
-def _variables_never_read(report: Report, python: str) -> list[str]:
-    """Return a warning about the `VLLM_` variables that no installed file of vLLM names, if there are any.
-
-    Reading the installed files also works for a dev build, and catches a typing error.
-    """
-    already_reported = " ".join(settings_without_effect(report))
-    names = [name for name in report.environment.variables if name.startswith("VLLM_") and name not in already_reported]
-    if not names or "vllm" not in report.system.packages:
-        return []
-    try:
-        build = find_installed("vllm", python)
-        declared = build.read("vllm/envs.py")
-        unread = [n for n in names if f'"{n}"' not in declared and not any(build.modules_with(f'"{n}"', "vllm/"))]
-    except (UnavailableError, OSError, ValueError):
-        return []
-    if not unread:
-        return []
-    return [f"No Python file of this vLLM names {listing(map(code, unread), 'or')}; a plug-in might."]
-
-
 def _too_few_gpus(report: Report) -> Iterator[Remark]:
+    system = report.system
     tp = report.setting("tensor_parallel_size").number or 1
     pp = report.setting("pipeline_parallel_size").number or 1
-    ranks = tp * pp
-    visible = len(report.gpus_in_use)
-    if report.launches and report.system.gpus == ():
+    ranks, visible, pods = tp * pp, len(report.gpus_in_use), system.fact(PODS).number or 1
+    asked = system.fact(GPUS_ASKED_FOR).number
+    if report.launches and system.gpus == ():
         # A CPU build of torch may well be meant for vLLM's CPU backend.
-        yield Remark("no-gpu", "No GPU was found on this machine.", bool(report.system.torch_cuda.value))
-    if 0 < visible < ranks and (report.setting("nnodes").number or 1) == 1:
-        on_ray = report.setting("distributed_executor_backend").value in ("ray", "external_launcher")
-        text = f"The command needs {ranks} GPUs and this machine shows {visible}, so it needs other nodes."
-        yield Remark("too-few-gpus", text, not on_ray)
-
-
-def _limits(report: Report) -> Iterator[str]:
-    system = report.system
-    if system.package("vllm").gap:
-        yield (
-            "vLLM is not installed in this environment, so no known failure was checked. "
-            "Name another environment with `--python`."
+        text = "No GPU was found on this machine. To judge for another, name its GPUs with `--set gpu=...`."
+        yield Remark("no-gpu", text, bool(system.torch_cuda.value))
+    if asked and system.gpus and asked > len(system.gpus):
+        yield Remark(
+            "too-few-gpus", f"The container asks for {asked} GPUs and the machine has {len(system.gpus)}.", True
         )
-    elif system.package("vllm").value is None:
+    elif 0 < visible * pods < ranks and (pods > 1 or (report.setting("nnodes").number or 1) == 1):
+        on_ray = report.setting("distributed_executor_backend").value in ("ray", "external_launcher")
+        if pods > 1:
+            has = f"its {pods} pods have {visible * pods}"
+        elif asked is not None:
+            has = f"the container has {visible}"
+        else:
+            has = f"{'this' if system.from_our_collector else 'the'} machine shows {visible}, so it needs other nodes"
+        yield Remark("too-few-gpus", f"The command needs {ranks} GPUs and {has}.", not on_ray)
+
+
+def _limits(check: Check) -> Iterator[str]:
+    system, engine = check.report.system, check.engine
+    version = system.package(engine.package)
+    if version.value is None and not check.saw_packages:
+        image = check.report.launch_settings.get(IMAGE)
+        why = f"The tag of {code(image.value)} names no release" if image else f"{engine.title} is not installed here"
+        yield f"{why}, so no known failure was checked. Name a release with `--release {engine.package}==VERSION`."
+    elif version.gap or (version.value is None and system.python.value):
+        yield (
+            f"{engine.title} is not installed in this environment, so no known failure was checked. "
+            "Name another environment with `--python`, or a release with `--release`."
+        )
+    elif version.value is None:
         yield "The installed packages could not be listed, so no known failure was checked."
-    if system.gpus is None:
+    elif not check.saw_packages:
+        yield from _on_the_release(engine, version)
+    if not check.saw_machine and any(gpu.name == UNNAMED for gpu in system.gpus or ()):
+        yield "The model of the GPUs is unknown. Name it with `--set gpu=...`."
+    elif system.gpus is None and "gpus" in system.details:
         yield f"The GPUs are unknown: {code(system.fact('gpus').note)}."
-    for key in ("torch_import", "vllm_import"):
-        if (fact := system.fact(key)).value is None and fact.gap != "absent":
-            yield f"Whether {key.removesuffix('_import')} imports is unknown: {code(fact.note)}."
+    elif system.gpus is None and not check.saw_machine:
+        yield "The GPUs are unknown. Name them with `--set gpu=...`."
+    for module in ("torch", engine.name):
+        fact = system.details.get(f"{module}_import")
+        if fact and fact.value is None and fact.gap != "absent":
+            yield f"Whether {module} imports is unknown: {code(fact.note)}."
+
+
+def _on_the_release(engine: Server, version: Fact) -> Iterator[str]:
+    if version.place == HERE:
+        yield f"{engine.title} {code(version.value)} was taken because it is installed here; `--release` names another."
+    release, known = release_of(version.value), checked_releases(engine.package)
+    if release and release not in known and release < known[-1]:
+        yield f"{engine.title} {release} is not among the releases that diagtools has tables for."

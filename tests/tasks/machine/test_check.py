@@ -118,7 +118,7 @@ def test_the_command_is_never_run_and_sets_the_exit_status(cli, plug_in, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("command", "cause"), [("ls -l", "does not start vLLM"), ("docker run vllm/vllm-openai:v0.26.0 m", "inside it")]
+    ("command", "cause"), [("ls -l", "does not start vLLM"), ("docker run nginx", "starts is unknown")]
 )
 def test_a_command_that_cannot_be_judged_is_refused(command, cause):
     with pytest.raises(diagtools.InputError, match=cause):

@@ -1,0 +1,172 @@
+"""The container that `docker run` or `podman run` would start."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from diagtools.facts.fact import Fact
+from diagtools.facts.system import index_list
+from diagtools.ingest.parse.container import Container
+from diagtools.ingest.parse.shell_command import Word
+from diagtools.ingest.parse.typed_command import COMMAND, program, words_of
+from diagtools.util.errors import InputError
+
+_RUNTIMES = ("docker", "podman")
+# Every other option takes a value. They must be told apart to find the image.
+_SWITCHES = (
+    *("--detach", "--interactive", "--tty", "--rm", "--init", "--privileged", "--read-only", "--publish-all"),
+    *("--quiet", "--no-healthcheck", "--oom-kill-disable", "--sig-proxy", "--disable-content-trust"),
+    *("--use-api-socket", "--replace", "--rmi", "--no-hosts", "--no-hostname", "--env-host", "--http-proxy"),
+    *("--read-only-tmpfs", "--tls-verify", "--passwd", "--unsetenv-all"),
+)
+_SHORT_OPTIONS = re.compile(r"-[ditPq]*(?P<letter>[A-Za-z])?=?(?P<value>.*)", re.DOTALL)  # -it, -eA=1, -dp
+_LONG_NAMES = {"e": "--env", "v": "--volume"}
+_SIZE = re.compile(r"(?P<number>\d{1,15}(?:\.\d+)?) ?(?P<unit>[kmgt]?)i?b?", re.IGNORECASE)
+
+Options = dict[str, list[Word]]
+
+
+def read_docker_run(
+    words: Sequence[Word], shell_variables: Mapping[str, Fact], read_file: Callable[[str], str | None]
+) -> Container | None:
+    """Return the container that a command starts, or None if it is not `docker run` or `podman run`.
+
+    `shell_variables` are those that `-e NAME` passes on, and `read_file` reads an `--env-file`.
+
+    >>> container = read_docker_run(words_of("docker run -it --gpus 2 org/image:1 -tp 2".split()), {}, str)
+    >>> container.image, container.gpu_count, [text for text, _ in container.arguments]
+    ('org/image:1', 2, ['-tp', '2'])
+    """
+    texts = [text for text, _ in words]
+    start = next((position for position, word in enumerate(words) if program(word) in _RUNTIMES), None)
+    if start is None or "run" not in texts[start:]:
+        return None
+    runtime, run = program(words[start]), texts.index("run", start)
+    if {"compose", "exec"} & set(texts[start:run]):
+        return None
+    options, rest = _options(words[run + 1 :])
+    if not rest:
+        raise InputError(f"`{runtime} run` names no image")
+    variables, unread = _variables(options, shell_variables, read_file)
+    count, indices = _gpus(options, variables)
+    return Container(
+        runtime=runtime,
+        name=rest[0][0],
+        place=COMMAND,
+        image=rest[0][0],
+        entry_point=_entry_point(options),
+        arguments=tuple(rest[1:]),
+        variables=variables,
+        unread=unread,
+        asks_for_gpus=any(name in options for name in ("--gpus", "--device", "--runtime")) or bool(count),
+        gpu_count=count or None,
+        gpu_indices=indices,
+        shm_mib=_shm_mib(options),
+        shares_shm=_last(options, "--ipc") == "host" or _mounts(options).get("/dev/shm") == "/dev/shm",
+        mounts=_mounts(options),
+    )
+
+
+def _options(words: Sequence[Word]) -> tuple[Options, Sequence[Word]]:
+    """Return the values of each option, and the words from the image on."""
+    options: Options = {}
+    position = 0
+    while position < len(words) and words[position][0].startswith("-"):
+        text, word = words[position]
+        position += 1
+        name, equals, value = text.partition("=")
+        if not text.startswith("--") and (short := _SHORT_OPTIONS.fullmatch(text)):
+            if not short["letter"]:
+                continue
+            name, value = _LONG_NAMES.get(short["letter"], short["letter"]), short["value"]
+            equals = "=" if value else ""
+        if equals:
+            fact = word if word.value is None else dataclasses.replace(word, value=value)
+            options.setdefault(name, []).append((value, fact))
+        elif name not in (*_SWITCHES, "--") and position < len(words):
+            options.setdefault(name, []).append(words[position])
+            position += 1
+    return options, words[position:]
+
+
+def _values(options: Options, name: str) -> list[str]:
+    return [text for text, _ in options.get(name, ())]
+
+
+def _last(options: Options, name: str) -> str | None:
+    return next(reversed(_values(options, name)), None)
+
+
+def _entry_point(options: Options) -> tuple[Word, ...] | None:
+    text = _last(options, "--entrypoint")
+    if text is None:
+        return None
+    try:
+        listed = json.loads(text)  # podman takes a list
+    except ValueError:
+        listed = None
+    return tuple(words_of(map(str, listed) if isinstance(listed, list) else text.split()))
+
+
+def _variables(
+    options: Options, shell_variables: Mapping[str, Fact], read_file: Callable[[str], str | None]
+) -> tuple[dict[str, Fact], tuple[str, ...]]:
+    entries: list[Word] = []
+    unread = []
+    for path in _values(options, "--env-file"):
+        if (text := read_file(path)) is None:
+            unread.append(path.rpartition("/")[2])
+        lines = (line.strip() for line in (text or "").splitlines())
+        entries += words_of(line for line in lines if line and not line.startswith("#"))
+    variables = {}
+    for text, word in (*entries, *options.get("--env", ())):
+        name, equals, value = text.partition("=")
+        if not equals:
+            variables[name] = shell_variables.get(name, Fact(None, COMMAND, note="the caller's shell gives its value"))
+        else:
+            variables[name] = word if word.value is None else dataclasses.replace(word, value=value)
+    return variables, tuple(unread)
+
+
+def _gpus(options: Options, variables: Mapping[str, Fact]) -> tuple[int | None, tuple[int, ...] | None]:
+    """Return how many GPUs the container asks for, and their indices if it names them so."""
+    request = (_last(options, "--gpus") or "").replace('"', "").replace("'", "")
+    if counted := re.search(r"(?:^|\bcount=)(\d{1,3})(?:,[a-z]|$)", request):
+        return int(counted[1]), None
+    prefix = "nvidia.com/gpu="
+    devices = [device.removeprefix(prefix) for device in _values(options, "--device") if device.startswith(prefix)]
+    if named := re.search(r"\bdevice=(.+?)(?:,\w+=|$)", request):
+        devices = named[1].split(",")
+    elif not request and not devices and "NVIDIA_VISIBLE_DEVICES" in variables:
+        devices = (variables["NVIDIA_VISIBLE_DEVICES"].value or "").split(",")
+    if not devices or not all(re.fullmatch(r"\d+(?::\d+)?|(?:GPU|MIG)-.+", device) for device in devices):
+        return None, None
+    return len(devices), index_list(",".join(devices))
+
+
+def _shm_mib(options: Options) -> Fact:
+    text = _last(options, "--shm-size")
+    if size := _SIZE.fullmatch(text or ""):
+        power = " kmgt".index(size["unit"].lower() or " ")
+        return Fact(str(int(float(size["number"]) * 1024**power) >> 20), COMMAND, "user")
+    if text is None and "--ipc" not in options and "--tmpfs" not in options and "/dev/shm" not in _mounts(options):
+        return Fact(None, note="the command does not set it", gap="absent")
+    return Fact(None, note="the command does not give its size")
+
+
+def _mounts(options: Options) -> dict[str, str]:
+    mounts = {}
+    for volume in _values(options, "--volume"):
+        source, _, rest = volume.partition(":")
+        if rest and source.startswith(("/", ".", "~")):  # else it names a volume
+            mounts[rest.partition(":")[0]] = source
+    for mount in _values(options, "--mount"):
+        fields = dict(field.partition("=")[::2] for field in mount.split(","))
+        source = fields.get("source") or fields.get("src") or ""
+        target = fields.get("target") or fields.get("destination") or fields.get("dst")
+        if fields.get("type") == "bind" and source and target:
+            mounts[target] = source
+    return mounts
