@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import json
+from pathlib import Path
 
 from diagtools.cli import shared_flags
-from diagtools.cli.printing import checked, deliver, tell
+from diagtools.cli.printing import checked, deliver, tell, terminal
+from diagtools.facts.redact import Redactor
 from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.ingest.parse.given import pairs_of
 from diagtools.tasks.machine.check import Check
-from diagtools.tasks.machine.launch_facts import gather_facts
+from diagtools.tasks.machine.launch_facts import LaunchFacts, gather_facts
+from diagtools.util.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a fact, as for triage; 'gpu=8 x H100' judges for that machine and not this one",
     )
     parser.add_argument("--model-dir", metavar="DIR", help="the folder with the model's JSON files")
+    parser.add_argument("--replay", action="store_true", help="also start the launch on a simulated machine")
     shared_flags.add_machine_flags(parser)
     shared_flags.add_result_flags(parser)
 
@@ -36,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Check the launch command and its machine. The status is 1 if there is a problem."""
     command = arguments.launch[1:] if arguments.launch[:1] == ["--"] else arguments.launch
+    if arguments.replay and not "".join(command).strip():
+        raise InputError("--replay needs a launch: add `-- vllm serve ...`")
     output = checked(arguments.output)
     facts = gather_facts(
         command,
@@ -49,5 +56,35 @@ def run(arguments: argparse.Namespace) -> int:
     )
     redactor = None if arguments.no_redact else redactor_for_this_machine()
     check = Check(redactor.data(facts.report) if redactor else facts.report)
+    if arguments.replay:
+        return _check_and_replay(check, facts, redactor, arguments, output)
     deliver(check, arguments, output)
     return int(check.status == "problem")
+
+
+def _check_and_replay(
+    check: Check, facts: LaunchFacts, redactor: Redactor | None, arguments: argparse.Namespace, output: Path | None
+) -> int:
+    from diagtools.output.export.write_result import write_results
+    from diagtools.output.views.result_views import as_text
+    from diagtools.tasks.replay.run_replay import replay_report
+
+    if not arguments.json:  # the check is instant, and the replay is not
+        print(as_text(check, terminal()), flush=True)
+    # The engine needs the real values. With the check's redactor, a name has one alias in both results.
+    replay = replay_report(
+        facts.report,
+        model_dir=facts.model_dir,
+        release=arguments.release,
+        time_limit=arguments.time_limit,
+        redactor=redactor,
+        progress=True,
+    )
+    if arguments.json:
+        print(json.dumps({**check.to_dict(), "replay": replay.to_dict()}), flush=True)
+    else:
+        print(f"\n{as_text(replay, terminal())}", flush=True)
+    if output:
+        write_results(output, [check], replay)
+        tell(f"Wrote {output}")
+    return int(check.status == "problem" or replay.runs[0].outcome == "other-error" or replay.weights_fit is False)
