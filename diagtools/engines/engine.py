@@ -27,6 +27,7 @@ class Server(Engine):
     """An engine that users launch, unlike a library of kernels."""
 
     oldest_with_defaults: str  # the table of defaults starts here
+    oldest_replayed: str
     launch_pattern: str  # of the words that start it in a shell
     subcommands: tuple[str, ...]  # of its own program, which has the engine's name
     launch_words: tuple[str, ...]  # plain text, by which a launch is found in a large log

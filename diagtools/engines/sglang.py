@@ -9,6 +9,7 @@ SGLANG = Server(
     oldest_swept="0.4.9",
     oldest_in_tables="0.4.0",
     oldest_with_defaults="0.4.0",
+    oldest_replayed="0.5.0",
     launch_pattern=r"sglang\s+serve|-m\s+sglang\.(?:launch_server|bench_one_batch|bench_offline_throughput)",
     subcommands=("serve",),
     launch_words=("sglang serve", "-m sglang.launch_server"),

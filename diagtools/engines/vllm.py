@@ -9,6 +9,7 @@ VLLM = Server(
     oldest_swept="0.9.2",
     oldest_in_tables="0.4.0",
     oldest_with_defaults="0.5.0",
+    oldest_replayed="0.10.0",
     # `vllm bench serve` is a client, and starts no engine.
     launch_pattern=r"vllm\s+(?:serve|run-batch|bench\s+(?:throughput|latency))|-m\s+vllm\.entrypoints\.[\w.]+",
     subcommands=("serve", "run-batch", "bench"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
@@ -30,6 +31,7 @@ class Wheel:
     filename: str
     url: str
     sha256: str | None = None
+    uploaded: datetime | None = None
 
 
 class Index:
@@ -125,7 +127,7 @@ class Index:
         for file in listing.packages:
             # A remote page must not point us at this machine's files.
             if local is not None or local_path(file.url) is None:
-                yield Wheel(file.filename, file.url, file.digests.get("sha256"))
+                yield Wheel(file.filename, file.url, file.digests.get("sha256"), file.upload_time)
 
 
 def _listing_in(response: requests.Response, project: str, *, is_of_project: bool) -> ProjectPage:

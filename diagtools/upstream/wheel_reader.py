@@ -50,8 +50,8 @@ class WheelReader:
         self._index, self._wheel, self._spend, self._scratch, self._bar = index, wheel, spend, scratch, bar
         self._whole: IO[bytes] | None = None
 
-    def members(self) -> dict[str, Member]:
-        """Return the wheel's Python files and its metadata, from its central directory."""
+    def members(self, endings: tuple[str, ...] = (".py", ".dist-info/METADATA")) -> dict[str, Member]:
+        """Return the files whose names end so, from the central directory. By default: Python files and metadata."""
         size = self._range(0, 1)[1]  # some hosts refuse "the last N bytes"
         try:
             with zipfile.ZipFile(_RangeFile(lambda start, end: self._range(start, end)[0], size)) as archive:
@@ -62,7 +62,7 @@ class WheelReader:
         return {
             member.filename: Member(member.CRC, member.file_size, member.header_offset, end, member.compress_type)
             for member, end in zip(listed, ends, strict=False)
-            if member.filename.endswith((".py", ".dist-info/METADATA"))
+            if member.filename.endswith(endings)
         }
 
     def read(self, members: Mapping[str, Member]) -> Iterator[tuple[str, bytes]]:

@@ -37,6 +37,8 @@ class SimulatedMachine:
     memory_gib: float  # of one card
     nvlink: bool  # between every two GPUs
     multicast: bool
+    gpu_known: bool = True  # else the report names none, and a common one is assumed
+    memory_known: bool = True
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class Replay(Result):
 
     @property
     def weights_fit(self) -> bool | None:
-        """Whether the first run's weights fit on the card; None if they were not measured."""
-        if not self.runs[0].weights_gib or self.machine is None:
+        """Whether the first run's weights fit on the card; None if either size is unknown."""
+        if not self.runs[0].weights_gib or self.machine is None or not self.machine.memory_known:
             return None
         return max(self.runs[0].weights_gib) < self.machine.memory_gib

@@ -1,0 +1,36 @@
+"""The simulated GPUs, as the parent describes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Card:
+    """One model of GPU, and how the machine's GPUs are joined."""
+
+    name: str
+    count: int
+    major: int
+    minor: int
+    memory: int  # in bytes
+    nvlink: bool
+    multicast: bool
+    cuda: str  # the version that torch is built for
+
+    @property
+    def level(self) -> int:
+        """The compute capability as one number: 90 for 9.0."""
+        return self.major * 10 + self.minor
+
+    @property
+    def cuda_number(self) -> int:
+        """The CUDA version as the driver gives it: 12080 for 12.8."""
+        major, minor = self.cuda.split(".")[:2]
+        return int(major) * 1000 + int(minor) * 10
+
+    @property
+    def shared_memory(self) -> int:
+        """The most shared memory of a block, in bytes, from the table in the CUDA programming guide."""
+        kib = 227 if self.major in (9, 10, 11) else 163 if self.level in (80, 87) else 99 if self.level >= 86 else 64
+        return kib * 1024

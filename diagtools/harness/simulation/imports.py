@@ -1,0 +1,117 @@
+"""Empty modules for what is not installed, and changes to a real module as soon as it has been imported."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import types
+from collections.abc import Callable, Iterable, Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from typing import Any
+
+from diagtools.harness.simulation import ledger
+from diagtools.harness.simulation.inert import inert
+
+# Only these see the empty modules. To any other library they are absent, which it knows how to handle.
+_ENGINES = ("vllm", "sglang", "flashinfer", "sgl_kernel", "deep_gemm", "diagtools")
+_PATCHES: dict[str, list[Callable[[Any], None]]] = {}
+
+
+class _EmptyModule(types.ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name != "__version__":
+            raise AttributeError(name)
+        value = _version_of(self.__name__) if name == "__version__" else inert(f"{self.__name__}.{name}")
+        setattr(self, name, value)
+        return value
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return inert(self.__name__)(*args, **kwargs)  # a function may have its module's name
+
+
+class _Finder(MetaPathFinder, Loader):
+    def __init__(self, missing: Iterable[str], compiled: Iterable[str]) -> None:
+        self._missing, self._compiled = set(missing), set(compiled)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
+        top = name.partition(".")[0]
+        if name in self._compiled or (top in self._missing and (name != top or _asker() in _ENGINES)):
+            return ModuleSpec(name, self, is_package=True)
+        if top not in _ENGINES and name not in _PATCHES:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec and spec.origin and type(spec.loader) is SourceFileLoader:
+            spec.loader = _WatchedLoader(name, spec.origin)
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> types.ModuleType:
+        return _EmptyModule(spec.name)
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        name = module.__name__
+        if name not in self._compiled:
+            ledger.tell(empty_module=name.partition(".")[0])
+        for patch in _PATCHES.pop(name, ()):
+            patch(module)
+
+
+class _WatchedLoader(SourceFileLoader):
+    def exec_module(self, module: types.ModuleType) -> None:
+        try:
+            super().exec_module(module)
+        except Exception as error:
+            # The engines swallow these, and later say that a model is not supported.
+            ledger.STATE.failed_imports[self.path] = f"{type(error).__name__}: {error}"[:200]
+            raise
+        for patch in (*_PATCHES.pop(self.name, ()), *_PATCHES.get(f"{self.name.partition('.')[0]}.*", ())):
+            patch(module)
+
+
+def stand_in_for(missing: Iterable[str], compiled: Iterable[str]) -> None:
+    """Answer imports of these packages, and of these extension modules, with empty modules."""
+    sys.meta_path.insert(0, _Finder(missing, compiled))
+
+
+def after_import(*names: str) -> Callable[[Callable[[Any], None]], Callable[[Any], None]]:
+    """Call the decorated function with each of these modules once it is imported. A release may have none of them.
+
+    `flashinfer.*` stands for every module of a package.
+    """
+
+    def register(patch: Callable[[Any], None]) -> Callable[[Any], None]:
+        for name in names:
+            if name in sys.modules:
+                patch(sys.modules[name])
+            else:
+                _PATCHES.setdefault(name, []).append(patch)
+        return patch
+
+    return register
+
+
+def first_module(*names: str) -> Any:
+    """Import the first of these modules that the release has."""
+    for name in names[:-1]:
+        try:
+            return importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not name.startswith(error.name or "?"):
+                raise
+    return importlib.import_module(names[-1])
+
+
+def _asker() -> str:
+    frame: types.FrameType | None = sys._getframe(2)  # noqa: SLF001
+    while frame and "importlib" in frame.f_globals.get("__name__", ""):
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0] if frame else ""
+
+
+def _version_of(module: str) -> str:
+    from importlib import metadata
+
+    try:
+        return metadata.version(module)
+    except metadata.PackageNotFoundError:
+        return "0"

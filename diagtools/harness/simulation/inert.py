@@ -1,0 +1,77 @@
+"""The object that takes the place of anything in a library that is not installed."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from diagtools.harness.simulation import ledger
+
+
+class StandIn(type):
+    """A class whose every attribute and result is another such class, so it fits annotations and `isinstance` too.
+
+    It is true, since the real library is there on the reporter's machine.
+    """
+
+    def __getattr__(cls, name: str) -> Any:
+        if (name.startswith("__") and "mlir" not in name) or name in _LOOKED_FOR:
+            raise AttributeError(f"{cls!r} has no {name}")
+        value = inert(f"{cls.__qualname__}.{name}")
+        setattr(cls, name, value)
+        return value
+
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any], **options: Any) -> Any:
+        if not bases:
+            return super().__new__(cls, name, bases, members)
+        # A released subclass is a plain class: it must still raise its own AttributeError.
+        real = tuple(base for base in bases if not isinstance(base, StandIn))
+        return type(name, (*real, type("Base", (), {"__init__": _accept})), members)
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and inspect.isfunction(args[0]) and ledger.is_importing():
+            return cls  # a kernel, which must not run as Python
+        if len(args) == 1 and not kwargs and inspect.isclass(args[0]) and not isinstance(args[0], StandIn):
+            return args[0]
+        if not ledger.is_importing():
+            ledger.STATE.kernel_calls += 1
+        ledger.guess(cls.__qualname__.partition(".")[0])
+        return cls
+
+    def __bool__(cls) -> bool:
+        ledger.guess(cls.__qualname__.partition(".")[0])
+        return True
+
+    def __index__(cls) -> int:
+        ledger.guess(cls.__qualname__.partition(".")[0])
+        return 1
+
+    def __iter__(cls) -> Iterator[Any]:
+        return iter(())
+
+    def __exit__(cls, *error: object) -> None:
+        return None
+
+    def __repr__(cls) -> str:
+        return f"<stand-in {cls.__qualname__}>"
+
+    def _itself(cls, *others: object) -> Any:
+        return cls
+
+    __getitem__ = __enter__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _itself
+    __lt__ = __le__ = __gt__ = __ge__ = __neg__ = _itself
+    __floordiv__ = __rfloordiv__ = __truediv__ = __rtruediv__ = __mod__ = __rmod__ = _itself
+
+
+# Libraries look for these to learn what kind of class they have.
+_LOOKED_FOR = ("_fields", "_is_protocol", "_is_runtime_protocol", "_name")
+
+
+def inert(name: str) -> Any:
+    """Return a new stand-in. The first part of its dotted name is the library."""
+    return StandIn(name.rpartition(".")[2], (), {"__qualname__": name})
+
+
+def _accept(*args: Any, **kwargs: Any) -> None:
+    return None

@@ -1,0 +1,156 @@
+"""Kernels that are not launched: the engines' compiled operators, Triton's, and those that are compiled on first use."""
+
+from __future__ import annotations
+
+import re
+import types
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from diagtools.harness.simulation import endings, kernel_results, ledger, tensors
+from diagtools.harness.simulation.card import Card
+from diagtools.harness.simulation.imports import after_import
+from diagtools.harness.simulation.inert import inert
+from diagtools.harness.simulation.patching import answer, around, returning
+
+_COMPILED = re.compile(r"_C(?:_\w+)?|_\w+_C|sgl_kernel|deep_gemm|sgl_\w+_ops|torchvision")
+_SHAPE_FUNCTIONS: dict[str, Callable[..., Any]] = {}  # the engines' own, by `namespace::name`
+_PYTHON_KEYS = ("CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
+
+
+class _Operator:
+    """A compiled operator. Most write into an argument, and so need no result."""
+
+    def __init__(self, name: str, card: Card) -> None:
+        self._name, self._card = name, card
+        self.__name__ = name.partition("::")[2]
+        self.default = self.out = self  # its overloads
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        ledger.STATE.kernel_calls += 1
+        if shape_function := _SHAPE_FUNCTIONS.get(self._name):
+            return shape_function(*args, **kwargs)
+        return kernel_results.result_of(self.__name__, self._card, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"<stand-in {self._name}>"
+
+
+def install(card: Card) -> None:
+    """Make every kernel launch return at once."""
+    ledger.stand_in("compiled, Triton and FlashInfer kernels, which are not launched")
+    _stand_in_for_operators(card)
+    _run_custom_operators_in_python()
+
+    @after_import("triton")
+    def triton(module: Any) -> None:
+        from triton.backends.compiler import GPUTarget
+
+        driver = types.SimpleNamespace(
+            get_current_target=returning(GPUTarget("cuda", card.level, 32)),
+            get_current_device=returning(0),
+            get_current_stream=returning(0),
+            get_active_torch_device=returning(torch.device("cuda", 0)),
+            get_device_interface=returning(torch.cuda),
+            get_benchmarker=returning(None),
+            utils=types.SimpleNamespace(
+                get_device_properties=returning({"max_shared_mem": card.shared_memory, "multiprocessor_count": 132})
+            ),
+        )
+        module.runtime.driver.set_active(driver)
+        module.backends.backends["nvidia"].driver.is_active = staticmethod(returning(True))
+        for launcher in (module.runtime.JITFunction, module.runtime.Autotuner, module.runtime.Heuristics):
+            launcher.run = launcher.warmup = _launch_nothing
+
+    @after_import("flashinfer.*")
+    def flashinfer(module: Any) -> None:
+        # These write a kernel's source, and return what compiles it.
+        generators = [name for name in vars(module) if re.fullmatch(r"gen_\w*module\w*|_get_compiled_\w+", name)]
+        answer(module, **dict.fromkeys(generators, inert("FlashInfer")), setup_cubin_loader=None)
+
+    @after_import("tvm_ffi.cpp", "torch.utils.cpp_extension")
+    def compiled_on_first_use(module: Any) -> None:
+        answer(module, load=inert("a JIT kernel"), load_inline=inert("a JIT kernel"))
+
+    @after_import("sgl_kernel.load_utils")
+    def sgl_kernel(module: Any) -> None:
+        answer(module, _load_architecture_specific_ops=inert("sgl_kernel"), _preload_cuda_library=None)
+
+
+def _launch_nothing(*args: Any, **kwargs: Any) -> Any:
+    ledger.STATE.kernel_calls += 1
+    return inert("Triton")
+
+
+def _stand_in_for_operators(card: Card) -> None:
+    @around(type(torch.ops.aten), "__getattr__")
+    def find(original: Callable[..., Any], namespace: Any, name: str) -> Any:
+        if name.startswith("__") or not _COMPILED.fullmatch(namespace.name):
+            return original(namespace, name)
+        operator = _Operator(f"{namespace.name}::{name}", card)
+        setattr(namespace, name, operator)
+        return operator
+
+    @around(torch.library, "register_fake")
+    def register_fake(original: Callable[..., Any], name: Any, function: Any = None, **options: Any) -> Any:
+        if not (isinstance(name, str) and _COMPILED.fullmatch(name.partition("::")[0])):
+            return original(name, function, **options)
+
+        def keep(shape_function: Callable[..., Any]) -> Callable[..., Any]:
+            _SHAPE_FUNCTIONS[name] = shape_function
+            return shape_function
+
+        return keep(function) if function else keep
+
+
+def _run_custom_operators_in_python() -> None:
+    """Much of an engine lies in operators that are written in Python: attention, MoE, and the calls between ranks."""
+
+    def remember(qualified: str, function: Callable[..., Any]) -> None:
+        namespace, name = qualified.split("::")
+        packet = getattr(getattr(torch.ops, namespace), name.partition(".")[0], None)
+        if packet is None or namespace in ("aten", "prims"):
+            return
+        overload = getattr(packet, name.partition(".")[2] or "default")
+        # Its shape function may be registered later.
+        registered = torch._library.simple_registry.singleton.find(qualified).fake_impl  # noqa: SLF001
+        tensors.OPERATORS[overload] = falling_back(qualified, function, lambda: registered.kernel)
+        tensors.OPERATORS.setdefault(packet, tensors.OPERATORS[overload])
+
+    @around(torch.library.Library, "impl")
+    def impl(original: Any, library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **options: Any) -> None:
+        original(library, op_name, fn, dispatch_key, **options)
+        is_plain = isinstance(op_name, str) and not options.get("with_keyset")
+        if is_plain and (dispatch_key or library.dispatch_key or "CUDA") in _PYTHON_KEYS:
+            remember(op_name if "::" in op_name else f"{library.ns}::{op_name}", fn)
+
+    @around(torch.library.CustomOpDef, "register_kernel")
+    def register_kernel(original: Any, definition: Any, device_types: Any, fn: Any = None, /) -> Any:
+        registered = original(definition, device_types, fn)
+        remember(definition._qualname, definition._init_fn)  # noqa: SLF001
+        return registered
+
+
+def falling_back(name: str, function: Callable[..., Any], find_shapes: Callable[[], Any]) -> Callable[..., Any]:
+    """Where a kernel's missing result breaks a function, one that only gives the result's shape goes on for it.
+
+    The parent hears of the error, which may be the report's.
+    """
+    broken = False
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        nonlocal broken
+        if not broken:
+            kernel_calls = ledger.STATE.kernel_calls
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                if find_shapes() is None or ledger.STATE.kernel_calls == kernel_calls:
+                    raise
+                broken = True
+                ledger.tell(passed_over={"operator": name, **endings.describe(error)})
+        return find_shapes()(*args, **kwargs)
+
+    return call

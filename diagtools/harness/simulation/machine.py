@@ -1,0 +1,27 @@
+"""Put every stand-in in place, in the order that they need."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from diagtools.harness.simulation import drivers, imports, ledger
+from diagtools.harness.simulation.card import Card
+
+
+def simulate(job: dict[str, Any]) -> None:
+    """After this, the engine sees the job's machine."""
+    card = Card(**job["machine"])
+    imports.stand_in_for(job["missing_modules"], job["compiled_modules"])
+    # These look for CUDA as they are imported, and must find none.
+    import torch._dynamo
+    import torch._inductor.config  # noqa: F401
+
+    from diagtools.harness.simulation import checkpoint, cuda_api, kernels, process_groups, tensors
+
+    drivers.install(card)
+    cuda_api.install(card)
+    kernels.install(card)
+    process_groups.install(card)
+    checkpoint.install()
+    tensors.install()
+    ledger.stand_in("the GPUs: NVML and torch.cuda answer for them, and large tensors have a shape but no values")

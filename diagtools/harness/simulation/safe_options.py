@@ -1,0 +1,138 @@
+"""Turn a report's settings into arguments for the release's own parser. Only what is known to be safe is passed on.
+
+A value may be a number, a switch, one of the parser's own choices, or a plain word for an option that takes a name from
+a fixed list. So none can be a path, a URL or the dotted name of a class.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from diagtools.harness.simulation import ledger
+from diagtools.harness.simulation.endings import RefusedArgumentsError, finish
+
+# Whatever their value is, these load code, touch files, or reach other hosts and processes.
+_NEVER = re.compile(
+    r"remote|plugin|middleware|(?:^|[_.])(?:cls|class|hooks?|pickle|config_file|module|modules|passes|processors)$"
+    r"|(?:^|[_.])(?:path|paths|dir|folder|file|url|host|port|ports|addr|address|endpoint|key|token|uds)$"
+    r"|^config$|^(?:help|version)$|auto_map|ssl|grpc|modelscope|(?:kv|ec|weight)_transfer|kv_events|storage"
+    r"|^compilation_config\.backend$|custom_weight_loader|model_loader_extra|_implementation|revision$"
+    r"|(?:^|_)(?:dump|trace|numa)(?:_|$)|node_rank|data_parallel_(?:start_)?rank|^headless$|base_gpu_id|gpu_id_step"
+)
+# The simulation decides these itself.
+_OURS = re.compile(
+    r"load_format|load_strategy|executor_backend|data_parallel_backend|^tokenizer$|^use_ray$|^nnodes$|size_local$"
+)
+_TAKES_A_NAME = re.compile(
+    r"(?:backend|dtype|mode|policy|parser|algorithm|method|quantization|task|runner|convert|impl|strategy|layout"
+    r"|type|level|algo|format|device|custom_ops|architectures|max_model_len)$"
+)
+_NUMBER = re.compile(r"-?\d{1,18}(?:\.\d{0,18})?(?:e-?\d{1,2})?[kKmMgG]?")
+_WORD = re.compile(r"[+-]?[A-Za-z][\w-]{0,63}", re.ASCII)
+_SWITCHES = {"true": True, "false": False, "none": None}
+
+
+def parse(parser: argparse.ArgumentParser, job: Mapping[str, Any], fixed: list[str]) -> argparse.Namespace:
+    """Parse the job's options, after the arguments in `fixed`."""
+    ledger.enter("arguments")
+    arguments, ignored, passed = list(fixed), [], []
+    nested: dict[str, dict[str, Any]] = {}
+    for name, text in job["options"].items():
+        head, dot, tail = name.partition(".")
+        flag = "--" + head.replace("_", "-")
+        action = _action(parser, flag)
+        value = _typed(text)
+        if action is None:
+            # It cannot do anything, and the parser's refusal is the answer.
+            if job["strict"] and name in job["typed"] and _WORD.fullmatch(head) and not _NEVER.search(head):
+                arguments.append(flag)
+            else:
+                ignored.append(flag + dot + tail)
+        elif name in job["models"]:  # the parent has put a copy at this path
+            _add(arguments, nested, action, tail, job["models"][name])
+        elif name not in job["typed"] and value == action.default:
+            continue  # SGLang logs every option
+        elif _is_safe(action, f"{action.dest}{dot}{tail}", value):
+            _add(arguments, nested, action, tail, value)
+            passed.append(name)
+        else:
+            ignored.append(flag + dot + tail)
+    for flag, members in nested.items():
+        arguments += [flag, json.dumps(members)]
+    ledger.tell(ignored=ignored, passed=passed, arguments=arguments)
+    argparse.ArgumentParser.error = _refuse  # type: ignore[method-assign,assignment]
+    parsed = parser.parse_args(arguments)
+    if job["model"] is None:
+        ledger.enter("configuration")
+        finish(lacks_model=True)
+    return parsed
+
+
+def _refuse(parser: argparse.ArgumentParser, message: str) -> NoReturn:
+    raise RefusedArgumentsError(message)
+
+
+def _action(parser: argparse.ArgumentParser, flag: str) -> argparse.Action | None:
+    """Find an option as argparse does, so that the start of a refused flag is refused too."""
+    actions = parser._option_string_actions  # noqa: SLF001
+    if flag in actions:
+        return actions[flag]
+    begun = [action for name, action in actions.items() if name.startswith(flag)]
+    return begun[0] if len(begun) == 1 else None
+
+
+def _typed(text: str) -> Any:
+    if text.lower() in _SWITCHES:
+        return _SWITCHES[text.lower()]
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _is_safe(action: argparse.Action, name: str, value: Any) -> bool:
+    if _NEVER.search(name) or _OURS.search(name):
+        return False
+    if isinstance(value, list):
+        return all(_is_safe(action, name, item) for item in value)
+    if isinstance(value, dict):
+        return all(_is_safe(action, f"{name}.{key}", item) for key, item in value.items())
+    if not isinstance(value, str) or _NUMBER.fullmatch(value):
+        return True
+    return bool(_WORD.fullmatch(value) and (action.choices or _TAKES_A_NAME.search(name)))
+
+
+def _add(
+    arguments: list[str], nested: dict[str, dict[str, Any]], action: argparse.Action, key: str, value: Any
+) -> None:
+    flag = max(
+        (name for name in action.option_strings if not name.startswith("--no-")),
+        key=len,
+        default=action.option_strings[0],
+    )
+    if key:
+        members = nested.setdefault(flag, {})
+        *parents, last = key.split(".")
+        for parent in parents:
+            if not isinstance(members.get(parent), dict):
+                members[parent] = {}
+            members = members[parent]
+        members[last] = value
+    elif action.nargs == 0:
+        if value:
+            arguments.append(flag)
+        elif value is False and f"--no-{flag[2:]}" in action.option_strings:
+            arguments.append(f"--no-{flag[2:]}")
+    elif isinstance(value, list) and action.nargs in ("+", "*"):
+        arguments += [flag, *map(str, value)]
+    elif value is True and action.nargs in ("?", "*"):
+        arguments.append(flag)
+    elif value is None:
+        # The word is a real choice of some options, and for the others it is Python's "not set".
+        arguments += [flag, "none"] if "none" in (action.choices or ()) else []
+    else:
+        arguments.append(f"{flag}={value if isinstance(value, str) else json.dumps(value)}")

@@ -1,0 +1,51 @@
+"""Whether an error that a run raised is the one in the report."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from diagtools.facts.crash_site import sites_of
+from diagtools.facts.fact import Place
+from diagtools.facts.logged_error import Error, Frame
+
+_VARIES = re.compile(
+    r"<[\w -]{1,30}>"  # what was redacted
+    r"|[\w.~<>-]*(?:/[\w.<>@+-]+)+"  # a path, or a model's name
+    r"|0x[0-9a-f]+|\d+(?:\.\d+)?"  # sizes differ with memory and with the rank
+)
+_TELLING_LENGTH = 20
+
+
+def as_error(raised: dict[str, Any]) -> Error:
+    """Return what the child told of an error in the form of a report's error."""
+    frames = tuple(Frame(*frame) for frame in raised["frames"])
+    return Error(raised["type"], raised["message"], Place("replay", 0), frames=frames)
+
+
+def is_same_error(reported: Error, raised: Error, *, same_release: bool) -> bool:
+    """Say whether two errors have one type, one message and one site. On another release the site may have moved."""
+    if reported.type and reported.type.rpartition(".")[2] != raised.type:
+        return False
+    expected, seen = _words(reported), _words(raised)
+    shorter, longer = sorted((expected, seen), key=len)
+    is_telling = len(shorter) >= _TELLING_LENGTH
+    # A paste may cut a message short, or run it into the next line.
+    if not (longer.startswith(shorter) if is_telling else expected == seen):
+        return False
+    theirs, ours = sites_of(reported)[:1], sites_of(raised)[:1]
+    if is_telling and not (theirs and same_release):
+        return True
+    if not (theirs and ours) or theirs[0].function != ours[0].function:
+        return False
+    if same_release and theirs[0].file.rpartition("/")[2] != ours[0].file.rpartition("/")[2]:
+        return False
+    # A function may have many bare asserts.
+    return bool(shorter) or theirs[0].code == ours[0].code or (same_release and theirs[0].line == ours[0].line)
+
+
+def _words(error: Error) -> str:
+    message = error.message.strip().partition("\n")[0]
+    if (error.type or "").endswith("ValidationError"):
+        message = " ".join(error.message.partition("\n")[2].partition("[type=")[0].split()) or message
+    return " ".join(_VARIES.sub("#", message).split()).rstrip("`.")

@@ -1,0 +1,59 @@
+"""What the runs say of the report's error. A run that did not come to the place of the crash says nothing of it."""
+
+from __future__ import annotations
+
+import re
+
+from diagtools.analysis.clues.crash import is_device_fault, phase_of
+from diagtools.facts.report import Report
+from diagtools.tasks.replay.replay import STAGES, Run, Stage
+from diagtools.util.text import code
+
+# The first that a frame's function matches is the stage of the crash.
+_STAGE_BY_FUNCTION: tuple[tuple[Stage, str], ...] = (
+    ("forward", r"profile_run|_dummy_run|forward"),
+    ("post-load", r"process_weights_after_loading"),
+    ("weights", r"load_weights|weight_loader"),
+    ("model", r"_?initialize_model|create_weights"),
+    ("kv-cache", r"get_kv_cache_configs?|initialize_kv_cache|init_memory_pool|check_enough_kv_cache_memory"),
+    ("configuration", r"create_(?:engine|model)_config|prepare_server_args|check_server_args|from_server_args"),
+)
+_BELOW_PYTHON = re.compile(
+    r"(?i)\bcuda\b|nccl|cublas|cudnn|triton|out of memory|kernel|\.cuh?\b|\.cpp\b|ninja|nvcc|memory"
+)
+_OF_THE_HOST = re.compile(r"Import|NotFound|OSError|Permission|Timeout|Connection|Dist\w+Error|Safetensor|HTTP")
+_NOT_SIMULATED = re.compile(r"/distributed/|/jit|/compilation/|tokeniz|processor|/multimodal/|^triton/|/lora/")
+# Leaving these out changes nothing in the start-up.
+_HARMLESS = re.compile(
+    r"--(?:host|port|api-key|served-model-name|download-dir|trust-remote-code|chat-template|uvicorn.*|revision"
+    r"|load-format|.*executor-backend|allowed-.*|.*log.*|model-loader-extra-config.*)|(?!VLLM_|SGL|PYTHON)[A-Z0-9_]+"
+)
+
+
+def why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | None:
+    """Return why a run without the report's error does not show that it is gone, or None if it does."""
+    error = report.root_error
+    assert error
+    if run.outcome == "not-run":
+        return "Nothing was run."
+    phase = phase_of(report)
+    if phase in ("serving", "compile", "graph capture"):
+        return f"The report's crash came during {phase}, which the simulation does not reach."
+    if is_device_fault(error) or _BELOW_PYTHON.search(error.headline) or error.type is None:
+        return "The report's error comes from a kernel, the driver or the GPU's memory, none of which is real here."
+    if _OF_THE_HOST.search(error.type) or any(_NOT_SIMULATED.search(frame.file) for frame in error.frames[-3:]):
+        return "The report's error depends on the install, the files or the other ranks, which are stand-ins here."
+    functions = [frame.function for frame in error.frames]
+    stage = next((stage for stage, names in _STAGE_BY_FUNCTION if any(re.match(names, f) for f in functions)), None)
+    if stage is None:
+        return "The report does not show in which stage it crashed."
+    is_past = run.stage is not None and STAGES.index(run.stage) > STAGES.index(stage)
+    if stage in run.skipped or not (is_past or run.outcome == "started"):
+        return f"The report's crash is in the {stage} stage, which the run did not go through."
+    if stage == "forward":
+        return "The report's crash is in a forward pass, where it may depend on what a kernel returned."
+    if matter := [flag for flag in (*run.ignored, *unknown) if not _HARMLESS.fullmatch(flag)]:
+        return f"The launch was replayed without {code(matter[0])}, on which the crash may depend."
+    if not report.shows_launch:
+        return "The report does not show its whole launch."
+    return None

@@ -1,0 +1,143 @@
+"""uv, set to use pip's indexes. It takes wheels only, so no package's code runs while it is installed."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.environment.folders import replay_folder
+from diagtools.upstream.pip_config import read_pip_config
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_log = logging.getLogger(__name__)
+_MOST_SECONDS = 3600
+
+
+class NoSolutionError(UnavailableError):
+    """The index answered, but no set of wheels meets the requirements."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """One package of a solution."""
+
+    version: str
+    wheel_bytes: int | None  # None if the index does not say
+
+
+def resolve(
+    requirements: Iterable[str],
+    *,
+    overrides: Iterable[str] = (),
+    without: Iterable[str] = (),
+    options: Iterable[str] = (),
+) -> dict[str, Resolved]:
+    """Return the packages that the requirements need, by name, without downloading them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files = {"requirements": requirements, "overrides": overrides, "excludes": without}
+        for name, lines in files.items():
+            Path(scratch, f"{name}.txt").write_text("\n".join(lines), encoding="utf-8")
+        lists = ["requirements.txt", "--overrides", "overrides.txt", "--excludes", "excludes.txt"]
+        lock = _uv(["compile", *lists, "--format", "pylock.toml", *options], scratch)
+    return {
+        package["name"]: Resolved(package["version"], _wheel_bytes(package.get("wheels", ())))
+        for package in tomllib.loads(lock).get("packages", ())
+    }
+
+
+def install(
+    packages: Mapping[str, Resolved], target: Path, label: str, *, progress: bool, options: Iterable[str] = ()
+) -> None:
+    """Install exactly these packages into a folder. Their files are hard links into uv's cache, so folders share them."""
+    if progress:
+        known = [package.wheel_bytes for package in packages.values() if package.wheel_bytes]
+        size = f"up to {sum(known) / 1e6:.0f} MB" if known else "the index gives no size"
+        print(f"Fetching {label}: {size}", file=sys.stderr, flush=True)
+    pins = [f"{name}=={package.version}" for name, package in packages.items()]
+    arguments = ["install", "--no-deps", "--link-mode", "hardlink", "--target", str(target), *options, *pins]
+    _uv(arguments, str(target), draws=progress and sys.stderr.isatty())
+
+
+def _wheel_bytes(wheels: Iterable[Mapping[str, object]]) -> int | None:
+    from packaging.tags import sys_tags
+    from packaging.utils import parse_wheel_filename
+
+    from diagtools.upstream.package_index import local_path
+
+    usable = set(sys_tags())
+    for wheel in wheels:
+        location = str(wheel.get("url") or wheel.get("path"))
+        filename = str(wheel.get("name") or location.rpartition("/")[2]).replace("%2B", "+")
+        if not usable.isdisjoint(parse_wheel_filename(filename)[3]):
+            if (file := local_path(location)) and file.is_file():
+                return file.stat().st_size
+            size = wheel.get("size")
+            return size if isinstance(size, int) else None
+    return None
+
+
+def _uv(arguments: list[str], folder: str, *, draws: bool = False) -> str:
+    """Run `uv pip`, and return its output. If it `draws`, its own progress bars and errors go to the terminal."""
+    try:
+        from uv import find_uv_bin
+    except ImportError as error:
+        raise UnavailableError("uv is not installed; install diagtools with its extra `replay`") from error
+    command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "--only-binary", ":all:", "--no-config"]
+    variables = _variables()
+    if not read_pip_config().indexes:
+        command.append("--no-index")
+    _log.debug("uv pip %s", " ".join(arguments))
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=None if draws else subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_MOST_SECONDS,
+        )
+    except subprocess.TimeoutExpired as error:
+        raise UnavailableError("uv did not finish in an hour") from error
+    if done.returncode == 0:
+        return done.stdout
+    # An index's address may hold a login, or name a private host.
+    said = " ".join(line for line in (done.stderr or "").splitlines() if not line.startswith("warning"))
+    said = " ".join(re.sub(r"\w+://[^\s`)]+", "the index", said).split())
+    if "No solution found" in said:
+        raise NoSolutionError(said[said.index("No solution found") :])
+    raise UnavailableError(f"uv failed ({said[:300] or 'see above'})")
+
+
+def _variables() -> dict[str, str]:
+    """Return uv's settings as variables, since an index's login must not show in the list of processes."""
+    config = read_pip_config()
+    settings = {
+        "UV_CACHE_DIR": str(replay_folder("uv")),
+        "UV_DEFAULT_INDEX": "".join(config.indexes[:1]),
+        "UV_INDEX": " ".join(config.indexes[1:]),
+        "UV_FIND_LINKS": ",".join(config.find_links),
+        "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip does
+        "UV_INSECURE_HOST": " ".join(config.trusted_hosts),
+        "UV_HTTP_TIMEOUT": str(max(30, int(config.timeout))),
+        "UV_NATIVE_TLS": "1",
+        "SSL_CERT_FILE": config.cert,
+        "SSL_CLIENT_CERT": config.client_cert,
+        "ALL_PROXY": config.proxy,
+    }
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    return {**inherited, "NO_COLOR": "1", **{name: value for name, value in settings.items() if value}}

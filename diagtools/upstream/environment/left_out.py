@@ -1,0 +1,58 @@
+"""Which of a release's requirements are not installed, and under which names they would be imported."""
+
+from __future__ import annotations
+
+import re
+
+# Every release runs on one copy of these.
+SHARED = ("torch", "torchvision", "triton")
+# Their Python code checks arguments and allocates results, so it is copied as the engine's is.
+COPIED = ("flashinfer-python", "sgl-kernel", "sglang-kernel")
+_NEEDS_CUDA = re.compile(
+    r"nvidia-(?!ml-py$).*|cuda-.*|cupy.*|nvshmem.*|nccl.*|flashinfer-(?:cubin|jit-cache).*|flash-attn.*|sgl-.*"
+    r"|.*-kernels|tilelang|tokenspeed-.*|xformers|fastsafetensors|instanttensor|pynvvideocodec|nvtx"
+    r"|torchaudio|torchcodec|torchao|torch-memory-saver|torch-c-dlpack-ext"
+)
+# Large, and of no use before the first request.
+_SERVES_REQUESTS = (
+    *("av", "datasets", "decord", "decord2", "modelscope", "numba", "opencv-python-headless", "py-spy", "ray"),
+    *("scipy", "soundfile", "soxr", "librosa", "outlines"),
+)
+# The engines import these without requiring them, since a package that is left out brings them in.
+BROUGHT_IN = ("cloudpickle", "dill", "jsonschema", "xxhash")
+# Those whose import name is not their own name. One with no name has no Python module.
+_MODULES = {
+    "cuda-python": "cuda",
+    "cuda-tile": "cuda",
+    "cuda-toolkit": "",
+    "decord2": "decord",
+    "flash-attn-4": "flash_attn",
+    "flashinfer-cubin": "",
+    "flashinfer-python": "flashinfer",
+    "humming-kernels": "humming",
+    "nccl4py": "nccl",
+    "nvidia-cudnn-frontend": "cudnn",
+    "nvidia-cutlass-dsl": "cutlass",
+    "nvidia-modelopt": "modelopt",
+    "opencv-python-headless": "cv2",
+    "pynvvideocodec": "PyNvVideoCodec",
+    "quack-kernels": "quack",
+    "sgl-deep-ep": "deep_ep",
+    "sgl-deep-gemm": "deep_gemm",
+    "sglang-kernel": "sgl_kernel",
+}
+
+
+def is_left_out(package: str) -> bool:
+    """Say whether an empty stand-in takes a package's place."""
+    return package in _SERVES_REQUESTS or (package not in COPIED and bool(_NEEDS_CUDA.fullmatch(package)))
+
+
+def module_of(package: str) -> str:
+    """Return the name under which a package is imported, or "" if it has no module."""
+    return _MODULES.get(package, "" if package.startswith("nvidia-") else package.replace("-", "_"))
+
+
+def never_resolved(required: list[str]) -> list[str]:
+    """Return what the resolver must leave out, also where only another requirement asks for it."""
+    return sorted({*SHARED, *COPIED, *_SERVES_REQUESTS, "torch-c-dlpack-ext", *filter(is_left_out, required)})

@@ -1,0 +1,117 @@
+"""A release without its compiled kernels, which are most of its wheel and are never downloaded."""
+
+from __future__ import annotations
+
+import email
+import json
+import re
+import sys
+import tempfile
+from dataclasses import dataclass
+from datetime import datetime
+from email.message import Message
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.cache import download_bar
+from diagtools.upstream.environment.folders import made_once, replay_folder
+from diagtools.upstream.wheel_member import Member
+
+_NEVER_READ = re.compile(
+    r"\.(?:so|a|cubin|fatbin)(?:\.[\d.]+)?$"  # compiled
+    r"|^flashinfer/data/|/third_party/.*/include/"  # the headers that a compiler would read
+    r"|/RECORD$|/$"
+)
+_LARGEST_FILE = 4_000_000  # anything larger is a program
+_ABOUT = "copy.json"
+
+
+@dataclass(frozen=True)
+class PythonCopy:
+    """The Python files and data files of one release, in a folder that goes on `sys.path`."""
+
+    package: str
+    version: str
+    folder: Path
+
+    @cached_property
+    def _about(self) -> dict[str, str]:
+        return dict(json.loads((self.folder / _ABOUT).read_bytes()))
+
+    @cached_property
+    def _metadata(self) -> Message:
+        return email.message_from_bytes(next(self.folder.glob("*.dist-info/METADATA")).read_bytes())
+
+    @property
+    def compiled_modules(self) -> list[str]:
+        """The extension modules that the wheel has and this copy lacks."""
+        return self._about["compiled"].split()
+
+    @property
+    def uploaded(self) -> datetime | None:
+        """When it was released, if the index says."""
+        return datetime.fromisoformat(self._about["uploaded"]) if self._about["uploaded"] else None
+
+    @property
+    def pythons(self) -> str:
+        """Its `Requires-Python`."""
+        return str(self._metadata.get("Requires-Python", ""))
+
+    def requirements(self, extra: str = "") -> list[Requirement]:
+        """Return what an install on this Python needs. An extra may ask for another of the same package."""
+        found = []
+        for requirement in map(Requirement, self._metadata.get_all("Requires-Dist", [])):
+            if requirement.marker and not requirement.marker.evaluate({"extra": extra}):
+                continue
+            if canonicalize_name(requirement.name) == self.package:
+                for other in requirement.extras:
+                    found += self.requirements(other)
+            elif not requirement.url:
+                requirement.marker = None
+                found.append(requirement)
+        return found
+
+
+def python_copy(package: str, version: str, *, progress: bool) -> PythonCopy:
+    """Return the copy of a release, fetched unless it is cached."""
+    release = Version(version)
+    try:
+        folder = made_once(
+            replay_folder("releases", f"{package}-{release}"), lambda into: _fetch(package, release, into, progress)
+        )
+    except UnavailableError as error:
+        raise UnavailableError(f"{package} {release} is not in the cache, and {error}") from error
+    return PythonCopy(package, str(release), folder)
+
+
+def _fetch(package: str, release: Version, folder: Path, progress: bool) -> None:
+    from diagtools.upstream.package_index import Index
+    from diagtools.upstream.pip_config import read_pip_config
+    from diagtools.upstream.wheel_reader import WheelReader
+
+    index = Index(read_pip_config())
+    wheel = index.find_wheel(package, release)
+    with tempfile.TemporaryFile(dir=folder) as scratch:
+        members = WheelReader(index, wheel, scratch=scratch).members(endings=("",))
+        wanted = {path: member for path, member in members.items() if _is_wanted(path, member)}
+        if progress:
+            size = sum(member.end - member.start for member in wanted.values())
+            print(f"Fetching {package} {release} without its kernels: {size / 1e6:.0f} MB", file=sys.stderr, flush=True)
+        scratch.seek(0)
+        with download_bar(wheel.filename, shown=progress and sys.stderr.isatty()) as bar:
+            for path, content in WheelReader(index, wheel, scratch=scratch, bar=bar).read(wanted):
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
+    compiled = {path.partition(".")[0].replace("/", ".") for path in members if path.endswith(".so")}
+    about = {"compiled": " ".join(sorted(compiled)), "uploaded": wheel.uploaded.isoformat() if wheel.uploaded else ""}
+    (folder / _ABOUT).write_text(json.dumps(about), encoding="utf-8")
+
+
+def _is_wanted(path: str, member: Member) -> bool:
+    leaves_the_folder = path.startswith("/") or ".." in PurePosixPath(path).parts
+    return member.size <= _LARGEST_FILE and not leaves_the_folder and not _NEVER_READ.search(path)

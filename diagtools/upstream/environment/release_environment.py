@@ -1,0 +1,188 @@
+"""Build the environment of one release, with the reporter's versions of its requirements."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import platform
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from diagtools.engines.engine import Server
+from diagtools.engines.versions import release_of
+from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.cache import keep
+from diagtools.upstream.environment import left_out
+from diagtools.upstream.environment.folders import made_once, replay_folder
+from diagtools.upstream.environment.installer import NoSolutionError, Resolved, install, resolve
+from diagtools.upstream.environment.python_copy import PythonCopy, python_copy
+from diagtools.upstream.environment.shared_torch import INTERPRETER, TORCH_REQUIREMENTS, shared_torch
+
+# Today's versions of an open-ended requirement often break an old release. So the first try sees the index as it was
+# soon after the release, and later tries see more of it, as the reporter's own versions may need.
+_DAYS_AFTER_RELEASE = (7, 90, 270, None)
+_CONTENTS = "environment.json"
+_RECIPE = 1  # raise it when a change here must rebuild the cached environments
+
+
+@dataclass(frozen=True)
+class ReleaseEnvironment:
+    """What a child needs to import a release."""
+
+    path: tuple[str, ...]  # for `sys.path`
+    packages: dict[str, str]  # everything that is really there, with its version
+    compiled_modules: tuple[str, ...]  # of the engine and its kernel libraries, which are not there
+    missing_modules: tuple[str, ...]  # the top-level modules of the requirements that are left out
+    unmet: dict[str, str]  # the versions that the index does not have
+    pinned_torch: str | None
+    skew: dict[str, str]  # the reporter's versions that the release's own requirements exclude
+
+
+def release_environment(
+    engine: Server, version: str, reported: Mapping[str, str], *, progress: bool
+) -> ReleaseEnvironment:
+    """Return a release's environment, built unless it is cached. `reported` holds the reporter's versions.
+
+    A name in `reported` only chooses among versions of what the release requires, and never adds a package.
+    """
+    main = python_copy(engine.package, version, progress=progress)
+    if not SpecifierSet(main.pythons).contains(platform.python_version(), prereleases=True):
+        raise UnavailableError(
+            f"{engine.package} {version} needs Python {main.pythons}, and this is {platform.python_version()}"
+        )
+    wanted = {name: str(release) for name, printed in reported.items() if (release := release_of(printed))}
+    unmet: dict[str, str] = {}
+    own = main.requirements(engine.install_extra)
+    copies = [main, *_kernel_libraries(own, wanted, unmet, progress)]
+    required = [*own, *(requirement for copy in copies[1:] for requirement in copy.requirements())]
+    names = [_name(requirement) for requirement in required]
+    never = left_out.never_resolved(names)
+    overrides = {name: wanted[name] for name in sorted(wanted) if name not in (*never, engine.package)}
+    overrides = {name: pin for name, pin in overrides.items() if not left_out.is_left_out(name)}
+    copied = {copy.package: copy.version for copy in copies}
+    absent = [name for name in names if name not in copied and name not in left_out.SHARED and name in never]
+
+    def fill(folder: Path) -> None:
+        real = [requirement for requirement in required if _name(requirement) not in never]
+        real += map(Requirement, (*TORCH_REQUIREMENTS, *left_out.BROUGHT_IN))
+        packages, dropped = _solve(real, overrides, never, main.uploaded)
+        install(packages, folder, f"what {engine.package} {version} requires", progress=progress)
+        for requirement in required:
+            if _name(requirement) in absent and (pin := _pin(requirement)):
+                _write_metadata(folder, _name(requirement), pin)
+        versions = {name: package.version for name, package in packages.items()}
+        (folder / _CONTENTS).write_text(json.dumps({"packages": versions, "unmet": dropped}), encoding="utf-8")
+
+    key = hashlib.sha256(json.dumps([_RECIPE, INTERPRETER, copied, overrides]).encode()).hexdigest()[:12]
+    try:
+        base = shared_torch(progress=progress)
+        site = made_once(replay_folder("environments", f"{engine.package}-{main.version}-{key}"), fill)
+    except UnavailableError as error:
+        raise UnavailableError(f"what {engine.package} {version} needs is not in the cache, and {error}") from error
+    contents = json.loads((site / _CONTENTS).read_bytes())
+    packages = {**copied, **contents["packages"]}
+    return ReleaseEnvironment(
+        path=(*(str(copy.folder) for copy in copies), str(site), str(base)),
+        packages=packages,
+        compiled_modules=tuple(module for copy in copies for module in copy.compiled_modules),
+        missing_modules=tuple(sorted({left_out.module_of(name) for name in absent} - {""})),
+        unmet={**unmet, **contents["unmet"]},
+        pinned_torch=next((_pin(requirement) for requirement in own if _name(requirement) == "torch"), None),
+        skew={
+            _name(r): packages[_name(r)]
+            for r in own
+            if packages.get(_name(r)) and packages[_name(r)] not in r.specifier
+        },
+    )
+
+
+def _kernel_libraries(
+    required: list[Requirement], wanted: Mapping[str, str], unmet: dict[str, str], progress: bool
+) -> list[PythonCopy]:
+    pins = {_name(requirement): _pin(requirement) for requirement in required if _name(requirement) in left_out.COPIED}
+    # Before 0.11.1, vLLM uses FlashInfer without requiring it.
+    if "flashinfer-python" in wanted and "flashinfer-python" not in pins:
+        required.append(Requirement("flashinfer-python"))
+        pins["flashinfer-python"] = None
+    copies = []
+    for name, pin in pins.items():
+        if version := wanted.get(name) or pin:
+            available = _nearest_with_a_wheel(name, version)
+            if available != version:
+                unmet[name] = version
+            if available:
+                copies.append(python_copy(name, available, progress=progress))
+    return copies
+
+
+def _nearest_with_a_wheel(package: str, version: str) -> str | None:
+    """Return this version or else the one before it, or None if the index has no wheel as old."""
+    if replay_folder("releases", f"{package}-{version}").is_dir():
+        return version
+    # Remembered, or a warm replay would need the network.
+    remembered = replay_folder("releases", f"{package}-{version}.nearest")
+    if remembered.is_file():
+        return remembered.read_text(encoding="utf-8") or None
+    from diagtools.upstream.package_index import Index
+    from diagtools.upstream.pip_config import read_pip_config
+
+    listed, problem = Index(read_pip_config()).wheels(package)
+    if Version(version) in listed:
+        return version
+    if problem:
+        raise UnavailableError(f"{package} {version} is not in the cache, and {problem}")
+    earlier = [other for other in listed if other < Version(version) and not other.is_prerelease]
+    nearest = str(max(earlier, default=""))
+    keep(remembered, nearest.encode())
+    return nearest or None
+
+
+def _solve(
+    required: list[Requirement], overrides: Mapping[str, str], never: list[str], released: datetime | None
+) -> tuple[dict[str, Resolved], dict[str, str]]:
+    """Return the packages to install, and the versions that had to be given up: the reporter's, or the release's."""
+    lines = [str(requirement) for requirement in required]
+    exact = {_name(r): pin for r in required if (pin := _pin(r)) and str(r.specifier) == f"=={pin}"}
+    pins, given_up = {name: f"{name}=={version}" for name, version in overrides.items()}, {}
+    while True:
+        for days in _DAYS_AFTER_RELEASE if released else (None,):
+            cutoff = ["--exclude-newer", (released + timedelta(days)).isoformat()] if released and days else []
+            try:
+                return resolve(lines, overrides=pins.values(), without=never, options=cutoff), given_up
+            except NoSolutionError as error:
+                failure = str(error)
+        blamed = set(re.findall(r"([\w.-]+)==", failure)) - set(given_up)
+        loosened = {name: version for name, version in overrides.items() if name in blamed}
+        for name in loosened:
+            del pins[name]
+        if not loosened:
+            loosened = {name: version for name, version in exact.items() if name in blamed}
+            pins.update({name: f"{name}<={version}" for name, version in loosened.items()})
+        if not loosened:
+            raise UnavailableError(failure[:400])
+        given_up.update(loosened)
+
+
+def _write_metadata(site: Path, package: str, version: str) -> None:
+    """The engines check the versions of their kernel libraries at start-up."""
+    folder = site / f"{package.replace('-', '_')}-{version}.dist-info"
+    folder.mkdir(exist_ok=True)
+    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n", encoding="utf-8")
+
+
+def _name(requirement: Requirement) -> str:
+    return canonicalize_name(requirement.name)
+
+
+def _pin(requirement: Requirement) -> str | None:
+    """Return the one version that a requirement allows, or else the lowest that it names."""
+    by_operator = {specifier.operator: specifier.version for specifier in requirement.specifier}
+    return (by_operator.get("==") or by_operator.get(">=") or "").removesuffix(".*") or None
