@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 
 from diagtools.harness.simulation import ledger, tensors
 from diagtools.harness.simulation.imports import after_import
+from diagtools.harness.simulation.patching import around
 
 _TYPES = {
     **{"F64": torch.float64, "F32": torch.float32, "F16": torch.float16, "BF16": torch.bfloat16, "BOOL": torch.bool},
@@ -48,8 +50,25 @@ class _HeaderFile:
         return tensors.on_host(weight["shape"], _TYPES[weight["dtype"]])
 
 
-def install() -> None:
-    """Make safetensors read headers alone."""
+def install(trusts_own_code: bool) -> None:
+    """Make safetensors read headers alone. A model's own configuration class, which we never run, gets a plain one."""
+
+    @after_import("transformers.models.auto.configuration_auto")
+    def plain_configuration(module: Any) -> None:
+        from transformers import PretrainedConfig
+
+        @around(module.AutoConfig, "from_pretrained")
+        def from_pretrained(original: Callable[..., Any], folder: Any, *args: Any, **options: Any) -> Any:
+            try:
+                return original(folder, *args, **options)
+            except ValueError as error:
+                if not trusts_own_code or "does not recognize" not in str(error):
+                    raise
+            values = json.loads(Path(folder, "config.json").read_bytes())
+            for name, part in values.items():
+                if name.endswith(("text_config", "vision_config", "llm_config")) and isinstance(part, dict):
+                    values[name] = PretrainedConfig(**part)
+            return PretrainedConfig(**values)
 
     @after_import("safetensors")
     def patch(module: Any) -> None:

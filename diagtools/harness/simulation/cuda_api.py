@@ -36,9 +36,8 @@ class _Idle(contextlib.nullcontext[Any]):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return returning(
-            {"query": True, "elapsed_time": 1.0, "record_event": self, "priority_range": (0, -1)}.get(name)
-        )
+        answers = {"query": True, "elapsed_time": 1.0, "record_event": self, "priority_range": (0, -1)}
+        return returning(answers.get(name, 0))
 
 
 def install(card: Card) -> None:
@@ -51,6 +50,7 @@ def install(card: Card) -> None:
         multi_processor_count=_MULTIPROCESSORS,
         max_threads_per_multi_processor=2048,
         regs_per_multiprocessor=65536,
+        max_threads_per_block=1024,
         warp_size=32,
         L2_cache_size=50 << 20,
         shared_memory_per_block=48 << 10,

@@ -12,6 +12,7 @@ from diagtools.harness.simulation import endings, kernels, ledger, ranks, safe_o
 from diagtools.harness.simulation.imports import after_import, first_module
 from diagtools.harness.simulation.inert import inert
 from diagtools.harness.simulation.patching import answer, around, returning
+from diagtools.harness.simulation.weights import METER
 
 _UTILS = ("sglang.srt.utils.common", "sglang.srt.utils")
 
@@ -102,6 +103,7 @@ def _follow_the_loader(job: dict[str, Any]) -> None:
             ledger.enter("model")
             model = original(model_config, *args, **kwargs)
             sglang_choices.of_model(model)
+            METER.built(model)
 
             @around(model, "load_weights")
             def load_weights(original: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
@@ -122,6 +124,7 @@ def _follow_the_loader(job: dict[str, Any]) -> None:
         @around(module.ModelRunner, "load_model")
         def load_model(original: Callable[..., Any], runner: Any, *args: Any, **kwargs: Any) -> None:
             original(runner, *args, **kwargs)
+            METER.loaded()
             sglang_choices.watch(runner)
             ledger.enter("kv-cache")
 

@@ -10,6 +10,7 @@ from typing import Any
 from diagtools.harness.simulation import endings, ledger, ranks, safe_options, tensors, vllm_choices
 from diagtools.harness.simulation.imports import after_import, first_module
 from diagtools.harness.simulation.patching import answer, around, returning
+from diagtools.harness.simulation.weights import METER
 
 
 def start(job: dict[str, Any]) -> None:
@@ -19,6 +20,8 @@ def start(job: dict[str, Any]) -> None:
     _follow_the_loader(job)
     ledger.enter("arguments")
     config = _configure(job)
+    if config.model_config.is_multimodal_model and not job["has_processor"]:
+        _take_text_only(config)
     vllm_choices.of_config(config)
     parallel = config.parallel_config
     width = parallel.world_size // parallel.pipeline_parallel_size
@@ -54,6 +57,16 @@ def _configure(job: dict[str, Any]) -> Any:
     return config
 
 
+def _take_text_only(config: Any) -> None:
+    """Without the model's processor, no image or sound can be made up. Its encoders are still built."""
+    from vllm.multimodal.registry import MultiModalRegistry
+
+    ledger.stand_in("text alone as input, since the model's processor is not there")
+    answer(MultiModalRegistry, supports_multimodal_inputs=False)
+    if hasattr(type(config.model_config), "supports_multimodal_inputs"):
+        type(config.model_config).supports_multimodal_inputs = False
+
+
 def _start_core(config: Any, rank: int) -> None:
     from vllm.v1.engine.core import EngineCore
     from vllm.v1.executor.abstract import UniProcExecutor
@@ -72,6 +85,7 @@ def _start_core(config: Any, rank: int) -> None:
     @around(Worker, "load_model")
     def load(original: Callable[..., Any], worker: Any, *args: Any, **options: Any) -> None:
         original(worker, *args, **options)
+        METER.loaded()
         vllm_choices.of_model(worker.model_runner.get_model())
 
     @around(Worker, "determine_available_memory")
@@ -92,7 +106,12 @@ def _start_core(config: Any, rank: int) -> None:
         vllm_choices.of_runner(worker.model_runner)
         _forward(worker)
 
-    EngineCore(config, UniProcExecutor, False)  # no statistics
+    class AllRanks(UniProcExecutor):  # type: ignore[misc]
+        def collective_rpc(self, *args: Any, **options: Any) -> Any:
+            answers = super().collective_rpc(*args, **options)
+            return answers if options.get("single_value") else answers * parallel.world_size
+
+    EngineCore(config, AllRanks, False)  # no statistics
 
 
 _KEPT: list[Any] = []
@@ -121,6 +140,7 @@ def _follow_the_loader(job: dict[str, Any]) -> None:
         @around(module.DefaultModelLoader, "load_weights")
         def load_weights(original: Callable[..., Any], loader: Any, model: Any, model_config: Any) -> None:
             vllm_choices.of_model(model)
+            METER.built(model)
             if model_config.model in job["checkpoints"]:
                 ledger.enter("weights")
                 original(loader, model, model_config)

@@ -15,11 +15,13 @@ from typing import Any
 
 from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.card import Card
-from diagtools.harness.simulation.patching import around
+from diagtools.harness.simulation.imports import after_import
+from diagtools.harness.simulation.patching import answer, around
 
 _NOT_SUPPORTED = 3  # NVML_ERROR_NOT_SUPPORTED
 _P2P_OK, _P2P_NOT_SUPPORTED, _OVER_NVLINK = 0, 5, 2  # nvmlGpuP2PStatus_t, nvmlGpuP2PCapsIndex_t
 _NCCL_VERSION = 22809
+_HOST_MEMORY = 2 << 40
 _DRIVER = "580.95.05"
 _CUDA_LIBRARY = re.compile(r"lib(?:cuda|cudart|nccl)\b")
 _MAPPED: list[mmap.mmap] = []
@@ -57,6 +59,12 @@ def install(card: Card) -> None:
     ctypes.CDLL.__new__ = staticmethod(open_library)  # type: ignore[method-assign,assignment]
     _seem_to_have_loaded("libcudart.so.12")
     _answer_programs(card)
+
+    @after_import("psutil")
+    def large_host(psutil: Any) -> None:
+        memory = psutil.virtual_memory()._replace(total=_HOST_MEMORY, available=_HOST_MEMORY, free=_HOST_MEMORY)
+        answer(psutil, virtual_memory=memory)
+        ledger.stand_in("the host's memory, which is taken to be ample")
 
 
 def _nvml(card: Card) -> dict[str, Callable[..., None]]:

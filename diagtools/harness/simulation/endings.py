@@ -21,6 +21,7 @@ _LONGEST_MESSAGE = 4000
 _OUR_WORDS = re.compile(
     r"the simulation|<stand-in|StandIn|\bmeta\b|\bMeta\b|not compiled with CUDA|'CUDA' backend"
     r"|_HOST_IP|VLLM_PLUGINS|_OFFLINE|skip.tokenizer.init"  # what we set
+    r"|\.so\b|common_ops|libcud"  # what we left out
 )
 
 
@@ -94,7 +95,7 @@ def _why_ours(error: BaseException) -> str | None:
     names = set(re.findall(r"\b[A-Z]\w{5,}", message))
     for file, cause in state.failed_imports.items():
         if names & set(re.findall(r"^class (\w+)", Path(file).read_text(encoding="utf-8"), re.MULTILINE)):
-            return f"{_short(file)} could not be imported here ({_short(cause)})"
+            return f"`{_short(file)}` could not be imported here ({_short(cause)})"
     return None
 
 
@@ -104,7 +105,7 @@ def _why_doubtful(error: BaseException) -> str | None:
     upstream = [entry.tb_frame.f_code for entry in _entries(error)]
     for code in [code for code in upstream if not code.co_filename.startswith(_OURS)][-1:]:
         if code in state.guesses_by_caller:
-            return f"{code.co_name} had an answer from a stand-in for {state.guesses_by_caller[code]}"
+            return f"`{code.co_name}` had an answer from a stand-in for {state.guesses_by_caller[code]}"
     return None
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
+import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
@@ -12,9 +13,10 @@ from typing import Any
 
 from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.inert import inert
+from diagtools.harness.simulation.patching import around
 
 # Only these see the empty modules. To any other library they are absent, which it knows how to handle.
-_ENGINES = ("vllm", "sglang", "flashinfer", "sgl_kernel", "deep_gemm", "diagtools")
+_ENGINES = ("vllm", "sglang", "flashinfer", "sgl_kernel", "deep_gemm")
 _PATCHES: dict[str, list[Callable[[Any], None]]] = {}
 
 
@@ -72,6 +74,16 @@ def stand_in_for(missing: Iterable[str], compiled: Iterable[str]) -> None:
     """Answer imports of these packages, and of these extension modules, with empty modules."""
     sys.meta_path.insert(0, _Finder(missing, compiled))
 
+    # Whether the reporter has an optional library, and whether a required one loads, is not known.
+    @around(importlib.util, "find_spec")
+    def find_spec(original: Callable[..., Any], name: str, package: str | None = None) -> Any:
+        spec = original(name, package)
+        if "." not in name and (spec is None or isinstance(spec.loader, _Finder)):
+            if _asker() not in _ENGINES:
+                return None
+            ledger.guess(name)
+        return spec
+
 
 def after_import(*names: str) -> Callable[[Callable[[Any], None]], Callable[[Any], None]]:
     """Call the decorated function with each of these modules once it is imported. A release may have none of them.
@@ -103,7 +115,7 @@ def first_module(*names: str) -> Any:
 
 def _asker() -> str:
     frame: types.FrameType | None = sys._getframe(2)  # noqa: SLF001
-    while frame and "importlib" in frame.f_globals.get("__name__", ""):
+    while frame and re.search("importlib|^diagtools", frame.f_globals.get("__name__", "")):
         frame = frame.f_back
     return str(frame.f_globals.get("__name__", "")).partition(".")[0] if frame else ""
 

@@ -37,6 +37,8 @@ class StandIn(type):
         if not ledger.is_importing():
             ledger.STATE.kernel_calls += 1
         ledger.guess(cls.__qualname__.partition(".")[0])
+        if cls.__name__ in _KEEP_THEIR_ARGUMENT:
+            return args[0] if args else kwargs["sf"]
         return cls
 
     def __bool__(cls) -> bool:
@@ -46,6 +48,9 @@ class StandIn(type):
     def __index__(cls) -> int:
         ledger.guess(cls.__qualname__.partition(".")[0])
         return 1
+
+    def __len__(cls) -> int:
+        return 0
 
     def __iter__(cls) -> Iterator[Any]:
         return iter(())
@@ -64,6 +69,12 @@ class StandIn(type):
     __floordiv__ = __rfloordiv__ = __truediv__ = __rtruediv__ = __mod__ = __rmod__ = _itself
 
 
+# DeepGEMM lays scales out anew with these. Only its own kernels read the result.
+_KEEP_THEIR_ARGUMENT = (
+    "transform_sf_into_required_layout",
+    "get_mn_major_tma_aligned_tensor",
+    "get_mn_major_tma_aligned_packed_ue8m0_tensor",
+)
 # Libraries look for these to learn what kind of class they have.
 _LOOKED_FOR = ("_fields", "_is_protocol", "_is_runtime_protocol", "_name")
 

@@ -30,6 +30,8 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     "get_cuda_view_from_cpu_tensor": lambda tensor: tensor.to("cuda"),
     "varlen_fwd": lambda q, k, v, out, *rest: _attention(q, v, out),
     "fwd": lambda q, k, v, k_new, v_new, qv, out, *rest: (*_attention(q, v, out), None, None),
+    "get_mn_major_tma_aligned_tensor": lambda scales: scales,
+    "get_mn_major_tma_aligned_packed_ue8m0_tensor": lambda scales: scales,
     "meta_size": lambda: 0,
     "init_custom_ar": lambda *args: 0,
     "allocate_shared_buffer_and_handle": lambda size: (0, torch.zeros(64, dtype=torch.uint8)),
@@ -42,6 +44,8 @@ def result_of(name: str, card: Card, args: tuple[Any, ...], kwargs: dict[str, An
     """Return a result for the operator, or a stand-in that stops the run if it is used as a tensor."""
     if name in _RESULTS:
         return _RESULTS[name](*args, **kwargs)
+    if "_all_reduce" in name and name.endswith("_"):  # torch's, over symmetric memory
+        return args[0]
     if name == "get_max_shared_memory_per_block_device_attribute":
         return card.shared_memory
     if re.search(r"_support(?:s|ed)", name):

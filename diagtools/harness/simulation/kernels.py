@@ -12,10 +12,10 @@ import torch
 from diagtools.harness.simulation import endings, kernel_results, ledger, tensors
 from diagtools.harness.simulation.card import Card
 from diagtools.harness.simulation.imports import after_import
-from diagtools.harness.simulation.inert import inert
+from diagtools.harness.simulation.inert import StandIn, inert
 from diagtools.harness.simulation.patching import answer, around, returning
 
-_COMPILED = re.compile(r"_C(?:_\w+)?|_\w+_C|sgl_kernel|deep_gemm|sgl_\w+_ops|torchvision")
+_COMPILED = re.compile(r"_C(?:_\w+)?|_\w+_C|sgl_kernel|deep_gemm|sgl_\w+_ops|torchvision|symm_mem")
 _SHAPE_FUNCTIONS: dict[str, Callable[..., Any]] = {}  # the engines' own, by `namespace::name`
 _PYTHON_KEYS = ("CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
 
@@ -26,7 +26,9 @@ class _Operator:
     def __init__(self, name: str, card: Card) -> None:
         self._name, self._card = name, card
         self.__name__ = name.partition("::")[2]
-        self.default = self.out = self  # its overloads
+        self.default = self
+        if not name.endswith(".out"):
+            self.out = _Operator(f"{name}.out", card)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         ledger.STATE.kernel_calls += 1
@@ -145,7 +147,9 @@ def falling_back(name: str, function: Callable[..., Any], find_shapes: Callable[
         if not broken:
             kernel_calls = ledger.STATE.kernel_calls
             try:
-                return function(*args, **kwargs)
+                result = function(*args, **kwargs)
+                if not (isinstance(result, StandIn) and find_shapes()):
+                    return result
             except Exception as error:
                 if find_shapes() is None or ledger.STATE.kernel_calls == kernel_calls:
                     raise

@@ -22,6 +22,6 @@ def simulate(job: dict[str, Any]) -> None:
     cuda_api.install(card)
     kernels.install(card)
     process_groups.install(card)
-    checkpoint.install()
+    checkpoint.install(job["trusts_own_code"])
     tensors.install()
     ledger.stand_in("the GPUs: NVML and torch.cuda answer for them, and large tensors have a shape but no values")

@@ -12,7 +12,6 @@ import torch
 from diagtools.harness.simulation import ledger, tensors
 from diagtools.harness.simulation.patching import around
 
-_MODELS: list[Any] = []  # the target model, and then a draft model
 _RUNNERS: list[Any] = []
 
 
@@ -26,11 +25,11 @@ def of_arguments(server_args: Any) -> None:
 
 
 def of_model(model: Any) -> None:
-    """Report the weights of every model so far, and the kernels of the first."""
-    if model not in _MODELS:
-        _MODELS.append(model)
+    """Report the kernels of the target model, which is built before a draft model."""
+    if _RUNNERS:
+        return
     found: dict[str, list[str]] = {"moe": [], "linear": []}
-    for layer in _MODELS[0].modules():
+    for layer in model.modules():
         method = getattr(layer, "quant_method", None)
         bases = {base.__name__ for base in type(method).__mro__}
         if "FusedMoEMethodBase" in bases:
@@ -40,7 +39,7 @@ def of_model(model: Any) -> None:
             kernel = getattr(method, "w8a8_block_fp8_linear", None) if getattr(method, "block_quant", False) else None
             found["linear"].append(getattr(kernel, "__name__", type(getattr(layer, "scheme", None) or method).__name__))
     chosen = {choice: ", ".join(dict.fromkeys(names)) for choice, names in found.items()}
-    ledger.tell(chosen=chosen, weight_bytes=tensors.weight_bytes(*_MODELS))
+    ledger.tell(chosen=chosen)
 
 
 def watch(runner: Any) -> None:

@@ -65,11 +65,10 @@ def bytes_on_gpu() -> int:
     return sum(storage.nbytes() for storage in list(_ON_GPU.values()))
 
 
-def weight_bytes(*models: torch.nn.Module) -> int:
-    """Return the size of the models' parameters on the GPU. Tied ones count once."""
-    parameters = [parameter for model in models for parameter in model.parameters()]
+def parameter_bytes(model: torch.nn.Module) -> int:
+    """Return the size of a model's parameters on the GPU. Tied ones count once."""
     with torch._C.DisableTorchFunction():  # noqa: SLF001
-        storages = [parameter.untyped_storage() for parameter in parameters if _place(parameter) == "cuda"]
+        storages = [parameter.untyped_storage() for parameter in model.parameters() if _place(parameter) == "cuda"]
     return sum({id(storage): storage.nbytes() for storage in storages}.values())
 
 

@@ -6,7 +6,7 @@ import logging
 import re
 from typing import Any
 
-from diagtools.harness.simulation import ledger, tensors
+from diagtools.harness.simulation import ledger
 
 _ATTENTION_REASON = re.compile(r"(\w+): \[([^\]]+)\]")
 _MOE_REASON = re.compile(
@@ -43,7 +43,7 @@ def of_config(config: Any) -> None:
 
 
 def of_model(model: Any) -> None:
-    """Report the model's weights and kernels."""
+    """Report the model's kernels."""
     found: dict[str, list[str]] = {"attention": [], "moe": [], "linear": []}
     for layer in model.modules():
         method = getattr(layer, "quant_method", None)
@@ -57,7 +57,7 @@ def of_model(model: Any) -> None:
         elif "LinearMethodBase" in bases:
             found["linear"].append(_linear_kernel(getattr(layer, "scheme", method)))
     chosen = {choice: ", ".join(dict.fromkeys(names)) for choice, names in found.items()}
-    ledger.tell(chosen=chosen, weight_bytes=tensors.weight_bytes(model))
+    ledger.tell(chosen=chosen)
 
 
 def of_runner(runner: Any) -> None:

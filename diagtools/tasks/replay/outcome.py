@@ -16,6 +16,7 @@ from diagtools.util.text import code
 
 _GIB = 1 << 30
 _ABOUT_THE_INSTALL = re.compile(r"(?i)\binstall|\bimport|not (?:available|found|built|compiled)|torch\b.*\bversion")
+_ABOUT_THE_HOST = re.compile(r"(?i)\b(?:cpu|host|shm|disk|port|driver|node)s?\b|no such file|cannot find|does not exist")
 _ABOUT_THE_GPU = re.compile(r"(?i)capabilit|\bsm_?\d|gpu|hopper|blackwell|device|backend|kernel|platform")
 _ABOUT_MEMORY = re.compile(r"(?i)memory|kv cache|mem.fraction|cache blocks")
 _ABOUT_A_TOKENIZER = re.compile(r"(?i)tokenizer|processor|vocab")
@@ -127,6 +128,8 @@ def _doubt(raised: dict[str, Any], told: Told, run: Run, known: Circumstances) -
         return "it came after kernels that were not launched"
     if raised["type"].endswith(("ImportError", "NotFoundError", "OSError")) or _ABOUT_THE_INSTALL.search(message):
         return "it is about what is installed, and the simulation's environment is not the real one"
+    if _ABOUT_THE_HOST.search(message):
+        return "it is about the host, which is not the reporter's"
     if not known.machine.gpu_known and _ABOUT_THE_GPU.search(message):
         return "the GPU is assumed"
     plain = message.lower().replace("-", "_")

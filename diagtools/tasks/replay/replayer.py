@@ -114,6 +114,7 @@ class Replayer:
             "model": model and model.name,
             "has_tokenizer": bool(model and model.has_tokenizer),
             "has_processor": bool(model and model.has_tokenizer and model.has_processor),
+            "trusts_own_code": bool(model and model.has_own_code and "trust_remote_code" in self.launch.options),
             "models": {option: copy.name for option, copy in copies.items()},
             "checkpoints": [copy.name for copy in copies.values() if copy.has_checkpoint],
         }
@@ -131,7 +132,7 @@ def _stand_ins(observed: Observed, environment: ReleaseEnvironment, model: Model
     if model and not model.has_tokenizer:
         found.append("no tokenizer, since the model's files have no tokenizer.json")
     if model and model.has_own_code:
-        found.append(f"the engine's own classes, in place of the code that the model's {code('auto_map')} names")
+        found.append(f"the engine's own classes or a plain configuration, in place of the code that the model's {code('auto_map')} names")
     for passed in observed.passed_over:
         found.append(f"a result of the right shape for {passed['operator']}, which needs what a kernel returns")
     return tuple(

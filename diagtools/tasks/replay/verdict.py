@@ -38,7 +38,7 @@ def why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | N
         return "Nothing was run."
     phase = phase_of(report)
     if phase in ("serving", "compile", "graph capture"):
-        return f"The report's crash came during {phase}, which the simulation does not reach."
+        return f"The report's crash came during {phase}, which the simulation does not run as a GPU does."
     if is_device_fault(error) or _BELOW_PYTHON.search(error.headline) or error.type is None:
         return "The report's error comes from a kernel, the driver or the GPU's memory, none of which is real here."
     if _OF_THE_HOST.search(error.type) or any(_NOT_SIMULATED.search(frame.file) for frame in error.frames[-3:]):

@@ -108,6 +108,8 @@ def _fetch(package: str, release: Version, folder: Path, progress: bool) -> None
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(content)
     compiled = {path.partition(".")[0].replace("/", ".") for path in members if path.endswith(".so")}
+    if package == "sgl-kernel":  # it looks for this file, and failing that imports it by its bare name
+        compiled.add("common_ops")
     about = {"compiled": " ".join(sorted(compiled)), "uploaded": wheel.uploaded.isoformat() if wheel.uploaded else ""}
     (folder / _ABOUT).write_text(json.dumps(about), encoding="utf-8")
 
