@@ -72,7 +72,7 @@ def install(card: Card) -> None:
         keys = [f"{kind}_bytes.all.{moment}" for kind in ("allocated", "reserved") for moment in ("peak", "current")]
         return collections.defaultdict(int, dict.fromkeys(keys, used()))
 
-    constants = {
+    constants: dict[str, Any] = {
         **dict.fromkeys(_DO_NOTHING),
         **dict.fromkeys(("current_device", "current_device_index", "current_device_idx", "current_blas_handle"), 0),
         **dict.fromkeys(("current_stream", "default_stream"), stream),

@@ -25,11 +25,10 @@ def start(job: dict[str, Any]) -> None:
     _capture_one_graph()
     ledger.enter("arguments")
     server_args = _configure(job)
-    from sglang.srt.managers import scheduler
-    from sglang.srt.server_args import PortArgs
-
     # Each fork would import every model again.
     import sglang.srt.models.registry  # noqa: F401
+    from sglang.srt.managers import scheduler
+    from sglang.srt.server_args import PortArgs
 
     replicas = 1 if getattr(server_args, "enable_dp_attention", False) else server_args.dp_size
     ports = PortArgs.init_new(server_args)

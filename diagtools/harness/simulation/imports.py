@@ -65,6 +65,7 @@ class _WatchedLoader(SourceFileLoader):
         except Exception as error:
             # The engines swallow these, and later say that a model is not supported.
             ledger.STATE.failed_imports[self.path] = f"{type(error).__name__}: {error}"[:200]
+            print(f"{self.name} could not be imported: {error!r}", file=sys.stderr)  # for --verbose
             raise
         for patch in (*_PATCHES.pop(self.name, ()), *_PATCHES.get(f"{self.name.partition('.')[0]}.*", ())):
             patch(module)

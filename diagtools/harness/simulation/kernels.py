@@ -1,4 +1,4 @@
-"""Kernels that are not launched: the engines' compiled operators, Triton's, and those that are compiled on first use."""
+"""Kernels that are not launched: the engines' compiled operators, Triton's, and those compiled on first use."""
 
 from __future__ import annotations
 
@@ -128,7 +128,7 @@ def _run_custom_operators_in_python() -> None:
         if is_plain and (dispatch_key or library.dispatch_key or "CUDA") in _PYTHON_KEYS:
             remember(op_name if "::" in op_name else f"{library.ns}::{op_name}", fn)
 
-    @around(torch.library.CustomOpDef, "register_kernel")
+    @around(torch._library.custom_ops.CustomOpDef, "register_kernel")  # noqa: SLF001
     def register_kernel(original: Any, definition: Any, device_types: Any, fn: Any = None, /) -> Any:
         registered = original(definition, device_types, fn)
         remember(definition._qualname, definition._init_fn)  # noqa: SLF001

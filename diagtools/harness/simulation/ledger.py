@@ -1,10 +1,9 @@
-"""What a run has seen, and where our stand-ins had a say. Each entry goes to the parent at once, so a kill loses none."""
+"""What a run has seen, and where our stand-ins had a say. Each entry is sent at once, so a kill loses none."""
 
 from __future__ import annotations
 
 import inspect
 import json
-import os
 import re
 import sys
 from dataclasses import dataclass, field

@@ -19,7 +19,7 @@ from diagtools.harness.simulation.inert import inert
 from diagtools.harness.simulation.patching import answer, around, returning
 
 _NO_EFFECT = (
-    *("all_reduce", "broadcast", "barrier", "monitored_barrier", "reduce", "reduce_scatter", "reduce_scatter_tensor"),
+    *("broadcast", "barrier", "monitored_barrier", "reduce", "reduce_scatter", "reduce_scatter_tensor"),
     *("send", "recv", "isend", "irecv", "all_to_all", "all_to_all_single", "gather", "broadcast_object_list"),
 )
 
@@ -48,8 +48,16 @@ def install(card: Card) -> None:
     def all_gather_object(outputs: list[Any], value: Any, *args: Any, **kwargs: Any) -> None:
         outputs[:] = [value] * len(outputs)
 
-    answer(dist, **dict.fromkeys(_NO_EFFECT, types.SimpleNamespace(wait=returning(True))), is_nccl_available=True)
-    vars(dist).update(all_gather=all_gather, all_gather_object=all_gather_object)
+    def all_reduce(tensor: torch.Tensor, op: Any = None, group: Any = None, async_op: bool = False) -> Any:
+        # vLLM's data-parallel ranks each fill in their own column of a table, and add the tables up.
+        is_a_table = tensor.dtype == torch.int32 and tensor.shape[-1:] == (dist.get_world_size(group),)
+        if is_a_table and not tensor[..., 1:].any():
+            tensor.copy_(tensor[..., :1].clone())
+        return done
+
+    done = types.SimpleNamespace(wait=returning(True))
+    answer(dist, **dict.fromkeys(_NO_EFFECT, done), is_nccl_available=True)
+    vars(dist).update(all_reduce=all_reduce, all_gather=all_gather, all_gather_object=all_gather_object)
     vars(dist).update(all_gather_into_tensor=all_gather_into_tensor, all_gather_single=all_gather_into_tensor)
     handle = inert("symmetric memory")
     handle.multicast_ptr = int(card.multicast)
@@ -73,4 +81,4 @@ def _work_in_this_thread() -> None:
             future.set_exception(error)
         return future
 
-    concurrent.futures.ThreadPoolExecutor.submit = submit  # type: ignore[method-assign,assignment]
+    concurrent.futures.ThreadPoolExecutor.submit = submit  # type: ignore[method-assign]

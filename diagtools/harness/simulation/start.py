@@ -1,4 +1,4 @@
-"""The child of a replay. It is run by path, with the job's file as its argument, and prints what it sees as JSON lines."""
+"""The child of a replay. It is run by path, is given the job's file, and prints what it sees as JSON lines."""
 
 from __future__ import annotations
 

@@ -55,9 +55,9 @@ def install() -> None:
     def leave(self: Any, *error: object) -> None:
         _Mode.default = self.old_device
 
-    context.__enter__, context.__exit__ = enter, leave  # type: ignore[method-assign,assignment]
+    context.__enter__, context.__exit__ = enter, leave  # type: ignore[method-assign]
     vars(torch).update(get_default_device=lambda: _DEVICES[_Mode.default], set_default_device=_set_default)
-    MODE.__enter__()
+    MODE.__enter__()  # type: ignore[no-untyped-call]
 
 
 def bytes_on_gpu() -> int:
@@ -170,8 +170,7 @@ def _create(func: Any, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
     place = _kind(kwargs.get("device")) or (_place(source) if follows and source is not None else _Mode.default)
     kwargs = {name: value for name, value in kwargs.items() if name not in ("device", "pin_memory")}
     if func in _FROM_VALUES and source is not None:
-        moved = _to(source, device=place, dtype=kwargs.get("dtype"), copy=func is torch.tensor)
-        return moved
+        return _to(source, device=place, dtype=kwargs.get("dtype"), copy=func is torch.tensor)
     if func in _FROM_VALUES or func is _Tensor.new_tensor or (place == "cpu" and func not in _SIZED | _LIKE):
         made = func(*args, **kwargs, device=_META if place == "meta" else _CPU)
         return _marked(made, place)
@@ -179,7 +178,7 @@ def _create(func: Any, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
     if _keeps_values(made, place):
         if "empty" in func.__name__:  # the same on every run
             made = torch.empty_strided(made.shape, made.stride(), dtype=made.dtype, requires_grad=made.requires_grad)
-            made.untyped_storage().fill_(0)
+            made.untyped_storage().fill_(0)  # type: ignore[attr-defined]
         else:
             made = func(
                 *(with_zeros(args) if func in _LIKE and "new_" not in func.__name__ else args), **kwargs, device=_CPU

@@ -66,7 +66,7 @@ def of_runner(runner: Any) -> None:
         for group in groups:
             builders = getattr(group, "metadata_builders", None) or [getattr(group, "metadata_builder", None)]
             spec = getattr(builders[0], "kv_cache_spec", None)
-            if hasattr(spec, "num_kv_heads"):
+            if spec is not None and hasattr(spec, "num_kv_heads"):
                 ledger.tell(chosen={"kernel_block_size": spec.block_size})
                 break
     ledger.tell(kv_cache_tokens=getattr(runner.cache_config, "kv_cache_size_tokens", None))

@@ -75,7 +75,7 @@ def compared_runs(replay: Replay) -> list[Run]:
 
 def is_over_the_card(replay: Replay, run: Run) -> bool:
     """Say whether the weights were measured, and do not fit on some rank's card."""
-    return bool(replay.machine and run.weights_gib and max(run.weights_gib) >= replay.machine.memory_gib)
+    return bool(replay.machine and replay.machine.is_too_small_for(run.weights_gib))
 
 
 def is_reproduced(replay: Replay) -> bool:
@@ -284,7 +284,7 @@ def weights(replay: Replay, run: Run) -> str:
         taken = f"{most:.1f} GiB on each of {len(run.weights_gib)} ranks"
     else:
         taken = f"{most:.1f} GiB"
-    if replay.machine is None:
+    if replay.machine is None or not replay.machine.memory_known:
         return f"The weights take {taken}."
     if is_over_the_card(replay, run):
         return f"The weights do not fit: they take {taken}, and the card has {replay.machine.memory_gib:.1f} GiB."

@@ -70,7 +70,7 @@ class Observed:
             elif key == "empty_module":
                 self.empty_modules.add(value)
             elif key == "passed_over":
-                self.passed_over.append({**value, "stage": told.stages[-1]})
+                self.passed_over.append({**value, "stages": list(told.stages)})
             else:
                 told.facts[key] = value
 

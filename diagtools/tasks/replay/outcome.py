@@ -16,10 +16,13 @@ from diagtools.util.text import code
 
 _GIB = 1 << 30
 _ABOUT_THE_INSTALL = re.compile(r"(?i)\binstall|\bimport|not (?:available|found|built|compiled)|torch\b.*\bversion")
-_ABOUT_THE_HOST = re.compile(r"(?i)\b(?:cpu|host|shm|disk|port|driver|node)s?\b|no such file|cannot find|does not exist")
+_ABOUT_THE_HOST = re.compile(
+    r"(?i)\b(?:cpu|host|shm|disk|port|driver|node)s?\b|no such file|cannot find|does not exist"
+)
 _ABOUT_THE_GPU = re.compile(r"(?i)capabilit|\bsm_?\d|gpu|hopper|blackwell|device|backend|kernel|platform")
 _ABOUT_MEMORY = re.compile(r"(?i)memory|kv cache|mem.fraction|cache blocks")
 _ABOUT_A_TOKENIZER = re.compile(r"(?i)tokenizer|processor|vocab")
+_ABOUT_OWN_CODE = re.compile(r"(?i)remote.code|not recognize|not supported|unrecognized")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Circumstances:
     machine: SimulatedMachine
     lacks_model: str | None  # why
     lacks_tokenizer: bool
+    lacks_processor: bool
     lacks_own_code: bool
     left_out: tuple[str, ...]  # flags and variables
 
@@ -42,11 +46,9 @@ def judged(run: Run, observed: Observed, known: Circumstances) -> Run:
     for told in processes:
         if "error" in told.facts and _is_reported(told.facts["error"], known):
             return _ended(run, told.stages, "same-error", told.facts["error"])
-    for raised in observed.passed_over:
-        if _is_reported(raised, known):
-            return _ended(
-                run, [*processes[0].stages[: processes[0].stages.index(raised["stage"]) + 1]], "same-error", raised
-            )
+    for passed in observed.passed_over:
+        if _is_reported(passed, known):
+            return _ended(run, passed["stages"], "same-error", passed)
     unfinished = [told for told in processes if not told.facts.get("finished")]
     if not unfinished and len(observed.ranks) == observed.main.facts.get("stages"):
         return _ended(run, processes[0].stages, "started")
@@ -103,10 +105,10 @@ def _is_reported(raised: dict[str, Any], known: Circumstances) -> bool:
 
 def _lack_that_explains(raised: dict[str, Any], known: Circumstances) -> str | None:
     if known.lacks_tokenizer and _ABOUT_A_TOKENIZER.search(raised["message"]):
-        return "the model's tokenizer or processor is not there"
-    if known.lacks_own_code and re.search(
-        r"(?i)remote.code|not recognize|not supported|unrecognized", raised["message"]
-    ):
+        return "the model's tokenizer is not there"
+    if known.lacks_processor and "processor" in raised["message"].lower():
+        return "the model's processor is not there"
+    if known.lacks_own_code and _ABOUT_OWN_CODE.search(raised["message"]):
         return "the model has code of its own, which is never run"
     if _ABOUT_MEMORY.search(raised["message"]) and not known.machine.memory_known:
         return "the card's memory is assumed"

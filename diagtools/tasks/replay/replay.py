@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -39,6 +40,10 @@ class SimulatedMachine:
     multicast: bool
     gpu_known: bool = True  # else the report names none, and a common one is assumed
     memory_known: bool = True
+
+    def is_too_small_for(self, weights_gib: Sequence[float]) -> bool:
+        """Say whether some rank's weights are known not to fit. Against an assumed card, nothing is known."""
+        return self.memory_known and max(weights_gib, default=0) >= self.memory_gib
 
 
 @dataclass(frozen=True)
@@ -95,4 +100,4 @@ class Replay(Result):
         """Whether the first run's weights fit on the card; None if either size is unknown."""
         if not self.runs[0].weights_gib or self.machine is None or not self.machine.memory_known:
             return None
-        return max(self.runs[0].weights_gib) < self.machine.memory_gib
+        return not self.machine.is_too_small_for(self.runs[0].weights_gib)

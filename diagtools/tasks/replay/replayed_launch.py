@@ -16,6 +16,7 @@ _NOT_OPTIONS = ("architecture", "image", "multicast", "model", "CUDA_VISIBLE_DEV
 # The log is right about these, even where the command in the report is only an example.
 _SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")
 _ENGINE_VARIABLE = re.compile(r"(?:VLLM|SGLANG|SGL)_[A-Z0-9_]+")
+_STEERS_THE_ENGINE = re.compile(r"VLLM_|SGL|PYTHONPATH|LD_PRELOAD")
 _UNSAFE_VARIABLE = re.compile(
     r"PLUGIN|INSECURE|PICKLE|MODELSCOPE|REMOTE|EXTERNAL|PRECOMPILED|TARGET_DEVICE|_RAY|RUST|GRPC|LOGGING|_TEST_|_CI"
     r"|_(?:PATH|DIR|ROOT|FOLDER|FILE|CONFIG|URL|HOST|PORT|IP|ADDR|KEY|TOKEN|MODULE|PACKAGE|CLASS|SERVER|RANK)(?:_|$)"
@@ -57,8 +58,10 @@ def launch_of(report: Report) -> ReplayedLaunch:
     values = {name: fact.value for name, fact in settings.items() if fact.value is not None}
     safe = {name: value for name, value in values.items() if name.isupper() and _is_safe_variable(name, value)}
     error = report.root_error
-    # A dump lists the whole environment, of which most says nothing about the launch.
     chosen = {*report.launch_settings, *report.given}
+    # A dump lists the whole environment, of which most says nothing about the launch.
+    dropped = [name for name in values if name.isupper() and name not in safe]
+    ignored = tuple(name for name in dropped if name in chosen or _STEERS_THE_ENGINE.match(name))
     return ReplayedLaunch(
         model=model,
         options={name: value for name, value in values.items() if not name.isupper()},
@@ -67,7 +70,7 @@ def launch_of(report: Report) -> ReplayedLaunch:
         strict=bool(commanded) and (error is None or bool(_REFUSAL.search(error.message))),
         offline=bool(report.launches) and report.launches[0].command.startswith(("LLM", "EngineArgs")),
         unknown=tuple(name for name in settings if name not in values),
-        ignored=tuple(name for name in values if name.isupper() and name not in safe),
+        ignored=ignored,
     )
 
 

@@ -21,7 +21,6 @@ from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, flag_of
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment, release_environment
 from diagtools.upstream.environment.shared_torch import TORCH
-from diagtools.util.text import code
 
 _SHOWN_PACKAGES = ("flashinfer-python", "sgl-kernel", "sglang-kernel", "transformers")
 
@@ -48,15 +47,20 @@ class Replayer:
     def run(
         self, release: str, purpose: Purpose = "launch", without: str | None = None, *, own_pins: bool = False
     ) -> Run:
-        """Run the launch on a release, if asked without one option or variable, or with the release's own requirements."""
+        """Run the launch on a release. It may go `without` one setting, or take the release's `own_pins`."""
         change = f"without {flag_of(without)}" if without else None
         if own_pins:
-            change = f"with the release's own requirements, in place of {', '.join(f'{n} {v}' for n, v in self.skew.items())}"
+            skewed = ", ".join(f"{name} {version}" for name, version in self.skew.items())
+            change = f"with the release's own requirements, in place of {skewed}"
         run = Run({self.engine.package: release}, "not-run", purpose=purpose, change=change)
         # On another release, the reporter's versions would be a skew of our making.
         versions = self.reported_versions if release == self.reported_release and not own_pins else {}
+        # With no list of packages, it is there as in the official images.
+        with_flashinfer = "flashinfer-python" in self.reported_versions or "torch" not in self.reported_versions
         try:
-            environment = release_environment(self.engine, release, versions, progress=self.progress)
+            environment = release_environment(
+                self.engine, release, versions, with_flashinfer=with_flashinfer, progress=self.progress
+            )
         except UnavailableError as error:
             return dataclasses.replace(run, why=f"{error}.")
         if self.progress:
@@ -85,7 +89,8 @@ class Replayer:
             same_release=release == self.reported_release,
             machine=self.machine,
             lacks_model=self.lacks_model,
-            lacks_tokenizer=not (model and model.has_tokenizer and model.has_processor),
+            lacks_tokenizer=not (model and model.has_tokenizer),
+            lacks_processor=not (model and model.has_processor),
             lacks_own_code=bool(model and model.has_own_code),
             left_out=(*ignored, *map(flag_of, self.launch.unknown)),
         )
@@ -132,7 +137,7 @@ def _stand_ins(observed: Observed, environment: ReleaseEnvironment, model: Model
     if model and not model.has_tokenizer:
         found.append("no tokenizer, since the model's files have no tokenizer.json")
     if model and model.has_own_code:
-        found.append(f"the engine's own classes or a plain configuration, in place of the code that the model's {code('auto_map')} names")
+        found.append("the engine's own classes or a plain configuration, in place of the model's own code")
     for passed in observed.passed_over:
         found.append(f"a result of the right shape for {passed['operator']}, which needs what a kernel returns")
     return tuple(

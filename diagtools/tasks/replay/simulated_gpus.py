@@ -85,14 +85,10 @@ def rank_count(options: dict[str, str]) -> int:
 
 
 def _memory_gib(gpu: Gpu, report: Report) -> float | None:
-    if (
-        report.root_error
-        and gpu is not _USUAL_GPU
-        and gpu.place
-        and (stated := _IN_AN_ERROR.search(report.root_error.message))
-    ):
-        if gpu.place.line:  # else the GPU was set by hand, and is not the one in the error
-            return float(stated[1])
+    # A GPU that was set by hand has no line, and is not the one in the error.
+    is_the_reporters = gpu.place is not None and gpu.place.line > 0
+    if is_the_reporters and report.root_error and (stated := _IN_AN_ERROR.search(report.root_error.message)):
+        return float(stated[1])
     if measured := gpu.fact("memory_total_mib").number:
         return round(measured / 1024 * _USABLE_SHARE, 1)
     # A GH200's name gives the memory of its CPU.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from diagtools.analysis.clues.crash import is_device_fault, phase_of
 from diagtools.facts.report import Report
-from diagtools.tasks.replay.replay import STAGES, Run, Stage
+from diagtools.tasks.replay.replay import STAGES, Run, Stage, Verdict
 from diagtools.util.text import code
 
 # The first that a frame's function matches is the stage of the crash.
@@ -30,7 +31,19 @@ _HARMLESS = re.compile(
 )
 
 
-def why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | None:
+def verdict_on(
+    report: Report, launches: Sequence[Run], unknown: tuple[str, ...], doubt: str | None, *, is_fixed: bool
+) -> tuple[Verdict | None, str | None]:
+    """Return the verdict and, if it is incomplete, why. `doubt` is a reason not to trust a launch that starts."""
+    if report.root_error is None:
+        return None, None
+    if any(run.outcome == "same-error" for run in launches):
+        return "reproduced-and-fixed" if is_fixed else "reproduced", None
+    why = next(filter(None, (_why_undecided(report, run, unknown) for run in launches)), doubt)
+    return "incomplete" if why else "not-reproduced", why
+
+
+def _why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | None:
     """Return why a run without the report's error does not show that it is gone, or None if it does."""
     error = report.root_error
     assert error

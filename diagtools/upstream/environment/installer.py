@@ -60,7 +60,7 @@ def resolve(
 def install(
     packages: Mapping[str, Resolved], target: Path, label: str, *, progress: bool, options: Iterable[str] = ()
 ) -> None:
-    """Install exactly these packages into a folder. Their files are hard links into uv's cache, so folders share them."""
+    """Install exactly these packages into a folder. Folders share their files, as hard links into uv's cache."""
     if progress:
         known = [package.wheel_bytes for package in packages.values() if package.wheel_bytes]
         size = f"up to {sum(known) / 1e6:.0f} MB" if known else "the index gives no size"

@@ -32,7 +32,7 @@ _MODULES = {
     "humming-kernels": "humming",
     "nccl4py": "nccl",
     "nvidia-cudnn-frontend": "cudnn",
-    "nvidia-cutlass-dsl": "cutlass",
+    "nvidia-cutlass-dsl": "cutlass cuda",  # it brings cuda-python in
     "nvidia-modelopt": "modelopt",
     "opencv-python-headless": "cv2",
     "pynvvideocodec": "PyNvVideoCodec",
@@ -48,9 +48,9 @@ def is_left_out(package: str) -> bool:
     return package in _SERVES_REQUESTS or (package not in COPIED and bool(_NEEDS_CUDA.fullmatch(package)))
 
 
-def module_of(package: str) -> str:
-    """Return the name under which a package is imported, or "" if it has no module."""
-    return _MODULES.get(package, "" if package.startswith("nvidia-") else package.replace("-", "_"))
+def modules_of(package: str) -> list[str]:
+    """Return the top-level modules that an install of the package would add."""
+    return _MODULES.get(package, "" if package.startswith("nvidia-") else package.replace("-", "_")).split()
 
 
 def never_resolved(required: list[str]) -> list[str]:

@@ -47,11 +47,12 @@ class ReleaseEnvironment:
 
 
 def release_environment(
-    engine: Server, version: str, reported: Mapping[str, str], *, progress: bool
+    engine: Server, version: str, reported: Mapping[str, str], *, with_flashinfer: bool, progress: bool
 ) -> ReleaseEnvironment:
     """Return a release's environment, built unless it is cached. `reported` holds the reporter's versions.
 
     A name in `reported` only chooses among versions of what the release requires, and never adds a package.
+    `with_flashinfer` matters before vLLM 0.11.1, which uses FlashInfer without requiring it.
     """
     main = python_copy(engine.package, version, progress=progress)
     if not SpecifierSet(main.pythons).contains(platform.python_version(), prereleases=True):
@@ -61,6 +62,9 @@ def release_environment(
     wanted = {name: str(release) for name, printed in reported.items() if (release := release_of(printed))}
     unmet: dict[str, str] = {}
     own = main.requirements(engine.install_extra)
+    if with_flashinfer and "flashinfer-python" not in map(_name, own):
+        optional = [r for r in main.requirements("flashinfer") if _name(r) == "flashinfer-python"]
+        own += [Requirement("flashinfer-python")] if "flashinfer-python" in wanted else optional
     copies = [main, *_kernel_libraries(own, wanted, unmet, progress)]
     required = [*own, *(requirement for copy in copies[1:] for requirement in copy.requirements())]
     names = [_name(requirement) for requirement in required]
@@ -93,7 +97,7 @@ def release_environment(
         path=(*(str(copy.folder) for copy in copies), str(site), str(base)),
         packages=packages,
         compiled_modules=tuple(module for copy in copies for module in copy.compiled_modules),
-        missing_modules=tuple(sorted({left_out.module_of(name) for name in absent} - {""})),
+        missing_modules=tuple(sorted({module for name in absent for module in left_out.modules_of(name)})),
         unmet={**unmet, **contents["unmet"]},
         pinned_torch=next((_pin(requirement) for requirement in own if _name(requirement) == "torch"), None),
         skew={
@@ -108,10 +112,6 @@ def _kernel_libraries(
     required: list[Requirement], wanted: Mapping[str, str], unmet: dict[str, str], progress: bool
 ) -> list[PythonCopy]:
     pins = {_name(requirement): _pin(requirement) for requirement in required if _name(requirement) in left_out.COPIED}
-    # Before 0.11.1, vLLM uses FlashInfer without requiring it.
-    if "flashinfer-python" in wanted and "flashinfer-python" not in pins:
-        required.append(Requirement("flashinfer-python"))
-        pins["flashinfer-python"] = None
     copies = []
     for name, pin in pins.items():
         if version := wanted.get(name) or pin:
@@ -151,7 +151,8 @@ def _solve(
     """Return the packages to install, and the versions that had to be given up: the reporter's, or the release's."""
     lines = [str(requirement) for requirement in required]
     exact = {_name(r): pin for r in required if (pin := _pin(r)) and str(r.specifier) == f"=={pin}"}
-    pins, given_up = {name: f"{name}=={version}" for name, version in overrides.items()}, {}
+    pins = {name: f"{name}=={version}" for name, version in overrides.items()}
+    given_up: dict[str, str] = {}
     while True:
         for days in _DAYS_AFTER_RELEASE if released else (None,):
             cutoff = ["--exclude-newer", (released + timedelta(days)).isoformat()] if released and days else []

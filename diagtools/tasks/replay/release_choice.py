@@ -1,0 +1,63 @@
+"""The releases on which a report's launch is replayed."""
+
+from __future__ import annotations
+
+from packaging.version import Version
+
+from diagtools.engines.engine import Server
+from diagtools.engines.release_tables import built_for, checked_releases
+from diagtools.engines.versions import parse_version, release_of
+from diagtools.facts.system import System
+from diagtools.upstream.release_list import list_releases
+from diagtools.util.text import code
+
+
+class NotReplayableError(Exception):
+    """The message is a sentence that says why."""
+
+
+def releases_for(engine: Server, system: System, notes: list[str]) -> list[str]:
+    """Return the reporter's release or, for a dev build, the releases on either side."""
+    printed = system.package(engine.package).value
+    version = parse_version(printed)
+    hint = f"`--release {engine.package}==X` names a release to replay on."
+    if version is None or (not release_of(printed) and version.release[:2] in ((0, 0), (0, 1))):
+        # Built without its tags. Its FlashInfer still dates it, since each release pins one.
+        flashinfer = system.package("flashinfer-python").value
+        if version is None or not (dated := _dated_by(engine, flashinfer)):
+            raise NotReplayableError(f"The report does not say which release of {engine.title} it ran. {hint}")
+        notes.append(f"{code(printed)} names no release, so it is dated by its FlashInfer, {code(flashinfer)}.")
+        return dated
+    if version.release < Version(engine.oldest_replayed).release[:2]:
+        raise NotReplayableError(f"{engine.title} is replayed from {engine.oldest_replayed} on. {hint}")
+    if release := release_of(printed):
+        return [str(release)]
+    releases, public = replayed_releases(engine, notes), Version(version.public)
+    either_side = [*[r for r in releases if r <= public][-1:], *[r for r in releases if r > public][:1]]
+    if not either_side:
+        raise NotReplayableError(f"{code(printed)} is a dev build, and the releases could not be listed.")
+    notes.append(f"{code(printed)} is a dev build, so the releases on either side of it were run.")
+    return [str(release) for release in either_side]
+
+
+def replayed_releases(engine: Server, notes: list[str]) -> list[Version]:
+    """Return every release that can be replayed, oldest first."""
+    releases, problem = list_releases(engine.package)
+    if problem:
+        notes.append(f"The list of releases may lack some: {problem}.")
+    return [release for release in releases if release >= Version(engine.oldest_replayed)]
+
+
+def _dated_by(engine: Server, flashinfer: str | None) -> list[str]:
+    """Return the first and the last release that pin this FlashInfer or, if none does, those on either side."""
+    installed = release_of(flashinfer)
+    if installed is None:
+        return []
+    pins = {
+        release: Version(pin)
+        for release in checked_releases(engine.package)
+        if release >= Version(engine.oldest_replayed) and (pin := built_for(engine.package, str(release), "flashinfer"))
+    }
+    not_newer = [release for release, pin in pins.items() if pin <= installed]
+    not_older = [release for release, pin in pins.items() if pin >= installed]
+    return [str(release) for release in sorted({*not_newer[-1:], *not_older[:1]})] if not_newer else []
