@@ -10,7 +10,9 @@ dependencies:
   - pytorch
   - nvidia-ml-py
   - matplotlib-base
+  - uv
+  - huggingface_hub
   - pip
   - pip:
       - flashinfer-python
-      - --editable .
+      - --editable .[replay]

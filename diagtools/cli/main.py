@@ -27,7 +27,7 @@ _COMMANDS = {
     "fetch": "fill the cache ahead, for a machine with no network",
     "cache": "show what the cache holds, or empty it",
     "collect": "describe this machine, in the layout of vLLM's collect_env",
-    "check": "say what a launch here would run into, without running it",
+    "check": "say what a launch would run into, without running it",
     "diff": "compare snapshots or pasted reports",
     "backlog": "triage many reports, and group the duplicates",
     "redact": "replace secrets, names and addresses in a log or a notebook",

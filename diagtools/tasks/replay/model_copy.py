@@ -38,6 +38,8 @@ def copy_model(source: Path, models: Path, launched_as: str) -> ModelCopy:
     """Copy a model's files to a folder under `models`. Raises InputError for a file that cannot be read."""
     # The engines look at a model's name, and print it in their errors.
     parts = [re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", part)[:96] for part in launched_as.split("/") if part]
+    if len(parts) == 1 and "." in parts[0]:  # vLLM takes a draft model named `module.Name` for a class to import
+        parts.insert(0, "local")
     name = "/".join(parts[-2:]) or "model"
     target = models / name
     target.mkdir(parents=True, exist_ok=True)
