@@ -61,6 +61,8 @@ def _take_text_only(config: Any) -> None:
     """Without the model's processor, no image or sound can be made up. Its encoders are still built."""
     from vllm.multimodal.registry import MultiModalRegistry
 
+    if config.model_config.is_encoder_decoder:
+        endings.finish(stopped="the model's processor is not there, and its decoder takes no text alone")
     ledger.stand_in("text alone as input, since the model's processor is not there")
     answer(MultiModalRegistry, supports_multimodal_inputs=False)
     if hasattr(type(config.model_config), "supports_multimodal_inputs"):

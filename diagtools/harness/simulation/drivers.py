@@ -7,7 +7,6 @@ import ctypes.util
 import mmap
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +23,7 @@ _NCCL_VERSION = 22809
 _HOST_MEMORY = 2 << 40
 _DRIVER = "580.95.05"
 _CUDA_LIBRARY = re.compile(r"lib(?:cuda|cudart|nccl)\b")
+_ENGINES = ("vllm", "sglang.srt")
 _MAPPED: list[mmap.mmap] = []
 
 
@@ -59,6 +59,10 @@ def install(card: Card) -> None:
     ctypes.CDLL.__new__ = staticmethod(open_library)  # type: ignore[method-assign,assignment]
     _seem_to_have_loaded("libcudart.so.12")
     _answer_programs(card)
+
+    @after_import(*(f"{engine}.distributed.device_communicators.custom_all_reduce_utils" for engine in _ENGINES))
+    def peers_work(module: Any) -> None:
+        answer(module, gpu_p2p_access_check=True)  # it would start a program that copies between two GPUs
 
     @after_import("psutil")
     def large_host(psutil: Any) -> None:
@@ -116,19 +120,19 @@ def _answer_programs(card: Card) -> None:
     fields["compute_cap"] = f"{card.major}.{card.minor}"
 
     ledger.stand_in(f"the CUDA {card.cuda} toolkit, which is taken to be installed, as in the official images")
-
-    @around(shutil, "which")
-    def which(original: Callable[..., Any], name: str, *args: Any, **options: Any) -> Any:
-        program = Path(name).name
-        return f"/usr/local/cuda/bin/{program}" if program in ("nvcc", "nvidia-smi", "ninja") else None
+    programs = Path.home() / "cuda" / "bin"
+    programs.mkdir(parents=True)
+    for name in ("nvcc", "nvidia-smi", "ninja"):
+        (programs / name).touch(0o755)
+    os.environ.update(CUDA_HOME=str(programs.parent), PATH=str(programs))
 
     @around(subprocess, "run")
     def run(original: Callable[..., Any], command: Any, *args: Any, **options: Any) -> Any:
         words = command if isinstance(command, str) else " ".join(map(os.fspath, command))
-        query = re.match(r"nvidia-smi .*--query-gpu=([\w.]+) ", words)
+        query = re.search(r"nvidia-smi .*--query-gpu=([\w.]+) ", words)
         if query and query[1] in fields:
             printed = f"{fields[query[1]]}\n" * card.count
-        elif re.search(r"\bnvcc (?:--version|-V)", words):
+        elif re.search(r"\b(?:nvcc|ptxas[\w-]*) (?:--version|-V)", words):
             printed = f"Cuda compilation tools, release {card.cuda}, V{card.cuda}.0\n"
         else:
             return original(command, *args, **options)

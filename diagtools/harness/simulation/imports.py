@@ -24,7 +24,8 @@ class _EmptyModule(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
-        value = _version_of(self.__name__) if name == "__version__" else inert(f"{self.__name__}.{name}")
+        library = self.__name__.removeprefix("vllm.third_party.")
+        value = _version_of(library) if name == "__version__" else inert(f"{library}.{name}")
         setattr(self, name, value)
         return value
 
@@ -34,11 +35,13 @@ class _EmptyModule(types.ModuleType):
 
 class _Finder(MetaPathFinder, Loader):
     def __init__(self, missing: Iterable[str], compiled: Iterable[str]) -> None:
-        self._missing, self._compiled = set(missing), set(compiled)
+        self._missing = set(missing)
+        # DeepGEMM's `_C` only looks for the file of `_C_extension`.
+        self._compiled = {alias for name in compiled for alias in (name, name.removesuffix("_extension"))}
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         top = name.partition(".")[0]
-        if name in self._compiled or (top in self._missing and (name != top or _asker() in _ENGINES)):
+        if self._is_compiled(name) or (top in self._missing and (name != top or _asker() in _ENGINES)):
             return ModuleSpec(name, self, is_package=True)
         if top not in _ENGINES and name not in _PATCHES:
             return None
@@ -47,12 +50,15 @@ class _Finder(MetaPathFinder, Loader):
             spec.loader = _WatchedLoader(name, spec.origin)
         return spec
 
+    def _is_compiled(self, name: str) -> bool:
+        return name in self._compiled or name.rpartition(".")[0] in self._compiled
+
     def create_module(self, spec: ModuleSpec) -> types.ModuleType:
         return _EmptyModule(spec.name)
 
     def exec_module(self, module: types.ModuleType) -> None:
         name = module.__name__
-        if name not in self._compiled:
+        if not self._is_compiled(name):
             ledger.tell(empty_module=name.partition(".")[0])
         for patch in _PATCHES.pop(name, ()):
             patch(module)
@@ -66,6 +72,7 @@ class _WatchedLoader(SourceFileLoader):
             # The engines swallow these, and later say that a model is not supported.
             ledger.STATE.failed_imports[self.path] = f"{type(error).__name__}: {error}"[:200]
             print(f"{self.name} could not be imported: {error!r}", file=sys.stderr)  # for --verbose
+            ledger.guess(self.name)
             raise
         for patch in (*_PATCHES.pop(self.name, ()), *_PATCHES.get(f"{self.name.partition('.')[0]}.*", ())):
             patch(module)

@@ -145,13 +145,13 @@ def falling_back(name: str, function: Callable[..., Any], find_shapes: Callable[
     def call(*args: Any, **kwargs: Any) -> Any:
         nonlocal broken
         if not broken:
-            kernel_calls = ledger.STATE.kernel_calls
+            before = ledger.STATE.kernel_calls, ledger.STATE.guesses
             try:
                 result = function(*args, **kwargs)
                 if not (isinstance(result, StandIn) and find_shapes()):
                     return result
             except Exception as error:
-                if find_shapes() is None or ledger.STATE.kernel_calls == kernel_calls:
+                if find_shapes() is None or (ledger.STATE.kernel_calls, ledger.STATE.guesses) == before:
                     raise
                 broken = True
                 ledger.tell(passed_over={"operator": name, **endings.describe(error)})

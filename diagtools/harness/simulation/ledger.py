@@ -26,6 +26,7 @@ class Ledger:
     rank: int | None = None  # of the pipeline; None before the ranks part
     stage: str | None = None
     stand_ins: set[str] = field(default_factory=set)
+    guesses: int = 0
     kernel_calls: int = 0
     kernel_calls_before_stage: int = 0
     guesses_by_caller: dict[CodeType, str] = field(default_factory=dict)  # each function that ran while we guessed
@@ -68,6 +69,7 @@ def stand_in(words: str) -> None:
 
 def guess(what: str) -> None:
     """Record that a stand-in gave an answer which the real thing might not give."""
+    STATE.guesses += 1
     frame: FrameType | None = sys._getframe(1)  # noqa: SLF001
     while frame is not None and frame.f_code.co_name != "<module>":
         code = frame.f_code

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import array
+import sys
+import types
 from typing import Any
 
 from diagtools.harness.simulation import drivers, imports, ledger
@@ -12,6 +15,8 @@ def simulate(job: dict[str, Any]) -> None:
     """After this, the engine sees the job's machine."""
     card = Card(**job["machine"])
     imports.stand_in_for(job["missing_modules"], job["compiled_modules"])
+    if sys.version_info < (3, 12) and not job["has_old_python"]:
+        _allow_typed_arrays()
     # These look for CUDA as they are imported, and must find none.
     import torch._dynamo
     import torch._inductor.config  # noqa: F401
@@ -25,3 +30,8 @@ def simulate(job: dict[str, Any]) -> None:
     checkpoint.install(job["trusts_own_code"])
     tensors.install()
     ledger.stand_in("the GPUs: NVML and torch.cuda answer for them, and large tensors have a shape but no values")
+
+
+def _allow_typed_arrays() -> None:
+    """Some FlashInfer releases write `array.array[int]`, which needs the Python 3.12 of the official images."""
+    vars(array).update(array=type("array", (array.array,), {"__class_getitem__": classmethod(types.GenericAlias)}))

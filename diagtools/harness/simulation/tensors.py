@@ -6,6 +6,7 @@ has a shape and no values. A mark on the storage says where the engine thinks th
 
 from __future__ import annotations
 
+import mmap
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -168,6 +169,7 @@ def _create(func: Any, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
     source = args[0] if args and isinstance(args[0], _Tensor) else None
     follows = source is not None and (func in _LIKE or func in _FROM_VALUES)
     place = _kind(kwargs.get("device")) or (_place(source) if follows and source is not None else _Mode.default)
+    is_a_table = func is torch.zeros and place == "cpu" and kwargs.get("pin_memory")
     kwargs = {name: value for name, value in kwargs.items() if name not in ("device", "pin_memory")}
     if func in _FROM_VALUES and source is not None:
         return _to(source, device=place, dtype=kwargs.get("dtype"), copy=func is torch.tensor)
@@ -175,7 +177,10 @@ def _create(func: Any, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
         made = func(*args, **kwargs, device=_META if place == "meta" else _CPU)
         return _marked(made, place)
     made = func(*args, **kwargs, device=_META)
-    if _keeps_values(made, place):
+    if is_a_table and not _keeps_values(made, place):
+        # vLLM keeps each request's tokens in one. Pages that are never written take no memory.
+        made = torch.frombuffer(mmap.mmap(-1, made.nbytes, mmap.MAP_PRIVATE), dtype=made.dtype).view(made.shape)
+    elif _keeps_values(made, place):
         if "empty" in func.__name__:  # the same on every run
             made = torch.empty_strided(made.shape, made.stride(), dtype=made.dtype, requires_grad=made.requires_grad)
             made.untyped_storage().fill_(0)  # type: ignore[attr-defined]

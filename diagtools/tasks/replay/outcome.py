@@ -126,11 +126,13 @@ def _doubt(raised: dict[str, Any], told: Told, run: Run, known: Circumstances) -
         return str(cause)
     if not raised["deliberate"]:
         return "no check of the engine's raised it, so a stand-in or a missing fact may be the cause"
+    if not message and raised["frames"] and "is not None" in (raised["frames"][-1][3] or ""):
+        return "it only says that something is missing, which a stand-in may have left out"
     if stage in (None, "forward") or (stage == "post-load" and raised["after_kernels"]):
         return "it came after kernels that were not launched"
     if raised["type"].endswith(("ImportError", "NotFoundError", "OSError")) or _ABOUT_THE_INSTALL.search(message):
         return "it is about what is installed, and the simulation's environment is not the real one"
-    if _ABOUT_THE_HOST.search(message):
+    if _ABOUT_THE_HOST.search(message.partition(". ")[0]):  # the advice that follows may mention anything
         return "it is about the host, which is not the reporter's"
     if not known.machine.gpu_known and _ABOUT_THE_GPU.search(message):
         return "the GPU is assumed"

@@ -38,6 +38,7 @@ class Replayer:
     reported_release: str | None
     reported_versions: Mapping[str, str]
     cuda: str
+    python: str | None  # the reporter's, such as 3.12
     time_limit: float
     progress: bool
     command: str | None = None
@@ -80,7 +81,7 @@ class Replayer:
         run = dataclasses.replace(
             run,
             packages={**run.packages, **shown, **environment.skew},
-            stand_ins=_stand_ins(observed, environment, copies.get("model")),
+            stand_ins=_stand_ins(observed, environment, copies.get("model"), self.python),
             ignored=ignored,
         )
         model = copies.get("model")
@@ -113,6 +114,7 @@ class Replayer:
                 **{"nvlink": machine.nvlink, "multicast": machine.multicast},
             },
             "options": {name: value for name, value in options if without not in (name, name.partition(".")[0])},
+            "has_old_python": self.python in ("3.9", "3.10", "3.11"),
             "typed": self.launch.typed,
             "strict": strict,
             "offline": self.launch.offline,
@@ -125,10 +127,14 @@ class Replayer:
         }
 
 
-def _stand_ins(observed: Observed, environment: ReleaseEnvironment, model: ModelCopy | None) -> tuple[str, ...]:
+def _stand_ins(
+    observed: Observed, environment: ReleaseEnvironment, model: ModelCopy | None, python: str | None
+) -> tuple[str, ...]:
     found = list(observed.stand_ins)
     pinned = f", in place of the {environment.pinned_torch} that the release pins" if environment.pinned_torch else ""
     found.append(f"the CPU build of torch {TORCH}{pinned}")
+    if python not in (None, ours := "{}.{}".format(*sys.version_info)):
+        found.append(f"Python {ours}, in place of the reporter's {python}")
     if observed.empty_modules:
         found.append(f"empty modules for {', '.join(sorted(observed.empty_modules))}")
     for name, version in environment.unmet.items():

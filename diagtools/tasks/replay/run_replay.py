@@ -111,6 +111,7 @@ def _replay(
         assumed.append(f"The report does not show the value of {flags}, so the default is used.")
     launch, models, lacks_model = _models(launch, folder, notes, progress)
     cuda = re.match(r"\d{2}\.\d", report.system.torch_cuda.value or "")
+    python = re.match(r"3\.\d{1,2}", report.system.python.value or "")
     replayer = Replayer(
         engine,
         launch,
@@ -121,6 +122,7 @@ def _replay(
         reported_release=str(release_of(printed)) if release_of(printed) else None,
         reported_versions={name: fact.value for name, fact in report.system.packages.items() if fact.value},
         cuda=cuda[0] if cuda else "12.9",
+        python=python[0] if python else None,
         time_limit=time_limit,
         progress=progress,
     )

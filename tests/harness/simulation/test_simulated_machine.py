@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a replay needs 
 SIMULATE = """
 from diagtools.harness.simulation import endings, machine
 card = dict(name="NVIDIA B200", count=2, major=10, minor=0, memory=100 << 30, nvlink=True, multicast=True, cuda="12.9")
-machine.simulate(dict(machine=card, missing_modules=[], compiled_modules=["engine_C"], trusts_own_code=False))
+machine.simulate(dict(machine=card, missing_modules=[], compiled_modules=["engine_C"], trusts_own_code=False, has_old_python=False))
 import torch
 """
 

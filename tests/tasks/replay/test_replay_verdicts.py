@@ -66,6 +66,7 @@ def test_words_that_we_cause_by_a_lack_are_not_the_reports():
         {"deliberate": False},
         {"doubt": "a stand-in answered"},
         {"stage": "forward"},
+        {"type": "AssertionError", "message": "", "frames": [("vllm/a.py", 1, "f", "assert cache is not None")]},
         {"stage": "post-load", "after_kernels": True},
         {"message": "Please install flashinfer"},
         {"message": "enable_lora must be set", "circumstances": {"left_out": ("--enable-lora",)}},
@@ -75,6 +76,10 @@ def test_words_that_we_cause_by_a_lack_are_not_the_reports():
 )
 def test_an_error_that_we_may_have_caused_is_never_the_engines(changes):
     assert (ending(), ending(**changes)) == ("other-error", "simulation-stopped")
+
+
+def test_advice_that_mentions_the_host_casts_no_doubt():
+    assert ending(message="The KV cache is too small. This flag also controls CPU memory.") == "other-error"
 
 
 def test_a_pipeline_has_started_only_when_each_of_its_stages_has():
