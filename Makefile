@@ -36,6 +36,8 @@ benchmark: .venv/ready
 	$(BIN)/python -m benchmarks.triage
 	$(BIN)/python -m benchmarks.backlog
 	$(BIN)/python -m benchmarks.redact
+	$(BIN)/python -m benchmarks.replay
+	$(BIN)/python -m benchmarks.architectures
 
 fuzz: .venv/ready
 	$(BIN)/python -m pip install --quiet atheris

@@ -28,6 +28,7 @@ class _Idle(contextlib.nullcontext[Any]):
 
     cuda_stream = cuda_event = stream_id = device_index = priority = 0
     id = (0, 0)
+    default_capture_stream = None
     device = torch.device("cuda", 0)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 import types
 from collections.abc import Callable
 from typing import Any
@@ -164,7 +165,9 @@ def _capture_one_graph() -> None:
 def _stand_in_for_other_processes() -> None:
     @after_import("sglang.*")
     def compilers(module: Any) -> None:
-        answer(module, _maybe_compile_deep_gemm_one_type_all=None, load_jit=inert("a JIT kernel"))
+        # Some look for CUDA's or FlashInfer's headers before they call `load_jit`.
+        loaders = ["load_jit", *(name for name in vars(module) if re.fullmatch(r"_jit_\w+_module", name))]
+        answer(module, _maybe_compile_deep_gemm_one_type_all=None, **dict.fromkeys(loaders, inert("a JIT kernel")))
 
     @after_import(*_UTILS)
     def utils(module: Any) -> None:

@@ -124,6 +124,7 @@ def _answer_programs(card: Card) -> None:
     programs.mkdir(parents=True)
     for name in ("nvcc", "nvidia-smi", "ninja"):
         (programs / name).touch(0o755)
+    programs.with_name("lib64").mkdir(exist_ok=True)
     os.environ.update(CUDA_HOME=str(programs.parent), PATH=str(programs))
 
     @around(subprocess, "run")

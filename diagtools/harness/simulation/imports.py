@@ -60,6 +60,8 @@ class _Finder(MetaPathFinder, Loader):
         name = module.__name__
         if not self._is_compiled(name):
             ledger.tell(empty_module=name.partition(".")[0])
+        else:
+            module.__file__ = f"{name}.so"
         for patch in _PATCHES.pop(name, ()):
             patch(module)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -53,7 +55,10 @@ class StandIn(type):
         return 0
 
     def __iter__(cls) -> Iterator[Any]:
-        return iter(())
+        # `out, scales = kernel()` gets as many results as it asks for, and a loop gets none.
+        caller = sys._getframe(1)  # noqa: SLF001
+        operation, count = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
+        return iter([cls] * count if dis.opname[operation] == "UNPACK_SEQUENCE" else ())
 
     def __exit__(cls, *error: object) -> None:
         return None

@@ -50,12 +50,15 @@ def parse(parser: argparse.ArgumentParser, job: Mapping[str, Any], fixed: list[s
             # It cannot do anything, and the parser's refusal is the answer.
             if job["strict"] and name in job["typed"] and _WORD.fullmatch(head) and not _NEVER.search(head):
                 arguments.append(flag)
+                passed.append(name)
             else:
                 ignored.append(flag + dot + tail)
         elif name in job["models"]:  # the parent has put a copy at this path
             _add(arguments, nested, action, tail, job["models"][name])
         elif name not in job["typed"] and value == action.default:
             continue  # SGLang logs every option
+        elif not job["strict"] and _is_no_choice(action, value):
+            ignored.append(flag + dot + tail)  # the reporter's build took it, so it is newer than this release
         elif _is_safe(action, f"{action.dest}{dot}{tail}", value):
             _add(arguments, nested, action, tail, value)
             passed.append(name)
@@ -92,6 +95,11 @@ def _typed(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
+
+
+def _is_no_choice(action: argparse.Action, value: Any) -> bool:
+    is_plain = action.type in (None, str) and isinstance(value, str)
+    return is_plain and action.choices is not None and value not in action.choices
 
 
 def _is_safe(action: argparse.Action, name: str, value: Any) -> bool:

@@ -56,8 +56,9 @@ def in_brief(replay: Replay) -> list[str]:
         names = [name for name in _names(run) if run is runs[0] or _value(run, name) != _value(runs[0], name)]
         chosen = "; ".join(f"{_title(name)} {_value(run, name)}" for name in names)
         is_plainly_the_launch = run is replay.runs[0] and len(runs) == 1
+        where = f"On {code(run.release, 40)}" if run is runs[0] else f"What differs on {code(run.release, 40)}"
         if chosen:
-            sentences.append(f"{chosen}." if is_plainly_the_launch else f"On {code(run.release, 40)}: {chosen}.")
+            sentences.append(f"{chosen}." if is_plainly_the_launch else f"{where}: {chosen}.")
     return sentences
 
 

@@ -173,6 +173,8 @@ def doubts_on_the_fix(replay: Replay) -> list[str]:
         elif run.outcome in ("simulation-stopped", "not-run"):
             unanswered.append(run)
     doubts = [f"{releases(unanswered)} gave no answer, so the fix may be earlier."] if unanswered else []
+    if lost := [code(flag, 60) for flag in fixed.ignored if flag not in main_run(replay).ignored]:
+        doubts.append(f"{releases([fixed])} was started without {listing(lost)}, which it does not take as given.")
     if is_over_the_card(replay, fixed):
         doubts.append(f"On {releases([fixed])} the weights do not fit the card.")
     return doubts

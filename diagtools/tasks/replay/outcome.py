@@ -124,6 +124,8 @@ def _doubt(raised: dict[str, Any], told: Told, run: Run, known: Circumstances) -
         return "the weights alone exceed the card, so a real GPU would have run out of memory before this"
     if cause := raised["ours"] or raised["doubt"] or _lack_that_explains(raised, known):
         return str(cause)
+    if any(function == "<module>" for _, _, function, _ in raised["frames"]):
+        return "it came during an import, and the simulation's environment is not the real one"
     if not raised["deliberate"]:
         return "no check of the engine's raised it, so a stand-in or a missing fact may be the cause"
     if not message and raised["frames"] and "is not None" in (raised["frames"][-1][3] or ""):
@@ -138,7 +140,8 @@ def _doubt(raised: dict[str, Any], told: Told, run: Run, known: Circumstances) -
         return "the GPU is assumed"
     plain = message.lower().replace("-", "_")
     for flag in known.left_out:
-        if flag.lstrip("-").lower().replace("-", "_").partition(".")[0] in plain:
+        name = flag.lstrip("-").lower().replace("-", "_").partition(".")[0]
+        if re.search(rf"(?<![a-z]){re.escape(name)}", plain):
             return f"{code(flag)} was not passed on"
     return None
 

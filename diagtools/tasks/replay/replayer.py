@@ -19,6 +19,7 @@ from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import Purpose, Run, SimulatedMachine
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, flag_of
 from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.environment import left_out
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment, release_environment
 from diagtools.upstream.environment.shared_torch import TORCH
 
@@ -43,6 +44,7 @@ class Replayer:
     progress: bool
     command: str | None = None
     passed: tuple[str, ...] = ()
+    was_refused: bool = False
     skew: dict[str, str] = field(default_factory=dict)
 
     def run(
@@ -70,7 +72,9 @@ class Replayer:
         with tempfile.TemporaryDirectory(prefix="replay-") as scratch:
             home = Path(scratch).resolve()
             copies = {option: copy_model(files, home / "models", name) for option, (name, files) in self.models.items()}
-            job = self._job(environment, copies, without, strict=self.launch.strict and purpose == "launch")
+            # Another release may do without a flag that it lacks, unless the refusal of a flag is the failure.
+            strict = self.launch.strict and (purpose == "launch" or self.was_refused)
+            job = self._job(environment, copies, without, strict=strict)
             observed = run_child(job, variables, home, self.time_limit)
         if self.command is None and "arguments" in observed.main.facts:
             words = [f"{name}={value}" for name, value in variables.items()] + [self.engine.name, "serve"]
@@ -95,7 +99,9 @@ class Replayer:
             lacks_own_code=bool(model and model.has_own_code),
             left_out=(*ignored, *map(flag_of, self.launch.unknown)),
         )
-        return judged(run, observed, known)
+        run = judged(run, observed, known)
+        self.was_refused |= purpose == "launch" and run.stage == "arguments"
+        return run
 
     def _job(
         self, environment: ReleaseEnvironment, copies: dict[str, ModelCopy], without: str | None, *, strict: bool
@@ -103,10 +109,11 @@ class Replayer:
         """The report's error is not in it, so the child cannot raise what is expected of it."""
         model, machine = copies.get("model"), self.machine
         options = self.launch.options.items()
+        words = [*self.launch.options, *self.launch.options.values(), *self.launch.variables.values()]
         return {
             "engine": self.engine.name,
             "path": environment.path,
-            "missing_modules": environment.missing_modules,
+            "missing_modules": [*environment.missing_modules, *left_out.named_by(words)],
             "compiled_modules": environment.compiled_modules,
             "machine": {
                 **{"name": machine.gpu[:90], "count": machine.count, "memory": int(machine.memory_gib * (1 << 30))},

@@ -61,6 +61,8 @@ def _why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | 
     if stage is None:
         return "The report does not show in which stage it crashed."
     is_past = run.stage is not None and STAGES.index(run.stage) > STAGES.index(stage)
+    if run.outcome == "other-error" and run.stage and STAGES.index(run.stage) < STAGES.index(stage):
+        return f"The reporter came as far as the {stage} stage, so their build, model or launch differs from this one."
     if stage in run.skipped or not (is_past or run.outcome == "started"):
         return f"The report's crash is in the {stage} stage, which the run did not go through."
     if stage == "forward":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 # Every release runs on one copy of these.
 SHARED = ("torch", "torchvision", "triton")
@@ -11,7 +12,7 @@ COPIED = ("flashinfer-python", "sgl-kernel", "sglang-kernel")
 _NEEDS_CUDA = re.compile(
     r"nvidia-(?!ml-py$).*|cuda-.*|cupy.*|nvshmem.*|nccl.*|flashinfer-(?:cubin|jit-cache).*|flash-attn.*|sgl-.*"
     r"|.*-kernels|tilelang|tokenspeed-.*|xformers|fastsafetensors|instanttensor|pynvvideocodec|nvtx"
-    r"|torchaudio|torchcodec|torchao|torch-memory-saver|torch-c-dlpack-ext"
+    r"|kernels|torchaudio|torchcodec|torchao|torch-memory-saver|torch-c-dlpack-ext"
 )
 # Large, and of no use before the first request.
 _SERVES_REQUESTS = (
@@ -20,6 +21,7 @@ _SERVES_REQUESTS = (
 )
 # The engines import these without requiring them, since a package that is left out brings them in.
 BROUGHT_IN = ("cloudpickle", "dill", "jsonschema", "xxhash")
+_OPTIONAL = {"deepep": "deep_ep", "mooncake": "mooncake", "disaggregation": "mooncake", "pplx": "pplx_kernels"}
 # Those whose import name is not their own name. One with no name has no Python module.
 _MODULES = {
     "cuda-python": "cuda",
@@ -41,6 +43,12 @@ _MODULES = {
     "sgl-deep-gemm": "deep_gemm",
     "sglang-kernel": "sgl_kernel",
 }
+
+
+def named_by(settings: Iterable[str]) -> list[str]:
+    """Return the modules of the optional libraries that a launch asks for, which the reporter must have had."""
+    words = " ".join(settings).lower()
+    return [module for word, module in _OPTIONAL.items() if word in words]
 
 
 def is_left_out(package: str) -> bool:

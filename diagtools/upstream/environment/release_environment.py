@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from diagtools.engines.engine import Server
-from diagtools.engines.versions import release_of
+from diagtools.engines.versions import parse_version, release_of
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import keep
 from diagtools.upstream.environment import left_out
@@ -30,7 +30,8 @@ from diagtools.upstream.environment.shared_torch import INTERPRETER, TORCH_REQUI
 # soon after the release, and later tries see more of it, as the reporter's own versions may need.
 _DAYS_AFTER_RELEASE = (7, 90, 270, None)
 _CONTENTS = "environment.json"
-_RECIPE = 1  # raise it when a change here must rebuild the cached environments
+_ANY_DATE = "2200-01-01"
+_RECIPE = 2  # raise it when a change here must rebuild the cached environments
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def release_environment(
         raise UnavailableError(
             f"{engine.package} {version} needs Python {main.pythons}, and this is {platform.python_version()}"
         )
-    wanted = {name: str(release) for name, printed in reported.items() if (release := release_of(printed))}
+    wanted = {name: str(release) for name, printed in reported.items() if (release := _published(printed))}
     unmet: dict[str, str] = {}
     own = main.requirements(engine.install_extra)
     if with_flashinfer and "flashinfer-python" not in map(_name, own):
@@ -106,6 +107,14 @@ def release_environment(
             if packages.get(_name(r)) and packages[_name(r)] not in r.specifier
         },
     )
+
+
+def _published(printed: str) -> Version | None:
+    """A release candidate is on the index too, and the reporter's other versions may only work with it."""
+    version = parse_version(printed)
+    if version and version.pre and not (version.is_devrelease or version.local):
+        return version
+    return release_of(printed)
 
 
 def _kernel_libraries(
@@ -156,6 +165,8 @@ def _solve(
     while True:
         for days in _DAYS_AFTER_RELEASE if released else (None,):
             cutoff = ["--exclude-newer", (released + timedelta(days)).isoformat()] if released and days else []
+            # Or one late version of the reporter's would move every other package forward.
+            cutoff += [f"--exclude-newer-package={name}={_ANY_DATE}" for name in pins if cutoff]
             try:
                 return resolve(lines, overrides=pins.values(), without=never, options=cutoff), given_up
             except NoSolutionError as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from diagtools.upstream.environment.installer import Resolved, install, resolve
 TORCH, _TORCHVISION, _TRITON = "2.13.0", "0.28.0", "3.6.0"
 # What torch imports. Each release's environment holds them, so that its own pins can choose their versions.
 TORCH_REQUIREMENTS = ("filelock", "fsspec", "jinja2", "networkx", "numpy", "pillow", "setuptools", "sympy")
-INTERPRETER = f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
+INTERPRETER = sysconfig.get_config_var("SOABI")  # cpython-311-x86_64-linux-gnu
 
 
 def shared_torch(*, progress: bool) -> Path:

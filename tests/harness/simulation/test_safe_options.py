@@ -19,6 +19,7 @@ def parsed(options, strict=True, models=None):
     parser.add_argument("--trust-remote-code", action="store_true")
     parser.add_argument("--cuda-graph-bs", type=int, nargs="+")
     parser.add_argument("--load-format", choices=["auto", "pt"])
+    parser.add_argument("--tool-call-parser", choices=["glm45"])
     for flag in ("--worker-cls", "--download-dir", "--kv-cache-dtype", "--chat-template", "--something-new"):
         parser.add_argument(flag)
     for flag in ("--compilation-config", "--hf-overrides", "--speculative-config"):
@@ -88,3 +89,9 @@ def test_an_unknown_flag_is_refused_only_where_the_user_typed_it_for_this_releas
     with pytest.raises(RefusedArgumentsError, match="unrecognized arguments: --tensor-paralel"):
         parsed({"tensor_paralel": "2"})
     assert parsed({"tensor_paralel": "2"}, strict=False) == ({}, ["--tensor-paralel"])
+
+
+def test_a_choice_that_the_release_lacks_is_refused_unless_the_reporter_got_past_it():
+    with pytest.raises(RefusedArgumentsError, match="invalid choice"):
+        parsed({"tool_call_parser": "glm47"})
+    assert parsed({"tool_call_parser": "glm47"}, strict=False) == ({}, ["--tool-call-parser"])

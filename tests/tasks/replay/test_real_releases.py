@@ -101,6 +101,14 @@ def test_the_fix_is_a_release_that_started_just_after_one_that_failed(tmp_path):
 
 
 @only_in_ci
+def test_no_release_is_the_fix_for_a_misspelt_flag(tmp_path):
+    options = {"model_dir": checkpoint(tmp_path, WEIGHTS), "given": {"gpu": "H100"}, "find_fix": True}
+    replay = replayed("vllm serve org/m --enforce-eagre", release="vllm==0.26.0", **options)
+    assert [(run.outcome, run.stage) for run in replay.runs[:2]] == [("other-error", "arguments")] * 2
+    assert (replay.fixed_in, replay.workarounds) == ({}, ("without --enforce-eagre",))
+
+
+@only_in_ci
 @needs_shared
 @pytest.mark.parametrize(("release", "weights", "fits"), [("0.5.9", 64.5, False), ("0.5.10", 17.5, True)])
 def test_a_pipeline_rank_that_builds_every_layer_shows_in_its_weights(release, weights, fits):

@@ -137,3 +137,12 @@ def test_a_release_with_no_answer_is_stepped_over_and_a_newest_that_fails_ends_t
 def test_workarounds_drop_only_what_the_user_set_and_may_matter():
     passed = ["enforce_eager", "dtype", "log_level", "VLLM_USE_DEEP_GEMM"]
     assert options_to_drop(["enforce_eager", "log_level", "port"], passed) == ["enforce_eager", "VLLM_USE_DEEP_GEMM"]
+
+
+def test_an_error_during_an_import_is_not_called_the_engines():
+    frames = [("transformers/hub_kernels.py", 89, "<module>", "Repository("), FRAME]
+    assert (ending(), ending(frames=frames)) == ("other-error", "simulation-stopped")
+
+
+def test_a_flag_that_was_left_out_is_not_found_inside_another_word():
+    assert ending(message="This is not supported.", circumstances={"left_out": ("--port",)}) == "other-error"
