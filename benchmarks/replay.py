@@ -25,7 +25,8 @@ def replay_command(folder: Path, release: str, model: str) -> list[str]:
     engine = release.partition("==")[0]
     architecture, kind = MODELS[model]
     (folder / kind).mkdir(exist_ok=True)
-    configuration = {"architectures": [architecture], "model_type": kind, "torch_dtype": "bfloat16"}
+    configuration: dict[str, object] = {"architectures": [architecture], "model_type": kind, "torch_dtype": "bfloat16"}
+    configuration |= {"full_attention_interval": 4} if kind == "qwen3_next" else {}  # SGLang has no default for it
     (folder / kind / "config.json").write_text(json.dumps(configuration), encoding="utf-8")
     report = folder / f"{engine}.txt"
     launch = "vllm serve org/m -tp 2" if engine == "vllm" else "sglang serve --model-path org/m --tp 2"

@@ -87,7 +87,6 @@ def _start_core(config: Any, rank: int) -> None:
     @around(Worker, "load_model")
     def load(original: Callable[..., Any], worker: Any, *args: Any, **options: Any) -> None:
         original(worker, *args, **options)
-        METER.loaded()
         vllm_choices.of_model(worker.model_runner.get_model())
 
     @around(Worker, "determine_available_memory")
@@ -149,6 +148,13 @@ def _follow_the_loader(job: dict[str, Any]) -> None:
             else:
                 tensors.fill_with_ones(model)
             ledger.enter("post-load")
+
+        # Not at the end of the worker's loading, which also makes the sampler's tables.
+        @around(module.DefaultModelLoader, "load_model")
+        def load_model(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            model = original(*args, **kwargs)
+            METER.loaded()
+            return model
 
 
 def _stand_in_for_other_processes(job: dict[str, Any]) -> None:

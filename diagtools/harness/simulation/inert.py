@@ -63,6 +63,9 @@ class StandIn(type):
     def __exit__(cls, *error: object) -> None:
         return None
 
+    def __get_pydantic_core_schema__(cls, *arguments: object) -> dict[str, str]:
+        return {"type": "any"}
+
     def __repr__(cls) -> str:
         return f"<stand-in {cls.__qualname__}>"
 

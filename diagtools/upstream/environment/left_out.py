@@ -17,7 +17,8 @@ _NEEDS_CUDA = re.compile(
 # Large, and of no use before the first request.
 _SERVES_REQUESTS = (
     *("av", "datasets", "decord", "decord2", "modelscope", "numba", "opencv-python-headless", "py-spy", "ray"),
-    *("scipy", "soundfile", "soxr", "librosa", "outlines"),
+    *("scipy", "soundfile", "soxr", "librosa", "outlines", "xgrammar", "llguidance", "ipython", "hf-xet"),
+    *("anthropic", "tml-renderers", "zstandard"),
 )
 # The engines import these without requiring them, since a package that is left out brings them in.
 BROUGHT_IN = ("cloudpickle", "dill", "jsonschema", "xxhash")
@@ -32,6 +33,7 @@ _MODULES = {
     "flashinfer-cubin": "",
     "flashinfer-python": "flashinfer",
     "humming-kernels": "humming",
+    "ipython": "IPython",
     "nccl4py": "nccl",
     "nvidia-cudnn-frontend": "cudnn",
     "nvidia-cutlass-dsl": "cutlass cuda",  # it brings cuda-python in

@@ -24,7 +24,7 @@ from diagtools.upstream.wheel_member import Member
 
 _NEVER_READ = re.compile(
     r"\.(?:so|a|cubin|fatbin)(?:\.[\d.]+)?$"  # compiled
-    r"|^flashinfer/data/|/third_party/.*/include/"  # the headers that a compiler would read
+    r"|^flashinfer/data/|/third_party/.*/include/|\.(?:cu|cuh|cpp|hpp|h)$"  # what only a compiler would read
     r"|/RECORD$|/$"
 )
 _LARGEST_FILE = 4_000_000  # anything larger is a program
@@ -96,6 +96,7 @@ def _fetch(package: str, release: Version, folder: Path, progress: bool) -> None
 
     index = Index(read_pip_config())
     wheel = index.find_wheel(package, release)
+    others = [about.parent for about in replay_folder("releases").glob(f"{package}-*/{_ABOUT}")]
     with tempfile.TemporaryFile(dir=folder) as scratch:
         members = WheelReader(index, wheel, scratch=scratch).members(endings=("",))
         wanted = {path: member for path, member in members.items() if _is_wanted(path, member)}
@@ -105,8 +106,9 @@ def _fetch(package: str, release: Version, folder: Path, progress: bool) -> None
         scratch.seek(0)
         with download_bar(wheel.filename, shown=progress and sys.stderr.isatty()) as bar:
             for path, content in WheelReader(index, wheel, scratch=scratch, bar=bar).read(wanted):
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(content)
+                _write_or_link(folder / path, content, [other / path for other in others])
+    for path in filter(_is_inside, members):  # SGLang finds its kernels' sources by their folders
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
     compiled = {path.partition(".")[0].replace("/", ".") for path in members if path.endswith(".so")}
     if package == "sgl-kernel":  # it looks for this file, and failing that imports it by its bare name
         compiled.add("common_ops")
@@ -114,6 +116,19 @@ def _fetch(package: str, release: Version, folder: Path, progress: bool) -> None
     (folder / _ABOUT).write_text(json.dumps(about), encoding="utf-8")
 
 
+def _write_or_link(file: Path, content: bytes, namesakes: list[Path]) -> None:
+    """Most files do not change between two releases, and those take their space once."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    for other in namesakes:
+        if other.is_file() and other.stat().st_size == len(content) and other.read_bytes() == content:
+            file.hardlink_to(other)
+            return
+    file.write_bytes(content)
+
+
 def _is_wanted(path: str, member: Member) -> bool:
-    leaves_the_folder = path.startswith("/") or ".." in PurePosixPath(path).parts
-    return member.size <= _LARGEST_FILE and not leaves_the_folder and not _NEVER_READ.search(path)
+    return member.size <= _LARGEST_FILE and _is_inside(path) and not _NEVER_READ.search(path)
+
+
+def _is_inside(path: str) -> bool:
+    return not path.startswith("/") and ".." not in PurePosixPath(path).parts
