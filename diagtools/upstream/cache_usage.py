@@ -16,6 +16,7 @@ from diagtools.util.errors import InputError
 
 # The folders that diagtools makes. DIAGTOOLS_CACHE may name a folder with other things in it, which must survive.
 OWN_FOLDERS = {
+    "bytecode": "the compiled Python files of releases",
     "compiled": "kernels compiled for a GPU",
     "index": "lists of releases",
     "releases": "the Python files of releases",

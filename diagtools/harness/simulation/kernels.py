@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+import linecache
 import re
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -65,6 +68,9 @@ def install(card: Card) -> None:
         module.backends.backends["nvidia"].driver.is_active = staticmethod(returning(True))
         for launcher in (module.runtime.JITFunction, module.runtime.Autotuner, module.runtime.Heuristics):
             launcher.run = launcher.warmup = _launch_nothing
+        # Triton tokenises each kernel's source as it is defined, which is a tenth of SGLang's start.
+        quick = {**vars(inspect), "getsourcelines": _lines_of_kernel}
+        sys.modules["triton.runtime.jit"].inspect = types.SimpleNamespace(**quick)  # type: ignore[attr-defined]
 
     @after_import("flashinfer.*")
     def flashinfer(module: Any) -> None:
@@ -79,6 +85,16 @@ def install(card: Card) -> None:
     @after_import("sgl_kernel.load_utils")
     def sgl_kernel(module: Any) -> None:
         answer(module, _load_architecture_specific_ops=inert("sgl_kernel"), _preload_cuda_library=None)
+
+
+def _lines_of_kernel(function: Any) -> tuple[list[str], int]:
+    """A kernel's lines up to its last instruction. They are never compiled, so a last bracket may be missing."""
+    code = function.__code__
+    last = max(line or 0 for _, _, line in code.co_lines())
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : last]
+    if any(line.lstrip().startswith("def ") for line in lines):
+        return lines, code.co_firstlineno
+    return inspect.getsourcelines(function)
 
 
 def _launch_nothing(*args: Any, **kwargs: Any) -> Any:

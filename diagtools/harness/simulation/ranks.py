@@ -17,6 +17,7 @@ def on_each_stage(stages: int, ranks_per_stage: int, start: Callable[[int], None
     if ranks_per_stage > 1:
         ledger.stand_in("all but the first rank of each pipeline stage, whose figures are copied")
     gc.freeze()  # the engines collect garbage often, and need not look at what was imported
+    gc.unfreeze = lambda: None  # SGLang calls it after capturing graphs
     running = 0
     for stage in range(stages):
         if running == min(_MOST_AT_ONCE, os.cpu_count() or 1):

@@ -160,8 +160,9 @@ def _assign(setter: Any, tensor: torch.Tensor, value: Any) -> None:
 def _keeps_values(shaped: torch.Tensor, place: str) -> bool:
     if place == "cpu":
         return shaped.nbytes <= _MOST_HOST_BYTES
-    # While a model is built, large integer tensors are packed weights.
-    is_index = shaped.dtype in _INDEX_TYPES and ledger.STATE.stage not in ("model", "weights", "post-load")
+    # While a model is built, large integer tensors are packed weights. None is packed into 64 bits.
+    is_building = ledger.STATE.stage in ("model", "weights", "post-load")
+    is_index = shaped.dtype == torch.int64 if is_building else shaped.dtype in _INDEX_TYPES
     return place == "cuda" and (shaped.numel() <= _MOST_VALUES or (is_index and shaped.nbytes <= _MOST_INDEX_BYTES))
 
 
