@@ -121,9 +121,7 @@ def test_a_workaround_whose_weights_do_not_fit_is_not_offered():
 def test_a_dev_build_shows_the_choices_of_both_releases():
     before = run("started", "0.11.0", chosen={"block_size": 544, "fusion": []})
     after = run("started", "0.11.1", chosen={"block_size": 544, "kernel_block_size": 32, "fusion": ["a", "b"]})
-    assert "On 0.11.0: block size 544; fusion none. On 0.11.1: kernel's page 32; fusion a, b." in printed(
-        replay(before, after)
-    )
+    assert "What differs on 0.11.1: kernel's page 32; fusion a, b." in printed(replay(before, after))
     assert "| kernel's page | not seen | `32` |" in markdown(replay(before, after))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from diagtools.harness.simulation import ledger, tensors
-from diagtools.harness.simulation.imports import after_import
+from diagtools.harness.simulation.import_hooks import after_import
 from diagtools.harness.simulation.patching import around
 
 _TYPES = {

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from diagtools.harness.simulation import endings, kernels, ledger, ranks, safe_options, sglang_choices, tensors
-from diagtools.harness.simulation.imports import after_import, first_module
+from diagtools.harness.simulation.import_hooks import after_import, first_module
 from diagtools.harness.simulation.inert import inert
 from diagtools.harness.simulation.patching import answer, around, returning
 from diagtools.harness.simulation.weights import METER

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from diagtools.harness.simulation import endings, ledger, ranks, safe_options, tensors, vllm_choices
-from diagtools.harness.simulation.imports import after_import, first_module
+from diagtools.harness.simulation.import_hooks import after_import, first_module
 from diagtools.harness.simulation.patching import answer, around, returning
 from diagtools.harness.simulation.weights import METER
 

@@ -14,7 +14,7 @@ import torch
 
 from diagtools.harness.simulation import endings, kernel_results, ledger, tensors
 from diagtools.harness.simulation.card import Card
-from diagtools.harness.simulation.imports import after_import
+from diagtools.harness.simulation.import_hooks import after_import
 from diagtools.harness.simulation.inert import StandIn, inert
 from diagtools.harness.simulation.patching import answer, around, returning
 

@@ -7,14 +7,14 @@ import sys
 import types
 from typing import Any
 
-from diagtools.harness.simulation import drivers, imports, ledger
+from diagtools.harness.simulation import gpu_drivers, import_hooks, ledger
 from diagtools.harness.simulation.card import Card
 
 
 def simulate(job: dict[str, Any]) -> None:
     """After this, the engine sees the job's machine."""
     card = Card(**job["machine"])
-    imports.stand_in_for(job["missing_modules"], job["compiled_modules"])
+    import_hooks.stand_in_for(job["missing_modules"], job["compiled_modules"])
     if sys.version_info < (3, 12) and not job["has_old_python"]:
         _allow_typed_arrays()
     # These look for CUDA as they are imported, and must find none.
@@ -23,7 +23,7 @@ def simulate(job: dict[str, Any]) -> None:
 
     from diagtools.harness.simulation import checkpoint, cuda_api, kernels, process_groups, tensors
 
-    drivers.install(card)
+    gpu_drivers.install(card)
     cuda_api.install(card)
     kernels.install(card)
     process_groups.install(card)

@@ -14,7 +14,7 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.card import Card
-from diagtools.harness.simulation.imports import after_import
+from diagtools.harness.simulation.import_hooks import after_import
 from diagtools.harness.simulation.inert import inert
 from diagtools.harness.simulation.patching import answer, around, returning
 

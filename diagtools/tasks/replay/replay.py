@@ -101,3 +101,6 @@ class Replay(Result):
         if not self.runs[0].weights_gib or self.machine is None or not self.machine.memory_known:
             return None
         return not self.machine.is_too_small_for(self.runs[0].weights_gib)
+
+    def __repr__(self) -> str:
+        return f"<Replay {self.verdict or self.runs[0].outcome}: {len(self.runs)} runs>"

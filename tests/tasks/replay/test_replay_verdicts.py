@@ -99,7 +99,7 @@ def test_a_pipeline_has_started_only_when_each_of_its_stages_has():
         (report(), run("started"), None),
         (report(), run("simulation-stopped"), None),  # in a later stage
         (report(), run("started", ignored=("--port",)), None),
-        (report(), run("other-error"), "which the run did not go through"),
+        (report(), run("other-error"), "The reporter came as far as the model stage"),
         (report(), run("simulation-stopped", stage="model"), "which the run did not go through"),
         (report(), run("started", ignored=("--worker-cls",)), "without `--worker-cls`"),
         (report(), run("not-run"), "Nothing was run"),

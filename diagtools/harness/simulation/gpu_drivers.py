@@ -14,7 +14,7 @@ from typing import Any
 
 from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.card import Card
-from diagtools.harness.simulation.imports import after_import
+from diagtools.harness.simulation.import_hooks import after_import
 from diagtools.harness.simulation.patching import answer, around
 
 _NOT_SUPPORTED = 3  # NVML_ERROR_NOT_SUPPORTED
