@@ -26,7 +26,7 @@ _MULTIPROCESSORS = 132  # the engines size workspaces by it; we do not know each
 class _Idle(contextlib.nullcontext[Any]):
     """A stream, an event, a graph or a memory pool. All work on it is done at once."""
 
-    cuda_stream = cuda_event = stream_id = device_index = priority = 0
+    cuda_stream = native_handle = cuda_event = stream_id = device_index = priority = 0
     id = (0, 0)
     default_capture_stream = None
     device = torch.device("cuda", 0)
