@@ -30,6 +30,7 @@ _COMMANDS = {
     "check": "say what a launch would run into, without running it",
     "diff": "compare snapshots or pasted reports",
     "backlog": "triage many reports, and group the duplicates",
+    "index": "keep a local index of a project's commits, pull requests and issues",
     "redact": "replace secrets, names and addresses in a log or a notebook",
     "lab": "open a copy of the notebooks in JupyterLab, which gets any other flags",
     "failures": "list the known failures, or explain one",

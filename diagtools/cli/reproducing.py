@@ -41,7 +41,7 @@ def run_and_write(
     results = write_result.write_triage(output, diagnosis, inside, results, redacted=redact, leads=leads, replay=replay)
     tell(f"Wrote {output}")
     is_reply = output.suffix.lower() == ".md"
-    if is_reply and diagnosis and asks_to_collect(diagnosis, replay) and not install_url.public_source():
+    if is_reply and diagnosis and asks_to_collect(diagnosis, leads, replay) and not install_url.public_source():
         tell(install_url.NO_SOURCE)
     return results
 

@@ -20,6 +20,7 @@ class Engine(Project):
     """A project whose bug reports we triage. Its frames are the ones that matter in a traceback."""
 
     oldest_in_tables: str
+    repository: str  # on GitHub
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,5 +8,6 @@ FLASHINFER = Engine(
     title="FlashInfer",
     # Older releases have no wheel.
     oldest_swept="0.5.0",
+    repository="flashinfer-ai/flashinfer",
     oldest_in_tables="0.5.0",
 )

@@ -11,6 +11,7 @@ ENGINES = (SGLANG, VLLM, FLASHINFER)
 # By name, the most common first: a machine that has several installed is taken to run the first.
 SERVERS = {engine.name: engine for engine in reversed(ENGINES) if isinstance(engine, Server)}
 ENGINE_MODULES = tuple(engine.name for engine in ENGINES)
+REPOSITORIES = {engine.package: engine.repository for engine in ENGINES}
 ANY_SERVER = "|".join(SERVERS)  # for a pattern
 ANY_ENGINE = "|".join(ENGINE_MODULES)
 # The versions that say the most about an environment.

@@ -7,6 +7,7 @@ SGLANG = Server(
     package="sglang",
     title="SGLang",
     oldest_swept="0.4.9",
+    repository="sgl-project/sglang",
     oldest_in_tables="0.4.0",
     oldest_with_defaults="0.4.0",
     oldest_replayed="0.5.0",

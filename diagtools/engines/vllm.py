@@ -7,6 +7,7 @@ VLLM = Server(
     package="vllm",
     title="vLLM",
     oldest_swept="0.9.2",
+    repository="vllm-project/vllm",
     oldest_in_tables="0.4.0",
     oldest_with_defaults="0.5.0",
     oldest_replayed="0.10.0",

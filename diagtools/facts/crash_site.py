@@ -35,12 +35,16 @@ def sites_of(error: Error) -> list[Frame]:
 
     The innermost of these comes first.
     """
-    own = [frame for frame in reversed(error.frames) if frame.package in ENGINE_MODULES]
     sites: dict[str | None, Frame] = {}
-    for frame in own:
-        if not _is_plumbing(frame, error):
-            sites.setdefault(frame.package, frame)
-    return list(sites.values()) or own[:1]
+    for frame in telling_frames(error):
+        sites.setdefault(frame.package, frame)
+    return list(sites.values()) or [frame for frame in error.frames if frame.package in ENGINE_MODULES][-1:]
+
+
+def telling_frames(error: Error) -> list[Frame]:
+    """Return every frame in vLLM, SGLang or FlashInfer that does more than pass a call on, the innermost first."""
+    own = (frame for frame in reversed(error.frames) if frame.package in ENGINE_MODULES)
+    return list(dict.fromkeys(frame for frame in own if not _is_plumbing(frame, error)))
 
 
 def is_telling_native(frame: Frame) -> bool:

@@ -22,6 +22,7 @@ OWN_FOLDERS = {
     "releases": "the Python files of releases",
     "replay": "what replays need",
     "sources": "single files of releases",
+    "tracker": "the indexes of history, and their clones",
     "unpacked": "unpacked wheels for a GPU",
     "wheels": "wheels for a GPU",
 }

@@ -22,6 +22,7 @@ from diagtools.output.views import leads_page, reproduction_page, triage_page
 from diagtools.output.views.blocks import Heading, Paragraph, Verbatim
 from diagtools.output.views.reply import NO_URL
 from diagtools.output.views.stored_text import stored_but_not_shown
+from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.result import load
@@ -172,11 +173,13 @@ class Panel:
 
     def _find_leads(self) -> None:
         def show(documents: list[Any]) -> None:
-            self._leads = leads = load(documents[0]["leads"])
+            with Indexes() as indexes:  # the command had only the facts, and the report's own words stay here
+                self._leads = leads = indexes.search(diagnosis, load(documents[0]["leads"]))
             self._followed.show([Heading(Leads.kind().title), *leads_page.page(leads)])
             self._status.say("The search is incomplete." if leads.problems else "The search is done.")
 
-        facts = json.dumps(store_report(self._current().report))  # redacted already
+        diagnosis = self._current()
+        facts = json.dumps(store_report(diagnosis.report))  # redacted already
         self._task.run(["triage", "-", "--source", "--no-redact"], show, stdin=facts)
 
     def _make_reply(self) -> None:

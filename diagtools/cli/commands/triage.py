@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `diagtools triage`."""
     shared_flags.add_report_arguments(parser, "FILE")
     parser.add_argument("--reproduce", action="store_true", help="run each finding's broken and fixed path")
-    parser.add_argument("--source", action="store_true", help="fetch the crashing code, and see if it changed since")
+    parser.add_argument("--source", action="store_true", help="search upstream's history and code for the fix")
     parser.add_argument("--replay", action="store_true", help="start the report's launch on a simulated machine")
     shared_flags.add_replay_flags(parser)
     shared_flags.add_gpu_flag(parser)
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Diagnose one report, then search, replay and reproduce if asked to."""
+    """Diagnose one report, then replay, search and reproduce if asked to."""
     if (arguments.gpu or arguments.allow_gpu_fault) and not arguments.reproduce:
         raise InputError("--gpu and --allow-gpu-fault need --reproduce")
     if (arguments.model_dir or arguments.release or arguments.find_fix) and not arguments.replay:
@@ -46,8 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.reproduce and (reason := diagnosis.why_not_reproduced):
         tell(reason)
     tell_what_was_hidden(read)
-    leads = _leads(diagnosis, shown=not arguments.json) if arguments.source else None
     replay = _replay(read, arguments) if arguments.replay else None
+    leads = _leads(diagnosis, replay, shown=not arguments.json) if arguments.source else None
     results = []
     if plan or output:
         from diagtools.cli.reproducing import run_and_write
@@ -66,11 +66,11 @@ def run(arguments: argparse.Namespace) -> int:
     return int(any(map(went_wrong, results)))
 
 
-def _leads(diagnosis: Diagnosis, *, shown: bool) -> Leads:
+def _leads(diagnosis: Diagnosis, replay: Replay | None, *, shown: bool) -> Leads:
     from diagtools.output.views.result_views import as_text
     from diagtools.tasks.leads.lead_search import find_leads
 
-    leads = find_leads(diagnosis, progress=True)
+    leads = find_leads(diagnosis, progress=True, replay=replay)
     if shown:
         print(f"\n{as_text(leads, terminal())}", flush=True)
     return leads

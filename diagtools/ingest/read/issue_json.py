@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+from datetime import datetime, timezone
 from typing import Any
 
+from diagtools.facts.opening import Opening
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import as_json_object
 
@@ -31,7 +33,7 @@ def opened_if_an_issue(source: Source) -> list[Source]:
 def comment_sources(issue: dict[str, Any], comment: dict[str, Any], name: str) -> list[Source]:
     """Return one comment as the report.
 
-    One comment as the report. The opening post describes the same machine only if the same person wrote it.
+    The opening post describes the same machine only if the same person wrote it.
     """
     reporter = _author(issue).get("login")
     is_own = reporter is not None and _author(comment).get("login") == reporter
@@ -59,8 +61,28 @@ def issue_sources(issue: dict[str, Any], name: str, notes: tuple[str, ...] = ())
     if attached := len(set(re.findall(_ATTACHMENT, own))):
         files = "1 file" if attached == 1 else f"{attached} files"
         notes += (f"The reporter attached {files}. Download and pass them too.",)
+    numbered = issue["number"] if type(issue.get("number")) is int else None
+    opened = time_of(issue.get("created_at") or issue.get("createdAt"))
+    about = Opening(_text(issue, "title").strip(), number=numbered, time=opened)
     # The title comes last, so that the body's lines keep their numbers and its errors come first.
-    return [Source(name, body, post=0, notes=notes), *comments, Source(f"{name} title", _text(issue, "title"), post=0)]
+    return [
+        Source(name, body, post=0, notes=notes, issue=about),
+        *comments,
+        Source(f"{name} title", _text(issue, "title"), post=0),
+    ]
+
+
+def time_of(stamp: object) -> int | None:
+    """Return one of GitHub's times in seconds since 1970, or None if it is no time.
+
+    >>> time_of("1970-01-02T00:00:00Z"), time_of(None)
+    (86400, None)
+    """
+    try:
+        time = datetime.fromisoformat(str(stamp).replace("Z", "+00:00"))
+    except ValueError:
+        return None
+    return int((time if time.tzinfo else time.replace(tzinfo=timezone.utc)).timestamp())
 
 
 def _author(post: dict[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,8 @@ def without_telling_names(diagnosis: Diagnosis) -> Diagnosis:
     if not aliases:
         return diagnosis
     renamed = map_strings(report, lambda _, text: aliases.get(text, text))
-    return Diagnosis(dataclasses.replace(renamed, warnings=tuple(map(in_sentence, report.warnings))))
+    warnings = tuple(map(in_sentence, report.warnings))
+    return Diagnosis(dataclasses.replace(renamed, warnings=warnings), diagnosis.opening)
 
 
 def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:
@@ -51,7 +52,7 @@ def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:
     A cut is kept only if the rules say the same after it, so there is no list of needed facts to keep up to date.
     """
     for cut in _cuts(diagnosis.report):
-        smaller = Diagnosis(cut(diagnosis.report))
+        smaller = Diagnosis(cut(diagnosis.report), diagnosis.opening)
         if _conclusions(smaller) == _conclusions(diagnosis):
             diagnosis = smaller
     return diagnosis

@@ -16,9 +16,9 @@ from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 from diagtools.output.export.minimal import only_what_is_needed
 from diagtools.output.views import decision_section, replay_page, triage_page
 from diagtools.output.views.blocks import Block, Heading, Paragraph
+from diagtools.output.views.first_screen import opening
 from diagtools.output.views.markdown import to_markdown
 from diagtools.output.views.replay_against_trace import Difference, differences
-from diagtools.output.views.replay_proof import opening
 from diagtools.output.views.reproduction_overview import MANY, overview
 from diagtools.output.views.result_views import page
 from diagtools.output.views.stored_text import stored_but_not_shown
@@ -49,7 +49,7 @@ def triage_notebook(
     cells = []
     if diagnosis:
         diagnosis = only_what_is_needed(diagnosis)
-        cells += _diagnosis_cells(diagnosis, redacted, replay)
+        cells += _diagnosis_cells(diagnosis, redacted, leads, replay)
     if leads:
         cells += _leads_cells(leads)
     if plan or results:
@@ -71,7 +71,9 @@ def _unshown_text_cells(stored: object, shown: Sequence[Block]) -> list[Notebook
     return [new_markdown_cell(to_markdown([block])) for block in stored_but_not_shown(stored, shown)]
 
 
-def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool, replay: Replay | None) -> list[NotebookNode]:
+def _diagnosis_cells(
+    diagnosis: Diagnosis, redacted: bool, leads: Leads | None, replay: Replay | None
+) -> list[NotebookNode]:
     privacy = "with secrets, user names and hosts replaced by aliases" if redacted else "not redacted"
     about = (
         f"Written by diagtools {__version__}. The next cell contains the report's facts and quoted lines, {privacy}. "
@@ -80,7 +82,7 @@ def _diagnosis_cells(diagnosis: Diagnosis, redacted: bool, replay: Replay | None
     if plugins := [code(name) for name in diagnosis.failure_ids if is_plugin(name)]:
         about += f" Without the plug-in in `{VARIABLE}`, running it again will not find {listing(plugins)}."
     cells = [
-        new_markdown_cell(to_markdown([Heading(diagnosis.kind().title, 1), *opening(diagnosis, replay)])),
+        new_markdown_cell(to_markdown([Heading(diagnosis.kind().title, 1), *opening(diagnosis, leads, replay)])),
         new_markdown_cell(to_markdown([Paragraph(about)])),
         _facts_cell(store_report(diagnosis.report)),
         new_code_cell("import diagtools\n\ndiagnosis = diagtools.load(FACTS)"),
@@ -109,7 +111,7 @@ def _corrected_decision_cells(diagnosis: Diagnosis, found: Sequence[Difference])
 
 
 def _leads_cells(leads: Leads) -> list[NotebookNode]:
-    about = "The leads are stored as data, so this needs no network. `diagtools.find_leads(diagnosis)` looks again."
+    about = "The leads are stored as data, so this needs no network. `diagtools triage --source` looks again."
     return [
         new_markdown_cell(f"## {leads.kind().title}\n\n{about}"),
         new_code_cell(f"LEADS = {leads.to_dict()!r}", metadata={"jupyter": {"source_hidden": True}}),

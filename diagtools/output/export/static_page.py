@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from diagtools.output.export.install_url import public_source
 from diagtools.output.views import reproduction_page, triage_page
 from diagtools.output.views.blocks import Block, Heading
+from diagtools.output.views.first_screen import opening
 from diagtools.output.views.html import to_html
-from diagtools.output.views.leads_page import leads_reply
 from diagtools.output.views.markdown import to_comment
 from diagtools.output.views.replay_against_trace import differences
-from diagtools.output.views.replay_proof import opening
 from diagtools.output.views.reply import reply
 from diagtools.output.views.result_views import page
 from diagtools.tasks.leads.leads import Leads
@@ -47,8 +46,8 @@ def render_document(
     In Markdown, a diagnosis becomes the reply to its report.
     """
     if diagnosis and suffix == ".md":
-        return _render(suffix, reply(diagnosis, results, public_source(), leads_reply(leads) if leads else (), replay))
-    blocks = _triage(diagnosis, replay) if diagnosis else []
+        return _render(suffix, reply(diagnosis, results, public_source(), leads, replay))
+    blocks = _triage(diagnosis, leads, replay) if diagnosis else []
     if leads:
         blocks += [Heading(leads.kind().title), *page(leads)]
     if results:
@@ -56,8 +55,8 @@ def render_document(
     return _render(suffix, blocks)
 
 
-def _triage(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
-    blocks = [Heading(diagnosis.kind().title, 1), *opening(diagnosis, replay)]
+def _triage(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
+    blocks = [Heading(diagnosis.kind().title, 1), *opening(diagnosis, leads, replay)]
     if replay:
         blocks += [Heading(replay.kind().title), *page(replay)]
     return [*blocks, *triage_page.details(diagnosis, differences(diagnosis.report, diagnosis.decisions, replay))]

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from diagtools.engines.registry import TITLES
-from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table
+from diagtools.output.views.fixes_section import name_of
 from diagtools.output.views.words import plural
 from diagtools.tasks.backlog.backlog import UNREADABLE, Backlog, Row, Shared
 from diagtools.util.text import code, listing
@@ -45,7 +46,9 @@ def page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
             Table(["", "Size", "Group", "Reports"], rows),
         ]
         blocks += _rest(len(groups) - len(shown), "smaller group")
+    blocks += _likely(backlog, _GROUPS_IN_BRIEF if brief else _ROWS)
     blocks += _upgrades(backlog.reports, 6 if brief else _ROWS)
+    blocks += _probably_fixed(backlog.reports, _GROUPS_IN_BRIEF if brief else _ROWS)
     if not brief:
         if groups:
             blocks.append(Heading("What each group has in common"))
@@ -74,6 +77,31 @@ def _sources(rows: Sequence[Row], most: int) -> str:
     if len(rows) > most:
         names.append(f"{len(rows) - most:,} more")
     return listing(names)
+
+
+def _likely(backlog: Backlog, most: int) -> list[Block]:
+    pairs, titles = backlog.likely_duplicates, {row.source: row.title for row in backlog.reports}
+    cells = [
+        [code(pair.source, 60), code(pair.like, 60), f"{pair.likeness:.0%}", code(error, 110) if error else ""]
+        for pair in pairs[:most]
+        for error in [titles.get(pair.source) or titles.get(pair.like)]
+    ]
+    shown = f" The likest {most} of {len(pairs):,} pairs are shown." if len(pairs) > most else ""
+    about = Paragraph(f"Their titles, errors or frames read alike. Read both before you close one.{shown}")
+    table = Table(["Report", "Is like", "Likeness", "Error"], cells)
+    return [Heading("Likely duplicates"), about, table] if pairs else []
+
+
+def _probably_fixed(reports: Sequence[Row], most: int) -> list[Block]:
+    fixed = [(row, row.probably_fixed_by) for row in reports if row.probably_fixed_by]
+    cells = [
+        [code(row.source, 60), f"{TITLES[fix.project]} {code(fix.release)}", f"{name_of(fix)} {code(fix.title, 110)}"]
+        for row, fix in fixed[:most]
+    ]
+    about = Paragraph("Each has a strong lead in the index. None was run, so ask the reporter to confirm it.")
+    links = Links(list(dict.fromkeys(fix.url for _, fix in fixed[:most])))
+    blocks: list[Block] = [Heading("Probably fixed"), about, Table(["Report", "In", "By"], cells), links]
+    return [*blocks, *_rest(len(fixed) - most, "other")] if fixed else []
 
 
 def _upgrades(reports: Sequence[Row], most: int) -> list[Block]:

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from diagtools.engines.registry import TITLES
 from diagtools.engines.versions import parse_version, release_of
+from diagtools.output.views import fixes_section
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Listing, Paragraph
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.leads.leads import Change, Leads, Site, Skew
@@ -20,22 +21,39 @@ _COLOURS = {"+": "32", "-": "31", "@": "36", ">": "1"}
 
 
 def page(leads: Leads, *, brief: bool = False) -> list[Block]:
-    """Return the verdict, each crash site with its later changes, and the dependency skew.
+    """Return the verdict, the candidates and twins, each crash site with its later changes, and the dependency skew.
 
     `brief` is for a terminal, which cannot fold.
     """
-    blocks: list[Block] = [_verdict(leads), *_problems(leads)]
+    blocks = [*other_release(leads), *(fixes_section.verdict(leads) or [_verdict(leads)])]
+    blocks += [*fixes_section.section(leads, brief=brief), *_problems(leads)]
     for site in leads.sites:
-        blocks += _site(site, brief)
+        if not leads.searched:
+            blocks += _site(site, brief)
+        elif not brief:  # beside a search of all changes, one function's diff is a detail
+            blocks.append(Folded(f"The crashing code in {TITLES[site.project]}", _site(site, brief)[1:]))
+        elif site.changes and not leads.strong_fix:
+            blocks.append(Paragraph(f"The crashing code changed in {_first_changes(site)}."))
     return [*blocks, Heading("Dependency skew", 3), *_skew(leads)]
 
 
-def leads_reply(leads: Leads) -> list[Block]:
-    """Return the package mismatches, the only leads that go into a reply.
+def other_release(leads: Leads | None) -> list[Block]:
+    """Return a warning for each traceback that fits another release than the report states."""
+    return [
+        Paragraph(
+            f"The report says {code(site.reported)}, but every frame that was checked fits {_span(site.fitting)} "
+            "line for line. Another install may have run, or a build from the main branch.",
+            f"The traceback is not from {_named(site.project, site.reported)}.",
+            "bad",
+        )
+        for site in (leads.sites if leads else ())
+        if site.is_from_another_release
+    ]
 
-    They are certain. A changed function is too often the wrong lead to pass on to a reporter.
-    """
-    if not leads.skew:
+
+def skew_reply(leads: Leads | None) -> list[Block]:
+    """Return the package mismatches, which are certain. A changed function is too often wrong to go into a reply."""
+    if not (leads and leads.skew):
         return []
     intro = Paragraph("These packages are not what the release requires:")
     return [Heading("Package versions", 3), intro, _mismatches(leads)]
@@ -81,8 +99,8 @@ def _verdict(leads: Leads) -> Paragraph:
 
 
 def _first_changes(site: Site) -> str:
-    releases = (str(parse_version(change.release)) for change in site.changes if change.of == "function")
-    return f"{TITLES[site.project]} {listing(releases)}"
+    releases = (str(parse_version(change.release)) for change in site.changes if change.of != "line")
+    return f"{TITLES[site.project]} {listing(dict.fromkeys(releases))}"
 
 
 def _problems(leads: Leads) -> list[Block]:
@@ -191,13 +209,19 @@ def _changed(site: Site, change: Change) -> str:
     release, since = _named(site.project, change.release), parse_version(change.previous)
     if change.file is None:
         return f"It is last seen in {since}. In {release} it is gone from its file, and is in no other likely file."
-    if change.of == "line":
+    if change.of == "build":
+        return f"This code is not in {since}, so the build may be older than {release}, which may have the fix already."
+    if change.of == "inputs":
+        sentence = f"What the crashing line takes from the rest of its file changes in {release} (against {since})."
+    elif change.of == "line":
         sentence = f"The crashing line itself changes in {release} (against {since})."
     else:
         part = ""
         if site.marked_line:
             part = ", in the crashing line itself" if change.touches_line else ", away from the crashing line"
-        verb = "first changes" if change is site.changes[0] else "changes again"
+        verb = (
+            "first changes" if change is next(one for one in site.changes if one.of == "function") else "changes again"
+        )
         sentence = f"It {verb} in {release} (against {since}){part}."
     if change.file != site.frame.file:
         sentence += f" By then it is in {code(change.file)}."
@@ -215,6 +239,8 @@ def _newest(site: Site) -> str:
         sentence = f"It was not found in the likely files of {release}."
     elif not site.changes:
         sentence = f"It is the same in {release}."
+    elif all(change.of in ("inputs", "build") for change in site.changes):
+        sentence = f"The code above is the same in {release}."
     elif newest.has_line is None:
         sentence = f"It is still in {release}."
     else:

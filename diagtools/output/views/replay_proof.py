@@ -2,23 +2,11 @@
 
 from __future__ import annotations
 
-from diagtools.output.views import replay_words, triage_page
+from diagtools.output.views import replay_words
 from diagtools.output.views.blocks import Block, Folded, Items, Paragraph, Verbatim
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import clipped, code, listing
-
-
-def opening(diagnosis: Diagnosis, replay: Replay | None, *, to_reporter: bool = False) -> list[Block]:
-    """Return the top of a triage page or of a reply: what the replay proves, and only then the rules' verdict."""
-    proof = _proof(diagnosis, replay) if replay else []
-    if not (replay and proof):
-        return triage_page.verdict(diagnosis, to_reporter=to_reporter)
-    advice_label = "General advice." if offers_a_fix(replay) else "What to do."
-    banner, *rest = triage_page.verdict(diagnosis, to_reporter=to_reporter, advice_label=advice_label)
-    # "Unknown error" only says that no rule knows it, which would read as a denial of the proof.
-    is_superseded = diagnosis.status == "unknown-error" and not diagnosis.symptom and replay_words.is_reproduced(replay)
-    return [*proof, *rest] if is_superseded else [*proof, banner, *rest]
 
 
 def offers_a_fix(replay: Replay | None) -> bool:
@@ -43,7 +31,8 @@ def _does_not_fit(diagnosis: Diagnosis, replay: Replay) -> bool:
     return bool(diagnosis.report.system.gpus) and replay_words.is_over_the_card(replay, replay_words.main_run(replay))
 
 
-def _proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
+def proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
+    """Return what the replay shows about the report, and what to try. It is empty if the replay shows nothing."""
     run = replay_words.main_run(replay)
     blocks: list[Block] = []
     if replay_words.is_reproduced(replay):
@@ -62,7 +51,7 @@ def _proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
 
 def basis(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
     """Return a fold with what the proof rests on, so that the reporter can check it. With no proof there is none."""
-    if not (replay and _proof(diagnosis, replay)):
+    if not (replay and proof(diagnosis, replay)):
         return []
     run = replay_words.main_run(replay)
     blocks: list[Block] = []

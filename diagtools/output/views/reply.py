@@ -8,10 +8,19 @@ from diagtools._version import __version__
 from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, ASK_LAUNCH
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
-from diagtools.output.views import clue_text, decision_section, replay_proof, triage_page, words
+from diagtools.output.views import (
+    clue_text,
+    decision_section,
+    first_screen,
+    leads_page,
+    replay_proof,
+    triage_page,
+    words,
+)
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Verbatim
 from diagtools.output.views.replay_against_trace import Difference, differences
 from diagtools.output.views.reproduction_overview import overview
+from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -24,23 +33,23 @@ def reply(
     diagnosis: Diagnosis,
     results: Sequence[Reproduction],
     source: str | None,
-    leads: Sequence[Block] = (),
+    leads: Leads | None = None,
     replay: Replay | None = None,
 ) -> list[Block]:
     """Return the blocks of the reply to a report. `source` is the URL where the reporter can get diagtools.
 
-    Of a `replay` it holds only what that proves, and that comes first.
+    Of a `replay` it holds only what that proves, and of the `leads` only what is strong or certain.
     """
     known = diagnosis.explanation
     links = [Links(known.links)] if known and known.links else []
     return [
-        *replay_proof.opening(diagnosis, replay, to_reporter=True),
+        *first_screen.opening(diagnosis, leads, replay, to_reporter=True),
         *links,
         *_evidence(diagnosis, results),
         *replay_proof.basis(diagnosis, replay),
-        *leads,
+        *leads_page.skew_reply(leads),
         *_traces(diagnosis.decisions, differences(diagnosis.report, diagnosis.decisions, replay)),
-        *([] if replay_proof.offers_a_fix(replay) else _questions(diagnosis, source)),
+        *([] if first_screen.offers_a_fix(leads, replay) else _questions(diagnosis, source)),
         Paragraph(f"Triaged with diagtools {__version__}."),
     ]
 
@@ -106,9 +115,9 @@ def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
     return [*blocks, Paragraph(ask), Verbatim(collect_command(source))]
 
 
-def asks_to_collect(diagnosis: Diagnosis, replay: Replay | None = None) -> bool:
+def asks_to_collect(diagnosis: Diagnosis, leads: Leads | None = None, replay: Replay | None = None) -> bool:
     """Return whether the reply asks the reporter to run `diagtools collect`. With a fix to try, it asks nothing."""
-    return not (diagnosis.report.system.from_our_collector or replay_proof.offers_a_fix(replay))
+    return not (diagnosis.report.system.from_our_collector or first_screen.offers_a_fix(leads, replay))
 
 
 def collect_command(source: str | None) -> str:

@@ -100,7 +100,7 @@ def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
     if diagnosis.status != "unknown-error":
         return ()
     if crash_site(diagnosis.report) and not diagnosis.no_leads_because:
-        return ("See whether a later release changed this code: `diagtools triage --source`.",)
+        return ("See whether it has been fixed since: `diagtools triage --source`.",)
     return ("Search the engine's issues for the error's first line.",)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from diagtools.facts.storage import to_data
 from diagtools.tasks.backlog.grouping import Basis
+from diagtools.tasks.leads.leads import Fix
 from diagtools.tasks.result import Result
 
 UNREADABLE = "unreadable"
@@ -26,6 +27,16 @@ class Row:
     site: str | None = None
     facts: dict[str, str] = field(default_factory=dict)  # only those that the report states
     closed_by: dict[str, str] = field(default_factory=dict)  # the upgrades that fix it; any one is enough
+    probably_fixed_by: Fix | None = None  # a strong lead of the index that is in a release
+
+
+@dataclass(frozen=True)
+class LikelyPair:
+    """Two reports in different groups whose titles, errors and frames read alike."""
+
+    source: str
+    like: str  # it comes earlier in the backlog
+    likeness: float  # from 0 to 1
 
 
 class Shared(NamedTuple):
@@ -42,6 +53,7 @@ class Backlog(Result):
     """The result of triaging many reports, with the duplicates grouped. Made by `triage_backlog` or `load`."""
 
     reports: tuple[Row, ...]
+    likely_duplicates: tuple[LikelyPair, ...] = ()  # the likest first
 
     @cached_property
     def grouped_rows(self) -> list[list[Row]]:
@@ -82,7 +94,11 @@ class Backlog(Result):
             {"id": rows[0].group, "size": len(rows), "in_common": [fact._asdict() for fact in self.in_common(rows)]}
             for rows in self.grouped_rows
         ]
-        return {"groups": groups, "reports": to_data(self.reports)}
+        return {
+            "groups": groups,
+            "reports": to_data(self.reports),
+            "likely_duplicates": to_data(self.likely_duplicates),
+        }
 
     def __repr__(self) -> str:
         return f"<Backlog of {len(self.reports)} reports in {len(self.grouped_rows)} groups>"

@@ -26,6 +26,11 @@ class Entry(NamedTuple):
     path: str | None = None
     issue: Any = None
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether it is an issue that is known to be closed."""
+        return isinstance(self.issue, dict) and str(self.issue.get("state")).lower() == "closed"
+
     def sources(self) -> list[Source]:
         """Read the report and return its texts. Raise InputError if it has none that can be read."""
         if self.path is None:

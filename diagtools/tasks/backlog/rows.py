@@ -4,52 +4,66 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from diagtools.engines.registry import TITLES
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.redact import Redactor
 from diagtools.facts.report import Report
-from diagtools.facts.storage import FORMAT
+from diagtools.facts.storage import FORMAT, to_data
 from diagtools.tasks.backlog.backlog import UNREADABLE, Row
 from diagtools.tasks.backlog.entries import Entry
 from diagtools.tasks.backlog.grouping import group_of
+from diagtools.tasks.backlog.likely_duplicates import Terms, terms_of
+from diagtools.tasks.leads.history_search import Indexes
+from diagtools.tasks.leads.leads import Fix
 from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 from diagtools.util.text import printable, shorten
 
-Triaged = tuple[Row, str]  # with its line of JSON, if that is wanted
 _LONGEST_TITLE, _MOST_SETTINGS = 200, 12
+
+
+class Triaged(NamedTuple):
+    """What a worker makes of one entry."""
+
+    row: Row
+    line: str  # of JSON, if that is wanted
+    terms: Terms = Terms()
 
 
 def triage_entries(entries: Sequence[Entry], *, redact: bool, with_json: bool) -> list[Triaged]:
     """Return a row for each entry, with its line of JSON if `with_json` is set."""
-    return [_triaged(entry, redact, with_json) for entry in entries]
+    with Indexes() as indexes:
+        return [_triaged(entry, indexes, redact, with_json) for entry in entries]
 
 
 def unreadable(entry: Entry, reason: str, *, redact: bool) -> Triaged:
     """Return the row and the line of JSON for an entry that could not be triaged."""
     name, reason = Redactor().data((entry.name, reason)) if redact else (entry.name, reason)
     line = {"kind": "error", "format": FORMAT, "source": name, "group": None, "status": UNREADABLE, "error": reason}
-    return Row(printable(name), UNREADABLE, title=shorten(printable(reason), _LONGEST_TITLE)), json.dumps(line)
+    return Triaged(Row(printable(name), UNREADABLE, title=shorten(printable(reason), _LONGEST_TITLE)), json.dumps(line))
 
 
-def _triaged(entry: Entry, redact: bool, with_json: bool) -> Triaged:
+def _triaged(entry: Entry, indexes: Indexes, redact: bool, with_json: bool) -> Triaged:
     redactor = Redactor() if redact else None
     try:
         diagnosis = diagnose_sources(entry.sources(), redactor)
         name = redactor.text(entry.name) if redactor else entry.name
-        row = _row(diagnosis, name, entry.name)
-        line = json.dumps({**diagnosis.to_dict(), "source": name, "group": row.group}) if with_json else ""
-        return row, line
+        fix = indexes.search(diagnosis).strong_fix if indexes.present and not entry.is_closed else None
+        row = _row(diagnosis, name, entry.name, fix if fix and fix.release else None)
+        added = {"source": name, "group": row.group, "probably_fixed_by": to_data(row.probably_fixed_by)}
+        line = json.dumps({**diagnosis.to_dict(), **added}) if with_json else ""
+        return Triaged(row, line, terms_of(diagnosis, row.basis))
     except InputError as error:
         return unreadable(entry, str(error), redact=redact)
     except Exception as error:
         return unreadable(entry, f"diagtools failed on it: {type(error).__name__}: {error}", redact=redact)
 
 
-def _row(diagnosis: Diagnosis, name: str, identity: str) -> Row:
+def _row(diagnosis: Diagnosis, name: str, identity: str, fix: Fix | None) -> Row:
     report, known = diagnosis.report, diagnosis.explanation
     group, basis = group_of(diagnosis, identity)
     error, site = report.root_error or next(iter(report.errors), None), crash_site(report)
@@ -65,6 +79,7 @@ def _row(diagnosis: Diagnosis, name: str, identity: str) -> Row:
         site=f"{site.file}: {site.function}" if site else None,
         facts=_facts(report) | {s.name: s.value for s in diagnosis.clues.changed_settings[:_MOST_SETTINGS]},
         closed_by=known.fixed_in if known and is_behind else {},
+        probably_fixed_by=fix,
     )
 
 

@@ -14,8 +14,9 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from diagtools.analysis.matching.catalogue import all_failures
-from diagtools.tasks.backlog.backlog import Backlog
+from diagtools.tasks.backlog.backlog import Backlog, LikelyPair
 from diagtools.tasks.backlog.entries import Entry, list_entries
+from diagtools.tasks.backlog.likely_duplicates import likely_pairs
 from diagtools.tasks.backlog.rows import Triaged, triage_entries, unreadable
 from diagtools.util.errors import InputError
 from diagtools.util.interpreters import usable_cores
@@ -43,14 +44,17 @@ def run_backlog(
     all_failures()  # here, so that the workers inherit them and a broken plug-in is reported once
     cores = usable_cores()
     tqdm.monitor_interval = 0  # no thread may be running when the workers fork
-    rows = []
+    rows, terms = [], []
     with progress_bar(f"Triaging {len(entries):,} reports", shown=progress, total=len(entries), unit=" reports") as bar:
-        for row, line in _triaged(entries, min(jobs or cores, len(entries)), redact, with_json=bool(on_line)):
+        for row, line, own in _triaged(entries, min(jobs or cores, len(entries)), redact, with_json=bool(on_line)):
             rows.append(row)
+            terms.append(own)
             if on_line:
                 on_line(line)
             bar.update()
-    return Backlog(tuple(rows))
+    pairs = sorted(likely_pairs(terms, [row.group for row in rows]), key=lambda pair: -pair[2])
+    likely = (LikelyPair(rows[one].source, rows[other].source, round(likeness, 2)) for one, other, likeness in pairs)
+    return Backlog(tuple(rows), tuple(likely))
 
 
 def _triaged(entries: Sequence[Entry], jobs: int, redact: bool, *, with_json: bool) -> Iterator[Triaged]:

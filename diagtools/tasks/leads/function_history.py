@@ -11,6 +11,7 @@ from packaging.version import Version
 from diagtools.tasks.leads.function_diff import diff_of
 from diagtools.tasks.leads.functions import Function, Statement, texts_in
 from diagtools.tasks.leads.leads import Change, Newest
+from diagtools.tasks.leads.line_inputs import inputs_of
 from diagtools.tasks.leads.moved_function import Located, anywhere, in_same_file
 from diagtools.tasks.leads.project_releases import Shelf
 from diagtools.upstream.release_files import Release
@@ -24,6 +25,7 @@ class History:
     def __init__(self, shelf: Shelf, start: Located, line: int | None, message: str) -> None:
         self._shelf, self._start, self._latest = shelf, start, start
         self._statement: Statement | None = start.function.statement_at(line)
+        self._inputs = inputs_of(start.function, line)
         said = " ".join(message.split())
         own = [text for text in texts_in(start.function.node) if len(text) >= _SHORTEST_MESSAGE and text in said]
         # A bare name in a message, as in a KeyError, is not a message of this function's.
@@ -33,7 +35,8 @@ class History:
         """Return the changes to the function, and its state in the newest release.
 
         The changes are the first one, the next one if the build may already have the first, and the one that
-        changes the crashing line. `fits_up_to` is the newest release that matches the traceback.
+        changes the crashing line. An earlier change to that line's inputs comes before them. `fits_up_to` is
+        the newest release that matches the traceback.
         """
         changes = self._next_change()
         if changes and Version(changes[0].release) <= fits_up_to:
@@ -48,7 +51,27 @@ class History:
         if newest and not newest.file and all(change.file for change in changes):
             self._first_without(lambda _: True)  # a move is easier to find between two neighbouring releases
             newest = self._newest()
-        return tuple(changes), newest
+        unchanged_up_to = changes[0].previous if changes else newest and newest.release
+        outside = self._change_of_inputs(Version(unchanged_up_to)) if unchanged_up_to else []
+        return (*outside, *changes), newest
+
+    def _change_of_inputs(self, up_to: Version) -> list[Change]:
+        """Return the first change to what the crashing line takes from its file, while the function stays the same."""
+        self._latest, inputs = self._start, self._inputs
+        if inputs is None or (last := self._find_in(up_to)) is None:
+            return []
+        if (old := inputs.sources_in(self._start.function)) == inputs.sources_in(last.function):
+            return []
+        version = self._boundary(lambda function: inputs.sources_in(function) == old, up_to) or up_to
+        after = self._find_in(version) or last
+        if (new := inputs.sources_in(after.function)) == old:  # it has only moved to another file
+            return []
+        lines = [*(f"-{text}" for text in old if text not in new), *(f"+{text}" for text in new if text not in old)]
+        diff = "\n".join(lines)
+        change = Change(
+            str(version), str(self._latest.version), "inputs", file=after.path, function=after.function.name
+        )
+        return [dataclasses.replace(change, diff=diff, excerpt=diff)]
 
     def _next_change(self) -> list[Change]:
         statements = self._latest.function.statements
@@ -73,12 +96,12 @@ class History:
                 return [self._change(before, version, after)]
         return []
 
-    def _boundary(self, holds: Callable[[Function], bool]) -> Version | None:
-        """Return the first release whose file has no such function that passes `holds`.
+    def _boundary(self, holds: Callable[[Function], bool], high: Version | None = None) -> Version | None:
+        """Return the first release whose file has no such function that passes `holds`, or else `high`.
 
         `_latest` moves to the release before it. This bisects, so it may miss a change that was later reverted.
         """
-        shelf, high, is_first_round = self._shelf, None, True
+        shelf, is_first_round = self._shelf, True
         while gap := shelf.between(self._latest.version, high):
             if is_first_round:  # most functions that crash change soon
                 probes, is_first_round = gap[:2], False

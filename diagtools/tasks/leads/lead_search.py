@@ -17,10 +17,12 @@ from diagtools.facts.report import Report
 from diagtools.tasks.leads import skew
 from diagtools.tasks.leads.function_history import History
 from diagtools.tasks.leads.functions import MODULE, Function, Module
-from diagtools.tasks.leads.leads import Leads, LineFit, Site
+from diagtools.tasks.leads.history_search import Indexes
+from diagtools.tasks.leads.leads import Change, Leads, LineFit, Site
 from diagtools.tasks.leads.matching_releases import fit_release, is_echo, releases_around
 from diagtools.tasks.leads.moved_function import Located
 from diagtools.tasks.leads.project_releases import Shelf
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.release_files import Sources
 from diagtools.util.progress import progress_bar
@@ -28,11 +30,16 @@ from diagtools.util.progress import progress_bar
 BUDGET = 29_000_000  # bytes; with the headers, under 30 MB
 
 
-def find_leads(diagnosis: Diagnosis, *, progress: bool = False) -> Leads:
-    """Fetch the crashing code, see whether a later release changed it, and check the report's packages."""
+def find_leads(diagnosis: Diagnosis, *, progress: bool = False, replay: Replay | None = None) -> Leads:
+    """Rank fixes and similar issues in the local index, follow the crashing code, and check the report's packages.
+
+    If a `replay` of the report found a release that starts, only that release's changes are offered as the fix.
+    """
     if not isinstance(diagnosis, Diagnosis):
         raise TypeError(f"find_leads() takes what diagnose() returns, not {type(diagnosis).__name__}")
-    return search_releases(diagnosis.report, progress=progress, withheld=diagnosis.no_leads_because)
+    followed = search_releases(diagnosis.report, progress=progress, withheld=diagnosis.no_leads_because)
+    with Indexes() as indexes:
+        return indexes.search(diagnosis, followed, replay)
 
 
 def search_releases(report: Report, *, progress: bool = False, withheld: str | None = None) -> Leads:
@@ -111,6 +118,8 @@ def _followed(site: Site, shelf: Shelf, error: Error, pinned: Version | None) ->
     function, line, line_fit = found
     history = History(shelf, Located(fit.release, frame.file, function), line, error.message)
     changes, newest = history.trace(max([fit.release, *fit.fitting]))
+    if fit.lacking_it:
+        changes = (Change(str(fit.release), str(fit.lacking_it), "build", True, frame.file, function.name), *changes)
     return dataclasses.replace(
         site,
         function=function.name,

@@ -1,11 +1,13 @@
-"""What a search of the released code found."""
+"""What a search of the released code and of the project's history found."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from diagtools.engines.registry import ENGINES
+from diagtools.engines.registry import REPOSITORIES
+from diagtools.engines.versions import release_of
 from diagtools.facts.logged_error import Frame
 from diagtools.tasks.result import Result
 from diagtools.util.errors import InputError
@@ -22,7 +24,8 @@ class Change:
 
     release: str
     previous: str  # the last release seen without it
-    of: Literal["function", "line"] = "function"  # what was followed
+    # inputs: what the line takes from the rest of its file. build: the code is new there, and unlike the reporter's.
+    of: Literal["function", "line", "inputs", "build"] = "function"
     may_be_in_build: bool = False  # the traceback fits this release or a later one too
     file: str | None = None  # where the function is then; None if it was not found
     function: str | None = None
@@ -61,6 +64,13 @@ class Site:
     changes: tuple[Change, ...] = ()  # oldest first
     newest: Newest | None = None
 
+    @property
+    def is_from_another_release(self) -> bool:
+        """Whether the report states a release that does not fit the traceback, and another fits it line for line."""
+        is_stated = release_of(self.reported) and not self.reported_unread
+        # One frame may fit by chance.
+        return bool(is_stated and self.fitting and self.frames_fitting == self.frames_checked > 1)
+
 
 @dataclass(frozen=True)
 class Skew:
@@ -84,9 +94,63 @@ class Checked:
     packages: int  # how many of the requirements the report has a version for
 
 
+@dataclass(frozen=True)
+class Fix:
+    """A merged pull request, or a commit that has none, which may be the report's fix."""
+
+    project: str
+    number: int | None
+    url: str
+    title: str
+    release: str | None  # the first that holds it; None if the index knows of none
+    strength: Literal["strong", "weak"]
+    why: tuple[str, ...]
+    commit: str | None = None  # None if the index has only the pull request, so its release is unknown
+    merged: str | None = None  # the day
+
+    def __post_init__(self) -> None:
+        _check_link(self.project, self.url)
+
+
+@dataclass(frozen=True)
+class Similar:
+    """An issue that the report may repeat."""
+
+    project: str
+    number: int
+    url: str
+    title: str
+    state: str
+    opened: str | None = None  # the day
+    fixed_by: tuple[int, ...] = ()  # the merged pull requests that say so
+
+    def __post_init__(self) -> None:
+        _check_link(self.project, self.url)
+
+
+@dataclass(frozen=True)
+class Searched:
+    """An index that was searched, and the days of the newest change and the newest issue in it."""
+
+    project: str
+    changes_up_to: str | None
+    issues_up_to: str | None  # None for an index of git alone
+
+
+def url_of(project: str, kind: str, name: object) -> str:
+    """Return the page on GitHub of a `pull`, a `commit` or one of the `issues`."""
+    return f"https://github.com/{REPOSITORIES[project]}/{kind}/{name}"
+
+
+def _check_link(project: str, url: str) -> None:
+    """A page shows it as a link, and it may come from a stored result or from someone else's index."""
+    if project not in REPOSITORIES or not re.fullmatch(rf"https://github\.com/{REPOSITORIES[project]}/\w+/\w+", url):
+        raise InputError("a lead has a link to outside its project")
+
+
 @dataclass(frozen=True, repr=False)
 class Leads(Result):
-    """What the released code shows about a report's crash site and packages. Made by `find_leads` or `load`."""
+    """What upstream's history and released code show about a report. Made by `find_leads` or `load`."""
 
     sites: tuple[Site, ...] = ()
     skew: tuple[Skew, ...] = ()
@@ -94,6 +158,17 @@ class Leads(Result):
     problems: tuple[str, ...] = ()  # why something could not be read
     downloaded_bytes: int = 0
     withheld: str | None = None  # why the crash site was not followed
+    fixes: tuple[Fix, ...] = ()  # the best first; only the first can be strong
+    similar: tuple[Similar, ...] = ()
+    searched: tuple[Searched, ...] = ()
+    not_indexed: tuple[str, ...] = ()  # the projects whose index would have been searched
+    index_problems: tuple[str, ...] = ()
+    starts_on: dict[str, str] = field(default_factory=dict)  # by a replay; the fixes are those of that release
+
+    @property
+    def strong_fix(self) -> Fix | None:
+        """The lead that can be passed on to the reporter, if there is one."""
+        return next((fix for fix in self.fixes[:1] if fix.strength == "strong"), None)
 
     @classmethod
     def from_dict(cls, document: Any) -> Leads:
@@ -101,10 +176,13 @@ class Leads(Result):
         leads = super().from_dict(document)
         named = {site.project for site in leads.sites} | {skew.project for skew in leads.skew}
         named |= {checked.project for checked in leads.checked}
-        if not named <= {engine.package for engine in ENGINES}:
+        named |= {searched.project for searched in leads.searched} | {*leads.not_indexed, *leads.starts_on}
+        if not named <= REPOSITORIES.keys():
             raise InputError("the leads document is damaged: it names a project that is not an engine")
         return leads
 
     def __repr__(self) -> str:
+        if self.strong_fix:
+            return f"<Leads: probably fixed by {self.strong_fix.url}>"
         changed = [f"{site.project} {site.changes[0].release}" for site in self.sites if site.changes]
         return f"<Leads: {'changed in ' + ', '.join(changed) if changed else 'no change found'}>"

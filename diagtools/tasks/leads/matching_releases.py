@@ -34,6 +34,7 @@ class Fit(NamedTuple):
     frames_checked: int
     frames_fitting: int
     reported_unread: bool
+    lacking_it: Version | None = None  # the release before, if it lacks this code and the build may lie between
 
 
 def fit_release(shelf: Shelf, error: Error, site: Frame, reported: str | None, pinned: Version | None) -> Fit | None:
@@ -73,7 +74,15 @@ def fit_release(shelf: Shelf, error: Error, site: Frame, reported: str | None, p
         return fit(stated, [])
     if not best:
         return fit(max(scores), []) if scores else None
-    return fit(_start(best, floor, scores), best)
+    start = next((version for version in best if floor is None or version >= floor), best[0])
+    # With no exact fit the build lies between two releases, and the later one may have the fix already.
+    if min(scores[start]) != _EXACT and start != floor and (before := shelf.between(None, start)[-1:]):
+        read(before)
+        if before[0] in scores and scores[before[0]][0] >= (_HAS_LINE if scores[start][0] == _EXACT else _HAS_FUNCTION):
+            return fit(before[0], best)
+        if before[0] in scores:
+            return fit(start, best)._replace(lacking_it=before[0])
+    return fit(start, best)
 
 
 def releases_around(shelf: Shelf, numbered: Version | None) -> list[Version]:
@@ -151,13 +160,3 @@ def _unread_around(shelf: Shelf, best: list[Version], read: list[Version]) -> li
     # The peak may also lie between two that tie.
     inner = shelf.between(best[0], best[1]) if len(best) == 2 and best[1] == read[read.index(best[0]) + 1] else []
     return [gap[min(len(gap) // 2, _LONGEST_STEP)] for gap in (below, above, inner) if gap]
-
-
-def _start(best: list[Version], floor: Version | None, scores: dict[Version, list[float]]) -> Version:
-    """Return the oldest release that the build may match, so that no later change is missed."""
-    start = next((version for version in best if floor is None or version >= floor), best[0])
-    if floor and start > floor and scores[start][0] != _EXACT:
-        # The build lies between two releases, and the later one may contain the fix.
-        before = max((version for version in scores if version < start), default=start)
-        return before if scores[before][0] >= _HAS_LINE else start
-    return start

@@ -9,11 +9,13 @@ from itertools import islice
 
 from diagtools.analysis.matching.catalogue import all_signatures
 from diagtools.facts.fact import Place
+from diagtools.facts.opening import Opening
 from diagtools.facts.redact import Redactor
 from diagtools.facts.redact.live_secrets import lines_with_live_secrets
 from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.storage import load_report
 from diagtools.ingest.parse.given import with_given
+from diagtools.ingest.parse.opening_words import opening_of
 from diagtools.ingest.parse.whole_report import parse_report
 from diagtools.ingest.read.issue_json import opened_if_an_issue
 from diagtools.ingest.read.source import Source
@@ -61,7 +63,7 @@ def diagnose_sources(
             report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((_LIVE_SECRET, *report.warnings))))
     counts = len(report.environments), len(report.launches), len(report.errors)
     _log.debug("engine %s; dumps: %d, launches: %d, errors: %d", report.engine or "unknown", *counts)
-    return Diagnosis(redactor.data(report) if redactor else report)
+    return Diagnosis(redactor.data(report) if redactor else report, Opening() if stored else opening_of(sources))
 
 
 def _look_for_secrets(

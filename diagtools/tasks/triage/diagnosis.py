@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -18,6 +18,7 @@ from diagtools.analysis.settings.renamed import settings_without_effect
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.machine_json import describe, describe_run
+from diagtools.facts.opening import Opening
 from diagtools.facts.storage import store_report, to_data
 from diagtools.tasks.judged_report import JudgedReport
 from diagtools.util.text import code, listing
@@ -28,6 +29,8 @@ Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
 @dataclass(frozen=True, repr=False)
 class Diagnosis(JudgedReport):
     """The result of triaging one report. Made by `diagnose` or `load`."""
+
+    opening: Opening = field(default=Opening(), compare=False)
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:

@@ -11,7 +11,7 @@ import pytest
 import trustme
 from support import ALL2ALL_ERROR, dump
 
-from diagtools.ingest.read import github_api
+from diagtools.ingest.read import github_client
 
 URL, PATH = "https://github.com/org/repo/issues/7#top", "/repos/org/repo/issues/7"
 TOKEN = "made-up-token"
@@ -44,7 +44,7 @@ def serving():
 @pytest.fixture
 def api(monkeypatch):
     with serving() as server:
-        monkeypatch.setattr(github_api, "API", server.url)
+        monkeypatch.setattr(github_client, "API", server.url)
         monkeypatch.setattr(time, "sleep", (slept := []).append)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("GH_TOKEN", TOKEN)
@@ -171,7 +171,7 @@ def test_the_systems_certificates_count_and_a_bad_one_is_named(api, cli, monkeyp
     plain_request = api.finish_request
     api.finish_request = lambda socket, peer: plain_request(context.wrap_socket(socket, server_side=True), peer)
     api.handle_error, api.answers = lambda *request: None, {PATH: [ok(post("reporter", "text"))]}
-    monkeypatch.setattr(github_api, "API", api.url.replace("http:", "https:"))
+    monkeypatch.setattr(github_client, "API", api.url.replace("http:", "https:"))
     assert "certificate is not trusted" in cli("triage", URL)[2]
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     assert cli("triage", URL)[0] == 0

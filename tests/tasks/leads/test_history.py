@@ -8,6 +8,7 @@ import pytest
 from support import ILLEGAL_ACCESS, SHARED, STORED, dump, example, needs_shared, printed
 
 import diagtools
+from diagtools.output.export.static_page import render_document
 from diagtools.output.views.html import to_html
 from diagtools.output.views.markdown import to_markdown
 from diagtools.output.views.result_views import page as result_page
@@ -304,3 +305,56 @@ def test_no_lead_where_the_crash_site_says_nothing(index, text, why):
     leads = leads_of(text)
     assert not leads.sites and why in leads.to_dict()["withheld"] and "No lead is given" in words(leads)
     assert "--source" not in printed(text)
+
+
+HINTED = "import array\n\n\ndef send(fd) -> array.array[int]:\n    return fd\n"
+WITH_STATE = BROKEN + "\n    def __init__(self):\n        self.free = []\n        self.spare = []\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "frame", "diff"),
+    [
+        (HINTED, f"from __future__ import annotations\n{HINTED}", (4, "<module>"), "+from __future__ import annotations"),
+        (HINTED, HINTED.replace("[int]", ""), (4, "<module>"), "-def send(fd) -> array.array[int]\n+def send(fd) -> array.array"),
+        (BROKEN, BROKEN.replace("import math", "import numpy as math"), (7, "take"), "-import math\n+import numpy as math"),
+        (WITH_STATE, WITH_STATE.replace("free = []", "free = {}"), (8, "take"), "-self.free = []\n+self.free = {}"),
+        (WITH_STATE, WITH_STATE.replace("spare = []", "spare = {}"), (8, "take"), None),
+        (BROKEN, f"from __future__ import annotations\nimport os\n{BROKEN}", (7, "take"), None),
+    ],
+)  # fmt: skip
+def test_a_change_to_what_the_crashing_line_takes_from_its_file(index, before, after, frame, diff):
+    publish(index, before, before, after, after)
+    line, function = frame
+    (site,) = leads_of(crash(line=line, function=function, echoed=before.split("\n")[line - 1].strip())).sites
+    assert [(one.of, one.release, one.diff) for one in site.changes] == ([("inputs", "0.3.0", diff)] if diff else [])
+
+
+def two_frames(version, inner_line):
+    """Return a report of the crash in `Pool.take`, with the frame of its caller."""
+    outer = '  File "/venv/site-packages/vllm/core/step.py", line 2, in step\n    return pool.take(wanted_now)\n'
+    return crash(version, line=inner_line).replace("  File", f"{outer}  File")
+
+
+STEP = {"vllm/core/step.py": "def step():\n    return pool.take(wanted_now)\n"}
+
+
+def test_a_build_between_two_releases_starts_from_the_earlier_one(index):
+    publish(index, *({PATH: text, **STEP} for text in (BROKEN, BROKEN, GUARDED, GUARDED)))
+    report = two_frames(None, 40).replace(RAISES, "if wanted > len(self.free):")  # line 40 is nearer in the later one
+    (site,) = leads_of(report).sites
+    assert (site.release, site.changes[0].release, site.changes[0].may_be_in_build) == ("0.2.0", "0.3.0", True)
+
+
+def test_a_build_with_code_that_no_earlier_release_has_is_told_of_the_first_that_does(index):
+    publish(index, STEP, {PATH: GUARDED, **STEP}, {PATH: GUARDED, **STEP})
+    leads = leads_of(two_frames(None, 40).replace(RAISES, "if wanted > len(self.free):"))
+    assert changes(leads) == [("build", "0.1.0", "0.2.0")] and "which may have the fix already" in words(leads)
+
+
+def test_a_traceback_from_another_release_is_said_first(index):
+    publish(index, {PATH: BROKEN, **STEP}, {PATH: f"\n\n{BROKEN}", **STEP})
+    diagnosis = diagtools.diagnose(two_frames("0.2.0", 9))
+    leads = diagtools.find_leads(diagnosis)
+    assert words(leads).startswith("Has it been fixed? The traceback is not from vLLM 0.2.0.")
+    assert render_document(".md", diagnosis, [], leads).startswith("**The traceback is not from vLLM 0.2.0.**")
+    assert "not from" not in words(leads_of(two_frames("0.1.0", 9)))

@@ -1,0 +1,28 @@
+"""The top of a triage page or of a reply: the strongest evidence comes first."""
+
+from __future__ import annotations
+
+from diagtools.output.views import fixes_section, leads_page, replay_proof, replay_words, triage_page
+from diagtools.output.views.blocks import Block
+from diagtools.tasks.leads.leads import Leads
+from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.triage.diagnosis import Diagnosis
+
+
+def opening(
+    diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None, *, to_reporter: bool = False
+) -> list[Block]:
+    """Return a wrong version, what the replay proves, the strong lead, and only then the rules' verdict."""
+    lead = fixes_section.strong_lead(leads)
+    first = [*leads_page.other_release(leads), *(replay_proof.proof(diagnosis, replay) if replay else ()), *lead]
+    advice_label = "General advice." if offers_a_fix(leads, replay) else "What to do."
+    banner, *rest = triage_page.verdict(diagnosis, to_reporter=to_reporter, advice_label=advice_label)
+    # Without a finding the banner only says that no rule knows it, which would read as a denial of the above.
+    is_answered = bool(lead) or bool(replay and replay_words.is_reproduced(replay))
+    is_superseded = is_answered and not (diagnosis.explanation or diagnosis.symptom)
+    return [*first, *rest] if is_superseded else [*first, banner, *rest]
+
+
+def offers_a_fix(leads: Leads | None, replay: Replay | None) -> bool:
+    """Say whether the reporter is given something to try, so that nothing needs to be asked."""
+    return bool(leads and leads.strong_fix) or replay_proof.offers_a_fix(replay)

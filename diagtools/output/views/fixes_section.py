@@ -1,0 +1,87 @@
+"""The fixes and the similar issues that the index gave."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from diagtools.engines.registry import REPOSITORIES, TITLES
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph
+from diagtools.tasks.leads.leads import Fix, Leads, Searched, Similar
+from diagtools.util.text import code, listing
+
+_SHOWN = 3
+
+
+def strong_lead(leads: Leads | None) -> list[Block]:
+    """Return the strong lead with what to do about it, or nothing. No other fix may reach the reporter."""
+    if not (leads and (fix := leads.strong_fix)):
+        return []
+    if fix.release:
+        advice = f"It is in {TITLES[fix.project]} {code(fix.release)}, so try that release or a later one."
+    elif fix.commit:
+        advice = f"It was merged on {code(fix.merged)} and was in no release when last checked, so try a newer build."
+    else:
+        advice = f"It was merged on {code(fix.merged)}, so try a release or a build from after that day."
+    label = f"Probably fixed by {TITLES[fix.project]}'s {name_of(fix)}."
+    basis = f"{' '.join(fix.why)} It was found by a search of the project's history, and was not run."
+    return [Paragraph(f"{code(fix.title)}. {advice}", label, "good"), Paragraph(basis), Links([fix.url])]
+
+
+def verdict(leads: Leads) -> list[Block]:
+    """Return what the search of the indexes comes to, or nothing if none was searched."""
+    if not leads.searched:
+        return []
+    blocks: list[Block] = []
+    for project, release in leads.starts_on.items():
+        sentence = "That outranks a search, so only the changes that came with that release are candidates."
+        blocks.append(Paragraph(sentence, f"A replay started on {TITLES[project]} {code(release)}.", "good"))
+    if leads.strong_fix:
+        return [*blocks, *strong_lead(leads)]
+    sentence = "No change stands out as the fix. The candidates are for you, and stay out of the reply."
+    return [*blocks, Paragraph(sentence if leads.fixes else "No later change matches.", "Nothing convincing.", "plain")]
+
+
+def section(leads: Leads, *, brief: bool) -> list[Block]:
+    """Return the weak candidates, the similar issues, and what was searched. With `brief`, the folds are left out."""
+    blocks: list[Block] = []
+    if weak := [fix for fix in leads.fixes if fix.strength == "weak"]:
+        blocks.append(Heading("Other candidates" if leads.strong_fix else "Candidates", 3))
+        blocks += _listed([(_candidate(fix), fix.url) for fix in weak], "candidates", brief)
+    if leads.similar:
+        blocks.append(Heading("Similar issues", 3))
+        blocks += _listed([(_issue(issue), issue.url) for issue in leads.similar], "issues", brief)
+    notes = [*map(_searched, leads.searched), *(f"Not searched: {code(problem)}." for problem in leads.index_problems)]
+    if leads.not_indexed:
+        commands = listing(code(f"diagtools index {REPOSITORIES[project]}") for project in leads.not_indexed)
+        notes.append(f"To search for the pull request that fixed it, run {commands}.")
+    return [*blocks, Paragraph(" ".join(notes))] if notes else blocks
+
+
+def _listed(entries: Sequence[tuple[str, str]], noun: str, brief: bool) -> list[Block]:
+    def blocks(part: Sequence[tuple[str, str]]) -> list[Block]:
+        return [Items([sentence for sentence, _ in part]), Links([url for _, url in part])]
+
+    rest = [] if brief else entries[_SHOWN:]
+    return [*blocks(entries[:_SHOWN]), *([Folded(f"Less likely {noun}", blocks(rest))] if rest else [])]
+
+
+def name_of(fix: Fix) -> str:
+    """Return a fix's number, or else its commit."""
+    return code(f"#{fix.number}") if fix.number else f"commit {code((fix.commit or '')[:10])}"
+
+
+def _candidate(fix: Fix) -> str:
+    where = f"in {TITLES[fix.project]} {code(fix.release)}" if fix.release else f"merged on {code(fix.merged)}"
+    return f"{name_of(fix)}, {where}: {code(fix.title)}. {' '.join(fix.why)}"
+
+
+def _issue(issue: Similar) -> str:
+    state = "open" if issue.state == "open" else "closed"
+    if issue.fixed_by:
+        state += f" and fixed by {listing(code(f'#{pull}') for pull in issue.fixed_by)}"
+    return f"{code(f'#{issue.number}')} of {code(issue.opened)}, {state}: {code(issue.title)}"
+
+
+def _searched(searched: Searched) -> str:
+    issues = f"issues up to {code(searched.issues_up_to)}" if searched.issues_up_to else "no issues or descriptions"
+    return f"The index of {TITLES[searched.project]} has changes up to {code(searched.changes_up_to)}, and {issues}."

@@ -1,0 +1,81 @@
+"""Bring the index of a project's history up to date."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from diagtools.engines.engine import Engine
+from diagtools.engines.registry import ENGINES
+from diagtools.upstream.tracker import changes, commits, items, patches
+from diagtools.upstream.tracker.git_folder import own_clone
+from diagtools.upstream.tracker.index_file import index_path, opened
+from diagtools.util.errors import InputError
+from diagtools.util.text import listing
+
+
+@dataclass(frozen=True)
+class Updated:
+    """What an index holds after an update."""
+
+    commits: int
+    pull_requests: int  # the merged ones, with their descriptions
+    issues: int
+    new_commits: int
+    new_items: int | None  # None if the issues could not all be read
+    problem: str | None
+
+
+def engine_of_repository(named: str) -> Engine:
+    """Return the engine that `OWNER/REPO`, its URL or its plain name stands for."""
+    name = re.sub(r"^(?:https?://)?github\.com/|(?:\.git)?/*$", "", named.strip().lower())
+    for engine in ENGINES:
+        if name in (engine.repository, engine.name):
+            return engine
+    raise InputError(f"only {listing(engine.repository for engine in ENGINES)} can be indexed")
+
+
+def update_index(engine: Engine, clone: Path | None, export: Path | None, *, progress: bool) -> Updated:
+    """Add what is new in git, and then on GitHub. `clone` and `export` take their places.
+
+    Whatever was read stays, so a run that was interrupted, or that GitHub stopped, goes on from there the next time.
+    """
+    if clone and not clone.is_dir():
+        raise InputError(f"{clone} is not a folder")
+    if export:
+        export.open("rb").close()  # fail before the long part
+    path = index_path(engine)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(path.with_suffix(".lock"), timeout=0):
+            return _update(engine, clone, export, progress)
+    except Timeout:
+        raise InputError(f"another process is updating the index of {engine.title}") from None
+
+
+def _update(engine: Engine, clone: Path | None, export: Path | None, progress: bool) -> Updated:
+    folder = clone or own_clone(engine, progress=progress)
+    commits.check_clone(folder, engine)
+    with opened(engine, to_write=True) as index:
+        commits.store_commits(index, folder)
+        new_commits = patches.store_patches(index, folder, progress=progress)
+        new_items, problem = None, None
+        try:
+            if export:
+                new_items = items.store_from_file(index, engine, export, progress=progress)
+            else:
+                changes.store_changes(index)  # GitHub may take hours, and git alone helps already
+                new_items = items.store_from_github(index, engine, progress=progress)
+        except InputError as error:
+            if export:
+                raise
+            problem = str(error)
+        finally:
+            index.rollback()
+            changes.store_changes(index)
+        counted = ("commits", "items WHERE merged", "items WHERE NOT is_pull")
+        read, pulls, issues = (index.execute(f"SELECT count(*) FROM {rows}").fetchone()[0] for rows in counted)
+        return Updated(read, pulls, issues, new_commits, new_items, problem)

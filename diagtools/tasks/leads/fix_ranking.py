@@ -1,0 +1,128 @@
+"""Rank a project's changes as the fix of a report, and grade the first."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import re
+from dataclasses import dataclass
+
+from diagtools.tasks.leads.report_time import DAY, ReportTime
+from diagtools.tasks.leads.search_words import Words
+from diagtools.tasks.leads.similar_issues import Twin
+from diagtools.upstream.tracker.lookups import History, Issue, Merged
+
+MOST_FIXES = 10
+# A score adds up like the logarithm of odds. The weights are rounded from a fit on even-numbered SGLang issues.
+_SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.6, 0.4  # for the root of each part's BM25
+_LINE, _FUNCTION, _TWIN = 2.5, 1, 1  # in full for the innermost frame or the nearest twin, half for the next, ...
+_CALLS_ITSELF_A_FIX, _BEFORE_THE_REPORT, _MISSES_THE_CODE = 1, -2, -1.5
+_CLOSES_THIS_ISSUE = 100
+# A strong lead needs this score, and this much more than the next. Shared words alone need the wider gap.
+_STRONG, _GAP_WITH_EVIDENCE, _GAP_BY_WORDS = 12, 1, 3
+_TWINS_ASKED, _RARE_QUOTE = 5, 5
+_A_FIX = re.compile(r"fix|bug|crash|error|avoid|prevent|handle")
+_GRACE = 30 * DAY  # a fix may follow the commit that rewrote the crashing line
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A change, and what speaks for it. A frame is given by its position, which is 0 for the innermost."""
+
+    change: Merged
+    score: float
+    changes_line: int | None
+    changes_function: int | None
+    fixed_twin: Issue | None
+    closes_report: bool
+    misses_the_code: bool  # by the traceback's lines, the reporter has it already or it is about later code
+    quotes_error: bool
+    may_be_in_build: bool  # it is older than the report, whose version is unknown
+
+
+def rank_fixes(
+    history: History,
+    changes: list[Merged],
+    words: Words,
+    time: ReportTime,
+    twins: list[Twin],
+    own: Issue | None,
+) -> list[Candidate]:
+    """Return the likeliest of these changes, the best first. `own` is the report itself, if the index has it."""
+    first_commit = min((change.commit for change in changes if change.commit), default=0)
+    first_pull = min((change.number for change in changes if change.number), default=0)
+    subjects = history.scores("subject", words.all(title_times=2), first_commit)
+    # A description that has the traceback's names is as a rule about another bug in the same code.
+    descriptions = history.scores("description", [*words.title * 3, *words.error, *words.prose], first_pull)
+    patches = history.scores("patch", words.all(title_times=1), first_commit)
+    closing = set(history.pulls_that_close(own.number)) if own else set()
+    twin_of: dict[int | None, int] = {}
+    for position, twin in enumerate(twins[:_TWINS_ASKED]):
+        for pull in history.pulls_that_close(twin.issue.number):
+            twin_of.setdefault(pull, position)
+    lines, functions = time.lines.line_changed, time.lines.function_changed
+
+    def evidence(change: Merged) -> float:
+        commit = change.commit or 0
+        return (
+            _SUBJECT * math.sqrt(subjects.get(commit, 0))
+            + _DESCRIPTION * math.sqrt(descriptions.get(change.number or 0, 0))
+            + _PATCH * math.sqrt(patches.get(commit, 0))
+            + _LINE / (1 + lines.get(commit, math.inf))
+            + _FUNCTION / (1 + functions.get(commit, math.inf))
+            + _TWIN / (1 + twin_of.get(change.number, math.inf))
+            + _CLOSES_THIS_ISSUE * (change.number in closing)
+        )
+
+    scored = [(found + _likelihood(change, time), change) for change in changes if (found := evidence(change))]
+    quoting = history.rows_with("description", words.quote) if words.quote else set()
+    return [
+        Candidate(
+            change,
+            score,
+            changes_line=lines.get(change.commit or 0),
+            changes_function=functions.get(change.commit or 0),
+            fixed_twin=twins[twin_of[change.number]].issue if change.number in twin_of else None,
+            closes_report=change.number in closing,
+            misses_the_code=_misses_the_code(change, time),
+            quotes_error=change.number in quoting and len(quoting) <= _RARE_QUOTE,
+            may_be_in_build=time.built is None and _is_before_the_report(change, time),
+        )
+        for score, change in heapq.nlargest(MOST_FIXES, scored, key=lambda pair: pair[0])
+    ]
+
+
+def is_strong(first: Candidate, next_score: float) -> bool:
+    """Say whether the best candidate can be passed on to the reporter unread."""
+    if first.change.is_reverted:
+        return False
+    if first.closes_report:
+        return True
+    if first.misses_the_code or first.score < _STRONG or not _A_FIX.search(first.change.title.lower()):
+        return False
+    if first.may_be_in_build and first.changes_line is None:
+        return False
+    is_near_the_crash = any(frame is not None and frame < 3 for frame in (first.changes_line, first.changes_function))
+    has_evidence = is_near_the_crash or first.quotes_error
+    return first.score - next_score >= (_GAP_WITH_EVIDENCE if has_evidence else _GAP_BY_WORDS)
+
+
+def _likelihood(change: Merged, time: ReportTime) -> float:
+    """What a change's time and kind add, whatever the report says."""
+    return (
+        time.closeness(change.time)
+        + _BEFORE_THE_REPORT * _is_before_the_report(change, time)
+        + _MISSES_THE_CODE * _misses_the_code(change, time)
+        + _CALLS_ITSELF_A_FIX * bool(_A_FIX.search(change.title.lower()))
+    )
+
+
+def _is_before_the_report(change: Merged, time: ReportTime) -> bool:
+    return bool(time.day and change.time < time.day - DAY)
+
+
+def _misses_the_code(change: Merged, time: ReportTime) -> bool:
+    since, until = time.lines.all_there_since or 0, time.lines.one_gone_since
+    if until and until < since:  # the lines were never there together, so they date nothing
+        return False
+    return change.time <= since or bool(until and change.time > until + _GRACE)

@@ -1,0 +1,57 @@
+"""Say why a change was chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from diagtools.tasks.leads.fix_ranking import Candidate
+from diagtools.tasks.leads.report_time import DAY, ReportTime
+from diagtools.tasks.leads.search_words import Words
+from diagtools.upstream.tracker.lookups import History, Part
+from diagtools.util.text import code, listing
+
+_TERMS_SHOWN, _RARE = 4, 300  # rows
+_SOON = 14  # days
+
+
+def reasons_for(history: History, best: Sequence[Candidate], words: Words, time: ReportTime) -> list[tuple[str, ...]]:
+    """Return some sentences for each candidate. They quote only what the change itself has too, which is public."""
+    terms = list(dict.fromkeys(words.all(title_times=1)))
+
+    def rows_by_term(part: Part) -> dict[str, set[int]]:
+        return {term: history.rows_with(part, term) for term in terms if (history.rarity(part, term) or _RARE) < _RARE}
+
+    pulls, commits = rows_by_term("description"), rows_by_term("patch")
+    reasons = []
+    for candidate in best:
+        number, commit = candidate.change.number, candidate.change.commit
+        shared = [term for term in terms if number in pulls.get(term, ()) or commit in commits.get(term, ())]
+        whole = [term for term in shared if not any(term in other and term != other for other in shared)]
+        reasons.append(tuple(_sentences(candidate, whole[:_TERMS_SHOWN], words, time)))
+    return reasons
+
+
+def _sentences(candidate: Candidate, shared: list[str], words: Words, time: ReportTime) -> Iterator[str]:
+    if candidate.change.is_reverted:
+        yield "It was reverted later."
+    if candidate.closes_report:
+        yield "It says that it fixes this issue."
+    if candidate.changes_line is not None:
+        line = "a line of the traceback" if candidate.changes_line else "the crashing line"
+        yield f"It changes {line}, in {code(words.frames[candidate.changes_line].function)}."
+    elif candidate.changes_function is not None:
+        where = "which the traceback passes through" if candidate.changes_function else "where the crash is"
+        yield f"It changes {code(words.frames[candidate.changes_function].function)}, {where}."
+    if candidate.quotes_error:
+        yield "Its description quotes the error."
+    if candidate.fixed_twin:
+        yield f"It fixed a similar issue, {code(f'#{candidate.fixed_twin.number}')}."
+    yield (
+        f"It shares {listing(map(code, shared))} with the report."
+        if shared
+        else "It shares no rare word with the report."
+    )
+    if time.day and abs(candidate.change.time - time.day) <= _SOON * DAY:
+        yield "It was merged within two weeks of the report."
+    if candidate.misses_the_code:
+        yield "By the traceback's lines, it was made for older or newer code than the reporter's."

@@ -1,0 +1,94 @@
+"""Where a project's index lies, and its tables. It is one file with no local path in it, so it can be copied."""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from diagtools.engines.engine import Engine
+from diagtools.upstream.cache import cache_folder
+from diagtools.util.errors import InputError
+
+FORMAT = 1
+_WORDS = "tokenize = 'porter unicode61'"
+# Times are seconds since 1970. A table of words has the row ids of the table that it is about.
+_TABLES = f"""
+    CREATE TABLE state (name TEXT PRIMARY KEY, value TEXT);
+    CREATE TABLE tags (version TEXT PRIMARY KEY, time INTEGER);
+    CREATE TABLE commits (
+        id INTEGER PRIMARY KEY, sha TEXT UNIQUE, time INTEGER, written INTEGER, subject TEXT, body TEXT,
+        on_main INTEGER, release TEXT, is_read INTEGER DEFAULT 0
+    );
+    CREATE TABLE touches (file TEXT, "commit" INTEGER, functions TEXT, removed TEXT, added TEXT);
+    CREATE INDEX touches_by_file ON touches (file, "commit");
+    CREATE VIRTUAL TABLE commit_words USING fts5(subject, body, files, patch, content = '', {_WORDS});
+
+    CREATE TABLE items (
+        number INTEGER PRIMARY KEY, is_pull INTEGER, title TEXT, state TEXT,
+        created INTEGER, updated INTEGER, merged INTEGER
+    );
+    CREATE TABLE closes (issue INTEGER, pull INTEGER, PRIMARY KEY (issue, pull)) WITHOUT ROWID;
+    CREATE INDEX closes_by_pull ON closes (pull);
+    CREATE VIRTUAL TABLE pull_words USING fts5(title, body, {_WORDS});
+    CREATE VIRTUAL TABLE issue_words USING fts5(title, body, {_WORDS});
+
+    -- A merged pull request, or a commit that has none. It is worked out from the tables above after each update.
+    CREATE TABLE changes (
+        id INTEGER PRIMARY KEY, number INTEGER UNIQUE, "commit" INTEGER UNIQUE, title TEXT, time INTEGER,
+        release TEXT, is_reverted INTEGER
+    );
+    CREATE INDEX changes_by_time ON changes (time);
+    PRAGMA user_version = {FORMAT};
+"""
+
+
+def index_path(engine: Engine) -> Path:
+    """Return where the index of an engine's history is kept."""
+    return cache_folder() / "tracker" / f"{engine.name}.sqlite"
+
+
+@contextlib.contextmanager
+def opened(engine: Engine, *, to_write: bool = False) -> Iterator[sqlite3.Connection]:
+    """Open an engine's index, which is made if it is to be written. Raises InputError if it cannot be used."""
+    address = f"{index_path(engine).as_uri()}?mode={'rwc' if to_write else 'rw'}"  # a reader may undo a killed write
+    with failing_as_input(engine), contextlib.closing(sqlite3.connect(address, uri=True, timeout=60)) as index:
+        index.execute("PRAGMA trusted_schema = OFF")  # the file may come from someone else
+        if to_write and not index.execute("SELECT 1 FROM sqlite_master").fetchone():
+            index.executescript(
+                f"BEGIN; {_TABLES} INSERT INTO state VALUES ('repository', '{engine.repository}'); COMMIT;"
+            )
+        _check(index, engine)
+        yield index
+
+
+@contextlib.contextmanager
+def failing_as_input(engine: Engine) -> Iterator[None]:
+    """Turn SQLite's errors into an InputError."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        advice = f"if it is damaged, delete tracker/{index_path(engine).name} in the cache"
+        raise InputError(f"the index of {engine.title} cannot be used ({error}); {advice}") from error
+
+
+def remember(index: sqlite3.Connection, name: str, value: object) -> None:
+    """Keep a value in the index."""
+    index.execute("INSERT OR REPLACE INTO state VALUES (?, ?)", (name, str(value)))
+
+
+def recall(index: sqlite3.Connection, name: str) -> str | None:
+    """Return a value that `remember` has kept, or None."""
+    row = index.execute("SELECT value FROM state WHERE name = ?", (name,)).fetchone()
+    return str(row[0]) if row else None
+
+
+def _check(index: sqlite3.Connection, engine: Engine) -> None:
+    (found,) = index.execute("PRAGMA user_version").fetchone()
+    if found > FORMAT:
+        raise InputError(
+            f"the index of {engine.title} has format {found}, and this diagtools reads {FORMAT}: upgrade it"
+        )
+    if recall(index, "repository") != engine.repository:
+        raise InputError(f"{index_path(engine).name} is not an index of {engine.repository}")

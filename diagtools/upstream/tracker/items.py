@@ -1,0 +1,117 @@
+"""Put issues and pull requests into the index, from a file or from GitHub."""
+
+from __future__ import annotations
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from diagtools.engines.engine import Engine
+from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.ingest.read.github_api import list_items
+from diagtools.ingest.read.issue_json import time_of
+from diagtools.upstream.tracker.index_file import recall, remember
+from diagtools.util.errors import InputError
+from diagtools.util.progress import progress_bar
+
+_BATCH = 1000
+_SHAPE = "an issue or a pull request as GitHub's REST list of issues gives it"
+# GitHub's own keywords, and the ways in which people say the same: "Fix for issue #1", "fixes: [#1](...)".
+_CLOSES = (
+    r"(?i)\b(?:fix|clos|resolv|solv|address)[a-z]{0,3}\b(?:\W{1,4}(?:the|this|for|of|issues?|bugs?|in)\b){0,3}\W{1,6}?"
+)
+_HEDGE = re.compile(r"(?i)(?:\bnot|n't|\bpart(?:ly|ial|ially)|\bmay|\bmight)\s+(?:\w+\s+)?$")
+
+
+def store_from_file(index: sqlite3.Connection, engine: Engine, path: Path, *, progress: bool) -> int:
+    """Add the items of a file of JSON lines, and return how many were new or changed."""
+    changed, items = 0, _items_in(path, engine)
+    with progress_bar(f"Reading {path.name}", shown=progress, unit=" items") as bar:
+        while batch := list(islice(items, _BATCH)):
+            changed += _store(index, engine, batch)
+            index.commit()
+            bar.update(len(batch))
+    return changed
+
+
+def store_from_github(index: sqlite3.Connection, engine: Engine, *, progress: bool) -> int:
+    """Add what has changed on GitHub since the last page that was stored, and return how many items that was."""
+    changed = 0
+    with progress_bar("Reading issues and pull requests from GitHub", shown=progress, unit=" items") as bar:
+        for page in list_items(engine.repository, since=int(recall(index, "github_since") or 0)):
+            if not all(map(_is_item, page)):
+                raise InputError("GitHub's answer is not a list of issues")
+            changed += _store(index, engine, page)
+            remember(index, "github_since", time_of(page[-1]["updated_at"]))
+            index.commit()
+            bar.set_postfix_str(f"up to {page[-1]['updated_at'][:10]}", refresh=False)
+            bar.update(len(page))
+    return changed
+
+
+def _items_in(path: Path, engine: Engine) -> Iterator[dict[str, Any]]:
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        for number, line in enumerate(lines, 1):
+            try:
+                found = json.loads(line) if line.strip() else []
+            except (ValueError, RecursionError):
+                raise InputError(
+                    f"{path}:{number} is not JSON; the file must have one item on each line, in UTF-8"
+                ) from None
+            for item in found if isinstance(found, list) else [found]:  # `gh api` prints a page as a list
+                if not _is_item(item):
+                    raise InputError(f"{path}:{number} is not {_SHAPE}, with `number`, `title` and `created_at`")
+                if f"/{engine.repository}/" not in str(item.get("html_url") or f"/{engine.repository}/").lower():
+                    raise InputError(f"{path}:{number} is not from {engine.repository}")
+                yield item
+
+
+def _is_item(item: Any) -> bool:
+    if not (isinstance(item, dict) and type(item.get("number")) is int and 0 < item["number"] < 10**9):
+        return False
+    has_texts = isinstance(item.get("title"), str) and isinstance(item.get("body") or "", str)
+    return (
+        has_texts and time_of(item.get("created_at")) is not None and isinstance(item.get("pull_request") or {}, dict)
+    )
+
+
+def _store(index: sqlite3.Connection, engine: Engine, items: Iterable[dict[str, Any]]) -> int:
+    changed = 0
+    for item in items:
+        number, is_pull = item["number"], item.get("pull_request") is not None
+        created, updated = time_of(item["created_at"]), time_of(item.get("updated_at"))
+        stored = index.execute("SELECT updated FROM items WHERE number = ?", (number,)).fetchone()
+        if stored and updated and stored[0] and stored[0] >= updated:
+            continue
+        title, body = (text.encode(errors="replace").decode() for text in (item["title"], item.get("body") or ""))
+        merged = time_of(item["pull_request"].get("merged_at")) if is_pull else None
+        state = "open" if item.get("state") == "open" else "closed"
+        row = (number, is_pull, title, state, created, updated, merged)
+        index.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        if merged or not is_pull:
+            table = "pull_words" if is_pull else "issue_words"
+            words = (number, title, telling_text(body))
+            index.execute(f"INSERT OR REPLACE INTO {table} (rowid, title, body) VALUES (?, ?, ?)", words)
+        if merged:
+            index.execute("DELETE FROM closes WHERE pull = ?", (number,))
+            closed = issues_closed_by(f"{title}\n{body}", engine.repository)
+            index.executemany("INSERT INTO closes VALUES (?, ?)", ((issue, number) for issue in closed))
+        changed += 1
+    return changed
+
+
+def issues_closed_by(description: str, repository: str) -> set[int]:
+    """Return the issues that a pull request says it fixes.
+
+    >>> sorted(issues_closed_by("Fixes #1, #2 and https://github.com/a/b/issues/3. See #4. Fix c/d#5", "a/b"))
+    [1, 2, 3]
+    """
+    reference = rf"(?:(?<![\w/])#|(?:https://github\.com/)?{re.escape(repository)}(?:#|/issues/))(\d{{1,9}})\b"
+    visible = re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", description)  # a template's example
+    lists = re.finditer(rf"{_CLOSES}{reference}(?:(?:[ ,&]|and){{1,6}}{reference}){{0,9}}", visible)
+    meant = (found for found in lists if not _HEDGE.search(visible[max(0, found.start() - 24) : found.start()]))
+    return {int(number) for found in meant for number in re.findall(reference, found[0], re.IGNORECASE)}

@@ -1,0 +1,145 @@
+"""Every question that a search asks of an index. A report's text enters them only as a bound value."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from packaging.version import Version
+
+from diagtools.engines.engine import Engine
+from diagtools.engines.versions import parse_version
+
+Part = Literal["subject", "description", "patch", "issue title", "issue"]
+# The table of each part, and its columns.
+_PARTS: dict[Part, tuple[str, str]] = {
+    "subject": ("commit_words", "subject"),
+    "description": ("pull_words", "title body"),
+    "patch": ("commit_words", "files patch"),
+    "issue title": ("issue_words", "title"),
+    "issue": ("issue_words", "title body"),
+}
+_ALWAYS_RARE, _COMMON = 100, 0.15  # rows, and the share of a table
+
+
+class Merged(NamedTuple):
+    """A merged pull request, or a commit that has none."""
+
+    number: int | None
+    commit: int | None
+    title: str
+    time: int
+    release: str | None
+    is_reverted: bool
+
+
+class Issue(NamedTuple):
+    """An issue, without its text."""
+
+    number: int
+    title: str
+    state: str
+    created: int
+
+
+class Touch(NamedTuple):
+    """What one commit did to one file. The lines have no indentation."""
+
+    commit: int
+    time: int
+    functions: str
+    removed: str
+    added: str
+
+
+class History:
+    """An open index."""
+
+    def __init__(self, engine: Engine, index: sqlite3.Connection) -> None:
+        self.engine, self._index = engine, index
+        self._counts: dict[tuple[str, str], int | None] = {}
+
+    @cached_property
+    def tags(self) -> dict[Version, int]:
+        """For each release and release candidate, when it left the main branch."""
+        rows = self._index.execute("SELECT version, time FROM tags")
+        return {version: time for name, time in rows if (version := parse_version(name))}
+
+    @cached_property
+    def changes(self) -> list[Merged]:
+        """All that was merged, the oldest first."""
+        rows = self._index.execute(
+            'SELECT number, "commit", title, time, release, is_reverted FROM changes ORDER BY time'
+        )
+        return list(map(Merged._make, rows))
+
+    @cached_property
+    def issues(self) -> dict[int, Issue]:
+        """The issues by number. An index of git alone has none."""
+        rows = self._index.execute("SELECT number, title, state, created FROM items WHERE NOT is_pull")
+        return {row[0]: Issue(*row) for row in rows}
+
+    def scores(self, part: Part, terms: Sequence[str], first_row: int = 0) -> dict[int, float]:
+        """Return the BM25 of each row that has any of the terms in this part. A repeated term counts again."""
+        table, columns = _PARTS[part]
+        # A common term adds little to a score, and much to the time.
+        if not (rare := [term for term in terms if self.rarity(part, term) is not None]):
+            return {}
+        query = f"SELECT rowid, -bm25({table}) FROM {table} WHERE {table} MATCH ? AND rowid >= ?"
+        return dict(self._index.execute(query, (f"{{{columns}}}: ({' OR '.join(map(_phrase, rare))})", first_row)))
+
+    def rarity(self, part: Part, term: str) -> int | None:
+        """Return how many rows of a part's table have a term, or None if none or too many do."""
+        table, _ = _PARTS[part]
+        if (table, term) not in self._counts:
+            query = f"SELECT count(*) FROM (SELECT 1 FROM {table} WHERE {table} MATCH ? LIMIT ?)"
+            most = self._most_rows[table]
+            (count,) = self._index.execute(query, (_phrase(term), most)).fetchone()
+            self._counts[table, term] = count if 0 < count < most else None
+        return self._counts[table, term]
+
+    def rows_with(self, part: Part, term: str) -> set[int]:
+        """Return the rows of a part's table that have a term."""
+        table, _ = _PARTS[part]
+        rows = self._index.execute(f"SELECT rowid FROM {table} WHERE {table} MATCH ?", (_phrase(term),))
+        return {row for (row,) in rows}
+
+    @cached_property
+    def _most_rows(self) -> dict[str, int]:
+        sizes = {table: self._index.execute(f"SELECT count(*) FROM {table}_docsize") for table, _ in _PARTS.values()}
+        return {table: _ALWAYS_RARE + int(_COMMON * size.fetchone()[0]) for table, size in sizes.items()}
+
+    def touches(self, file: str) -> list[Touch]:
+        """Return what each commit did to a file, the oldest first."""
+        query = 'SELECT id, time, functions, removed, added FROM touches JOIN commits ON id = "commit" WHERE file = ?'
+        return list(map(Touch._make, self._index.execute(f"{query} ORDER BY time", (file,))))
+
+    def time_of_commit(self, start_of_sha: str) -> int | None:
+        """Return when a commit came to the main branch, or None if it is not there."""
+        query = "SELECT time FROM commits WHERE on_main AND sha BETWEEN ?1 AND ?1 || 'g'"
+        return next((int(time) for (time,) in self._index.execute(query, (start_of_sha,))), None)
+
+    def sha_of(self, commit: int | None) -> str | None:
+        """Return a commit's hash."""
+        return next(
+            (str(sha) for (sha,) in self._index.execute("SELECT sha FROM commits WHERE id = ?", (commit,))), None
+        )
+
+    def pulls_that_close(self, issue: int) -> list[int]:
+        """Return the merged pull requests that say they fix an issue."""
+        return [pull for (pull,) in self._index.execute("SELECT pull FROM closes WHERE issue = ?", (issue,))]
+
+    def text_of_issue(self, number: int) -> str:
+        """Return an issue's text, as `telling_text` has cut it."""
+        return next(
+            (str(text) for (text,) in self._index.execute("SELECT body FROM issue_words WHERE rowid = ?", (number,))),
+            "",
+        )
+
+
+def _phrase(term: str) -> str:
+    """In quotes, and with only letters and digits, a term can hold nothing of the query language."""
+    return '"' + " ".join(re.findall(r"[^\W_]+", term)) + '"'
