@@ -14,12 +14,12 @@ from diagtools.upstream.tracker.lookups import History, Issue, Merged
 
 MOST_FIXES = 10
 # A score adds up like the logarithm of odds. The weights are rounded from a fit on even-numbered SGLang issues.
-_SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.6, 0.4  # for the root of each part's BM25
+_SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.5, 0.5  # for the root of each part's BM25
 _LINE, _FUNCTION, _TWIN = 2.5, 1, 1  # in full for the innermost frame or the nearest twin, half for the next, ...
-_CALLS_ITSELF_A_FIX, _BEFORE_THE_REPORT, _MISSES_THE_CODE = 1, -2, -1.5
+_TIME, _CALLS_ITSELF_A_FIX, _BEFORE_THE_REPORT, _MISSES_THE_CODE = 1.2, 1, -2, -1.5
 _CLOSES_THIS_ISSUE = 100
 # A strong lead needs this score, and this much more than the next. Shared words alone need the wider gap.
-_STRONG, _GAP_WITH_EVIDENCE, _GAP_BY_WORDS = 12, 1, 3
+_STRONG, _GAP_WITH_EVIDENCE, _GAP_BY_WORDS = 11.5, 2, 3
 _TWINS_ASKED, _RARE_QUOTE = 5, 5
 _A_FIX = re.compile(r"fix|bug|crash|error|avoid|prevent|handle")
 _GRACE = 30 * DAY  # a fix may follow the commit that rewrote the crashing line
@@ -110,7 +110,7 @@ def is_strong(first: Candidate, next_score: float) -> bool:
 def _likelihood(change: Merged, time: ReportTime) -> float:
     """What a change's time and kind add, whatever the report says."""
     return (
-        time.closeness(change.time)
+        _TIME * time.closeness(change.opened)
         + _BEFORE_THE_REPORT * _is_before_the_report(change, time)
         + _MISSES_THE_CODE * _misses_the_code(change, time)
         + _CALLS_ITSELF_A_FIX * bool(_A_FIX.search(change.title.lower()))

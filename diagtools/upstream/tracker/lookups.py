@@ -34,6 +34,7 @@ class Merged(NamedTuple):
     time: int
     release: str | None
     is_reverted: bool
+    opened: int  # the time of the merge, if the pull request is not known
 
 
 class Issue(NamedTuple):
@@ -72,7 +73,8 @@ class History:
     def changes(self) -> list[Merged]:
         """All that was merged, the oldest first."""
         rows = self._index.execute(
-            'SELECT number, "commit", title, time, release, is_reverted FROM changes ORDER BY time'
+            'SELECT number, "commit", changes.title, time, release, is_reverted, coalesce(created, time) '
+            "FROM changes LEFT JOIN items USING (number) ORDER BY time"
         )
         return list(map(Merged._make, rows))
 
