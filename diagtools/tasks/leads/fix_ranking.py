@@ -17,9 +17,10 @@ MOST_FIXES = 10
 _SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.5, 0.5  # for the root of each part's BM25
 _LINE, _FUNCTION, _TWIN = 2.5, 1, 1  # in full for the innermost frame or the nearest twin, half for the next, ...
 _TIME, _CALLS_ITSELF_A_FIX, _BEFORE_THE_REPORT, _MISSES_THE_CODE = 1.2, 1, -2, -1.5
-_CLOSES_THIS_ISSUE = 100
+_DIFF_AGREES, _CLOSES_THIS_ISSUE = 1, 100
+_FAR_BEHIND = 8  # a candidate that trails the first by this much is left out
 # A strong lead needs this score, and this much more than the next. Shared words alone need the wider gap.
-_STRONG, _GAP_WITH_EVIDENCE, _GAP_BY_WORDS = 11.5, 2, 3
+_STRONG, _STRONG_BY_GIT_ALONE, _GAP_WITH_EVIDENCE, _GAP_BY_WORDS = 12, 9, 2, 3
 _TWINS_ASKED, _RARE_QUOTE = 5, 5
 _A_FIX = re.compile(r"fix|bug|crash|error|avoid|prevent|handle")
 _GRACE = 30 * DAY  # a fix may follow the commit that rewrote the crashing line
@@ -37,6 +38,8 @@ class Candidate:
     closes_report: bool
     misses_the_code: bool  # by the traceback's lines, the reporter has it already or it is about later code
     quotes_error: bool
+    diff_agrees: bool  # it edits the crashing file, for the release in which the crashing code first changes
+    has_description: bool
     may_be_in_build: bool  # it is older than the report, whose version is unknown
 
 
@@ -47,8 +50,12 @@ def rank_fixes(
     time: ReportTime,
     twins: list[Twin],
     own: Issue | None,
+    code_changed_in: str | None,
 ) -> list[Candidate]:
-    """Return the likeliest of these changes, the best first. `own` is the report itself, if the index has it."""
+    """Return the likeliest of these changes, the best first.
+
+    `own` is the report itself, if the index has it. `code_changed_in` is the release that the function's diff names.
+    """
     first_commit = min((change.commit for change in changes if change.commit), default=0)
     first_pull = min((change.number for change in changes if change.number), default=0)
     subjects = history.scores("subject", words.all(title_times=2), first_commit)
@@ -62,6 +69,9 @@ def rank_fixes(
             twin_of.setdefault(pull, position)
     lines, functions = time.lines.line_changed, time.lines.function_changed
 
+    def diff_agrees(change: Merged) -> bool:
+        return change.commit in time.lines.crash_file_changed and (change.release or "") == code_changed_in
+
     def evidence(change: Merged) -> float:
         commit = change.commit or 0
         return (
@@ -71,10 +81,12 @@ def rank_fixes(
             + _LINE / (1 + lines.get(commit, math.inf))
             + _FUNCTION / (1 + functions.get(commit, math.inf))
             + _TWIN / (1 + twin_of.get(change.number, math.inf))
+            + _DIFF_AGREES * diff_agrees(change)
             + _CLOSES_THIS_ISSUE * (change.number in closing)
         )
 
     scored = [(found + _likelihood(change, time), change) for change in changes if (found := evidence(change))]
+    best = heapq.nlargest(MOST_FIXES, scored, key=lambda pair: pair[0])
     quoting = history.rows_with("description", words.quote) if words.quote else set()
     return [
         Candidate(
@@ -86,9 +98,12 @@ def rank_fixes(
             closes_report=change.number in closing,
             misses_the_code=_misses_the_code(change, time),
             quotes_error=change.number in quoting and len(quoting) <= _RARE_QUOTE,
+            diff_agrees=diff_agrees(change),
+            has_description=history.has_descriptions,
             may_be_in_build=time.built is None and _is_before_the_report(change, time),
         )
-        for score, change in heapq.nlargest(MOST_FIXES, scored, key=lambda pair: pair[0])
+        for score, change in best
+        if score >= best[0][0] - _FAR_BEHIND
     ]
 
 
@@ -98,12 +113,13 @@ def is_strong(first: Candidate, next_score: float) -> bool:
         return False
     if first.closes_report:
         return True
-    if first.misses_the_code or first.score < _STRONG or not _A_FIX.search(first.change.title.lower()):
+    least = _STRONG if first.has_description else _STRONG_BY_GIT_ALONE
+    if first.misses_the_code or first.score < least or not _A_FIX.search(first.change.title.lower()):
         return False
     if first.may_be_in_build and first.changes_line is None:
         return False
     is_near_the_crash = any(frame is not None and frame < 3 for frame in (first.changes_line, first.changes_function))
-    has_evidence = is_near_the_crash or first.quotes_error
+    has_evidence = is_near_the_crash or first.quotes_error or first.diff_agrees
     return first.score - next_score >= (_GAP_WITH_EVIDENCE if has_evidence else _GAP_BY_WORDS)
 
 

@@ -42,6 +42,8 @@ def _sentences(candidate: Candidate, shared: list[str], words: Words, time: Repo
     elif candidate.changes_function is not None:
         where = "which the traceback passes through" if candidate.changes_function else "where the crash is"
         yield f"It changes {code(words.frames[candidate.changes_function].function)}, {where}."
+    elif candidate.diff_agrees:
+        yield "It edits the crashing file, for the release in which the crashing code changed."
     if candidate.quotes_error:
         yield "Its description quotes the error."
     if candidate.fixed_twin:

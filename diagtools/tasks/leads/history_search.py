@@ -12,7 +12,6 @@ from packaging.version import Version
 
 from diagtools.engines.engine import Engine
 from diagtools.engines.registry import ENGINES
-from diagtools.facts.opening import Opening
 from diagtools.tasks.leads.fix_ranking import MOST_FIXES, Candidate, is_strong, rank_fixes
 from diagtools.tasks.leads.fix_reasons import reasons_for
 from diagtools.tasks.leads.leads import Fix, Leads, Searched, Similar, url_of
@@ -57,8 +56,7 @@ class Indexes(contextlib.ExitStack):
                 with failing_as_input(engine):
                     if not self._open[engine].changes:
                         raise InputError(f"the index of {engine.title} is unfinished; run diagtools index again")
-                    version = _version_that_ran(engine, diagnosis, followed)
-                    searched.append(_search(self._open[engine], diagnosis.opening, version, words, replay, found))
+                    searched.append(_search(self._open[engine], diagnosis, followed, words, replay, found))
             except InputError as error:
                 problems.append(str(error))
         ranked = sorted(found.fixes, key=lambda pair: -pair[0].score)
@@ -79,25 +77,23 @@ class Indexes(contextlib.ExitStack):
         )
 
 
-def _version_that_ran(engine: Engine, diagnosis: Diagnosis, followed: Leads) -> str | None:
-    """The stated version, unless the traceback is from an older one. A build of main states its last release."""
-    for site in followed.sites:
-        if site.project == engine.package and site.is_from_another_release:
-            return min(site.fitting[0], site.reported or "", key=Version)
-    return diagnosis.report.system.package(engine.package).value
-
-
 def _search(
-    history: History, opening: Opening, version: str | None, words: Words, replay: Replay | None, found: _Found
+    history: History, diagnosis: Diagnosis, followed: Leads, words: Words, replay: Replay | None, found: _Found
 ) -> Searched:
-    engine = history.engine
+    engine, opening = history.engine, diagnosis.opening
+    site = next((site for site in followed.sites if site.project == engine.package), None)
+    version = diagnosis.report.system.package(engine.package).value
+    if site and version and site.is_from_another_release:
+        version = min(site.fitting[0], version, key=Version)  # the older leaves out no candidate
     words = dataclasses.replace(words, frames=[frame for frame in words.frames if frame.package == engine.name])
     if own := own_issue(history, opening):
         opening = dataclasses.replace(opening, time=own.created)
     time = report_time(history, version, opening, traceback_history(history, words.frames))
     twins = similar_issues(history, words, time, own)
     changes = list(_agreeing_with(replay, engine, [change for change in history.changes if time.may_lack(change)]))
-    candidates = rank_fixes(history, changes, words, time, twins, own)
+    candidates = rank_fixes(
+        history, changes, words, time, twins, own, site.changes[0].release if site and site.changes else None
+    )
     for candidate, why in zip(candidates, reasons_for(history, candidates, words, time), strict=True):
         found.fixes.append((candidate, _fix(history, candidate.change, why)))
     found.similar += [(twin.score, _similar(history, twin)) for twin in twins]

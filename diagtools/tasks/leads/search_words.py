@@ -16,7 +16,8 @@ _MOST_TERMS, _MOST_PROSE_TERMS, _MOST_FRAMES, _FRAMES_AS_WORDS = 40, 120, 12, 3
 _SHORTEST_QUOTE, _LONGEST_QUOTE = 4, 12  # words
 _IN_ANY_REPORT = """
     an and are as at be but by can do does for from had has have if in is it my no not of on or that the this to use
-    used using was we when will with you bug error file line link self py python none true false srt
+    details summary text bash output collect_env used using was we when will with you
+    bug error file line link self py python none true false srt
 """
 _SAY_NOTHING = {*_IN_ANY_REPORT.split(), *ENGINE_MODULES}
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:(?:[_-]+|(?<=\d)\.(?=\d))[A-Za-z0-9]+)*")  # fused_moe, Qwen3.5-27B

@@ -84,6 +84,11 @@ class History:
         rows = self._index.execute("SELECT number, title, state, created FROM items WHERE NOT is_pull")
         return {row[0]: Issue(*row) for row in rows}
 
+    @cached_property
+    def has_descriptions(self) -> bool:
+        """Whether any pull request was read from GitHub or a file."""
+        return bool(self._index.execute("SELECT 1 FROM items WHERE merged LIMIT 1").fetchone())
+
     def scores(self, part: Part, terms: Sequence[str], first_row: int = 0) -> dict[int, float]:
         """Return the BM25 of each row that has any of the terms in this part. A repeated term counts again."""
         table, columns = _PARTS[part]

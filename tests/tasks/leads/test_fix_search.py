@@ -24,7 +24,8 @@ def project(offline, tmp_path):
 @pytest.fixture
 def fixed(project, cli):
     project.merge(400, FIX, 22, {POOL: MENDED}, DESCRIPTION)
-    project.merge(401, "Tidy the docs of the pool", 22, {"docs/pool.md": "The pool"})
+    project.merge(401, "Tidy the docs of the mamba pool", 22, {"docs/pool.md": "Jamba"}, "With chunked prefill")
+    project.merge(403, "Rename some requests", 22, {"docs/other.md": "Words"})
     project.name("tags/v0.3.0")
     project.index(cli)
     return project
@@ -86,7 +87,7 @@ def test_git_alone_finds_it(project, cli):
 
 
 def test_what_the_reporter_has_already_is_no_candidate(fixed):
-    commit = fixed.git("rev-parse", "main~1")[:9]
+    commit = fixed.git("rev-parse", "main~2")[:9]
     for version in ("0.3.0", "0.3.1.dev5", f"0.2.1.dev1+g{commit}"):
         assert 400 not in dict(grades(leads_of(REPORT.replace("0.2.0", version))))
     assert leads_of(REPORT.replace("0.2.0", "0.2.1.dev1+gabcdef0")).fixes[0].number == 400
@@ -111,9 +112,9 @@ def test_a_doubtful_lead_is_weak_and_stays_out_of_the_reply(project, cli, doubt)
     assert "Nothing convincing." in str(leads_of()) and "400" not in reply_to()
 
 
-def test_an_older_change_is_weak_if_nothing_shows_that_the_reporter_lacks_it(project, cli):
-    edited = BROKEN.replace("count //", "1 + count //") + "# Jamba with chunked prefill: mamba, exhausted deque, dry\n"
-    project.merge(400, f"{FIX}: Jamba pops an exhausted deque", 18.9, {POOL: edited}, REPORT)
+def test_an_older_change_is_weak_if_nothing_shows_that_the_reporter_lacks_it(project, cli, monkeypatch):
+    monkeypatch.setattr("diagtools.tasks.leads.fix_ranking._STRONG", 0)
+    project.merge(400, FIX, 18, {POOL: BROKEN.replace("count //", "1 + count //")}, DESCRIPTION)
     project.index(cli)
     assert grades(leads_of())[0] == (400, "strong")
     assert grades(leads_of(REPORT.replace("vllm==0.2.0", "")))[0] == (400, "weak")
@@ -131,6 +132,23 @@ def test_of_two_like_changes_the_one_just_after_the_logs_date_wins(project, cli)
     project.index(cli)
     assert leads_of().fixes[0].number == 401
     assert leads_of(REPORT.replace("2025-01-21", "2025-07-19")).fixes[0].number == 402
+
+
+def test_one_of_two_copies_of_a_line_going_does_not_date_the_traceback(project, cli):
+    project.merge(398, "Copy", 16, {POOL: BROKEN + BROKEN.replace("Pool", "Other").replace("take", "get")})
+    project.merge(399, "Drop the copy", 17, {POOL: BROKEN})
+    project.merge(400, FIX, 60, {"vllm/other.py": "x = 1\n"}, DESCRIPTION)
+    project.index(cli)
+    assert not any("older or newer" in why for why in next(fix for fix in leads_of().fixes if fix.number == 400).why)
+
+
+def test_the_functions_diff_is_a_signal(project, cli, index):
+    for version, source in (("0.2.0", BROKEN), ("0.3.0", BROKEN.replace("count //", "1 + count //"))):
+        index.publish(version, {POOL: source})
+    project.merge(400, "Small edit", 22, {POOL: f"import os\n{BROKEN}"})
+    project.name("tags/v0.3.0")
+    project.index(cli)
+    assert leads_of().fixes[0].why[0].startswith("It edits the crashing file, for the release")
 
 
 def test_an_outer_frame_counts_too(project, cli):
