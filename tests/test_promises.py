@@ -62,8 +62,8 @@ def test_a_format_1_replay_opens_whole():
     assert (replay.fixed_in, replay.workarounds) == ({"vllm": "0.29.0"}, ("with --enable-expert-parallel",))
 
 
-@pytest.mark.parametrize("name", ["timing-1", "reproduction-1-gpu"])
-def test_a_format_1_result_from_a_gpu_opens_whole(name):
+@pytest.mark.parametrize("name", ["timing-1", "reproduction-1-gpu", "leads-1-fixes"])
+def test_a_later_format_1_result_opens_whole(name):
     stored = json.loads((STORED / f"{name}.json").read_text())
     stored.pop("method", None)  # our own words, which may improve
     assert contains(diagtools.load(stored).to_dict(), stored)

@@ -21,9 +21,7 @@ from diagtools.util.progress import progress_bar
 _BATCH = 1000
 _SHAPE = "an issue or a pull request as GitHub's REST list of issues gives it"
 # GitHub's own keywords, and the ways in which people say the same: "Fix for issue #1", "fixes: [#1](...)".
-_CLOSES = (
-    r"(?i)\b(?:fix|clos|resolv|solv)[a-z]{0,3}\b(?:\W{1,4}(?:the|this|for|of|issues?|bugs?|in)\b){0,3}\W{1,6}?"
-)
+_CLOSES = r"(?i)\b(?:fix|clos|resolv|solv)[a-z]{0,3}\b(?:\W{1,4}(?:the|this|for|of|issues?|bugs?|in)\b){0,3}\W{1,6}?"
 _HEDGE = re.compile(r"(?i)(?:\bnot|n't|\bpart(?:ly|ial|ially)|\bmay|\bmight)\s+(?:\w+\s+)?$")
 
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from histories import DESCRIPTION, FIX, busy_project
 from lab import wait_until
 from support import cell_outputs
 
@@ -85,3 +86,13 @@ def test_the_button_can_be_cancelled_and_its_leads_last_until_the_report_changes
     panel.report.text.value = "ValueError: another"
     panel.reply.click()
     assert "refill" not in panel.shown()
+
+
+def test_the_button_searches_the_index_by_the_reports_own_words(panel, cli, tmp_path):
+    project = busy_project(tmp_path / "clone.git")
+    project.merge(400, FIX, 22, body=DESCRIPTION)
+    project.index(cli)
+    panel.report.text.value = "vLLM hangs\n\nJamba stops with chunked prefill."
+    panel.source.click()
+    wait_until(lambda: not panel.source.disabled)
+    assert "#400" in panel.shown()
