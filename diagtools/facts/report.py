@@ -14,7 +14,17 @@ from diagtools.facts.logged_error import Error
 from diagtools.facts.system import Environment, Gpu, System, index_list
 from diagtools.facts.topology import Topology
 
+ReportKind = Literal["crash", "hang", "wrong-output", "slow", "install", "other"]
 _GPUS_OF_A_NODE = 8  # usually
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The version of a package that the reporter says works, and a later one that does not."""
+
+    package: str
+    good: str
+    bad: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,8 @@ class Report:
     warnings: tuple[str, ...] = ()
     given: dict[str, Fact] = field(default_factory=dict)  # settings that the triager filled in
     log_end: Place | None = None  # the last line that a logger wrote, to tell where a hang stopped
+    described_as: ReportKind | None = None  # by the reporter's title or prose
+    regression: Regression | None = None
 
     @property
     def environment(self) -> Environment:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from diagtools.analysis.clues.crash import is_device_fault, is_reported_late
+from diagtools.analysis.clues.report_kind import kind_of
 from diagtools.analysis.conditions.graph_flags import by_engine, graphs_are_off, graphs_off
 from diagtools.facts.report import Report
 
@@ -31,9 +32,11 @@ def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iter
         yield "The lines of the log above the stack, where native code may have said why it stopped."
     elif error is None and report.errors:
         yield "The whole log from start-up on, with the output of every worker process."
-    elif error is None:
+    elif error is None and kind_of(report) in ("crash", "install"):
+        yield "The error as text, with the whole log from start-up to the last line."
+    elif error is None and kind_of(report) == "other":
         yield "If it crashed, the whole log from start-up to the last line."
-    elif not error.frames and error.type and not error.type.endswith("Warning"):
+    elif error and not error.frames and error.type and not error.type.endswith("Warning"):
         yield "The whole traceback, with the lines above it."
     if report.environment.place is None or not system.packages:
         yield f"{ASK_DUMP_OF} {by_engine(report, '`vllm collect-env`', '`python -m sglang.check_env`')}."
@@ -90,17 +93,19 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
 
 
 def without_an_error(report: Report) -> dict[str, str]:
-    """Return the questions for each kind of trouble that leaves no error, such as a hang."""
+    """Return the questions for the trouble that the reporter describes, if it is one that leaves no error."""
     hang = "The last lines of the log, `py-spy dump` of each process, and how busy the GPUs are."
     if _on_nvidia(report) and report.parallel_size("tensor").number != 1:
         hang += " With several GPUs, also the log with `NCCL_DEBUG=INFO`."
-    return {
+    questions = {
         "hang": hang,
         "wrong output": "The prompt, the sampling settings, and what was expected. Is it still wrong at temperature 0, "
         f"with {graphs_off(report)}, and in Transformers?",
         "slowness": "The benchmark command, the input and output lengths, the concurrency, and the figures from "
         "this run and from the release or set-up that was faster.",
     }
+    topic = {"hang": "hang", "wrong-output": "wrong output", "slow": "slowness"}.get(kind_of(report))
+    return {topic: questions[topic]} if topic else {}
 
 
 def _on_nvidia(report: Report) -> bool:

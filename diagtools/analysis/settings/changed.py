@@ -92,6 +92,22 @@ def lacks_setting(engine: str, release: Version, name: str) -> bool:
     return name in steps and release in releases and not _defaults_of(engine, str(release))[name].values
 
 
+def changed_defaults(report: Report, engine: str, old: str, new: str) -> list[tuple[str, str, str]]:
+    """Return each setting that the report leaves alone and whose default differs between two releases, with both."""
+    if engine not in SERVERS or not {release_of(old), release_of(new)} <= set(_table(engine)[0]):
+        return []
+    before, after = _defaults_of(engine, old), _defaults_of(engine, new)
+    both = ((name, before[name].certain, after[name].certain) for name in _table(engine)[1])
+    given = {setting.name for setting in changed_settings(report)} | report.launch_settings.keys()
+    return [
+        (name, was, now)
+        for name, was, now in both
+        # An unset default is worked out later, often to the value that it had before.
+        if was and now and UNSET not in (was, now) and _canonical(was) != _canonical(now)
+        if name not in given and not _is_noise(name) and not _is_for_another_platform(name, report.platform)
+    ]
+
+
 def defaults_ever(engine: str) -> dict[str, tuple[str, ...]]:
     """Return each option and variable that some release has, with every literal default that it has had."""
     return {
@@ -147,6 +163,11 @@ def _defaults_of(engine: str | None, printed: str | None) -> _Defaults:
     if release == releases[at]:
         return _Defaults(steps, at, at, covered=True)
     return _Defaults(steps, at, at + _DEV_REACH, covered=at < newest)
+
+
+def _is_for_another_platform(name: str, platform: str | None) -> bool:
+    named = re.search(r"_(ROCM|CPU|XPU|TPU)_", name)
+    return bool(named and named[1].lower() != platform)
 
 
 def _whole_configurations(report: Report, defaults: _Defaults) -> set[Place]:

@@ -50,7 +50,9 @@ _TRANSLATIONS = {
     **dict.fromkeys(("nombre del modelo", "nome do modelo", "nome modello", "имя модели"), "model name"),
 }
 _LABELS = {*_FIELDS, "gpu models and configuration", "python platform"}
-_GPU = re.compile(r"GPU (?P<index>\d{1,2}): (?P<name>.{1,200}?)(?: \(UUID: .*)?")
+_GPU = re.compile(
+    r"GPU (?:(?P<first>\d{1,2})-)?(?P<index>\d{1,2}): (?P<name>.{1,200}?)(?: \((?:UUID: .*|\d+ ?Gi?B each\)))?"
+)
 _GPU_NAME = re.compile(r"NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|AMD|Radeon|Instinct|^[A-Z]{1,2}\d{1,3}\b")
 _PIP = re.compile(r"\[pip3?\]\s+([\w.-]+)==(\S+)")
 _CONDA = re.compile(r"\[conda\]\s+([\w.-]+)\s+(\d\S*)")
@@ -74,7 +76,9 @@ def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[int]]:
         if position < resume or (line.level and line.record != line.level):
             continue
         text = line.text.strip()
-        if text.startswith("Python:") and (found := read_check_env(lines[position : position + _DUMP_LINES])):
+        if text.startswith(("Python:", "CUDA available:")) and (
+            found := read_check_env(lines[position : position + _DUMP_LINES])
+        ):
             dump, length = found
             reader.add(dump)
             resume = position + length
@@ -196,6 +200,9 @@ class _Reader:
         elif not _GPU_NAME.search(name):
             return False
         dump = self.dump_for(line)
+        if gpu["first"]:  # a reporter's shorthand for like lines
+            ranged = range(int(gpu["first"]), index)
+            dump.gpus = {**{one: Gpu(one, name, line.place) for one in ranged}, **(dump.gpus or {})}
         # A paste that starts within the list still shows how many came before.
         above = dump.gpus or {earlier: Gpu(earlier, UNNAMED, line.place) for earlier in range(index)}
         dump.gpus = {index: Gpu(index, name, line.place), **above}

@@ -9,8 +9,6 @@
 '4'
 >>> read("ninja: Entering directory `/root/.cache/flashinfer/0.5.2/90a'").packages["flashinfer-python"].value
 '0.5.2'
->>> read("- PyTorch version is 2.7.0, on Linux").packages["torch"].value
-'2.7.0'
 """
 
 from __future__ import annotations
@@ -18,10 +16,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.fact import Fact
-from diagtools.facts.system import package_name
-from diagtools.ingest.parse import prose
 from diagtools.ingest.parse.options import common_name, flatten, parse_expression
 from diagtools.ingest.parse.report_lines import Line, Lines
 
@@ -68,15 +63,6 @@ _FLASHINFER = re.compile(
     rf"(?: version \((?P<stated>{_RELEASE})\)"  # flashinfer version (0.5.2)
     rf"|(?<=\.cache/flashinfer)/(?P<folder>{_RELEASE})/)"  # .cache/flashinfer/0.5.2/
 )
-# A version that the reporter typed.
-_SAID = re.compile(
-    r"(?i)[-*\s]{0,9}(?:my )?"  # a list's bullet
-    rf"(?P<package>pytorch|torch|{ANY_ENGINE})(?: version)?"
-    r"(?: is | ?: ?| ?= ?| )"
-    rf"`?v?(?P<version>{_RELEASE})`?"
-    r"(?:$|[,;]|\.$| and | \()"  # the statement ends there
-)
-_SAYS_VERSION = re.compile(rf"\n(?i:[-* ]{{0,9}}(?:my )?(?:pytorch|torch|{ANY_ENGINE})[ :=])")
 
 
 @dataclass
@@ -90,8 +76,8 @@ class LogFacts:
 
 
 def read_log_facts(lines: Lines) -> LogFacts:
-    """Return the versions and settings that an engine's log lines state, and versions that the reporter typed."""
-    facts = LogFacts(packages=_versions_said(lines))
+    """Return the versions and settings that an engine's log lines state."""
+    facts = LogFacts()
     for line in reversed(lines.holding(["python3."])):
         if folder := _PYTHON_FOLDER.match(line.text.lstrip()):
             facts.python = Fact(folder[1], line.place, "inferred", "from the traceback's paths")
@@ -133,14 +119,3 @@ def _server_args(text: str, line: Line) -> dict[str, Fact]:
     for name, quoted, bare in _SERVER_ARGS.findall(text):
         settings.setdefault(common_name(name), Fact(quoted or bare.lower(), place))
     return settings
-
-
-def _versions_said(lines: Lines) -> dict[str, Fact]:
-    """Return the versions that lines start by stating, unless lines disagree, ask, or describe what works."""
-    said: dict[str, dict[str, Fact]] = {}  # by package, then by version; a doubtful one is kept under ""
-    for line in (lines.all[position] for position in lines.index.matching([_SAYS_VERSION])):
-        if stated := _SAID.match(line.text):
-            name = package_name(stated["package"].lower().removeprefix("py"))
-            doubted = prose.suggests(line.text) or line.text.endswith("?")
-            said.setdefault(name, {})["" if doubted else stated["version"]] = Fact(stated["version"], line.place)
-    return {name: next(iter(facts.values())) for name, facts in said.items() if len(facts) == 1 and "" not in facts}

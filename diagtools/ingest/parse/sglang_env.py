@@ -29,12 +29,16 @@ _PACKAGE = re.compile(r"[a-z][\w.-]*")
 
 
 def read_check_env(lines: Sequence[Line]) -> tuple[Dump, int] | None:
-    """Return the SGLang dump that starts at this `Python:` line and its number of lines, or None if none does.
+    """Return the SGLang dump that starts at this line and its number of lines, or None if none does.
 
     Its topology matrix is read separately.
     """
     written = [(position, line) for position, line in enumerate(lines) if line.text.strip()]
-    available = _AVAILABLE.fullmatch(written[1][1].text.strip()) if len(written) > 1 else None
+    if lines[0].text.strip().startswith("Python:"):
+        written_from_second = written[1:]
+    else:  # the first line was lost; torch's own dump says "Is CUDA available"
+        written_from_second = written if any(line.text.strip().startswith("GPU 0") for _, line in written[1:2]) else []
+    available = _AVAILABLE.fullmatch(written_from_second[0][1].text.strip()) if written_from_second else None
     if available is None:
         return None
     dump, length, is_cuda = Dump(lines[0]), 0, available[1] == "CUDA"
@@ -45,7 +49,7 @@ def read_check_env(lines: Sequence[Line]) -> tuple[Dump, int] | None:
         _read_entry(dump, line, entry[1], entry[2], is_cuda=is_cuda)
         length = position + 1
     if is_cuda:
-        dump.details.machine["cuda_available"] = Fact(available[2], written[1][1].place)
+        dump.details.machine["cuda_available"] = Fact(available[2], written_from_second[0][1].place)
     return (dump, length) if length else None
 
 

@@ -25,8 +25,8 @@ from diagtools.ingest.parse.report_lines import Line, Lines
 
 _SMI_HEADER = re.compile(
     r"NVIDIA-SMI \d[\d.]*"
-    r" +Driver Version: (?P<driver>\d[\d.]*)"
-    r"(?: +CUDA Version: (?P<cuda>\d[\d.]*))?"  # the driver's level, not the toolkit's
+    r" +(?:Driver|KMD) Version: (?P<driver>\d[\d.]*)"
+    r"(?: +CUDA (?:UMD )?Version: (?P<cuda>\d[\d.]*))?"  # the driver's level, not the toolkit's
 )
 _SMI_GPU = re.compile(
     r"\|? *(?P<index>\d{1,3}) +(?P<name>\S.{0,60}?)"
@@ -37,7 +37,7 @@ _SMI_BORDER = re.compile(r"\+-{10}")
 _SMI_PART = re.compile(r"[|+=-]|.*\|$")  # a narrow terminal wraps each row
 _SMI_LINES = 400
 # Other packages explain nothing, and their names may be private.
-# With one space between, an engine's name may start a sentence, which log_facts reads.
+# With one space between, an engine's name may start a sentence, which typed_facts reads.
 _PIP_ROW = re.compile(
     rf"(?P<name>(?:{ANY_ENGINE}|sgl|torch|triton|nvidia|cuda)(?:[-_][\w-]{{1,40}})?"  # these, with any suffix
     r"|torchvision|torchaudio|transformers|xformers|flash[-_]attn|numpy|ray)"

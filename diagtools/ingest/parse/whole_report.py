@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import parse_version
-from diagtools.facts.fact import Fact
+from diagtools.facts.fact import UNKNOWN, Fact
 from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
@@ -25,6 +25,7 @@ from diagtools.ingest.parse.root_error import rank_errors, where_servers_came_up
 from diagtools.ingest.parse.shell_command import IMAGE
 from diagtools.ingest.parse.supplements import with_supplements
 from diagtools.ingest.parse.tracebacks import find_errors
+from diagtools.ingest.parse.typed_facts import DRIVER, Typed, read_typed_facts
 from diagtools.ingest.read.source import Source
 from diagtools.util.text import code
 
@@ -63,6 +64,8 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
     environments = [dump.environment() for dump in dumps] or [Environment()]
     warnings = _warnings(environments, launches, log, anchor)
     environments[0] = _completed(environments[0], log, launches)
+    if len(dumps) < 2:  # beside several machines, it is not known which one a sentence is about
+        environments[0] = _with_typed(environments[0], read_typed_facts(run.all))
     used = {**environments[0].variables, **(launches[0].settings if launches else {})}
     system = environments[0].system
     return Report(
@@ -182,6 +185,18 @@ def _completed(environment: Environment, log: LogFacts, launches: Sequence[Launc
         packages["vllm"] = log.vllm
     packages |= {name: fact for name, fact in (_tagged(launches) | log.packages).items() if name not in packages}
     return dataclasses.replace(environment, system=dataclasses.replace(system, python=python, packages=packages))
+
+
+def _with_typed(environment: Environment, typed: Typed) -> Environment:
+    system, versions = environment.system, dict(typed.versions)
+    driver = versions.pop(DRIVER, None)
+    filled = dataclasses.replace(
+        system,
+        packages=system.packages | {name: fact for name, fact in versions.items() if system.package(name) == UNKNOWN},
+        driver=driver if driver and system.driver == UNKNOWN else system.driver,
+        gpus=typed.gpus if system.gpus is None and environment.topology is None else system.gpus,
+    )
+    return dataclasses.replace(environment, system=filled)
 
 
 def _tagged(launches: Sequence[Launch]) -> dict[str, Fact]:

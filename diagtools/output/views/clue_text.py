@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from diagtools.analysis.clues.to_ask import ASK_XID, SIGNALS
-from diagtools.analysis.settings.changed import ChangedSetting
+from diagtools.analysis.settings.changed import ChangedSetting, changed_defaults
+from diagtools.engines.registry import TITLES
+from diagtools.engines.release_tables import Column, built_for
 from diagtools.facts.crash_site import crash_site
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.util.text import code
+from diagtools.util.text import code, listing
 
 _WHEN = {
     "import": "on import",
@@ -17,7 +19,8 @@ _WHEN = {
     "graph capture": "during graph capture",
     "serving": "while serving",
 }
-_RANKS_NAMED = 4
+_RANKS_NAMED, _DEFAULTS_NAMED = 4, 6
+_PINS: dict[Column, str] = {"torch": "torch", "flashinfer": "FlashInfer", "cuda_major": "CUDA"}
 
 
 def where(diagnosis: Diagnosis) -> list[str]:
@@ -54,6 +57,22 @@ def _in_which_process(diagnosis: Diagnosis) -> str:
     return f"in {ranks}" if ranks else ""
 
 
+def regression(diagnosis: Diagnosis) -> list[str]:
+    """Return sentences on the version that worked, and on the pins and defaults that changed since."""
+    if (found := diagnosis.report.regression) is None:
+        return []
+    package, good, bad = found.package, found.good, found.bad
+    sentences = [f"By the report, {TITLES.get(package) or code(package)} {code(good)} works and {code(bad)} does not."]
+    pins = ((title, built_for(package, good, pin), built_for(package, bad, pin)) for pin, title in _PINS.items())
+    if moved := [f"{title} {code(was)} to {code(now)}" for title, was, now in pins if was and now and was != now]:
+        sentences.append(f"Its requirements changed: {listing(moved)}.")
+    if defaults := changed_defaults(diagnosis.report, package, good, bad):
+        named = [f"{code(name)} {code(was, 30)} to {code(now, 30)}" for name, was, now in defaults[:_DEFAULTS_NAMED]]
+        more = [f"{len(defaults) - _DEFAULTS_NAMED} more"] if defaults[_DEFAULTS_NAMED:] else []
+        sentences.append(f"Defaults that the launch does not set changed: {listing(named + more)}.")
+    return sentences
+
+
 def changed(diagnosis: Diagnosis, most: int) -> str:
     """Return the settings that differ from their defaults, as one phrase. It names at most `most` of them."""
     settings = diagnosis.clues.changed_settings
@@ -78,11 +97,4 @@ def to_ask(diagnosis: Diagnosis) -> list[str]:
     questions = list(clues.ask)
     if clues.rerun:
         questions.append(clues.rerun)
-    for kind, text in clues.ask_if.items():
-        problem = "a hang" if kind == "hang" else kind
-        questions.append(f"For {problem}: {_lower(text)}")
-    return questions
-
-
-def _lower(sentence: str) -> str:
-    return sentence[0].lower() + sentence[1:]
+    return [*clues.ask_if.values(), *questions]

@@ -52,6 +52,7 @@ class Terminal:
         lines += self._field(
             "Changed", [] if diagnosis.explanation else [clue_text.changed(diagnosis, _SETTINGS_SHOWN)]
         )
+        lines += self._field("Regression", [] if diagnosis.explanation else clue_text.regression(diagnosis))
         lines += self._field("Decisions", [" ".join(decision_section.in_brief(diagnosis.decisions))])
         lines += self._field("Version", [known.version_note] if known and known.version_note else [])
         lines += self._field("Next step", words.next_steps(diagnosis))

@@ -63,6 +63,7 @@ def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False, advice_label: st
 def _clues(diagnosis: Diagnosis) -> list[Block]:
     said = {
         "Where.": " ".join(clue_text.where(diagnosis)),
+        "Regression.": " ".join(clue_text.regression(diagnosis)),
         "Not the defaults:": clue_text.changed(diagnosis, _CHANGES_SHOWN),
     }
     return [Paragraph(text, label) for label, text in said.items() if text]

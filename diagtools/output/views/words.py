@@ -27,6 +27,14 @@ CONFIDENCE = {
     "elsewhere": "its signature is in the log, but nothing ties it to the root error",
     "at-risk": "it does not show in the log, but its conditions hold",
 }
+_DESCRIBED = {
+    "crash": "The report describes a failure, but its error was not found in the text.",
+    "hang": "The report describes a hang.",
+    "wrong-output": "The report describes wrong output.",
+    "slow": "The report describes low speed.",
+    "install": "The report describes trouble with the install.",
+    "other": "The kind of trouble was not recognised.",
+}
 _SAW = {
     "reported-error": "the reported error",
     "related-error": "a related error",
@@ -79,10 +87,7 @@ def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
     return {
         "unknown-error": ("Unknown error.", "No known failure explains the root error."),
         "cause-not-in-log": ("The cause is not in the log.", "It shows only errors that follow from another."),
-        "no-error-seen": (
-            "No error seen.",
-            "There may still be a problem, such as a hang, wrong output or low speed.",
-        ),
+        "no-error-seen": ("No error seen.", _DESCRIBED[diagnosis.report_kind]),
     }[diagnosis.status]
 
 

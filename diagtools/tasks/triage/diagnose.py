@@ -14,7 +14,9 @@ from diagtools.facts.redact import Redactor
 from diagtools.facts.redact.live_secrets import lines_with_live_secrets
 from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.storage import load_report
+from diagtools.ingest.parse.described_trouble import described_trouble
 from diagtools.ingest.parse.given import with_given
+from diagtools.ingest.parse.good_and_bad import regression_in
 from diagtools.ingest.parse.opening_words import opening_of
 from diagtools.ingest.parse.whole_report import parse_report
 from diagtools.ingest.read.issue_json import opened_if_an_issue
@@ -53,17 +55,19 @@ def diagnose_sources(
     if stored and len(sources) > 1:
         raise InputError("a saved notebook or result is a whole report; pass it alone")
     if stored:
-        report = with_given(load_report(stored[0]), given or {})
+        report, opening = with_given(load_report(stored[0]), given or {}), Opening()
     else:
         sources = [part for source in sources for part in opened_if_an_issue(source)]
-        report = with_given(parse_report(sources, all_signatures()), given or {})
+        report, opening = with_given(parse_report(sources, all_signatures()), given or {}), opening_of(sources)
+        trouble = described_trouble(opening, has_error=bool(report.root_error))
+        report = dataclasses.replace(report, described_as=trouble, regression=regression_in(report, opening))
         if any(quotes_a_result(source.text) for source in sources):
             report = dataclasses.replace(report, warnings=(*report.warnings, _RESULT_NOT_READ))
         if _look_for_secrets(sources, redactor, on_live_secret):
             report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((_LIVE_SECRET, *report.warnings))))
     counts = len(report.environments), len(report.launches), len(report.errors)
     _log.debug("engine %s; dumps: %d, launches: %d, errors: %d", report.engine or "unknown", *counts)
-    return Diagnosis(redactor.data(report) if redactor else report, Opening() if stored else opening_of(sources))
+    return Diagnosis(redactor.data(report) if redactor else report, opening)
 
 
 def _look_for_secrets(

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from diagtools.analysis.clues.gather import Clues, gather_clues
+from diagtools.analysis.clues.report_kind import kind_of
 from diagtools.analysis.decisions.decide import Decision, decide_all
 from diagtools.analysis.health import health_remarks
 from diagtools.analysis.matching.catalogue import failure_that_covers, get_failure
@@ -19,6 +20,7 @@ from diagtools.facts.crash_site import crash_site
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.machine_json import describe, describe_run
 from diagtools.facts.opening import Opening
+from diagtools.facts.report import ReportKind
 from diagtools.facts.storage import store_report, to_data
 from diagtools.tasks.judged_report import JudgedReport
 from diagtools.util.text import code, listing
@@ -41,6 +43,11 @@ class Diagnosis(JudgedReport):
     def clues(self) -> Clues:
         """What the report shows about its crash without any rule, and what to ask the reporter."""
         return gather_clues(self.report)
+
+    @property
+    def report_kind(self) -> ReportKind:
+        """The kind of trouble: a crash, a hang, wrong output, low speed, the install, or something else."""
+        return kind_of(self.report)
 
     @property
     def explanation(self) -> Finding | None:
@@ -111,6 +118,8 @@ class Diagnosis(JudgedReport):
         root, site = report.root_error, crash_site(report)
         return {
             "status": self.status,
+            "report_kind": self.report_kind,
+            "regression": to_data(report.regression),
             **describe_run(report),
             "root_error": _error(root) if root else None,
             "other_errors": [_error(error) for error in report.errors if error is not root],

@@ -163,5 +163,4 @@ def test_the_reply_has_the_clues_and_the_questions():
     )
     assert all(part in reply for part in ("`kv_cache_dtype=fp8` (default `auto`)", "llama.py:7", "NCCL_DEBUG=INFO"))
     assert "gpu_memory_utilization" not in reply and "port=" not in reply
-    quiet = render_document(".md", diagtools.diagnose(text), [])
-    assert all(f"For {kind}" in quiet for kind in ("a hang", "wrong output", "slowness"))
+    assert "py-spy dump" in render_document(".md", diagtools.diagnose(f"It hangs\n\n{text}"), [])

@@ -152,7 +152,7 @@ def test_sglangs_launches(text):
         ("vllm 0.9.1, which works.\n", {}),
         ("vllm 0.9.1\nvllm 0.9.2\n", {}),
         ("Is it fixed in vllm 0.9.1?\n", {}),
-        ("pip install vllm==0.8.5\n", {}),
+        ("pip install vllm==0.8.5\n", {"vllm": "0.8.5"}),
     ],
 )
 def test_versions_with_no_dump(text, packages):

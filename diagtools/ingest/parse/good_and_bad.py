@@ -1,0 +1,96 @@
+"""The version that worked and the one that does not, from a reporter's sentences."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from packaging.version import Version
+
+from diagtools.engines.registry import ANY_ENGINE
+from diagtools.engines.release_tables import checked_releases
+from diagtools.engines.versions import parse_version
+from diagtools.facts.opening import Opening
+from diagtools.facts.report import Regression, Report
+from diagtools.facts.system import package_name
+
+_MOST_READ, _LONGEST_LINE = 40_000, 1000
+_VERSION = r"(?<![\w.])v?(\d{1,2}\.\d{1,2}\.\d{1,2}(?:\.post\d|rc\d)?)(?![\w+]|\.[a-z\d])"
+_HAS_A_VERSION = re.compile(r"\d\.\d{1,2}\.\d")
+_PACKAGES = rf"{ANY_ENGINE}|(?:py)?torch|transformers|triton|cuda|nccl|python|driver|rocm|kernel"
+_MENTION = re.compile(rf"(?:\b(?P<owner>{_PACKAGES})\b[^\d]{{0,24}}?)?{_VERSION}")
+_LOGGED = re.compile(r'\s*(?:file "|\[(?:\d|rank|pip|conda)|\(\w+ pid=|info |warning |error \d)')
+_SENTENCE_END = re.compile(r"[.;!] |。|\b(?=but\b|while\b|whereas\b|however\b)")
+_CLAUSE_END = re.compile(r"[,\uff0c]| \((?=[^)]{0,40} )")
+_UPGRADE = re.compile(rf"(?:upgrad|updat|mov|switch)\w* [^.]{{0,40}}?from [^.\d]{{0,20}}{_VERSION}\W{{0,4}}(?:to|>|→) ")
+_WENT_BACK = re.compile(r"\bdowngrad|\broll(?:ed|ing)? ?back|\brevert")
+_GOOD = re.compile(
+    r"(?<!not )(?<!n't )(?<!no longer )(?<!stopped )\bwork(?:s|ed|ing)?\b(?!.?around)|\bfine\b|\bok\b|\bgood\b|正常|✅"
+    r"|\bis normal|(?:runs?|ran) successfully|\bpass(?:es|ed)\b"
+    r"|(?:not|n't) (?:observe|see|seen|happen|occur|present)|\bno (?:such )?(?:issue|problem|error)"
+)
+_BAD = re.compile(
+    r"\bfail|\bcrash|\bbroke|\bbreaks|\bbad\b|\bhangs?\b|\berror|\bproblem|\bissue|\bsince\b|报错|❌"
+    r"|(?:not|n't|longer|stopped) work"
+)
+_NO_HELP = re.compile(r"\bstill\b|\bsame\b|\bpersist|\bnot\b|n't|\btr(?:y|ied)\b")
+Verdict = Literal["good", "bad"]
+
+
+def regression_in(report: Report, opening: Opening) -> Regression | None:
+    """Return the last version that is said to work, and the first after it that fails or that the report is from."""
+    said: dict[str, dict[str, set[Version]]] = {}
+    for package, version, verdict in _verdicts(f"{opening.title}\n{opening.text[:_MOST_READ]}", report.engine):
+        said.setdefault(package, {"good": set(), "bad": set()})[verdict].add(version)
+    for package in sorted(said, key=lambda name: name != report.engine):
+        running = parse_version(report.system.package(package).value)
+        failing = said[package]["bad"] - said[package]["good"]
+        good = [one for one in said[package]["good"] if one != running and _is_plausible(package, one)]
+        for last_good in sorted(good, reverse=True):
+            later = [one for one in failing if one > last_good and _is_plausible(package, one)]
+            if bad := min(later, default=running if running and running > last_good else None):
+                return Regression(package, str(last_good), bad.public)
+    return None
+
+
+def _verdicts(text: str, engine: str | None) -> Iterator[tuple[str, Version, Verdict]]:
+    for line in text.lower().split("\n"):
+        if len(line) > _LONGEST_LINE or not _HAS_A_VERSION.search(line) or _LOGGED.match(line):
+            continue
+        package = engine  # a version with no name before it is of the package that was last named
+        for statement in _statements(line):
+            upgrade, verdict = _UPGRADE.search(statement), _verdict_of(statement)
+            for found in _MENTION.finditer(statement):
+                package = found["owner"] or package
+                if upgrade and verdict != "good" and package:
+                    yield package_name(package), Version(found[2]), "good" if found[2] == upgrade[1] else "bad"
+                elif verdict and package and not upgrade:
+                    yield package_name(package), Version(found[2]), verdict
+
+
+def _statements(line: str) -> Iterator[str]:
+    """Yield each clause that has a version, with the clauses after it that have none. Questions are left out."""
+    for sentence in _SENTENCE_END.split(line):
+        statements: list[str] = []
+        for clause in [] if sentence.rstrip().endswith("?") else _CLAUSE_END.split(sentence):
+            if _HAS_A_VERSION.search(clause):
+                statements.append(clause)
+            elif statements and not _verdict_of(statements[-1]):
+                statements[-1] += f" {clause}"
+        yield from statements
+
+
+def _verdict_of(statement: str) -> Verdict | None:
+    if _WENT_BACK.search(statement):  # "rolling back to 0.4.1 fixes the issue"
+        return None if _NO_HELP.search(statement) else "good"
+    is_good, is_bad = bool(_GOOD.search(statement)), bool(_BAD.search(_GOOD.sub("", statement)))
+    if is_good == is_bad:
+        return None
+    return "good" if is_good else "bad"
+
+
+def _is_plausible(package: str, version: Version) -> bool:
+    """Only an engine's versions count, and a number far past its releases is of something else."""
+    releases = checked_releases(package)
+    return bool(releases) and version.release[:2] <= (releases[-1].major, releases[-1].minor + 5)
