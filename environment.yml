@@ -10,6 +10,7 @@ dependencies:
   - pytorch
   - nvidia-ml-py
   - matplotlib-base
+  - py-spy
   - uv
   - huggingface_hub
   - pip

@@ -27,6 +27,7 @@ _COMMANDS = {
     "fetch": "fill the cache ahead, for a machine with no network",
     "cache": "show what the cache holds, or empty it",
     "collect": "describe this machine, in the layout of vLLM's collect_env",
+    "stacks": "dump a live engine's processes with py-spy, and say where its ranks wait",
     "check": "say what a launch would run into, without running it",
     "diff": "compare snapshots or pasted reports",
     "backlog": "triage many reports, and group the duplicates",

@@ -33,16 +33,16 @@ def run_and_write(
     results = _run(plan, redact, only_fetch=bool(inside)) if plan else []
     if output is None:
         return results
-    from diagtools.output.export import install_url, write_result
-    from diagtools.output.views.reply import asks_to_collect
+    from diagtools.output.export import write_result
+    from diagtools.output.views.reply import NOT_WORTH_POSTING, worth_posting
 
     if is_notebook(output):
         tell("Executing the notebook")
     results = write_result.write_triage(output, diagnosis, inside, results, redacted=redact, leads=leads, replay=replay)
     tell(f"Wrote {output}")
     is_reply = output.suffix.lower() == ".md"
-    if is_reply and diagnosis and asks_to_collect(diagnosis, leads, replay) and not install_url.public_source():
-        tell(install_url.NO_SOURCE)
+    if is_reply and diagnosis and not worth_posting(diagnosis, leads, replay):
+        tell(NOT_WORTH_POSTING)
     return results
 
 

@@ -13,8 +13,10 @@ from diagtools.facts.launch import DEFAULTS, Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import Environment, Gpu, System, index_list
 from diagtools.facts.topology import Topology
+from diagtools.facts.waits import Progress, Stack
 
 ReportKind = Literal["crash", "hang", "wrong-output", "slow", "install", "other"]
+Enclosure = Literal["request", "benchmark", "model config", "kernel log"]
 _GPUS_OF_A_NODE = 8  # usually
 
 
@@ -48,6 +50,9 @@ class Report:
     log_end: Place | None = None  # the last line that a logger wrote, to tell where a hang stopped
     described_as: ReportKind | None = None  # by the reporter's title or prose
     regression: Regression | None = None
+    stacks: tuple[Stack, ...] = ()  # of live processes
+    progress: tuple[Progress, ...] = ()  # of each rank's collectives
+    enclosures: tuple[Enclosure, ...] = ()
 
     @property
     def environment(self) -> Environment:

@@ -13,14 +13,13 @@ from diagtools.facts.redact import Redactor
 from diagtools.facts.storage import store_report
 from diagtools.ingest.parse.given import pairs_of
 from diagtools.ingest.read.source import Source
-from diagtools.output.export.install_url import NO_SOURCE, public_source
 from diagtools.output.export.minimal import only_what_is_needed, without_telling_names
 from diagtools.output.export.output_path import write_whole
 from diagtools.output.export.static_page import render_document
 from diagtools.output.export.write_result import write_triage
 from diagtools.output.views import leads_page, reproduction_page, triage_page
 from diagtools.output.views.blocks import Heading, Paragraph, Verbatim
-from diagtools.output.views.reply import NO_URL
+from diagtools.output.views.reply import NOT_WORTH_POSTING, worth_posting
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.leads import Leads
@@ -187,7 +186,7 @@ class Panel:
         write_whole(path, text)
         note = Paragraph(f"It is also in {code(path)}. Read it before you post it.")
         self._made.show([Heading("The reply"), note, Verbatim(text)])
-        hint = NO_SOURCE if NO_URL in text and not public_source() else ""
+        hint = "" if worth_posting(self._current(), self._leads) else NOT_WORTH_POSTING
         self._status.say(f"Wrote {code(path)}. {hint}")
 
     def _make_notebook(self) -> None:

@@ -39,7 +39,7 @@ _OP_OWNERS = {"_C": "vllm", "_moe_C": "vllm", "_C_cache_ops": "vllm", "_C_custom
 
 # These patterns are searched for in the frames, each written as `file:function`.
 # Matches: torch/_dynamo/convert_frame.py:_compile
-_COMPILE = r"""(?x)
+COMPILE = r"""(?x)
       ^torch/_dynamo/ (?! eval_frame | external_utils )
     | ^torch/_inductor/ (?: compile_fx | graph | codecache | async_compile )
     | ^triton/ (?: compiler/ | backends/\w+/compiler | runtime/build )
@@ -92,7 +92,7 @@ _START_UP = r"""(?x)
 """
 # The first match wins, because compiling happens inside the later phases, and loading inside start-up.
 _PHASES = (
-    ("compile", _COMPILE),
+    ("compile", COMPILE),
     ("graph capture", _GRAPH_CAPTURE),
     ("load", _LOAD),
     ("warm-up", _WARM_UP),

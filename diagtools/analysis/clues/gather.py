@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from diagtools.analysis.clues import crash, to_ask
+from diagtools.analysis.clues.report_kind import kind_of
+from diagtools.analysis.clues.suspects import Suspect, suspects_of
 from diagtools.analysis.conditions.graph_flags import graphs_are_off
 from diagtools.analysis.settings.changed import ChangedSetting, changed_settings
 from diagtools.facts.report import Report
@@ -22,10 +24,15 @@ class Clues(NamedTuple):
     ask: list[str]
     rerun: str | None
     ask_if: dict[str, str]
+    suspects: list[Suspect]
 
     def to_dict(self) -> dict[str, Any]:
         """Return the clues as data that can be written as JSON."""
-        return {**self._asdict(), "changed_settings": [setting._asdict() for setting in self.changed_settings]}
+        return {
+            **self._asdict(),
+            "changed_settings": [setting._asdict() for setting in self.changed_settings],
+            "suspects": [suspect._asdict() for suspect in self.suspects],
+        }
 
 
 def gather_clues(report: Report) -> Clues:
@@ -42,5 +49,6 @@ def gather_clues(report: Report) -> Clues:
         changed_settings=changed_settings(report),
         ask=list(to_ask.missing_facts(report, phase, signal)),
         rerun=to_ask.best_rerun(report, phase, signal),
-        ask_if={} if report.errors else to_ask.without_an_error(report),
+        ask_if={} if error else to_ask.without_an_error(report),
+        suspects=[] if error else suspects_of(report, kind_of(report)),
     )

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
 from diagtools.facts.report import Report, ReportKind
+from diagtools.facts.waits import STALL_MESSAGES
 
 _OF_THE_INSTALL = ("ImportError", "ModuleNotFoundError")
 
@@ -12,8 +15,20 @@ def kind_of(report: Report) -> ReportKind:
     said, error = report.described_as, report.root_error
     if said in ("hang", "wrong-output", "install"):
         return said
+    if said != "slow" and shows_a_stall(report):
+        return "hang"
     if error:
         return "install" if error.type in _OF_THE_INSTALL else "crash"
     if any(other.role == "follow-on" for other in report.errors):
         return said or "crash"
     return said or "other"
+
+
+def shows_a_stall(report: Report) -> bool:
+    """Say whether processes were seen waiting, and not for one that had crashed."""
+    error = report.root_error
+    if error and not re.search(r"(?i)time(?:d )?out", error.headline):
+        return False
+    if report.stacks or report.progress:
+        return True
+    return any(not quote.survived for message in STALL_MESSAGES for quote in report.quoted(message.name))

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 from diagtools.analysis.clues.crash import is_device_fault, is_reported_late
 from diagtools.analysis.clues.report_kind import kind_of
+from diagtools.analysis.clues.suspects import suspects_of
 from diagtools.analysis.conditions.graph_flags import by_engine, graphs_are_off, graphs_off
 from diagtools.facts.report import Report
+from diagtools.util.text import listing
 
 SIGNALS = {
     "SIGKILL": "it was killed from outside, usually because host memory ran out",
@@ -20,6 +22,7 @@ SIGNALS = {
 ASK_LAUNCH = "The whole launch command, with its environment variables."
 ASK_XID = "`dmesg -T | grep Xid` from the host, to tell a failing GPU from a kernel's bug."
 ASK_DUMP_OF = "The output of"
+TRY_THE_NEWEST = "Run it on the newest release, if you have not already."
 _BLOCKING = {"cuda": "CUDA_LAUNCH_BLOCKING=1", "rocm": "AMD_SERIALIZE_KERNEL=3", "ascend": "ASCEND_LAUNCH_BLOCKING=1"}
 _COLLECTIVE = r"\b[NR]CCL\b|ncclSystemError|DistBackendError|DistStoreError|DistNetworkError"
 _DEBUG_LOG = ("`VLLM_LOGGING_LEVEL=DEBUG`", "`--log-level debug`")
@@ -34,15 +37,14 @@ def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iter
         yield "The whole log from start-up on, with the output of every worker process."
     elif error is None and kind_of(report) in ("crash", "install"):
         yield "The error as text, with the whole log from start-up to the last line."
-    elif error is None and kind_of(report) == "other":
-        yield "If it crashed, the whole log from start-up to the last line."
     elif error and not error.frames and error.type and not error.type.endswith("Warning"):
         yield "The whole traceback, with the lines above it."
-    if report.environment.place is None or not system.packages:
+    has_typed_the_gist = system.gpus and report.engine and system.package(report.engine).value
+    if not (report.environment.place and system.packages) and not has_typed_the_gist:
         yield f"{ASK_DUMP_OF} {by_engine(report, '`vllm collect-env`', '`python -m sglang.check_env`')}."
     if not report.shows_launch:
         yield ASK_LAUNCH
-    if signal == "SIGKILL":
+    if signal == "SIGKILL" and "kernel log" not in report.enclosures:
         yield "The host's memory or the container's limit, and `dmesg -T | grep -i 'killed process'`."
     elif signal == "SIGBUS":
         yield "`df -h /dev/shm`, from inside the container."
@@ -50,11 +52,11 @@ def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iter
         return
     if phase == "import":
         yield "How the engine was installed, and the whole of `pip list`."
-    elif phase == "load":
+    elif phase == "load" and "model config" not in report.enclosures and not _is_on_the_hub(report):
         yield "The checkpoint's `config.json`, and how it was made if it is not public."
-    elif phase == "serving":
+    elif phase == "serving" and "request" not in report.enclosures:
         yield "The request that triggered it, and whether that request fails every time."
-    if report.platform == "cuda" and is_device_fault(error):
+    if report.platform == "cuda" and is_device_fault(error) and "kernel log" not in report.enclosures:
         yield ASK_XID
     if _on_nvidia(report) and re.search(_COLLECTIVE, error.headline) and report.topology is None:
         yield "`nvidia-smi topo -m`, and the number of nodes."
@@ -89,23 +91,26 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
         return f"Run it with {graphs_off(report)}, to see whether it fails without compiled graphs too."
     if report.located_error is None:
         return f"Run it with {by_engine(report, *_DEBUG_LOG)}, and keep the output of every process."
-    return "Run it on the newest release, if you have not already."
+    return TRY_THE_NEWEST
 
 
 def without_an_error(report: Report) -> dict[str, str]:
     """Return the questions for the trouble that the reporter describes, if it is one that leaves no error."""
-    hang = "The last lines of the log, `py-spy dump` of each process, and how busy the GPUs are."
-    if _on_nvidia(report) and report.parallel_size("tensor").number != 1:
-        hang += " With several GPUs, also the log with `NCCL_DEBUG=INFO`."
-    questions = {
-        "hang": hang,
-        "wrong output": "The prompt, the sampling settings, and what was expected. Is it still wrong at temperature 0, "
-        f"with {graphs_off(report)}, and in Transformers?",
-        "slowness": "The benchmark command, the input and output lengths, the concurrency, and the figures from "
-        "this run and from the release or set-up that was faster.",
-    }
-    topic = {"hang": "hang", "wrong-output": "wrong output", "slow": "slowness"}.get(kind_of(report))
-    return {topic: questions[topic]} if topic else {}
+    kind, said = kind_of(report), []
+    if kind == "hang" and len(report.stacks) < 2 and not report.progress:
+        said.append("`py-spy dump --pid PID` of every worker, taken while it hangs.")
+    elif kind == "wrong-output" and "request" not in report.enclosures:
+        said.append("A request that shows it at temperature 0.")
+    elif kind == "slow" and "benchmark" not in report.enclosures:
+        said.append("The benchmark command, and the figures that you got and expected.")
+    if reruns := [suspect.rerun for suspect in suspects_of(report, kind)]:
+        said.append(f"Whether it is gone {listing(reruns, 'or')}{', each tried alone' if reruns[1:] else ''}.")
+    topic = {"wrong-output": "wrong output", "slow": "slowness"}.get(kind, kind)
+    return {topic: " ".join(said)} if said else {}
+
+
+def _is_on_the_hub(report: Report) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", report.setting("model").value or ""))
 
 
 def _on_nvidia(report: Report) -> bool:

@@ -74,7 +74,7 @@ def rerun_to_locate(report: Report) -> list[str]:
         wanted.append(graphs_off(report))
     if not wanted:
         return []
-    return [f"Ask for a rerun with {' and '.join(wanted)}, so that the traceback ends at the kernel."]
+    return [f"Run it again with {' and '.join(wanted)}, so that the traceback ends at the kernel."]
 
 
 def whose_frame(report: Report) -> str:

@@ -116,6 +116,7 @@ class Failure:
     why_no_reproducer: str = "none has been written"
     depends_on: tuple[str, ...] = ()  # the facts and settings that its conditions read, as `diff` names them
     covers: tuple[str, ...] = ()  # the topics of the remarks in `analysis/health.py` that its finding replaces
+    is_silent: bool = False  # it gives wrong output and no error
 
     @property
     def modes(self) -> list[str]:

@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     diagnosis = read.diagnosis
     plan = _plan(diagnosis, arguments) if arguments.reproduce else None
     if not arguments.json:
-        print(terminal().diagnosis(diagnosis), flush=True)
+        print(terminal().diagnosis(diagnosis, is_searched=arguments.source), flush=True)
     if arguments.reproduce and (reason := diagnosis.why_not_reproduced):
         tell(reason)
     tell_what_was_hidden(read)
@@ -56,7 +56,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         extra = {"reproductions": [result.to_dict() for result in results]} if arguments.reproduce else {}
         asked = {name: result.to_dict() for name, result in (("leads", leads), ("replay", replay)) if result}
-        print(json.dumps({**diagnosis.to_dict(), **extra, **asked}))
+        document = {**diagnosis.to_dict(), **extra, **asked}
+        if asked:
+            from diagtools.output.views.reply import worth_posting
+
+            document["worth_posting"] = worth_posting(diagnosis, leads, replay)
+        print(json.dumps(document))
     elif results:
         print("", *(terminal().reproduction(result, brief=True) for result in results), sep="\n")
     if not results:

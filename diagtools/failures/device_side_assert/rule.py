@@ -45,7 +45,9 @@ def assess(report: Report) -> Assessment | None:
 def _read(report: Report, assertion: str | None) -> tuple[str | None, int | None, str, list[str]]:
     """What kind of check failed, the bound that it states, its meaning in words, and advice."""
     if assertion is None:
-        ask = "Ask for the lines with `Assertion` and `block:`, which the kernel prints to stderr before the traceback."
+        ask = (
+            "Look for the lines with `Assertion` and `block:`, which the kernel prints to stderr before the traceback."
+        )
         return None, None, "The kernel's own assertion line is not in the report.", [ask]
     if re.search(_NOT_FINITE, assertion):
         advice = "Look for their source: float16 where the model needs bfloat16, a quantised layer, or the temperature."

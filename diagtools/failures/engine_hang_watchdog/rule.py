@@ -34,17 +34,14 @@ _MORE_TIME = 4
 def assess(report: Report) -> Assessment | None:
     sightings = [(signature, seen) for signature in _SIGNATURES if (seen := sight(report, signature))]
     if not sightings:
-        return None
+        return _bare_timeout(report)
     signature, seen = next((pair for pair in sightings if pair[1].error is report.root_error), sightings[0])
     if _follows_a_crash(report, seen):
         return None
     said = seen.match.groupdict()
     variable, default = _VLLM_LIMITS.get(signature, ("", 0))
     seconds = int(said.get("seconds") or 0) or int(said.get("ms") or 0) // 1000 or report.setting(variable).number
-    advice = [
-        "While it hangs, take `py-spy dump --pid PID` of every rank, and look for the one that differs.",
-        "Look for an `NVRM: Xid` line in the kernel log of each node: a failing GPU stalls in the same way.",
-    ]
+    advice = _how_to_narrow_it_down(report)
     longer = _MORE_TIME * (seconds or default)
     if longer and (flag := _limit_flag(signature, variable, report)):
         advice.append(f"If it was only slow, as in a first compile or on a very long prompt, try `{flag}{longer}`.")
@@ -56,6 +53,23 @@ def assess(report: Report) -> Assessment | None:
     return Assessment(
         seen=seen, conditions=(), advice=advice, details=details, values={"call": said.get("call"), "seconds": seconds}
     )
+
+
+def _bare_timeout(report: Report) -> Assessment | None:
+    """vLLM's queue to its workers raises a TimeoutError with no message. Only the frame tells it from any other."""
+    root = report.root_error
+    if not (root and root.type == "TimeoutError" and root.frames and root.frames[-1].file.endswith("shm_broadcast.py")):
+        return None
+    values = {"call": None, "seconds": None}
+    return Assessment(error=root, conditions=(), advice=_how_to_narrow_it_down(report), values=values)
+
+
+def _how_to_narrow_it_down(report: Report) -> list[str]:
+    advice = []
+    if len(report.stacks) < 2:
+        advice.append("While it hangs, take `py-spy dump --pid PID` of every rank, and look for the one that differs.")
+    advice.append("Look for an `NVRM: Xid` line in the kernel log of each node: a failing GPU stalls in the same way.")
+    return advice
 
 
 def _limit_flag(signature: Signature, variable: str, report: Report) -> str | None:
@@ -77,7 +91,7 @@ def _follows_a_crash(report: Report, seen: Sighting) -> bool:
 FAILURE = Failure(
     id="engine-hang-watchdog",
     title="A rank stalled, and a watchdog ended the engine",
-    cause="The error comes from the process that waited. It does not say which rank stalled, or why.",
+    cause="The error comes from the process that waited. By itself it does not say which rank stalled, or why.",
     links=(
         "https://github.com/vllm-project/vllm/issues/46611",
         "https://github.com/sgl-project/sglang/issues/7553",

@@ -28,7 +28,7 @@ def assess(report: Report) -> Assessment | None:
     advice = rerun_to_locate(report)
     if speculates:
         advice.append("Try it without speculative decoding, which many such reports use.")
-    advice.append("Ask for `dmesg | grep Xid`, to tell a failing GPU from a kernel's bug.")
+    advice.append("Look at `dmesg | grep Xid`, to tell a failing GPU from a kernel's bug.")
     return Assessment(
         seen=seen,
         conditions=[],

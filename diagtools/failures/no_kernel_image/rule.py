@@ -99,7 +99,7 @@ def _suspect(seen: Sighting) -> list[str]:
 
 def _advice(report: Report, gap: _Gap | None, gpu: Pair | None) -> list[str]:
     if gpu is None:
-        ask = "Ask for the GPU's model and the output of `torch.cuda.get_arch_list()`."
+        ask = "Compare the GPU's compute capability with the output of `torch.cuda.get_arch_list()`."
         return ["Install builds of torch and the engine that include this GPU's architecture.", ask]
     if gap and gap.owner == "FlashInfer":
         return [f"Unset `{_ARCH_LIST}`, or add {dotted(gpu)} to it."]

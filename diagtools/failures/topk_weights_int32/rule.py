@@ -49,6 +49,7 @@ FAILURE = Failure(
     links=("https://github.com/flashinfer-ai/flashinfer/pull/2048", "https://github.com/vllm-project/vllm/pull/27862"),
     assess=assess,
     predicts=True,
+    is_silent=True,
     engines=("vllm",),
     depends_on=ALL2ALL_INPUTS,
     scenario=Scenario("flashinfer-python", broken="0.5.1", fixed="0.5.2", contrast="release"),

@@ -98,6 +98,7 @@ _NATIVE = re.compile(
     r"|Fatal Python error: .+"
     r"|(?:CUDA|HIP) error: .+"
     r"|Check failed: .+"
+    r"|Error in function '\w{1,200}' at \S{1,400}:\d+: .+"  # FlashInfer
     r"|\S{1,100}: \S{1,400}:\d+: .{1,2000}: Assertion `.+' failed\."  # python: a.cc:12: f(): Assertion `n' failed.
     r"|\S*rocdevice\.cpp .{1,200} aborting with error : HSA.+"  # ROCm's runtime
 )

@@ -13,10 +13,14 @@ from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.facts.system import Environment, System
+from diagtools.facts.waits import STALL_MESSAGES
 from diagtools.ingest.parse.collect_env import read_dumps
+from diagtools.ingest.parse.collective_progress import read_progress
 from diagtools.ingest.parse.dump_builder import Dump
+from diagtools.ingest.parse.enclosures import enclosures_in
 from diagtools.ingest.parse.launches import read_launches
 from diagtools.ingest.parse.line_order import read_lines
+from diagtools.ingest.parse.live_stacks import read_stacks
 from diagtools.ingest.parse.log_facts import STARTS, LogFacts, read_log_facts
 from diagtools.ingest.parse.platforms import engine_of, platform_in
 from diagtools.ingest.parse.quotes import find_quotes
@@ -77,9 +81,12 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
         logged=log.settings,
         mentioned={n: fact for n, fact in found.mentioned.items() if n not in used or used[n].value != fact.value},
         errors=errors,
-        quotes=tuple(find_quotes(run, signatures, came_up)),
+        quotes=tuple(find_quotes(run, list(dict.fromkeys((*signatures, *STALL_MESSAGES))), came_up)),
         log_end=next((line.place for line in reversed(run.all) if line.prefix), None),
         warnings=(*warnings, *(note for source in sources for note in source.notes)),
+        stacks=read_stacks(run),
+        progress=read_progress(run),
+        enclosures=enclosures_in(run),
     )
 
 

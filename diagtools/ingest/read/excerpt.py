@@ -18,6 +18,7 @@ MAX_LINE_BYTES = 256 << 20
 ENDS = 1 << 16  # kept whole at either end; an issue's body is no longer than this
 _BLOCK_ABOVE, _BLOCK_BELOW = 1 << 11, 1 << 15
 _OF_A_KIND, _LAST_LINES, _LAST_ERRORS = 40, 3, 16
+_MOST_OF_RANKS, _MOST_STACKS = 2048, 128
 _BUDGET = 4 << 20
 _MOST_SHAPES = 200_000
 _LONGEST_WORD = 400
@@ -34,6 +35,8 @@ class Words:
     blocks: tuple[str, ...]  # they head a dump or a command
     start_up: tuple[str, ...]  # the last before any piece is kept with it
     came_up: tuple[str, ...]  # after one of these, an error that was seen before counts anew
+    of_each_rank: tuple[str, ...] = ()  # their lines differ only in their numbers, and all are kept
+    stacks: tuple[str, ...] = ()  # they head one process's stack
 
 
 class _Piece(NamedTuple):
@@ -126,12 +129,14 @@ def _breaks_in(data: bytes) -> int:
 
 class _Sieve:
     def __init__(self, words: Words) -> None:
-        roles = {
+        roles: dict[str, Callable[[int, _Window], None]] = {
             **dict.fromkeys(words.lines, self._on_line),
             **dict.fromkeys(words.blocks, self._on_block),
             **dict.fromkeys(words.errors, self._on_error),
             **dict.fromkeys(words.start_up, self._on_start_up),
             **dict.fromkeys(words.came_up, self._on_came_up),
+            **dict.fromkeys(words.of_each_rank, self._on_rank),
+            **dict.fromkeys(words.stacks, functools.partial(self._on_block, most=_MOST_STACKS)),
             HEADER.decode(): self._on_header,
         }
         self.matcher = Matcher([word.encode()[:_LONGEST_WORD] for word in roles])
@@ -200,8 +205,12 @@ class _Sieve:
         self._since_up.clear()
         self._seen_since_up.clear()
 
-    def _on_block(self, word: int, at: _Window) -> None:
-        if self._has_room_for(word, _LAST_LINES):
+    def _on_rank(self, word: int, at: _Window) -> None:
+        if self._has_room_for(word, _MOST_OF_RANKS):
+            self.keep(at.piece(*line_at(at.data, at.mark)))
+
+    def _on_block(self, word: int, at: _Window, most: int = _LAST_LINES) -> None:
+        if self._has_room_for(word, most):
             data, end = at.data, min(len(at.data), at.mark + _BLOCK_BELOW)
             self.keep(at.piece(line_at(data, max(0, at.mark - _BLOCK_ABOVE))[0], line_at(data, end)[1]))
 

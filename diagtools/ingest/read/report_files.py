@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from diagtools.ingest.read import archives
+from diagtools.ingest.read import archives, flight_record
 from diagtools.ingest.read.decoding import decode, encoding_of
 from diagtools.ingest.read.not_text import checked_text, refuse_binary
 from diagtools.ingest.read.source import Source
@@ -79,6 +79,12 @@ class Reader:
             if depth == _DEEPEST:
                 raise InputError(f"{label} is packed more than {_DEEPEST} deep; unpack it yourself, and pass the log")
             return self._unpack(name, label, archives.members(packing, start, file, label), depth + 1)
+        if flight_record.is_a_pickle(start):
+            data = held(itertools.chain([start], chunks), label, flight_record.MAX_BYTES)
+            try:
+                return [Source(name, flight_record.flight_record_text(data, name, label))]
+            except InputError as error:
+                raise _UnreadableError(str(error)) from error
         start += next(chunks, b"")
         _log.debug("reading %s as %s", name, encoding_of(start))
         try:

@@ -9,11 +9,9 @@ import os
 import re
 from pathlib import Path
 
-from diagtools.output.views.reply import NO_URL
 from diagtools.util.errors import InputError
 from diagtools.util.locations import PACKAGE_FOLDER
 
-NO_SOURCE = f"Put diagtools' git URL in place of {NO_URL} in the reply, or name it in DIAGTOOLS_SOURCE."
 # Any other host may be private, and would be published with the reply. A login in the URL is left out.
 # Matches: ssh://git@github.com/org/diagtools.git
 _PUBLIC_REPOSITORY = re.compile(

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from diagtools.analysis.clues.to_ask import ASK_XID, SIGNALS
+from diagtools.analysis.matching.catalogue import get_failure
+from diagtools.analysis.matching.findings import open_possibilities
 from diagtools.analysis.settings.changed import ChangedSetting, changed_defaults
 from diagtools.engines.registry import TITLES
 from diagtools.engines.release_tables import Column, built_for
 from diagtools.facts.crash_site import crash_site
+from diagtools.facts.waits import NO_BROADCAST_BLOCK, NO_HEARTBEAT
+from diagtools.output.views import stall_text
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing
 
@@ -18,6 +22,10 @@ _WHEN = {
     "compile": "while compiling",
     "graph capture": "during graph capture",
     "serving": "while serving",
+}
+_STALL_MEANS = {
+    NO_BROADCAST_BLOCK: "The engine core is waiting for a worker, which hangs or is busy with something slow.",
+    NO_HEARTBEAT: "The health check got no answer: the scheduler or the detokenizer hangs, or is busy.",
 }
 _RANKS_NAMED, _DEFAULTS_NAMED = 4, 6
 _PINS: dict[Column, str] = {"torch": "torch", "flashinfer": "FlashInfer", "cuda_major": "CUDA"}
@@ -55,6 +63,28 @@ def _in_which_process(diagnosis: Diagnosis) -> str:
     if process:
         return f"in the {process} ({ranks})" if ranks else f"in the {process}"
     return f"in {ranks}" if ranks else ""
+
+
+def stall(diagnosis: Diagnosis) -> list[str]:
+    """Return sentences on where the ranks wait or, if only the engine's message shows a hang, on that."""
+    if diagnosis.stall:
+        return stall_text.sentences(diagnosis.stall)
+    if diagnosis.report_kind != "hang":
+        return []
+    return [said for message, said in _STALL_MEANS.items() if diagnosis.report.quoted(message.name)]
+
+
+def suspects(diagnosis: Diagnosis) -> list[str]:
+    """Return sentences on the features to turn off first, and on silent failures that an unknown fact leaves open."""
+    features = [suspect.feature for suspect in diagnosis.clues.suspects]
+    sentences = [f"Worth turning off first: {listing(features)}."] if features else []
+    if diagnosis.report_kind == "wrong-output":
+        sentences += [
+            f"It may be {code(one.id)}, which gives no error. Not known: {'; '.join(one.unknown)}."
+            for one in open_possibilities(diagnosis.report)
+            if get_failure(one.id).is_silent
+        ]
+    return sentences
 
 
 def regression(diagnosis: Diagnosis) -> list[str]:

@@ -39,10 +39,11 @@ def _any_of(outcomes: Sequence[str]) -> str:
 
 
 def in_brief(decisions: Sequence[Decision]) -> list[str]:
-    """Return one sentence for each traced decision, and one for all the fallbacks in the log."""
+    """Return one sentence for each decision whose outcome is known, and one for all the fallbacks in the log."""
     sentences = []
     for decision in decisions:
-        if not decision.is_fallback and decision.outcome != "not-applicable" and (decision.steps or decision.observed):
+        is_traced = decision.steps and decision.outcome != "unknown"
+        if not decision.is_fallback and decision.outcome != "not-applicable" and (is_traced or decision.observed):
             sentences.append(f"{decision.title}: {summary(decision)}.")
     if fallbacks := [f"{decision.title} ({code(decision.outcome)})" for decision in decisions if decision.is_fallback]:
         sentences.append(f"Fallbacks in the log: {', '.join(fallbacks)}.")

@@ -1,4 +1,4 @@
-"""The top of a triage page or of a reply: the strongest evidence comes first."""
+"""The top of a triage page: the strongest evidence comes first."""
 
 from __future__ import annotations
 
@@ -9,14 +9,12 @@ from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 
-def opening(
-    diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None, *, to_reporter: bool = False
-) -> list[Block]:
+def opening(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
     """Return a wrong version, what the replay proves, the strong lead, and only then the rules' verdict."""
     lead = fixes_section.strong_lead(leads)
     first = [*leads_page.other_release(leads), *(replay_proof.proof(diagnosis, replay) if replay else ()), *lead]
     advice_label = "General advice." if offers_a_fix(leads, replay) else "What to do."
-    banner, *rest = triage_page.verdict(diagnosis, to_reporter=to_reporter, advice_label=advice_label)
+    banner, *rest = triage_page.verdict(diagnosis, is_searched=leads is not None, advice_label=advice_label)
     # Without a finding the banner only says that no rule knows it, which would read as a denial of the above.
     is_answered = bool(lead) or bool(replay and replay_words.is_reproduced(replay))
     is_superseded = is_answered and not (diagnosis.explanation or diagnosis.symptom)

@@ -47,6 +47,10 @@ def section(leads: Leads, *, brief: bool) -> list[Block]:
     if weak := [fix for fix in leads.fixes if fix.strength == "weak"]:
         blocks.append(Heading("Other candidates" if leads.strong_fix else "Candidates", 3))
         blocks += _listed([(_candidate(fix), fix.url) for fix in weak], "candidates", brief)
+    if leads.culprits:
+        basis = f"Of {leads.changes_in_range} changes after the good version, these share most words with the report."
+        blocks += [Heading("What may have broken it", 3), Paragraph(basis)]
+        blocks += _listed([(_candidate(change), change.url) for change in leads.culprits], "changes", brief)
     if leads.similar:
         blocks.append(Heading("Similar issues", 3))
         blocks += _listed([(_issue(issue), issue.url) for issue in leads.similar], "issues", brief)
@@ -72,7 +76,7 @@ def name_of(fix: Fix) -> str:
 
 def _candidate(fix: Fix) -> str:
     where = f"in {TITLES[fix.project]} {code(fix.release)}" if fix.release else f"merged on {code(fix.merged)}"
-    return f"{name_of(fix)}, {where}: {code(fix.title)}. {' '.join(fix.why)}"
+    return f"{name_of(fix)}, {where}: {code(fix.title)}. {' '.join(fix.why)}".rstrip()
 
 
 def _issue(issue: Similar) -> str:

@@ -34,7 +34,7 @@ def page(leads: Leads, *, brief: bool = False) -> list[Block]:
             blocks.append(Folded(f"The crashing code in {TITLES[site.project]}", _site(site, brief)[1:]))
         elif site.changes and not leads.strong_fix:
             blocks.append(Paragraph(f"The crashing code changed in {_first_changes(site)}."))
-    return [*blocks, Heading("Dependency skew", 3), *_skew(leads)]
+    return [*blocks, *_skew(leads, brief)]
 
 
 def other_release(leads: Leads | None) -> list[Block]:
@@ -51,12 +51,12 @@ def other_release(leads: Leads | None) -> list[Block]:
     ]
 
 
-def skew_reply(leads: Leads | None) -> list[Block]:
-    """Return the package mismatches, which are certain. A changed function is too often wrong to go into a reply."""
-    if not (leads and leads.skew):
+def skew_reply(leads: Leads | None, *, in_the_error: bool) -> list[Block]:
+    """Return the mismatches of the packages that the error's message names, or else those of the others."""
+    skews = [skew for skew in (leads.skew if leads else ()) if (skew.seen_in == "message") == in_the_error]
+    if not (leads and skews):
         return []
-    intro = Paragraph("These packages are not what the release requires:")
-    return [Heading("Package versions", 3), intro, _mismatches(leads)]
+    return [Paragraph("These packages are not what the release requires:"), _mismatches(leads, skews)]
 
 
 def text(leads: Leads, terminal: Terminal) -> str:
@@ -252,23 +252,19 @@ def _newest(site: Site) -> str:
     return sentence
 
 
-def _skew(leads: Leads) -> list[Block]:
-    if not leads.checked:
-        cause = (
-            "could not be read" if leads.problems else "are unknown, since the report names no release that has a wheel"
-        )
-        return [Paragraph(f"Not checked: the requirements {cause}.")]
+def _skew(leads: Leads, brief: bool) -> list[Block]:
+    if not any(one.packages for one in leads.checked) or (brief and not leads.skew):
+        return []
     counts = [f"{one.packages} of {TITLES[one.project]} {_span(one.releases)}" for one in leads.checked]
-    if not any(one.packages for one in leads.checked):
-        return [Paragraph("Not checked: the report gives the version of no package that the release requires.")]
     sentence = f"Requirements that the report has a version for: {listing(counts)}."
-    return [_mismatches(leads), Paragraph(sentence)] if leads.skew else [Paragraph(f"None. {sentence}")]
+    found = [_mismatches(leads, leads.skew), Paragraph(sentence)] if leads.skew else [Paragraph(f"None. {sentence}")]
+    return [Heading("Dependency skew", 3), *found]
 
 
-def _mismatches(leads: Leads) -> Items:
-    more = len(leads.skew) - _SKEWS_SHOWN
+def _mismatches(leads: Leads, skews: Sequence[Skew]) -> Items:
+    more = len(skews) - _SKEWS_SHOWN
     spans = {one.project: one.releases for one in leads.checked}
-    items = [_mismatch(skew, spans.get(skew.project, ())) for skew in leads.skew[:_SKEWS_SHOWN]]
+    items = [_mismatch(skew, spans.get(skew.project, ())) for skew in skews[:_SKEWS_SHOWN]]
     if more > 0:
         items.append(f"And {more} more.")
     return Items(items)

@@ -72,7 +72,7 @@ def draw_releases(replay: Replay) -> bytes:
         for position, run in enumerate(runs):
             left, top = _MARGIN + _RELEASE * (position % across), 0.42 + _STRIP * (position // across)
             centre = left + (_RELEASE - _GAP) / 2
-            is_named = run is fixed or run.purpose == "launch"
+            is_named = run is fixed or run.purpose in ("launch", "good")
             release = shorten(printable(run.release or ""), 12)
             axes.text(centre, top + 0.14, release, ha="center", fontsize=8.5, weight="bold" if is_named else "normal")
             _cell(axes, (left, top + 0.22, _RELEASE - _GAP, 0.42), *_look(replay, run))

@@ -68,8 +68,8 @@ def workaround_runs(replay: Replay) -> list[Run]:
 
 
 def compared_runs(replay: Replay) -> list[Run]:
-    """Return the runs that a reader compares: the launches, then the first release that started."""
-    runs, fixed = launches(replay), fixed_run(replay)
+    """Return the runs that a reader compares: the launches, the good release, and the first that started."""
+    runs, fixed = [*launches(replay), *(run for run in replay.runs if run.purpose == "good")], fixed_run(replay)
     return [*runs, fixed] if fixed and fixed not in runs else runs
 
 

@@ -1,32 +1,29 @@
-"""The reply to paste into the issue: verdict, fix, evidence, trace, and what to ask."""
+"""The reply: a short note to the reporter with the cause or the lead, what to do, the proof, and a few questions."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from diagtools._version import __version__
-from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, ASK_LAUNCH
-from diagtools.analysis.decisions.decide import Decision
-from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
-from diagtools.output.views import (
-    clue_text,
-    decision_section,
-    first_screen,
-    leads_page,
-    replay_proof,
-    triage_page,
-    words,
-)
-from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Verbatim
-from diagtools.output.views.replay_against_trace import Difference, differences
-from diagtools.output.views.reproduction_overview import overview
+from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, SIGNALS
+from diagtools.analysis.matching.failure import Finding
+from diagtools.output.views import fixes_section, leads_page, replay_proof, reply_details, stall_text, words
+from diagtools.output.views.blocks import Block, Folded, Items, Links, Paragraph, Verbatim
+from diagtools.output.views.first_screen import offers_a_fix
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.util.text import code
+from diagtools.tasks.triage.for_the_reporter import LIVE_SECRET, answer_of, questions
 
-NO_URL = "DIAGTOOLS_GIT_URL"  # stands in the reply where diagtools' own URL is not known
+NOT_WORTH_POSTING = "The reply is not worth posting: it has no cause, lead or request that the reporter needs."
+_ADVICE_SHOWN = 3
+_HOW_SURE = {
+    "confirmed": "This is a known failure:",
+    "likely": "This looks like a known failure:",
+    "unexpected": "This resembles a known failure, though your version or set-up does not fit it:",
+    "at-risk": "Your set-up has a known failure that gives wrong output with no error:",
+}
 
 
 def reply(
@@ -40,87 +37,98 @@ def reply(
 
     Of a `replay` it holds only what that proves, and of the `leads` only what is strong or certain.
     """
-    known = diagnosis.explanation
-    links = [Links(known.links)] if known and known.links else []
+    found = _from_upstream(diagnosis, leads, replay)
+    known, has_a_fix = answer_of(diagnosis) or diagnosis.symptom, offers_a_fix(leads, replay)
+    # Beside a fix, a symptom's advice on how to narrow it down is no longer needed.
+    general: list[Block] = []
+    if known and known.confidence == "symptom" and has_a_fix:
+        general = _known_failure(known)
+    elif known:
+        found += [*_known_failure(known), *_proof(known, results)]
+    if not has_a_fix:
+        found += [*_seen(diagnosis), *_questions(diagnosis, source)]
+    secret = [Paragraph(LIVE_SECRET, "Warning.")] if LIVE_SECRET in diagnosis.report.warnings else []
+    details = [*general, *reply_details.details(diagnosis, results, leads, replay)]
+    details.append(Paragraph(f"Triaged with diagtools {__version__}."))
+    return [*secret, *(found or [Paragraph("We have not found the cause.")]), Folded("Details", details)]
+
+
+def worth_posting(diagnosis: Diagnosis, leads: Leads | None = None, replay: Replay | None = None) -> bool:
+    """Say whether the reply has something that the reporter needs."""
+    return diagnosis.worth_posting or bool(_from_upstream(diagnosis, leads, replay))
+
+
+def _from_upstream(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
     return [
-        *first_screen.opening(diagnosis, leads, replay, to_reporter=True),
-        *links,
-        *_evidence(diagnosis, results),
-        *replay_proof.basis(diagnosis, replay),
-        *leads_page.skew_reply(leads),
-        *_traces(diagnosis.decisions, differences(diagnosis.report, diagnosis.decisions, replay)),
-        *([] if first_screen.offers_a_fix(leads, replay) else _questions(diagnosis, source)),
-        Paragraph(f"Triaged with diagtools {__version__}."),
+        *leads_page.other_release(leads),
+        *(replay_proof.proof(diagnosis, replay) if replay else ()),
+        *fixes_section.strong_lead(leads),
+        *leads_page.skew_reply(leads, in_the_error=True),
     ]
 
 
-def _evidence(diagnosis: Diagnosis, results: Sequence[Reproduction]) -> list[Block]:
-    blocks: list[Block] = [Heading("Evidence", 3), Paragraph(words.machine(diagnosis.report))]
-    for finding in diagnosis.findings:
-        blocks.append(Paragraph(finding.cause, f"{code(finding.id)}:"))
-        blocks += triage_page.evidence(finding)
-        if finding.conditions:
-            blocks.append(Folded("Its conditions", [triage_page.conditions(finding)]))
-    if diagnosis.report.errors:
-        blocks.append(Folded("The root error", triage_page.error(diagnosis)))
-    if results:
-        named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
-        blocks += overview(results)
-        if named:
-            blocks.append(Folded("Stand-ins", [Items(named)]))
-    return blocks
+def _known_failure(known: Finding) -> list[Block]:
+    if known.confidence == "symptom":
+        blocks: list[Block] = [Paragraph(known.cause, f"{known.title}.")]
+    else:
+        version = _for_the_reporter([known.version_note or ""])
+        blocks = [Paragraph(" ".join([f"{known.title}.", known.cause, *version]), _HOW_SURE[known.confidence])]
+    if advice := _for_the_reporter(known.advice):
+        blocks.append(Items(advice[:_ADVICE_SHOWN]))
+    if advice[_ADVICE_SHOWN:]:
+        blocks.append(Folded("If that does not help", [Items(advice[_ADVICE_SHOWN:])]))
+    blocks += [Paragraph(caution, "Warning.") for caution in known.cautions]
+    # A symptom's threads are about other causes.
+    return [*blocks, Links(known.links[:2])] if known.links and known.confidence != "symptom" else blocks
 
 
-def _traces(found: Sequence[Decision], corrections: Sequence[Difference]) -> list[Block]:
-    blocks: list[Block] = []
-    for decision in found:
-        if overruled := [one.sentence for one in corrections if one.decision == decision.id and one.overrules]:
-            blocks.append(Paragraph(" ".join(overruled), f"{decision.title}."))
-            continue
-        if not decision.steps or decision.outcome == "not-applicable":
-            continue
-        title, chart = f"{decision.title}: {decision_section.summary(decision)}", decision_section.mermaid(decision)
-        trace: list[Block] = [Picture(bytes, title, chart)]
-        if decision.notes:
-            trace.append(Items(decision.notes))
-        urgent = decision.outcome in ("crash", "error") or decision.disagrees
-        blocks += [Paragraph("", title), *trace] if urgent else [Folded(title, trace)]
-    return [Heading("What vLLM chooses here", 3), *blocks] if blocks else []
+def _for_the_reporter(sentences: Iterable[str]) -> list[str]:
+    """Leave out what needs diagtools, which the triager has and the reporter has not."""
+    cut = (f"{text.partition('; `diagtools ')[0]}." if "; `diagtools " in text else text for text in sentences)
+    return [text for text in cut if text and "`diagtools " not in text]
+
+
+def _proof(known: Finding, results: Sequence[Reproduction]) -> list[Block]:
+    """One line on the reproduction of the cause. A demonstration proves nothing about a report."""
+    for result in results:
+        if result.id == known.id and result.contrast in ("release", "workaround") and words.what_it_shows(result):
+            now, recorded = words.now_and_recorded(result)
+            runs = now if result.verdict == "reproduced-and-fixed" and now else recorded
+            sentence = (
+                f"{words.packages(runs[0])} gave {words.what_was_seen(runs[0])}, and {words.packages(runs[-1])} did not"
+            )
+            return [Paragraph(f"{sentence} ({words.evidence(runs[0])}).", "Reproduced:")]
+    return []
+
+
+def _seen(diagnosis: Diagnosis) -> list[Block]:
+    """What the reporter may not have read from their own log."""
+    if answer_of(diagnosis):
+        return []
+    stall, signal, said = diagnosis.stall, diagnosis.clues.signal, []
+    if stall and stall.is_telling:
+        said = [*stall_text.sentences(stall), *stall_text.advice(stall)]
+    elif signal:
+        said = [f"A process died of {signal}: {SIGNALS[signal]}."]
+    elif diagnosis.status == "cause-not-in-log":
+        said = ["The errors in this log follow from an earlier one, which it does not show."]
+    return [Paragraph(" ".join(said))] if said else []
 
 
 def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
-    report = diagnosis.report
-    general = []
-    if not diagnosis.explanation:
-        general = clue_text.to_ask(diagnosis)
-    elif not report.shows_launch:
-        general = [ASK_LAUNCH]
-    # The command below takes the place of the engine's own dump.
-    wanted = [question for question in general if not question.startswith(ASK_DUMP_OF)]
-    for finding in diagnosis.findings:
-        wanted += [
-            f"Whether this holds: {condition.question}." for condition in finding.conditions if condition.holds is None
-        ]
-        if finding.version_status == "unknown" and finding.explains_root_error and report.system.package("vllm").value:
-            wanted.append("The commit of this dev build, and whether a release fails too.")
-    forks = [fork for decision in diagnosis.decisions for fork in decision.forks] if not diagnosis.explanation else []
-    if unknown := dict.fromkeys(code(fork.input) for fork in forks if not fork.ask.startswith(ASK_DUMP)):
-        wanted.append(f"The value of: {', '.join(unknown)}.")
-    blocks: list[Block] = [Heading("What we need from you", 3)]
-    if wanted:
-        blocks.append(Items(list(dict.fromkeys(wanted))))
-    if not asks_to_collect(diagnosis):
-        return blocks if wanted else []
-    ask = "Please run this where it fails, and paste the output. It leaves your environment alone, and hides secrets."
-    return [*blocks, Paragraph(ask), Verbatim(collect_command(source))]
+    asked = questions(diagnosis)
+    if not asked:
+        return []
+    intro = Paragraph("To narrow it down, please send or try the following.")
+    if not (source and any(question.startswith(ASK_DUMP_OF) for question in asked)):
+        return [intro, Items(asked)]
+    # Our own dump has more than the engine's, but it can be asked for only where it can be installed from.
+    ours = "The output of the command below, where it fails. It leaves your environment alone, and hides secrets."
+    asked = [*(question for question in asked if not question.startswith(ASK_DUMP_OF)), ours]
+    return [intro, Items(asked), Verbatim(collect_command(source))]
 
 
-def asks_to_collect(diagnosis: Diagnosis, leads: Leads | None = None, replay: Replay | None = None) -> bool:
-    """Return whether the reply asks the reporter to run `diagtools collect`. With a fix to try, it asks nothing."""
-    return not (diagnosis.report.system.from_our_collector or first_screen.offers_a_fix(leads, replay))
-
-
-def collect_command(source: str | None) -> str:
+def collect_command(source: str) -> str:
     """Return the shell command that runs `diagtools collect` from the URL `source`."""
     # uvx gives diagtools an environment of its own. The shell finds the reporter's Python before that is on PATH.
-    return f"uvx --from '{source or NO_URL}' diagtools collect --python \"$(command -v python3)\""
+    return f"uvx --from '{source}' diagtools collect --python \"$(command -v python3)\""

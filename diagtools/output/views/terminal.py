@@ -37,14 +37,15 @@ class Terminal:
     width: int = 100
     colour: bool = False
 
-    def diagnosis(self, diagnosis: Diagnosis) -> str:
-        """Return the one-screen summary of a diagnosis."""
+    def diagnosis(self, diagnosis: Diagnosis, *, is_searched: bool = False) -> str:
+        """Return the one-screen summary of a diagnosis. `is_searched` says that its leads will follow."""
         report = diagnosis.report
         label, sentence = words.verdict(diagnosis)
         known = diagnosis.explanation or diagnosis.symptom
         lines = [self._bold(_plain(label)), *self._wrapped(sentence), ""]
         lines += self._field("Error", _error(report, with_site=bool(known)))
         lines += self._field("Where", [] if known else clue_text.where(diagnosis))
+        lines += self._field("Stall", clue_text.stall(diagnosis))
         if known:
             lines += self._field("Evidence", _evidence(known))
             lines += self._field("Cause", [known.cause, *known.details[:_DETAILS_SHOWN]])
@@ -53,9 +54,10 @@ class Terminal:
             "Changed", [] if diagnosis.explanation else [clue_text.changed(diagnosis, _SETTINGS_SHOWN)]
         )
         lines += self._field("Regression", [] if diagnosis.explanation else clue_text.regression(diagnosis))
+        lines += self._field("Suspects", clue_text.suspects(diagnosis))
         lines += self._field("Decisions", [" ".join(decision_section.in_brief(diagnosis.decisions))])
         lines += self._field("Version", [known.version_note] if known and known.version_note else [])
-        lines += self._field("Next step", words.next_steps(diagnosis))
+        lines += self._field("Next step", words.next_steps(diagnosis, is_searched=is_searched))
         lines += self._field("Ask", [] if diagnosis.explanation else clue_text.to_ask(diagnosis))
         lines += self._field("Warning", known.cautions if known else ())
         for other in diagnosis.findings:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from itertools import combinations, groupby
 from typing import Any
 
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Arc, FancyBboxPatch
 
+from diagtools.analysis.clues.stall import RankOnGpu
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.fields import OK
 from diagtools.facts.report import Report
@@ -30,9 +32,9 @@ _ISLAND, _NODE = "#DCEBF5", "#EEEEEE"
 _TITLE_INCHES, _LEGEND_INCHES = 0.62, 0.3
 
 
-def draw_topology(report: Report) -> bytes:
-    """Return a PNG of the GPUs, their links and their NICs. The report must have a topology."""
-    return _Drawing(report).render()
+def draw_topology(report: Report, stalled: Mapping[int, RankOnGpu] | None = None) -> bytes:
+    """Return a PNG of the GPUs, their links, their NICs and any stalled ranks. The report must have a topology."""
+    return _Drawing(report, stalled or {}).render()
 
 
 def _box(axes: Axes, left: float, bottom: float, width: float, height: float, **style: Any) -> None:
@@ -47,9 +49,17 @@ def _rise(distance: float) -> float:
     return 0.12 + 0.2 * min(abs(distance), 8) + 0.03 * abs(distance)
 
 
+def _waits_in(stalled: RankOnGpu) -> str:
+    waiters = stalled.waiters
+    place = waiters.waiting_in if waiters.waits_for in ("collective", "other") else waiters.waits_for
+    mark = ": odd" if stalled.is_odd else ""
+    return f"rank {stalled.rank}{mark}\n{shorten(place or waiters.waits_for or 'has not come', 13)}"
+
+
 class _Drawing:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, stalled: Mapping[int, RankOnGpu]) -> None:
         assert report.topology
+        self._stalled = stalled
         self._report, self._topology, self._fabric = report, report.topology, fabric_of(report.environment)
         self._gpus = {gpu.index: gpu for gpu in report.system.gpus or ()}
         self._pcie_switches = self._topology.pcie_switches if self._fabric.kind == "pcie" else []
@@ -211,6 +221,9 @@ class _Drawing:
     def _draw_gpu(self, axes: Axes, gpu: int) -> None:
         visible, islands = self._report.visible_gpus, self._topology.nvlink_islands or []
         trouble, hidden = self._trouble(gpu), visible is not None and gpu not in visible
+        stalled = self._stalled.get(gpu)
+        if stalled and stalled.is_odd:
+            trouble = trouble or _waits_in(stalled)
         lone = [gpu] in islands and len(islands) < self._topology.gpus
         note: str | None
         if trouble:
@@ -219,13 +232,17 @@ class _Drawing:
             note, edge, ink = "not visible", "#8A8A8A", "#666666"
         else:
             note = "no NVLink" if lone else self._model_if_mixed(gpu)
+            note = _waits_in(stalled) if stalled else note
             edge = ink = "#222222"
         style = {"facecolor": BAD if trouble else "white", "linestyle": "--" if hidden else "-", "linewidth": 1.3}
         _box(axes, self._x[gpu] - _HALF_WIDTH, 0, 2 * _HALF_WIDTH, _TOP, edgecolor=edge, zorder=2, **style)
         weight = "normal" if hidden else "bold"
-        _label(axes, self._x[gpu], _TOP * (0.62 if note else 0.5), f"GPU {gpu}", color=ink, weight=weight, fontsize=9.5)
+        name_at, note_at = (0.78, 0.33) if note and "\n" in note else (0.62, 0.26)
+        _label(
+            axes, self._x[gpu], _TOP * (name_at if note else 0.5), f"GPU {gpu}", color=ink, weight=weight, fontsize=9.5
+        )
         if note:
-            _label(axes, self._x[gpu], _TOP * 0.26, note, color=ink, fontsize=7.5)
+            _label(axes, self._x[gpu], _TOP * note_at, note, color=ink, fontsize=7.5)
 
     def _model_if_mixed(self, gpu: int) -> str | None:
         if gpu not in self._gpus or len({listed.name for listed in self._gpus.values()} - {UNNAMED}) < 2:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from diagtools.analysis.clues.stall import Stall, waiters_by_gpu
 from diagtools.analysis.conditions.questions import version_fact
 from diagtools.analysis.matching.failure import Finding
 from diagtools.engines.registry import SERVERS, TITLES
@@ -32,11 +33,8 @@ _SETTINGS_SHOWN = 120
 _CHANGES_SHOWN = 20
 
 
-def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False, advice_label: str = "What to do.") -> list[Block]:
-    """Return the top of a triage page: the verdict, the error, and what to do or ask.
-
-    Without a known failure, the next steps are for the triager, so `to_reporter` leaves them out.
-    """
+def verdict(diagnosis: Diagnosis, *, is_searched: bool = False, advice_label: str = "What to do.") -> list[Block]:
+    """Return the top of a triage page: the verdict, the error, and what to do or ask."""
     label, sentence = words.verdict(diagnosis)
     blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis.findings else "plain")]
     if root := diagnosis.report.root_error:
@@ -46,9 +44,9 @@ def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False, advice_label: st
         blocks.append(Paragraph(known.version_note, "Version."))
     if not diagnosis.explanation:
         blocks += _clues(diagnosis)
-    if (known or not to_reporter) and (steps := words.next_steps(diagnosis)):
+    if steps := words.next_steps(diagnosis, is_searched=is_searched):
         blocks += [Paragraph("", advice_label), Items(steps)]
-    if not (diagnosis.explanation or to_reporter) and (questions := clue_text.to_ask(diagnosis)):
+    if not diagnosis.explanation and (questions := clue_text.to_ask(diagnosis)):
         blocks += [Paragraph("", "What to ask."), Items(questions)]
     if known:
         blocks += [Paragraph(caution, "Warning.") for caution in known.cautions]
@@ -63,6 +61,8 @@ def verdict(diagnosis: Diagnosis, *, to_reporter: bool = False, advice_label: st
 def _clues(diagnosis: Diagnosis) -> list[Block]:
     said = {
         "Where.": " ".join(clue_text.where(diagnosis)),
+        "Stall.": " ".join(clue_text.stall(diagnosis)),
+        "Suspects.": " ".join(clue_text.suspects(diagnosis)),
         "Regression.": " ".join(clue_text.regression(diagnosis)),
         "Not the defaults:": clue_text.changed(diagnosis, _CHANGES_SHOWN),
     }
@@ -99,23 +99,26 @@ def machine(diagnosis: Diagnosis) -> list[Block]:
 
 def topology(diagnosis: Diagnosis) -> list[Block]:
     """Return the section on how the reporter's GPUs are linked."""
-    return topology_of(diagnosis.report)
+    return topology_of(diagnosis.report, diagnosis.stall)
 
 
-def topology_of(report: Report) -> list[Block]:
+def topology_of(report: Report, stall: Stall | None = None) -> list[Block]:
     """Return a sentence and a figure of how a report's GPUs are linked, or the reason that there is no figure."""
     if report.system.gpus == ():
         return [Paragraph("The machine has no GPU.")]
     if report.topology is None:
         return [Paragraph("The report has no `nvidia-smi topo -m` matrix.")]
-    fabric = words.fabric(report.environment)
+    fabric, on_gpus = words.fabric(report.environment), waiters_by_gpu(stall, report) if stall else {}
+    sentence = f"{fabric[0].upper()}{fabric[1:]}."
+    if on_gpus:
+        sentence += " Each rank is drawn on the visible GPU of its number, which is where an engine puts it by default."
 
     def draw() -> bytes:
         from diagtools.output.views.topology_figure import draw_topology
 
-        return draw_topology(report)
+        return draw_topology(report, on_gpus)
 
-    return [Paragraph(f"{fabric[0].upper()}{fabric[1:]}."), Picture(draw, f"Topology: {fabric}")]
+    return [Paragraph(sentence), Picture(draw, f"Topology: {fabric}")]
 
 
 def error(diagnosis: Diagnosis) -> list[Block]:
@@ -221,8 +224,7 @@ def _finding(finding: Finding) -> list[Block]:
     ]
 
 
-def evidence(finding: Finding) -> list[Block]:
-    """Return the log lines and the details that support a finding."""
+def _evidence(finding: Finding) -> list[Block]:
     quoted = "\n".join(f"{quote.place}: {shorten(quote.text, 400)}" for quote in finding.evidence)
     blocks: list[Block] = []
     if quoted:
@@ -233,7 +235,7 @@ def evidence(finding: Finding) -> list[Block]:
 
 
 def _evidence_and_advice(finding: Finding) -> list[Block]:
-    blocks = evidence(finding)
+    blocks = _evidence(finding)
     if finding.conditions:
         blocks.append(conditions(finding))
     if finding.version_note:

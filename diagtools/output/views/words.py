@@ -12,6 +12,7 @@ from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment
+from diagtools.output.views import stall_text
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing, printable
 
@@ -27,11 +28,9 @@ CONFIDENCE = {
     "elsewhere": "its signature is in the log, but nothing ties it to the root error",
     "at-risk": "it does not show in the log, but its conditions hold",
 }
+_WITHOUT_AN_ERROR = {"hang": "A hang.", "wrong-output": "Wrong output.", "slow": "Low speed."}
 _DESCRIBED = {
     "crash": "The report describes a failure, but its error was not found in the text.",
-    "hang": "The report describes a hang.",
-    "wrong-output": "The report describes wrong output.",
-    "slow": "The report describes low speed.",
     "install": "The report describes trouble with the install.",
     "other": "The kind of trouble was not recognised.",
 }
@@ -84,10 +83,12 @@ def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
         return f"Known failure: {code(best.id)} ({best.confidence}).", f"{best.title}."
     if diagnosis.status == "cause-not-in-log" and diagnosis.report.located_error:
         return "A stack, but no error message.", "It shows where the process was, and not why it stopped."
+    if diagnosis.status == "no-error-seen" and diagnosis.report_kind in _WITHOUT_AN_ERROR:
+        return _WITHOUT_AN_ERROR[diagnosis.report_kind], "The log has no error."
     return {
         "unknown-error": ("Unknown error.", "No known failure explains the root error."),
         "cause-not-in-log": ("The cause is not in the log.", "It shows only errors that follow from another."),
-        "no-error-seen": ("No error seen.", _DESCRIBED[diagnosis.report_kind]),
+        "no-error-seen": ("No error seen.", _DESCRIBED.get(diagnosis.report_kind, "")),
     }[diagnosis.status]
 
 
@@ -98,12 +99,13 @@ def aside(diagnosis: Diagnosis, finding: Finding) -> str:
     return f"{finding.title}. {finding.advice[0]}"
 
 
-def next_steps(diagnosis: Diagnosis) -> tuple[str, ...]:
-    """Return what to do next: the advice of the known failure, or how to look into an unknown error."""
+def next_steps(diagnosis: Diagnosis, *, is_searched: bool = False) -> tuple[str, ...]:
+    """Return the advice of the known failure or for the stall or, unless `is_searched`, how to search for a fix."""
+    for_the_stall = stall_text.advice(diagnosis.stall) if diagnosis.stall else ()
     if best := diagnosis.explanation or diagnosis.symptom:
-        return best.advice
-    if diagnosis.status != "unknown-error":
-        return ()
+        return (*for_the_stall, *best.advice)
+    if diagnosis.status != "unknown-error" or is_searched:
+        return tuple(for_the_stall)
     if crash_site(diagnosis.report) and not diagnosis.no_leads_because:
         return ("See whether it has been fixed since: `diagtools triage --source`.",)
     return ("Search the engine's issues for the error's first line.",)
@@ -162,7 +164,7 @@ def fabric(environment: Environment) -> str:
 
 
 def machine(report: Report) -> str:
-    """Return one sentence with the GPUs, their links and the main versions."""
+    """Return one sentence with the GPUs, their links and the main versions. It is empty if none is known."""
     system = report.system
     versions = {
         **{engine.title: system.package(engine.package) for engine in ENGINES},
@@ -170,9 +172,15 @@ def machine(report: Report) -> str:
         "Python": system.python,
     }
     known = [f"{name} {code(fact.value)}" for name, fact in versions.items() if fact.value]
-    parts = [gpus(report), fabric(report.environment) if report.topology else "", listing(known)]
+    parts = [
+        "" if system.gpus is None else gpus(report),
+        fabric(report.environment) if report.topology else "",
+        listing(known),
+    ]
     sentence = "; ".join(filter(None, parts))
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    if sentence and not sentence.startswith(("vLLM", "torch")):
+        sentence = f"{sentence[0].upper()}{sentence[1:]}"
+    return f"{sentence}." if sentence else ""
 
 
 def packages(run: Run) -> str:

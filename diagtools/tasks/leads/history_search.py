@@ -12,6 +12,7 @@ from packaging.version import Version
 
 from diagtools.engines.engine import Engine
 from diagtools.engines.registry import ENGINES
+from diagtools.tasks.leads.culprits import changes_between, likeliest
 from diagtools.tasks.leads.fix_ranking import MOST_FIXES, Candidate, is_strong, rank_fixes
 from diagtools.tasks.leads.fix_reasons import reasons_for
 from diagtools.tasks.leads.leads import Fix, Leads, Searched, Similar, url_of
@@ -32,6 +33,8 @@ class _Found:
 
     fixes: list[tuple[Candidate, Fix]] = dataclasses.field(default_factory=list)
     similar: list[tuple[float, Similar]] = dataclasses.field(default_factory=list)
+    culprits: tuple[Fix, ...] = ()
+    changes_in_range: int = 0
 
 
 class Indexes(contextlib.ExitStack):
@@ -74,6 +77,8 @@ class Indexes(contextlib.ExitStack):
             not_indexed=tuple(engine.package for engine in engines if engine not in self.present),
             index_problems=tuple(problems),
             starts_on=replay.fixed_in if replay else {},
+            culprits=found.culprits,
+            changes_in_range=found.changes_in_range,
         )
 
 
@@ -97,6 +102,9 @@ def _search(
     for candidate, why in zip(candidates, reasons_for(history, candidates, words, time), strict=True):
         found.fixes.append((candidate, _fix(history, candidate.change, why)))
     found.similar += [(twin.score, _similar(history, twin)) for twin in twins]
+    if (regression := diagnosis.report.regression) and (between := changes_between(history, regression)):
+        found.culprits = tuple(_fix(history, change, ()) for change in likeliest(history, between, words))
+        found.changes_in_range = len(between)
     newest_issue = max((issue.created for issue in history.issues.values()), default=None)
     return Searched(engine.package, _day(history.changes[-1].time), _day(newest_issue))
 

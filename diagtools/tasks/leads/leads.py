@@ -164,6 +164,8 @@ class Leads(Result):
     not_indexed: tuple[str, ...] = ()  # the projects whose index would have been searched
     index_problems: tuple[str, ...] = ()
     starts_on: dict[str, str] = field(default_factory=dict)  # by a replay; the fixes are those of that release
+    culprits: tuple[Fix, ...] = ()  # of a regression: the changes in its range that fit best, all of them weak
+    changes_in_range: int = 0
 
     @property
     def strong_fix(self) -> Fix | None:

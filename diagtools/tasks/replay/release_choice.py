@@ -7,6 +7,7 @@ from packaging.version import Version
 from diagtools.engines.engine import Server
 from diagtools.engines.release_tables import built_for, checked_releases
 from diagtools.engines.versions import parse_version, release_of
+from diagtools.facts.report import Regression
 from diagtools.facts.system import System
 from diagtools.upstream.release_list import list_releases
 from diagtools.util.text import code
@@ -38,6 +39,15 @@ def releases_for(engine: Server, system: System, notes: list[str]) -> list[str]:
         raise NotReplayableError(f"{code(printed)} is a dev build, and the releases could not be listed.")
     notes.append(f"{code(printed)} is a dev build, so the releases on either side of it were run.")
     return [str(release) for release in either_side]
+
+
+def good_release(engine: Server, regression: Regression | None, notes: list[str]) -> str | None:
+    """Return the release that the report says works, if it can be replayed."""
+    good = release_of(regression.good) if regression and regression.package == engine.package else None
+    if good and good < Version(engine.oldest_replayed):
+        notes.append(f"By the report {good} works, but {engine.title} is replayed from {engine.oldest_replayed} on.")
+        return None
+    return str(good) if good else None
 
 
 def replayed_releases(engine: Server, notes: list[str]) -> list[Version]:

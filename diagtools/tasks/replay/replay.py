@@ -15,7 +15,7 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 Outcome = Literal["same-error", "started", "other-error", "simulation-stopped", "not-run"]
 Verdict = Literal["reproduced-and-fixed", "reproduced", "not-reproduced", "incomplete"]
 # launch: the launch as given. release: the same on another release. workaround: one change, on the first release.
-Purpose = Literal["launch", "release", "workaround"]
+Purpose = Literal["launch", "release", "workaround", "good"]  # good: the release that the report says works
 
 
 @dataclass(frozen=True)

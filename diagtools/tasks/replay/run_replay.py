@@ -17,7 +17,7 @@ from diagtools.facts.redact import Redactor
 from diagtools.facts.report import Report
 from diagtools.ingest.parse.given import with_given
 from diagtools.tasks.replay.fix_search import search_for_a_fix
-from diagtools.tasks.replay.release_choice import NotReplayableError, releases_for
+from diagtools.tasks.replay.release_choice import NotReplayableError, good_release, releases_for
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, flag_of, launch_of
 from diagtools.tasks.replay.replayer import Replayer
@@ -132,6 +132,9 @@ def _replay(
     if find_fix:
         further, fixed_in = search_for_a_fix(replayer, runs, notes)
         runs += further
+    good = None if asked else good_release(engine, report.regression, notes)
+    if good and good not in releases:
+        runs.append(dataclasses.replace(replayer.run(good), purpose="good"))
     doubt = None
     if not machine.gpu_known:
         doubt = "The GPU is assumed, and the crash may depend on it."

@@ -23,15 +23,12 @@ from diagtools.ingest.read.issue_json import opened_if_an_issue
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import quotes_a_result, stored_facts
 from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.tasks.triage.for_the_reporter import LIVE_SECRET
 from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 
 _log = logging.getLogger(__name__)
 _SECRETS_TOLD = 5
-# It names no line, since it is shared with the rest.
-_LIVE_SECRET = (
-    "The report holds what looks like a live token or key. It must be revoked: editing a post does not unpublish it."
-)
 _RESULT_NOT_READ = "The report quotes a JSON result of diagtools, which was not read. Pass that result alone."
 
 
@@ -64,7 +61,7 @@ def diagnose_sources(
         if any(quotes_a_result(source.text) for source in sources):
             report = dataclasses.replace(report, warnings=(*report.warnings, _RESULT_NOT_READ))
         if _look_for_secrets(sources, redactor, on_live_secret):
-            report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((_LIVE_SECRET, *report.warnings))))
+            report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((LIVE_SECRET, *report.warnings))))
     counts = len(report.environments), len(report.launches), len(report.errors)
     _log.debug("engine %s; dumps: %d, launches: %d, errors: %d", report.engine or "unknown", *counts)
     return Diagnosis(redactor.data(report) if redactor else report, opening)

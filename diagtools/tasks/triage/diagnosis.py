@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 from diagtools.analysis.clues.gather import Clues, gather_clues
-from diagtools.analysis.clues.report_kind import kind_of
+from diagtools.analysis.clues.report_kind import kind_of, shows_a_stall
+from diagtools.analysis.clues.stall import Stall, find_stall
 from diagtools.analysis.decisions.decide import Decision, decide_all
 from diagtools.analysis.health import health_remarks
 from diagtools.analysis.matching.catalogue import failure_that_covers, get_failure
@@ -23,6 +24,7 @@ from diagtools.facts.opening import Opening
 from diagtools.facts.report import ReportKind
 from diagtools.facts.storage import store_report, to_data
 from diagtools.tasks.judged_report import JudgedReport
+from diagtools.tasks.triage.for_the_reporter import is_worth_posting
 from diagtools.util.text import code, listing
 
 Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
@@ -48,6 +50,16 @@ class Diagnosis(JudgedReport):
     def report_kind(self) -> ReportKind:
         """The kind of trouble: a crash, a hang, wrong output, low speed, the install, or something else."""
         return kind_of(self.report)
+
+    @cached_property
+    def stall(self) -> Stall | None:
+        """Where the ranks wait, or None. After a crash there is none, since the others only wait for the dead rank."""
+        return find_stall(self.report) if self.report_kind == "hang" or shows_a_stall(self.report) else None
+
+    @property
+    def worth_posting(self) -> bool:
+        """Whether the reply has something that the reporter needs, without a search or a replay."""
+        return is_worth_posting(self)
 
     @property
     def explanation(self) -> Finding | None:
@@ -120,6 +132,8 @@ class Diagnosis(JudgedReport):
             "status": self.status,
             "report_kind": self.report_kind,
             "regression": to_data(report.regression),
+            "stall": to_data(self.stall),
+            "worth_posting": self.worth_posting,
             **describe_run(report),
             "root_error": _error(root) if root else None,
             "other_errors": [_error(error) for error in report.errors if error is not root],

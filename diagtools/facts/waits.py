@@ -1,0 +1,38 @@
+"""What the processes of a stalled engine were seen doing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from diagtools.facts.logged_error import Frame
+from diagtools.facts.signature import Signature
+
+# What an engine logs while it waits. vLLM also logs the first during a long compile, so it is no error.
+NO_BROADCAST_BLOCK = Signature(
+    "no-broadcast-block", ("No available shared memory broadcast",), r"No available shared memory broadcast block found"
+)
+NO_HEARTBEAT = Signature(
+    "no-heartbeat", ("Health check failed",), r"Health check failed\. Server couldn't get a response from detokenizer"
+)
+STALL_MESSAGES = (NO_BROADCAST_BLOCK, NO_HEARTBEAT)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The stack of one live process, outermost frame first, from py-spy or faulthandler."""
+
+    frames: tuple[Frame, ...]
+    name: str | None = None  # the part of its title or prefix that gives its ranks: `DP1_TP0`, `rank2`
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far one rank came in one process group, from NCCL's watchdog or the flight recorder."""
+
+    rank: int
+    number: int | None  # of the collective that it waits in, or else of its last; None for a send or a receive
+    is_waiting: bool
+    operation: str | None = None
+    size: str | None = None  # of the input
+    group: str | None = None
+    members: tuple[int, ...] = ()  # of the group, if they are known
