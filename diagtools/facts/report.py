@@ -16,7 +16,7 @@ from diagtools.facts.topology import Topology
 from diagtools.facts.waits import Progress, Stack
 
 ReportKind = Literal["crash", "hang", "wrong-output", "slow", "install", "other"]
-Enclosure = Literal["request", "benchmark", "model config", "kernel log"]
+Enclosure = Literal["request", "benchmark", "model config", "kernel log", "picture"]
 _GPUS_OF_A_NODE = 8  # usually
 
 

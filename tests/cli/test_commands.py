@@ -76,7 +76,14 @@ def test_json_is_what_the_api_gives(cli, tmp_path):
 def test_the_terminal_gives_the_verdict_first_on_one_screen(failure):
     lines = Terminal(width=100).diagnosis(diagtools.diagnose(example(failure.id))).splitlines()
     assert lines[0].startswith(
-        (f"Known failure: {failure.id}", f"Known symptom, unknown cause: {failure.id}", "No error seen")
+        (
+            f"Known failure: {failure.id}",
+            f"Known symptom, unknown cause: {failure.id}",
+            "No error seen",
+            "Wrong output",
+            "Low speed",
+            "A hang",
+        )
     )
     assert len(lines) <= 30
     assert max(map(len, lines)) <= 100

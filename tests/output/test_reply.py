@@ -1,10 +1,12 @@
 import json
+import re
 
 import pytest
 from markdown_it import MarkdownIt
-from support import dump, example, leaks_in, leaky_report
+from support import dump, example, leaks_in, leaky_report, reproduced
 
 import diagtools
+from diagtools.analysis.matching.catalogue import bundled_failures
 from diagtools.output.export import install_url
 from diagtools.output.export.static_page import render_document
 from diagtools.output.views.blocks import Paragraph, Verbatim
@@ -16,18 +18,70 @@ def reply(text):
     return render_document(".md", diagtools.diagnose(text), [])
 
 
-def test_the_reply_has_verdict_fix_evidence_trace_and_questions_in_order(monkeypatch):
-    monkeypatch.setenv("DIAGTOOLS_SOURCE", "git+https://github.com/org/diagtools")
+def note_of(text):
+    """Return what a reply shows outside its folds."""
+    return text.partition("<details><summary>Details")[0]
+
+
+CRASH = 'Traceback (most recent call last):\n  File "vllm/v1/engine/core.py", line 1, in step\nKeyError: 3\n'
+WHOLE = f"{dump()}\nvllm serve org/m --kv-cache-dtype fp8\ncurl localhost:8000/v1/completions\n{CRASH}"
+
+
+def test_the_reply_has_the_cause_and_what_to_do_and_folds_the_rest():
     text = reply(example("mnnvl-null-multicast"))
-    command = "uvx --from 'git+https://github.com/org/diagtools' diagtools collect --python"
-    marks = ("**Known failure", "Turn the fusion off", "### Evidence", "```mermaid", "### What we need", command)
-    places = [text.index(mark) for mark in marks]
-    assert places == sorted(places) and places[0] == 0
+    marks = ("known failure:**", "Turn the fusion off", "<details><summary>Details", "| Condition |", "```mermaid")
+    places = [text.lower().index(mark.lower()) for mark in marks]
+    assert places == sorted(places)
 
 
-def test_an_unknown_error_asks_for_what_is_missing():
-    text = reply('Traceback (most recent call last):\n  File "vllm/a.py", line 1, in f\nKeyError: 3\n')
-    assert "Unknown error" in text and "The whole launch command" in text and "Search the engine" not in text
+@pytest.mark.parametrize("failure", bundled_failures(), ids=lambda failure: failure.id)
+def test_no_reply_has_a_placeholder_a_file_name_or_a_note_for_the_triager(failure):
+    text = reply(example(failure.id))
+    assert not re.search(r"DIAGTOOLS_|`diagtools |Ask for |duplicates|Not the defaults", note_of(text))
+    assert not re.search(r"\breport:\d", text)
+    assert note_of(text).partition("To narrow it down")[2].count("\n- ") <= 3
+
+
+def test_the_proof_is_one_line():
+    results = reproduced(["all2all-prepare-workspace"])
+    text = render_document(".md", diagtools.diagnose(example("all2all-prepare-workspace")), results)
+    (line,) = [line for line in note_of(text).splitlines() if line.startswith("**Reproduced:**")]
+    assert "vLLM 0.11.0 gave the reported error, and vLLM 0.11.1 did not" in line and "stand-ins" in line
+
+
+def test_an_unknown_error_asks_only_for_what_is_missing():
+    assert all(asked in reply(CRASH) for asked in ("The whole launch command", "collect-env", "The request"))
+    assert note_of(reply(WHOLE)).strip() == "We have not found the cause."
+
+
+def test_our_collector_is_asked_for_only_where_it_can_be_installed(monkeypatch):
+    assert "uvx" not in render_document(".md", diagtools.diagnose(WHOLE), [])
+    monkeypatch.setenv("DIAGTOOLS_SOURCE", "git+https://github.com/org/diagtools")
+    assert "uvx --from 'git+https://github.com/org/diagtools' diagtools collect --python" in reply(CRASH)
+    assert "uvx" not in reply(WHOLE)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_worth"),
+    [
+        (WHOLE, False),
+        ("Which parser should I use?\n\nThe docs name two.", False),
+        ("It crashes\n\n![image](https://example.org/1.png)", True),
+        (WHOLE.replace("KeyError: 3", "RuntimeError: CUDA error: misaligned address"), True),
+        (example("all2all-prepare-workspace"), True),
+    ],
+    ids=["unknown", "question", "screenshot", "rerun", "known"],
+)
+def test_the_triager_is_told_when_the_reply_has_nothing(cli, tmp_path, text, is_worth):
+    (tmp_path / "report.txt").write_text(text)
+    _, out, err = cli("triage", tmp_path / "report.txt", "--json", "-o", tmp_path / "reply.md")
+    assert (json.loads(out)["worth_posting"], "not worth posting" in err) == (is_worth, not is_worth)
+
+
+def test_wrong_output_gets_the_silent_failure_that_fits():
+    diagnosis = diagtools.diagnose(example("topk-weights-int32"))
+    assert diagnosis.report_kind == "wrong-output" and diagnosis.worth_posting
+    assert "as int32" in note_of(render_document(".md", diagnosis, []))
 
 
 @pytest.mark.parametrize(

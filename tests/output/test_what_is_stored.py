@@ -68,4 +68,4 @@ def test_the_name_of_an_input_is_not_shared(cli, tmp_path, suffix):
     (tmp_path / "dmesg.txt").write_text("nothing\n")
     out = cli("triage", tmp_path / "tanager.log", tmp_path / "dmesg.txt", "-o", tmp_path / f"out{suffix}")[1]
     shared = html.unescape((tmp_path / f"out{suffix}").read_text())
-    assert "tanager.log" in out and "tanager" not in shared and "<file-1>:" in shared
+    assert "tanager.log" in out and "tanager" not in shared and ("<file-1>:" in shared) == (suffix != ".md")

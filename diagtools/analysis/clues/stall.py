@@ -144,8 +144,13 @@ def _by_collectives(report: Report, stacks: dict[int, WaitingPlace]) -> Stall | 
     def promise(stall: Stall) -> tuple[bool, bool, int]:
         """A late rank that waits in another group is itself held up, so one that waits nowhere is nearer the cause."""
         is_free = any(rank not in waiting for rank in stall.odd_ranks)
-        return is_free, bool(stall.odd_ranks), sum(group.processes for group in stall.groups)
+        return is_free, bool(stall.odd_ranks), -len(stall.odd_ranks)
 
+    if waiting and not stalls:  # only sends and receives
+        in_call = defaultdict(list)
+        for rank, progress in waiting.items():
+            in_call[_in_collective(progress)].append(rank)
+        return Stall((), _largest_first(_with_ranks(in_call)))
     return max(stalls, key=promise, default=None)
 
 

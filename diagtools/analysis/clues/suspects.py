@@ -41,7 +41,10 @@ _FEATURES: dict[ReportKind, tuple[tuple[str, str], ...]] = {
         _DP_ATTENTION,
         _COMPILE,
         _FUSED_ALL_REDUCE,
-        ("the chosen MoE kernel", r"moe_(?:runner_)?backend$|enable_ep_moe$|VLLM_USE_FLASHINFER_MOE_FP\d$"),
+        (
+            "the chosen MoE kernel",
+            r"moe_(?:runner_)?backend$|enable_ep_moe$|VLLM_USE_FLASHINFER_MOE_FP4$|VLLM_USE_FLASHINFER_MOE_FP8$",
+        ),
         ("the chosen attention backend", r"(?:\w+_)?attention_backend$|VLLM_ATTENTION_BACKEND$"),
         _LORA,
     ),

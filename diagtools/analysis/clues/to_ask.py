@@ -39,7 +39,8 @@ def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iter
         yield "The error as text, with the whole log from start-up to the last line."
     elif error and not error.frames and error.type and not error.type.endswith("Warning"):
         yield "The whole traceback, with the lines above it."
-    has_typed_the_gist = system.gpus and report.engine and system.package(report.engine).value
+    has_its_version = report.engine and system.package(report.engine).value
+    has_typed_the_gist = has_its_version and (system.gpus or len(system.packages) > 2)
     if not (report.environment.place and system.packages) and not has_typed_the_gist:
         yield f"{ASK_DUMP_OF} {by_engine(report, '`vllm collect-env`', '`python -m sglang.check_env`')}."
     if not report.shows_launch:
@@ -85,6 +86,11 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
     has_handler = report.setting("PYTHONFAULTHANDLER").value or any("Fatal Python" in e.message for e in report.errors)
     if signal in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT") and not has_handler:
         return "Run it with `PYTHONFAULTHANDLER=1`, which prints the Python stack at the signal."
+    absent = re.fullmatch(r"No module named '(?P<name>\w{1,80})'", error.message.strip()) if error else None
+    if absent:
+        return (
+            f"Install the package that has `{absent['name']}` into the Python that runs the engine, and run it again."
+        )
     if phase == "import":
         return "Install the engine in a new environment and run it there, to rule out a mix of versions."
     if error and graphs_are_on and (phase == "graph capture" or (phase != "load" and _under_torch_compile(report))):
@@ -102,7 +108,7 @@ def without_an_error(report: Report) -> dict[str, str]:
     elif kind == "wrong-output" and "request" not in report.enclosures:
         said.append("A request that shows it at temperature 0.")
     elif kind == "slow" and "benchmark" not in report.enclosures:
-        said.append("The benchmark command, and the figures that you got and expected.")
+        said.append("The benchmark command with its concurrency, and the figures that you got and expected.")
     if reruns := [suspect.rerun for suspect in suspects_of(report, kind)]:
         said.append(f"Whether it is gone {listing(reruns, 'or')}{', each tried alone' if reruns[1:] else ''}.")
     topic = {"wrong-output": "wrong output", "slow": "slowness"}.get(kind, kind)

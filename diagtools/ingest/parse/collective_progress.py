@@ -46,7 +46,9 @@ def read_progress(lines: Lines) -> tuple[Progress, ...]:
         elif timeout := _TIMEOUT.search(line.text):
             rank, operation = _global_rank(line, timeout["rank"]), operation_name(timeout["operation"])
             named = _GROUP.search(line.text)
-            progress = Progress(rank, int(timeout["number"]), True, operation, timeout["size"])
+            # Sends and receives are counted apart on each rank, so their numbers cannot be compared.
+            number = None if operation in ("send", "recv") else int(timeout["number"])
+            progress = Progress(rank, number, True, operation, timeout["size"])
             first = timeouts.setdefault(rank, progress)  # those queued behind it time out too
             if named and first.number == progress.number:
                 timeouts[rank] = dataclasses.replace(first, group=named["group"])

@@ -21,6 +21,7 @@ _SIGNS: dict[Enclosure, tuple[str, ...]] = {
     "benchmark": (*_BENCHMARK, "Serving Benchmark Result"),
     "model config": ('"architectures"',),
     "kernel log": ("NVRM: Xid", "Killed process"),
+    "picture": ("<img ", "![image]", "![Image]"),
 }
 
 

@@ -10,17 +10,17 @@ from diagtools.analysis.matching.failure import Finding
 from diagtools.output.views import fixes_section, leads_page, replay_proof, reply_details, stall_text, words
 from diagtools.output.views.blocks import Block, Folded, Items, Links, Paragraph, Verbatim
 from diagtools.output.views.first_screen import offers_a_fix
+from diagtools.output.views.reply_questions import questions
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
-from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.tasks.triage.for_the_reporter import LIVE_SECRET, answer_of, questions
+from diagtools.tasks.triage.diagnosis import LIVE_SECRET, Diagnosis
 
 NOT_WORTH_POSTING = "The reply is not worth posting: it has no cause, lead or request that the reporter needs."
 _ADVICE_SHOWN = 3
 _HOW_SURE = {
-    "confirmed": "This is a known failure:",
-    "likely": "This looks like a known failure:",
+    "confirmed": "Known failure:",
+    "likely": "Probably a known failure:",
     "unexpected": "This resembles a known failure, though your version or set-up does not fit it:",
     "at-risk": "Your set-up has a known failure that gives wrong output with no error:",
 }
@@ -38,7 +38,7 @@ def reply(
     Of a `replay` it holds only what that proves, and of the `leads` only what is strong or certain.
     """
     found = _from_upstream(diagnosis, leads, replay)
-    known, has_a_fix = answer_of(diagnosis) or diagnosis.symptom, offers_a_fix(leads, replay)
+    known, has_a_fix = diagnosis.answer or diagnosis.symptom, offers_a_fix(leads, replay)
     # Beside a fix, a symptom's advice on how to narrow it down is no longer needed.
     general: list[Block] = []
     if known and known.confidence == "symptom" and has_a_fix:
@@ -77,9 +77,10 @@ def _known_failure(known: Finding) -> list[Block]:
         blocks.append(Items(advice[:_ADVICE_SHOWN]))
     if advice[_ADVICE_SHOWN:]:
         blocks.append(Folded("If that does not help", [Items(advice[_ADVICE_SHOWN:])]))
+    if known.confidence == "symptom":
+        return blocks  # its threads are about other causes, and its cautions are for the triager
     blocks += [Paragraph(caution, "Warning.") for caution in known.cautions]
-    # A symptom's threads are about other causes.
-    return [*blocks, Links(known.links[:2])] if known.links and known.confidence != "symptom" else blocks
+    return [*blocks, Links(known.links[:2])] if known.links else blocks
 
 
 def _for_the_reporter(sentences: Iterable[str]) -> list[str]:
@@ -103,7 +104,7 @@ def _proof(known: Finding, results: Sequence[Reproduction]) -> list[Block]:
 
 def _seen(diagnosis: Diagnosis) -> list[Block]:
     """What the reporter may not have read from their own log."""
-    if answer_of(diagnosis):
+    if diagnosis.answer:
         return []
     stall, signal, said = diagnosis.stall, diagnosis.clues.signal, []
     if stall and stall.is_telling:

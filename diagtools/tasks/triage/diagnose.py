@@ -22,8 +22,7 @@ from diagtools.ingest.parse.whole_report import parse_report
 from diagtools.ingest.read.issue_json import opened_if_an_issue
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import quotes_a_result, stored_facts
-from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.tasks.triage.for_the_reporter import LIVE_SECRET
+from diagtools.tasks.triage.diagnosis import LIVE_SECRET, Diagnosis
 from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from diagtools.analysis.clues.gather import Clues, gather_clues
 from diagtools.analysis.clues.report_kind import kind_of, shows_a_stall
 from diagtools.analysis.clues.stall import Stall, find_stall
+from diagtools.analysis.clues.to_ask import TRY_THE_NEWEST
 from diagtools.analysis.decisions.decide import Decision, decide_all
 from diagtools.analysis.health import health_remarks
 from diagtools.analysis.matching.catalogue import failure_that_covers, get_failure
@@ -24,10 +25,13 @@ from diagtools.facts.opening import Opening
 from diagtools.facts.report import ReportKind
 from diagtools.facts.storage import store_report, to_data
 from diagtools.tasks.judged_report import JudgedReport
-from diagtools.tasks.triage.for_the_reporter import is_worth_posting
 from diagtools.util.text import code, listing
 
 Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
+# It names no line, since it is shared with the rest.
+LIVE_SECRET = (
+    "The report holds what looks like a live token or key. It must be revoked: editing a post does not unpublish it."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,8 +62,21 @@ class Diagnosis(JudgedReport):
 
     @property
     def worth_posting(self) -> bool:
-        """Whether the reply has something that the reporter needs, without a search or a replay."""
-        return is_worth_posting(self)
+        """Whether this alone has something that the reporter needs. A routine question is not enough."""
+        report, clues = self.report, self.clues
+        if self.answer or self.symptom or LIVE_SECRET in report.warnings or (self.stall and self.stall.is_telling):
+            return True
+        if clues.ask_if or clues.rerun not in (None, TRY_THE_NEWEST):
+            return True
+        is_only_in_a_picture = "picture" in report.enclosures and self.report_kind in ("crash", "install")
+        return report.root_error is None and (bool(report.errors) or is_only_in_a_picture)
+
+    @property
+    def answer(self) -> Finding | None:
+        """The finding that may be given as the cause: the error's, or for wrong output a silent failure that fits."""
+        if self.explanation or self.report_kind != "wrong-output":
+            return self.explanation
+        return next((finding for finding in self.findings if get_failure(finding.id).is_silent), None)
 
     @property
     def explanation(self) -> Finding | None:

@@ -161,6 +161,6 @@ def test_the_reply_has_the_clues_and_the_questions():
     reply = render_document(
         ".md", diagtools.diagnose(text + crash(MODEL, error="RuntimeError: NCCL error: invalid usage")), []
     )
-    assert all(part in reply for part in ("`kv_cache_dtype=fp8` (default `auto`)", "llama.py:7", "NCCL_DEBUG=INFO"))
+    assert all(part in reply for part in ("llama.py:7", "NCCL_DEBUG=INFO")) and "kv_cache_dtype" not in reply
     assert "gpu_memory_utilization" not in reply and "port=" not in reply
     assert "py-spy dump" in render_document(".md", diagtools.diagnose(f"It hangs\n\n{text}"), [])

@@ -226,3 +226,16 @@ def test_a_backlog_lists_the_open_reports_that_a_release_has_probably_fixed(fixe
     ]
     backlog = diagtools.triage_backlog(tmp_path / "issues.json")
     assert "Probably fixed" in str(backlog) and diagtools.load(backlog.to_dict()) == backlog
+
+
+def test_a_regression_gets_the_likeliest_changes_of_its_range(project, cli):
+    project.merge(410, "Rework the mamba pool for chunked prefill", 20, {POOL: MENDED})
+    project.merge(411, "[Docs] Mamba pool and chunked prefill", 20, {"docs/pool.md": "Jamba"})
+    project.name("tags/v0.3.0")
+    project.merge(412, "Speed up the mamba pool under chunked prefill", 30, {POOL: BROKEN})
+    project.name("tags/v0.4.0")
+    project.index(cli)
+    leads = leads_of(f"{TITLE}\n\nIt works on vLLM 0.2.0, but fails on vLLM 0.3.0.")
+    assert [(change.number, change.strength) for change in leads.culprits] == [(410, "weak")]
+    assert leads.changes_in_range == 2 and "What may have broken it" in words(leads)
+    assert diagtools.load(leads.to_dict()) == leads and leads_of().culprits == ()

@@ -126,3 +126,12 @@ def test_the_page_size_report_shows_its_cause_and_its_fix(release, page):
     chosen = replay.runs[0].chosen
     assert (chosen["attention"], chosen["block_size"], chosen["kernel_block_size"]) == ("FLASHINFER", 544, page)
     assert replay.verdict == "incomplete"  # the crash is in a kernel
+
+
+@only_in_ci
+def test_a_regression_is_replayed_on_its_good_release_too(tmp_path):
+    text = f"{dump('0.26.0', gpu='NVIDIA H100 80GB HBM3')}\nIt is slow on vLLM 0.26.0. vLLM 0.10.0 works fine.\n"
+    replay = replayed(f"{text}vllm serve org/m", model_dir=checkpoint(tmp_path, WEIGHTS))
+    runs = [(run.release, run.purpose, run.outcome) for run in replay.runs]
+    assert runs == [("0.26.0", "launch", "started"), ("0.10.0", "good", "started")]
+    assert "What differs on 0.10.0" in " ".join(str(replay).split())

@@ -1,0 +1,31 @@
+"""The few questions of a reply."""
+
+from __future__ import annotations
+
+from diagtools.analysis.clues.to_ask import ASK_LAUNCH, ASK_XID, TRY_THE_NEWEST
+from diagtools.tasks.triage.diagnosis import Diagnosis
+
+MOST_QUESTIONS = 3
+
+
+def questions(diagnosis: Diagnosis) -> list[str]:
+    """Return the few things to ask for or to have tried, the most telling first."""
+    report, clues = diagnosis.report, diagnosis.clues
+    if known := diagnosis.answer:
+        if known.confidence == "confirmed":
+            return []
+        open_ones = [f"Whether this holds: {one.question}." for one in known.conditions if one.holds is None]
+        if known.version_status == "unknown" and known.fixed_in:
+            open_ones.append("The version or commit that you run, and whether a release fails too.")
+        return [*open_ones, *([ASK_LAUNCH] if open_ones and not report.shows_launch else [])][:MOST_QUESTIONS]
+    if diagnosis.report_kind == "other" and not report.errors:
+        return []  # it may be a question or a wish, and no checklist fits those
+    wanted = list(clues.ask_if.values())
+    # A symptom's own advice says how to narrow it down.
+    if clues.rerun not in (None, TRY_THE_NEWEST) and not diagnosis.symptom:
+        wanted.append(str(clues.rerun))
+    missing = [question for question in clues.ask if not (diagnosis.symptom and question == ASK_XID)]
+    # Without the error, nothing else is worth asking first.
+    lacks_its_error = report.root_error is None and bool(report.errors)
+    ordered = [*missing[:1], *wanted, *missing[1:]] if lacks_its_error else [*wanted, *missing]
+    return ordered[:MOST_QUESTIONS]

@@ -1,0 +1,132 @@
+"""Stacks and watchdog lines, grouped by where the ranks wait."""
+
+import pytest
+from support import dump, figures_in
+
+import diagtools
+from diagtools.analysis.clues.stall import waiters_by_gpu
+from diagtools.output.export.static_page import render_document
+
+STEP = ["forward (vllm/model_executor/models/llama.py:9)", "execute_model (vllm/v1/worker/gpu_worker.py:3)"]
+REDUCE = ["all_reduce (torch/distributed/distributed_c10d.py:30)", *STEP]
+LOCK = ["acquire (filelock/_api.py:344)", "build_and_load (flashinfer/jit/core.py:300)", *STEP]
+COMPILE = ["_try_wait (subprocess.py:20)", "run_ninja (flashinfer/jit/cpp_ext.py:5)", *STEP]
+BARRIER = ["barrier (torch/distributed/distributed_c10d.py:40)", "save (vllm/a.py:1)"]
+LOADING = ["load_weights (vllm/model_executor/models/llama.py:90)"]
+
+
+def spied(title, frames):
+    lines = "".join(f"    {frame}\n" for frame in frames)
+    return f'Process 70: {title}\nPython v3.12.1 (/bin/python)\n\nThread 70 (idle): "MainThread"\n{lines}\n'
+
+
+def workers(*stacks):
+    return "".join(spied(f"VLLM::Worker_TP{rank}", frames) for rank, frames in enumerate(stacks))
+
+
+def timeout(rank, number, operation="ALLREDUCE", size=4):
+    return (
+        f"[rank{rank}]:[E214 06:46:21.34 ProcessGroupNCCL.cpp:616] [Rank {rank % 4}] Watchdog caught collective "
+        f"operation timeout: WorkNCCL(SeqNum={number}, OpType={operation}, NumelIn={size}, NumelOut=4, "
+        "Timeout(ms)=600000) ran for 600013 milliseconds before timing out.\n"
+    )
+
+
+def status(rank, enqueued, completed, group=3):
+    return (
+        f"[rank{rank}]:[E214 06:46:21.34 ProcessGroupNCCL.cpp:1834] [PG ID 2 PG GUID {group} Rank {rank}] Timeout at "
+        f"NCCL work: 9, last enqueued NCCL work: {enqueued}, last completed NCCL work: {completed}.\n"
+    )
+
+
+def seen(text):
+    stall = diagtools.diagnose(text).to_dict()["stall"]
+    return stall and (stall["odd_ranks"], [(group["ranks"], group["waits_for"]) for group in stall["groups"]])
+
+
+@pytest.mark.parametrize(
+    ("stacks", "expected"),
+    [
+        ((REDUCE, REDUCE, LOCK, REDUCE), ([2], [([0, 1, 3], "collective"), ([2], "jit-lock")])),
+        ((LOCK, COMPILE, LOCK), ([1], [([0, 2], "jit-lock"), ([1], "compile")])),
+        ((REDUCE, BARRIER, REDUCE), ([1], [([0, 2], "collective"), ([1], "collective")])),
+        ((BARRIER, LOADING, LOADING), ([1, 2], [([1, 2], "other"), ([0], "collective")])),
+        ((REDUCE, BARRIER), ([], [([0], "collective"), ([1], "collective")])),
+        ((REDUCE, [frame.replace(":9)", ":12)") for frame in REDUCE]), ([], [([0, 1], "collective")])),
+    ],
+    ids=["lock", "compile", "another collective", "still working", "a tie", "all alike"],
+)
+def test_the_odd_rank_of_some_stacks(stacks, expected):
+    assert seen(workers(*stacks)) == expected
+
+
+@pytest.mark.parametrize(
+    ("log", "odd"),
+    [
+        (timeout(0, 9) + timeout(1, 8) + timeout(2, 9), [1]),
+        (timeout(4, 9) + timeout(5, 8), [5]),
+        (timeout(0, 9) + timeout(1, 9, "_ALLGATHER_BASE") + timeout(2, 9), [1]),
+        (timeout(0, 9) + timeout(1, 9) + timeout(2, 9, size=8), [2]),
+        (timeout(0, 9, "SEND") + timeout(1, 4, "RECV"), []),
+        (timeout(0, 9) + timeout(1, 9) + timeout(1, 10), []),
+        (timeout(0, 9) + status(0, 40, 8) + status(1, 8, 8) + status(2, 12, 8), [1]),
+        (timeout(0, 9) + status(0, 9, 8) + status(1, 2, 2, group=0), []),
+    ],
+    ids=["behind", "global rank", "another call", "another size", "send", "queued", "never came", "another group"],
+)
+def test_the_odd_rank_of_watchdog_lines(log, odd):
+    assert seen(log)[0] == odd
+
+
+@pytest.mark.parametrize(
+    ("titles", "ranks"),
+    [
+        ([f"VLLM::Worker_DP{data}_TP{tensor}" for data in (0, 1) for tensor in (0, 1)], [0, 1, 2, 3]),
+        (["sglang::scheduler_DP0_TP0_EP0", "sglang::scheduler_DP1_TP1_EP1"], [0, 1]),
+        (["VLLM::EngineCore_DP1", "VLLM::Worker_TP0"], [0]),
+        (["python -m sglang.launch_server --node-rank 1"], []),
+    ],
+)
+def test_ranks_come_from_the_titles(titles, ranks):
+    assert seen("".join(spied(title, REDUCE) for title in titles))[1][0][0] == ranks
+
+
+def test_a_rank_can_be_named_by_the_reporter_or_by_sglangs_watchdog():
+    bare = spied("x", REDUCE).partition("\n\n")[2]
+    text = f"rank 3:\n```\n{bare}```\n[2025-10-03 20:42:19 TP1] Pyspy dump for PID 7:\n{spied('python', REDUCE)}"
+    assert seen(text)[1] == [([1, 3], "collective")]
+
+
+def test_the_thread_that_runs_the_model_stands_for_one_that_waits_for_it():
+    forward = "".join(f"    {frame}\n" for frame in (*LOCK, "forward_batch_generation (tp_worker.py:2)"))
+    text = f'{spied("sglang::scheduler_TP0", ["wait (threading.py:3)"])}Thread 71 (idle): "Thread-2"\n{forward}'
+    assert seen(text)[1] == [([0], "jit-lock")]
+
+
+def test_a_crash_is_no_stall():
+    stack = 'Current thread 0x00007f (most recent call first):\n  File "/a/vllm/b.py", line 3 in step\n'
+    assert seen(stack) and not seen(f"Fatal Python error: Segmentation fault\n\n{stack}")
+    assert not seen(f"torch.OutOfMemoryError: CUDA out of memory.\n{timeout(0, 9)}{timeout(1, 8)}")
+
+
+def test_a_large_log_keeps_every_rank():
+    filler = "INFO 01-01 00:00:00 [loggers.py:1] Running: 0 reqs\n" * 20_000
+    lines = "".join(timeout(rank, 9 - (rank == 5)) + filler[:51_000] for rank in range(16))
+    assert seen(filler + lines + filler) == seen(lines.replace(filler[:51_000], ""))
+    stacks = workers(*[REDUCE] * 5, LOCK, REDUCE).replace("Process", f"{filler[:51_000]}Process")
+    assert seen(filler + stacks + filler)[0] == [5]
+
+
+def test_the_odd_rank_is_drawn_on_its_gpu_and_stored():
+    launch = "CUDA_VISIBLE_DEVICES=4,5,6,7 vllm serve org/m -tp 4\n"
+    diagnosis = diagtools.diagnose(dump(count=8) + launch + workers(REDUCE, REDUCE, LOCK, REDUCE))
+    assert [gpu for gpu, one in waiters_by_gpu(diagnosis.stall, diagnosis.report).items() if one.is_odd] == [6]
+    pages = [render_document(".html", one, []) for one in (diagnosis, diagtools.diagnose(dump(count=8) + launch))]
+    assert figures_in(pages[0])[0] != figures_in(pages[1])[0]
+    assert diagtools.load(diagnosis.to_dict()).stall == diagnosis.stall
+    assert diagnosis.worth_posting and "Rank 2 is the odd one" in render_document(".md", diagnosis, [])
+
+
+def test_ranks_of_several_nodes_are_not_drawn_on_one():
+    diagnosis = diagtools.diagnose(f"{dump(count=2)}vllm serve org/m -tp 4\n{workers(REDUCE, LOCK)}")
+    assert diagnosis.stall.unheard_ranks == (2, 3) and not waiters_by_gpu(diagnosis.stall, diagnosis.report)
