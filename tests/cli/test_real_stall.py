@@ -50,7 +50,7 @@ def test_the_flight_records_name_the_rank_that_torchfrtrace_names(stalled, cli, 
     command = [Path(sys.executable).with_name("torchfrtrace"), tmp_path]
     theirs = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True).stdout
     missing = [int(rank) for rank in re.findall(r"missing ranks: \{(\d+)\}", theirs)]
-    number = int(re.search(r"collective sequence number: (\d+)", theirs)[1])
+    number = int(re.search(r"joining collective, sequence number: (\d+)", theirs)[1])
     ours = json.loads(cli("triage", *records, "--json")[1])
     assert ours["stall"]["odd_ranks"] == missing == [LATE_RANK] and ours["stall"]["groups"][0]["number"] == number
     assert ours["report_kind"] == "hang" and places(ours)[1][0] == ([0, 1, 3], "all_reduce", "collective")

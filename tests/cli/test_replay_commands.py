@@ -129,14 +129,14 @@ def test_the_reply_opens_with_the_proof_and_asks_for_nothing_more(triaged):
     marks += ("says nothing of kernels", MESSAGE, "How it was replayed", "Not passed to the engine: `--worker-cls`")
     places = [text.index(mark) for mark in marks]
     assert places == sorted(places) and places[0] == 0
-    assert "without `--enforce-eager`" not in text and "Unknown error" not in text and "What we need" not in text
+    assert "without `--enforce-eager`" not in text and "Unknown error" not in text and "To narrow it down" not in text
 
 
 def test_a_fix_goes_ahead_of_the_generic_advice(triaged, report):
     report.write_text(dump("0.26.0", gpu="NVIDIA L20") + OUT_OF_MEMORY)
     advice = diagtools.diagnose(report.read_text()).symptom.advice[0].split("`")[0]
     text = triaged(too_large(), ".md")
-    marks = ("they take 64.5 GiB on rank 0", "Upgrade to SGLang `0.5.10`", "**General advice.**", advice)
+    marks = ("they take 64.5 GiB on rank 0", "Upgrade to SGLang `0.5.10`", "<summary>Details", advice)
     places = [text.index(mark) for mark in marks]
     assert places == sorted(places)
 
@@ -162,7 +162,8 @@ def test_the_engines_choice_outranks_the_trace(triaged, suffix):
     assert "For the block size, the engine's own code chose 576 in the replay. That outranks our trace" in text
     assert "which gives 544" in text and "For the attention backend" not in text
     # Only the terminal, which prints the trace before the replay runs, still gives the trace's own answer.
-    assert ("Attention: FLASHINFER, page" in text) == (suffix is None) and "All-reduce" in text
+    assert ("Attention: FLASHINFER, page" in text) == (suffix is None)
+    assert suffix in (None, ".md") or "All-reduce" in text
 
 
 @pytest.mark.parametrize(

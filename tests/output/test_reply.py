@@ -43,7 +43,7 @@ def test_no_reply_has_a_placeholder_a_file_name_or_a_note_for_the_triager(failur
 
 
 def test_the_proof_is_one_line():
-    results = reproduced(["all2all-prepare-workspace"])
+    results = list(reproduced(["all2all-prepare-workspace"]).values())
     text = render_document(".md", diagtools.diagnose(example("all2all-prepare-workspace")), results)
     (line,) = [line for line in note_of(text).splitlines() if line.startswith("**Reproduced:**")]
     assert "vLLM 0.11.0 gave the reported error, and vLLM 0.11.1 did not" in line and "stand-ins" in line

@@ -45,7 +45,7 @@ def waiting_place(frames: Sequence[Frame]) -> WaitingPlace:
     callers = (
         frame.function
         for frame, place in zip(inward[position + 1 :], places[position + 1 :], strict=True)
-        if not _PLUMBING.search(place)
+        if not _PLUMBING.search(place) and frame.function != inward[position].function
     )
     return WaitingPlace(inward[position].function, waits_for, tuple(dict.fromkeys(callers)))
 

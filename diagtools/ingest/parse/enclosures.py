@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from diagtools.facts.report import Enclosure
-from diagtools.ingest.parse.report_lines import Lines
+from diagtools.ingest.read.source import Source
 
 _BENCHMARK = (
     "bench_serving",
@@ -25,6 +27,7 @@ _SIGNS: dict[Enclosure, tuple[str, ...]] = {
 }
 
 
-def enclosures_in(lines: Lines) -> tuple[Enclosure, ...]:
+def enclosures_in(sources: Sequence[Source]) -> tuple[Enclosure, ...]:
     """Return the kinds of thing that the report holds."""
-    return tuple(kind for kind, words in _SIGNS.items() if lines.holding(words))
+    text = "\n".join(source.text for source in sources if not source.post)
+    return tuple(kind for kind, words in _SIGNS.items() if any(word in text for word in words))

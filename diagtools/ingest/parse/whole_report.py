@@ -86,7 +86,7 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
         warnings=(*warnings, *(note for source in sources for note in source.notes)),
         stacks=read_stacks(run),
         progress=read_progress(run),
-        enclosures=enclosures_in(run),
+        enclosures=enclosures_in(sources),
     )
 
 

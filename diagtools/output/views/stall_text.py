@@ -39,8 +39,8 @@ def advice(stall: Stall) -> list[str]:
         return ["A first compile can take many minutes. If a compiler is still busy, wait, or raise the timeout."]
     if "jit-lock" in kinds:
         return [
-            "If no compiler is running, a build that was killed may have left its lock behind. "
-            "Stop the engine, and start it with an empty JIT cache."
+            "Look for the process that holds the lock, such as a compiler or an earlier engine. "
+            "If there is none, the lock is stale: start the engine again with an empty JIT cache."
         ]
     if unseen := [rank for group in stall.groups if group.waits_for is None for rank in group.ranks]:
         return [f"Take `py-spy dump` of {_ranks(unseen).lower()} while it hangs, and read that rank's own log."]

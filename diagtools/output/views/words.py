@@ -84,7 +84,7 @@ def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
     if diagnosis.status == "cause-not-in-log" and diagnosis.report.located_error:
         return "A stack, but no error message.", "It shows where the process was, and not why it stopped."
     if diagnosis.status == "no-error-seen" and diagnosis.report_kind in _WITHOUT_AN_ERROR:
-        return _WITHOUT_AN_ERROR[diagnosis.report_kind], "The log has no error."
+        return _WITHOUT_AN_ERROR[diagnosis.report_kind], "No error was found in the report."
     return {
         "unknown-error": ("Unknown error.", "No known failure explains the root error."),
         "cause-not-in-log": ("The cause is not in the log.", "It shows only errors that follow from another."),

@@ -70,7 +70,11 @@ def test_a_strong_lead_opens_the_reply_and_each_page(fixed, cli, tmp_path):
         assert "dies after some" not in output.read_text()
     reply = (tmp_path / "out.md").read_text()
     assert reply.startswith("**Probably fixed by vLLM's `#400`.**") and "`0.3.0`" in reply
-    assert "#401" not in reply and "What we need" not in reply and "#401" in "".join(cell_outputs(output, "text/html"))
+    assert (
+        "#401" not in reply
+        and "To narrow it down" not in reply
+        and "#401" in "".join(cell_outputs(output, "text/html"))
+    )
 
 
 def test_a_report_with_no_traceback_is_searched_by_its_words(fixed):
