@@ -52,6 +52,7 @@ class Report:
     regression: Regression | None = None
     stacks: tuple[Stack, ...] = ()  # of live processes
     progress: tuple[Progress, ...] = ()  # of each rank's collectives
+    blamed: tuple[str, ...] = ()  # the settings whose feature the title names
     enclosures: tuple[Enclosure, ...] = ()
 
     @property

@@ -55,7 +55,6 @@ _FEATURES: dict[ReportKind, tuple[tuple[str, str], ...]] = {
         ("offloaded weights", r"cpu_offload_gb$"),
         ("a disabled fast link", r"NCCL_(?:P2P|IB|SHM)_DISABLE$|disable_custom_all_reduce$"),
         ("deterministic kernels", r"enable_deterministic_inference$|VLLM_BATCH_INVARIANT$"),
-        _SPECULATION,
         _OFFLOADED_CACHE,
         _LORA,
     ),
@@ -77,6 +76,8 @@ def suspects_of(report: Report, kind: ReportKind) -> list[Suspect]:
     suspects = []
     for feature, pattern in _FEATURES[kind]:
         if name := next((name for name in turned_on if re.match(pattern, name)), None):
+            if name in report.blamed:
+                return []  # the reporter has narrowed it down already
             flag = name if name.isupper() else f"--{name.partition('.')[0].replace('_', '-')}"
             suspects.append(Suspect(feature, f"without {code(flag)}"))
     if kind == "wrong-output" and report.shows_launch:

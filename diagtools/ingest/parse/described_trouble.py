@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import ReportKind
@@ -13,7 +14,7 @@ _SIGNS: dict[ReportKind, str] = {
     "hang": r"\bhang(?:s|ing|ed)?\b|\bhung\b|dead-?lock|\bstuck\b|\bstall(?:s|ed|ing)?\b|\bfreez|\bfrozen\b|卡住|卡死"
     r"|never (?:finish|return|complete|respond)|(?:blocks?|waits?) (?:forever|indefinitely)"
     r"|unresponsive|stops? responding",
-    "wrong-output": r"gibberish|garbage(?! coll)|garbled|nonsens|accuracy|\bnans?\b|乱码|精度"
+    "wrong-output": r"gibberish|garbage(?! coll)|garbled|nonsens|accuracy|quality (?:drop|degrad|regress)|\bnans?\b|乱码|精度"
     r"|(?:wrong|incorrect|corrupt\w*|repetitive|inconsistent|different) (?:\w+ )?"
     r"(?:output|result|answer|token|logit|logprob)s?\b"
     r"|(?:outputs?|results?|repl\w+|answers?) (?:is |are )?(?:wrong|incorrect|corrupt)",
@@ -25,6 +26,8 @@ _SIGNS: dict[ReportKind, str] = {
     r"|\werror\b|no attribute|\bassert|\bfail(?:s|ed)? (?:to|with)\b|\bdies\b",
 }
 _ANY_SIGN = re.compile("|".join(f"(?P<{kind.replace('-', '_')}>{signs})" for kind, signs in _SIGNS.items()))
+_FILLERS = {"enable", "disable", "enforce", "dtype", "algorithm", "algo", "config", "method", "paths"}
+_NICKNAMES = {r"\b(?:eagle\d?|mtp|nextn)\b": "speculative", r"hi[ -]?cache": "hierarchical cache"}
 _DENIED = re.compile(r"(?:\bno|\bnot|n't|\bwithout|\bnever)(?: \w+){0,2} $")
 
 
@@ -42,6 +45,19 @@ def described_trouble(opening: Opening, *, has_error: bool) -> ReportKind | None
     # Prose mentions an install or a speed in passing, so only the unmistakable kinds count there.
     named = _named_in(telling_text(opening.text[: 20 * _PROSE_READ])[:_PROSE_READ])
     return next((kind for kind in named if kind in ("hang", "wrong-output", "crash")), None)
+
+
+def blamed_settings(opening: Opening, names: Iterable[str]) -> tuple[str, ...]:
+    """Return the settings whose feature is in the title.
+
+    >>> blamed_settings(Opening("Accuracy drops with DP attention"), ["enable_dp_attention", "kv_cache_dtype"])
+    ('enable_dp_attention',)
+    """
+    title = opening.title.lower()
+    for nickname, name in _NICKNAMES.items():
+        title = re.sub(nickname, name, title)
+    said = set(re.findall(r"[a-z0-9]+", title))
+    return tuple(name for name in names if (own := set(re.split(r"[_.]", name.lower())) - _FILLERS) and own <= said)
 
 
 def _named_in(text: str) -> list[ReportKind]:

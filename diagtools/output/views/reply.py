@@ -45,7 +45,7 @@ def reply(
         general = _known_failure(known)
     elif known:
         found += [*_known_failure(known), *_proof(known, results)]
-    if not has_a_fix:
+    if not (has_a_fix or leads_page.skew_reply(leads, in_the_error=True)):
         found += [*_seen(diagnosis), *_questions(diagnosis, source)]
     secret = [Paragraph(LIVE_SECRET, "Warning.")] if LIVE_SECRET in diagnosis.report.warnings else []
     details = [*general, *reply_details.details(diagnosis, results, leads, replay)]

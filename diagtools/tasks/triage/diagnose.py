@@ -14,7 +14,7 @@ from diagtools.facts.redact import Redactor
 from diagtools.facts.redact.live_secrets import lines_with_live_secrets
 from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.storage import load_report
-from diagtools.ingest.parse.described_trouble import described_trouble
+from diagtools.ingest.parse.described_trouble import blamed_settings, described_trouble
 from diagtools.ingest.parse.given import with_given
 from diagtools.ingest.parse.good_and_bad import regression_in
 from diagtools.ingest.parse.opening_words import opening_of
@@ -56,7 +56,8 @@ def diagnose_sources(
         sources = [part for source in sources for part in opened_if_an_issue(source)]
         report, opening = with_given(parse_report(sources, all_signatures()), given or {}), opening_of(sources)
         trouble = described_trouble(opening, has_error=bool(report.root_error))
-        report = dataclasses.replace(report, described_as=trouble, regression=regression_in(report, opening))
+        regression, blamed = regression_in(report, opening), blamed_settings(opening, report.settings)
+        report = dataclasses.replace(report, described_as=trouble, regression=regression, blamed=blamed)
         if any(quotes_a_result(source.text) for source in sources):
             report = dataclasses.replace(report, warnings=(*report.warnings, _RESULT_NOT_READ))
         if _look_for_secrets(sources, redactor, on_live_secret):

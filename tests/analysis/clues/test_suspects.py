@@ -15,6 +15,7 @@ SGLANG = "python -m sglang.launch_server --model-path org/m"
         ),
         ("Gibberish", "vllm serve org/m --kv-cache-dtype auto --no-enable-prefix-caching", ["with `--enforce-eager`"]),
         ("Gibberish", "", []),
+        ("Gibberish with EAGLE3", f"{SGLANG} --speculative-algorithm EAGLE3 --kv-cache-dtype fp8_e4m3", []),
         ("It is slow", "NCCL_P2P_DISABLE=1 vllm serve org/m --enforce-eager",
          ["without `--enforce-eager`", "without `NCCL_P2P_DISABLE`"]),
         ("It is slow", "CUDA_LAUNCH_BLOCKING=0 vllm serve org/m", []),
