@@ -104,9 +104,13 @@ def _is_address(match: re.Match[str]) -> bool:
         match.string[max(0, match.start() - 100) : match.start()],
         match.string[match.end() : match.end() + 2],
     )
-    if match[1].startswith("0.") or compiled(_BEFORE_VERSION).search(before):
-        return bool(re.match(r":\d", after)) and not match[1].startswith("0.")
-    if not address.is_global or re.match(r":\d", after):
+    if match[1].startswith("0."):
+        return False
+    if re.match(r":\d", after):
+        return True
+    if compiled(_BEFORE_VERSION).search(before):
+        return False
+    if not address.is_global:
         return True
     is_part_of_a_name = before.endswith(("-", "_")) or re.match(r"[-_.]\w", after)
     return not is_part_of_a_name and not compiled(_BEFORE_IN_PACKAGE_ROW).search(before)

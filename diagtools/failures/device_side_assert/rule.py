@@ -50,7 +50,9 @@ def _read(report: Report, assertion: str | None) -> tuple[str | None, int | None
         )
         return None, None, "The kernel's own assertion line is not in the report.", [ask]
     if re.search(_NOT_FINITE, assertion):
-        advice = "Look for a source of NaNs: float16 where the model needs bfloat16, a quantised layer, or the temperature."
+        advice = (
+            "Look for a source of NaNs: float16 where the model needs bfloat16, a quantised layer, or the temperature."
+        )
         return (
             "not-finite",
             None,

@@ -14,10 +14,13 @@ from diagtools.engines.versions import parse_version
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import Regression, Report
 from diagtools.facts.system import package_name
+from diagtools.util.line_index import LineIndex
 
 _MOST_READ, _LONGEST_LINE = 40_000, 1000
 _VERSION = r"(?<![\w.])v?(\d{1,2}\.\d{1,2}\.\d{1,2}(?:\.post\d|rc\d)?)(?![\w+]|\.[a-z\d])"
 _HAS_A_VERSION = re.compile(r"\d\.\d{1,2}\.\d")
+_END_OF_A_VERSION = re.compile(r"\.\d{1,2}\.\d")  # it starts with plain text, so the search is fast
+_ONLY_A_VERSION = re.compile(r"[\w.-]+(?:==|: +)[\w.+-]+")  # a line of a dump
 _PACKAGES = rf"{ANY_ENGINE}|(?:py)?torch|transformers|triton|cuda|nccl|python|driver|rocm|kernel"
 _MENTION = re.compile(rf"(?:\b(?P<owner>{_PACKAGES})\b[^\d]{{0,24}}?)?{_VERSION}")
 _LOGGED = re.compile(r'\s*(?:file "|\[(?:\d|rank|pip|conda)|\(\w+ pid=|info |warning |error \d)')
@@ -55,8 +58,9 @@ def regression_in(report: Report, opening: Opening) -> Regression | None:
 
 
 def _verdicts(text: str, engine: str | None) -> Iterator[tuple[str, Version, Verdict]]:
-    for line in text.lower().split("\n"):
-        if len(line) > _LONGEST_LINE or not _HAS_A_VERSION.search(line) or _LOGGED.match(line):
+    lines = text.lower().split("\n")
+    for line in (lines[position] for position in LineIndex(lines).matching([_END_OF_A_VERSION])):
+        if len(line) > _LONGEST_LINE or _LOGGED.match(line) or _ONLY_A_VERSION.fullmatch(line):
             continue
         package = engine  # a version with no name before it is of the package that was last named
         for statement in _statements(line):

@@ -45,7 +45,7 @@ _GPUS = re.compile(
     rf"{_TIMES}(?P<count_last>\d{{1,2}})\b(?!{_TIMES}|\.\d)",
     re.IGNORECASE,
 )
-_HAS_A_COUNT = re.compile(r"\d ?[x*\u00d7张]|[x*\u00d7] ?\d")
+_HAS_A_COUNT = re.compile(r"[x*\u00d7张](?:(?<=\d.)|(?<=\d .)| ?\d)")
 # Lines that a program printed, and what is only required or planned.
 _NOT_A_STATEMENT = re.compile(
     r'^(?:File "|\[(?:pip|conda)|(?:Collecting|Downloading|Successfully|Uninstalling|Found existing|Using cached) )'
@@ -80,7 +80,8 @@ def read_typed_facts(lines: Sequence[Line]) -> Typed:
     versions: dict[str, list[tuple[Said, str, Line]]] = {}
     machines: list[tuple[Said, tuple[int, str], Line]] = []
     for line, text in _with_tables_spelt_out(written):
-        has_name, has_count = _HAS_A_NAME.search(text.lower()), _HAS_A_COUNT.search(text.lower())
+        lowered = text.lower()
+        has_name, has_count = _HAS_A_NAME.search(lowered), _HAS_A_COUNT.search(lowered)
         if not (has_name or has_count) or _NOT_A_STATEMENT.search(text):
             continue
         for clause in _CLAUSE_END.split(text):
