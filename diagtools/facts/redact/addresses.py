@@ -101,7 +101,7 @@ def _is_address(match: re.Match[str]) -> bool:
     if address.version == 6:  # C++ names such as c10::add parse as one too
         return match[1].count(":") >= 3 or match[1].startswith(("fe80", "fd"))
     before, after = (
-        match.string[max(0, match.start() - 100) : match.start()],
+        match.string[max(0, match.start() - 100) : match.start()].rpartition("\n")[2],
         match.string[match.end() : match.end() + 2],
     )
     if match[1].startswith("0."):

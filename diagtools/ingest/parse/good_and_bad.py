@@ -88,8 +88,9 @@ def _statements(line: str) -> Iterator[str]:
 def _verdict_of(statement: str) -> Verdict | None:
     if _WENT_BACK.search(statement):  # "rolling back to 0.4.1 fixes the issue"
         return None if _NO_HELP.search(statement) else "good"
-    is_good, is_bad = bool(_GOOD.search(statement)), bool(_BAD.search(_GOOD.sub("", statement)))
-    if is_good == is_bad:
+    rest, is_good = _GOOD.subn("", statement)
+    is_bad = bool(_BAD.search(rest))
+    if bool(is_good) == is_bad:
         return None
     return "good" if is_good else "bad"
 

@@ -85,7 +85,7 @@ def read_typed_facts(lines: Sequence[Line]) -> Typed:
         if not (has_name or has_count) or _NOT_A_STATEMENT.search(text):
             continue
         for clause in _CLAUSE_END.split(text):
-            for name, version in _versions_in(clause) if has_name else ():
+            for name, version in _versions_in(clause) if has_name and "." in clause else ():
                 versions.setdefault(name, []).append((_what_is_said(clause), version, line))
             for machine in _machines_in(clause) if has_count else ():
                 machines.append((_what_is_said(clause), machine, line))
@@ -105,7 +105,11 @@ def _with_tables_spelt_out(lines: Sequence[Line]) -> Iterator[tuple[Line, str]]:
         text = line.text.strip()
         if len(text) > _LONGEST_LINE:
             continue
-        cells = text.strip("|").split("|") if text.startswith("|") else []
+        if not text.startswith("|"):
+            header = []
+            yield line, text
+            continue
+        cells = text.strip("|").split("|")
         if len(cells) > 2 and len(cells) == len(header):
             text = ", ".join(f"{name} {cell}" for name, cell in zip(header, cells, strict=True))
         else:
