@@ -14,7 +14,8 @@ _SIGNS: dict[ReportKind, str] = {
     "hang": r"\bhang(?:s|ing|ed)?\b|\bhung\b|dead-?lock|\bstuck\b|\bstall(?:s|ed|ing)?\b|\bfreez|\bfrozen\b|卡住|卡死"
     r"|never (?:finish|return|complete|respond)|(?:blocks?|waits?) (?:forever|indefinitely)"
     r"|unresponsive|stops? responding",
-    "wrong-output": r"gibberish|garbage(?! coll)|garbled|nonsens|accuracy|quality (?:drop|degrad|regress)|\bnans?\b|乱码|精度"
+    "wrong-output": r"gibberish|garbage(?! coll)|garbled|nonsens|accuracy|\bnans?\b|乱码|精度"
+    r"|quality (?:drop|degrad|regress)"
     r"|(?:wrong|incorrect|corrupt\w*|repetitive|inconsistent|different) (?:\w+ )?"
     r"(?:output|result|answer|token|logit|logprob)s?\b"
     r"|(?:outputs?|results?|repl\w+|answers?) (?:is |are )?(?:wrong|incorrect|corrupt)",
