@@ -49,6 +49,6 @@ def gather_clues(report: Report) -> Clues:
         changed_settings=changed_settings(report),
         ask=list(to_ask.missing_facts(report, phase, signal)),
         rerun=to_ask.best_rerun(report, phase, signal),
-        ask_if={} if error else to_ask.without_an_error(report),
+        ask_if={} if error else to_ask.by_topic(report),
         suspects=[] if error else suspects_of(report, kind_of(report)),
     )

@@ -100,7 +100,14 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
     return TRY_THE_NEWEST
 
 
-def without_an_error(report: Report) -> dict[str, str]:
+def by_topic(report: Report) -> dict[str, str]:
+    """Return the questions of `without_an_error` as one text, under the name of the trouble."""
+    kind, said = kind_of(report), without_an_error(report)
+    topic = {"wrong-output": "wrong output", "slow": "slowness"}.get(kind, kind)
+    return {topic: " ".join(said)} if said else {}
+
+
+def without_an_error(report: Report) -> list[str]:
     """Return the questions for the trouble that the reporter describes, if it is one that leaves no error."""
     kind, said = kind_of(report), []
     if kind == "hang" and len(report.stacks) < 2 and not report.progress:
@@ -111,8 +118,7 @@ def without_an_error(report: Report) -> dict[str, str]:
         said.append("The benchmark command with its concurrency, and the figures that you got and expected.")
     if reruns := [suspect.rerun for suspect in suspects_of(report, kind)]:
         said.append(f"Whether it is gone {listing(reruns, 'or')}{', each tried alone' if reruns[1:] else ''}.")
-    topic = {"wrong-output": "wrong output", "slow": "slowness"}.get(kind, kind)
-    return {topic: " ".join(said)} if said else {}
+    return said
 
 
 def _is_on_the_hub(report: Report) -> bool:

@@ -116,6 +116,25 @@ def open_possibilities(report: Report) -> tuple[Possibility, ...]:
     return tuple(found)
 
 
+def open_silent_failures(report: Report) -> tuple[Possibility, ...]:
+    """Return the silent failures that a condition points to, and only an unknown fact or version leaves open."""
+    found = []
+    for failure, assessment in _assessed(report)[0]:
+        answers = [condition.holds for condition in assessment.conditions]
+        if not failure.is_silent or False in answers or True not in answers:
+            continue
+        unknown = [condition.question for condition in assessment.conditions if condition.holds is None]
+        for releases in failure.affected:
+            version = version_fact(report, releases.package).value
+            if version is None:
+                unknown.append(f"The version of {TITLES.get(releases.package, releases.package)}")
+            elif not releases.may_include(version):
+                break
+        else:
+            found += [Possibility(failure.id, failure.title, tuple(unknown))] if unknown else []
+    return tuple(found)
+
+
 def _is_exposed(failure: Failure, report: Report) -> bool:
     return all(releases.may_include(version_fact(report, releases.package).value) for releases in failure.affected)
 

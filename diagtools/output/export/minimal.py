@@ -13,6 +13,7 @@ from diagtools.facts.redact.finder import ALIAS
 from diagtools.facts.redact.name_meanings import words
 from diagtools.facts.redact.visit_strings import map_strings
 from diagtools.facts.report import Report
+from diagtools.output.views import clue_text
 from diagtools.output.views.triage_page import FRAMES_SHOWN, MENTIONS_SHOWN
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
@@ -59,14 +60,16 @@ def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:
 
 
 def _conclusions(diagnosis: Diagnosis) -> tuple[object, ...]:
-    site = crash_site(diagnosis.report)
-    return diagnosis.status, diagnosis.findings, diagnosis.decisions, diagnosis.clues, diagnosis.warnings, site
+    site, hang = crash_site(diagnosis.report), (diagnosis.report_kind, clue_text.stall(diagnosis))
+    return diagnosis.status, diagnosis.findings, diagnosis.decisions, diagnosis.clues, diagnosis.warnings, site, hang
 
 
 def _cuts(report: Report) -> Iterator[Callable[[Report], Report]]:
     yield lambda whole: dataclasses.replace(whole, environments=whole.environments[:1])
     yield lambda whole: dataclasses.replace(whole, launches=whole.launches[:1])
     yield lambda whole: dataclasses.replace(whole, mentioned=dict(list(whole.mentioned.items())[:MENTIONS_SHOWN]))
+    if report.stacks or report.progress:
+        yield lambda whole: dataclasses.replace(whole, stacks=(), progress=())
     yield from (partial(_with_less_of_an_error, position) for position in range(len(report.errors)))
     yield from (partial(_without_quotes, name) for name in dict.fromkeys(quote.signature for quote in report.quotes))
 

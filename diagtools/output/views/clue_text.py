@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from diagtools.analysis.clues.to_ask import ASK_XID, SIGNALS
-from diagtools.analysis.matching.catalogue import get_failure
-from diagtools.analysis.matching.findings import open_possibilities
+from diagtools.analysis.matching.findings import open_silent_failures
 from diagtools.analysis.settings.changed import ChangedSetting, changed_defaults
 from diagtools.engines.registry import TITLES
 from diagtools.engines.release_tables import Column, built_for
@@ -81,8 +80,7 @@ def suspects(diagnosis: Diagnosis) -> list[str]:
     if diagnosis.report_kind == "wrong-output":
         sentences += [
             f"It may be {code(one.id)}, which gives no error. Not known: {'; '.join(one.unknown)}."
-            for one in open_possibilities(diagnosis.report)
-            if get_failure(one.id).is_silent
+            for one in open_silent_failures(diagnosis.report)
         ]
     return sentences
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from diagtools.analysis.clues.to_ask import ASK_LAUNCH, ASK_XID, TRY_THE_NEWEST
+from diagtools.analysis.clues.to_ask import ASK_LAUNCH, ASK_XID, TRY_THE_NEWEST, without_an_error
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 MOST_QUESTIONS = 3
@@ -20,7 +20,7 @@ def questions(diagnosis: Diagnosis) -> list[str]:
         return [*open_ones, *([ASK_LAUNCH] if open_ones and not report.shows_launch else [])][:MOST_QUESTIONS]
     if diagnosis.report_kind == "other" and not report.errors:
         return []  # it may be a question or a wish, and no checklist fits those
-    wanted = list(clues.ask_if.values())
+    wanted = without_an_error(report) if clues.ask_if else []
     # A symptom's own advice says how to narrow it down.
     if clues.rerun not in (None, TRY_THE_NEWEST) and not diagnosis.symptom:
         wanted.append(str(clues.rerun))

@@ -5,6 +5,7 @@ from support import dump, figures_in
 
 import diagtools
 from diagtools.analysis.clues.stall import waiters_by_gpu
+from diagtools.output.export.minimal import only_what_is_needed
 from diagtools.output.export.static_page import render_document
 
 STEP = ["forward (vllm/model_executor/models/llama.py:9)", "execute_model (vllm/v1/worker/gpu_worker.py:3)"]
@@ -130,3 +131,11 @@ def test_the_odd_rank_is_drawn_on_its_gpu_and_stored():
 def test_ranks_of_several_nodes_are_not_drawn_on_one():
     diagnosis = diagtools.diagnose(f"{dump(count=2)}vllm serve org/m -tp 4\n{workers(REDUCE, LOCK)}")
     assert diagnosis.stall.unheard_ranks == (2, 3) and not waiters_by_gpu(diagnosis.stall, diagnosis.report)
+
+
+def test_a_shared_notebook_keeps_what_shows_the_hang_and_no_idle_stack():
+    waiting = "INFO 09-17 18:01:39 [shm_broadcast.py:705] No available shared memory broadcast block found in 60 s\n"
+    assert "waiting for a worker" in str(only_what_is_needed(diagtools.diagnose(f"It hangs\n\n{waiting}")))
+    assert only_what_is_needed(diagtools.diagnose(workers(REDUCE, LOCK))).stall.odd_ranks == (1,)
+    crashed = diagtools.diagnose(f"ValueError: no room\n\n{workers(REDUCE, LOCK)}")
+    assert crashed.report.stacks and not only_what_is_needed(crashed).report.stacks

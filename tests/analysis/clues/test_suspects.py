@@ -25,3 +25,10 @@ SGLANG = "python -m sglang.launch_server --model-path org/m"
 def test_only_features_in_use_are_suspects(title, launch, reruns):
     clues = diagtools.diagnose(f"{title}\n\n{launch}").to_dict()["clues"]
     assert [suspect["rerun"] for suspect in clues["suspects"]] == reruns
+
+
+def test_a_silent_failure_that_an_unknown_fact_leaves_open_is_named():
+    text = "Gibberish\n\nvllm==0.11.0\n"
+    given = {"VLLM_ALL2ALL_BACKEND": "flashinfer_all2allv"}
+    assert "It may be topk-weights-int32" in str(diagtools.diagnose(text, given=given))
+    assert "topk-weights-int32" not in str(diagtools.diagnose(text.replace("0.11.0", "0.12.0"), given=given))
