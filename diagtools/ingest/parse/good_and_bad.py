@@ -20,7 +20,6 @@ _MOST_READ, _LONGEST_LINE = 40_000, 1000
 _VERSION = r"(?<![\w.])v?(\d{1,2}\.\d{1,2}\.\d{1,2}(?:\.post\d|rc\d)?)(?![\w+]|\.[a-z\d])"
 _HAS_A_VERSION = re.compile(r"\d\.\d{1,2}\.\d")
 _END_OF_A_VERSION = re.compile(r"\.\d{1,2}\.\d")  # it starts with plain text, so the search is fast
-_ONLY_A_VERSION = re.compile(r"[\w.-]+(?:==|: +)[\w.+-]+")  # a line of a dump
 _PACKAGES = rf"{ANY_ENGINE}|(?:py)?torch|transformers|triton|cuda|nccl|python|driver|rocm|kernel"
 _MENTION = re.compile(rf"(?:\b(?P<owner>{_PACKAGES})\b[^\d]{{0,24}}?)?{_VERSION}")
 _LOGGED = re.compile(r'\s*(?:file "|\[(?:\d|rank|pip|conda)|\(\w+ pid=|info |warning |error \d)')
@@ -60,7 +59,7 @@ def regression_in(report: Report, opening: Opening) -> Regression | None:
 def _verdicts(text: str, engine: str | None) -> Iterator[tuple[str, Version, Verdict]]:
     lines = text.lower().split("\n")
     for line in (lines[position] for position in LineIndex(lines).matching([_END_OF_A_VERSION])):
-        if len(line) > _LONGEST_LINE or _LOGGED.match(line) or _ONLY_A_VERSION.fullmatch(line):
+        if len(line) > _LONGEST_LINE or _LOGGED.match(line):
             continue
         package = engine  # a version with no name before it is of the package that was last named
         for statement in _statements(line):

@@ -36,3 +36,8 @@ def test_the_changed_pins_and_defaults_are_named_but_not_what_the_launch_sets():
     assert f"torch {built_for('vllm', '0.11.1', 'torch')} to {built_for('vllm', '0.26.0', 'torch')}" in printed("")
     assert "gpu_memory_utilization 0.9 to 0.92" in printed("")
     assert "ROCM" not in printed("") and "0.9 to 0.92" not in printed("--gpu-memory-utilization 0.8")
+
+
+def test_a_verdict_may_be_a_bare_label_like_a_line_of_a_dump():
+    text = "It is slower\n\nGood: v0.5.8\nBad: v0.5.9\npython -m sglang.launch_server --model-path org/m"
+    assert diagtools.diagnose(text).to_dict()["regression"] == {"package": "sglang", "good": "0.5.8", "bad": "0.5.9"}
