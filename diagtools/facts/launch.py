@@ -28,3 +28,9 @@ class Launch:
     place: Place | None = None
     whole: bool = False  # every flag and variable is known, which is never so of a pasted report
     flags: tuple[str, ...] | None = None  # as they were typed, without their values; only `check` keeps them
+
+
+def flag_of(name: str) -> str:
+    """Return an option's name as a flag, and a variable's as it is."""
+    head, dot, tail = name.partition(".")
+    return name if name.isupper() else f"--{head.replace('_', '-')}{dot}{tail}"

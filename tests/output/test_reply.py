@@ -29,9 +29,9 @@ WHOLE = f"{dump()}\nvllm serve org/m --kv-cache-dtype fp8\ncurl localhost:8000/v
 
 def test_the_reply_has_the_cause_and_what_to_do_and_folds_the_rest():
     text = reply(example("mnnvl-null-multicast"))
-    marks = ("known failure:**", "Turn the fusion off", "<details><summary>Details", "| Condition |", "```mermaid")
-    places = [text.lower().index(mark.lower()) for mark in marks]
-    assert places == sorted(places)
+    marks = ("**Known failure:**", "Turn the fusion off", "<details><summary>Details", "| Condition |", "```mermaid")
+    places = [text.index(mark) for mark in marks]
+    assert places == sorted(places) and places[0] == 0
 
 
 @pytest.mark.parametrize("failure", bundled_failures(), ids=lambda failure: failure.id)

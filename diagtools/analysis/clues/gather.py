@@ -40,15 +40,17 @@ def gather_clues(report: Report) -> Clues:
     error, phase, signal = report.root_error, crash.phase_of(report), crash.signal_of(report)
     # A replayed graph is one launch, so blocking launches alone do not locate a fault.
     is_located = report.setting("CUDA_LAUNCH_BLOCKING").switch and graphs_are_off(report)
+    kind, changed = kind_of(report), changed_settings(report)
+    suspects = [] if error else suspects_of(report, kind, changed)
     return Clues(
         raised_by=crash.raised_by(error) if error else None,
         may_be_bystander=bool(error and crash.is_reported_late(error) and not is_located),
         phase=phase,
         process=crash.process_of(error) if error else None,
         signal=signal,
-        changed_settings=changed_settings(report),
+        changed_settings=changed,
         ask=list(to_ask.missing_facts(report, phase, signal)),
         rerun=to_ask.best_rerun(report, phase, signal),
-        ask_if={} if error else to_ask.by_topic(report),
-        suspects=[] if error else suspects_of(report, kind_of(report)),
+        ask_if={} if error else to_ask.by_topic(report, kind, suspects),
+        suspects=suspects,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -57,7 +57,7 @@ def find_stall(report: Report) -> Stall | None:
         return counted
     if by_rank:
         return _by_stacks(by_rank, report)
-    groups = [_at(place, (), places.count(place)) for place in dict.fromkeys(places)]
+    groups = [_at(place, processes) for place, processes in Counter(places).items()]
     return Stall((), _largest_first(groups)) if groups else None
 
 
@@ -104,15 +104,12 @@ def _ranks_of(names: Sequence[str | None], report: Report) -> list[int | None]:
     return ranks
 
 
-def _at(place: WaitingPlace, ranks: Iterable[int], processes: int) -> Waiters:
-    return Waiters(tuple(sorted(ranks)), place.function, place.waits_for, processes, place.callers)
+def _at(place: WaitingPlace, processes: int = 0) -> Waiters:
+    return Waiters((), place.function, place.waits_for, processes, place.callers)
 
 
 def _by_stacks(by_rank: dict[int, WaitingPlace], report: Report) -> Stall:
-    at_place = defaultdict(list)
-    for rank, place in by_rank.items():
-        at_place[place].append(rank)
-    groups = _largest_first(_at(place, ranks, len(ranks)) for place, ranks in at_place.items())
+    groups = _grouped((rank, _at(place)) for rank, place in by_rank.items())
     return Stall(_ranks_in(_odd_stacks(groups, report)), groups, _unheard(by_rank, (), report))
 
 
@@ -147,10 +144,7 @@ def _by_collectives(report: Report, stacks: dict[int, WaitingPlace]) -> Stall | 
         return is_free, bool(stall.odd_ranks), -len(stall.odd_ranks)
 
     if waiting and not stalls:  # only sends and receives
-        in_call = defaultdict(list)
-        for rank, progress in waiting.items():
-            in_call[_in_collective(progress)].append(rank)
-        return Stall((), _largest_first(_with_ranks(in_call)))
+        return Stall((), _grouped((rank, _in_collective(progress)) for rank, progress in waiting.items()))
     return max(stalls, key=promise, default=None)
 
 
@@ -168,16 +162,15 @@ def _in_one_group(
     odd = tuple(sorted(one.rank for one in late)) or _ranks_in(_minority(calls))
     if not odd and len({call.number for call in calls}) > 1:
         odd = _ranks_in([min(calls, key=lambda call: call.number or 0)])
-    outside = defaultdict(list)
-    for one in late:
-        if one.rank in waiting:
-            outside[_in_collective(waiting[one.rank])].append(one.rank)
-        elif one.rank in stacks:
-            outside[_at(stacks[one.rank], (), 0)].append(one.rank)
-        else:
-            outside[Waiters((), None, None, 0)].append(one.rank)
-    groups = _largest_first([*calls, *_with_ranks(outside)])
+    outside = _grouped((one.rank, _where_else(one.rank, waiting, stacks)) for one in late)
+    groups = _largest_first([*calls, *outside])
     return Stall(odd, groups, _unheard((one.rank for one in ranks), ranks[0].members, report))
+
+
+def _where_else(rank: int, waiting: dict[int, Progress], stacks: dict[int, WaitingPlace]) -> Waiters:
+    if rank in waiting:
+        return _in_collective(waiting[rank])
+    return _at(stacks[rank]) if rank in stacks else Waiters((), None, None, 0)
 
 
 def _in_collective(progress: Progress) -> Waiters:
@@ -188,19 +181,23 @@ def _in_collective(progress: Progress) -> Waiters:
 def _same_calls(ranks: Sequence[Progress]) -> tuple[Waiters, ...]:
     # A status line names no operation, and a cut line no size. Neither is a different call.
     whole = {one.number: one for one in sorted(ranks, key=lambda one: (bool(one.operation), bool(one.size)))}
-    in_call = defaultdict(list)
+    calls = []
     for one in ranks:
         like = whole[one.number]
         is_partial = one.operation is None or (one.size is None and one.operation == like.operation)
-        in_call[_in_collective(like if is_partial else one)].append(one.rank)
-    return _largest_first(_with_ranks(in_call))
+        calls.append((one.rank, _in_collective(like if is_partial else one)))
+    return _grouped(calls)
 
 
-def _with_ranks(ranks_at: dict[Waiters, list[int]]) -> list[Waiters]:
-    return [
+def _grouped(places: Iterable[tuple[int, Waiters]]) -> tuple[Waiters, ...]:
+    """Given each rank with its place, return each place once, with its ranks filled in."""
+    ranks_at = defaultdict(list)
+    for rank, place in places:
+        ranks_at[place].append(rank)
+    return _largest_first(
         dataclasses.replace(place, ranks=tuple(sorted(ranks)), processes=len(ranks))
         for place, ranks in ranks_at.items()
-    ]
+    )
 
 
 def _unheard(heard: Iterable[int], members: Sequence[int], report: Report) -> tuple[int, ...]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from diagtools.analysis.conditions.graph_flags import by_engine, graphs_are_off, graphs_off
-from diagtools.analysis.settings.changed import changed_settings
+from diagtools.analysis.settings.changed import ChangedSetting
+from diagtools.facts.launch import flag_of
 from diagtools.facts.report import Report, ReportKind
 from diagtools.util.text import code
 
@@ -61,7 +63,7 @@ _FEATURES: dict[ReportKind, tuple[tuple[str, str], ...]] = {
 }
 
 
-def suspects_of(report: Report, kind: ReportKind) -> list[Suspect]:
+def suspects_of(report: Report, kind: ReportKind, changed: Sequence[ChangedSetting]) -> list[Suspect]:
     """Return the first few features to turn off, one at a time. Only what the reporter turned on is named."""
     if kind not in _FEATURES:
         return []
@@ -69,7 +71,7 @@ def suspects_of(report: Report, kind: ReportKind) -> list[Suspect]:
     typed = report.launch_settings if report.shows_launch and report.launches else None
     turned_on = [
         setting.name
-        for setting in changed_settings(report)
+        for setting in changed
         if setting.value.lower() not in _OFF
         and (setting.name.isupper() or (setting.name in typed if typed else "backend" not in setting.name))
     ]
@@ -78,7 +80,7 @@ def suspects_of(report: Report, kind: ReportKind) -> list[Suspect]:
         if name := next((name for name in turned_on if re.match(pattern, name)), None):
             if name in report.blamed:
                 return []  # the reporter has narrowed it down already
-            flag = name if name.isupper() else f"--{name.partition('.')[0].replace('_', '-')}"
+            flag = flag_of(name.partition(".")[0])
             suspects.append(Suspect(feature, f"without {code(flag)}"))
     if kind == "wrong-output" and report.shows_launch:
         suspects += _on_by_default(report)

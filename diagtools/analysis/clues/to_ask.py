@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from diagtools.analysis.clues.crash import is_device_fault, is_reported_late
 from diagtools.analysis.clues.report_kind import kind_of
-from diagtools.analysis.clues.suspects import suspects_of
+from diagtools.analysis.clues.suspects import Suspect
 from diagtools.analysis.conditions.graph_flags import by_engine, graphs_are_off, graphs_off
-from diagtools.facts.report import Report
+from diagtools.facts.report import Report, ReportKind
 from diagtools.util.text import listing
 
 SIGNALS = {
@@ -100,23 +100,23 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
     return TRY_THE_NEWEST
 
 
-def by_topic(report: Report) -> dict[str, str]:
+def by_topic(report: Report, kind: ReportKind, suspects: Sequence[Suspect]) -> dict[str, str]:
     """Return the questions of `without_an_error` as one text, under the name of the trouble."""
-    kind, said = kind_of(report), without_an_error(report)
+    said = without_an_error(report, kind, suspects)
     topic = {"wrong-output": "wrong output", "slow": "slowness"}.get(kind, kind)
     return {topic: " ".join(said)} if said else {}
 
 
-def without_an_error(report: Report) -> list[str]:
+def without_an_error(report: Report, kind: ReportKind, suspects: Sequence[Suspect]) -> list[str]:
     """Return the questions for the trouble that the reporter describes, if it is one that leaves no error."""
-    kind, said = kind_of(report), []
+    said = []
     if kind == "hang" and len(report.stacks) < 2 and not report.progress:
         said.append("`py-spy dump --pid PID` of every worker, taken while it hangs.")
     elif kind == "wrong-output" and "request" not in report.enclosures:
         said.append("A request that shows it at temperature 0.")
     elif kind == "slow" and "benchmark" not in report.enclosures:
         said.append("The benchmark command with its concurrency, and the figures that you got and expected.")
-    if reruns := [suspect.rerun for suspect in suspects_of(report, kind)]:
+    if reruns := [suspect.rerun for suspect in suspects]:
         said.append(f"Whether it is gone {listing(reruns, 'or')}{', each tried alone' if reruns[1:] else ''}.")
     return said
 

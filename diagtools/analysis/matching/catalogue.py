@@ -15,6 +15,7 @@ from diagtools.analysis.decisions.decide import SIGNATURES
 from diagtools.analysis.health import Remark
 from diagtools.analysis.matching.failure import Failure
 from diagtools.facts.signature import Signature
+from diagtools.facts.waits import STALL_MESSAGES
 from diagtools.util.errors import InputError
 from diagtools.util.locations import PACKAGE_FOLDER
 
@@ -100,9 +101,9 @@ def example_of(failure_id: str) -> str:
 
 
 def all_signatures() -> tuple[Signature, ...]:
-    """Return the signatures of all the log lines that a decision or a rule needs."""
+    """Return the signatures of all the log lines that a decision, a rule or a hang needs."""
     own = (signature for failure in all_failures() for signature in failure.signatures)
-    return tuple(dict.fromkeys((*SIGNATURES, *own)))
+    return tuple(dict.fromkeys((*SIGNATURES, *own, *STALL_MESSAGES)))
 
 
 def failure_that_covers(remark: Remark, failure_ids: Iterable[str]) -> str | None:

@@ -12,8 +12,10 @@ from diagtools.facts.fact import Fact
 
 T = TypeVar("T")
 # Fields whose values we write ourselves, which are never changed.
-_OUR_OWN_WORDS = {"role", "origin", "gap", "signature", "engine", "outcome", "saw", "evidence", "path", "level"}
-_OUR_OWN_WORDS |= {"described_as", "enclosures", "purpose"}
+_OUR_OWN_WORDS = {
+    *("role", "origin", "gap", "signature", "engine", "outcome", "saw", "evidence", "path", "level"),
+    *("described_as", "enclosures", "purpose"),
+}
 
 
 def map_strings(value: T, change: Callable[[str | None, str], str]) -> T:

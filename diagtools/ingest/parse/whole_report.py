@@ -13,7 +13,6 @@ from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.facts.system import Environment, System
-from diagtools.facts.waits import STALL_MESSAGES
 from diagtools.ingest.parse.collect_env import read_dumps
 from diagtools.ingest.parse.collective_progress import read_progress
 from diagtools.ingest.parse.dump_builder import Dump
@@ -81,7 +80,7 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
         logged=log.settings,
         mentioned={n: fact for n, fact in found.mentioned.items() if n not in used or used[n].value != fact.value},
         errors=errors,
-        quotes=tuple(find_quotes(run, list(dict.fromkeys((*signatures, *STALL_MESSAGES))), came_up)),
+        quotes=tuple(find_quotes(run, signatures, came_up)),
         log_end=next((line.place for line in reversed(run.all) if line.prefix), None),
         warnings=(*warnings, *(note for source in sources for note in source.notes)),
         stacks=read_stacks(run),

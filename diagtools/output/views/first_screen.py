@@ -10,15 +10,20 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 
 
 def opening(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
-    """Return a wrong version, what the replay proves, the strong lead, and only then the rules' verdict."""
-    lead = fixes_section.strong_lead(leads)
-    first = [*leads_page.other_release(leads), *(replay_proof.proof(diagnosis, replay) if replay else ()), *lead]
+    """Return the evidence from upstream, and only then the rules' verdict."""
+    first = from_upstream(diagnosis, leads, replay)
     advice_label = "General advice." if offers_a_fix(leads, replay) else "What to do."
     banner, *rest = triage_page.verdict(diagnosis, is_searched=leads is not None, advice_label=advice_label)
     # Without a finding the banner only says that no rule knows it, which would read as a denial of the above.
-    is_answered = bool(lead) or bool(replay and replay_words.is_reproduced(replay))
+    is_answered = bool(leads and leads.strong_fix) or bool(replay and replay_words.is_reproduced(replay))
     is_superseded = is_answered and not (diagnosis.explanation or diagnosis.symptom)
     return [*first, *rest] if is_superseded else [*first, banner, *rest]
+
+
+def from_upstream(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
+    """Return a wrong version, what the replay proves, and the strong lead. A page and a reply both open with them."""
+    proof = replay_proof.proof(diagnosis, replay) if replay else []
+    return [*leads_page.other_release(leads), *proof, *fixes_section.strong_lead(leads)]
 
 
 def offers_a_fix(leads: Leads | None, replay: Replay | None) -> bool:

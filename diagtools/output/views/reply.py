@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from diagtools._version import __version__
 from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, SIGNALS
 from diagtools.analysis.matching.failure import Finding
-from diagtools.output.views import fixes_section, leads_page, replay_proof, reply_details, stall_text, words
+from diagtools.output.views import leads_page, reply_details, stall_text, words
 from diagtools.output.views.blocks import Block, Folded, Items, Links, Paragraph, Verbatim
-from diagtools.output.views.first_screen import offers_a_fix
+from diagtools.output.views.first_screen import from_upstream, offers_a_fix
 from diagtools.output.views.reply_questions import questions
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
@@ -37,7 +37,8 @@ def reply(
 
     Of a `replay` it holds only what that proves, and of the `leads` only what is strong or certain.
     """
-    found = _from_upstream(diagnosis, leads, replay)
+    skew = leads_page.skew_reply(leads, in_the_error=True)
+    found = [*from_upstream(diagnosis, leads, replay), *skew]
     known, has_a_fix = diagnosis.answer or diagnosis.symptom, offers_a_fix(leads, replay)
     # Beside a fix, a symptom's advice on how to narrow it down is no longer needed.
     general: list[Block] = []
@@ -45,7 +46,7 @@ def reply(
         general = _known_failure(known)
     elif known:
         found += [*_known_failure(known), *_proof(known, results)]
-    if not (has_a_fix or leads_page.skew_reply(leads, in_the_error=True)):
+    if not (has_a_fix or skew):
         found += [*_seen(diagnosis), *_questions(diagnosis, source)]
     secret = [Paragraph(LIVE_SECRET, "Warning.")] if LIVE_SECRET in diagnosis.report.warnings else []
     details = [*general, *reply_details.details(diagnosis, results, leads, replay)]
@@ -55,16 +56,9 @@ def reply(
 
 def worth_posting(diagnosis: Diagnosis, leads: Leads | None = None, replay: Replay | None = None) -> bool:
     """Say whether the reply has something that the reporter needs."""
-    return diagnosis.worth_posting or bool(_from_upstream(diagnosis, leads, replay))
-
-
-def _from_upstream(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
-    return [
-        *leads_page.other_release(leads),
-        *(replay_proof.proof(diagnosis, replay) if replay else ()),
-        *fixes_section.strong_lead(leads),
-        *leads_page.skew_reply(leads, in_the_error=True),
-    ]
+    if diagnosis.worth_posting or from_upstream(diagnosis, leads, replay):
+        return True
+    return bool(leads_page.skew_reply(leads, in_the_error=True))
 
 
 def _known_failure(known: Finding) -> list[Block]:

@@ -20,7 +20,7 @@ def questions(diagnosis: Diagnosis) -> list[str]:
         return [*open_ones, *([ASK_LAUNCH] if open_ones and not report.shows_launch else [])][:MOST_QUESTIONS]
     if diagnosis.report_kind == "other" and not report.errors:
         return []  # it may be a question or a wish, and no checklist fits those
-    wanted = without_an_error(report) if clues.ask_if else []
+    wanted = without_an_error(report, diagnosis.report_kind, clues.suspects) if clues.ask_if else []
     # A symptom's own advice says how to narrow it down.
     if clues.rerun not in (None, TRY_THE_NEWEST) and not diagnosis.symptom:
         wanted.append(str(clues.rerun))

@@ -74,12 +74,6 @@ def launch_of(report: Report) -> ReplayedLaunch:
     )
 
 
-def flag_of(name: str) -> str:
-    """Return an option's name as a flag, and a variable's as it is."""
-    head, dot, tail = name.partition(".")
-    return name if name.isupper() else f"--{head.replace('_', '-')}{dot}{tail}"
-
-
 def _logged_options(report: Report) -> dict[str, Fact]:
     """Leave out what the engine worked out itself, where passing it back would change the launch."""
     settings_on_line = Counter(fact.place for fact in report.logged.values())

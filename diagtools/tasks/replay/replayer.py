@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from diagtools.engines.engine import Server
+from diagtools.facts.launch import flag_of
 from diagtools.facts.logged_error import Error
 from diagtools.tasks.replay.child_run import Observed, run_child
 from diagtools.tasks.replay.model_copy import ModelCopy, copy_model
 from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import Purpose, Run, SimulatedMachine
-from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, flag_of
+from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment import left_out
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment, release_environment

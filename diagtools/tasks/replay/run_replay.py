@@ -13,13 +13,14 @@ from packaging.version import Version
 from diagtools.engines.engine import Server
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import parse_version, release_of
+from diagtools.facts.launch import flag_of
 from diagtools.facts.redact import Redactor
 from diagtools.facts.report import Report
 from diagtools.ingest.parse.given import with_given
 from diagtools.tasks.replay.fix_search import search_for_a_fix
 from diagtools.tasks.replay.release_choice import NotReplayableError, good_release, releases_for
 from diagtools.tasks.replay.replay import Replay, Run
-from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, flag_of, launch_of
+from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, launch_of
 from diagtools.tasks.replay.replayer import Replayer
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
 from diagtools.tasks.replay.verdict import verdict_on

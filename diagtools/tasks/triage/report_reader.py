@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from diagtools.analysis.matching.catalogue import all_signatures
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.redact import live_secrets
-from diagtools.facts.waits import STALL_MESSAGES
 from diagtools.ingest.parse import collective_progress, live_stacks, log_facts, platforms, root_error, tracebacks
 from diagtools.ingest.read.report_files import Reader
 
@@ -29,10 +28,9 @@ def reader() -> Reader:
 def _words() -> Words:
     from diagtools.ingest.read.excerpt import Words
 
-    signatures = (*all_signatures(), *STALL_MESSAGES)
     return Words(
         errors=tracebacks.WORDS,
-        lines=(*live_secrets.WORDS, *(word for signature in signatures for word in signature.words)),
+        lines=(*live_secrets.WORDS, *(word for signature in all_signatures() for word in signature.words)),
         blocks=_DUMPS_AND_COMMANDS,
         start_up=(*log_facts.WORDS, *platforms.WORDS),
         came_up=root_error.CAME_UP,
