@@ -33,8 +33,10 @@ _IN_EVERY_ABORT = (
 def sites_of(error: Error) -> list[Frame]:
     """Return the innermost frame of each of vLLM, SGLang and FlashInfer that does more than pass a call on.
 
-    The innermost of these comes first.
+    The innermost of these comes first. In a traceback that Ray thinned, the innermost frames are unknown.
     """
+    if error.raising_line:
+        return []
     sites: dict[str | None, Frame] = {}
     for frame in telling_frames(error):
         sites.setdefault(frame.package, frame)

@@ -51,6 +51,7 @@ class Error:
     frames: tuple[Frame, ...] = ()
     processes: tuple[str, ...] = ()
     in_prose: bool = False  # quoted in a sentence, not seen in a log
+    raising_line: str | None = None  # set if Ray thinned the traceback, so that this line's frame is unknown
 
     @cached_property
     def text(self) -> str:

@@ -125,7 +125,7 @@ def raised_by(error: Error) -> str | None:
     if named := re.search(_NATIVE_SOURCE, error.headline[:600]):
         return named["package"].replace("-", "_")
     frames = [frame for frame in error.frames if frame.package and not frame.file.startswith("<")]
-    if not frames or (error.frames[-1].package is None and _ends_in_user_code(error.frames)):
+    if error.raising_line or not frames or (error.frames[-1].package is None and _ends_in_user_code(error.frames)):
         return None
     caller = next((frame for frame in reversed(frames) if not frame.file.startswith(_DISPATCH)), frames[-1])
     if caller is not frames[-1] and (op := re.search(r"torch\.ops\.(?P<namespace>\w+)\.", caller.code or "")):

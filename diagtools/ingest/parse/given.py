@@ -27,6 +27,13 @@ _COUNTS = (
     *("tensor_parallel_size", "data_parallel_size", "data_parallel_size_local", "pipeline_parallel_size"),
     *("decode_context_parallel_size", "nnodes", "block_size"),
 )
+# Well above any real launch, so a larger number is a typing error.
+_LARGEST = {"tensor_parallel_size": 512, "pipeline_parallel_size": 512, "decode_context_parallel_size": 512}
+_MOST_GPUS = 99
+_COUNT_FIRST = re.compile(r"(?P<count>\d{1,3})(?: ?[xX*\u00d7] ?| )(?P<name>.+)")  # 8 x B200, 8*B200, 8 B200
+_COUNT_LAST = re.compile(r"(?P<name>.+?)(?: [xX]| ?[*\u00d7]) ?(?P<count>\d{1,3})")  # B200 x 8
+# A model that we do not know yet is taken too, if it has a number or a maker's word.
+_GPU_MODEL = re.compile(r"(?i)[a-z][ -]?\d|\d[a-z]|nvidia|amd|intel|radeon|instinct|titan|jetson|thor|orin|rubin")
 _SWITCHES = ("enforce_eager", "enable_expert_parallel", "enable_elastic_ep", "enable_prefix_caching")
 _OPTIONS = (
     *_COUNTS,
@@ -98,16 +105,21 @@ def _version(key: str, fact: Fact) -> Fact:
 
 def _gpus(text: str, system: System, report: Report) -> tuple[Gpu, ...]:
     """Parse `4 x H100 NVL`. With no count, there are as many GPUs as the report has, or else eight."""
-    named = re.fullmatch(r"(?:(?P<count>[1-9]\d?) ?[x\u00d7] ?)?(?P<name>.*[A-Za-z].*)", text.strip())
-    if named is None:
-        raise InputError(f"gpu takes a name, with a count if you like, such as '4 x H100 NVL', not {text!r}")
-    if named["count"]:
-        count = int(named["count"])
+    typed = " ".join(text.split())
+    counted = _COUNT_FIRST.fullmatch(typed) or _COUNT_LAST.fullmatch(typed)
+    name = counted["name"] if counted else typed
+    if not Gpu(0, name).capability and Gpu(0, name.upper()).capability:
+        name = name.upper()
+    if not _GPU_MODEL.search(name) or (counted and not 0 < int(counted["count"]) <= _MOST_GPUS):
+        counts = f"a count of up to {_MOST_GPUS} if you like"
+        raise InputError(f"gpu takes a GPU's model, with {counts}, such as '4 x H100 NVL', not {text!r}")
+    if counted:
+        count = int(counted["count"])
     elif system.gpus:
         count = len(system.gpus)
     else:
         count = report.topology.gpus if report.topology else 8
-    return tuple(Gpu(index, named["name"], BY_HAND) for index in range(count))
+    return tuple(Gpu(index, name, BY_HAND) for index in range(count))
 
 
 def _settings(key: str, fact: Fact) -> dict[str, Fact]:
@@ -119,6 +131,8 @@ def _settings(key: str, fact: Fact) -> dict[str, Fact]:
         return {name: dataclasses.replace(fact, value=yes if _ANSWERS[text] else no)}
     if name in _COUNTS and not fact.number:
         raise InputError(f"{key} takes a whole number over 0, not {fact.value!r}")
+    if name in _LARGEST and (fact.number or 0) > _LARGEST[name]:
+        raise InputError(f"{key} takes at most {_LARGEST[name]}, not {fact.value!r}")
     if re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
         return {name: fact}
     if name.partition(".")[0] not in _OPTIONS:

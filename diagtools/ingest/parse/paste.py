@@ -55,7 +55,6 @@ _GLUED_PROCESS = re.compile(
     r"(?=[A-Za-z][\w .=:-]{0,60} pid=\d+(?:, ip=[^)]{1,60})?\)"  # the process
     r" (?:INFO|WARNING|ERROR) )"
 )
-_RAY_REPEAT = re.compile(r" \[repeated \d+x across cluster\][^\r\n]*")
 _JSON_RECORD = re.compile(r'\n(\{"[^\n]*)')
 _MESSAGE_KEYS = ("log", "message", "msg", "textPayload", "MESSAGE", "exc_info", "exception", "traceback", "stack_trace")
 _UNSEEN = re.compile(f"[{UNSEEN}]")
@@ -95,7 +94,7 @@ def undamaged(text: str) -> str:
         text = _PROGRESS_BAR.sub(rf"\g<0>{BREAK}", text)
     if " pid=" in text:
         text = _GLUED_PROCESS.sub(f"{BREAK}(", text)
-    return _RAY_REPEAT.sub("", text) if "[repeated" in text else text
+    return text
 
 
 def _without_markup(text: str) -> str:

@@ -15,6 +15,7 @@ from diagtools.ingest.read.source import Source
 from diagtools.util.line_index import LineIndex
 
 _WRAPPED = re.compile(r"(\*\*|`{1,3})([^`*].*)\1")
+_RAY_REPEAT = re.compile(r" \[repeated \d+x across cluster\][^\r\n]*")
 _GLOG_LEVELS = {"I": "INFO", "W": "WARNING", "E": "ERROR", "F": "CRITICAL"}
 _MOST_PREFIXES, _MOST_UNKNOWN, _LONGEST_LEAD = 8, 12, 250
 TIME = "time"  # the record of a logger that prints only that
@@ -36,6 +37,7 @@ class Line:
     order: int = 0  # in the whole report; numbers run backwards in a log that came newest first
     after_gap: bool = False  # lines of a large log were left out above it
     may_be_cut: bool = False  # the paste ends here, with no line break
+    is_merged: bool = False  # Ray printed it in place of several that read alike
 
     @property
     def place(self) -> Place:
@@ -74,16 +76,20 @@ def split_lines(source: Source) -> list[Line]:
     lines: list[Line] = []
     name, number = source.name, 0
     text = undamaged(source.text)
-    has_marks = "\ufffd" in text
+    has_marks, has_merged = "\ufffd" in text, "[repeated" in text
     for position, raw in enumerate(text.replace("\r\n", "\n").split("\n")):
         number = source.jumps.get(position, number + 1)
-        first = len(lines)
+        first, merged = len(lines), 0
+        if has_merged:
+            raw, merged = _RAY_REPEAT.subn("", raw)
         pieces = raw.rstrip(BREAK).split(BREAK) if BREAK in raw else (raw,)
         for piece in pieces:
             kept = piece[:MAX_LINE]
             if has_marks:  # an undecodable byte at either end would hide the line's prefix or its last word
                 kept = kept.strip("\ufffd")
             line = Line(name, number, kept.rstrip())
+            if merged:
+                line.is_merged = True
             if line.text:
                 _peel(line)
             lines += _of_a_record(line) if line.prefix and line.text.startswith('{"') else [line]

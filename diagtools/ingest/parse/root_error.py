@@ -240,6 +240,7 @@ def _distinct(found: Sequence[Raised], roles: dict[Raised, Role], root: Raised |
             frames=tuple(shown.frames[-MAX_FRAMES:]),
             processes=tuple(processes),
             in_prose=shown.kind == "prose",
+            raising_line=shown.raising_line,
         )
         errors.append(distinct)
     order = ("root", "other", "follow-on", "handled")

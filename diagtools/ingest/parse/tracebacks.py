@@ -153,6 +153,7 @@ class Raised:
     link: str | None = None  # how `inner` led to this one: "cause" or "context"
     ignored: bool = False  # raised in a destructor or at exit
     quotes_next: bool = False  # its message is another process's traceback
+    raising_line: str | None = None  # see `Error`
     rank: str | None = None  # where only the traceback's first line names it
 
     @property
@@ -202,6 +203,7 @@ class _Stream:
         self._found = found
         self._frames: list[Frame] = []
         self._since_frame = 0
+        self._frameless_code: str | None = None  # the last line of source, if Ray dropped its `File` line
         self._has_listing = False
         self._open: Raised | None = None  # the error whose message may go on
         self._build_lines_left = 0
@@ -233,7 +235,7 @@ class _Stream:
             pass
         elif framed := frames.read_frame(text):
             frame, self._has_listing = framed
-            self._open, self._since_frame = None, 0
+            self._open, self._since_frame, self._frameless_code = None, 0, None
             self._frames.append(frame)
         elif not (
             self._in_listing(text)
@@ -299,7 +301,10 @@ class _Stream:
         if self._open and not self._frames and self._open.text.endswith(":") and self._same_record(line):
             # "backend='inductor' raised:" and the like go on with the error that they wrap.
             return False
-        self._add(Raised(line, name, [message], frames=self._frames if after_frames else [], rank=self._rank))
+        error = Raised(line, name, [message], rank=self._rank)
+        if after_frames:
+            error.frames, error.raising_line = self._frames, self._frameless_code
+        self._add(error)
         if not match["colon"]:  # with no colon there is no message
             self._open = None
         return True
@@ -386,6 +391,11 @@ class _Stream:
             if text and self._since_frame == 0 and self._frames[-1].code is None:
                 last = self._frames[-1]
                 self._frames[-1] = Frame(last.file, last.line, last.function, text)
+            elif line.is_merged and line.text.startswith("  ") and text.strip("^~ "):
+                # Ray merges lines that differ only in words with digits, as many `File` lines do. Which of the
+                # lines of source under the one that it kept belongs to that frame is then unknown.
+                last = self._frames[-1]
+                self._frames[-1], self._frameless_code = Frame(last.file, last.line, last.function), text
             # Lines of another logger call are interleaved, not a sign that the traceback has ended.
             if text.strip("^~ ") and (line.level in (None, "ERROR") or self._frames[-1].code is text):
                 self._since_frame += 1

@@ -26,6 +26,7 @@ _STALL_MEANS = {
     NO_BROADCAST_BLOCK: "The engine core is waiting for a worker, which hangs or is busy with something slow.",
     NO_HEARTBEAT: "The health check got no answer: the scheduler or the detokenizer hangs, or is busy.",
 }
+THINNED = "Ray merged lines of the traceback, so frames are missing or out of order."
 _RANKS_NAMED, _DEFAULTS_NAMED = 4, 6
 _PINS: dict[Column, str] = {"torch": "torch", "flashinfer": "FlashInfer", "cuda_major": "CUDA"}
 
@@ -39,6 +40,8 @@ def where(diagnosis: Diagnosis) -> list[str]:
         place = f"{site.file}:{site.line}" if site.line else site.file
         raiser = "" if clues.raised_by in (None, site.package) else f"; {code(clues.raised_by)} raised it"
         sentences.append(f"{code(site.function)} in {code(place)}{raiser}.")
+    elif report.root_error and report.root_error.raising_line:
+        sentences.append(f"The line {code(report.root_error.raising_line)} raised it. {THINNED}")
     elif clues.raised_by:
         sentences.append(f"{code(clues.raised_by)} raised it.")
     if setting := ", ".join(filter(None, (_WHEN.get(clues.phase or ""), _in_which_process(diagnosis)))):

@@ -12,7 +12,7 @@ from diagtools.analysis.decisions.attention import OVER_LIMIT
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Step
 from diagtools.output.views.canvas import render_png
-from diagtools.output.views.words import is_certain
+from diagtools.output.views.words import is_bound_to_fail, is_certain
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import listing, printable, shorten
 
@@ -116,14 +116,15 @@ def _outcomes(axes: Axes, decision: Decision, y: float) -> dict[tuple[str | None
     outcomes = list(dict.fromkeys(edge.then for edge in edges))[:_MOST_ANSWERS]
     label = f"Our trace; the log says {shorten(decision.outcome, 24)}" if decision.disagrees else "Outcome"
     axes.text(0.15, y, printable(label), va="center", fontsize=10, weight="bold")
+    is_fatal = is_bound_to_fail(decision)
     state, size = ("taken", 11) if len(outcomes) == 1 else ("open", 9.5)
     return {
         (None, outcome): _box(
             axes,
             _LEFT + _ANSWERS * (position + 0.5) / len(outcomes),
             y,
-            shorten(outcome, 32),
-            BAD if outcome in _FATAL else GOOD,
+            shorten(outcome, 32) + (", which fails on this page" if is_fatal and outcome not in _FATAL else ""),
+            BAD if is_fatal or outcome in _FATAL else GOOD,
             state,
             size,
         )

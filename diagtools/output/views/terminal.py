@@ -189,6 +189,8 @@ def _error(report: Report, *, with_site: bool) -> list[str]:
     where = f"at {code(error.place)}"
     if site and with_site:
         where += f", under {code(site.file.rpartition('/')[2] if site.function == '<module>' else site.function)}"
+    elif error.raising_line and with_site:
+        where += f", in the line {code(error.raising_line, 60)}"
     why = [code(error.telling_line, 160)] if error.telling_line and not with_site else []
     first = (
         f"{error.headline} {shorten(error.telling_line or '', 60)}"

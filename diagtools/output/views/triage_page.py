@@ -129,6 +129,8 @@ def error(diagnosis: Diagnosis) -> list[Block]:
     if root:
         where = f"At {code(root.place)}" + (f", in {listing(map(code, root.processes[:8]))}" if root.processes else "")
         raised = f" Raised under {code(site.function)} ({code(f'{site.file}:{site.line}')})." if site else ""
+        if root.raising_line:
+            raised = f" The line {code(root.raising_line)} raised it. {clue_text.THINNED}"
         blocks += [Paragraph(f"{where}.{raised}"), Verbatim(_traceback(root))]
     roles = {"follow-on": "follows from another", "handled": "handled", "other": "a further error"}
     others = [[code(e.headline, 160), roles[e.role], code(e.place)] for e in report.errors if e is not root]

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from diagtools.analysis.decisions.attention import OVER_LIMIT
+from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.matching.failure import Condition, Finding
 from diagtools.engines.registry import ENGINES, TITLES
 from diagtools.facts.crash_site import crash_site
@@ -106,7 +108,8 @@ def next_steps(diagnosis: Diagnosis, *, is_searched: bool = False) -> tuple[str,
         return (*for_the_stall, *best.advice)
     if diagnosis.status != "unknown-error" or is_searched:
         return tuple(for_the_stall)
-    if crash_site(diagnosis.report) and not diagnosis.no_leads_because:
+    root = diagnosis.report.root_error
+    if (crash_site(diagnosis.report) or (root and root.raising_line)) and not diagnosis.no_leads_because:
         return ("See whether it has been fixed since: `diagtools triage --source`.",)
     return ("Search the engine's issues for the error's first line.",)
 
@@ -121,6 +124,12 @@ def answer(condition: Condition) -> str:
 def is_certain(step: Step) -> bool:
     """Return whether a decision always reaches this step, and its answer is known."""
     return step.reached == "always" and step.value is not None
+
+
+def is_bound_to_fail(decision: Decision) -> bool:
+    """Return whether a trace ends in a crash or an error, or gives the kernel a page that it refuses."""
+    page = decision.step("page")
+    return decision.predicted in ("crash", "error") or bool(page and OVER_LIMIT in (page.value or ""))
 
 
 def gpus(report: Report) -> str:

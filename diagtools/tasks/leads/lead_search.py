@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from diagtools.engines.registry import ENGINES
 from diagtools.engines.versions import parse_version, release_of
-from diagtools.facts.crash_site import sites_of
+from diagtools.facts.crash_site import sites_of, telling_frames
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.report import Report
 from diagtools.tasks.leads import skew
@@ -49,10 +50,10 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
     With `withheld`, the reason not to follow the crash site, only the packages are checked.
     """
     error = None if withheld else report.root_error
-    frames = {frame.package: frame for frame in sites_of(error)} if error else {}
     sites, checked, skews, problems = {}, [], [], []
     required: list[Requirement] = []
     with _counter(progress) as count, Sources(BUDGET, count) as sources:
+        frames = {frame.package: frame for frame in _sites(report, error, sources)} if error else {}
         # An engine comes before what it calls, since its requirements tell which release of that to try.
         for package, project in ((engine.name, engine.package) for engine in ENGINES):
             reported = report.system.package(project).value
@@ -78,6 +79,24 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
             sources.downloaded,
             withheld,
         )
+
+
+def _sites(report: Report, error: Error, sources: Sources) -> list[Frame]:
+    """If Ray dropped the frame of the line that raised, the released code shows which function has that line."""
+    if error.raising_line is None:
+        return sites_of(error)
+    for engine in ENGINES:
+        frames = [frame for frame in telling_frames(error) if frame.package == engine.name]
+        shelf, reported = Shelf(sources, engine.package), report.system.package(engine.package).value
+        if not frames or (fit := fit_release(shelf, error, frames[0], reported, None)) is None:
+            continue
+        for frame in frames:
+            raising = dataclasses.replace(frame, code=error.raising_line)
+            read = shelf.ask(partial(shelf.module, path=frame.file), [fit.release])
+            found = _locate(raising, module) if (module := read.get(fit.release)) else None
+            if found and found[1]:
+                return [raising]
+    return []
 
 
 def _likely_releases(shelf: Shelf, reported: str | None, site: Site | None) -> list[Version]:

@@ -176,6 +176,7 @@ def _error(error: Error) -> dict[str, Any]:
         "role": error.role,
         "processes": list(error.processes),
         "frames": [_frame(frame) for frame in error.frames],
+        "raising_line": error.raising_line,
     }
 
 
