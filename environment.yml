@@ -7,6 +7,7 @@ dependencies:
   - python>=3.10,<3.14
   - jupyterlab
   - ipywidgets
+  - anywidget
   - pytorch
   - nvidia-ml-py
   - matplotlib-base

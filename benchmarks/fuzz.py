@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import sys
 import time
@@ -31,7 +32,7 @@ def one_input(data: bytes) -> None:
     # One input in four goes the way of a large log.
     report_files.READ_WHOLE, excerpt.ENDS = (64, 64) if len(data) % 4 == 0 else (1 << 20, 1 << 16)
     try:
-        diagnosis = diagnose_sources(reader().upload("report", data), Redactor())
+        diagnosis = diagnose_sources(reader().upload("report", io.BytesIO(data)), Redactor())
     except InputError:
         return
     assert not rules_that_failed(diagnosis.report)

@@ -9,6 +9,7 @@ from diagtools._version import __version__
 from diagtools.util.errors import InputError
 
 if TYPE_CHECKING:
+    from diagtools.output.views.reproduction_page import show_reproductions
     from diagtools.output.views.walk_through import explain
     from diagtools.tasks.backlog.backlog import Backlog
     from diagtools.tasks.backlog.run_backlog import triage_backlog
@@ -53,6 +54,7 @@ __all__ = [
     "replay_launch",
     "run_reproducers",
     "run_timings",
+    "show_reproductions",
     "snapshot_cluster",
     "take_snapshot",
     "triage_backlog",
@@ -76,6 +78,7 @@ _HOMES = {
     "Timing": "tasks.bench.timing",
     "run_timings": "tasks.bench.run_timings",
     "explain": "output.views.walk_through",
+    "show_reproductions": "output.views.reproduction_page",
     "panel": "widgets",
     "Check": "tasks.machine.check",
     "check_launch": "tasks.machine.check",

@@ -74,15 +74,70 @@ def command(page, name, **arguments):
     page.evaluate(f"async () => {{ await jupyterapp.commands.execute({name!r}, {json.dumps(arguments)}) }}")
 
 
-def open_and_run(browser, url, height=2400):
-    page = browser.new_page(viewport={"width": 1500, "height": height})
-    page.set_default_timeout(60_000)
-    page.goto(url)
-    page.wait_for_function(IS_IDLE)
-    command(page, "notebook:run-all-cells")
-    return page
+class Notebook:
+    """One notebook in a browser tab, used as a person would."""
 
+    def __init__(self, browser, url, path, height=2400):
+        self.path, self._url = path, url(path.name)
+        size = {"width": 1280, "height": height}
+        self._context = browser.new_context(viewport=size, permissions=["clipboard-read", "clipboard-write"])
+        self._context.set_default_timeout(60_000)
+        self.page = self._context.new_page()
+        self.panel = self.page.locator(".diagtools-panel:not(.jupyter-widgets-disconnected)")
+        self.reload(is_live=False)
 
-def press(page, label, until):
-    page.locator("button.jupyter-button").get_by_text(label, exact=True).click()
-    page.locator(".jupyter-widgets [role=status]").get_by_text(until).wait_for()
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        command(self.page, "notebook:shutdown-kernel")
+        self._context.close()
+
+    def run(self):
+        command(self.page, "notebook:run-all-cells")
+        self.panel.wait_for()
+
+    def reload(self, is_live=True):
+        self.page.goto(self._url)
+        self.page.wait_for_function(IS_IDLE)
+        if is_live:
+            self.panel.wait_for()
+
+    def close_and_reopen(self):
+        wait_until(lambda: not self.page.evaluate("jupyterapp.shell.currentWidget.context.model.dirty"))
+        command(self.page, "application:close")
+        self.panel.wait_for(state="detached")
+        command(self.page, "docmanager:open", path=self.path.name)
+        self.panel.wait_for()
+
+    def come_back_the_next_day(self):
+        """The kernel ends, and the notebook is opened with a new one."""
+        command(self.page, "notebook:shutdown-kernel")
+        self.reload(is_live=False)
+
+    def paste(self, text):
+        self.panel.locator("textarea").fill(text)
+
+    def type(self, label, text):
+        box = self.panel.get_by_label(label, exact=True).or_(self.panel.get_by_placeholder(label))
+        box.fill(text)
+        box.press("Enter")
+
+    def press(self, label, until=None):
+        self.panel.get_by_role("button", name=label).locator("visible=true").first.click()
+        if until:
+            self.shows(until)
+
+    def shows(self, text):
+        self.panel.get_by_text(text).locator("visible=true").first.wait_for()
+
+    def screen(self):
+        return self.page.locator(".jp-Notebook").inner_text()
+
+    def saved(self, having):
+        """The text of the notebook's file, once the panel has saved `having` in it."""
+        wait_until(lambda: having in self.path.read_text(), 30)
+        return self.path.read_text()
+
+    def written(self, name):
+        return self.path.with_name(name).read_text()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ipywidgets
 from packaging.version import Version
 
-from diagtools.analysis.decisions.decide import TRACED_RELEASES, decide_all
+from diagtools.analysis.decisions.decide import CHOICES, TRACED_RELEASES, Decision, decide_all
 from diagtools.analysis.matching.findings import find_failures
 from diagtools.analysis.settings.renamed import (
     ALL2ALL_BACKEND,
@@ -18,14 +19,20 @@ from diagtools.analysis.settings.renamed import (
 )
 from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
+from diagtools.facts.storage import store_report
 from diagtools.ingest.parse.given import with_given
-from diagtools.output.views import decision_section
-from diagtools.output.views.blocks import Block, Paragraph
+from diagtools.output.views import decision_section, replay_choices, replay_page
+from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph
+from diagtools.output.views.replay_against_trace import Difference, differences
+from diagtools.output.views.words import is_bound_to_fail
+from diagtools.tasks.replay.replay import Replay
 from diagtools.util.text import code, listing
-from diagtools.widgets.controls import WIDE_LABEL, Status, heading, row, show_controls
-from diagtools.widgets.stage import Stage
+from diagtools.widgets.background_command import Job
+from diagtools.widgets.base_panel import BasePanel
+from diagtools.widgets.controls import View, flag
+from diagtools.widgets.saved_copy import Saved
 
-_DEFAULT = "default"
+_DEFAULT, _USUAL = "default", "usual for the GPU"
 _MODELS = ("Qwen/Qwen3-32B", "Qwen/Qwen3-Next-80B-A3B-Instruct", "Qwen/Qwen3-235B-A22B", "deepseek-ai/DeepSeek-V3")
 _ALL2ALL = (
     "allgather_reducescatter",
@@ -35,63 +42,141 @@ _ALL2ALL = (
     "pplx",
     "mori",
 )
-# Each control's label, its choices and the one that it starts on, by the key that `--set` takes.
-_MACHINE: dict[Any, tuple[str, tuple[str, ...], str]] = {
+_ON_A_SWITCH = ("H100", "H200", "B200", "GB200", "B300")  # as on the boards of eight that they are sold on
+_GPUS = ("H100 NVL", "H200 NVL", *_ON_A_SWITCH, "A100", "L40S", "RTX 5090")
+_RENAMED = {
+    "fusion": FUSE_ALLREDUCE,
+    "allreduce": ALLREDUCE_BACKEND,
+    "attention": ATTENTION_BACKEND,
+    "trtllm": USE_TRTLLM_ATTENTION,
+    "all2all": ALL2ALL_BACKEND,
+}
+# Each control's label, its choices and the one that it starts on, by its key in `_RENAMED` or else for `--set`.
+_CONTROLS: dict[str, tuple[str, tuple[str, ...], str]] = {
     "vllm": ("vLLM", tuple(map(str, reversed(TRACED_RELEASES))), "0.26.0"),
-    "gpu": (
-        "GPU",
-        ("H100 NVL", "H200 NVL", "H100", "H200", "B200", "GB200", "B300", "A100", "L40S", "RTX 5090"),
-        "H100 NVL",
-    ),
-    "multicast": ("Multicast", ("present", "absent", "unknown"), "absent"),
+    "gpu": ("GPU", _GPUS, "H100 NVL"),
+    "multicast": ("Multicast", (_USUAL, "present", "absent"), _USUAL),
     "tp": ("TP size", ("1", "2", "4", "8", "16"), "2"),
     "dp": ("DP size", ("1", "2", "4", "8"), "1"),
     "nodes": ("Nodes", ("1", "2", "4"), "1"),
-}
-_SETTINGS: dict[Any, tuple[str, tuple[str, ...], str]] = {
     "model": ("Model", _MODELS, _MODELS[0]),
     "enforce_eager": ("Eager", (_DEFAULT, "true"), _DEFAULT),
-    FUSE_ALLREDUCE: ("Fusion", (_DEFAULT, "true", "false"), _DEFAULT),
-    ALLREDUCE_BACKEND: ("All-reduce", (_DEFAULT, "auto", "mnnvl", "trtllm"), _DEFAULT),
-    ATTENTION_BACKEND: ("Attention", (_DEFAULT, "FLASHINFER", "FLASH_ATTN", "TRITON_ATTN"), _DEFAULT),
-    USE_TRTLLM_ATTENTION: ("TRTLLM", (_DEFAULT, "1", "0"), _DEFAULT),
+    "fusion": ("Fusion", (_DEFAULT, "true", "false"), _DEFAULT),
+    "allreduce": ("All-reduce", (_DEFAULT, "auto", "mnnvl", "trtllm"), _DEFAULT),
+    "attention": ("Attention", (_DEFAULT, "FLASHINFER", "FLASH_ATTN", "TRITON_ATTN"), _DEFAULT),
+    "trtllm": ("TRTLLM", (_DEFAULT, "1", "0"), _DEFAULT),
     "kv_cache_dtype": ("KV cache", (_DEFAULT, "fp8"), _DEFAULT),
-    ALL2ALL_BACKEND: ("All-to-all", (_DEFAULT, *_ALL2ALL), _DEFAULT),
+    "all2all": ("All-to-all", (_DEFAULT, *_ALL2ALL), _DEFAULT),
     "enable_expert_parallel": ("Expert parallel", (_DEFAULT, "true"), _DEFAULT),
 }
 
 
-class Panel:
-    """Drop-down lists for a launch, above flow charts of what vLLM would choose for it."""
+class Panel(BasePanel):
+    """Holds the `launch` that the controls describe, and the `replay` of that launch if there is one."""
+
+    name = "decisions"
 
     def __init__(self) -> None:
-        self._status = Status()
+        super().__init__()
+        self.launch = {key: first for key, (_, _, first) in _CONTROLS.items()}
+        self.replay: Replay | None = None
+        self.asking = self.step("The charts are our traces. This starts vLLM's own code on simulated GPUs.")
+        look = {"style": {"description_width": "6.6em"}, "layout": {"width": "17em", "margin": "1px 0"}}
         self.controls = {
-            key: ipywidgets.Dropdown(description=label, options=choices, value=first, style=WIDE_LABEL)
-            for key, (label, choices, first) in (_MACHINE | _SETTINGS).items()
+            key: ipywidgets.Dropdown(description=label, options=choices, value=first, **look)
+            for key, (label, choices, first) in _CONTROLS.items()
         }
-        for control in self.controls.values():
-            control.observe(self._status.guarded(self._follow), "value")
+        self.model_dir = ipywidgets.Text(description="Model folder", placeholder="if not on the hub", **look)
+        self.ask = self.asking.button("Ask the release", "repeat", self._ask)
+        self._verdict = View()
+        self._charts = {choice.id: View() for choice in CHOICES}
+        self.tabs = ipywidgets.Tab([chart.widget for chart in self._charts.values()])
 
-    def open(self) -> None:
-        """Display the controls, and the flow charts for their first values."""
-        machine, settings = (row(*(self.controls[key] for key in group)) for group in (_MACHINE, _SETTINGS))
-        show_controls(heading("Release and machine"), machine, heading("Settings"), settings, self._status.widget)
-        self._stage = Stage(7)
-        self._follow()
+    def _layout(self) -> list[Any]:
+        controls = ipywidgets.VBox([*self.controls.values(), self.model_dir], layout={"flex": "none"})
+        results = [self._verdict.widget, self.asking.widget(self.ask), self.tabs]
+        beside = ipywidgets.VBox(results, layout={"flex": "1", "min_width": "0"})
+        return [ipywidgets.HBox([controls, beside], layout={"grid_gap": "12px"})]
+
+    def _take_up(self, saved: Saved | None) -> None:
+        state = saved.state if saved else {}
+        kept = state.get("launch", {})
+        self.launch |= {key: kept[key] for key, (_, choices, _) in _CONTROLS.items() if kept.get(key) in choices}
+        if state.get("replay") and self.launch == kept:
+            self.replay = Replay.from_dict(state["replay"])
+        for key, control in self.controls.items():
+            control.value = self.launch[key]
+            control.observe(self.asking.guarded(self._follow), "value")
+
+    def _show(self) -> tuple[list[Block], Saved]:
+        given = _given(self.launch)
+        report = _report(given)
+        decisions = [decision for decision in decide_all(report) if not decision.is_fallback]
+        found = differences(report, decisions, self.replay)
+        self._verdict.show(_risks, report)
+        self.asking.result.show(_answer, self.replay, found)
+        for decision in decisions:
+            self._charts[decision.id].show(_chart, decision, found)
+        self.tabs.titles = [_tab_title(decision) for decision in decisions]
+        # The controls are not saved with the notebook, so the copy says what they were.
+        named = Paragraph(f"{listing(code(f'{key}={value}') for key, value in given.items())}.", "Launch:")
+        blocks = [named, *self._verdict.blocks, *self.asking.result.blocks]
+        for decision in decisions:
+            blocks += [Heading(_tab_title(decision), 3), *self._charts[decision.id].blocks]
+        return blocks, Saved({"launch": self.launch, "replay": self.replay.to_dict() if self.replay else None})
 
     def _follow(self) -> None:
-        release = Version(self.controls["vllm"].value)
-        given = {
-            key if isinstance(key, str) else key.name_in(release): control.value
-            for key, control in self.controls.items()
-            if control.value not in (_DEFAULT, "unknown")
-        }
-        if release < Version("0.11.1"):  # FlashInfer is optional there, but the decisions are about it
-            given["flashinfer"] = "0.3.1"
-        report = with_given(Report(launches=(Launch("vllm serve"),)), given)
-        # The controls are not saved with the notebook, so the output says what they were.
-        blocks: list[Block] = [Paragraph(f"For {listing(code(f'{key}={value}') for key, value in given.items())}.")]
-        for finding in find_failures(report):
-            blocks.append(Paragraph(f"{finding.title}. {finding.advice[0]}", f"At risk of {code(finding.id)}.", "bad"))
-        self._stage.show([*blocks, *decision_section.section(decide_all(report))])
+        self.asking.reset()
+        with self.changing():
+            self.launch, self.replay = {key: control.value for key, control in self.controls.items()}, None
+
+    def _ask(self) -> None:
+        def work(job: Job) -> str:
+            (document,) = job.results("Replaying", ["replay", "-", *folder], facts)
+            with self.changing(job):
+                self.replay = Replay.from_dict(document)
+            return ""
+
+        facts, folder = store_report(_report(_given(self.launch))), flag("--model-dir", self.model_dir)
+        self.asking.start(work)
+
+
+def _given(launch: Mapping[str, str]) -> dict[str, str]:
+    """Return the launch as the facts that `--set` takes, under the names that they have in its release."""
+    release = Version(launch["vllm"])
+    given = {
+        _RENAMED[key].name_in(release) if key in _RENAMED else key: value
+        for key, value in launch.items()
+        if value not in (_DEFAULT, _USUAL)
+    }
+    if launch["multicast"] == _USUAL and launch["nodes"] == "1":
+        given["multicast"] = "present" if launch["gpu"] in _ON_A_SWITCH else "absent"
+    if release < Version("0.11.1"):  # FlashInfer is optional there, but the decisions are about it
+        given["flashinfer"] = "0.3.1"
+    return given
+
+
+def _report(given: Mapping[str, str]) -> Report:
+    return with_given(Report(launches=(Launch("vllm serve"),)), given)
+
+
+def _risks(report: Report) -> list[Block]:
+    risks = find_failures(report)
+    return [Paragraph(f"{risk.title}. {risk.advice[0]}", f"At risk of {code(risk.id)}.", "bad") for risk in risks]
+
+
+def _tab_title(decision: Decision) -> str:
+    fails = ", which fails" if is_bound_to_fail(decision) and decision.outcome not in ("crash", "error") else ""
+    return f"{decision.title}: {decision.outcome}{fails}"
+
+
+def _chart(decision: Decision, found: Sequence[Difference]) -> list[Block]:
+    return decision_section.section([decision], found)[1:]  # the tab has its title
+
+
+def _answer(replay: Replay | None, found: Sequence[Difference]) -> list[Block]:
+    if replay is None:
+        return []
+    banner, *rest = replay_page.page(replay)
+    said = [*replay_choices.in_brief(replay), *(difference.sentence for difference in found)]
+    return [banner, *([Items(said)] if said else []), *([Folded("The whole replay", rest)] if rest else [])]

@@ -1,7 +1,9 @@
-"""Run some or all of the known failures."""
+"""The catalogue of known failures: search it, read an entry, and run those that can be run."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import ipywidgets
@@ -9,94 +11,122 @@ import ipywidgets
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.output.export.write_result import write_triage
 from diagtools.output.views import reproduction_page
-from diagtools.output.views.blocks import Folded, Paragraph
+from diagtools.output.views.blocks import Block, Paragraph
+from diagtools.output.views.catalogue_entry import entry
+from diagtools.output.views.html import to_html
 from diagtools.output.views.reproduction_overview import overview
+from diagtools.output.views.words import plural
 from diagtools.tasks.reproduce.reproduction import Reproduction, recorded_reproduction
+from diagtools.tasks.triage.failure_search import search_failures
 from diagtools.util.errors import InputError
-from diagtools.util.text import code
-from diagtools.widgets.background_command import Task
-from diagtools.widgets.controls import PythonBox, Status, button, free_name, row, show_controls
-from diagtools.widgets.stage import Stage
+from diagtools.util.text import code, listing
+from diagtools.widgets.background_command import Job
+from diagtools.widgets.base_panel import BasePanel
+from diagtools.widgets.controls import Status, button, flag, part, row, text_block, text_box
+from diagtools.widgets.report_box import now
+from diagtools.widgets.saved_copy import Saved
 
-_PLACES = {"Here, on the CPU": [], "On the GPU": ["--gpu"], "Against the installed build": ["--installed"]}
+_PLACES = {"on the CPU": [], "on the GPU": ["--gpu"], "against the installed build": ["--installed"]}
+_TICKED_NAMED = 4
 
 
-class Panel:
-    """A list of the known failures that have a reproducer, with buttons to run them and share the results."""
+class Panel(BasePanel):
+    """Holds the `results` of the last run."""
+
+    name = "failures"
 
     def __init__(self) -> None:
-        self._status = status = Status()
-        self._task = Task(status)
-        self._results: list[Reproduction] = []
-        self.chosen = {
-            failure.id: ipywidgets.Checkbox(
-                bool(failure.scenario),
-                description=f"{failure.id}{'' if failure.scenario else ' (GPU only)'}: {failure.title}",
-                indent=False,
-                layout={"width": "auto", "flex": "none"},
-            )
+        super().__init__()
+        self.results: tuple[Reproduction, ...] = ()
+        self._caption = ""
+        self.ticks = {
+            failure.id: ipywidgets.Checkbox(indent=False, disabled=not failure.modes, tooltip=failure.id)
             for failure in all_failures()
-            if failure.modes
         }
-        self.search = ipywidgets.Text(placeholder="Filter by id or title", layout={"width": "20em"})
-        self._count = ipywidgets.Label()
-        for control in (self.search, *self.chosen.values()):
-            control.observe(lambda _: self._filter(), "value")
+        self._rows = {
+            failure.id: ipywidgets.HBox([self.ticks[failure.id], text_block(to_html([entry(failure)]))])
+            for failure in all_failures()
+        }
+        self.listed = list(self.ticks)
+        self._list = ipywidgets.VBox().add_class("diagtools-catalogue")
+        self._count = Status()
+        self.running = step = self.step()
+        self.search = ipywidgets.Text(placeholder="Search: words of an error, or all of it", layout={"width": "26em"})
+        self.search.observe(step.guarded(self._filter), "value")
+        for tick in self.ticks.values():
+            tick.observe(lambda _: self._say_what_is_ticked(), "value")
+        self.tick_listed = button("Tick these", "check-square", lambda: self._tick([*self._ticked(), *self.listed]))
+        self.tick_none = button("Tick none", "square", lambda: self._tick(()))
+        self.place = ipywidgets.Dropdown(options=list(_PLACES), layout={"width": "15em"})
+        self.python = text_box("Python", "this kernel's", "16em")
+        self.run = step.button("Run", "play", self._run, main=True)
+        self.notebook = step.button("Write the notebook", "book", self._write)
+
+    def _layout(self) -> list[Any]:
         self._filter()
-        self.place = ipywidgets.ToggleButtons(options=list(_PLACES), style={"button_width": "auto"})
-        self.python = PythonBox()
-        self.run = button("Run", "play", status.guarded(self._run), main=True)
-        self.share = button("Make the notebook", "share", status.guarded(self._make_notebook))
-        self._task.starters = [self.run, self.share]
+        running = self.running.widget(self.run, self.place, self.python, self.notebook)
+        return [row(self.search, self.tick_listed, self.tick_none, self._count.widget), self._list, part(running)]
 
-    def open(self) -> None:
-        """Display the controls, with the recordings below them until something is run."""
-        toggle = button("All or none", "check-square", self._toggle)
-        boxes = ipywidgets.VBox(list(self.chosen.values()), layout={"max_height": "19em", "overflow": "hidden auto"})
-        actions = row(self.run, self.share, self._task.widget)
-        choice = row(self.search, toggle, self._count)
-        show_controls(choice, boxes, row(self.place, self.python.text), actions, self._status.widget)
-        self._stage = Stage(3)
-        recorded = [result for name in self.chosen if (result := recorded_reproduction(name))]
-        self._stage.show([Paragraph("Until you press Run, these are our recordings from a GPU."), *overview(recorded)])
+    def _take_up(self, saved: Saved | None) -> None:
+        if saved:
+            self.results = tuple(map(Reproduction.from_dict, saved.state.get("reproductions", ())))
+            self._caption = str(saved.state.get("name", ""))
 
-    def _listed(self) -> dict[str, Any]:
-        """Return the checkboxes that match the filter. Only these are toggled and run, so nothing runs unseen."""
-        words = self.search.value.lower().split()
-        return {name: box for name, box in self.chosen.items() if all(w in box.description.lower() for w in words)}
+    def _show(self) -> tuple[list[Block], Saved]:
+        self.running.result.show(_shown, self.results, self._caption)
+        state = {"name": self._caption, "reproductions": [result.to_dict() for result in self.results]}
+        return self.running.result.blocks, Saved(state)
 
     def _filter(self) -> None:
-        listed = self._listed()
-        for name, box in self.chosen.items():
-            box.layout.display = None if name in listed else "none"
-        self._count.value = f"{sum(box.value for box in listed.values())} of {len(self.chosen)} will run"
+        self.listed = [failure.id for failure in search_failures(self.search.value)]
+        self._list.children = [self._rows[name] for name in self.listed]
+        self._say_what_is_ticked()
 
-    def _toggle(self) -> None:
-        wanted = not all(box.value for box in self._listed().values())
-        for box in self._listed().values():
-            box.value = wanted
+    def _ticked(self) -> list[str]:
+        return [name for name, tick in self.ticks.items() if tick.value]
+
+    def _tick(self, names: Sequence[str]) -> None:
+        for name, tick in self.ticks.items():
+            tick.value = name in names and not tick.disabled
+
+    def _say_what_is_ticked(self) -> None:
+        """A search can hide a ticked failure, and nothing may run unseen."""
+        ticked = self._ticked()
+        named = listing(map(code, ticked)) if len(ticked) <= _TICKED_NAMED else len(ticked)
+        self._count.say(f"{len(self.listed)} of {len(self.ticks)} listed. Ticked: {named or 'none'}.")
 
     def _run(self) -> None:
-        def show(documents: list[Any]) -> None:
-            self._results = list(map(Reproduction.from_dict, documents))
-            details = [
-                Folded(f"{code(result.id)} in full", reproduction_page.in_words(result)) for result in self._results
-            ]
-            self._stage.show([*overview(self._results), *details])
-            self._status.say("Done.")
+        def work(job: Job) -> str:
+            done: list[Reproduction] = []
+            for number, name in enumerate(ids, 1):  # one by one, so that Cancel keeps those that have finished
+                (document,) = job.results(f"Running {number} of {len(ids)}", ["reproduce", name, *flags])
+                done.append(Reproduction.from_dict(document))
+                with self.changing(job):
+                    self.results = tuple(done)
+                    self._caption = f"{number} of {len(ids)} ticked {plural('failure', len(ids))}, run {how}"
+            return "Done."
 
-        ids = [name for name, box in self._listed().items() if box.value]
+        ids, how = self._ticked(), f"{self.place.value} {now()}"
+        flags = [*_PLACES[self.place.value], *flag("--python", self.python)]
         if not ids:
-            raise InputError("pick at least one failure")
-        self._task.run(["reproduce", *ids, *_PLACES[self.place.value], *self.python.flags], show, runs=2 * len(ids))
+            raise InputError("tick at least one failure")
+        self.running.start(work)
 
-    def _make_notebook(self) -> None:
-        def write() -> None:
-            self._status.say("Executing the notebook…")
-            write_triage(path, None, None, self._results, redacted=True)
-            self._status.say(f"Wrote {code(path)}, beside this notebook.")
+    def _write(self) -> None:
+        def write(path: Path) -> None:
+            write_triage(path, None, None, results, redacted=True)
 
-        if not self._results:
+        if not (results := self.results):
             raise InputError("press Run first")
-        path = free_name("failures", ".ipynb")
-        self._task.call(write)
+        self.running.start(lambda job: job.write_beside_the_notebook("failures", ".ipynb", write))
+
+
+def _shown(results: Sequence[Reproduction], caption: str) -> list[Block]:
+    if not results:
+        recorded = [result for failure in all_failures() if (result := recorded_reproduction(failure.id))]
+        return [Paragraph("Until you press Run, these are our recordings from a GPU."), *overview(recorded)]
+    if len(results) == 1:
+        return [Paragraph(f"{caption}.", "Results:"), *reproduction_page.page(results[0])]
+    # The list grows with each run, and drawing each one's own figure again would take longer than the run.
+    folds = [reproduction_page.folded(result, with_figures=False) for result in results]
+    return [Paragraph(f"{caption}.", "Results:"), *overview(results), *folds]

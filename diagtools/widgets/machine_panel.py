@@ -3,81 +3,167 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any, NamedTuple
 
 import ipywidgets
 
 from diagtools.analysis.matching.catalogue import example_of
-from diagtools.facts.redact import Redactor
+from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.output.views import result_views
-from diagtools.output.views.blocks import Block, Folded, Heading, Paragraph
+from diagtools.output.views.blocks import Block, Heading, Paragraph
 from diagtools.tasks.machine.check import Check
 from diagtools.tasks.machine.comparison import compare_reports
 from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
-from diagtools.tasks.result import load
-from diagtools.tasks.triage.diagnose import diagnose, diagnose_sources
-from diagtools.widgets.background_command import Task
-from diagtools.widgets.controls import PythonBox, ReportBox, Status, button, heading, row, show_controls
-from diagtools.widgets.stage import Stage
+from diagtools.tasks.result import Result, load
+from diagtools.tasks.triage.diagnose import diagnose
+from diagtools.util.text import code
+from diagtools.widgets.background_command import Job
+from diagtools.widgets.base_panel import BasePanel
+from diagtools.widgets.controls import flag, row, text_box
+from diagtools.widgets.report_box import ReportBox, now
+from diagtools.widgets.saved_copy import Saved
+from diagtools.widgets.triage_state import triage_of
+
+_TITLES = {"snapshot": "Snapshot", "check": "Check before launch", "comparison": "Compare with a report"}
+
+
+class Named(NamedTuple):
+    """A result, with a redacted sentence that says what it is of and when it was made."""
+
+    name: str
+    result: Result
+
+
+class Panel(BasePanel):
+    """Holds the last of each of its three `results`, by their kind."""
+
+    name = "machine"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.results: dict[str, Named] = {}
+        self._is_full = False  # a quick snapshot is not kept, since the next kernel may be on another machine
+        self._full_snapshots: dict[str, Snapshot] = {}  # taken by this kernel, by their Python
+        self.steps = {
+            "snapshot": self.step("A full snapshot also imports torch and the engine."),
+            "check": self.step("The command is read, and never run."),
+            "comparison": self.step(),
+        }
+        self.python = text_box("Python", "this kernel's; or name the engine's environment", "40em")
+        self.command = text_box("Command", "vllm serve Qwen/Qwen3-32B -tp 2", "56em")
+        self.release = text_box("Release", "as installed, or vllm==0.26.0", "20em")
+        self.gpus = text_box("GPUs", "this machine's, or 8 x H100", "19em")
+        comparing = self.steps["comparison"]
+        self.report = ReportBox("Paste their report or snapshot here.", comparing.guarded(self._box_changed), rows=4)
+        self.snapshot = self.steps["snapshot"].button("Take a full snapshot", "camera", self._take_snapshot, main=True)
+        self.check = self.steps["check"].button("Check", "check", self._check, main=True)
+        self.compare = comparing.button("Compare", "exchange", self._compare, main=True)
+
+    def _layout(self) -> list[Any]:
+        box = self.report
+        tabs = [
+            self.steps["snapshot"].widget(self.snapshot),
+            ipywidgets.VBox([self.command, row(self.release, self.gpus), self.steps["check"].widget(self.check)]),
+            box.widget(self.steps["comparison"].widget(self.compare, box.upload, box.path)),
+        ]
+        return [self.python, ipywidgets.Tab(tabs, titles=list(_TITLES.values()))]
+
+    def _take_up(self, saved: Saved | None) -> None:
+        for kind, kept in saved.state.get("results", {}).items() if saved else ():
+            self.results[kind] = Named(str(kept["name"]), load(kept["result"]))
+        if saved and saved.document and saved.document.get("kind") == "snapshot":
+            name = str(saved.state.get("name", "A full snapshot that this notebook saved."))
+            self.results["snapshot"], self._is_full = Named(name, load(saved.document)), True
+        else:
+            name = f"A quick snapshot of this kernel's environment, taken {now()}."
+            self.results["snapshot"] = Named(name, take_snapshot(quick=True))
+
+    def _show(self) -> tuple[list[Block], Saved]:
+        snapshot = self.results["snapshot"]
+        blocks: list[Block] = []
+        for kind, step in self.steps.items():
+            if kind == "check" and kind not in self.results and not _has_gpus(snapshot.result):
+                step.result.show(_example_check)
+            else:
+                step.result.show(_page, self.results.get(kind))
+            if step.result.blocks:
+                blocks += [Heading(_TITLES[kind]), *step.result.blocks]
+        others = {kind: named for kind, named in self.results.items() if kind != "snapshot"}
+        kept = {kind: {"name": named.name, "result": named.result.to_dict()} for kind, named in others.items()}
+        state = {"name": snapshot.name, "results": kept}
+        return blocks, Saved(state, snapshot.result.to_dict() if self._is_full else None)
+
+    def _environment(self) -> str:
+        python = self.python.value.strip()
+        return f"the environment of {code(python)}" if python else "this kernel's environment"
+
+    def _set(self, job: Job, kind: str, name: str, result: Result) -> None:
+        with self.changing(job):
+            self.results[kind] = Named(redactor_for_this_machine().text(name), result)
+            self._is_full = self._is_full or kind == "snapshot"
+
+    def _forget(self, kind: str) -> None:
+        """If the new one is refused or cancelled, the old result must not be taken for it."""
+        self.steps[kind].reset()
+        with self.changing():
+            self.results.pop(kind, None)
+
+    def _take_snapshot(self) -> None:
+        def work(job: Job) -> str:
+            snapshot = load(job.results("Collecting", ["collect", *flags])[0])
+            self._full_snapshots["".join(flags)] = snapshot
+            self._set(job, "snapshot", f"A full snapshot of {environment}, taken {now()}.", snapshot)
+            return "The dump to paste into an issue is under “The whole dump”."
+
+        flags, environment = flag("--python", self.python), self._environment()
+        self.steps["snapshot"].start(work)
+
+    def _check(self) -> None:
+        def work(job: Job) -> str:
+            check = load(job.results("Checking", ["check", *flags, *(["--", command] if command else [])])[0])
+            self._set(job, "check", f"{name}, checked {now()}.", check)
+            return ""
+
+        command = self.command.value.strip()
+        flags = [*flag("--python", self.python), *flag("--release", self.release), *flag("--set=gpu", self.gpus)]
+        # The command is redacted whole before it is cut short.
+        shown = code(redactor_for_this_machine().text(command), 200) if command else "No command"
+        name = f"{shown} in {self._environment()}"
+        self._forget("check")
+        self.steps["check"].start(work)
+
+    def _box_changed(self) -> None:
+        if self.report.is_whole:
+            self._compare()
+        elif self.report.is_unread:
+            self.steps["comparison"].status.say("The box has changed. Press Compare.")
+
+    def _compare(self) -> None:
+        def work(job: Job) -> str:
+            ours = full or load(job.results("Collecting", ["collect", "--quick", *flags])[0])
+            comparison = compare_reports({"this machine": ours.report, "the report": theirs.whole.report})
+            snapshot = f"{'A full' if full else 'A quick'} snapshot of {environment}"
+            self._set(job, "comparison", f"{snapshot}, against the report: {theirs.name}.", comparison)
+            return theirs.redactor.summary()
+
+        flags, environment = flag("--python", self.python), self._environment()
+        full = self._full_snapshots.get("".join(flags))
+        self._forget("comparison")
+        theirs = triage_of(self.report.take(), {})
+        self.steps["comparison"].start(work)
+
+
+def _has_gpus(snapshot: Result) -> bool:
+    return isinstance(snapshot, Snapshot) and bool(snapshot.report.system.gpus)
+
+
+def _page(named: Named | None) -> list[Block]:
+    return [Paragraph(named.name), *result_views.page(named.result)] if named else []
 
 
 def _example_check() -> list[Block]:
     """Return the check of a made-up machine, to show where the real one has no GPUs."""
     report = diagnose(example_of("mnnvl-null-multicast")).report
     before_launch = dataclasses.replace(report, errors=(), quotes=())
-    note = Paragraph("This is not your machine. It is what a check says of one that we made up.")
-    return [Heading("An example with GPUs"), note, *result_views.page(Check(before_launch))]
-
-
-class Panel:
-    """Controls to take a snapshot of this machine, check a launch on it, and compare it with a report."""
-
-    def __init__(self) -> None:
-        self._status = status = Status()
-        self._task = Task(status)
-        self.python = PythonBox()
-        self.command = ipywidgets.Text(placeholder="vllm serve Qwen/Qwen3-32B -tp 2", layout={"width": "40em"})
-        self.report = ReportBox("Paste their report or snapshot here.", status.guarded(self._compare), rows=4)
-        self.snapshot = button("Take a full snapshot", "camera", status.guarded(self._take_snapshot), main=True)
-        self.check = button("Check", "check", status.guarded(self._check))
-        self.compare = button("Compare", "exchange", status.guarded(self._compare))
-        self._task.starters = [self.snapshot, self.check, self.compare]
-
-    def open(self) -> None:
-        """Display the controls, with a quick snapshot below them."""
-        show_controls(
-            row(self.snapshot, self.python.text, self._task.widget),
-            heading("Check before launch. The command is read, and never run."),
-            row(self.command, self.check),
-            heading("Compare with a report"),
-            self.report.text,
-            row(self.compare, self.report.upload),
-            self._status.widget,
-        )
-        self._checked, self._compared, self._shown = Stage(9), Stage(1), Stage(9)
-        self._snapshot = take_snapshot(quick=True)
-        glance = [block for block in result_views.page(self._snapshot) if not isinstance(block, Folded)]
-        example = [] if self._snapshot.report.system.gpus else _example_check()
-        self._shown.show([Heading("A quick snapshot"), *glance, *example])
-
-    def _take_snapshot(self) -> None:
-        def show(snapshot: Snapshot) -> None:
-            self._snapshot = snapshot
-            self._shown.show([Heading("Snapshot"), *result_views.page(snapshot)], snapshot.to_dict())
-            self._status.say("The dump to paste into an issue is under “The whole dump”.")
-
-        self._task.run(["collect", *self.python.flags], lambda documents: show(load(documents[0])))
-
-    def _check(self) -> None:
-        def show(documents: list[dict[str, object]]) -> None:
-            self._checked.show([Heading("Check before launch"), *result_views.page(load(documents[0]))])
-            self._status.say("Checked.")
-
-        command = ["--", self.command.value] if self.command.value.strip() else []
-        self._task.run(["check", *self.python.flags, *command], show)
-
-    def _compare(self) -> None:
-        redactor = Redactor()
-        theirs = diagnose_sources(self.report.sources(), redactor).report
-        comparison = compare_reports({"this machine": self._snapshot.report, "the report": theirs})
-        self._compared.show([Heading("Comparison"), *result_views.page(comparison)])
-        self._status.say(f"Compared with the snapshot below. {redactor.summary()}")
+    note = Paragraph("This is not your machine. It is what a check says of one that we made up.", "An example.")
+    return [note, *result_views.page(Check(before_launch))]

@@ -1,199 +1,182 @@
-"""Paste a report, read the verdict, reproduce, and share."""
+"""The triage panel: the report, the verdict, the proof, and what to share."""
 
 from __future__ import annotations
 
-import json
-import shlex
+import dataclasses
 from typing import Any
 
 import ipywidgets
 
-from diagtools.analysis.matching.catalogue import all_failures, example_of
-from diagtools.facts.redact import Redactor
-from diagtools.facts.storage import store_report
-from diagtools.ingest.parse.given import pairs_of
-from diagtools.ingest.read.source import Source
-from diagtools.output.export.minimal import only_what_is_needed, without_telling_names
-from diagtools.output.export.output_path import write_whole
-from diagtools.output.export.static_page import render_document
-from diagtools.output.export.write_result import write_triage
-from diagtools.output.views import leads_page, reproduction_page, triage_page
-from diagtools.output.views.blocks import Heading, Paragraph, Verbatim
-from diagtools.output.views.reply import NOT_WORTH_POSTING, worth_posting
+from diagtools.analysis.matching.catalogue import all_failures
+from diagtools.output.export.static_page import whole_triage
+from diagtools.output.views import triage_page
+from diagtools.output.views.blocks import Block, Folded, Paragraph
+from diagtools.output.views.first_screen import opening
+from diagtools.output.views.replay_against_trace import differences
 from diagtools.output.views.stored_text import stored_but_not_shown
-from diagtools.tasks.leads.history_search import Indexes
+from diagtools.output.views.triage_details import details
 from diagtools.tasks.leads.leads import Leads
-from diagtools.tasks.reproduce.reproduction import Reproduction
-from diagtools.tasks.result import load
-from diagtools.tasks.triage.diagnose import diagnose_sources
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
-from diagtools.util.text import code
-from diagtools.widgets.background_command import Task
-from diagtools.widgets.controls import WIDE_LABEL, ReportBox, Status, button, free_name, row, show_controls
-from diagtools.widgets.stage import Stage
+from diagtools.widgets.background_command import Job
+from diagtools.widgets.base_panel import BasePanel
+from diagtools.widgets.controls import View, part, show_if
+from diagtools.widgets.facts_form import FactsForm
+from diagtools.widgets.proof_steps import ProofSteps
+from diagtools.widgets.report_box import ReportBox
+from diagtools.widgets.saved_copy import Saved
+from diagtools.widgets.share_step import ShareStep
+from diagtools.widgets.triage_state import Triage, example_triage, saved_triage, triage_of
 
 _EXAMPLE = "mnnvl-null-multicast"
-_FIELDS = {
-    "vllm": ("vLLM", "0.26.0"),
-    "flashinfer": ("FlashInfer", "0.6.14"),
-    "gpu": ("GPUs", "4 x H100 NVL"),
-    "tp": ("TP size", "2"),
-}
+_UNREAD = "The box has changed. Press Diagnose; any other button does that first."
 
 
-class Panel:
-    """Controls to diagnose a report, reproduce its failures, find leads, and make the reply or a notebook."""
+class Panel(BasePanel):
+    """Takes a report, and holds its `triage`. That is None after a report was refused or cleared."""
+
+    name = "triage"
 
     def __init__(self) -> None:
-        self._status = status = Status()
-        self._task = Task(status)
-        self._sources: list[Source] = []
-        self._is_example = False
-        self._diagnosis: Diagnosis | None = None
-        self._results: list[Reproduction] = []
-        self._leads: Leads | None = None
-        self.report = ReportBox(
-            "Paste the issue here: its collect_env output, command and log, or its URL.", status.guarded(self._read)
-        )
+        super().__init__()
+        self.triage: Triage | None = None
+        self._previous: Triage | None = None
+        self._box_has_another = False  # not an edit of the report under triage
+        self.reading = step = self.step()
+        prompt = "Paste the issue here: its collect_env output, command and log, or its URL."
+        self.report = ReportBox(prompt, step.guarded(self._box_changed), rows=4)
+        self.facts = FactsForm(step.guarded(self.current))
         choices = [("Or take an example…", None), *((failure.id, failure.id) for failure in all_failures())]
-        self.example = ipywidgets.Dropdown(options=choices, layout={"width": "19em"})
-        self.example.observe(status.guarded(self._take_example), "value")
-        typed = {"continuous_update": False, "style": WIDE_LABEL}
-        self.facts = {
-            key: ipywidgets.Text(description=label, placeholder=f"such as {like}", **typed)
-            for key, (label, like) in _FIELDS.items()
-        }
-        answers = [("as the report implies", ""), ("present", "present"), ("absent", "absent")]
-        self.facts["multicast"] = ipywidgets.Dropdown(description="Multicast", options=answers, style=WIDE_LABEL)
-        self.more = ipywidgets.Text(description="Others", placeholder="nodes=2 VLLM_X=1", **typed)
-        for control in (*self.facts.values(), self.more):
-            control.observe(status.guarded(self._diagnose), "value")
-        self.on_gpu = ipywidgets.Checkbox(description="on the GPU", indent=False, layout={"width": "8em"})
-        self.diagnose = button("Diagnose", "search", status.guarded(self._read), main=True)
-        self.reproduce = button("Reproduce", "play", status.guarded(self._reproduce))
-        self.source = button(Leads.kind().title, "code-fork", status.guarded(self._find_leads))
-        self.reply = button("Make the reply", "comment", status.guarded(self._make_reply))
-        self.share = button("Make the notebook", "share", status.guarded(self._make_notebook))
-        self._task.starters = [
-            self.diagnose,
-            self.reproduce,
-            self.source,
-            self.reply,
-            self.share,
-            self.example,
-            self.report.upload,
-            self.more,
-            *self.facts.values(),
+        self.example = ipywidgets.Dropdown(options=choices, layout={"width": "13em"})
+        self.example.observe(step.guarded(self._take_example), "value")
+        self.diagnose = step.button("Diagnose", "stethoscope", self._diagnose, main=True)
+        self.clear = step.button("Clear", "times", lambda: self._switch_to(None))
+        self.back = step.button("Back", "undo", lambda: self._switch_to(self._previous))
+        self.proof, self.share = ProofSteps(self), ShareStep(self, self.link)
+        self._name, self._verdict, self._details = View(), View(), View()
+
+    def current(self) -> Triage:
+        """Return the triage of what is in the box and the form, even if Diagnose was not pressed."""
+        if self.report.is_unread or (self.triage is None and not self.report.is_empty):
+            self._read()
+        if self.triage is None:
+            raise InputError("paste a report, upload one, or type its path")
+        if self.facts.typed != self.triage.typed:
+            self._amend(self.triage.with_facts(self.facts.typed))
+        self.reading.status.say(self.triage.redactor.summary())
+        return self.triage
+
+    def update(self, job: Job, **results: Any) -> None:
+        """Add what a job has found to the triage. A job is cancelled when its report goes."""
+        with self.changing(job):
+            assert self.triage
+            self.triage = dataclasses.replace(self.triage, **results)
+
+    def _layout(self) -> list[Any]:
+        box = self.report
+        taking = self.reading.widget(self.diagnose, box.upload, box.path, self.example, self.clear, self.back)
+        self._about_a_report = [
+            part(*self.proof.widgets(), title="Proof"),
+            part(*self.share.widgets(), title="Share"),
+            part(self._details.widget),
         ]
+        verdict = part(self._name.widget, self._verdict.widget)
+        return [box.widget(taking, self.facts.widget), verdict, *self._about_a_report]
 
-    def open(self) -> None:
-        """Display the controls, with the diagnosis of an example below them."""
-        by_hand = ipywidgets.Accordion([row(*self.facts.values(), self.more)], titles=["Facts missing from the report"])
-        show_controls(
-            self.report.text,
-            row(self.diagnose, self.report.upload, self.example),
-            by_hand,
-            row(self.reproduce, self.on_gpu, self.source, self.reply, self.share, self._task.widget),
-            self._status.widget,
-        )
-        # What a button makes comes right under the verdict, where it is seen.
-        self._verdict, self._made, self._followed = Stage(1), Stage(1), Stage(1)
-        self._reproduced, self._details = Stage(9), Stage(13)
-        self._take_example()
+    def _take_up(self, saved: Saved | None) -> None:
+        if saved is None:
+            self.triage = example_triage(_EXAMPLE)
+        elif saved.document:
+            self.triage = saved_triage(saved)
 
-    def _take_example(self) -> None:
-        text = example_of(self.example.value or _EXAMPLE)
-        if self.example.value or not self._sources:
-            self._start_on([Source("example", text)], is_example=True)
+    def _show(self) -> tuple[list[Block], Saved]:
+        triage = self.triage
+        show_if(triage is not None, self.clear, *self._about_a_report)
+        show_if(self._previous is not None, self.back)
+        self.back.tooltip = f"To the report before: {self._previous.private_name}" if self._previous else ""
+        self._name.show(_named, triage and triage.private_name)
+        self.proof.show(triage)
+        self.share.show(triage)
+        if triage is None:
+            self._verdict.show(list)
+            self._details.show(list)
+            return _named(None), Saved({})
+        diagnosis, leads, replay = triage.diagnosis, triage.leads, triage.replay
+        self._verdict.show(_verdict, diagnosis, leads, replay)
+        self._details.show(_details, diagnosis, replay)
+        unshown = stored_but_not_shown((diagnosis.report, leads, replay), whole_triage(diagnosis, (), leads, replay))
+        reply = Folded("The reply", self.share.preview.blocks)
+        blocks = [*_named(triage.name), *self._verdict.blocks, *self.proof.blocks(), reply, *self._details.blocks]
+        return [*blocks, *unshown], triage.saved()
 
-    def _read(self) -> None:
-        self._start_on(self.report.sources(), is_example=False)
-        self.example.index = 0
-
-    def _start_on(self, sources: list[Source], *, is_example: bool) -> None:
-        # Facts that were set for one report say nothing of the next.
-        is_new = sources != self._sources and not self._is_example
-        self._sources = []
-        if is_new:
-            for control in (*self.facts.values(), self.more):
-                control.value = ""
-        self._sources, self._is_example = sources, is_example
-        self._diagnose()
-
-    def _given(self) -> dict[str, str]:
-        try:
-            others = pairs_of(shlex.split(self.more.value))
-        except ValueError as error:
-            raise InputError(str(error)) from error
-        return {key: control.value.strip() for key, control in self.facts.items() if control.value.strip()} | others
+    def _box_changed(self) -> None:
+        box = self.report
+        if box.is_another:
+            # Facts that were set for one report say nothing of the next. Those typed before any report stay.
+            if self.triage or self._box_has_another:
+                self.facts.fill({})
+            self._box_has_another = True
+        if box.is_whole:
+            self.current()
+        else:
+            self.reading.status.say(_UNREAD if box.is_unread else "")
 
     def _diagnose(self) -> None:
-        if not self._sources:
-            return
-        redactor = Redactor()
-        # Cleared first: if this fails, the last verdict must not be taken for this report's.
-        self._diagnosis, self._results, self._leads = None, [], None
-        for stage in (self._verdict, self._made, self._followed, self._reproduced, self._details):
-            stage.show([])
-        # This notebook is saved with the facts, and may be shared like any other.
-        whole = diagnose_sources(self._sources, redactor, self._given())
-        self._diagnosis = diagnosis = only_what_is_needed(without_telling_names(whole))
-        verdict = triage_page.verdict(diagnosis)
-        if self._is_example:
-            verdict.insert(0, Paragraph("This is a made-up example. Paste a report to replace it."))
-        self._verdict.show(verdict, store_report(diagnosis.report))
-        self._details.show(
-            [*triage_page.details(diagnosis), *stored_but_not_shown(diagnosis.report, triage_page.page(diagnosis))]
-        )
-        self._status.say(redactor.summary())
-
-    def _current(self) -> Diagnosis:
-        """Return the diagnosis of what is in the box, even if Diagnose was not pressed."""
-        if self.report.text.value.strip() and not self.example.value and self.report.sources() != self._sources:
+        if self.report.path.value.strip():  # the log may have grown
             self._read()
-        if self._diagnosis is None:
-            raise InputError("there is no diagnosis: fix the report or the facts that you set")
-        return self._diagnosis
+        self.current()
 
-    def _reproduce(self) -> None:
-        def show(documents: list[Any]) -> None:
-            self._results = list(map(Reproduction.from_dict, documents))
-            self._reproduced.show([Heading(Reproduction.kind().title), *reproduction_page.section(self._results)])
-            self._status.say("Reproducing is done.")
+    def _read(self) -> None:
+        self.reading.status.say("Reading…")
+        try:
+            read = triage_of(self.report.take(), self.facts.typed)
+        except Exception:
+            self._replace(None)  # or the last verdict would be taken for this report's
+            raise
+        if self.triage and not self._box_has_another:
+            self._amend(self.triage.amended_to(read))
+        else:
+            self._replace(read)
+        self._box_has_another = False
 
-        diagnosis = self._current()
-        ids = diagnosis.ids_to_reproduce
-        if not ids:
-            self._status.say(diagnosis.why_not_reproduced or "")
-            return
-        flags = ["--gpu"] if self.on_gpu.value else []
-        self._task.run(["reproduce", *ids, *flags], show, runs=2 * len(ids))
+    def _amend(self, later: Triage) -> None:
+        assert self.triage
+        if later.whole != self.triage.whole:
+            self.proof.forget_what_depends_on_facts(self.triage)
+            self.share.step.reset()
+        with self.changing():
+            self.triage = later
 
-    def _find_leads(self) -> None:
-        def show(documents: list[Any]) -> None:
-            with Indexes() as indexes:  # the command had only the facts, and the report's own words stay here
-                self._leads = leads = indexes.search(diagnosis, load(documents[0]["leads"]))
-            self._followed.show([Heading(Leads.kind().title), *leads_page.page(leads)])
-            self._status.say("The search is incomplete." if leads.problems else "The search is done.")
+    def _replace(self, triage: Triage | None) -> None:
+        self.proof.reset()
+        self.share.step.reset()
+        with self.changing():
+            if self.triage or triage is self._previous:
+                self._previous = self.triage
+            self.triage = triage
 
-        diagnosis = self._current()
-        facts = json.dumps(store_report(diagnosis.report))  # redacted already
-        self._task.run(["triage", "-", "--source", "--no-redact"], show, stdin=facts)
+    def _switch_to(self, triage: Triage | None) -> None:
+        """Go to a report that does not come from the box."""
+        self.report.clear()
+        self._box_has_another = False
+        self.facts.fill(triage.typed if triage else {})
+        self.reading.status.say("")
+        self._replace(triage)
 
-    def _make_reply(self) -> None:
-        text, path = render_document(".md", self._current(), self._results, self._leads), free_name("reply", ".md")
-        write_whole(path, text)
-        note = Paragraph(f"It is also in {code(path)}. Read it before you post it.")
-        self._made.show([Heading("The reply"), note, Verbatim(text)])
-        hint = "" if worth_posting(self._current(), self._leads) else NOT_WORTH_POSTING
-        self._status.say(f"Wrote {code(path)}. {hint}")
+    def _take_example(self) -> None:
+        if self.example.value:
+            self._switch_to(example_triage(self.example.value))
+            self.example.index = 0
 
-    def _make_notebook(self) -> None:
-        def write() -> None:
-            self._status.say("Executing the notebook…")
-            write_triage(path, diagnosis, None, self._results, redacted=True, leads=self._leads)
-            self._status.say(f"Wrote {code(path)}, beside this notebook. Read it before you attach it.")
 
-        diagnosis, path = self._current(), free_name("shared", ".ipynb")
-        self._task.call(write)
+def _named(name: str | None) -> list[Block]:
+    return [Paragraph(f"{name}.", "Report:")] if name else [Paragraph("There is no report.")]
+
+
+def _verdict(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
+    return [*opening(diagnosis, leads, replay), *triage_page.asides(diagnosis)]
+
+
+def _details(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
+    return details(diagnosis, differences(diagnosis.report, diagnosis.decisions, replay))

@@ -15,6 +15,7 @@ from diagtools.util.interpreters import variables_that_find_us
 from diagtools.util.locations import PACKAGE_FOLDER
 
 FIRST = "1-triage.ipynb"
+_NEEDED = ("jupyterlab", "ipywidgets", "anywidget")
 _PACKAGE = Path(PACKAGE_FOLDER)
 
 
@@ -27,9 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Copy the notebooks, and replace this process with JupyterLab."""
-    lacking = [name for name in ("jupyterlab", "ipywidgets") if importlib.util.find_spec(name) is None]
+    lacking = [name for name in _NEEDED if importlib.util.find_spec(name) is None]
     if lacking and not arguments.copy_only:
-        raise InputError(f"{lacking[0]} is not installed: add the `lab` extra, or `pip install jupyterlab ipywidgets`")
+        raise InputError(f"{lacking[0]} is not installed: add the `lab` extra, or `pip install {' '.join(_NEEDED)}`")
     folder = Path(arguments.folder).expanduser().absolute()
     kept = _copy_notebooks(folder)
     note = f"; {kept} that were there already are kept as they are" if kept else ""

@@ -52,9 +52,9 @@ class Reader:
         """Read files, archives, issue URLs, and `-` for standard input."""
         return distinctly_named(source for path in paths for source in self._path(path))
 
-    def upload(self, name: str, data: bytes) -> list[Source]:
+    def upload(self, name: str, file: IO[bytes]) -> list[Source]:
         """Read a file that was uploaded in a notebook."""
-        return self._stream(name, name, io.BytesIO(data), 0)
+        return self._stream(name, name, file, 0)
 
     def text(self, name: str, text: str) -> Source:
         """Return pasted text as a source, cut to an excerpt if it is large."""

@@ -14,7 +14,7 @@ from diagtools.facts.redact.name_meanings import words
 from diagtools.facts.redact.visit_strings import map_strings
 from diagtools.facts.report import Report
 from diagtools.output.views import clue_text
-from diagtools.output.views.triage_page import FRAMES_SHOWN, MENTIONS_SHOWN
+from diagtools.output.views.triage_sections import FRAMES_SHOWN, MENTIONS_SHOWN
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 # Logs are often named after their host or their owner, and nothing in the log need say so.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diagtools.output.export.install_url import public_source
-from diagtools.output.views import reproduction_page, triage_page
+from diagtools.output.views import leads_page, replay_page, reproduction_page, triage_page
 from diagtools.output.views.blocks import Block, Heading
 from diagtools.output.views.first_screen import opening
 from diagtools.output.views.html import to_html
@@ -13,6 +13,7 @@ from diagtools.output.views.markdown import to_comment
 from diagtools.output.views.replay_against_trace import differences
 from diagtools.output.views.reply import reply
 from diagtools.output.views.result_views import page
+from diagtools.output.views.triage_details import details
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
@@ -24,7 +25,7 @@ _HEAD = """<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>diagtools</title>
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 2rem auto; padding: 0 1rem; color: #1f2328 }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 1rem auto; padding: 0 1rem; color: #1f2328 }
 h2 { border-bottom: 1px solid #d1d9e0; margin-top: 2rem }
 code { background: #f1f3f5; padding: .1em .3em; border-radius: 4px; font-size: 87%; overflow-wrap: break-word }
 pre { background: #f1f3f5; padding: .8em; border-radius: 6px } pre code { padding: 0 }
@@ -47,19 +48,24 @@ def render_document(
     """
     if diagnosis and suffix == ".md":
         return _render(suffix, reply(diagnosis, results, public_source(), leads, replay))
-    blocks = _triage(diagnosis, leads, replay) if diagnosis else []
-    if leads:
-        blocks += [Heading(leads.kind().title), *page(leads)]
-    if results:
-        blocks += [Heading(Reproduction.kind().title, 2 if diagnosis else 1), *reproduction_page.section(results)]
-    return _render(suffix, blocks)
+    if diagnosis is None:
+        return _render(suffix, [Heading(Reproduction.kind().title, 1), *reproduction_page.section(results)])
+    return _render(suffix, whole_triage(diagnosis, results, leads, replay))
 
 
-def _triage(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
+def whole_triage(
+    diagnosis: Diagnosis, results: Sequence[Reproduction], leads: Leads | None, replay: Replay | None
+) -> list[Block]:
+    """Return a triage in the order of its notebook: the verdict, the proof, the leads and the details."""
     blocks = [Heading(diagnosis.kind().title, 1), *opening(diagnosis, leads, replay)]
+    if results:
+        blocks += [Heading(Reproduction.kind().title), *reproduction_page.section(results, brief=True)]
     if replay:
-        blocks += [Heading(replay.kind().title), *page(replay)]
-    return [*blocks, *triage_page.details(diagnosis, differences(diagnosis.report, diagnosis.decisions, replay))]
+        blocks += [Heading(replay.kind().title), *replay_page.part(replay, "proof")]
+    blocks += triage_page.asides(diagnosis)
+    if leads:
+        blocks += [Heading(leads.kind().title), *leads_page.part(leads, "candidates")]
+    return [*blocks, *details(diagnosis, differences(diagnosis.report, diagnosis.decisions, replay))]
 
 
 def render_results(suffix: str, results: Sequence[Result], replay: Replay | None = None) -> str:

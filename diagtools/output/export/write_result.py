@@ -55,13 +55,12 @@ def write_triage(
         path,
         lambda book: book.triage_notebook(diagnosis, plan, results, redacted=redacted, leads=leads, replay=replay),
         python,
-        overview=diagnosis is None,
     )
     return made if plan else list(results)
 
 
 def _write_executed(
-    path: Path, build: Callable[[ModuleType], NotebookNode], python: str | None = None, *, overview: bool = False
+    path: Path, build: Callable[[ModuleType], NotebookNode], python: str | None = None
 ) -> list[Reproduction]:
     try:
         from diagtools.output.export import execute, notebook
@@ -72,7 +71,5 @@ def _write_executed(
         results = execute.execute(document, python)
     except execute.NotebookError as error:
         raise InputError(f"the notebook was not written, because {error}") from error
-    if overview:
-        notebook.add_overview(document, results)
     write_whole(path, notebook.notebook_text(document))
     return results

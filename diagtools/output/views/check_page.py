@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from diagtools.output.views import decision_section, triage_page, words
+from diagtools.output.views import decision_section, triage_sections, words
 from diagtools.output.views.blocks import Block, Heading, Items, Paragraph
 from diagtools.tasks.machine.check import Check
 from diagtools.util.text import code
@@ -38,9 +38,11 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
         tone = "bad"
     elif judged and report.launches:
         tone = "good"
-    blocks: list[Block] = [Paragraph(scope, verdict, tone), Paragraph(words.machine(report))]
+    blocks: list[Block] = [Paragraph(scope, verdict, tone)]
+    if machine := words.machine(report):
+        blocks.append(Paragraph(machine))
     for finding in check.findings:
-        blocks += triage_page.prediction(finding)
+        blocks += triage_sections.prediction(finding)
     if problems:
         blocks += [Heading("Problems", 3), Items(problems)]
     if check.decisions:
@@ -59,7 +61,7 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     if notes := [seen.text for seen in check.uncovered_remarks if not seen.is_problem]:
         blocks += [Heading("Notes", 3), Items(notes)]
     if report.topology and not brief:
-        blocks += [Heading("NVLink topology", 3), *triage_page.topology_of(report)]
+        blocks += [Heading("NVLink topology", 3), *triage_sections.topology_of(report)]
     return blocks
 
 

@@ -16,7 +16,7 @@ def opening(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) ->
     banner, *rest = triage_page.verdict(diagnosis, is_searched=leads is not None, advice_label=advice_label)
     # Without a finding the banner only says that no rule knows it, which would read as a denial of the above.
     is_answered = bool(leads and leads.strong_fix) or bool(replay and replay_words.is_reproduced(replay))
-    is_superseded = is_answered and not (diagnosis.explanation or diagnosis.symptom)
+    is_superseded = is_answered and not diagnosis.main_finding
     return [*first, *rest] if is_superseded else [*first, banner, *rest]
 
 

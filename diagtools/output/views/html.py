@@ -72,7 +72,8 @@ def _block(block: Block) -> str:
             lines = "".join(map(_marked, printable(text).split("\n")))
             return f'<pre style="{_PRE_STYLE}"><code style="background:none">{lines}</code></pre>'
         case Links(urls):
-            links = ", ".join(f'<a href="{escape(url)}">{escape(link_label(url))}</a>' for url in urls)
+            safe = [url for url in urls if url.startswith("https://")]  # a stored result can have any text here
+            links = ", ".join(f'<a href="{escape(url)}">{escape(link_label(url))}</a>' for url in safe)
             return f"<p>Upstream: {links}</p>"
         case Folded(title, blocks):
             return f"<details><summary>{inline(title)}</summary>\n{to_html(blocks)}\n</details>"

@@ -11,6 +11,7 @@ from diagtools.output.views import fixes_section
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Listing, Paragraph
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.leads.leads import Change, Leads, Site, Skew
+from diagtools.util.errors import InputError
 from diagtools.util.text import code, listing, printable, shorten
 
 _ONLY_A_GUESS = "That is only a guess at the fix: it names the right release for about one crash in three."
@@ -35,6 +36,15 @@ def page(leads: Leads, *, brief: bool = False) -> list[Block]:
         elif site.changes and not leads.strong_fix:
             blocks.append(Paragraph(f"The crashing code changed in {_first_changes(site)}."))
     return [*blocks, *_skew(leads, brief)]
+
+
+def part(leads: Leads, name: str) -> list[Block]:
+    """Return the `candidates`, for a triage whose verdict has the strong lead and any wrong version already."""
+    if name != "candidates":
+        raise InputError(f"there is no part called {name!r}; leads have only the part candidates")
+    said = [*other_release(leads), *fixes_section.strong_lead(leads)]
+    rest = [block for block in page(leads) if block not in said]
+    return [Folded("Other candidates, similar issues and the crashing code", rest)] if leads.strong_fix else rest
 
 
 def other_release(leads: Leads | None) -> list[Block]:

@@ -9,6 +9,7 @@ from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragra
 from diagtools.output.views.terminal import Terminal
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay.replay import Replay, Run
+from diagtools.util.errors import InputError
 from diagtools.util.text import clipped, code, listing
 
 _MESSAGE_LINES, _TRACEBACK_LINES = 12, 60
@@ -34,6 +35,24 @@ def page(replay: Replay) -> list[Block]:
         if section:
             blocks += [Heading(title, 3), *section]
     return blocks
+
+
+def part(replay: Replay, name: str) -> list[Block]:
+    """Return the `proof`, for a triage whose verdict says what the replay proves: one figure, and a fold."""
+    if name != "proof":
+        raise InputError(f"there is no part called {name!r}; a replay has only the part proof")
+    banner, *rest = page(replay)
+    if replay_words.is_reproduced(replay):
+        rest, lead = [banner, *rest], []
+    else:
+        lead = [banner]
+    pictures = [block for block in rest if isinstance(block, Picture)]
+    if replay_words.is_over_the_card(replay, replay_words.main_run(replay)):
+        shown = pictures[-1:]  # the memory
+    else:
+        shown = pictures[1:2] if _releases_in_brief(replay) and len(pictures) > 1 else pictures[:1]
+    rest = [block for block in rest if block not in shown]
+    return [*lead, *shown, *([Folded("The whole replay, with what was simulated", rest)] if rest else [])]
 
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:

@@ -39,7 +39,7 @@ def reply(
     """
     skew = leads_page.skew_reply(leads, in_the_error=True)
     found = [*from_upstream(diagnosis, leads, replay), *skew]
-    known, has_a_fix = diagnosis.answer or diagnosis.symptom, offers_a_fix(leads, replay)
+    known, has_a_fix = diagnosis.main_finding, offers_a_fix(leads, replay)
     # Beside a fix, a symptom's advice on how to narrow it down is no longer needed.
     general: list[Block] = []
     if known and known.confidence == "symptom" and has_a_fix:

@@ -33,7 +33,7 @@ def details(
         blocks += _finding(diagnosis, finding)
     if results:
         named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
-        blocks += [*overview(results), *([Folded("Stand-ins", [Items(named)])] if named else [])]
+        blocks += [*overview(results, with_figure=False), *([Folded("Stand-ins", [Items(named)])] if named else [])]
     return [
         *blocks,
         *replay_proof.basis(diagnosis, replay),
@@ -43,7 +43,7 @@ def details(
 
 
 def _finding(diagnosis: Diagnosis, finding: Finding) -> list[Block]:
-    is_the_main_one = finding is (diagnosis.explanation or diagnosis.symptom)
+    is_the_main_one = finding is diagnosis.main_finding
     sentence = f"{finding.title}." if is_the_main_one else words.aside(diagnosis, finding)
     blocks: list[Block] = [Paragraph(sentence, f"{code(finding.id)} ({finding.confidence}):")]
     if quoted := [shorten(quote.text, 400) for quote in finding.evidence if quote.signature != "error"]:

@@ -5,17 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, get_args
+from functools import partial
+from typing import get_args
 
 from diagtools.analysis.matching.failure import Contrast
 from diagtools.output.views import words
-from diagtools.output.views.blocks import Block, Heading, Paragraph, Picture, Table
+from diagtools.output.views.blocks import Block, Folded, Heading, Paragraph, Picture, Table
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run, went_wrong
 from diagtools.util.text import code, listing
 
 MANY = 7  # from this many results on, a page starts with a count and folds the rest
 _COUNTED_AS = {"demonstration": "only demonstrated"}
-_MOST_DRAWN = 18  # a longer figure is harder to search than the table
+_LINES_IN_A_FIGURE = 12  # a longer one does not fit on a screen
 
 
 def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
@@ -26,21 +27,28 @@ def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
     return lines
 
 
-def overview(results: Sequence[Reproduction]) -> list[Block]:
-    """Return a table and a figure of all the results, and where they ran."""
-    lines = lines_of(results)
+def overview(results: Sequence[Reproduction], *, with_figure: bool = True) -> list[Block]:
+    """Return a figure and a table of all the results, and where they ran."""
 
-    def draw() -> bytes:
+    def draw(part: Sequence[Reproduction]) -> bytes:
         from diagtools.output.views.overview_figure import draw_overview
 
-        return draw_overview(lines)
+        return draw_overview(part)
 
-    where = _where_they_ran(lines)
-    figure = [Picture(draw, "Broken against fixed, for each failure")] if len(lines) <= _MOST_DRAWN else []
-    if len(results) < MANY:
-        return [_table(results), *figure, *where]
-    tone: Literal["bad", "plain"] = "bad" if any(map(went_wrong, results)) else "plain"
-    return [Paragraph(_count(results), tone=tone), _table(_odd_ones_first(results)), *figure, *where]
+    blocks: list[Block] = []
+    if len(results) >= MANY:
+        blocks.append(Paragraph(_count(results), tone="bad" if any(map(went_wrong, results)) else "plain"))
+        results = _odd_ones_first(results)
+    lines = lines_of(results)
+    if not with_figure:
+        return [*blocks, _table(results), *_where_they_ran(lines)]
+    for start in range(0, len(lines), _LINES_IN_A_FIGURE):
+        part = lines[start : start + _LINES_IN_A_FIGURE]
+        blocks.append(Picture(partial(draw, part), "Broken against fixed, for each failure"))
+    # Only the table says why something did not run.
+    has_gaps = any(run.outcome == "not-run" for line in lines for run in line.runs)
+    table = _table(results) if has_gaps else Folded("The same as a table", [_table(results)])
+    return [*blocks, table, *_where_they_ran(lines)]
 
 
 def in_brief(results: Sequence[Reproduction]) -> list[Block]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diagtools.analysis.matching.catalogue import file_of, find_failure
+from diagtools.ingest.read.stored_facts import RESULT_KEY
 from diagtools.output.views import words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.display import display_blocks
 from diagtools.output.views.reproduction_overview import MANY, in_brief, overview
 from diagtools.output.views.sweep_page import sweep_in_terminal, sweep_page
 from diagtools.output.views.terminal import Terminal
@@ -16,15 +18,44 @@ from diagtools.util.text import clipped, code
 KEPT_WITH_OUTPUT = True  # `triage -o` reads the results back from the executed notebook
 
 
-def section(results: Sequence[Reproduction]) -> list[Block]:
-    """Return the pages of several results. From three results on, an overview comes first."""
+def show_reproductions(results: Sequence[Reproduction], *, brief: bool = False) -> None:
+    """Display several results in a notebook, after an overview. With `brief`, as the proof under a verdict."""
+    before, pages = _proofs(results) if brief else _pages(results)
+    display_blocks(before)
+    for result, blocks in zip(results, pages, strict=True):
+        display_blocks(blocks, {RESULT_KEY: result.to_dict()})
+
+
+def section(results: Sequence[Reproduction], *, brief: bool = False) -> list[Block]:
+    """Return what `show_reproductions` displays."""
+    before, pages = _proofs(results) if brief else _pages(results)
+    return [*before, *(block for blocks in pages for block in blocks)]
+
+
+def _pages(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Block]]]:
+    """From three results on, an overview comes first."""
     if any(result.swept for result in results) or len(results) <= 2:
-        return [block for result in results for block in page(result)]
+        return [], [page(result) for result in results]
     if len(results) < MANY:
-        return [*overview(results), *(block for result in results for block in page(result))]
-    titles = (f"{code(result.id)}: {words.reproduction_verdict(result)[0]}" for result in results)
-    pages = (Folded(title, page(result)[1:]) for title, result in zip(titles, results, strict=True))
-    return [*overview(results), Heading("Each in full", 3), *pages]
+        return overview(results), [page(result) for result in results]
+    return [*overview(results), Heading("Each in full", 3)], [[folded(result)] for result in results]
+
+
+def _proofs(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Block]]]:
+    """The verdict has given the first one's title, and the others are not about the report's error."""
+    first, *others = results
+    label, meaning = words.reproduction_verdict(first)
+    is_proof = first.verdict == "reproduced-and-fixed"
+    banner = Paragraph(f"For {code(first.id)}, {meaning}.", f"{label}.", "good" if is_proof else "plain")
+    pages: list[list[Block]] = [[banner, *_now_and_earlier(first)]]
+    pages += [[folded(result)] for result in others]
+    return [], pages
+
+
+def folded(result: Reproduction, *, with_figures: bool = True) -> Folded:
+    """Return the page of a result under a title that gives its verdict."""
+    blocks = [block for block in page(result)[1:] if with_figures or not isinstance(block, Picture)]
+    return Folded(f"{code(result.id)}: {words.reproduction_verdict(result)[0]}", blocks)
 
 
 def in_terminal(results: Sequence[Reproduction], terminal: Terminal) -> str:
@@ -41,11 +72,6 @@ def text(result: Reproduction, terminal: Terminal) -> str:
     return in_terminal([result], terminal)
 
 
-def in_words(result: Reproduction) -> list[Block]:
-    """Return the page of a result without its pictures."""
-    return [block for block in page(result) if not isinstance(block, Picture)]
-
-
 def page(result: Reproduction) -> list[Block]:
     """Return the verdict and the runs of one result, then the recording if nothing ran on a GPU."""
     if result.swept:
@@ -53,15 +79,17 @@ def page(result: Reproduction) -> list[Block]:
     label, meaning = words.reproduction_verdict(result)
     failure = find_failure(result.id)
     title = failure.title if failure else "A failure that this diagtools does not have, perhaps a plug-in's"
+    return [Heading(f"{code(result.id)}: {label}", 3), Paragraph(f"{title}: {meaning}."), *_now_and_earlier(result)]
+
+
+def _now_and_earlier(result: Reproduction) -> list[Block]:
     now, earlier = words.now_and_recorded(result)
     blocks: list[Block] = [
-        Heading(f"{code(result.id)}: {label}", 3),
-        Paragraph(f"{title}: {meaning}."),
         *([Paragraph(words.NO_EVIDENCE)] if result.contrast == "demonstration" else []),
         *_runs(result.id, now),
     ]
     ran_on_gpu = any(run.evidence == "hardware" for run in now)
-    recording = recorded_reproduction(result.id) if failure and not ran_on_gpu else None
+    recording = recorded_reproduction(result.id) if find_failure(result.id) and not ran_on_gpu else None
     if recording and not earlier:
         earlier = recording.runs
     if earlier:
@@ -93,13 +121,14 @@ def _runs(failure_id: str, runs: tuple[Run, ...], *, fold: bool = False) -> list
             details += [Paragraph(f"Output of {words.packages(run)}:"), Verbatim(clipped(output, 40))]
     if named := words.stand_ins(runs):
         details += [Paragraph("", "Stand-ins:"), Items(named)]
-    if fold:
-        return [table, evidence, Folded("Its output and stand-ins", details)]
     if files := dict.fromkeys(file for run in runs for file in run.files_run):
-        details.append(Folded(f"Files that ran ({len(files)})", [Items([code(file) for file in files])]))
+        details += [Paragraph("", "Files that ran:"), Items([code(file) for file in files])]
+    rest: list[Block] = [evidence]
+    if details:
+        rest.append(Folded(f"Output, files and stand-ins ({len(named)})", details))
     # Without a drawing of its own, the figure would only repeat the table.
     failure = find_failure(failure_id)
-    if failure is None or not file_of(failure, "figure.py").exists():
-        return [table, evidence, *details]
+    if fold or failure is None or not file_of(failure, "figure.py").exists():
+        return [table, *rest]
     figure = Picture(draw, f"{failure_id}: {', '.join(run.outcome for run in runs)}")
-    return [table, figure, evidence, *details]
+    return [table, figure, *rest]

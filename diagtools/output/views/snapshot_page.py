@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from diagtools.analysis.health import health_remarks
 from diagtools.facts import fields
-from diagtools.output.views import triage_page, words
+from diagtools.output.views import triage_sections, words
 from diagtools.output.views.blocks import Block, Folded, Paragraph, Table, Verbatim
 from diagtools.output.views.snapshot_dump import to_dump
 from diagtools.tasks.machine.snapshot import Snapshot
@@ -31,7 +31,7 @@ def page(snapshot: Snapshot) -> list[Block]:
     return [
         *(Paragraph(seen.text, "Problem." if seen.is_problem else "Note.") for seen in health_remarks(report)),
         Table(["", "Value"], [["GPUs", words.gpus(report)], *rows]),
-        *triage_page.topology_of(report),
+        *triage_sections.topology_of(report),
         Folded("The whole dump", [Verbatim(text(snapshot))]),
     ]
 

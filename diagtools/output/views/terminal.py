@@ -41,7 +41,7 @@ class Terminal:
         """Return the one-screen summary of a diagnosis. `is_searched` says that its leads will follow."""
         report = diagnosis.report
         label, sentence = words.verdict(diagnosis)
-        known = diagnosis.explanation or diagnosis.symptom
+        known = diagnosis.main_finding
         lines = [self._bold(_plain(label)), *self._wrapped(sentence), ""]
         lines += self._field("Error", _error(report, with_site=bool(known)))
         lines += self._field("Where", [] if known else clue_text.where(diagnosis))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from diagtools.analysis.matching.catalogue import drawing_by, example_of, file_of, get_failure, module_of
 from diagtools.analysis.matching.failure import Failure
-from diagtools.output.views import triage_page
-from diagtools.output.views.blocks import Block, Paragraph, Picture
+from diagtools.output.views import triage_page, triage_sections
+from diagtools.output.views.blocks import Block, Paragraph, Picture, Verbatim
 from diagtools.output.views.display import display_blocks
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.util.errors import InputError
+from diagtools.util.text import code
 
 
 def explain(failure_id: str, part: str) -> None:
@@ -24,10 +25,13 @@ def _symptom(failure: Failure) -> list[Block]:
     finding = next((finding for finding in diagnosis.findings if finding.id == failure.id), None)
     if finding is None:
         raise InputError(f"the rule of {failure.id} does not match its own example.txt")
-    blocks = triage_page.verdict(diagnosis)
-    if finding.conditions:
-        blocks.append(triage_page.conditions(finding))
-    return blocks
+    evidence = triage_sections.evidence(finding, shown=diagnosis.report.root_error)
+    if finding is diagnosis.main_finding:
+        banner, *rest = triage_page.verdict(diagnosis)
+        error = [block for block in rest if isinstance(block, Verbatim)]
+        return [banner, *error, *evidence, *(block for block in rest if block not in error)]
+    banner = Paragraph(f"{finding.title}.", f"{finding.confidence.capitalize()}: {code(finding.id)}.", "bad")
+    return [banner, *evidence, *triage_sections.advice(finding)]
 
 
 def _cause(failure: Failure) -> list[Block]:

@@ -83,6 +83,8 @@ def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
         return f"Known symptom, unknown cause: {code(symptom.id)}.", f"{symptom.title}."
     if best := diagnosis.explanation:
         return f"Known failure: {code(best.id)} ({best.confidence}).", f"{best.title}."
+    if silent := diagnosis.answer:
+        return f"Wrong output, which fits the known failure {code(silent.id)}.", f"{silent.title}."
     if diagnosis.status == "cause-not-in-log" and diagnosis.report.located_error:
         return "A stack, but no error message.", "It shows where the process was, and not why it stopped."
     if diagnosis.status == "no-error-seen" and diagnosis.report_kind in _WITHOUT_AN_ERROR:
@@ -104,7 +106,7 @@ def aside(diagnosis: Diagnosis, finding: Finding) -> str:
 def next_steps(diagnosis: Diagnosis, *, is_searched: bool = False) -> tuple[str, ...]:
     """Return the advice of the known failure or for the stall or, unless `is_searched`, how to search for a fix."""
     for_the_stall = stall_text.advice(diagnosis.stall) if diagnosis.stall else ()
-    if best := diagnosis.explanation or diagnosis.symptom:
+    if best := diagnosis.main_finding:
         return (*for_the_stall, *best.advice)
     if diagnosis.status != "unknown-error" or is_searched:
         return tuple(for_the_stall)

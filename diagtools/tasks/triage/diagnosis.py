@@ -79,6 +79,11 @@ class Diagnosis(JudgedReport):
         return next((finding for finding in self.findings if get_failure(finding.id).is_silent), None)
 
     @property
+    def main_finding(self) -> Finding | None:
+        """The finding that the verdict is about: the answer, or else a known symptom."""
+        return self.answer or self.symptom
+
+    @property
     def explanation(self) -> Finding | None:
         """The best finding that explains the root error. A symptom explains nothing."""
         causes = (finding for finding in self.findings if finding.confidence != "symptom")

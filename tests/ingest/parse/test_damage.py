@@ -1,6 +1,7 @@
 """Whatever happens to a report on its way into an issue, it gives the same facts."""
 
 import html
+import io
 import json
 import re
 
@@ -137,7 +138,7 @@ def test_a_damaged_paste_gives_the_same_facts(damage, text):
 @settings(max_examples=8)
 @given(REPORTS)
 def test_any_encoding_gives_the_same_facts(encoding, text):
-    read = diagnose_sources(reader().upload("report", ENCODINGS[encoding](text)), None).to_dict()
+    read = diagnose_sources(reader().upload("report", io.BytesIO(ENCODINGS[encoding](text))), None).to_dict()
     assert essentials(read) == essentials(triage(text))
 
 

@@ -1,6 +1,7 @@
 """A streamed log gives what reading all of it would."""
 
 import gzip
+import io
 import json
 import sys
 import tracemalloc
@@ -35,7 +36,7 @@ def start(tp):
 
 
 def streamed(text, encode=str.encode):
-    (source,) = reader().upload("report", encode(text))
+    (source,) = reader().upload("report", io.BytesIO(encode(text)))
     assert source.jumps and len(source.text) < len(text)
     return diagnose_sources([source], None).to_dict()
 
@@ -59,7 +60,7 @@ def test_each_sample_log_in_the_middle_of_a_large_one(monkeypatch):
     for path in sorted((SHARED / "reports").glob("log-*.txt")):
         text = filler * 200 + "\n```\n" + path.read_bytes().decode() + "\n```\n" + filler * 200
         whole = diagnose_sources([Source("report", text)], None).to_dict()
-        read = diagnose_sources(reader().upload("report", text.encode()), None).to_dict()
+        read = diagnose_sources(reader().upload("report", io.BytesIO(text.encode())), None).to_dict()
         assert (read["root_error"], gist(read)[1]) == (whole["root_error"], gist(whole)[1]), path.name
 
 
@@ -142,7 +143,7 @@ def test_the_api_takes_a_large_text():
 def test_a_large_stored_result_is_read_whole(encoding):
     stored = triage(example("trtllm-page-size"))
     sources = reader().upload(
-        "saved.json", json.dumps({**stored, "padding": "x" * 2_000_000}, indent=1).encode(encoding)
+        "saved.json", io.BytesIO(json.dumps({**stored, "padding": "x" * 2_000_000}, indent=1).encode(encoding))
     )
     assert diagnose_sources(sources, None).to_dict() == stored
 

@@ -1,0 +1,165 @@
+"""The triage panel's three ways to evidence from upstream: reproduce, replay and search."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import ipywidgets
+
+from diagtools.analysis.matching.catalogue import get_failure
+from diagtools.engines.registry import REPOSITORIES
+from diagtools.facts.storage import store_report
+from diagtools.output.views import fixes_section, leads_page, replay_page, replay_words, reproduction_page, words
+from diagtools.output.views.blocks import Block, Heading
+from diagtools.tasks.leads.history_search import Indexes
+from diagtools.tasks.leads.leads import Leads
+from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.reproduce.reproduction import Reproduction
+from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.util.text import code, listing
+from diagtools.widgets.background_command import Job
+from diagtools.widgets.controls import flag, show_if, text_box
+from diagtools.widgets.triage_state import HoldsATriage, Triage
+
+
+class ProofSteps:
+    """A button for each, with its result under it."""
+
+    def __init__(self, panel: HoldsATriage) -> None:
+        self._panel = panel
+        self.reproducing = panel.step("Runs a known failure on the broken and on the fixed release.")
+        self.replaying = panel.step("Starts the launch on simulated GPUs, and looks for a release that starts.")
+        self.searching = panel.step("Looks in upstream's history and code for the fix, and for similar issues.")
+        self.reproduce = self.reproducing.button("Reproduce", "play", self._reproduce)
+        self.replay = self.replaying.button("Replay", "repeat", self._replay)
+        self.search = self.searching.button("Search", "search", lambda: self._search(with_index=False))
+        self.index = self.searching.button("Update the index", "download", lambda: self._search(with_index=True))
+        self.on_gpu = ipywidgets.Checkbox(description="On the GPU", indent=False, layout={"width": "8em"})
+        self.model_dir = text_box("Model folder", "if not on the hub", "18em")
+        self._titled = {
+            Reproduction.kind().title: self.reproducing,
+            Replay.kind().title: self.replaying,
+            Leads.kind().title: self.searching,
+        }
+
+    def widgets(self) -> list[Any]:
+        """Return the three steps."""
+        return [
+            self.reproducing.widget(self.reproduce, self.on_gpu),
+            self.replaying.widget(self.replay, self.model_dir),
+            self.searching.widget(self.search, self.index),
+        ]
+
+    def show(self, triage: Triage | None) -> None:
+        """Show each result under its button."""
+        self.reproducing.result.show(_reproduced, triage.results if triage else ())
+        self.replaying.result.show(_replayed, triage and triage.replay)
+        self.searching.result.show(_searched, triage and triage.leads)
+        show_if(bool(triage and triage.leads), self.index)
+
+    def blocks(self) -> list[Block]:
+        """Return the results that are shown, each under a title."""
+        shown = {title: step.result.blocks for title, step in self._titled.items()}
+        return [block for title, blocks in shown.items() if blocks for block in (Heading(title), *blocks)]
+
+    def reset(self) -> None:
+        """Stop what runs for a report that goes."""
+        for step in self._titled.values():
+            step.reset()
+        self.model_dir.value = ""
+
+    def forget_what_depends_on_facts(self, triage: Triage) -> None:
+        """Stop a replay or a search of the facts as they were, and say so."""
+        for step, result in ((self.replaying, triage.replay), (self.searching, triage.leads)):
+            was_used = step.is_busy or result is not None
+            step.reset()
+            if was_used:
+                step.status.say("The facts have changed, so this must be run again.")
+        if not self.reproducing.is_busy:
+            self.reproducing.reset()
+
+    def _reproduce(self) -> None:
+        def work(job: Job) -> str:
+            done = {result.id: result for result in triage.reproduced}
+            for name in ids:  # one by one, so that Cancel keeps those that have finished
+                (document,) = job.results("Reproducing", ["reproduce", name, *flags])
+                done[name] = Reproduction.from_dict(document)
+                self._panel.update(job, reproduced=tuple(done.values()))
+            said = listing(f"{code(name)}: {words.reproduction_verdict(done[name])[0]}" for name in ids)
+            return " ".join([f"{said}.", *not_run])
+
+        triage = self._panel.current()
+        ids = [name for name in triage.diagnosis.ids_to_reproduce if get_failure(name).modes]
+        flags, not_run = ["--gpu"] if self.on_gpu.value else [], _why_not_run(triage.diagnosis)
+        if ids:
+            self.reproducing.start(work)
+        else:
+            self.reproducing.status.say(" ".join(not_run))
+
+    def _replay(self) -> None:
+        def run(job: Job, doing: str, *flags: str) -> Replay:
+            # The report's own redactor follows, so that a name keeps its alias.
+            arguments = ["replay", "-", "--no-redact", *folder, *flags]
+            (document,) = job.results(doing, arguments, store_report(triage.whole.report))
+            replay = triage.redactor.data(Replay.from_dict(document))
+            self._panel.update(job, replay=replay)
+            return replay
+
+        def work(job: Job) -> str:
+            replay = run(job, "Replaying")
+            if replay_words.is_reproduced(replay):  # a second command, so that Cancel keeps the first result
+                replay = run(job, "Reproduced. Looking for a release that starts", "--find-fix")
+            if replay.fixed_in and (now := self._panel.triage) and now.leads:
+                self._rank(job, now.leads)
+            return replay_words.headline(replay)[0] if replay_words.is_reproduced(replay) else ""
+
+        triage, folder = self._panel.current(), flag("--model-dir", self.model_dir)
+        self.replaying.start(work)
+
+    def _search(self, *, with_index: bool) -> None:
+        def work(job: Job) -> str:
+            problems = []
+            for project in projects:
+                _, problem = job.command("Indexing", ["index", REPOSITORIES[project]])
+                problems += [code(problem)] if problem else []
+            arguments = ["triage", "-", "--source", "--no-redact"]  # the facts are redacted already
+            (document,) = job.results("Searching", arguments, store_report(triage.whole.report))
+            leads = self._rank(job, Leads.from_dict(document["leads"]))
+            if leads.strong_fix:
+                return " ".join([f"Probably fixed by {fixes_section.name_of(leads.strong_fix)}.", *problems])
+            return " ".join(["The search is incomplete." if leads.problems else "No strong lead.", *problems])
+
+        triage = self._panel.current()
+        projects = []
+        if with_index and triage.leads:
+            projects = [*triage.leads.not_indexed, *(searched.project for searched in triage.leads.searched)]
+        self.searching.start(work)
+
+    def _rank(self, job: Job, followed: Leads) -> Leads:
+        """Search the index here: a command has only the facts, and the report's own words stay in this process."""
+        triage = self._panel.triage
+        job.go_on()
+        assert triage
+        with Indexes() as indexes:
+            leads = indexes.search(triage.whole, followed, triage.replay)
+        self._panel.update(job, leads=leads)
+        return leads
+
+
+def _why_not_run(diagnosis: Diagnosis) -> list[str]:
+    failures = map(get_failure, diagnosis.ids_to_reproduce)
+    said = [f"{code(one.id)} has no reproducer: {one.why_no_reproducer}." for one in failures if not one.modes]
+    return [*said, diagnosis.why_not_reproduced] if diagnosis.why_not_reproduced else said
+
+
+def _reproduced(results: Sequence[Reproduction]) -> list[Block]:
+    return reproduction_page.section(results, brief=True) if results else []
+
+
+def _replayed(replay: Replay | None) -> list[Block]:
+    return replay_page.part(replay, "proof") if replay else []
+
+
+def _searched(leads: Leads | None) -> list[Block]:
+    return leads_page.part(leads, "candidates") if leads else []

@@ -1,0 +1,137 @@
+"""Where a panel takes a report: as a paste, an issue's URL, an upload or a path. What came last is the report."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ipywidgets
+
+from diagtools.ingest.read.report_files import distinctly_named
+from diagtools.ingest.read.source import Source
+from diagtools.output.views.words import plural
+from diagtools.tasks.triage.report_reader import reader
+from diagtools.util.errors import InputError
+from diagtools.widgets.chunked_upload import ChunkedUpload, Uploaded
+from diagtools.widgets.controls import text_box
+
+_LONGEST_RETYPED = 200  # characters
+
+
+class Taken(NamedTuple):
+    """A report as it was read."""
+
+    sources: Sequence[Source]
+    how: str  # such as "uploaded on 2026-12-29 at 14:32"; it has nothing private
+    is_paste: bool = False
+
+
+def now() -> str:
+    """Return the day and the minute, which tell one report or run from the next."""
+    return datetime.now().strftime("on %Y-%m-%d at %H:%M")
+
+
+def is_an_edit(old: str, new: str) -> bool:
+    """Say whether a text was changed in one place, and not replaced by another.
+
+    >>> is_an_edit("tp 2\\nError", "tp 4\\nError"), is_an_edit("tp 2\\nError", "tp 2\\nError\\nMore")
+    (True, True)
+    >>> is_an_edit("tp 2\\nError", "It hangs"), is_an_edit("", "tp 2")
+    (False, False)
+    """
+    start = _same_start(old, new)
+    kept = start + _same_start(old[start:][::-1], new[start:][::-1])
+    if not (old.strip() and new.strip()):
+        return False
+    return kept == min(len(old), len(new)) or (len(old) - kept <= _LONGEST_RETYPED and 2 * kept > len(old))
+
+
+def _same_start(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071  (these are texts, and not paths)
+
+
+class ReportBox:
+    """A text area, a box for a path and an upload button."""
+
+    def __init__(self, placeholder: str, on_change: Callable[[], None], rows: int) -> None:
+        """`on_change` is called after each change. The three attributes that start with `is_` say what it was."""
+        self.text = ipywidgets.Textarea(placeholder=placeholder, rows=rows, layout={"width": "auto"})
+        self.path = text_box("", "Or the path of a log, and Enter", "16em")
+        self.upload = ChunkedUpload(self._take_files)
+        self.is_unread = False  # it has something that `take` has not returned
+        self.is_another = False  # the last change brought another report, and was no edit
+        self.is_whole = False  # the last change brought all of one, so nobody is in the middle of typing
+        self._on_change = on_change
+        self._uploaded: Taken | InputError | None = None
+        self._is_clearing = False
+        self.text.observe(self._take_text, "value")
+        self.path.observe(self._take_path, "value")
+
+    def widget(self, *below: Any) -> Any:
+        """Return the text area, with these widgets below it. The upload button must be among them."""
+        return ipywidgets.VBox([self.text, *below]).add_class("diagtools-report")
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no report."""
+        return not (self._uploaded or self.path.value.strip() or self.text.value.strip())
+
+    def clear(self, *, but: Any = None) -> None:
+        """Empty it, except for one of its boxes. `on_change` is not called."""
+        self._is_clearing, self._uploaded, self.is_unread = True, None, False
+        for box in (self.text, self.path):
+            if box is not but:
+                box.value = ""
+        self._is_clearing = False
+
+    def take(self) -> Taken:
+        """Read the report, or raise InputError."""
+        self.is_unread, typed, path = False, self.text.value.strip(), self.path.value.strip().strip("\"'")
+        if isinstance(self._uploaded, InputError):
+            raise self._uploaded
+        if self._uploaded:
+            return self._uploaded
+        if path:
+            # With a folder in front, `-` is a file's name and not the kernel's standard input.
+            is_url = re.match(r"https?://", path)
+            return Taken(reader().paths([path if is_url else str(Path(path).expanduser().absolute())]), f"read {now()}")
+        if re.fullmatch(r"https://github\.com/\S+", typed):
+            return Taken(reader().paths([typed]), f"fetched {now()}")
+        if not typed:
+            raise InputError("paste a report, upload one, or type its path")
+        lines = typed.count("\n") + 1
+        how = f"{lines:,} {plural('line', lines)} pasted {now()}"
+        return Taken([reader().text("report", self.text.value)], how, is_paste=True)
+
+    def _take_text(self, change: Any) -> None:
+        if self._is_clearing:
+            return
+        if change.new.strip():
+            self.clear(but=self.text)
+        is_another = bool(change.new.strip()) and not is_an_edit(change.old, change.new)
+        self._changed(is_another=is_another, is_whole=is_another and len(change.new.strip()) > 1)
+
+    def _take_path(self, change: Any) -> None:
+        if not self._is_clearing and change.new.strip():
+            self.clear(but=self.path)
+            self._changed(is_another=True, is_whole=True)
+
+    def _take_files(self, files: Uploaded) -> None:
+        self.clear()
+        megabytes = sum(os.fstat(file.fileno()).st_size for _, file in files) / 1e6
+        size = f"{megabytes:,.0f} MB " if megabytes >= 1 else ""
+        try:
+            parts = reader()
+            sources = distinctly_named(source for name, file in files for source in parts.upload(name, file))
+            self._uploaded = Taken(sources, f"{size}uploaded {now()}")
+        except InputError as error:
+            self._uploaded = error
+        self._changed(is_another=True, is_whole=True)
+
+    def _changed(self, *, is_another: bool, is_whole: bool) -> None:
+        self.is_unread, self.is_another, self.is_whole = not self.is_empty, is_another, is_whole
+        self._on_change()
