@@ -90,7 +90,6 @@ class Notebook:
         return self
 
     def __exit__(self, *_):
-        command(self.page, "notebook:shutdown-kernel")
         self._context.close()
 
     def run(self):

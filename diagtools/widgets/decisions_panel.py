@@ -32,7 +32,7 @@ from diagtools.widgets.base_panel import BasePanel
 from diagtools.widgets.controls import View, flag
 from diagtools.widgets.saved_copy import Saved
 
-_DEFAULT, _USUAL = "default", "usual for the GPU"
+_DEFAULT, _USUAL = "default", "as the GPU"
 _MODELS = ("Qwen/Qwen3-32B", "Qwen/Qwen3-Next-80B-A3B-Instruct", "Qwen/Qwen3-235B-A22B", "deepseek-ai/DeepSeek-V3")
 _ALL2ALL = (
     "allgather_reducescatter",
@@ -67,7 +67,7 @@ _CONTROLS: dict[str, tuple[str, tuple[str, ...], str]] = {
     "trtllm": ("TRTLLM", (_DEFAULT, "1", "0"), _DEFAULT),
     "kv_cache_dtype": ("KV cache", (_DEFAULT, "fp8"), _DEFAULT),
     "all2all": ("All-to-all", (_DEFAULT, *_ALL2ALL), _DEFAULT),
-    "enable_expert_parallel": ("Expert parallel", (_DEFAULT, "true"), _DEFAULT),
+    "enable_expert_parallel": ("EP", (_DEFAULT, "true"), _DEFAULT),
 }
 
 
@@ -80,13 +80,14 @@ class Panel(BasePanel):
         super().__init__()
         self.launch = {key: first for key, (_, _, first) in _CONTROLS.items()}
         self.replay: Replay | None = None
-        self.asking = self.step("The charts are our traces. This starts vLLM's own code on simulated GPUs.")
-        look = {"style": {"description_width": "6.6em"}, "layout": {"width": "17em", "margin": "1px 0"}}
+        self.asking = self.step("Starts vLLM's own code on simulated GPUs.")
+        look = {"style": {"description_width": "6.4em"}, "layout": {"width": "17.5em", "margin": "1px 0"}}
         self.controls = {
-            key: ipywidgets.Dropdown(description=label, options=choices, value=first, **look)
+            key: ipywidgets.Dropdown(description=label, options=_labelled(choices), value=first, **look)
             for key, (label, choices, first) in _CONTROLS.items()
         }
         self.model_dir = ipywidgets.Text(description="Model folder", placeholder="if not on the hub", **look)
+        self.model_dir.style.description_width = "initial"
         self.ask = self.asking.button("Ask the release", "repeat", self._ask)
         self._verdict = View()
         self._charts = {choice.id: View() for choice in CHOICES}
@@ -94,7 +95,7 @@ class Panel(BasePanel):
 
     def _layout(self) -> list[Any]:
         controls = ipywidgets.VBox([*self.controls.values(), self.model_dir], layout={"flex": "none"})
-        results = [self._verdict.widget, self.asking.widget(self.ask), self.tabs]
+        results = [self.asking.widget(self.ask), self.tabs, self._verdict.widget]
         beside = ipywidgets.VBox(results, layout={"flex": "1", "min_width": "0"})
         return [ipywidgets.HBox([controls, beside], layout={"grid_gap": "12px"})]
 
@@ -139,6 +140,11 @@ class Panel(BasePanel):
 
         facts, folder = store_report(_report(_given(self.launch))), flag("--model-dir", self.model_dir)
         self.asking.start(work)
+
+
+def _labelled(choices: Sequence[str]) -> list[tuple[str, str]]:
+    """The lists are narrow, so a model is shown without its owner."""
+    return [(choice.rpartition("/")[2], choice) for choice in choices]
 
 
 def _given(launch: Mapping[str, str]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from diagtools.tasks.machine.comparison import compare_reports
 from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
 from diagtools.tasks.result import Result, load
 from diagtools.tasks.triage.diagnose import diagnose
-from diagtools.util.text import code
+from diagtools.util.text import code, listing
 from diagtools.widgets.background_command import Job
 from diagtools.widgets.base_panel import BasePanel
 from diagtools.widgets.controls import flag, row, text_box
@@ -51,7 +51,7 @@ class Panel(BasePanel):
         }
         self.python = text_box("Python", "this kernel's; or name the engine's environment", "40em")
         self.command = text_box("Command", "vllm serve Qwen/Qwen3-32B -tp 2", "56em")
-        self.release = text_box("Release", "as installed, or vllm==0.26.0", "20em")
+        self.release = text_box("Release", "as installed, or vllm==0.26.0", "22em")
         self.gpus = text_box("GPUs", "this machine's, or 8 x H100", "19em")
         comparing = self.steps["comparison"]
         self.report = ReportBox("Paste their report or snapshot here.", comparing.guarded(self._box_changed), rows=4)
@@ -128,7 +128,8 @@ class Panel(BasePanel):
         flags = [*flag("--python", self.python), *flag("--release", self.release), *flag("--set=gpu", self.gpus)]
         # The command is redacted whole before it is cut short.
         shown = code(redactor_for_this_machine().text(command), 200) if command else "No command"
-        name = f"{shown} in {self._environment()}"
+        described = [code(box.value) for box in (self.release, self.gpus) if box.value.strip()]
+        name = f"{shown} for {listing(described)}" if described else f"{shown} in {self._environment()}"
         self._forget("check")
         self.steps["check"].start(work)
 

@@ -10,14 +10,14 @@ import ipywidgets
 from diagtools.analysis.matching.catalogue import get_failure
 from diagtools.engines.registry import REPOSITORIES
 from diagtools.facts.storage import store_report
-from diagtools.output.views import fixes_section, leads_page, replay_page, replay_words, reproduction_page, words
+from diagtools.output.views import fixes_section, leads_page, replay_page, replay_words, reproduction_page
 from diagtools.output.views.blocks import Block, Heading
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.util.text import code, listing
+from diagtools.util.text import code
 from diagtools.widgets.background_command import Job
 from diagtools.widgets.controls import flag, show_if, text_box
 from diagtools.widgets.triage_state import HoldsATriage, Triage
@@ -86,8 +86,7 @@ class ProofSteps:
                 (document,) = job.results("Reproducing", ["reproduce", name, *flags])
                 done[name] = Reproduction.from_dict(document)
                 self._panel.update(job, reproduced=tuple(done.values()))
-            said = listing(f"{code(name)}: {words.reproduction_verdict(done[name])[0]}" for name in ids)
-            return " ".join([f"{said}.", *not_run])
+            return " ".join(["Done.", *not_run])
 
         triage = self._panel.current()
         ids = [name for name in triage.diagnosis.ids_to_reproduce if get_failure(name).modes]

@@ -19,7 +19,7 @@ from diagtools.util.errors import InputError
 from diagtools.widgets.chunked_upload import ChunkedUpload, Uploaded
 from diagtools.widgets.controls import text_box
 
-_LONGEST_RETYPED = 200  # characters
+_LONGEST_RETYPED, _SHORTEST_PASTE = 200, 16  # characters
 
 
 class Taken(NamedTuple):
@@ -60,7 +60,7 @@ class ReportBox:
     def __init__(self, placeholder: str, on_change: Callable[[], None], rows: int) -> None:
         """`on_change` is called after each change. The three attributes that start with `is_` say what it was."""
         self.text = ipywidgets.Textarea(placeholder=placeholder, rows=rows, layout={"width": "auto"})
-        self.path = text_box("", "Or the path of a log, and Enter", "16em")
+        self.path = text_box("", "Or a log's path", "13em")
         self.upload = ChunkedUpload(self._take_files)
         self.is_unread = False  # it has something that `take` has not returned
         self.is_another = False  # the last change brought another report, and was no edit
@@ -113,7 +113,7 @@ class ReportBox:
         if change.new.strip():
             self.clear(but=self.text)
         is_another = bool(change.new.strip()) and not is_an_edit(change.old, change.new)
-        self._changed(is_another=is_another, is_whole=is_another and len(change.new.strip()) > 1)
+        self._changed(is_another=is_another, is_whole=is_another and len(change.new) >= _SHORTEST_PASTE)
 
     def _take_path(self, change: Any) -> None:
         if not self._is_clearing and change.new.strip():

@@ -23,7 +23,7 @@ from diagtools.util.errors import InputError
 
 STATE_KEY = "diagtools_panel"
 _REVISION_KEY = "diagtools_copy"  # notebook_link.js reads it from the last output
-_TO_GO_ON = "This is a saved copy. To go on from here, run this cell in JupyterLab (Shift+Enter)."
+_TO_GO_ON = "This is a saved copy. To go on from here, run this cell in JupyterLab (Ctrl+Enter)."
 # Without its kernel the panel above is dead, or is only the words "Error displaying widget".
 _HIDE_A_DEAD_PANEL = (
     "<style>.jp-OutputArea-child:has(+ .jp-OutputArea-child .diagtools-copy-start)"

@@ -1,14 +1,63 @@
-from diagtools.widgets.failures_panel import Panel
+import json
+
+import pytest
+from panels import answer_with, finish, shown
+from support import cell_outputs, reproduced
+
+from diagtools.analysis.matching.catalogue import all_failures
+
+THREE = ("all2all-prepare-workspace", "op-schema-enum-default", "trtllm-page-size")
 
 
-def test_the_filter_limits_what_is_shown_toggled_and_run(monkeypatch):
-    panel, commands = Panel(), []
-    monkeypatch.setattr(panel._task, "run", lambda arguments, then, runs: commands.append(arguments))
-    panel.search.value = "Attention SINKS"
-    assert [name for name, box in panel.chosen.items() if box.layout.display != "none"] == [
-        "attention-sinks-unsupported"
-    ]
-    panel.run.click()
-    assert commands == [["reproduce", "attention-sinks-unsupported"]]
-    panel._toggle()
-    assert (panel.chosen["attention-sinks-unsupported"].value, panel.chosen["trtllm-page-size"].value) == (False, True)
+@pytest.fixture
+def panel(opened):
+    return opened("failures")
+
+
+def test_every_failure_is_listed_with_its_cause_and_its_fix_and_none_is_ticked(panel):
+    assert panel.listed == [failure.id for failure in all_failures()]
+    for name, row in panel._rows.items():
+        assert all(label in row.children[1].value for label in ("Cause.", "Releases.", "The fix", "Reproducer.")), name
+    assert "tick at least one" in finish(panel.running, panel.run)
+
+
+def test_ticks_outlive_a_search_and_are_named(panel):
+    for words in ("prepare_workspace attribute", "Attention SINKS", "802"):
+        panel.search.value = words
+        panel.tick_listed.click()
+    assert panel._ticked() == ["all2all-prepare-workspace", "attention-sinks-unsupported"]
+    assert "`all2all-prepare-workspace` and `attention-sinks-unsupported`" in panel._count.text
+
+
+def test_cancel_keeps_what_has_finished_and_so_does_the_next_kernel(opened, panel, monkeypatch):
+    results = {result.id: result for result in reproduced(THREE)}
+
+    def answer(job, arguments):
+        if arguments[1] == THREE[2]:
+            panel.running.cancel_button.click()
+        return results[arguments[1]].to_dict()
+
+    answer_with(monkeypatch, answer)
+    panel._tick(THREE)
+    assert finish(panel.running, panel.run) == "Cancelled."
+    assert [result.id for result in panel.results] == list(THREE[:2]) and "2 of 3 ticked" in shown(panel)
+    assert shown(opened("failures", after=panel)) == shown(panel)
+
+
+def test_the_written_notebook_opens_with_the_overview(panel, monkeypatch, tmp_path):
+    results = {result.id: result for result in reproduced(THREE)}
+    answer_with(monkeypatch, lambda job, arguments: results[arguments[1]].to_dict())
+    panel._tick(THREE)
+    finish(panel.running, panel.run)
+    assert "failures.ipynb" in finish(panel.running, panel.notebook)
+    first = json.loads((tmp_path / "failures.ipynb").read_text())["cells"][1]["outputs"][0]
+    assert "Broken against fixed, for each failure" in "".join(first["data"]["text/plain"])
+    assert len(cell_outputs(tmp_path / "failures.ipynb", "image/png")) >= 4
+
+
+def test_against_an_installed_build_that_is_not_there(panel):
+    assert "recorded" in shown(panel)
+    panel._tick(THREE[:1])
+    panel.place.value = "against the installed build"
+    assert finish(panel.running, panel.run) == "Done."
+    assert "vllm is not installed" in shown(panel) and "in the box “Python”" in shown(panel)

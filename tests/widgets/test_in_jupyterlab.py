@@ -1,11 +1,18 @@
+"""Each panel in a real browser: a job, a reload and another job. The screen, the saved and the written files agree."""
+
 import json
 
 import nbformat
 import pytest
-from lab import chromium, command, jupyterlab, open_and_run, press, wait_until
-from support import cell_outputs, leaks_in, leaky_report, released, triage
+from lab import Notebook, chromium, jupyterlab
+from support import cell_outputs, example, leaks_in, leaky_report, released, triage
 
 from diagtools.cli import main
+
+MNNVL, PAGE, ENUM = "mnnvl-null-multicast", "trtllm-page-size", "op-schema-enum-default"
+HEALTHY_LINE = (
+    "INFO 01-22 09:14:05 [loggers.py:257] Engine 000: Avg prompt throughput: 12.5 tokens/s, Running: 3 reqs\n"
+)
 
 
 @pytest.fixture(scope="module")
@@ -15,37 +22,142 @@ def browser():
         yield started
 
 
-def test_paste_press_the_buttons_and_save(browser, tmp_path, cli):
+@pytest.fixture
+def open_and_run(browser, tmp_path):
+    """A function that opens one of the notebooks in a JupyterLab of the test's own, and runs it."""
+    with jupyterlab(tmp_path) as url:
+
+        def open_notebook(name, **options):
+            notebook = Notebook(browser, url, tmp_path / "work" / name, **options)
+            notebook.run()
+            return notebook
+
+        yield open_notebook
+
+
+def findings_in(path, cli):
+    return [found["id"] for found in json.loads(cli("triage", path, "--json")[1])["findings"]]
+
+
+def test_triage(open_and_run, cli):
     for release in (("vllm", "0.26.0"), ("vllm", "0.27.0"), ("flashinfer-python", "0.6.14")):
         released(*release)
-    saved = tmp_path / "work/1-triage.ipynb"
-    with jupyterlab(tmp_path) as url:
-        page = open_and_run(browser, url(saved.name))
-        page.locator(".widget-textarea textarea").fill(leaky_report().replace("0.26.0", "0.35.0"))
-        press(page, "Diagnose", until="Redacted")
-        page.get_by_text("Facts missing from the report").click()
-        page.get_by_label("vLLM", exact=True).fill("0.26.0")
-        page.keyboard.press("Enter")
-        page.get_by_text("At-risk: mnnvl-null-multicast").wait_for()
-        page.locator("button.jupyter-button").get_by_text("Reproduce", exact=True).click()
-        press(page, "Cancel", until="Cancelled")
-        press(page, "Reproduce", until="Reproducing is done")
-        press(page, "Make the reply", until="reply.md")
-        press(page, "Make the notebook", until="shared.ipynb")
-        command(page, "docmanager:save")
-        wait_until(lambda: "reproduced-and-fixed" in saved.read_text())
+    with open_and_run("1-triage.ipynb") as notebook:
+        notebook.paste(leaky_report().replace("0.26.0", "0.35.0"))
+        notebook.shows("Redacted")
+        notebook.panel.get_by_text("Facts missing from the report").click()
+        notebook.type("vLLM", "0.26.0")
+        notebook.shows(f"At-risk: {MNNVL}")
+        notebook.press("Reproduce")
+        notebook.press("Cancel", until="Cancelled.")
+        notebook.press("Reproduce", until="Done.")
+        notebook.press("Write the notebook", until="shared.ipynb")
+        notebook.press("Copy the reply", until="Copied")
+        assert notebook.page.evaluate("navigator.clipboard.readText()") == notebook.written("reply.md")
+        notebook.saved(having="reproduced-and-fixed")
+        expected = [found["id"] for found in triage(leaky_report())["findings"]]
+        for name in (notebook.path.name, "reply.md", "shared.ipynb"):
+            assert leaks_in(notebook.written(name)) == [] and "reproduced-and-fixed" in notebook.written(name), name
+        assert findings_in(notebook.path, cli) == findings_in(notebook.path.with_name("shared.ipynb"), cli) == expected
+        document = nbformat.read(notebook.path, as_version=4)
+        nbformat.validate(document)
+        assert cell_outputs(notebook.path, "image/png") and "widgets" not in document.metadata
 
-    notebook = nbformat.read(saved, as_version=4)
-    nbformat.validate(notebook)
-    text = "".join(cell_outputs(saved, "text/html"))
-    assert all(said in text for said in ("Unknown error.", "mnnvl-null-multicast", "set by hand", "The reply"))
-    assert len(cell_outputs(saved, "image/png")) >= 3 and "widgets" not in notebook.metadata
-    for name in (saved.name, "reply.md", "shared.ipynb"):
-        content = saved.with_name(name).read_text()
-        assert leaks_in(content) == [] and "reproduced-and-fixed" in content, name
-    for name in (saved.name, "shared.ipynb"):
-        findings = json.loads(cli("triage", saved.with_name(name), "--json")[1])["findings"]
-        assert [found["id"] for found in findings] == [found["id"] for found in triage(leaky_report())["findings"]]
+        notebook.reload()
+        notebook.paste(example(PAGE))
+        notebook.shows(f"Known failure: {PAGE}")
+        notebook.press("Write the page", until="shared.html")
+        for text in (notebook.screen(), notebook.saved(having=PAGE), notebook.written("shared.html")):
+            assert PAGE in text and MNNVL not in text and "set by hand" not in text
+        assert notebook.screen().count(f"Known failure: {PAGE}") == 1
+
+        notebook.close_and_reopen()
+        notebook.paste(example(ENUM))
+        notebook.press("Reproduce", until="Done.")
+        assert PAGE not in notebook.saved(having="reproduced-and-fixed") and findings_in(notebook.path, cli) == [ENUM]
+
+        notebook.come_back_the_next_day()
+        notebook.page.get_by_text("To go on from here, run this cell").wait_for()
+        assert f"Known failure: {ENUM}" in notebook.screen() and "Error displaying widget" not in notebook.screen()
+        notebook.run()
+        notebook.press("Copy the reply", until="reply-2.md")
+        assert "an upgrade fixed it" in notebook.screen() and "saved copy" not in notebook.screen()
+        assert "enum" in notebook.written("reply-2.md") and "Reproduced:" in notebook.written("reply-2.md")
+
+
+def test_a_log_of_50_mb_by_upload_and_by_path_and_one_of_13_mb_as_a_paste(open_and_run, tmp_path, cli):
+    def log(name, failure, megabytes):
+        (tmp_path / name).write_text(HEALTHY_LINE * (megabytes * 10**6 // len(HEALTHY_LINE)) + example(failure))
+        return tmp_path / name
+
+    with open_and_run("1-triage.ipynb") as notebook:
+        notebook.panel.locator("input[type=file]").set_input_files(log("server.log", PAGE, 50))
+        notebook.shows("server.log, 50 MB uploaded")
+        notebook.saved(having="50 MB uploaded")
+        assert f"Known failure: {PAGE}" in notebook.screen() and findings_in(notebook.path, cli)[0] == PAGE
+        notebook.type("Or a log's path", str(log("engine.log", ENUM, 50)))
+        notebook.shows("engine.log, read on")
+        assert f"Known failure: {ENUM}" in notebook.screen()
+        notebook.page.evaluate("text => navigator.clipboard.writeText(text)", log("a", MNNVL, 13).read_text())
+        notebook.panel.locator("textarea").press("Control+v")
+        notebook.shows(f"Known failure: {MNNVL}")
+
+
+def test_known_failures(open_and_run):
+    def run_only(words):
+        notebook.press("Tick none")
+        notebook.type("Search: words", words)
+        notebook.shows("1 of ")
+        notebook.press("Tick these", until=f"Ticked: {words}")
+        notebook.press("Run", until=f"{words}: reproduced-and-fixed")
+        notebook.shows("Done.")
+
+    for release in ("0.11.0", "0.11.1", "0.14.1", "0.15.0"):
+        released("vllm", release)
+    with open_and_run("2-known-failures.ipynb") as notebook:
+        run_only(ENUM)
+        notebook.saved(having=ENUM + "</code>: reproduced")
+        notebook.reload()
+        run_only("all2all-prepare-workspace")
+        notebook.press("Write the notebook", until="failures.ipynb")
+        notebook.saved(having="all2all-prepare-workspace</code>: reproduced")
+        for path in (notebook.path, notebook.path.with_name("failures.ipynb")):
+            text = "".join(cell_outputs(path, "text/html"))
+            assert "all2all-prepare-workspace" in text and ENUM not in text
+
+
+def test_this_machine(open_and_run):
+    with open_and_run("3-this-machine.ipynb", height=800) as notebook:
+        notebook.panel.get_by_text("Check before launch").click()
+        notebook.type("Command", "vllm serve m -tp 2")
+        notebook.type("GPUs", "2 x H100 NVL")
+        notebook.type("Release", "vllm==0.35.0")
+        notebook.press("Check", until="No problem found")
+        notebook.saved(having="No problem found")
+        notebook.reload()
+        notebook.type("Release", "vllm==0.26.0")
+        notebook.press("Check", until="for vllm==0.26.0")
+        for text in (notebook.screen(), notebook.saved(having="vllm==0.26.0")):
+            assert MNNVL in text and "No problem found" not in text
+        result, button = (
+            notebook.panel.get_by_text("1 problem found"),
+            notebook.panel.get_by_role("button", name="Check"),
+        )
+        assert 0 < result.bounding_box()["y"] - button.bounding_box()["y"] < 150
+
+
+def test_fallback_decisions(open_and_run):
+    with open_and_run("4-fallback-decisions.ipynb", height=800) as notebook:
+        release = notebook.panel.get_by_label("vLLM", exact=True)
+        release.select_option("0.27.0")
+        notebook.saved(having="All-reduce: trtllm")
+        notebook.reload()
+        release.select_option("0.25.0")
+        notebook.shows("All-reduce: crash")
+        for text in (notebook.screen(), notebook.saved(having="vllm=0.25.0")):
+            assert MNNVL in text and "All-reduce: trtllm" not in text
+        chart, control = notebook.panel.locator("img").first.bounding_box(), release.bounding_box()
+        assert chart["x"] > control["x"] + control["width"] and chart["y"] - control["y"] < 100
 
 
 def test_the_exported_page_makes_no_request_and_runs_nothing(browser, tmp_path):

@@ -59,9 +59,10 @@ class Listing:
 
 @dataclass(frozen=True)
 class Links:
-    """Links to upstream threads. They come from our rules, never from a report."""
+    """Links to threads. They come from our rules or from a tracker, never from a report's text."""
 
     urls: Sequence[str]
+    label: str = "Upstream"
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,7 @@ def entry(failure: Failure) -> Folded:
     if example and finding and finding.explains_root_error and (error := example.report.root_error):
         blocks.append(Verbatim("\n".join(shorten(line, 400) for line in (error.headline, error.telling_line) if line)))
     blocks.append(Paragraph(failure.cause, "Cause."))
-    if releases := _releases(failure):
-        blocks.append(Paragraph(releases, "Releases."))
+    blocks.append(Paragraph(_releases(failure) or "No release is known to fix it.", "Releases."))
     if finding:  # a rule fits its advice to the report's versions and sizes
         blocks += [Paragraph("", "The fix, as it is advised for an example report."), Items(finding.advice)]
         blocks += [Paragraph(caution, "Warning.") for caution in finding.cautions]

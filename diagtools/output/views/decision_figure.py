@@ -16,7 +16,7 @@ from diagtools.output.views.words import is_bound_to_fail, is_certain
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import listing, printable, shorten
 
-_WIDTH, _ROW, _LEFT, _ANSWERS = 9.6, 0.72, 4.0, 5.5  # inches
+_WIDTH, _ROW, _LEFT, _ANSWERS = 7.8, 0.62, 3.1, 4.6  # inches; it must be legible beside the controls of its panel
 _FAINT = "#9A9A9A"
 _FATAL = ("crash", "error")
 _MOST_ANSWERS = 5
@@ -63,9 +63,9 @@ def _question(axes: Axes, step: Step, y: float, row: int) -> None:
     detail = ", ".join(f"{used.name.rpartition('.')[2]} = {used.value or '?'}" for used in given)
     if step.inputs and not given:
         detail = "by default"
-    lines = textwrap.wrap(printable(detail).replace(" = ", "\xa0=\xa0"), 62, max_lines=2, placeholder="…")
-    axes.text(0.15, y - 0.17, step.question, va="center", fontsize=10)
-    axes.text(0.15, y - 0.04, "\n".join(lines), va="top", fontsize=7.8, color=NEUTRAL)
+    lines = textwrap.wrap(printable(detail).replace(" = ", "\xa0=\xa0"), 52, max_lines=2, placeholder="…")
+    axes.text(0.15, y - 0.17, step.question, va="center", fontsize=9.5)
+    axes.text(0.15, y - 0.05, "\n".join(lines), va="top", fontsize=7.8, color=NEUTRAL)
 
 
 def _box(axes: Axes, x: float, y: float, text: str, colour: str, state: str, size: float = 9) -> Any:
@@ -93,7 +93,7 @@ def _answers(axes: Axes, step: Step, y: float, *, is_last: bool) -> dict[tuple[s
             state = "taken" if is_certain(step) else "open"
         ends = [edge.then for edge in step.edges if edge.answer == answer and edge.step is None]
         colour = BAD if set(ends) & set(_FATAL) or OVER_LIMIT in answer else GOOD
-        text = textwrap.fill(shorten(answer, 44), 56 // len(options) + 2, break_long_words=False)
+        text = textwrap.fill(shorten(answer, 44), 48 // len(options) + 2, break_long_words=False)
         if ends and not is_last:
             text += f" → {shorten(' or '.join(ends), 20)}"
         boxes[step.id, answer] = _box(axes, _LEFT + _ANSWERS * (position + 0.5) / len(options), y, text, colour, state)

@@ -25,7 +25,11 @@ from diagtools.util.text import printable, spans
 _TONES = {"bad": "#D55E00", "good": "#0072B2", "plain": "#888888"}
 _MARKS = {"+": "#009E73", "-": _TONES["bad"], "@": _TONES["plain"], ">": "#E69F00"}
 _BANNER_STYLE = "border-left:5px solid {0}; background:{0}22; padding:.7em 1em; margin:.6em 0; font-size:1.08em"
-_PRE_STYLE = "white-space:pre-wrap; margin:0 0 1em; padding:.4em .8em; border-left:3px solid #999"
+_NEW_TAB = 'target="_blank" rel="noopener"'  # in a widget, a plain link would leave JupyterLab
+_PRE_STYLE = (
+    "white-space:pre-wrap; word-break:normal; overflow-wrap:anywhere; "
+    "margin:0 0 1em; padding:.4em .8em; border-left:3px solid #999"
+)
 
 
 def to_html(blocks: Iterable[Block]) -> str:
@@ -71,10 +75,10 @@ def _block(block: Block) -> str:
         case Listing(text):
             lines = "".join(map(_marked, printable(text).split("\n")))
             return f'<pre style="{_PRE_STYLE}"><code style="background:none">{lines}</code></pre>'
-        case Links(urls):
+        case Links(urls, label):
             safe = [url for url in urls if url.startswith("https://")]  # a stored result can have any text here
-            links = ", ".join(f'<a href="{escape(url)}">{escape(link_label(url))}</a>' for url in safe)
-            return f"<p>Upstream: {links}</p>"
+            links = ", ".join(f'<a href="{escape(url)}" {_NEW_TAB}>{escape(link_label(url))}</a>' for url in safe)
+            return f"<p>{escape(label)}: {links}</p>"
         case Folded(title, blocks):
             return f"<details><summary>{inline(title)}</summary>\n{to_html(blocks)}\n</details>"
         case Picture(draw, description):

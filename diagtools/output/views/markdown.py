@@ -77,8 +77,8 @@ def _block(block: Block) -> str:
             return f"{fence}{language}\n{printable(text)}\n{fence}"
         case Picture(mermaid=str(chart)):
             return f"```mermaid\n{chart}\n```"
-        case Links(urls):
-            return "Upstream: " + ", ".join(f"[{link_label(url)}]({url})" for url in urls)
+        case Links(urls, label):
+            return f"{label}: " + ", ".join(f"[{link_label(url)}]({url})" for url in urls)
         case Folded(title, blocks):
             return f"<details><summary>{html.inline(title)}</summary>\n\n{to_markdown(blocks)}\n\n</details>"
     return ""

@@ -36,7 +36,7 @@ def overview(results: Sequence[Reproduction], *, with_figure: bool = True) -> li
         return draw_overview(part)
 
     blocks: list[Block] = []
-    if len(results) >= MANY:
+    if len(results) >= MANY and any(words.now_and_recorded(result)[0] for result in results):
         blocks.append(Paragraph(_count(results), tone="bad" if any(map(went_wrong, results)) else "plain"))
         results = _odd_ones_first(results)
     lines = lines_of(results)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
-from diagtools.tasks.bench.subjects import ALLREDUCE, get_subject
+from diagtools.tasks.bench.subjects import ALLREDUCE, PAGES, get_subject
 from diagtools.tasks.bench.timing import Row, Timing
 from diagtools.util.text import code, listing
+
+_NOISE = 1.05  # a ratio of two medians up to this counts as no cost
 
 
 def page(timing: Timing, *, brief: bool = False) -> list[Block]:
@@ -25,6 +27,8 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
         blocks.append(Paragraph(f"{timing.reason}.", "Not run here:"))
     if timing.evidence:
         blocks.append(Paragraph(*_provenance(timing)))
+    if answer := _cost_of_smaller_pages(timing, timed):
+        blocks.append(answer)
     if timed:
         legend = (
             "Medians in microseconds, with the 10th to 90th percentile. Each output was checked before it was timed."
@@ -75,6 +79,20 @@ def _bandwidth(timing: Timing, rows: list[Row]) -> list[str]:
     peak = f", and its peak is {timing.card['peak_gb_per_s']:,.0f}" if "peak_gb_per_s" in timing.card else ""
     copy = f"A copy on this card moves {timing.card['copy_gb_per_s']:,.0f}{peak}."
     return [f"The best bandwidth is {best.gb_per_s:,.0f} GB/s, by {code(best.variant)}. {copy}"]
+
+
+def _cost_of_smaller_pages(timing: Timing, rows: list[Row]) -> Paragraph | None:
+    """Compare the whole block with the page that the fix uses, in the one kernel that takes both."""
+    whole, split = (
+        {tuple(row.case.values()): row.median_us or 0 for row in rows if row.variant == f"native, page {page}"}
+        for page in (544, 32)
+    )
+    ratios = [split[case] / whole[case] for case in whole if case in split]
+    if timing.id != PAGES or not ratios:
+        return None
+    label = "Smaller pages cost next to nothing here." if max(ratios) <= _NOISE else "Smaller pages cost time here."
+    compared = f"{min(ratios):.2f} to {max(ratios):.2f} times as long with pages of 32 as with one of 544"
+    return Paragraph(f"In {len(ratios)} cases, the native kernel takes {compared}.", label)
 
 
 def _against_unfused(timing: Timing, rows: list[Row]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,8 @@ from diagtools.ingest.read.source import Source
 from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 
-_GH = "`gh issue list --limit 1000 --json number,title,body,author,comments`"
+_GH = "`gh issue list --limit 1000 --json number,title,body,author,comments,url`"
+_PAGE = re.compile(r"https://github\.com/[\w.-]{1,39}/[\w.-]{1,100}/(?:issues|pull)/\d{1,9}", re.ASCII)
 _MOST_JSON = 2 << 30
 
 
@@ -30,6 +32,12 @@ class Entry(NamedTuple):
     def is_closed(self) -> bool:
         """Whether it is an issue that is known to be closed."""
         return isinstance(self.issue, dict) and str(self.issue.get("state")).lower() == "closed"
+
+    @property
+    def url(self) -> str | None:
+        """The issue's page on GitHub, if its JSON has one."""
+        named = (self.issue.get(key) for key in ("html_url", "url")) if isinstance(self.issue, dict) else ()
+        return next((url for url in named if isinstance(url, str) and _PAGE.fullmatch(url)), None)
 
     def sources(self) -> list[Source]:
         """Read the report and return its texts. Raise InputError if it has none that can be read."""

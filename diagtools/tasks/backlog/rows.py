@@ -53,7 +53,7 @@ def _triaged(entry: Entry, indexes: Indexes, redact: bool, with_json: bool) -> T
         diagnosis = diagnose_sources(entry.sources(), redactor)
         name = redactor.text(entry.name) if redactor else entry.name
         fix = indexes.search(diagnosis).strong_fix if indexes.present and not entry.is_closed else None
-        row = _row(diagnosis, name, entry.name, fix if fix and fix.release else None)
+        row = _row(diagnosis, name, entry, fix if fix and fix.release else None)
         added = {"source": name, "group": row.group, "probably_fixed_by": to_data(row.probably_fixed_by)}
         line = json.dumps({**diagnosis.to_dict(), **added}) if with_json else ""
         return Triaged(row, line, terms_of(diagnosis, row.basis))
@@ -63,9 +63,9 @@ def _triaged(entry: Entry, indexes: Indexes, redact: bool, with_json: bool) -> T
         return unreadable(entry, f"diagtools failed on it: {type(error).__name__}: {error}", redact=redact)
 
 
-def _row(diagnosis: Diagnosis, name: str, identity: str, fix: Fix | None) -> Row:
+def _row(diagnosis: Diagnosis, name: str, entry: Entry, fix: Fix | None) -> Row:
     report, known = diagnosis.report, diagnosis.explanation
-    group, basis = group_of(diagnosis, identity)
+    group, basis = group_of(diagnosis, entry.name)
     error, site = report.root_error or next(iter(report.errors), None), crash_site(report)
     headline = shorten(error.headline, _LONGEST_TITLE) if error else ""
     # An `unexpected` finding is on a release that should have the fix already.
@@ -80,6 +80,9 @@ def _row(diagnosis: Diagnosis, name: str, identity: str, fix: Fix | None) -> Row
         facts=_facts(report) | {s.name: s.value for s in diagnosis.clues.changed_settings[:_MOST_SETTINGS]},
         closed_by=known.fixed_in if known and is_behind else {},
         probably_fixed_by=fix,
+        error=headline,
+        advice=known.advice[0] if known and known.advice else "",
+        url=entry.url,
     )
 
 

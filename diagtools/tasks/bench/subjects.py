@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from diagtools.util.errors import InputError
 
 FLASHINFER = "0.6.13"
-ALLREDUCE = "allreduce-rmsnorm"
+ALLREDUCE, PAGES = "allreduce-rmsnorm", "attention-pages"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Subject:
 
 SUBJECTS = (
     Subject(
-        "attention-pages",
+        PAGES,
         "Decode attention at page 544 and at smaller pages",
         "time_attention",
         "Qwen3-Next's shape in bfloat16. CUDA events around one graph replay, with L2 flushed before each. Native is "

@@ -1,0 +1,57 @@
+import pytest
+import replays
+from panels import answer_with, finish, shown
+from support import model_folder, replayed
+
+
+@pytest.fixture
+def panel(opened):
+    return opened("decisions")
+
+
+def choose(panel, **values):
+    for key, value in values.items():
+        panel.controls[key].value = value
+
+
+def test_the_charts_follow_the_controls(panel):
+    assert panel.tabs.titles[0] == "All-reduce: crash" and "At risk of `mnnvl-null-multicast`" in shown(panel)
+    choose(panel, vllm="0.27.0")
+    assert "All-reduce: trtllm" in shown(panel) and "`vllm=0.27.0`" in shown(panel)
+    choose(panel, multicast="present")
+    assert "All-reduce: mnnvl" in shown(panel)
+
+
+def test_multicast_follows_the_gpu(panel):
+    choose(panel, gpu="B200", tp="8")
+    assert "All-reduce: mnnvl" in shown(panel) and "At risk" not in shown(panel)
+    choose(panel, gpu="H200 NVL", tp="2")
+    assert "All-reduce: crash" in shown(panel)
+
+
+def test_a_page_that_the_kernel_refuses_is_said_to_fail(panel):
+    choose(panel, gpu="B200", vllm="0.11.0", model="Qwen/Qwen3-Next-80B-A3B-Instruct")
+    assert panel.tabs.titles[1] == "Attention: FLASHINFER, which fails"
+
+
+def test_the_releases_answer_is_kept_for_its_launch_alone(opened, panel, monkeypatch):
+    answer = replays.replay(replays.run("started", chosen={"attention": "TRITON_ATTN"}))
+    answer_with(monkeypatch, lambda job, arguments: answer.to_dict())
+    choose(panel, gpu="H100")
+    finish(panel.asking, panel.ask)
+    assert "chose `TRITON_ATTN` in the replay. That outranks our trace" in shown(panel)
+    later = opened("decisions", after=panel)
+    assert shown(later) == shown(panel) and later.controls["gpu"].value == "H100"
+    choose(later, tp="4")
+    assert "TRITON_ATTN" not in shown(later)
+
+
+def test_the_real_release_is_asked(panel, tmp_path):
+    folder = model_folder(tmp_path, "Qwen3ForCausalLM", "qwen3", num_hidden_layers=1)
+    replayed("vllm serve m", release="vllm==0.26.0", model_dir=folder)  # it skips if the release cannot be had
+    choose(panel, gpu="B200", attention="TRITON_ATTN")
+    panel.model_dir.value = str(folder)
+    finish(panel.asking, panel.ask)
+    (run,) = panel.replay.runs
+    assert (run.release, run.outcome, run.chosen["attention"]) == ("0.26.0", "started", "TRITON_ATTN")
+    assert (panel.replay.machine.gpu, panel.replay.machine.multicast) == ("B200", True)
