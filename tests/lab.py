@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -118,7 +119,7 @@ class Notebook:
         self.panel.locator("textarea").fill(text)
 
     def type(self, label, text):
-        box = self.panel.get_by_label(label, exact=True).or_(self.panel.get_by_placeholder(label))
+        box = self.panel.get_by_label(label, exact=True).or_(self.panel.get_by_placeholder(re.compile(f"^{label}")))
         box.fill(text)
         box.press("Enter")
 

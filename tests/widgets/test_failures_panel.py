@@ -30,7 +30,7 @@ def test_ticks_outlive_a_search_and_are_named(panel):
 
 
 def test_cancel_keeps_what_has_finished_and_so_does_the_next_kernel(opened, panel, monkeypatch):
-    results = {result.id: result for result in reproduced(THREE)}
+    results = reproduced(THREE)
 
     def answer(job, arguments):
         if arguments[1] == THREE[2]:
@@ -45,7 +45,7 @@ def test_cancel_keeps_what_has_finished_and_so_does_the_next_kernel(opened, pane
 
 
 def test_the_written_notebook_opens_with_the_overview(panel, monkeypatch, tmp_path):
-    results = {result.id: result for result in reproduced(THREE)}
+    results = reproduced(THREE)
     answer_with(monkeypatch, lambda job, arguments: results[arguments[1]].to_dict())
     panel._tick(THREE)
     finish(panel.running, panel.run)

@@ -130,11 +130,12 @@ def test_this_machine(open_and_run):
     with open_and_run("3-this-machine.ipynb", height=800) as notebook:
         notebook.panel.get_by_text("Check before launch").click()
         notebook.type("Command", "vllm serve m -tp 2")
-        notebook.type("GPUs", "2 x H100 NVL")
+        notebook.type("GPUs", "2 x H100")
         notebook.type("Release", "vllm==0.35.0")
         notebook.press("Check", until="No problem found")
         notebook.saved(having="No problem found")
         notebook.reload()
+        notebook.type("GPUs", "2 x H100 NVL")
         notebook.type("Release", "vllm==0.26.0")
         notebook.press("Check", until="for vllm==0.26.0")
         for text in (notebook.screen(), notebook.saved(having="vllm==0.26.0")):

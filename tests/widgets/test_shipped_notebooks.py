@@ -15,7 +15,7 @@ REPLAYED = NOTEBOOKS / "walk-throughs/unknown-error.ipynb"
 @only_in_ci
 def test_the_unknown_error_is_taken_to_its_fix_again():
     for text in (REPLAYED.read_text(), nbformat.writes(refreshed(REPLAYED))):
-        assert "Unknown error." in text and "Reproduced on vLLM `0.26.0`; starts on vLLM `0.29.0`" in text
+        assert "Unknown error." in text and "Reproduced on vLLM `0.26.0`; first starts on `0.27.0`" in text
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import diagtools
 from diagtools.tasks.leads.leads import Leads
 from diagtools.widgets.saved_copy import STATE_KEY
 
-PAGE, ENUM = "trtllm-page-size", "op-schema-enum-default"
-UNKNOWN = f"{dump('0.26.0', gpu='NVIDIA H100')}vllm serve org/m -tp 2\n{replays.TRACEBACK}\n"
+MNNVL, PAGE, ENUM = "mnnvl-null-multicast", "trtllm-page-size", "op-schema-enum-default"
+UNKNOWN = f"{dump('0.26.0', gpu='NVIDIA H100')}vllm serve org/m -tp 2\n{replays.TRACEBACK.replace(replays.MESSAGE, 'no such scale')}\n"
 
 
 @pytest.fixture
@@ -101,7 +101,8 @@ def test_a_button_acts_on_what_is_in_the_box(panel, tmp_path):
 
 
 def test_the_same_reply_is_one_file_and_another_does_not_overwrite_it(panel, tmp_path):
-    first = [reply_of(panel, tmp_path) for _ in range(2)][0]
+    first = reply_of(panel, tmp_path)
+    assert reply_of(panel, tmp_path) == first
     panel.example.value = PAGE
     reply_of(panel, tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["reply-2.md", "reply.md"]
@@ -109,7 +110,7 @@ def test_the_same_reply_is_one_file_and_another_does_not_overwrite_it(panel, tmp
 
 
 def test_a_changed_fact_keeps_the_reproduction_and_drops_the_replay(panel, monkeypatch):
-    results = {"reproduce": reproduced((ENUM,))[0], "replay": replays.fixed()}
+    results = {"reproduce": reproduced((ENUM,))[ENUM], "replay": replays.fixed()}
     answer_with(monkeypatch, lambda job, arguments: results[arguments[0]].to_dict())
     panel.report.text.value = example(ENUM)
     finish(panel.proof.reproducing, panel.proof.reproduce)
@@ -158,7 +159,7 @@ def test_advice_names_the_buttons(panel, monkeypatch):
 
 def test_the_next_kernel_goes_on_with_all_that_was_found(opened, panel, monkeypatch, tmp_path):
     results = {
-        "reproduce": reproduced(("mnnvl-null-multicast",))[0].to_dict(),
+        "reproduce": reproduced((MNNVL,))[MNNVL].to_dict(),
         "replay": replays.fixed().to_dict(),
         "triage": {"leads": Leads().to_dict()},
     }
