@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.timing import PEER, PEER_COMMAND, medians
 from diagtools.analysis.matching.catalogue import all_failures, file_of
 
-TARGET_RATIO = 3.0
+TARGET_RATIO = 2.0
 
 
 def check(name: str, output: str) -> None:

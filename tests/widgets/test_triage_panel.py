@@ -5,7 +5,7 @@ import pytest
 import replays
 from lab import wait_until
 from panels import answer_with, finish, shown, upload
-from support import dump, example, leaks_in, leaky_report, reproduced
+from support import STORED, dump, example, leaks_in, leaky_report, reproduced
 
 import diagtools
 from diagtools.tasks.leads.leads import Leads
@@ -187,3 +187,12 @@ def test_what_a_later_release_saved_is_not_replaced(opened, panel):
     panel.link.outputs[0]["metadata"][STATE_KEY]["format"] = 2
     with pytest.raises(diagtools.InputError, match="a later diagtools saved this panel"):
         opened("triage", after=panel)
+
+
+def test_a_format_1_panel_is_taken_up_whole(opened, panel):
+    stored = json.loads((STORED / "panel-1.json").read_text())
+    panel.link.outputs[0]["metadata"] = stored
+    later = opened("triage", after=panel)
+    assert "Known failure: `all2all-prepare-workspace`" in shown(later)
+    assert [result.id for result in later.triage.results] == [one["id"] for one in stored[STATE_KEY]["reproductions"]]
+    assert later.triage.results[0].verdict == "reproduced-and-fixed"

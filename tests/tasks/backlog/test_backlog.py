@@ -1,11 +1,14 @@
 import json
 import multiprocessing
 import os
+import re
 
 import pytest
 from support import ALL2ALL_ERROR, ILLEGAL_ACCESS, STORED, cell_outputs, dump, leaks_in, leaky_report, triage
 
 import diagtools
+from diagtools.output.views.html import to_html
+from diagtools.output.views.result_views import page as result_page
 from diagtools.tasks.backlog import rows
 from diagtools.tasks.backlog.grouping import group_of
 
@@ -178,3 +181,25 @@ def test_a_format_1_backlog_opens_whole():
     stored = json.loads((STORED / "backlog-1.json").read_text())
     opened = diagtools.load(stored).to_dict()["reports"]
     assert all(new.items() >= old.items() for new, old in zip(opened, stored["reports"], strict=True))
+
+
+def page_of(backlog):
+    return re.sub(r"<[^>]*>", "", to_html(result_page(backlog)))
+
+
+def test_a_group_leads_to_each_reports_error_versions_and_fix(folder):
+    shown = page_of(diagtools.triage_backlog(folder))
+    assert re.search(r"old/0\.txt\s*AttributeError: .{30,99}vLLM 0\.11\.0.{0,70}Upgrade to vLLM 0\.11\.1", shown)
+    assert re.search(r"rope-3\.md\s*KeyError: .{1,60}vLLM 0\.23\.0.{0,30}unknown", shown)
+
+
+def test_no_duplicates_are_said_plainly_and_not_drawn(tmp_path):
+    issues = [
+        {"number": number, "title": "A crash", "url": f"https://github.com/a/b/issues/{number}", "body": body}
+        for number, body in ((2, dump("0.11.0") + ALL2ALL_ERROR), (4, crash("KeyError: 'rope'")))
+    ]
+    (tmp_path / "issues.json").write_text(json.dumps(issues))
+    backlog = diagtools.triage_backlog(tmp_path / "issues.json")
+    html = to_html(result_page(backlog))
+    assert "2 reports, and no duplicates." in page_of(backlog) and "<img" not in html
+    assert all(f'href="{issue["url"]}"' in html for issue in issues)

@@ -358,3 +358,20 @@ def test_a_traceback_from_another_release_is_said_first(index):
     assert words(leads).startswith("Has it been fixed? The traceback is not from vLLM 0.2.0.")
     assert render_document(".md", diagnosis, [], leads).startswith("**The traceback is not from vLLM 0.2.0.**")
     assert "not from" not in words(leads_of(two_frames("0.1.0", 9)))
+
+
+def test_the_line_that_raised_is_found_in_a_traceback_that_ray_thinned(index):
+    publish(index, BROKEN + "\n\ndef step(pool):\n    return pool.take(9)\n", SOFTENED)
+    lines = [
+        "Traceback (most recent call last):",
+        f'  File "/venv/site-packages/{PATH}", line 9, in take [repeated 6x across cluster]',
+        f'  File "/venv/site-packages/{PATH}", line 15, in step [repeated 6x across cluster]',
+        "    return pool.take(9) [repeated 3x across cluster]",
+        f"    {RAISES} [repeated 3x across cluster]",
+        "ValueError: The pool has too few blocks: 9",
+    ]
+    text = dump("0.1.0") + "".join(f"(RayWorkerWrapper pid=7) {line}\n" for line in lines)
+    told = diagtools.diagnose(text).to_dict()
+    assert (told["crash_site"], told["root_error"]["raising_line"]) == (None, RAISES)
+    assert "Ray merged lines of the traceback" in printed(text)
+    assert [site.function for site in leads_of(text).sites] == ["Pool.take"]
