@@ -6,8 +6,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-    from diagtools.analysis.matching.sighting import sight
+    from diagtools.analysis.matching.failure import Assessment, Condition, Failure, LaunchScenario, Scenario
+    from diagtools.analysis.matching.sighting import raised_in, sight
     from diagtools.engines.versions import Affected
     from diagtools.facts.report import Report
     from diagtools.facts.signature import Signature
@@ -20,6 +20,7 @@ __all__ = [
     "Assessment",
     "Condition",
     "Failure",
+    "LaunchScenario",
     "NotApplicableError",
     "Observation",
     "Report",
@@ -27,6 +28,7 @@ __all__ = [
     "Scenario",
     "Signature",
     "code",
+    "raised_in",
     "sight",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "Assessment": "analysis.matching.failure",
     "Condition": "analysis.matching.failure",
     "Failure": "analysis.matching.failure",
+    "LaunchScenario": "analysis.matching.failure",
     "NotApplicableError": "harness.sandbox",
     "Observation": "upstream.observation",
     "Report": "facts.report",
@@ -43,6 +46,7 @@ _HOMES = {
     "Scenario": "analysis.matching.failure",
     "Signature": "facts.signature",
     "code": "util.text",
+    "raised_in": "analysis.matching.sighting",
     "sight": "analysis.matching.sighting",
 }
 

@@ -34,7 +34,7 @@ _COMMANDS = {
     "index": "keep a local index of a project's commits, pull requests and issues",
     "redact": "replace secrets, names and addresses in a log or a notebook",
     "lab": "open a copy of the notebooks in JupyterLab, which gets any other flags",
-    "failures": "list the known failures, or explain one",
+    "failures": "list the known failures, explain one, or make one from a report",
 }
 _VERBOSE = "log each step on standard error"
 BAD_INPUT, BROKEN_PIPE = 2, 141

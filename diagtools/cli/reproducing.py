@@ -27,9 +27,10 @@ def run_and_write(
 ) -> list[Reproduction]:
     """Run the reproducers and write the output file. They run once, so the file and the terminal agree.
 
-    Those on the CPU run inside the notebook. Those on a GPU run here, where their progress can be seen.
+    Those on the CPU run inside the notebook. Replays and those on a GPU run here, where their progress can be seen.
     """
-    inside = plan if output and is_notebook(output) and plan and not plan.gpu else None
+    is_slow = plan is not None and (plan.gpu or any(map(plan.replays, plan.failures)))
+    inside = plan if output and is_notebook(output) and not is_slow else None
     results = _run(plan, redact, only_fetch=bool(inside)) if plan else []
     if output is None:
         return results

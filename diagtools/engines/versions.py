@@ -37,8 +37,14 @@ class Affected:
     """The releases of one package that have a failure: from `first` up to, and without, `fixed`."""
 
     package: str
-    first: str
+    first: str  # "0" if it is not known
     fixed: str
+
+    @property
+    def in_words(self) -> str:
+        """The range, as in "from 0.11.0, fixed in 0.11.1"."""
+        start = "an unknown release" if self.first == "0" else self.first
+        return f"from {start}, fixed in {self.fixed}"
 
     def status(self, printed: str | None) -> VersionStatus:
         """Say where a version lies against this range. For a dev build that is unknown."""

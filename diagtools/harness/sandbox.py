@@ -48,6 +48,7 @@ class Sandbox:
         self.files_run: list[str] = []
         self.placeholders: set[str] = set()
         self.consulted: set[str] = set()
+        self.relied_on: list[str] = []  # placeholders that the scenario itself imported or called
         self.log: list[str] = []
         sys.meta_path.insert(0, self)
 
@@ -97,6 +98,19 @@ class Sandbox:
         vars(settings).update(values)
         return settings
 
+    def builtins_of_the_scenario(self) -> dict[str, Any]:
+        """Return the builtins for a reproducer's own file. They note an import that gives it a placeholder."""
+
+        def import_and_note(name: str, *arguments: Any, **options: Any) -> Any:
+            module = builtins.__import__(name, *arguments, **options)
+            names = arguments[2] if len(arguments) > 2 and arguments[2] else ()
+            imported = {name, *(f"{name}.{item}" for item in names)}
+            if name in self.placeholders and not imported & self._real:
+                self.relied_on.append(name)
+            return module
+
+        return {**vars(builtins), "__import__": import_and_note}
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         """Claim the import of any module of a sandboxed package. Python calls this."""
         if name.partition(".")[0] not in self._sandboxed:
@@ -139,7 +153,7 @@ class Sandbox:
             raise AttributeError(name)
         if f"{module}.{name}" in self._real:
             return importlib.import_module(f"{module}.{name}")
-        return self.placeholder(name)
+        return Placeholder(name, self._note_answer_consulted)
 
     def _import(
         self,
@@ -160,6 +174,13 @@ class Sandbox:
     def _note_consulted(self, name: str) -> None:
         if not self._loading:
             self.consulted.add(name)
+
+    def _note_answer_consulted(self, name: str) -> None:
+        """A loaded module may only pass on a name from one that is not loaded, as after upstream moves a function."""
+        self._note_consulted(name)
+        caller = sys._getframe(2)  # noqa: SLF001
+        if caller.f_globals.get("__name__") == "<run_path>":  # the reproducer's own file
+            self.relied_on.append(name)
 
 
 class _Logger:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from diagtools.harness.sandbox import NotAffectedError, NotApplicableError, Sandbox
 from diagtools.upstream.build import Build, UnavailableError
+from diagtools.upstream.observation import Observation
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank
@@ -43,7 +44,8 @@ def run_scenario(
     started = time.perf_counter()
     result: dict[str, Any]
     try:
-        seen = runpy.run_path(script)["run"](sandbox, *arguments, **options)
+        run = runpy.run_path(script, {"__builtins__": sandbox.builtins_of_the_scenario()})["run"]
+        seen = run(sandbox, *arguments, **options)
         result = {
             "outcome": "failure-seen" if seen.saw else "healthy",
             "saw": seen.saw,
@@ -51,6 +53,8 @@ def run_scenario(
             "observed": seen.observed,
             "error": _describe(seen.error) if seen.error else None,
         }
+        if not seen.saw and (doubt := _why_not_healthy(sandbox, seen, has_releases=bool(builds) and not real)):
+            result.update(outcome="other-error", summary=doubt, reason=doubt)
     except NotApplicableError as lack:
         immune = isinstance(lack, NotAffectedError)
         result = {"outcome": "not-applicable", "summary": str(lack), "reason": str(lack), "machine_is_immune": immune}
@@ -70,6 +74,18 @@ def run_scenario(
         "files_run": sandbox.files_run,
         "log": sandbox.log,
     }
+
+
+def _why_not_healthy(sandbox: Sandbox, seen: Observation, *, has_releases: bool) -> str | None:
+    """An empty placeholder never fails, so a run that rests on one shows nothing of the release."""
+    hint = "`sandbox.load` runs a released module"
+    if sandbox.relied_on:
+        return f"the scenario used `{sandbox.relied_on[0]}`, which was an empty placeholder; {hint}"
+    if "<placeholder " in f"{seen.summary} {seen.observed}":
+        return f"what the scenario observed is an empty placeholder; {hint}"
+    if has_releases and not sandbox.files_run:
+        return f"no file of the release ran; {hint}"
+    return None
 
 
 def _describe_placeholders(modules: set[str], consulted: set[str]) -> list[str]:

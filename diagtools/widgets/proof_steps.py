@@ -83,7 +83,7 @@ class ProofSteps:
         def work(job: Job) -> str:
             done = {result.id: result for result in triage.reproduced}
             for name in ids:  # one by one, so that Cancel keeps those that have finished
-                (document,) = job.results("Reproducing", ["reproduce", name, *flags])
+                (document,) = job.results("Reproducing", ["reproduce", name, "--quick", *flags])
                 done[name] = Reproduction.from_dict(document)
                 self._panel.update(job, reproduced=tuple(done.values()))
             return " ".join(["Done.", *not_run])

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import importlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -44,6 +44,17 @@ def _plugins_in(folders: str) -> dict[str, Plugin]:
     from diagtools.analysis.matching.plugins import load_plugins
 
     return load_plugins(folders, bundled_failures(), SIGNATURES)
+
+
+@contextlib.contextmanager
+def also_loading(folder: Path) -> Iterator[None]:
+    """Know the plug-ins of one more folder, here and in the processes that start meanwhile."""
+    before = os.environ.get(VARIABLE, "")
+    os.environ[VARIABLE] = os.pathsep.join(filter(None, (before, str(folder))))
+    try:
+        yield
+    finally:
+        os.environ[VARIABLE] = before
 
 
 def all_failures() -> tuple[Failure, ...]:

@@ -94,6 +94,18 @@ class GpuScenario(Scenario):
 
 
 @dataclass(frozen=True)
+class LaunchScenario(Scenario):
+    """A launch that a replay starts, so that the failure needs no `reproducer.py`.
+
+    The files of each model that the command names are in the failure's folder, under `models/`.
+    """
+
+    command: str = ""  # `$name` in it stands for a value of `broken_with` or `fixed_with`
+    gpu: str = "1 x NVIDIA H100 80GB HBM3"
+    facts: dict[str, str] = field(default_factory=dict)  # as for `--set`, such as multicast
+
+
+@dataclass(frozen=True)
 class Failure:
     """A known failure: its cause, the releases that have it, and how to recognise and reproduce it."""
 
@@ -117,12 +129,13 @@ class Failure:
     depends_on: tuple[str, ...] = ()  # the facts and settings that its conditions read, as `diff` names them
     covers: tuple[str, ...] = ()  # the topics of the remarks in `analysis/health.py` that its finding replaces
     is_silent: bool = False  # it gives wrong output and no error
+    launch_scenario: LaunchScenario | None = None  # stronger than `scenario`, and slower
 
     @property
     def modes(self) -> list[str]:
         """The kinds of reproducer that the failure has: "cpu", "gpu", both or neither."""
         modes = []
-        if self.scenario:
+        if self.scenario or self.launch_scenario:
             modes.append("cpu")
         if self.gpu_scenario:
             modes.append("gpu")
@@ -131,7 +144,7 @@ class Failure:
     @property
     def contrast(self) -> Contrast | None:
         """How the two paths of the reproducer differ, or None if there is no reproducer or it does not say."""
-        scenario = self.scenario or self.gpu_scenario
+        scenario = self.scenario or self.launch_scenario or self.gpu_scenario
         if scenario is None:
             return None
         return scenario.contrast or ("release" if scenario.has_two_releases else None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from diagtools.facts.crash_site import sites_of
 from diagtools.facts.fact import Quote
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
@@ -58,6 +59,20 @@ def sight(report: Report, signature: Signature, *, behind: str | None = None) ->
         if (ending or not harmless) and (match := signature.search(quote.text)):
             return Sighting(match, ending, quote)
     return None
+
+
+def raised_in(error: Error | None, function: str, line: str | None = None) -> bool | None:
+    """Say whether an error's crash site is in this function, at a line of source that contains `line`.
+
+    It is None if the traceback does not show that.
+    """
+    sites = sites_of(error) if error else []
+    if not sites:
+        return True if error and line and line in (error.raising_line or "") else None
+    site = next((frame for frame in sites if frame.function == function), None)
+    if site is None or line is None:
+        return site is not None
+    return line in site.code if site.code else None
 
 
 @once_each

@@ -12,8 +12,8 @@ import typing
 from pathlib import Path
 from typing import Any
 
-from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
-from diagtools.engines.registry import PROJECTS
+from diagtools.analysis.matching.failure import Assessment, Failure, LaunchScenario, Scenario
+from diagtools.engines.registry import PROJECTS, SERVERS
 from diagtools.engines.versions import parse_version
 
 ID = r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*"
@@ -41,11 +41,18 @@ def vet_failure(failure: Any, folder: Path) -> Failure:
     for releases in failure.affected:
         for version in (releases.first, releases.fixed):
             _require(parse_version(version), f"{version!r} in FAILURE.affected is not a version")
+    _require(not isinstance(failure.scenario, LaunchScenario), "a LaunchScenario goes in `launch_scenario`")
     scripts = {"reproducer.py": failure.scenario, "gpu_reproducer.py": failure.gpu_scenario}
     for name in ("README.md", "example.txt", *(name for name, scenario in scripts.items() if scenario)):
         _require((folder / name).is_file(), f"it has no {name}")
     for scenario in filter(None, scripts.values()):
         _vet_scenario(scenario)
+    if launch := failure.launch_scenario:
+        _vet_scenario(launch)
+        _require(launch.package in SERVERS, f"a launch is of {' or '.join(SERVERS)}, not of {launch.package!r}")
+        _require(launch.command, "the launch has no command")
+        _require(not launch.companions, "a launch runs with its release's own requirements, and takes no companions")
+        _require(launch.contrast == failure.contrast or not failure.scenario, "its two scenarios differ in contrast")
     return failure
 
 

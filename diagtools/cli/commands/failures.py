@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import argparse
 import json
-import shlex
 
-from diagtools.analysis.matching.catalogue import VARIABLE, all_failures, file_of, get_failure, is_plugin
+from diagtools.analysis.matching.catalogue import all_failures, file_of, get_failure, is_plugin
 from diagtools.util.errors import InputError
 
 
@@ -16,12 +15,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--example", action="store_true", help="print that failure's example report")
     parser.add_argument("--new", metavar="FOLDER", help="make the skeleton of a failure called ID in this folder")
+    parser.add_argument("--against", metavar="REPORTS", help="list the reports in this folder that ID's rule claims")
+    solved = parser.add_argument_group("with --new, from a solved report")
+    solved.add_argument("--from", dest="files", nargs="+", metavar="REPORT", help="its files, or an issue's URL")
+    solved.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a fact that it lacks")
+    solved.add_argument("--model-dir", metavar="DIR", help="the model's JSON files, in place of the Hugging Face hub")
+    solved.add_argument("--no-replay", action="store_true", help="make the rule alone, with no release pair")
+    parser.set_defaults(no_redact=False)  # a failure is made to be shared
 
 
 def run(arguments: argparse.Namespace) -> int:
     """List the known failures, print one's page or example, or start a new one."""
+    if arguments.files and arguments.new is None:
+        raise InputError("--from needs --new: `diagtools failures ID --new FOLDER --from REPORT`")
+    if not arguments.files and (arguments.set or arguments.model_dir or arguments.no_replay):
+        raise InputError("--set, --model-dir and --no-replay are about the report that --from names")
     if arguments.new is not None:
         return _start_own(arguments)
+    if arguments.against is not None:
+        from diagtools.cli.new_failure import try_against
+
+        return try_against(arguments)
     chosen = [get_failure(arguments.id)] if arguments.id else all_failures()
     if arguments.example and (arguments.json or not arguments.id):
         raise InputError("--example prints the text of one report: give a failure's id, and no --json")
@@ -51,13 +65,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _start_own(arguments: argparse.Namespace) -> int:
-    from diagtools.tasks.new_failure.skeleton import make_skeleton
+    from diagtools.tasks.new_failure.skeleton import commands_to_try, make_skeleton
 
     if not (arguments.id and arguments.new) or arguments.json or arguments.example:
-        raise InputError("--new takes an id and a folder, and no other flag: `diagtools failures ID --new FOLDER`")
+        raise InputError("--new takes an id and a folder, and neither --json nor --example")
+    if arguments.files:
+        from diagtools.cli.new_failure import make_from_report
+
+        return make_from_report(arguments)
+    if arguments.against:
+        raise InputError("with --new, --against needs --from: a sample has no rule of yours to try")
     folder = make_skeleton(arguments.id, arguments.new)
     print(f"Made {folder}, with a sample that works. Try it, then edit its files:\n")
-    print(f"  export {VARIABLE}={shlex.quote(str(folder.parent))}")
-    print(f"  diagtools failures {arguments.id} --example | diagtools triage -")
-    print(f"  diagtools reproduce {arguments.id}")
+    print(*commands_to_try(arguments.id, folder, has_reproducer=True), sep="\n")
     return 0

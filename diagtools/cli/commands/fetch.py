@@ -60,9 +60,9 @@ def _needed(ids: list[str], *, cpu: bool, gpu: bool) -> tuple[list[tuple[str, st
     for on_gpu, is_wanted in ((False, cpu), (True, gpu)):
         if not is_wanted:
             continue
-        plan = Plan.checked(ids or [failure.id for failure in all_failures()], gpu=on_gpu)
+        plan = Plan.checked(ids or [failure.id for failure in all_failures()], gpu=on_gpu, quick=True)
         for failure in plan.failures:
-            if on_gpu and not isinstance(plan.scenario(failure), GpuScenario):
+            if plan.replays(failure) or (on_gpu and not isinstance(plan.scenario(failure), GpuScenario)):
                 continue
             for name, version in (release for _, releases in plan.paths(failure) for release in releases.items()):
                 if on_gpu and name == "flashinfer-python":

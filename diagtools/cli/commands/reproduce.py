@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 from diagtools.analysis.matching.catalogue import all_failures, is_plugin
+from diagtools.analysis.matching.failure import Failure
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.cli.reproducing import run_and_write
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     probe.add_argument("--release", action="append", default=[], metavar="PACKAGE==X", help="probe this release")
     probe.add_argument("--installed", action="store_true", help="probe the files of your own build")
     probe.add_argument("--sweep", action="store_true", help="probe every release")
+    parser.add_argument("--quick", action="store_true", help="replay no launch where a smaller scenario will do")
     shared_flags.add_python_flag(parser)
     shared_flags.add_gpu_flag(parser)
     shared_flags.add_gpu_fault_flag(parser)
@@ -37,11 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     """Run and print the reproducers. The status is 1 if one did not come out as it should."""
     if bool(arguments.ids) == arguments.all:
         raise InputError("name the failures to reproduce, or give --all; `diagtools failures` lists them")
-    ids = arguments.ids or [
-        failure.id
-        for failure in all_failures()
-        if (can_sweep(failure) if arguments.sweep else failure.scenario or (arguments.gpu and failure.gpu_scenario))
-    ]
+    ids = arguments.ids or [failure.id for failure in all_failures() if _is_among_all(failure, arguments)]
     output = checked(arguments.output)
     plan = Plan.checked(
         ids,
@@ -52,6 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.gpu,
         arguments.allow_gpu_fault,
         arguments.sweep,
+        arguments.quick,
     )
     results = _run(plan, output, redact=not arguments.no_redact)
     if arguments.json:
@@ -59,6 +58,13 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print(in_terminal(results, terminal()))
     return int(any(map(went_wrong, results)))
+
+
+def _is_among_all(failure: Failure, arguments: argparse.Namespace) -> bool:
+    if arguments.sweep:  # a sweep of a replay takes many GB, so it must be asked for by name
+        return bool(failure.scenario) and can_sweep(failure)
+    replays = failure.launch_scenario and not (arguments.quick or arguments.installed)
+    return bool(failure.scenario or replays or (arguments.gpu and failure.gpu_scenario))
 
 
 def _run(plan: Plan, output: Path | None, *, redact: bool) -> list[Reproduction]:

@@ -97,5 +97,5 @@ def _plan(diagnosis: Diagnosis, arguments: argparse.Namespace) -> Plan | None:
     from diagtools.tasks.reproduce.plan import Plan
 
     options = {name: getattr(arguments, name) for name in ("time_limit", "gpu", "allow_gpu_fault")}
-    plan = Plan.checked(diagnosis.ids_to_reproduce, **options)
+    plan = Plan.checked(diagnosis.ids_to_reproduce, quick=True, **options)
     return plan if plan.failures else None

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from diagtools.analysis.conditions.installation import may_predict
 from diagtools.analysis.conditions.memory_share import gpus_of_launch, memory_share, share_in
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, LaunchScenario, Scenario
 from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import Fact
@@ -199,6 +199,15 @@ FAILURE = Failure(
         broken="0.27.0",
         broken_with={"max_model_len": 131072},
         fixed_with={"max_model_len": 49152},
+        contrast="workaround",
+    ),
+    launch_scenario=LaunchScenario(
+        "vllm",
+        broken="0.26.0",
+        command="vllm serve llama-8b --max-model-len $max_model_len",
+        gpu="1 x NVIDIA GeForce RTX 4090",
+        broken_with={"max_model_len": 131072},
+        fixed_with={"max_model_len": 32768},
         contrast="workaround",
     ),
 )

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
+from diagtools.analysis.matching.failure import Assessment, Condition, Failure, LaunchScenario, Scenario
 from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.logged_error import Error
@@ -145,6 +145,14 @@ FAILURE = Failure(
     scenario=Scenario(
         "vllm",
         broken="0.27.0",
+        broken_with={"saved": "compiled"},
+        fixed_with={"saved": "plain"},
+        contrast="demonstration",
+    ),
+    launch_scenario=LaunchScenario(
+        "vllm",
+        broken="0.26.0",
+        command="vllm serve llama-$saved",
         broken_with={"saved": "compiled"},
         fixed_with={"saved": "plain"},
         contrast="demonstration",

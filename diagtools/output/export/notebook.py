@@ -155,6 +155,8 @@ def _run_call(plan: Plan, redacted: bool) -> str:
     # plan.python is a path of this machine, so it is passed in an environment variable and stays out of the cell.
     options: dict[str, Any] = {"releases": plan.releases, "installed": plan.installed}
     options = {name: value for name, value in options.items() if value}
+    if plan.quick and any(failure.launch_scenario for failure in plan.failures):
+        options["quick"] = True
     if plan.time_limit:
         options["time_limit"] = plan.time_limit
     if not redacted:

@@ -35,9 +35,7 @@ def entry(failure: Failure) -> Folded:
 
 
 def _releases(failure: Failure) -> str:
-    ranges = [
-        f"{TITLES.get(one.package, one.package)} from {one.first}, fixed in {one.fixed}" for one in failure.affected
-    ]
+    ranges = [f"{TITLES.get(one.package, one.package)} {one.in_words}" for one in failure.affected]
     if len(ranges) > 1:
         return f"{', with '.join(ranges)}. Either upgrade is enough."
     return f"{ranges[0]}." if ranges else failure.version_note

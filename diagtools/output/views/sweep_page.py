@@ -110,7 +110,7 @@ def _against_the_rule(result: Reproduction) -> str | None:
     inside = [stated.status(swept_release(result, run)) == "affected" for run in runs]
     beyond = [run for run, within in zip(runs, inside, strict=True) if not within and run.outcome == "failure-seen"]
     spared = [run for run, within in zip(runs, inside, strict=True) if within and run.outcome == "healthy"]
-    sentence = f"The rule states that it is there from {stated.first}, and fixed in {stated.fixed}."
+    sentence = f"The rule states that it is there {stated.in_words}."
     for odd, how in ((beyond, "also showed"), (spared, "did not show, with this scenario's settings,")):
         spans = [span(result, list(same)) for is_odd, same in groupby(runs, key=odd.__contains__) if is_odd]
         if spans:

@@ -99,7 +99,7 @@ class Terminal:
             timing = "" if brief or run.seconds is None else f" [{words.duration(run)}]"
             sentences = [f"{words.packages(run)}, {words.outcome(run)}: {run.summary}{timing}"]
             if run.error and not (brief and run.saw):
-                sentences.append(code(f"{run.error.type}: {run.error.message}", 180))
+                sentences.append(code(run.error.in_brief, 180))
             lines += self._field(f"  {run.path}", sentences)
         if (ran_on := words.ran_on(runs)) and brief:
             command, where = f"diagtools reproduce {failure_id}", "released code on the CPU"

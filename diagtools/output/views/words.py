@@ -255,8 +255,10 @@ def now_and_recorded(result: Reproduction) -> tuple[tuple[Run, ...], tuple[Run, 
 
 
 def duration(run: Run) -> str:
-    """Return the time of a run in milliseconds, or "not timed"."""
-    return "not timed" if run.seconds is None else f"{run.seconds * 1000:,.0f} ms"
+    """Return the time of a run, or "not timed"."""
+    if run.seconds is None:
+        return "not timed"
+    return f"{run.seconds:.1f} s" if run.seconds >= 1 else f"{run.seconds * 1000:.0f} ms"
 
 
 def evidence(run: Run) -> str:

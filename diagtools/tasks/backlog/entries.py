@@ -17,7 +17,7 @@ from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 
 _GH = "`gh issue list --limit 1000 --json number,title,body,author,comments,url`"
-_PAGE = re.compile(r"https://github\.com/[\w.-]{1,39}/[\w.-]{1,100}/(?:issues|pull)/\d{1,9}", re.ASCII)
+PAGE = re.compile(r"https://github\.com/[\w.-]{1,39}/[\w.-]{1,100}/(?:issues|pull)/\d{1,9}", re.ASCII)
 _MOST_JSON = 2 << 30
 
 
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     def url(self) -> str | None:
         """The issue's page on GitHub, if its JSON has one."""
         named = (self.issue.get(key) for key in ("html_url", "url")) if isinstance(self.issue, dict) else ()
-        return next((url for url in named if isinstance(url, str) and _PAGE.fullmatch(url)), None)
+        return next((url for url in named if isinstance(url, str) and PAGE.fullmatch(url)), None)
 
     def sources(self) -> list[Source]:
         """Read the report and return its texts. Raise InputError if it has none that can be read."""

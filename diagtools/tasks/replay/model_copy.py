@@ -20,7 +20,7 @@ _MAY_NAME_A_PATH = re.compile(r"(?:.*_)?(?:files?|paths?|dir|folder|url)")
 _MAY_NAME_CODE = re.compile(r"(?:.*_)?(?:class|cls|function|fn|target|module|type)_?")
 _A_PATH = re.compile(r"[/~]\w|\w+://|(?:.*/)?\.\.(?:/|$)")
 # Tokens may look like anything, and only the tokenizers library reads these, as data.
-_VOCABULARIES = ("tokenizer.json", "tekken.json", "added_tokens.json")
+VOCABULARIES = ("tokenizer.json", "tekken.json", "added_tokens.json")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def copy_model(source: Path, models: Path, launched_as: str) -> ModelCopy:
                 (target / file.name).write_bytes(header_only(_header_of(file)))
             elif file.stat().st_size > LARGEST_FILE:
                 continue
-            elif file.name in _VOCABULARIES:
+            elif file.name in VOCABULARIES:
                 shutil.copyfile(file, target / file.name)
             else:
                 document = json.loads(file.read_bytes())

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 
+DRAFT_MODELS = ("speculative_config.model", "speculative_draft_model_path", "speculative_draft_model")
 _NOT_OPTIONS = ("architecture", "image", "multicast", "model", "CUDA_VISIBLE_DEVICES")
 # The log is right about these, even where the command in the report is only an example.
 _SIZES = ("tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size")

@@ -24,6 +24,7 @@ from diagtools.upstream.environment import left_out
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment, release_environment
 from diagtools.upstream.environment.shared_torch import TORCH
 
+SECONDS_A_RUN, USUAL_CUDA = 600, "12.9"
 _SHOWN_PACKAGES = ("flashinfer-python", "sgl-kernel", "sglang-kernel", "transformers")
 
 
@@ -39,10 +40,10 @@ class Replayer:
     reported: Error | None
     reported_release: str | None
     reported_versions: Mapping[str, str]
-    cuda: str
-    python: str | None  # the reporter's, such as 3.12
-    time_limit: float
-    progress: bool
+    cuda: str = USUAL_CUDA
+    python: str | None = None  # the reporter's, such as 3.12
+    time_limit: float = SECONDS_A_RUN
+    progress: bool = False
     command: str | None = None
     passed: tuple[str, ...] = ()
     was_refused: bool = False

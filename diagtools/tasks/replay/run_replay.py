@@ -20,8 +20,8 @@ from diagtools.ingest.parse.given import with_given
 from diagtools.tasks.replay.fix_search import search_for_a_fix
 from diagtools.tasks.replay.release_choice import NotReplayableError, good_release, releases_for
 from diagtools.tasks.replay.replay import Replay, Run
-from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, launch_of
-from diagtools.tasks.replay.replayer import Replayer
+from diagtools.tasks.replay.replayed_launch import DRAFT_MODELS, ReplayedLaunch, launch_of
+from diagtools.tasks.replay.replayer import SECONDS_A_RUN, USUAL_CUDA, Replayer
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
 from diagtools.tasks.replay.verdict import verdict_on
 from diagtools.tasks.triage.diagnose import diagnose
@@ -31,9 +31,7 @@ from diagtools.upstream.hub_model import hub_model, repository_of
 from diagtools.util.errors import InputError, checked_time_limit
 from diagtools.util.text import code
 
-_SECONDS_A_RUN = 600
 _MOST_RANKS = 1024
-_DRAFT_MODELS = ("speculative_config.model", "speculative_draft_model_path", "speculative_draft_model")
 
 
 def replay_launch(
@@ -71,8 +69,8 @@ def replay_report(
     progress: bool = False,
 ) -> Replay:
     """Replay the launch in a report's facts. `time_limit` is for each run. Raises InputError for a bad argument."""
-    limit = checked_time_limit(time_limit) or _SECONDS_A_RUN
-    folder = _checked_folder(model_dir)
+    limit = checked_time_limit(time_limit) or SECONDS_A_RUN
+    folder = checked_model_folder(model_dir)
     engine, asked = _checked_release(release, report)
     error = report.root_error
     replay = Replay((), engine=engine.name if engine else None, reported_error=error.headline if error else None)
@@ -110,7 +108,7 @@ def _replay(
     if launch.unknown:
         flags = ", ".join(code(flag_of(name)) for name in launch.unknown)
         assumed.append(f"The report does not show the value of {flags}, so the default is used.")
-    launch, models, lacks_model = _models(launch, folder, notes, progress)
+    launch, models, lacks_model = models_of(launch, folder, notes, progress)
     cuda = re.match(r"\d{2}\.\d", report.system.torch_cuda.value or "")
     python = re.match(r"3\.\d{1,2}", report.system.python.value or "")
     replayer = Replayer(
@@ -122,7 +120,7 @@ def _replay(
         reported=report.root_error,
         reported_release=str(release_of(printed)) if release_of(printed) else None,
         reported_versions={name: fact.value for name, fact in report.system.packages.items() if fact.value},
-        cuda=cuda[0] if cuda else "12.9",
+        cuda=cuda[0] if cuda else USUAL_CUDA,
         python=python[0] if python else None,
         time_limit=time_limit,
         progress=progress,
@@ -148,7 +146,8 @@ def _replay(
     return dataclasses.replace(replay, runs=tuple(runs), verdict=verdict, fixed_in=fix, notes=tuple(notes))
 
 
-def _checked_folder(model_dir: str | Path | None) -> Path | None:
+def checked_model_folder(model_dir: str | Path | None) -> Path | None:
+    """Return the folder that `--model-dir` names, if any. Raises InputError if it has no model."""
     if model_dir is None:
         return None
     folder = Path(model_dir).expanduser()
@@ -172,7 +171,7 @@ def _checked_release(release: str | None, report: Report) -> tuple[Server | None
     return named, Version(version).public
 
 
-def _models(
+def models_of(
     launch: ReplayedLaunch, folder: Path | None, notes: list[str], progress: bool
 ) -> tuple[ReplayedLaunch, dict[str, tuple[str, Path]], str | None]:
     """Return the launch, the files of its models, and why the main model's are missing if they are."""
@@ -191,7 +190,7 @@ def _models(
         models = {"model": (name, folder or files_of(name, launch.options.get("revision")))}
     except UnavailableError as error:
         return launch, {}, f"the files of {code(name)} are missing, since {error}; {hint}"
-    for option in _DRAFT_MODELS:
+    for option in DRAFT_MODELS:
         if draft := launch.options.get(option):
             try:
                 models[option] = models["model"] if draft == name else (draft, files_of(draft))

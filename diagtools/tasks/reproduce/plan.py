@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from diagtools.analysis.matching.catalogue import get_failure
-from diagtools.analysis.matching.failure import Failure, Scenario
+from diagtools.analysis.matching.failure import Failure, LaunchScenario, Scenario
 from diagtools.engines.registry import PROJECTS
 from diagtools.engines.versions import parse_version
 from diagtools.facts.system import package_name
@@ -21,7 +21,8 @@ CPU_TIME_LIMIT = 60.0
 
 def can_sweep(failure: Failure) -> bool:
     """Say whether a failure has a CPU reproducer that runs a release, which a sweep needs."""
-    return bool(failure.scenario and failure.scenario.package)
+    scenario = failure.scenario or failure.launch_scenario
+    return bool(scenario and scenario.package)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Plan:
     gpu: bool = False
     allow_gpu_fault: bool = False
     sweep: bool = False
+    quick: bool = False
 
     @classmethod
     def checked(
@@ -48,6 +50,7 @@ class Plan:
         gpu: bool = False,
         allow_gpu_fault: bool = False,
         sweep: bool = False,
+        quick: bool = False,
     ) -> Plan:
         """Return the plan for these arguments. Raises InputError if they do not fit together."""
         failures = tuple(get_failure(name) for name in dict.fromkeys([ids] if isinstance(ids, str) else ids))
@@ -71,11 +74,21 @@ class Plan:
             raise InputError("--allow-gpu-fault needs --gpu")
         python = python or os.environ.get("DIAGTOOLS_PYTHON") or None
         python = python and pythons.checked_python(python)
-        return cls(failures, chosen, installed, python, checked_time_limit(time_limit), gpu, allow_gpu_fault, sweep)
+        limit = checked_time_limit(time_limit)
+        return cls(failures, chosen, installed, python, limit, gpu, allow_gpu_fault, sweep, quick)
 
     def scenario(self, failure: Failure) -> Scenario | None:
         """Return the scenario to run for a failure. With `gpu`, one that needs no GPU still runs on the CPU."""
-        return (failure.gpu_scenario if self.gpu else None) or failure.scenario
+        if self.gpu and failure.gpu_scenario:
+            return failure.gpu_scenario
+        # A replay cannot run your own build or Python, and needs hundreds of MB for each release.
+        if self.quick or self.installed or self.python or self.sweep or self.gpu:
+            return failure.scenario or failure.launch_scenario
+        return failure.launch_scenario or failure.scenario
+
+    def replays(self, failure: Failure) -> bool:
+        """Say whether the failure's scenario is a launch that a replay starts."""
+        return isinstance(self.scenario(failure), LaunchScenario)
 
     def paths(self, failure: Failure) -> Iterator[tuple[Path, dict[str, str]]]:
         """Yield each run of a failure, with the releases that it takes unless an installed build replaces them."""

@@ -27,6 +27,12 @@ class RunError:
     message: str
     traceback: str
 
+    @property
+    def in_brief(self) -> str:
+        """The type and the message or, for a bare assert, its line."""
+        line_that_raised = "".join(self.traceback.splitlines()[-2:-1]).strip()
+        return f"{self.type}: {self.message}" if self.message else f"{self.type} at {line_that_raised}"
+
 
 @dataclass(frozen=True)
 class Run:

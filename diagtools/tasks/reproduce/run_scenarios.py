@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -29,14 +30,15 @@ def run_reproducers(
     gpu: bool = False,
     allow_gpu_fault: bool = False,
     sweep: bool = False,
+    quick: bool = False,
 ) -> list[Reproduction]:
     """Run each failure's scenario on its affected and its fixed release.
 
     `releases`, such as {"vllm": "0.12.0"}, or `installed` probes one build instead, and `sweep` every release.
-    `python` names the environment to inspect and run in. `gpu` uses FlashInfer's real kernels. What cannot
-    run is a result; only a bad argument raises.
+    `python` names the environment to inspect and run in. `gpu` uses FlashInfer's real kernels. `quick` replays no
+    launch where a failure has a smaller scenario too. What cannot run is a result; only a bad argument raises.
     """
-    plan = Plan.checked(ids, releases, installed, python, time_limit, gpu, allow_gpu_fault, sweep)
+    plan = Plan.checked(ids, releases, installed, python, time_limit, gpu, allow_gpu_fault, sweep, quick)
     if sweep:
         return run_sweep(plan, redact=redact, progress=progress)
     return run_plan(plan, redact=redact, progress=progress)
@@ -57,6 +59,10 @@ def run_plan(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]:
     results = []
     for failure in plan.failures:
         runs = tuple(done[failure.id, path] for path, _ in plan.paths(failure))
+        if plan.replays(failure) and failure.scenario and any(run.outcome == "not-run" for run in runs):
+            # The smaller scenario needs neither uv nor Linux, and far less in the cache.
+            smaller = dataclasses.replace(plan, failures=(failure,), quick=True)
+            runs = run_plan(smaller, redact=False, progress=progress)[0].runs
         recorded = plan.gpu and all(run.outcome == "not-run" for run in runs) and recorded_reproduction(failure.id)
         results.append(Reproduction(failure.id, runs + (recorded.runs if recorded else ()), contrast=failure.contrast))
     return Redactor().data(results) if redact else results

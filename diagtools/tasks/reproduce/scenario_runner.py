@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from diagtools.analysis.matching.catalogue import file_of
-from diagtools.analysis.matching.failure import Failure, GpuScenario, Scenario
+from diagtools.analysis.matching.failure import Failure, GpuScenario, LaunchScenario, Scenario
 from diagtools.tasks.gpu.gpu_host import Host, today
 from diagtools.tasks.gpu.jobs import TIME_LIMIT as GPU_TIME_LIMIT
 from diagtools.tasks.gpu.jobs import Job, ended_without_result, run_job
@@ -50,6 +50,8 @@ class Runner:
             if scenario is None:
                 lacking = f"it has no reproducer: {failure.why_no_reproducer}"
                 raise UnavailableError("its reproducer runs only with `--gpu`" if failure.gpu_scenario else lacking)
+            if isinstance(scenario, LaunchScenario):
+                return Run(path, packages, settings=settings, **self._in_a_replay(failure, releases, settings))
             own = self._installed_builds(scenario, releases)
             packages = {name: own[name].version if name in own else version for name, version in releases.items()}
             if isinstance(scenario, GpuScenario):
@@ -113,6 +115,14 @@ class Runner:
         else:
             reason = ended_without_result(answer["exit_status"])
         return where | _stopped(reason, answer["stderr"].strip().splitlines())
+
+    def _in_a_replay(self, failure: Failure, releases: dict[str, str], settings: dict[str, Any]) -> dict[str, Any]:
+        from diagtools.tasks.reproduce.declared_launch import run_launch
+
+        if self._plan.installed:
+            raise UnavailableError("its scenario is a replay, which runs releases and not your own build")
+        (release,) = releases.values()
+        return run_launch(failure, release, settings, self._plan.time_limit, progress=self._progress)
 
     def _on_gpu(
         self,

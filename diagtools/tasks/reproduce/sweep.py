@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
-from diagtools.analysis.matching.failure import Failure
-from diagtools.engines.registry import PROJECTS, TITLES
+from diagtools.analysis.matching.failure import Failure, Scenario
+from diagtools.engines.registry import PROJECTS, SERVERS, TITLES
 from diagtools.facts.redact import Redactor
 from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
@@ -27,7 +27,7 @@ Probe = tuple[Failure, str]  # and the release of its scenario's package
 
 def run_sweep(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]:
     """Return a result for each failure, with a probe of each release, oldest first."""
-    packages = {f.id: f.scenario.package for f in plan.failures if f.scenario and f.scenario.package}
+    packages = {failure.id: _scenario_of(failure)[1] for failure in plan.failures}
     listed = {package: list_releases(package) for package in dict.fromkeys(packages.values())}
     probes = [
         (failure, release)
@@ -36,6 +36,8 @@ def run_sweep(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]
     ]
     if progress:
         print(f"Probing {len(probes)} times; a release that is not cached is fetched first.", file=sys.stderr)
+        if any(map(plan.replays, plan.failures)):
+            print("A replay adds about 400 MB to the cache for each release.", file=sys.stderr)
     runs = run_probes(plan, probes, progress=progress)
     results = []
     for failure in plan.failures:
@@ -47,12 +49,19 @@ def run_sweep(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]
     return Redactor().data(results) if redact else results
 
 
+def _scenario_of(failure: Failure) -> tuple[Scenario, str]:
+    """Return the scenario to sweep, and its package."""
+    scenario = failure.scenario or failure.launch_scenario
+    assert scenario and scenario.package
+    return scenario, scenario.package
+
+
 def _releases(failure: Failure, listed: Sequence[Version]) -> list[str]:
     """The scenario's own are always among them, even where the index cannot be asked."""
-    scenario = failure.scenario
-    assert scenario and scenario.package
-    own = {Version(scenario.releases(path)[scenario.package]) for path in ("broken", "fixed")}
-    first = min(Version(PROJECTS[scenario.package].oldest_swept), *own)
+    scenario, package = _scenario_of(failure)
+    own = {Version(scenario.releases(path)[package]) for path in ("broken", "fixed")}
+    oldest = PROJECTS[package].oldest_swept if failure.scenario else SERVERS[package].oldest_replayed
+    first = min(Version(oldest), *own)
     return [str(release) for release in sorted({*listed, *own}) if release >= first]
 
 
@@ -71,8 +80,8 @@ def _as_they_finish(plan: Plan, probes: Sequence[Probe]) -> Iterator[tuple[int, 
             with contextlib.closing(Runner(plan, progress=False)) as runner:
                 while taken := _take(waiting):
                     position, (failure, release) = taken
-                    assert failure.scenario and failure.scenario.package
-                    releases = failure.scenario.releases("broken") | {failure.scenario.package: release}
+                    scenario, package = _scenario_of(failure)
+                    releases = scenario.releases("broken") | {package: release}
                     finished.put((position, runner.run(failure, "probe", releases)))
         except Exception as error:
             finished.put(error)
