@@ -32,7 +32,7 @@ def make_from_report(arguments: argparse.Namespace) -> int:
     read = read_report(arguments)
     tell_what_was_hidden(read)
     report = read.diagnosis.report
-    marks = marks_of(report)
+    marks = marks_of(read.diagnosis)
     if known := read.diagnosis.explanation:
         tell(f"Note: the known failure {known.id} already explains this report.")
     example = example_text(report, marks)

@@ -28,6 +28,7 @@ _GENERIC_MESSAGES = (
     "index out of range",
     "out of bounds",
     "values to unpack",
+    "maximum recursion depth",
     "division (?:or modulo )?by zero",
     "unsupported operand",
     "size of tensor",

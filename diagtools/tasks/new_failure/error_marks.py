@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from diagtools.analysis.clues.error_words import IDENTIFIER, NUMBER, PATH, has_many_causes, is_generic
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.logged_error import Error, Frame
-from diagtools.facts.report import Report
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 
 _LONGEST, _MOST_GAPS = 160, 3
@@ -32,12 +32,12 @@ class Marks:
     needs_its_site: bool  # the message alone could come from any bug
 
 
-def marks_of(report: Report) -> Marks:
+def marks_of(diagnosis: Diagnosis) -> Marks:
     """Return the marks of a report's root error. Raises InputError if no rule could tell it from other bugs."""
-    error, site = report.root_error, crash_site(report)
+    error, site = diagnosis.report.root_error, crash_site(diagnosis.report)
     if error is None:
         raise InputError("the report shows no error that caused the crash; `diagtools triage` says what to ask for")
-    if has_many_causes(error):
+    if diagnosis.symptom or has_many_causes(error):
         raise InputError("many unrelated bugs end in the report's error, so a rule made of it would claim them all")
     # A first line such as "Ninja build failed" is followed by the one that says why.
     line = error.headline

@@ -37,7 +37,9 @@ def example_text(report: Report, marks: Marks) -> str:
         file = f"site-packages/{frame.file}" if frame.package else frame.file
         lines.append(f'  File "{file}", line {frame.line}, in {frame.function}')
         lines += [f"    {frame.code}"] if frame.code else []
-    message = error.text.splitlines()
+    # The facts do not keep a class's module, without which a name such as OutOfResources is not read as an error.
+    module = "module." if error.type and not error.type.endswith(("Error", "Exception")) else ""
+    message = f"{module}{error.text}".splitlines()
     told = [line for index, line in enumerate(message) if index < _MESSAGE_LINES or marks.words in line]
     lines += [shorten(line, _LONGEST_LINE) for line in told[: _MESSAGE_LINES + 1]]
     return "\n".join(lines) + "\n"

@@ -93,7 +93,9 @@ def _judged(failure: Failure, run: replay.Run, replayer: Replayer) -> dict[str, 
     if run.outcome == "started" and not run.ignored:
         return {"outcome": "healthy", "summary": "the launch went through every stage that a replay has"}
     if run.error and run.outcome in ("same-error", "other-error"):
-        told = diagnose(f"{run.error.traceback}\n", redact=False)
+        # Only with a module is a class of any name, such as OutOfResources, read as an error.
+        traceback = run.error.traceback.replace(f"\n{run.error.type}", f"\nmodule.{run.error.type}", 1)
+        told = diagnose(f"{traceback}\n", redact=False)
         if any(found.id == failure.id and found.explains_root_error for found in told.findings):
             summary = f"the launch stopped in the {run.stage} stage"
             return {"outcome": "failure-seen", "saw": "reported-error", "summary": summary}
