@@ -160,7 +160,7 @@ def model_folder(parent, architecture, model_type, **config):
 
 def reproduced(failure_ids):
     """Run each failure's CPU reproducer, and return the results by id. It skips as `released` does."""
-    plan = Plan.checked(failure_ids)
+    plan = Plan.checked(failure_ids, quick=True)
     for failure in plan.failures:
         for _, releases in plan.paths(failure):
             for release in releases.items():

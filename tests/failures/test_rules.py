@@ -21,7 +21,7 @@ QWEN = "vllm serve Qwen/Qwen3-Next-80B-A3B-Instruct"
 
 @pytest.mark.parametrize("failure", all_failures(), ids=lambda failure: failure.id)
 def test_each_failure_matches_its_example_and_its_page(failure):
-    if failure.id in (TOPK, SLOW):
+    if failure.is_silent or failure.id == SLOW:
         expected = "at-risk"
     elif failure.id == "pcie-p2p-hang":
         expected = "likely"  # a hang has no error to confirm it

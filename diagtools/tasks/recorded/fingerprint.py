@@ -16,7 +16,7 @@ _ROOT = Path(PACKAGE_FOLDER).parent
 # What decides a result on a GPU. The harness around it also runs in the tests, on a CPU.
 _OF_A_SCENARIO = re.compile(
     r"""diagtools\.(?: failures\.\w+\.\w+
-                     | harness\.(?:timings\.\w+ | gpu\.(?!rank)\w+ | jit_sandbox | made_up_gpu)
+                     | harness\.(?:timings\.\w+ | gpu\.(?!rank)\w+ | jit_sandbox | made_up_gpu | mamba_graphs)
                      | facts\.(?:model_shapes | hybrid_layout) )""",
     re.VERBOSE,
 )

@@ -156,7 +156,7 @@ def test_new_refuses_what_it_cannot_make(cli, tmp_path, arguments, cause):
 
 def test_every_public_name_is_there_and_documented():
     page = (DOCS / "own-failures.md").read_text()
-    assert sorted(re.findall(r"^\| `([A-Z]\w+|sight|code)[(`]", page, re.MULTILINE)) == sorted(diagtools.rules.__all__)
+    assert sorted(re.findall(r"^\| `([A-Z]\w+|sight|code|raised_in)[(`]", page, re.MULTILINE)) == sorted(diagtools.rules.__all__)
     assert all(getattr(diagtools.rules, name).__name__ == name for name in diagtools.rules.__all__)
 
 

@@ -27,7 +27,7 @@ WORDS = {
 
 @pytest.mark.parametrize("failure", REPRODUCIBLE, ids=lambda failure: failure.id)
 def test_only_two_releases_make_a_fix(failure):
-    for scenario in filter(None, (failure.scenario, failure.gpu_scenario)):
+    for scenario in filter(None, (failure.scenario, failure.launch_scenario, failure.gpu_scenario)):
         assert scenario.contrast in WORDS
         assert scenario.has_two_releases == (scenario.contrast == "release")
 
