@@ -18,7 +18,7 @@ def assess(report: Report) -> Assessment | None:
     if not raised_in(error, "unify_kv_cache_spec_page_size", "new_spec.page_size_bytes == max_page_size"):
         return None
     advice = ["Upgrade to vLLM 0.26.0 or later."]
-    if any(name.startswith("speculative_config") for name in report.settings):
+    if any(name.startswith("speculative_") for name in report.settings):
         advice.append("Until then, start without `--speculative-config`: the draft model has the larger page.")
     return Assessment(error=error, conditions=[], advice=advice)
 

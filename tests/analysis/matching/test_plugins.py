@@ -156,7 +156,9 @@ def test_new_refuses_what_it_cannot_make(cli, tmp_path, arguments, cause):
 
 def test_every_public_name_is_there_and_documented():
     page = (DOCS / "own-failures.md").read_text()
-    assert sorted(re.findall(r"^\| `([A-Z]\w+|sight|code|raised_in)[(`]", page, re.MULTILINE)) == sorted(diagtools.rules.__all__)
+    assert sorted(re.findall(r"^\| `([A-Z]\w+|sight|code|raised_in)[(`]", page, re.MULTILINE)) == sorted(
+        diagtools.rules.__all__
+    )
     assert all(getattr(diagtools.rules, name).__name__ == name for name in diagtools.rules.__all__)
 
 
@@ -167,3 +169,23 @@ def test_the_reference_page_links_each_bundled_failure_and_knows_when_it_is_stal
     assert len(links) == len(bundled_failures()) and all((DOCS / link).is_file() for link in links)
     edit(page, "vLLM 0.11.1", "vLLM 0.11.2")
     assert failures_page.main(["--check", str(page)]) == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("from vllm.utils import cdiv\n    cdiv(1, 0)", "`vllm.utils`, which was an empty placeholder"),
+        ("import vllm.config", "which was an empty placeholder"),
+        ("sandbox.load('vllm.scalar_type').nonesuch", "AttributeError"),
+        ("pass", "no file of the release ran"),
+    ],
+)
+def test_a_scenario_that_runs_nothing_of_the_release_is_not_healthy(folder, body, reason):
+    released("vllm", "0.27.0")
+    source = (
+        f"from diagtools.rules import Observation\ndef run(sandbox, **_):\n    {body}\n    return Observation('ok')\n"
+    )
+    (folder / "reproducer.py").write_text(source)
+    (result,) = diagtools.run_reproducers(OURS)
+    assert [run.outcome for run in result.runs] == ["other-error", "other-error"]
+    assert reason in result.runs[0].reason
