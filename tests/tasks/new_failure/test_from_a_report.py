@@ -4,12 +4,19 @@ import ast
 import json
 
 import pytest
-from support import ILLEGAL_ACCESS, causes, dump, example, leaks_in, leaky_report, only_in_ci, replayed
+from support import ILLEGAL_ACCESS, causes, dump, example, leaks_in, leaky_report, model_folder, only_in_ci
 
-from diagtools.analysis.matching.catalogue import file_of, get_failure
+from diagtools.analysis.matching.catalogue import get_failure
 
 OURS = "our-bug"
 ERROR = "ValueError: Expert map of 96 rows does not fit the shard /data/run7/experts.bin of rank 3"
+MAMBA_ALIGN = """vLLM Version: 0.26.0
+vllm serve org/hybrid --enable-prefix-caching --max-num-batched-tokens 512
+Traceback (most recent call last):
+  File "site-packages/vllm/config/vllm.py", line 2266, in validate_block_size
+    assert block_size <= self.scheduler_config.max_num_batched_tokens, (
+AssertionError: In Mamba cache align mode, block_size (544) must be <= max_num_batched_tokens (512).
+"""
 
 
 def crash(error=ERROR, function="shard_experts", code="raise ValueError(message)"):
@@ -112,12 +119,9 @@ def test_flags_that_do_not_fit_together(cli, arguments, cause):
 
 
 @only_in_ci
-def test_a_report_that_replays_gives_a_release_pair(make, cli):
-    solved = get_failure("mamba-page-not-unified")
-    models = file_of(solved, "models")
-    text = example(solved.id).replace("/models/dflash-draft", "org/dflash-draft")
-    assert replayed(text, model_dir=models).verdict == "reproduced"
-    assert make(text, "--model-dir", models)[0] == 0
+def test_a_report_that_replays_gives_a_release_pair(make, cli, tmp_path):
+    model = model_folder(tmp_path, "Qwen3NextForCausalLM", "qwen3_next", num_hidden_layers=4)
+    assert make(MAMBA_ALIGN, "--model-dir", model, "--set", "gpu=1 x H100")[0] == 0
     result = json.loads(cli("reproduce", OURS, "--json")[1])
     assert (result["verdict"], result["contrast"]) == ("reproduced-and-fixed", "release")
-    assert [run["packages"]["vllm"] for run in result["runs"]] == ["0.25.1", "0.26.0"]
+    assert [run["packages"]["vllm"] for run in result["runs"]] == ["0.26.0", "0.27.0"]
