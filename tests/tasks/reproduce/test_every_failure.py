@@ -9,6 +9,7 @@ from diagtools.tasks.reproduce.reproduction import recorded_reproduction
 OTHERS = [failure for failure in all_failures() if failure.id not in FOUNDING]  # those have tests of their own
 ON_CPU = [failure.id for failure in OTHERS if failure.scenario]
 ON_GPU = [failure.id for failure in OTHERS if failure.gpu_scenario]
+SILENT = [failure.id for failure in OTHERS if failure.is_silent]  # their output has no error to recognise
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def output_of(run):
 def assert_triage_tells_the_paths_apart(result):
     broken, fixed = result.runs
     assert (broken.outcome, fixed.outcome) == ("failure-seen", "healthy"), result.runs
-    assert next(iter(causes(output_of(broken))), None) == result.id
+    assert next(iter(causes(output_of(broken))), None) == (None if result.id in SILENT else result.id)
     assert causes(output_of(fixed)) == {}
 
 
