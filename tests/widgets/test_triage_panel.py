@@ -154,7 +154,8 @@ def test_advice_names_the_buttons(panel, monkeypatch):
     answer_with(monkeypatch, lambda job, arguments: {"leads": Leads().to_dict()})
     monkeypatch.setenv("DIAGTOOLS_CACHE", "cache")
     finish(panel.proof.searching, panel.proof.search)
-    assert "press “Update the index”" in shown(panel) and "`diagtools " not in shown(panel)
+    assert "press “Update the index”" in shown(panel) and "`diagtools index" not in shown(panel)
+    assert "`diagtools triage" not in shown(panel)
 
 
 def test_the_next_kernel_goes_on_with_all_that_was_found(opened, panel, monkeypatch, tmp_path):

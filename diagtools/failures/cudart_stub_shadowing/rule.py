@@ -28,8 +28,8 @@ def assess(report: Report) -> Assessment | None:
 
 
 def _is_raised_in_flashinfer(seen: Sighting) -> bool | None:
-    """vLLM has a lookup of its own with the same fault, which no FlashInfer fixes."""
-    callers = [frame for frame in seen.error.frames if "ctypes/" not in frame.file] if seen.error else []
+    """vLLM has a lookup of its own with the same fault, which no FlashInfer fixes. The last frames are ctypes'."""
+    callers = [frame for frame in seen.error.frames if frame.package] if seen.error else []
     if not callers:
         return None
     return callers[-1].file.endswith("comm/cuda_ipc.py")

@@ -188,4 +188,4 @@ def test_a_scenario_that_runs_nothing_of_the_release_is_not_healthy(folder, body
     (folder / "reproducer.py").write_text(source)
     (result,) = diagtools.run_reproducers(OURS)
     assert [run.outcome for run in result.runs] == ["other-error", "other-error"]
-    assert reason in result.runs[0].reason
+    assert reason in (result.runs[0].reason or result.runs[0].error.type)

@@ -9,7 +9,7 @@ from support import ILLEGAL_ACCESS, causes, dump, example, leaks_in, leaky_repor
 from diagtools.analysis.matching.catalogue import get_failure
 
 OURS = "our-bug"
-ERROR = "ValueError: Expert map of 96 rows does not fit the shard /data/run7/experts.bin of rank 3"
+ERROR = "ValueError: Expert map of 96 rows does not fit the quantized shard /data/run7/experts.bin of rank 3"
 MAMBA_ALIGN = """vLLM Version: 0.26.0
 vllm serve org/hybrid --enable-prefix-caching --max-num-batched-tokens 512
 Traceback (most recent call last):
@@ -43,7 +43,7 @@ def make(cli, tmp_path, monkeypatch):
 def test_the_rule_takes_other_numbers_and_paths_but_no_other_place(make):
     status, out, _ = make(dump("0.26.0") + crash(), "--no-replay")
     assert status == 0 and "shard_experts" in out
-    again = "ValueError: Expert map of 1024 rows does not fit the shard /mnt/x/other.bin of rank 0"
+    again = "ValueError: Expert map of 1024 rows does not fit the quantized shard /mnt/x/other.bin of rank 0"
     assert causes(crash(again)) == {OURS: "confirmed"}
     assert causes(f"{again}\n\n") == {OURS: "likely"}
     assert causes(crash(function="load_lora")) == {}
@@ -58,7 +58,7 @@ def test_a_bare_assertion_is_known_by_its_line(make):
 
 
 def test_no_file_has_a_secret(make, tmp_path):
-    assert make(leaky_report(), "--no-replay")[0] == 0
+    assert make(leaky_report().replace(", in run\n", ", in run\n    connect()\n"), "--no-replay")[0] == 0
     files = [file for file in (tmp_path / "team").rglob("*.*") if file.suffix != ".pyc"]
     assert sorted(file.name for file in files) == ["README.md", "example.txt", "rule.py"]
     assert [leaks_in(file.read_text()) for file in files] == [[], [], []]
