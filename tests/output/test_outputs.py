@@ -75,7 +75,8 @@ def test_the_notebook_reads_back_to_the_same_diagnosis(written, cli):
 
 def test_a_notebook_is_read_and_never_run(written, cli, tmp_path):
     notebook = nbformat.read(written, as_version=4)
-    notebook.cells[2].source = f"FACTS = open({str(tmp_path / 'ran')!r}, 'w')"
+    (facts,) = [cell for cell in notebook.cells if "FACTS = " in cell.source]
+    facts.source = f"FACTS = open({str(tmp_path / 'ran')!r}, 'w')"
     nbformat.write(notebook, tmp_path / "edited.ipynb")
     status, _, err = cli("triage", tmp_path / "edited.ipynb")
     assert (status, "no longer plain data" in err, (tmp_path / "ran").exists()) == (2, True, False)
@@ -99,7 +100,8 @@ def test_a_reports_markup_stays_text_in_every_format(written):
 
 @pytest.mark.parametrize("text", [matrix(1), matrix(16, "NV6"), matrix(3, "SYS"), matrix(8)[:120]], ids=range(4))
 def test_a_diagnosis_draws_itself_with_any_matrix(text):
-    assert "data:image/png" in diagtools.diagnose(text)._repr_mimebundle_()["text/html"]
+    has_figure = "data:image/png" in diagtools.diagnose(text)._repr_mimebundle_()["text/html"]
+    assert has_figure == (text != matrix(1))  # one GPU has no links to draw
 
 
 def test_the_committed_notebook_is_executed_and_current(cli):

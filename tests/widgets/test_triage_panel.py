@@ -191,7 +191,7 @@ def test_what_a_later_release_saved_is_not_replaced(opened, panel):
 
 
 def test_a_format_1_panel_is_taken_up_whole(opened, panel):
-    stored = json.loads((STORED / "panel-1.json").read_text())
+    stored = json.loads((STORED / "panel-1/metadata.json").read_text())
     panel.link.outputs[0]["metadata"] = stored
     later = opened("triage", after=panel)
     assert "Known failure: `all2all-prepare-workspace`" in shown(later)

@@ -47,7 +47,7 @@ def overview(results: Sequence[Reproduction], *, with_figure: bool = True) -> li
         blocks.append(Picture(partial(draw, part), "Broken against fixed, for each failure"))
     # Only the table says why something did not run.
     has_gaps = any(run.outcome == "not-run" for line in lines for run in line.runs)
-    table = _table(results) if has_gaps else Folded("The same as a table", [_table(results)])
+    table = _table(results) if has_gaps else Folded("The results as a table", [_table(results)])
     return [*blocks, table, *_where_they_ran(lines)]
 
 
