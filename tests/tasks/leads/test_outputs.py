@@ -5,9 +5,8 @@ import json
 import pytest
 from histories import DESCRIPTION, FIX, busy_project
 from lab import wait_until
+from panels import finish, shown
 from support import cell_outputs
-
-from diagtools.widgets.triage_panel import Panel
 
 REPORT = """Traceback (most recent call last):
   File "/venv/site-packages/vllm/pool.py", line 2, in take
@@ -26,20 +25,11 @@ def report(index, tmp_path):
 
 
 @pytest.fixture
-def panel(report, monkeypatch, tmp_path):
+def panel(report, opened):
     """Give an open triage panel with the report pasted in."""
-    shown = {}
-
-    def publish(bundle, metadata=None, *, transient=None, update=False):
-        shown[(transient or {}).get("display_id")] = bundle["text/plain"]
-
-    for module in ("stage", "controls"):
-        monkeypatch.setattr(f"diagtools.widgets.{module}.publish_display_data", publish)
-    monkeypatch.chdir(tmp_path)
-    opened = Panel()
-    opened.open()
-    opened.report.text.value, opened.shown = REPORT, lambda: "\n".join(shown.values())
-    return opened
+    panel = opened("triage")
+    panel.report.text.value = REPORT
+    return panel
 
 
 def test_only_the_flag_fetches(cli, report, index):
@@ -71,21 +61,18 @@ def test_offline_it_says_so_and_gives_the_rest(cli, report, monkeypatch):
 
 def test_the_button_can_be_cancelled_and_its_leads_last_until_the_report_changes(panel, index, tmp_path):
     index.answers.clear()
-    panel.source.click()
+    panel.proof.search.click()
     wait_until(lambda: any(path.startswith("/files/") for path in index.requests))
-    panel._task.cancel()
-    wait_until(lambda: not panel.source.disabled)
-    assert "Cancelled" in panel._status.widget.value and "refill" not in panel.shown()
+    panel.proof.searching.cancel_button.click()
+    assert "Cancelled" in panel.proof.searching.status.text and "refill" not in shown(panel)
 
     index.answers.set()
-    panel.source.click()
-    wait_until(lambda: not panel.source.disabled)
-    assert "+    refill()" in panel.shown()
-    panel.reply.click()
+    finish(panel.proof.searching, panel.proof.search)
+    assert "+    refill()" in shown(panel)
+    panel.share.copy.click()
     assert "0.2.0" not in (tmp_path / "reply.md").read_text()
     panel.report.text.value = "ValueError: another"
-    panel.reply.click()
-    assert "refill" not in panel.shown()
+    assert "refill" not in shown(panel)
 
 
 def test_the_button_searches_the_index_by_the_reports_own_words(panel, cli, tmp_path):
@@ -93,6 +80,5 @@ def test_the_button_searches_the_index_by_the_reports_own_words(panel, cli, tmp_
     project.merge(400, FIX, 22, body=DESCRIPTION)
     project.index(cli)
     panel.report.text.value = "vLLM hangs\n\nJamba stops with chunked prefill."
-    panel.source.click()
-    wait_until(lambda: not panel.source.disabled)
-    assert "#400" in panel.shown()
+    finish(panel.proof.searching, panel.proof.search)
+    assert "#400" in shown(panel)
