@@ -132,7 +132,11 @@ class Notebook:
         self.panel.get_by_text(text).locator("visible=true").first.wait_for()
 
     def screen(self):
-        return self.page.locator(".jp-Notebook").inner_text()
+        """The text in view. That of the page also has the entries of closed menus."""
+        text = self.page.locator(".jp-Notebook").inner_text()
+        for menu in self.page.locator(".jp-Notebook select").all_inner_texts():
+            text = text.replace(menu, "")
+        return text
 
     def saved(self, having):
         """The text of the notebook's file, once the panel has saved `having` in it."""
