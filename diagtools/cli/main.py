@@ -78,6 +78,9 @@ def _take_over_the_process() -> None:
 
     gc.set_threshold(200_000)  # most of what it makes is modules, which never die
     atexit.register(gc.freeze)
+    # Where JupyterLab is installed, importing nbformat builds these parsers of IRIs, which takes seconds.
+    # They are optional, and a notebook's schema has no IRI.
+    sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     signal.signal(signal.SIGTERM, terminate)
     if sys.stderr is None:  # print() would send progress to standard output
         sys.stderr = io.StringIO()

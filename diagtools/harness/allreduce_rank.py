@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -199,6 +200,8 @@ class AllReduceRank:
             Match=object,
             PatternMatcherPass=SimpleNamespace,
         )
+        # `import a.b.c as name` asks `a` for `b`, and torch would import the compiler to answer.
+        vars(torch)["_inductor"] = SimpleNamespace(pattern_matcher=sys.modules["torch._inductor.pattern_matcher"])
         for namespace in ("vllm", "vllm_ir", "_C"):
             setattr(torch.ops, namespace, sandbox.placeholder(namespace))
         return sandbox.load(_FUSION)
