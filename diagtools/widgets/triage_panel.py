@@ -47,7 +47,8 @@ class Panel(BasePanel):
         prompt = "Paste the issue here: its collect_env output, command and log, or its URL."
         self.report = ReportBox(prompt, step.guarded(self._box_changed), rows=4)
         self.facts = FactsForm(step.guarded(self.current))
-        choices = [("Or an example…", None), *((failure.id, failure.id) for failure in all_failures())]
+        # Not None, which ipywidgets shows as an empty menu.
+        choices = [("Or an example…", ""), *((failure.id, failure.id) for failure in all_failures())]
         self.example = ipywidgets.Dropdown(options=choices, layout={"width": "13em"})
         self.example.observe(step.guarded(self._take_example), "value")
         self.diagnose = step.button("Diagnose", "stethoscope", self._diagnose, main=True)

@@ -197,3 +197,10 @@ def test_a_format_1_panel_is_taken_up_whole(opened, panel):
     assert "Known failure: `all2all-prepare-workspace`" in shown(later)
     assert [result.id for result in later.triage.results] == [one["id"] for one in stored[STATE_KEY]["reproductions"]]
     assert later.triage.results[0].verdict == "reproduced-and-fixed"
+
+
+def test_the_menu_of_examples_says_what_it_is_before_and_after_a_choice(panel):
+    labels = [panel.example.label]
+    panel.example.value = PAGE
+    assert [*labels, panel.example.label] == ["Or an example…"] * 2
+    assert panel.example.index == 0
