@@ -19,7 +19,7 @@ _FIELDS = {
     "flashinfer": ("FlashInfer", "0.6.14"),
     "gpu": ("GPUs", "4 x H100 NVL"),
     "tp": ("TP size", "2"),
-    _OTHERS: ("Others", "nodes=2 VLLM_X=1"),
+    _OTHERS: ("Others", "nodes=2"),
 }
 
 
@@ -32,7 +32,7 @@ class FactsForm:
             key: ipywidgets.Text(description=label, placeholder=f"such as {like}", continuous_update=False, **look)
             for key, (label, like) in _FIELDS.items()
         }
-        answers = [("as the report implies", ""), ("present", "present"), ("absent", "absent")]
+        answers = [("as reported", ""), ("present", "present"), ("absent", "absent")]
         self.boxes["multicast"] = ipywidgets.Dropdown(description="Multicast", options=answers, **look)
         self.widget = ipywidgets.Accordion([row(*self.boxes.values())], titles=[TITLE])
         self._on_change = on_change

@@ -65,14 +65,12 @@ def _machine(diagnosis: Diagnosis) -> list[Block]:
     report = diagnosis.report
     blocks: list[Block] = [Paragraph(words.machine(report) or "The report names no GPU and no version.")]
     if report.topology and report.topology.gpus > 1:
-        picture = triage_sections.topology(diagnosis)
+        picture = triage_sections.topology(diagnosis)[1:]  # the line above has named the links
         fabric = fabric_of(report.environment)
-        if diagnosis.stall:
-            blocks += picture  # its sentence says where the ranks are drawn
-        elif fabric.dropped or fabric.degraded or _is_about(_BETWEEN_GPUS, diagnosis):
-            blocks += picture[1:]
+        if diagnosis.stall or fabric.dropped or fabric.degraded or _is_about(_BETWEEN_GPUS, diagnosis):
+            blocks += picture
         else:
-            blocks.append(Folded("The NVLink topology", picture[1:]))
+            blocks.append(Folded("The NVLink topology", picture))
     return [*blocks, Folded("Versions and settings, and where each comes from", triage_sections.machine(diagnosis))]
 
 

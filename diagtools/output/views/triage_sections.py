@@ -23,6 +23,7 @@ FRAMES_SHOWN = 5
 MENTIONS_SHOWN = 10
 _MESSAGE_LINES = 25
 _SETTINGS_SHOWN = 120
+_WHERE_RANKS_ARE_DRAWN = "Each rank is drawn on the visible GPU of its number, where an engine puts it by default."
 
 
 def machine(diagnosis: Diagnosis) -> list[Block]:
@@ -65,16 +66,14 @@ def topology_of(report: Report, stall: Stall | None = None) -> list[Block]:
     if report.topology is None:
         return [Paragraph("The report has no `nvidia-smi topo -m` matrix.")]
     fabric, on_gpus = words.fabric(report.environment), waiters_by_gpu(stall, report) if stall else {}
-    sentence = f"{fabric[0].upper()}{fabric[1:]}."
-    if on_gpus:
-        sentence += " Each rank is drawn on the visible GPU of its number, which is where an engine puts it by default."
 
     def draw() -> bytes:
         from diagtools.output.views.topology_figure import draw_topology
 
         return draw_topology(report, on_gpus)
 
-    return [Paragraph(sentence), Picture(draw, f"Topology: {fabric}")]
+    blocks: list[Block] = [Paragraph(f"{fabric[0].upper()}{fabric[1:]}."), Picture(draw, f"Topology: {fabric}")]
+    return [*blocks, Paragraph(_WHERE_RANKS_ARE_DRAWN)] if on_gpus else blocks
 
 
 def error(diagnosis: Diagnosis) -> list[Block]:
