@@ -185,4 +185,9 @@ def _answer(replay: Replay | None, found: Sequence[Difference]) -> list[Block]:
         return []
     banner, *rest = replay_page.page(replay)
     said = [*replay_choices.in_brief(replay), *(difference.sentence for difference in found)]
-    return [banner, *([Items(said)] if said else []), *([Folded("The whole replay", rest)] if rest else [])]
+    blocks = [banner, *replay_page.why_stopped(replay)]
+    if said:
+        blocks.append(Items(said))
+    if rest:
+        blocks.append(Folded("The whole replay", rest))
+    return blocks

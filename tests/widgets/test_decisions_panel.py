@@ -3,6 +3,8 @@ import replays
 from panels import answer_with, finish, shown
 from support import model_folder, replayed
 
+from diagtools.output.views.blocks import Paragraph
+
 
 @pytest.fixture
 def panel(opened):
@@ -55,3 +57,10 @@ def test_the_real_release_is_asked(panel, tmp_path):
     (run,) = panel.replay.runs
     assert (run.release, run.outcome, run.chosen["attention"]) == ("0.26.0", "started", "TRITON_ATTN")
     assert (panel.replay.machine.gpu, panel.replay.machine.multicast) == ("B200", True)
+
+
+def test_a_release_with_no_answer_says_why_outside_the_fold(panel, monkeypatch):
+    stopped = replays.run("simulation-stopped")
+    answer_with(monkeypatch, lambda job, arguments: replays.replay(stopped).to_dict())
+    finish(panel.asking, panel.ask)
+    assert Paragraph(stopped.why) in panel.asking.result.blocks

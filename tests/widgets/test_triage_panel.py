@@ -8,6 +8,7 @@ from panels import answer_with, finish, shown, upload
 from support import STORED, dump, example, leaks_in, leaky_report, reproduced
 
 import diagtools
+from diagtools.output.views.blocks import Paragraph
 from diagtools.tasks.leads.leads import Leads
 from diagtools.widgets.saved_copy import STATE_KEY
 
@@ -204,3 +205,19 @@ def test_the_menu_of_examples_says_what_it_is_before_and_after_a_choice(panel):
     panel.example.value = PAGE
     assert [*labels, panel.example.label] == ["Or an example…"] * 2
     assert panel.example.index == 0
+
+
+def test_nothing_is_asked_once_a_replay_has_found_a_fix(panel, monkeypatch):
+    answer_with(monkeypatch, lambda job, arguments: replays.fixed().to_dict())
+    panel.report.text.value = UNKNOWN
+    assert "What to ask." in shown(panel)
+    finish(panel.proof.replaying, panel.proof.replay)
+    assert "What to try." in shown(panel) and "What to ask." not in shown(panel)
+
+
+def test_a_replay_with_no_answer_says_why_outside_its_fold(panel, monkeypatch):
+    stopped = replays.run("simulation-stopped")
+    answer_with(monkeypatch, lambda job, arguments: replays.replay(stopped).to_dict())
+    panel.report.text.value = UNKNOWN
+    finish(panel.proof.replaying, panel.proof.replay)
+    assert Paragraph(stopped.why) in panel.proof.replaying.result.blocks

@@ -12,8 +12,7 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 def opening(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
     """Return the evidence from upstream, and only then the rules' verdict."""
     first = from_upstream(diagnosis, leads, replay)
-    advice_label = "General advice." if offers_a_fix(leads, replay) else "What to do."
-    banner, *rest = triage_page.verdict(diagnosis, is_searched=leads is not None, advice_label=advice_label)
+    banner, *rest = triage_page.verdict(diagnosis, is_searched=leads is not None, has_a_fix=offers_a_fix(leads, replay))
     # Without a finding the banner only says that no rule knows it, which would read as a denial of the above.
     is_answered = bool(leads and leads.strong_fix) or bool(replay and replay_words.is_reproduced(replay))
     is_superseded = is_answered and not diagnosis.main_finding

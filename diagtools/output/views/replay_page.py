@@ -22,6 +22,12 @@ def verdict(replay: Replay) -> Paragraph:
     return Paragraph(sentences, label, tone)
 
 
+def why_stopped(replay: Replay) -> list[Block]:
+    """Return the reason that the simulation gave no answer, to show beside a folded page."""
+    run = replay_words.main_run(replay)
+    return [Paragraph(run.why)] if run.outcome == "simulation-stopped" and run.why else []
+
+
 def page(replay: Replay) -> list[Block]:
     """Return the verdict, then each section that has something to say."""
     blocks = [verdict(replay), *_stages(replay), *_errors(replay)]
@@ -45,7 +51,7 @@ def part(replay: Replay, name: str) -> list[Block]:
     if replay_words.is_reproduced(replay):
         rest, lead = [banner, *rest], []
     else:
-        lead = [banner]
+        lead = [banner, *why_stopped(replay)]
     pictures = [block for block in rest if isinstance(block, Picture)]
     if replay_words.is_over_the_card(replay, replay_words.main_run(replay)):
         shown = pictures[-1:]  # the memory

@@ -14,8 +14,11 @@ from diagtools.util.text import code, shorten
 _CHANGES_SHOWN = 20
 
 
-def verdict(diagnosis: Diagnosis, *, is_searched: bool = False, advice_label: str = "What to do.") -> list[Block]:
-    """Return the top of a triage page: the verdict, the error, and what to do or ask."""
+def verdict(diagnosis: Diagnosis, *, is_searched: bool = False, has_a_fix: bool = False) -> list[Block]:
+    """Return the top of a triage page: the verdict, the error, and what to do or ask.
+
+    With `has_a_fix`, upstream's own fix stands above it, so nothing is asked.
+    """
     label, sentence = words.verdict(diagnosis)
     blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis.findings else "plain")]
     if root := diagnosis.report.root_error:
@@ -26,8 +29,8 @@ def verdict(diagnosis: Diagnosis, *, is_searched: bool = False, advice_label: st
     if not diagnosis.explanation:
         blocks += _clues(diagnosis)
     if steps := words.next_steps(diagnosis, is_searched=is_searched):
-        blocks += [Paragraph("", advice_label), Items(steps)]
-    if not diagnosis.explanation and (questions := clue_text.to_ask(diagnosis)):
+        blocks += [Paragraph("", "General advice." if has_a_fix else "What to do."), Items(steps)]
+    if not (diagnosis.explanation or has_a_fix) and (questions := clue_text.to_ask(diagnosis)):
         blocks += [Paragraph("", "What to ask."), Items(questions)]
     if known:
         blocks += [Paragraph(caution, "Warning.") for caution in known.cautions]
