@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
 from diagtools.analysis.matching.failure import LaunchScenario
 from diagtools.engines.registry import SERVERS, TITLES
+from diagtools.facts.launch import Launch, flag_of
 from diagtools.facts.report import Report
 from diagtools.tasks.new_failure.error_marks import Marks
 from diagtools.tasks.new_failure.proven_launch import Proof
@@ -29,7 +31,7 @@ def example_text(report: Report, marks: Marks) -> str:
     if gpus := report.gpus_in_use:
         lines += ["GPU models and configuration:", *(f"GPU {index}: {gpu.name}" for index, gpu in enumerate(gpus))]
     lines += [f"[pip3] {name}=={version}" for name in TITLES if (version := system.package(name).value)]
-    lines += ["", *(f"{launch.command}\n" for launch in report.launches[:1])]
+    lines += ["", *(f"{_as_typed(launch)}\n" for launch in report.launches[:1])]
     first = len(error.frames) - _FRAMES
     frames = [frame for index, frame in enumerate(error.frames) if index >= first or frame is marks.site]
     lines += ["Traceback (most recent call last):"] if frames else []
@@ -45,13 +47,32 @@ def example_text(report: Report, marks: Marks) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _as_typed(launch: Launch) -> str:
+    """The facts keep a launch's settings, and not its text."""
+    variables, flags = [], []
+    for name, fact in launch.settings.items():
+        if fact.value is None:
+            continue
+        if name.isupper():
+            variables.append(f"{name}={shlex.quote(fact.value)}")
+        elif fact.value == "true" and "." not in name:
+            flags.append(flag_of(name))
+        elif fact.value == "false" and "." not in name:
+            flags.append(flag_of(f"no_{name}"))
+        else:
+            flags.append(f"{flag_of(name)} {shlex.quote(fact.value)}")
+    return " ".join([*variables, launch.command, *flags])
+
+
 def advice_of(proof: Proof) -> list[str]:
     """Return only what a replay has shown."""
     advice = [
         f"Upgrade to {TITLES[package]} {release} or later. A replay of the first report's launch started there."
         for package, release in proof.fixed_in.items()
     ]
-    advice += [f"On the reporter's release, that launch started {code(change)}." for change in proof.workarounds]
+    for change in proof.workarounds:
+        with_or_without, _, setting = change.partition(" ")
+        advice.append(f"On the reporter's release, that launch started {with_or_without} {code(setting)}.")
     return advice or [NO_FIX]
 
 

@@ -6,6 +6,7 @@ import json
 import pytest
 from support import ILLEGAL_ACCESS, causes, dump, example, leaks_in, leaky_report, model_folder, only_in_ci
 
+import diagtools
 from diagtools.analysis.matching.catalogue import get_failure
 
 OURS = "our-bug"
@@ -48,6 +49,24 @@ def test_the_rule_takes_other_numbers_and_paths_but_no_other_place(make):
     assert causes(f"{again}\n\n") == {OURS: "likely"}
     assert causes(crash(function="load_lora")) == {}
     assert causes(crash("ValueError: Expert map of 96 rows is not sorted")) == {}
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        """NCCL_DEBUG=INFO vllm serve org/m -tp 2 --enforce-eager --no-enable-prefix-caching -cc '{"mode": 0}' """,
+        "vllm serve '/models/my model' --cudagraph-capture-sizes 1 2 4 --max-model-len 8k",
+        "python -m sglang.launch_server --model-path org/m --tp 4 --disable-cuda-graph",
+    ],
+)
+def test_the_example_has_the_reports_launch(make, launch):
+    def settings(text):
+        (found,) = diagtools.diagnose(text).report.launches
+        return {name: fact.value for name, fact in found.settings.items()}
+
+    text = crash().replace("vllm serve org/model -tp 2", launch)
+    assert make(text, "--no-replay")[0] == 0
+    assert len(settings(text)) >= 3 and settings(example(OURS)) == settings(text)
 
 
 def test_a_bare_assertion_is_known_by_its_line(make):
