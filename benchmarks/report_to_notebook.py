@@ -23,7 +23,7 @@ def main() -> int:
     """Print the timings, and return 1 if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reports", nargs="*", type=Path, help="default: the bundled examples that have a reproducer")
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     reports = {str(path): path for path in arguments.reports} or {
         failure.id: file_of(failure, "example.txt")
