@@ -113,6 +113,12 @@ def example_of(failure_id: str) -> str:
 
 def all_signatures() -> tuple[Signature, ...]:
     """Return the signatures of all the log lines that a decision, a rule or a hang needs."""
+    return _signatures_with(os.environ.get(VARIABLE, ""))
+
+
+@functools.cache
+def _signatures_with(_plugin_folders: str) -> tuple[Signature, ...]:
+    """Hashing every signature again for each report of a backlog is slow."""
     own = (signature for failure in all_failures() for signature in failure.signatures)
     return tuple(dict.fromkeys((*SIGNATURES, *own, *STALL_MESSAGES)))
 

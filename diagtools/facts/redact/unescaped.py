@@ -49,19 +49,22 @@ class Reading:
 
         A hint that starts with plain text is fast.
         """
+        lines: list[tuple[int, int]] = []
         for hint in hints:
             if hint not in self._lines:
-                self._lines[hint] = list(self._search(hint))
-        return sorted({line for hint in hints for line in self._lines[hint]})
+                self._lines[hint] = self._search(hint)
+            lines += self._lines[hint]
+        return sorted(set(lines)) if lines else lines  # most hints are on no line
 
-    def _search(self, hint: str) -> Iterator[tuple[int, int]]:
-        pattern, text, end = compiled(hint), self.lowered, 0
+    def _search(self, hint: str) -> list[tuple[int, int]]:
+        pattern, text, end, lines = compiled(hint), self.lowered, 0, []
         while match := pattern.search(text, end):
             start = text.rfind("\n", end, match.start()) + 1
             end = text.find("\n", match.start() + 1)
             if end < 0:
                 end = len(text)
-            yield start, end
+            lines.append((start, end))
+        return lines
 
 
 def readings_of(text: str) -> Iterator[Reading]:
