@@ -118,7 +118,7 @@ def all_signatures() -> tuple[Signature, ...]:
 
 @functools.cache
 def _signatures_with(_plugin_folders: str) -> tuple[Signature, ...]:
-    """Hashing every signature again for each report of a backlog is slow."""
+    """Hashing every signature again for each report of a backlog is slow. The folders are only the cache's key."""
     own = (signature for failure in all_failures() for signature in failure.signatures)
     return tuple(dict.fromkeys((*SIGNATURES, *own, *STALL_MESSAGES)))
 

@@ -11,7 +11,7 @@ from packaging.version import Version
 from diagtools.engines.registry import TITLES
 from diagtools.engines.versions import parse_version
 from diagtools.output.views.words import plural
-from diagtools.tasks.replay.replay import STAGES, Replay, Run, Stage
+from diagtools.tasks.replay.replay import STAGES, Replay, Run, Stage, change_in_words
 from diagtools.util.text import code, listing
 
 NOT_KERNELS = "Starting in simulation says nothing of kernels, since none is run."
@@ -94,10 +94,7 @@ def releases(runs: Sequence[Run]) -> str:
 
 def change(run: Run) -> str:
     """Return a workaround as it follows "starts", such as "without `--enforce-eager`"."""
-    word, _, setting = (run.change or "").partition(" ")
-    if word in ("with", "without") and setting:
-        return f"{word} {code(setting, 120)}"
-    return f"with {code(run.change, 120)}"
+    return change_in_words(run.change, 120)
 
 
 def outcome(replay: Replay, run: Run) -> str:

@@ -15,6 +15,7 @@ from diagtools.facts.launch import Launch, flag_of
 from diagtools.facts.report import Report
 from diagtools.tasks.new_failure.error_marks import Marks
 from diagtools.tasks.new_failure.proven_launch import Proof
+from diagtools.tasks.replay.replay import change_in_words
 from diagtools.util.text import code, printable, shorten
 
 _RULE = Path(__file__).with_name("rule_from_a_report.template")
@@ -71,8 +72,7 @@ def advice_of(proof: Proof) -> list[str]:
         for package, release in proof.fixed_in.items()
     ]
     for change in proof.workarounds:
-        with_or_without, _, setting = change.partition(" ")
-        advice.append(f"On the reporter's release, that launch started {with_or_without} {code(setting)}.")
+        advice.append(f"On the reporter's release, that launch started {change_in_words(change)}.")
     return advice or [NO_FIX]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from diagtools.tasks.result import Result
+from diagtools.util.text import code
 
 Stage = Literal["arguments", "configuration", "model", "weights", "post-load", "kv-cache", "forward"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -104,3 +105,15 @@ class Replay(Result):
 
     def __repr__(self) -> str:
         return f"<Replay {self.verdict or self.runs[0].outcome}: {len(self.runs)} runs>"
+
+
+def change_in_words(change: str | None, limit: int = 240) -> str:
+    """Return a run's change as Markdown, with its setting as code.
+
+    >>> change_in_words("without --enforce-eager")
+    'without `--enforce-eager`'
+    """
+    word, _, setting = (change or "").partition(" ")
+    if word in ("with", "without") and setting:
+        return f"{word} {code(setting, limit)}"
+    return f"with {code(change, limit)}"
