@@ -8,16 +8,16 @@ import re
 import warnings
 from collections.abc import Iterator
 
-from diagtools.analysis.settings.changed import COMPUTED, UNSET
+from diagtools.engines.flags import COMPUTED, UNSET
 from diagtools.upstream.release_files import Release
 
 # vllm/config/cache.py, sglang/srt/server_args.py
-_OPTION_FILES = re.compile(
+OPTION_FILES = re.compile(
     r"""vllm/(?: engine/arg_utils | config(?:/\w+)? | entrypoints/(?:openai|common|launchers)/cli_args )\.py
       | sglang/srt/(?: server_args | arg_groups/fields/\w+ )\.py""",
     re.VERBOSE,
 )
-_OPTION_CLASSES = ("EngineArgs", "AsyncEngineArgs", "BaseFrontendArgs", "FrontendArgs", "ServerArgs")
+OPTION_CLASSES = ("EngineArgs", "AsyncEngineArgs", "BaseFrontendArgs", "FrontendArgs", "ServerArgs")
 # SGLang's options under the names that a report's facts give them.
 _RENAMED = {
     "model_path": "model",
@@ -32,9 +32,9 @@ Classes = dict[str, dict[str, ast.AnnAssign]]
 def read_defaults(release: Release) -> dict[str, str]:
     """Return each option and variable of the release, with its default as a report would print it."""
     classes: Classes = {}
-    holders = list(_OPTION_CLASSES)
-    for path in sorted(filter(_OPTION_FILES.fullmatch, release.files())):
-        for node in _parse(release, path).body:
+    holders = list(OPTION_CLASSES)
+    for path in sorted(filter(OPTION_FILES.fullmatch, release.files())):
+        for node in parse_file(release, path).body:
             if isinstance(node, ast.ClassDef):
                 classes[node.name] = dict(_fields(node))
                 if "/fields/" in path:
@@ -44,7 +44,8 @@ def read_defaults(release: Release) -> dict[str, str]:
     return {_RENAMED.get(name, name): default for name, default in (*options, *variables)}
 
 
-def _parse(release: Release, path: str) -> ast.Module:
+def parse_file(release: Release, path: str) -> ast.Module:
+    """Return the syntax tree of a release's file, which is empty if it has no such file."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return ast.parse(release.read(path) if release.member(path) else "")
@@ -95,7 +96,7 @@ def _literal(node: ast.expr | None) -> str:
 
 def _vllm_variables(release: Release) -> Iterator[tuple[str, str]]:
     """From the getters: the declarations above them are only for type checkers, and do not always agree."""
-    for node in _parse(release, "vllm/envs.py").body:
+    for node in parse_file(release, "vllm/envs.py").body:
         match node:
             case ast.AnnAssign(ast.Name("environment_variables"), _, ast.Dict(keys, getters)):
                 for key, getter in zip(keys, getters, strict=True):
@@ -114,7 +115,7 @@ def _getter_default(name: str, getter: ast.expr) -> str:
 
 
 def _sglang_variables(release: Release) -> Iterator[tuple[str, str]]:
-    for node in ast.walk(_parse(release, "sglang/srt/environ.py")):
+    for node in ast.walk(parse_file(release, "sglang/srt/environ.py")):
         match node:
             case ast.Assign([ast.Name(name)], ast.Call(ast.Name(kind), arguments)) if kind.startswith("Env"):
                 if name.isupper():

@@ -8,10 +8,12 @@ from pathlib import Path
 from packaging.version import Version
 
 from diagtools.engines.engine import Engine, Server
+from diagtools.engines.flag_aliases import COMPLETE_FROM
 from diagtools.engines.registry import ENGINES
 from diagtools.engines.release_tables import table_path
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.release_files import Sources
+from scripts.read_choices import read_choices
 from scripts.read_defaults import read_defaults
 from scripts.read_requirements import read_requirements
 
@@ -28,19 +30,24 @@ def read_tables(engine: Engine, sources: Sources) -> dict[Path, str]:
     if not isinstance(engine, Server):
         return {table_path(engine.package, "releases"): _releases_text({version: {} for version in versions})}
 
-    def read(version: Version) -> tuple[dict[str, str], dict[str, str]]:
+    def read(version: Version) -> tuple[dict[str, str], dict[str, str], dict[str, str]]:
         release = sources.release(engine.package, version)
         if version < Version(engine.oldest_with_defaults):
-            return read_requirements(engine, release), {}
+            return read_requirements(engine, release), {}, {}
         defaults = read_defaults(release)
         if "tensor_parallel_size" not in defaults:
             raise UnavailableError(f"the options of {version} have moved; tell scripts/read_defaults.py where to")
-        return read_requirements(engine, release), defaults
+        return (
+            read_requirements(engine, release),
+            defaults,
+            read_choices(release) if version >= COMPLETE_FROM[engine.name] else {},
+        )
 
     rows = dict(zip(versions, sources.map(read, versions), strict=True))
     return {
         table_path(engine.package, "releases"): _releases_text({version: row[0] for version, row in rows.items()}),
         table_path(engine.package, "defaults"): _defaults_text({v: row[1] for v, row in rows.items() if row[1]}),
+        table_path(engine.package, "choices"): _defaults_text({v: row[2] for v, row in rows.items() if row[2]}),
     }
 
 

@@ -30,7 +30,6 @@ class Server(Engine):
     oldest_with_defaults: str  # the table of defaults starts here
     oldest_replayed: str
     launch_pattern: str  # of the words that start it in a shell
-    subcommands: tuple[str, ...]  # of its own program, which has the engine's name
     launch_words: tuple[str, ...]  # plain text, by which a launch is found in a large log
     image: str  # its official container image
     compiled_modules: tuple[str, ...]  # these, and not its Python code, break with another torch or CUDA

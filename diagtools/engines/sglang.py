@@ -11,9 +11,11 @@ SGLANG = Server(
     oldest_in_tables="0.4.0",
     oldest_with_defaults="0.4.0",
     oldest_replayed="0.5.0",
-    launch_pattern=r"sglang\s+serve|-m\s+sglang\.(?:launch_server|bench_one_batch|bench_offline_throughput)",
-    subcommands=("serve",),
-    launch_words=("sglang serve", "-m sglang.launch_server"),
+    launch_pattern=(
+        r"sglang\s+serve|-m\s+(?:sglang(?:_router)?\.launch_server|dynamo\.sglang"
+        r"|sglang\.(?:bench_one_batch|bench_latency|bench_offline_throughput|compile_deep_gemm))"
+    ),
+    launch_words=("sglang serve", "-m sglang.launch_server", "-m dynamo.sglang"),
     image="lmsysorg/sglang",
     compiled_modules=("sgl_kernel",),
     link_marks=("sgl-project/", "sglang."),

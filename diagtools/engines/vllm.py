@@ -12,9 +12,10 @@ VLLM = Server(
     oldest_with_defaults="0.5.0",
     oldest_replayed="0.10.0",
     # `vllm bench serve` is a client, and starts no engine.
-    launch_pattern=r"vllm\s+(?:serve|run-batch|bench\s+(?:throughput|latency))|-m\s+vllm\.entrypoints\.[\w.]+",
-    subcommands=("serve", "run-batch", "bench"),
-    launch_words=("vllm serve", "-m vllm.entrypoints"),
+    launch_pattern=(
+        r"vllm\s+(?:serve|run-batch|bench\s+(?:throughput|latency))|-m\s+(?:vllm\.entrypoints\.[\w.]*\w|dynamo\.vllm)"
+    ),
+    launch_words=("vllm serve", "-m vllm.entrypoints", "-m dynamo.vllm"),
     image="vllm/vllm-openai",
     compiled_modules=("vllm._C", "vllm._C_stable_libtorch"),
     link_marks=("vllm-project/", "vllm.ai/"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from diagtools.facts.fact import Fact, Place
+from diagtools.util.text import listing
 
 # The value of a setting that is known not to be given. It is the same in every release that has the setting.
 DEFAULTS = {
@@ -14,6 +15,8 @@ DEFAULTS = {
     "VLLM_USE_FLASHINFER_MOE_FP4": "0",
     "VLLM_USE_FLASHINFER_MOE_FP8": "0",
 }
+IMAGE = "image"  # the name under which a launch keeps its container's image
+NO_VALUE = "the command gives it no value"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,20 @@ class Launch:
     place: Place | None = None
     whole: bool = False  # every flag and variable is known, which is never so of a pasted report
     flags: tuple[str, ...] | None = None  # as they were typed, without their values; only `check` keeps them
+    unread: tuple[str, ...] = ()  # a phrase for each part that was not understood or is not shown, and may hold flags
+
+    @property
+    def unread_sentence(self) -> str | None:
+        """The sentence that names the parts that were not understood, if there are any."""
+        if not self.unread:
+            return None
+        named = [*self.unread[:4], *([f"{len(self.unread) - 4} more"] if self.unread[4:] else [])]
+        return f"Part of the launch was not understood or is not shown: {listing(named)}. It may set anything."
+
+
+def is_a_server(command: str) -> bool:
+    """Return whether a launch's command starts a server, and so takes the flags that the release tables list."""
+    return command.endswith((" serve", ".api_server", ".launch_server")) or "dynamo." in command
 
 
 def flag_of(name: str) -> str:

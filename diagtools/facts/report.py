@@ -130,7 +130,12 @@ class Report:
         """Whether the report has a command or logged arguments, so that a flag missing there was not given."""
         commands = [launch for launch in self.launches[:1] if launch.command != "variables"]
         from_file = "config" in self.launch_settings and not self.settings_are_whole
-        return "model" in self.logged or (bool(commands) and not from_file)
+        return "model" in self.logged or (bool(commands) and not from_file and not self.unread_launch)
+
+    @property
+    def unread_launch(self) -> str | None:
+        """A sentence on the parts of the failing run's command that were not understood, if there are any."""
+        return self.launches[0].unread_sentence if self.launches else None
 
     @property
     def nodes(self) -> Fact:

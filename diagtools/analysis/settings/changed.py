@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import bisect
 import functools
-import json
 import re
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
+from diagtools.engines.flags import COMPUTED, UNSET, defaults_table
 from diagtools.engines.registry import SERVERS
-from diagtools.engines.release_tables import table_path
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.fact import UNKNOWN, Place
 from diagtools.facts.report import Report
 
-UNSET = "unset"  # the feature is off, or the engine chooses
-COMPUTED = "?"
 # A dev build is numbered after the last tag on its branch, and may have the code of this many later releases.
 _DEV_REACH = 4
 _SPELLINGS = {"true": "1", "false": "0", "none": UNSET, "null": UNSET, "": UNSET, "[]": UNSET, "{}": UNSET}
@@ -88,16 +85,16 @@ def changed_settings(report: Report) -> list[ChangedSetting]:
 
 def lacks_setting(engine: str, release: Version, name: str) -> bool:
     """Return whether other releases have this setting and this release does not. False if the table does not say."""
-    releases, steps = _table(engine) if engine in SERVERS else ([], {})
+    releases, steps = defaults_table(engine) if engine in SERVERS else ([], {})
     return name in steps and release in releases and not _defaults_of(engine, str(release))[name].values
 
 
 def changed_defaults(report: Report, engine: str, old: str, new: str) -> list[tuple[str, str, str]]:
     """Return each setting that the report leaves alone and whose default differs between two releases, with both."""
-    if engine not in SERVERS or not {release_of(old), release_of(new)} <= set(_table(engine)[0]):
+    if engine not in SERVERS or not {release_of(old), release_of(new)} <= set(defaults_table(engine)[0]):
         return []
     before, after = _defaults_of(engine, old), _defaults_of(engine, new)
-    both = ((name, before[name].certain, after[name].certain) for name in _table(engine)[1])
+    both = ((name, before[name].certain, after[name].certain) for name in defaults_table(engine)[1])
     given = {setting.name for setting in changed_settings(report)} | report.launch_settings.keys()
     return [
         (name, was, now)
@@ -106,14 +103,6 @@ def changed_defaults(report: Report, engine: str, old: str, new: str) -> list[tu
         if was and now and UNSET not in (was, now) and _canonical(was) != _canonical(now)
         if name not in given and not _is_noise(name) and not _is_for_another_platform(name, report.platform)
     ]
-
-
-def defaults_ever(engine: str) -> dict[str, tuple[str, ...]]:
-    """Return each option and variable that some release has, with every literal default that it has had."""
-    return {
-        name: tuple(default for default in steps[1::2] if default and default not in (UNSET, COMPUTED))
-        for name, steps in _table(engine)[1].items()
-    }
 
 
 class _Default(NamedTuple):
@@ -145,17 +134,11 @@ class _Defaults(dict[str, _Default]):
         return self.setdefault(name, _Default(canonical, only, certain))
 
 
-@functools.cache
-def _table(engine: str) -> tuple[list[Version], dict[str, list[Any]]]:
-    table = json.loads(table_path(engine, "defaults").read_bytes())
-    return list(map(Version, table["releases"].split())), table["defaults"]
-
-
 @functools.lru_cache(256)
 def _defaults_of(engine: str | None, printed: str | None) -> _Defaults:
     if engine is None:
         return _Defaults({}, 0, 0, covered=False)
-    releases, steps = _table(engine)
+    releases, steps = defaults_table(engine)
     newest, version, release = len(releases) - 1, parse_version(printed), release_of(printed)
     if version is None or version < releases[0]:  # a checkout without tags calls itself 0.1.dev
         return _Defaults(steps, 0, newest, covered=release is None)

@@ -10,21 +10,25 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from diagtools.analysis.health import Remark
-from diagtools.analysis.settings.changed import defaults_ever, lacks_setting
-from diagtools.analysis.settings.flag_aliases import COMPLETE_FROM, aliases
+from diagtools.analysis.settings.changed import lacks_setting
+from diagtools.engines import flags
+from diagtools.engines.flag_aliases import COMPLETE_FROM, SHORT_FLAGS, aliases, common_name
 from diagtools.engines.registry import SERVERS, TITLES
 from diagtools.engines.release_tables import checked_releases, is_newer_than_checked
 from diagtools.engines.versions import release_of
 from diagtools.facts.fact import Fact
-from diagtools.facts.launch import Launch
+from diagtools.facts.launch import NO_VALUE, Launch, flag_of
 from diagtools.facts.report import Report
-from diagtools.util.text import code
+from diagtools.util.text import code, listing
 
+# These remarks are no problem for sure, but with one of them a launch is not called healthy.
+UNCHECKED = ("unchecked-flag", "unchecked-value")
 _SERVER_COMMANDS = (" serve", ".api_server", ".launch_server")
 _OUR_OWN = ("architecture", "image")  # settings that no flag gave
 _SIZE_OF_A_GROUP = re.compile(r"\w+_parallel_size|nnodes")
 _NUMBER_OR_A_WORD_FOR_ONE = re.compile(r"\[?[-+]?\.?\d.*|auto|None")  # `32k` is one too
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")  # and not an address
+_IN_ANY_CASE = re.compile(r"(?:attention|attn|moe|linear|mamba\w*)_backend$")  # in vLLM
+_MOST_NAMED = 8
 _NEARLY_THE_SAME = 0.85
 # The commonest flags of one engine, by the name that the other has for the same.
 _COUNTERPARTS = {
@@ -38,7 +42,7 @@ _COUNTERPARTS = {
 
 
 def refused_flags(report: Report, except_in: str = "") -> Iterator[Remark]:
-    """Yield a remark for each flag of a server's command that its release lacks, or that has a bad number.
+    """Yield a remark for each flag of a server's command that its release lacks, or that has a bad value.
 
     A flag that the text `except_in` names has been remarked on already.
     """
@@ -51,17 +55,17 @@ def refused_flags(report: Report, except_in: str = "") -> Iterator[Remark]:
     for flag in _typed_flags(report.launches[0]):
         if f"`{flag}" not in except_in and (remark := _refused(flag, engine, version)):
             yield remark
-    defaults = defaults_ever(engine)
     for name, fact in report.launch_settings.items():
         if name.islower():
-            yield from _bad_number(name, fact, defaults.get(name, ()))
+            yield from _bad_number(engine, name, fact)
+        yield from _bad_choice(engine, version, name, fact)
 
 
 def _typed_flags(launch: Launch) -> list[str]:
-    flags = launch.flags
-    if flags is None:  # a check that was stored before they were kept
-        flags = tuple(_flag(name) for name in launch.settings if name.islower() and name not in _OUR_OWN)
-    return list(dict.fromkeys(flag.partition(".")[0] for flag in flags))
+    typed = launch.flags
+    if typed is None:  # a check that was stored before they were kept
+        typed = tuple(_flag(name) for name in launch.settings if name.islower() and name not in _OUR_OWN)
+    return list(dict.fromkeys(flag.partition(".")[0] for flag in typed))
 
 
 def _flag(name: str) -> str:
@@ -71,27 +75,40 @@ def _flag(name: str) -> str:
 @functools.lru_cache(16)
 def _options(engine: str, release: Version | None) -> frozenset[str]:
     """Return the options that a release may take. With no release, those that any does."""
-    fields = {name for name in defaults_ever(engine) if name.islower() and "." not in name}
-    if release:
-        fields = {name for name in fields if not lacks_setting(engine, release, name)}
-    return frozenset(fields | aliases(engine, release))
+    if release is None:
+        return flags.options_ever(engine)
+    fields = (name for name in flags.defaults_table(engine)[1] if name.islower() and "." not in name)
+    return frozenset({name for name in fields if not lacks_setting(engine, release, name)} | aliases(engine, release))
+
+
+def _checked(engine: str, version: str | None) -> Version | None:
+    """Return the release, if the tables have all its flags."""
+    release = release_of(version)
+    return release if release in checked_releases(engine) and release and release >= COMPLETE_FROM[engine] else None
 
 
 def _takes(options: frozenset[str], name: str) -> bool:
-    """argparse takes the start of a flag too. Whether a start is ambiguous, the tables cannot tell."""
+    """argparse takes the start of a flag too."""
     return any(option.startswith((name, name.removeprefix("no_") or name)) for option in options)
 
 
 def _refused(flag: str, engine: str, version: str | None) -> Remark | None:
-    release = release_of(version)
-    if release is None or release not in checked_releases(engine) or release < COMPLETE_FROM[engine]:
-        release = None
+    release = _checked(engine, version)
     options, name = _options(engine, release), flag.lstrip("-").replace("-", "_")
     title, shown = TITLES[engine], code(flag, 80)
     if not flag.startswith("--"):
         # vLLM has short flags, which the tables lack. SGLang has only -h.
         is_refused = name in options if engine == "vllm" else flag != "-h"
+        if engine == "vllm" and not is_refused and flag not in SHORT_FLAGS and not flag.startswith("-O"):
+            return _unchecked(shown, title)
         text = f"{title} has no {shown}.{_suggestion(name, options)}"
+    elif len(meant := flags.starting_with(options, name)) > 1:
+        fits = listing(code(_flag(option)) for option in sorted(meant)[:3])
+        text = f"{shown} is the start of {len(meant)} flags of {title}, such as {fits}. Write it out."
+        return Remark("ambiguous-flag", text, True) if release else Remark("unchecked-flag", text, False)
+    elif meant and name not in meant and common_name(flags.option_of(flag, engine)) not in meant:
+        text = f"{shown} means {code(_flag(min(meant)))} only in some releases, so it was not checked. Write it out."
+        return Remark("unchecked-flag", text, False)
     elif _takes(options, name):
         is_refused = engine == "sglang" and "_" in flag  # only vLLM's parser turns them into dashes
         text = f"{title} has no {shown}. Did you mean {code(_flag(name), 80)}?"
@@ -126,7 +143,7 @@ def _suggestion(name: str, options: frozenset[str]) -> str:
 def _when(engine: str, name: str, release: Version | None) -> str:
     """Say which releases have an option that this one lacks, as far as the tables tell."""
     name = name.removeprefix("no_")
-    if release is None or name in aliases(engine, None) or name not in defaults_ever(engine):
+    if release is None or name in aliases(engine, None) or name not in flags.defaults_table(engine)[1]:
         return ", though other releases do"
     listed = [other for other in checked_releases(engine) if other >= COMPLETE_FROM[engine]]
     having = [other for other in listed if not lacks_setting(engine, other, name)]
@@ -135,12 +152,40 @@ def _when(engine: str, name: str, release: Version | None) -> str:
     return f"; the last release with it is {having[-1]}" if having else ", though older releases do"
 
 
-def _bad_number(name: str, fact: Fact, defaults: tuple[str, ...]) -> Iterator[Remark]:
-    if fact.value is None:
+def _bad_number(engine: str, name: str, fact: Fact) -> Iterator[Remark]:
+    if fact.value is None and fact.note != NO_VALUE:
         return
-    flag, given = code(_flag(name), 80), "nothing" if fact.value == "true" else code(fact.value, 40)
-    takes_a_number = bool(defaults) and all(_NUMBER.fullmatch(default) for default in defaults)
+    flag, given = code(_flag(name), 80), "nothing" if fact.value in ("true", None) else code(fact.value, 40)
     if _SIZE_OF_A_GROUP.fullmatch(name) and not fact.number:
         yield Remark("bad-value", f"{flag} takes a whole number from 1 up, and is given {given}.", True)
-    elif takes_a_number and not _NUMBER_OR_A_WORD_FOR_ONE.fullmatch(fact.value):
+    elif flags.takes_a_number(engine, name) and not _NUMBER_OR_A_WORD_FOR_ONE.fullmatch(fact.value or ""):
         yield Remark("bad-value", f"{flag} takes a number, and is given {given}.", True)
+
+
+def _bad_choice(engine: str, version: str | None, name: str, fact: Fact) -> Iterator[Remark]:
+    release = _checked(engine, version)
+    choices = flags.choices_of(engine, release).get(name.removeprefix("kernel_config."))
+    if fact.value is None or not choices:
+        return
+    names = {choice: choice for choice in choices - {flags.ANY_OTHER}}
+    value = fact.value
+    if engine == "vllm" and _IN_ANY_CASE.search(name.lower()):
+        names, value = {choice.lower(): choice for choice in names}, value.lower().replace("-", "_")
+    if value in names or (engine == "vllm" and value in ("auto", "None", "none", "")):
+        return
+    meant = difflib.get_close_matches(value.lower(), {key.lower() for key in names}, n=1)
+    if meant:
+        hint = f"Did you mean {code(next(choice for choice in names.values() if choice.lower() == meant[0]))}?"
+    else:
+        more = ["others"] if len(names) > _MOST_NAMED else []
+        hint = f"It has {listing([*map(code, sorted(names.values())[:_MOST_NAMED]), *more])}."
+    given = "nothing" if value == "true" else code(fact.value, 40)
+    if (
+        flags.ANY_OTHER in choices
+        or is_newer_than_checked(engine, version)
+        or (release is None and not release_of(version))
+    ):
+        text = f"{code(flag_of(name))} is given {given}, which we do not know. A plug-in or a newer build may have it."
+        yield Remark("unchecked-value", f"{text} {hint}", False)
+    elif release:
+        yield Remark("bad-value", f"{TITLES[engine]} {release} has no {given} for {code(flag_of(name))}. {hint}", True)

@@ -15,6 +15,8 @@ from diagtools.tasks.machine.check import Check
 from diagtools.tasks.machine.launch_facts import LaunchFacts, gather_facts
 from diagtools.util.errors import InputError
 
+_EXIT_STATUS = {"no-problem-found": 0, "problem": 1, "incomplete": 3}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `diagtools check`."""
@@ -22,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "launch",
         nargs=argparse.REMAINDER,
         metavar="-- COMMAND",
-        help="what to judge: vllm serve ..., sglang serve ..., docker run ..., or a Kubernetes manifest",
+        help="what to judge: vllm serve ..., sglang serve ..., docker run ..., a script, a compose file or a manifest",
     )
     parser.add_argument("--release", metavar="PACKAGE==X", help="judge for this release, such as vllm==0.26.0")
     parser.add_argument(
@@ -39,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Check the launch command and its machine. The status is 1 if there is a problem."""
+    """Check the launch command and its machine. The status is 1 for a problem, and 3 if part was not checked."""
     command = arguments.launch[1:] if arguments.launch[:1] == ["--"] else arguments.launch
     if arguments.replay and not "".join(command).strip():
         raise InputError("--replay needs a launch: add `-- vllm serve ...`")
@@ -59,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.replay:
         return _check_and_replay(check, facts, redactor, arguments, output)
     deliver(check, arguments, output)
-    return int(check.status == "problem")
+    return _EXIT_STATUS[check.status]
 
 
 def _check_and_replay(
@@ -87,4 +89,5 @@ def _check_and_replay(
     if output:
         write_results(output, [check], replay)
         tell(f"Wrote {output}")
-    return int(check.status == "problem" or replay.runs[0].outcome == "other-error" or replay.weights_fit is False)
+    has_failed = replay.runs[0].outcome == "other-error" or replay.weights_fit is False
+    return 1 if has_failed else _EXIT_STATUS[check.status]

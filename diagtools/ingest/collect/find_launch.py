@@ -3,57 +3,59 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-from diagtools.facts.fact import Fact
-from diagtools.ingest.parse.container import Container
-from diagtools.ingest.parse.docker_run import read_docker_run
-from diagtools.ingest.parse.manifest import KINDS, read_manifests
-from diagtools.ingest.parse.shell_command import Word
-from diagtools.ingest.parse.typed_command import (
-    COMMAND,
-    TypedCommand,
-    engine_commands,
-    program,
-    simple_commands,
-    words_of,
-)
+from diagtools.facts.fact import Fact, Place
+from diagtools.ingest.parse.launch.command_words import COMMAND, Word, words_of
+from diagtools.ingest.parse.launch.manifest import containers_in
+from diagtools.ingest.parse.launch.shell import Command, Shell
+from diagtools.ingest.parse.launch.starts import Start, StartFinder
+from diagtools.ingest.parse.launch.yaml_values import documents_in
+from diagtools.ingest.parse.paste import undamaged
 from diagtools.ingest.read.decoding import decode
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing
 
 _MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
+_PASTED_MANIFEST = re.compile(r"(?m)^(?:apiVersion|kind|services):")
 _LARGEST_FILE = 20 << 20
-
-Start = tuple[TypedCommand, Container | None]
 
 
 def find_launch(texts: Sequence[str], shell_variables: Mapping[str, str]) -> Start:
-    """Return the engine's command, and its container if it has one. Raises InputError unless there is just one.
+    """Return the start of the engine. Raises InputError unless there is just one.
 
-    A single text is a manifest's path, or else a line for a shell.
+    A single text is a file's path, a manifest, or else a script for a shell.
     """
-    if len(texts) == 1 and _names_a_manifest(texts[0]):
-        return _only(_in_manifests(texts))
-    words = words_of(["sh", "-c", *texts] if len(texts) == 1 else texts)
-    inherited = {name: Fact(value, COMMAND, "measured") for name, value in shell_variables.items()}
-    starts: list[Start] = []
-    for command, variables in simple_commands(words, {}):
-        if paths := _applied_files(command):
-            starts += _in_manifests(paths)
-        elif container := read_docker_run(command, inherited | variables, read_text):
-            starts += _in_docker(container)
-        else:
-            starts += [(found, None) for found in engine_commands(command, variables)]
-    if not starts:
-        typed = " ".join(texts[0].split()[:3]) if len(texts) == 1 else shlex.join(texts[:3])
+    finder = StartFinder(read_text, {name: Fact(value, COMMAND, "measured") for name, value in shell_variables.items()})
+    script = texts[0] if len(texts) == 1 else None
+    if script and script.endswith(".sh") and os.path.isfile(script):
+        script = read_text(script)
+    elif script and _names_a_manifest(script):
+        return _only(_in_manifests(_read_manifests(texts), finder))
+    elif script and _PASTED_MANIFEST.search(script):
+        return _only(_in_manifests({COMMAND.source: script}, finder))
+    commands = Shell().run_script(undamaged(script), COMMAND) if script else [Command(words_of(texts), {})]
+    starts = finder.in_commands(commands)
+    for command in commands:
+        if paths := _applied_files(command.words):
+            starts += _in_manifests(_read_manifests(paths), finder)
+    if starts:
+        return _only(starts)
+    for container in finder.idle_containers:
+        if container.image is None:
+            raise InputError(f"`{container.runtime} run` names no image")
         raise InputError(
-            f"{typed} does not start vLLM or SGLang: give `vllm serve ...`, `sglang serve ...`, their `python -m` "
-            "forms, `docker run ...` or a Kubernetes manifest"
+            f"what the image {container.name} starts is unknown: write the engine's command after it, such as "
+            "`vllm serve ...` or `sglang serve ...`"
         )
-    return _only(starts)
+    typed = " ".join(texts[0].split()[:3]) if len(texts) == 1 else shlex.join(texts[:3])
+    raise InputError(
+        f"{typed} does not start vLLM or SGLang: give `vllm serve ...`, `sglang serve ...`, their `python -m` "
+        "forms, `docker run ...`, a compose file or a Kubernetes manifest"
+    )
 
 
 def read_text(path: str) -> str | None:
@@ -74,7 +76,7 @@ def _names_a_manifest(text: str) -> bool:
 def _applied_files(words: Sequence[Word]) -> list[str]:
     """Return the files of `kubectl apply -f FILE`, or none for any other command."""
     texts = [text for text, _ in words]
-    if not any(program(word) in ("kubectl", "oc") for word in words) or not {"apply", "create"} & set(texts):
+    if not any(word.program in ("kubectl", "oc") for word in words) or not {"apply", "create"} & set(texts):
         return []
     paths = [path for flag, path in pairwise(texts) if flag in ("-f", "--filename")]
     paths += [text.partition("=")[2] for text in texts if text.startswith(("-f=", "--filename="))]
@@ -83,7 +85,7 @@ def _applied_files(words: Sequence[Word]) -> list[str]:
     return paths
 
 
-def _in_manifests(paths: Sequence[str]) -> list[Start]:
+def _read_manifests(paths: Sequence[str]) -> dict[str, str]:
     texts: dict[str, str] = {}
     for path in paths:
         files = [path]
@@ -94,35 +96,30 @@ def _in_manifests(paths: Sequence[str]) -> list[Start]:
                 raise InputError(f"the manifest {file} cannot be read")
             name = os.path.basename(file)
             texts[file if name in texts else name] = text
-    containers = read_manifests(texts)
+    return texts
+
+
+def _in_manifests(texts: Mapping[str, str], finder: StartFinder) -> list[Start]:
+    documents = [(Place(name, 0), one) for name, text in texts.items() for one in documents_in(name, text)]
+    containers = containers_in(documents, read_text)
     if not containers:
-        raise InputError(f"{listing(paths)} is not a manifest of a {listing(KINDS, 'or')} with a container")
-    starts: list[Start] = [(command, container) for container in containers for command in container.commands()]
-    if not starts:
-        names = listing(container.name for container in containers)
-        raise InputError(f"no container starts vLLM or SGLang in its `command` or `args`; the manifest has {names}")
-    return starts
-
-
-def _in_docker(container: Container) -> list[Start]:
-    if commands := container.commands():
-        return [(command, container) for command in commands]
-    raise InputError(
-        f"what the image {container.image} starts is unknown: write the engine's command after it, such as "
-        "`vllm serve ...` or `sglang serve ...`"
-    )
+        raise InputError(f"{listing(texts)} is not a manifest or a compose file with a container")
+    if starts := finder.in_containers(containers):
+        return starts
+    names = listing(container.name for container in containers)
+    raise InputError(f"no container starts vLLM or SGLang in its `command` or `args`; the manifest has {names}")
 
 
 def _only(starts: Sequence[Start]) -> Start:
     def likeness(start: Start) -> tuple[object, ...]:
-        command, container = start
-        variables = {name: fact.value for name, fact in command.variables.items()}
-        given = container and (container.image, container.gpu_count, container.gpu_name, container.shm_mib.value)
-        return command.name, [text for text, _ in command.arguments], variables, given
+        container, variables = start.container, {name: fact.value for name, fact in start.variables.items()}
+        given = container and (container.image and container.image.text, container.gpu_count, container.gpu_name)
+        shm = container and container.shm_mib.value
+        return start.name, [word.text for word in start.arguments], variables, given, shm
 
     if all(likeness(start) == likeness(starts[0]) for start in starts):
         return starts[0]
-    names = dict.fromkeys(container.name for _, container in starts if container)
+    names = dict.fromkeys(start.container.name for start in starts if start.container)
     if len(names) > 1:
         raise InputError(
             f"{len(names)} containers start an engine, in different ways: {listing(names)}; check each alone"

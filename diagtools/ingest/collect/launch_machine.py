@@ -7,17 +7,19 @@ import dataclasses
 from diagtools.facts import fields
 from diagtools.facts.fact import UNKNOWN, Fact
 from diagtools.facts.system import UNNAMED, Environment, Gpu, System, index_list
-from diagtools.ingest.parse.container import Container
+from diagtools.ingest.parse.launch.container import SHM, Container
 
-# Keys of `System.details`, for what a container asks for.
-GPUS_ASKED_FOR, PODS = "gpus_asked_for", "pods"
 _HARDWARE = (
     *("nvml_status", "cuda_status", "kernel_module", "driver_cuda"),
     *("gpus", "topology", "visible_gpus", "host_memory_mib", "iommu"),
 )
 _TOOLS = ("gcc", "clang", "cmake", "libc")
-_SHM = ("shm_size_mib", "shm_free_mib")
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+def as_given(facts: dict[str, Fact]) -> dict[str, Fact]:
+    """Mark what was read from the command as the user's own, since nobody reported it."""
+    return {key: dataclasses.replace(f, origin="user") if f.origin == "reported" else f for key, f in facts.items()}
 
 
 def without_packages(host: Environment) -> Environment:
@@ -28,20 +30,12 @@ def without_packages(host: Environment) -> Environment:
 
 def inside(container: Container, host: Environment, variables: dict[str, Fact]) -> Environment:
     """Return what a container sees of its host: the driver and its share of the GPUs, and none of the software."""
-    system = _hardware(host.system, *(_SHM if container.shares_shm else ()))
-    details = {**system.details, "container": Fact(container.runtime, container.place, "user")}
-    if container.shm_mib.value and not container.shares_shm:
-        details |= dict.fromkeys(_SHM, container.shm_mib)
-    if container.pods > 1:
-        details[PODS] = Fact(str(container.pods), container.place, "user")
+    system = _hardware(host.system, *(SHM if container.shares_shm else ()))
+    details = system.details | as_given(container.details())
     count, gpus = container.gpu_count, system.gpus
-    if count is not None:
-        details[GPUS_ASKED_FOR] = Fact(str(count), container.place, "user")
     if not gpus:
         # The container must be meant for another host, of which only the request tells.
-        details = {
-            key: fact for key, fact in details.items() if key not in (*_HARDWARE, *_SHM) or fact.origin == "user"
-        }
+        details = {key: fact for key, fact in details.items() if key not in (*_HARDWARE, *SHM) or fact.origin == "user"}
         gpus = gpus_asked_for(container)
         return Environment(System(gpus=gpus, details=details), None, variables, container.place)
     if count is not None and host.topology is None:

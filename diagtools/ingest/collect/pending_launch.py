@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +12,10 @@ from typing import Any
 from diagtools.facts.fact import UNKNOWN, Fact, Place
 from diagtools.facts.launch import Launch
 from diagtools.ingest.collect.find_launch import find_launch, read_text
+from diagtools.ingest.collect.launch_machine import as_given
 from diagtools.ingest.collect.variables import allowed_variables
-from diagtools.ingest.parse.container import Container
-from diagtools.ingest.parse.options import IS_FLAG, read_flags
-from diagtools.ingest.parse.shell_command import IMAGE, Word
-from diagtools.ingest.parse.typed_command import COMMAND, TypedCommand, words_of
+from diagtools.ingest.parse.launch.command_words import Word, words_of
+from diagtools.ingest.parse.launch.container import Container
 from diagtools.util.errors import InputError
 from diagtools.util.text import code, listing
 
@@ -41,38 +41,25 @@ def read_launch(
     texts = [command] if isinstance(command, str) else list(command)
     if not "".join(texts).strip():
         return PendingLaunch(model_dir=model_dir)
-    typed, container = find_launch(texts, shell_variables)
-    settings, words, gaps = read_flags(typed.arguments), list(typed.arguments), list(_gaps(typed, container))
-    if "config" in settings:
+    start = find_launch(texts, shell_variables)
+    launch, container, warnings = start.launch(), start.container, []
+    if "config" in launch.settings:
         try:
-            from_file = _from_yaml(settings["config"].value, container)
-            settings, words = read_flags(from_file) | settings, [*from_file, *words]
+            launch = start.launch(_from_yaml(launch.settings["config"].value, container))
         except InputError as error:
-            gaps.append(f"{error}, so its settings are unknown.")
-    warnings = list(gaps)
+            warnings.append(f"{error}, so its settings are unknown.")
+    if container and container.unread:
+        warnings.append(f"The variables from {listing(code(name, 60) for name in container.unread)} are unknown.")
+    is_whole = not (launch.unread or warnings)
+    settings = _shown(start.variables) | {name: fact for name, fact in launch.settings.items() if not name.isupper()}
     folder = model_dir or _local_folder(settings.get("model", UNKNOWN).value, container)
     if folder and (architecture := _architecture(folder)):
         settings["architecture"] = Fact(architecture, Place("config.json", 0), "measured")
     elif model_dir:
         warnings.append("The model's folder has no `config.json` that names an architecture.")
-    if container:
-        settings[IMAGE] = Fact(container.image, container.place, "user")
-    place = container.place if container else COMMAND
-    flags = dict.fromkeys(text.partition("=")[0] for text, _ in words if _is_flag(text))
-    launch = Launch(typed.name, _shown(typed.variables) | settings, place, whole=not gaps, flags=tuple(flags))
-    variables = {name: fact.value for name, fact in typed.variables.items() if fact.value is not None}
-    return PendingLaunch(launch, typed.engine, container, variables, folder, tuple(warnings))
-
-
-def _is_flag(text: str) -> bool:
-    return bool(IS_FLAG.match(text)) and "$" not in text.partition("=")[0]
-
-
-def _gaps(typed: TypedCommand, container: Container | None) -> Iterator[str]:
-    if unknown := typed.unknown_words:
-        yield f"The value of {listing(code(text, 60) for text in unknown)} is not shown, so some flags may be unknown."
-    if container and container.unread:
-        yield f"The variables from {listing(code(name, 60) for name in container.unread)} are unknown."
+    launch = dataclasses.replace(launch, settings=as_given(settings), whole=is_whole)
+    variables = {name: fact.value for name, fact in start.variables.items() if fact.value is not None}
+    return PendingLaunch(launch, start.engine, container, variables, folder, tuple(warnings))
 
 
 def _shown(variables: Mapping[str, Fact]) -> dict[str, Fact]:
@@ -97,10 +84,18 @@ def _local_folder(model: str | None, container: Container | None) -> str | None:
 
 
 def _architecture(folder: str) -> str | None:
-    try:
-        return str(json.loads(read_text(os.path.join(folder, "config.json")) or "")["architectures"][0])
-    except (ValueError, LookupError, TypeError):
+    """Raises InputError for a damaged file: the engine would fail on it, and a guess from the name would hide that."""
+    path = os.path.join(folder, "config.json")
+    if not os.path.lexists(path):
         return None
+    try:
+        config = json.loads(read_text(path) or "")
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(config, dict):
+        raise InputError(f"{path} is not a model's configuration")
+    named = config.get("architectures")
+    return str(named[0]) if isinstance(named, list) and named else None
 
 
 def _from_yaml(path: str | None, container: Container | None) -> list[Word]:

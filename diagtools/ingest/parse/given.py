@@ -11,7 +11,8 @@ from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.report import Report
 from diagtools.facts.system import Gpu, System, package_name, platform_of
-from diagtools.ingest.parse.options import read_flags
+from diagtools.ingest.parse.launch.arguments import read_arguments
+from diagtools.ingest.parse.launch.command_words import Word
 from diagtools.util.errors import InputError
 
 BY_HAND = Place("set by hand", 0)
@@ -138,5 +139,5 @@ def _settings(key: str, fact: Fact) -> dict[str, Fact]:
     if name.partition(".")[0] not in _OPTIONS:
         keys = ", ".join((*MAIN_PACKAGES, *_SYSTEM, "gpu", "multicast", "tp", "nodes", *_OPTIONS))
         raise InputError(f"no rule reads {key!r}; the keys are any VARIABLE and {keys}")
-    flags = read_flags([(f"--{name}={fact.value}", fact)])
+    flags = read_arguments([Word(f"--{name}={fact.value}", fact)]).settings
     return {name: dataclasses.replace(found, origin="user") for name, found in flags.items()}

@@ -16,8 +16,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from diagtools.engines.flag_aliases import common_name
 from diagtools.facts.fact import Fact
-from diagtools.ingest.parse.options import common_name, flatten, parse_expression
+from diagtools.ingest.parse.options import flatten, parse_expression
 from diagtools.ingest.parse.report_lines import Line, Lines
 
 STARTS = ("non-default args: ", "server_args=ServerArgs(")

@@ -6,11 +6,10 @@ import re
 from collections.abc import Sequence
 
 from diagtools.engines.registry import ENGINE_MODULES, SERVERS
-from diagtools.facts.launch import Launch
+from diagtools.facts.launch import IMAGE, Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System, platform_of
 from diagtools.ingest.parse.report_lines import Lines
-from diagtools.ingest.parse.shell_command import IMAGE
 
 WORDS = ("detected platform ", "Platform plugin ", "device_config=")
 _STATED = re.compile(

@@ -5,41 +5,41 @@ from __future__ import annotations
 import re
 
 from diagtools.engines.registry import ANY_SERVER
-from diagtools.ingest.parse.shell_command import ENGINE_COMMAND
 
 ENGINE_VARIABLE = r"(?:VLLM|SGLANG|SGL|FLASHINFER|NCCL|GLOO|CUDA|TORCH|PYTORCH|HF)_[A-Z0-9_]+"
 MENTION = re.compile(rf"\b(?P<name>{ENGINE_VARIABLE})=(?P<value>[\w.,:/+-]*\w)")
 
 _NOT_THE_FAILING_RUN = re.compile(
     r"\b(?:could|can|would) you\b"  # a request
-    r"|\byou (?:can|could|should|may|might)\b"  # advice
+    r"|\byou (?:can|could|should|may|might)\b(?! (?:use|run) the following| see| reproduce)"  # advice
     r"|\bplease try\b|^try \w"
     r"|work[- ]?around"
     r"|\bworks\b|\bworked\b|\bworking (?:command|config)"  # a run that worked
     r"|goes away|\bfix(?:es|ed)? (?:it|this|by)\b"  # a fix
     r"|\bsuggest"
     r"|\bno (?:error|crash|problem)|\bruns fine"
-    r"|\bshould i\b|\bhave(?:n't| not) (?:tried|set)",  # not tried yet
+    r"|\bshould i (?:set|use|try|add|pass|run)\b|\bhave(?:n't| not) (?:tried|set)",  # not tried yet
     re.IGNORECASE,
 )
 # What worked at another time or on another release is the run that fails now.
-_WORKED_BEFORE = re.compile(
-    rf"""(?:worked|works) (?:[ ]fine|[ ]well)? [ ] (?: before | previously | earlier | until | yesterday
-                                                 | (?:on|in|with|under)[ ](?:(?:{ANY_SERVER})[ ])?`?v?\d+\.\d )
-      | (?:previously|no[ ]longer) [ ] work(?:s|ed)""",
+_ANOTHER_TIME = re.compile(
+    rf"""\b(?: before | previous(?:ly)? | earlier | until | yesterday | older | no[ ]longer | used[ ]to
+             | last[ ](?:week|month) | (?:old|last|prior)[ ](?:version|release|image|build|nightly) | downgrad\w+ )\b
+       | (?: \bv | (?:{ANY_SERVER}|version|release|image|tag)\W{{1,3}} ) \d+\.\d | (?<![\w.])\d\.\d+\.\d""",
     re.IGNORECASE | re.VERBOSE,
 )
+_WORKED = re.compile(r"\bwork(?:s|ed)\b|\bruns fine|\bno (?:error|crash|problem)", re.IGNORECASE)
 _FAILS = re.compile(
-    r"\bfail|\bcrash(?<!no crash)|\bdies\b|\bbreaks\b"
+    r"\bfail|\bcrash(?<!no crash)|\bdies\b|\bbreaks\b|\bhangs\b|\bstuck\b"
     r"|\breproduc|\bnot work"
     r"|\berror(?<!no error)(?! goes)",  # but not "the error goes away"
     re.IGNORECASE,
 )
 
 
-def is_script_comment(text: str) -> bool:
-    """Return whether a line is a comment in a script, and not a Markdown heading such as `## Steps`."""
-    return text.startswith("#") and not text.startswith("##")
+def worked_before(text: str) -> bool:
+    """Return whether a sentence says that something worked at another time or on another release."""
+    return bool(_WORKED.search(text) and _ANOTHER_TIME.search(text))
 
 
 def suggests(text: str) -> bool | None:
@@ -50,25 +50,40 @@ def suggests(text: str) -> bool | None:
     >>> suggests("This worked on vLLM 0.10:"), suggests("and then")
     (False, None)
     """
-    text = _WORKED_BEFORE.sub("fails", text)
+    if worked_before(text):
+        text = _WORKED.sub("fails", text)
     hedge = max((match.end() for match in _NOT_THE_FAILING_RUN.finditer(text)), default=-1)
     failure = max((match.end() for match in _FAILS.finditer(text)), default=-1)
     if hedge >= 0:
         # In "it works with X, but this fails:", the last verdict is the one that introduces the code.
         return hedge > failure or bool(re.search("work[- ]?around|you try", text, re.IGNORECASE))
-    new_subject = text.startswith("##") or (text[0].isupper() and text[-1] in ".:?")
+    new_subject = text.startswith("##") or (text[0].isupper() and (text[-1] in ".:?" or text.count(" ") > 6))
     return False if failure >= 0 or new_subject else None
 
 
-def inline_command(text: str) -> str | None:
-    """Return the launch command inside a sentence, in backticks or after a colon, or None if it has none.
+class Introduction:
+    """What the sentences so far say of the code that follows them. The last that says anything decides."""
 
-    >>> inline_command("When I run `vllm serve org/m -tp 4` it dies.")
-    'vllm serve org/m -tp 4'
-    """
-    command = ENGINE_COMMAND.search(text)
-    if command is None or is_script_comment(text) or text.endswith("?"):
-        return None
-    quoted = next((span for span in text.split("`")[1::2] if ENGINE_COMMAND.search(span)), None)
-    _, colon, after = text.partition(": ")
-    return quoted or (after if colon and command.start() >= len(text) - len(after) else None)
+    def __init__(self) -> None:
+        self._unjudged: list[str] = []  # most introduce no code, so they are judged only when asked
+        self._suggests, self._deciding = False, ""
+
+    def add(self, sentence: str) -> None:
+        """Take in one more line of prose."""
+        if sentence.strip():
+            self._unjudged.append(sentence.strip())
+
+    @property
+    def suggests(self) -> bool:
+        """Whether the code is a suggestion, or a run that works."""
+        for sentence in reversed(self._unjudged):
+            if (verdict := suggests(sentence)) is not None:
+                self._suggests, self._deciding = verdict, sentence
+                break
+        self._unjudged = []
+        return self._suggests
+
+    @property
+    def only_worked_before(self) -> bool:
+        """Whether all that is said of the code is that it worked on another release."""
+        return not self.suggests and worked_before(self._deciding) and not _FAILS.search(self._deciding)

@@ -38,6 +38,7 @@ class Line:
     after_gap: bool = False  # lines of a large log were left out above it
     may_be_cut: bool = False  # the paste ends here, with no line break
     is_merged: bool = False  # Ray printed it in place of several that read alike
+    is_quoted: bool = False  # a `>` stood before it
 
     @property
     def place(self) -> Place:
@@ -127,6 +128,7 @@ def _peel(line: Line) -> None:
         text = text[match.end() :]
         process, sender, level, record, quote = KINDS[match.lastindex or 0]
         if quote:
+            line.is_quoted = True
             continue
         line.prefix += match[0]
         if process:

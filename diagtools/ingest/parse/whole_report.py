@@ -9,15 +9,17 @@ from collections.abc import Sequence
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import UNKNOWN, Fact
-from diagtools.facts.launch import Launch
+from diagtools.facts.launch import Launch, is_a_server
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.facts.system import Environment, System
+from diagtools.ingest.parse import prose
 from diagtools.ingest.parse.collect_env import read_dumps
 from diagtools.ingest.parse.collective_progress import read_progress
 from diagtools.ingest.parse.dump_builder import Dump
 from diagtools.ingest.parse.enclosures import enclosures_in
-from diagtools.ingest.parse.launches import read_launches
+from diagtools.ingest.parse.launch.container import Container
+from diagtools.ingest.parse.launch.in_report import Found, read_launches
 from diagtools.ingest.parse.line_order import read_lines
 from diagtools.ingest.parse.live_stacks import read_stacks
 from diagtools.ingest.parse.log_facts import STARTS, LogFacts, read_log_facts
@@ -25,7 +27,6 @@ from diagtools.ingest.parse.platforms import engine_of, platform_in
 from diagtools.ingest.parse.quotes import find_quotes
 from diagtools.ingest.parse.report_lines import Line, Lines
 from diagtools.ingest.parse.root_error import rank_errors, where_servers_came_up
-from diagtools.ingest.parse.shell_command import IMAGE
 from diagtools.ingest.parse.supplements import with_supplements
 from diagtools.ingest.parse.tracebacks import find_errors
 from diagtools.ingest.parse.typed_facts import DRIVER, Typed, read_typed_facts
@@ -35,7 +36,6 @@ from diagtools.util.text import code
 _MAX_KEPT = 10
 _MAX_DUMPS = 100
 _BANNER_LINES = 8  # the version stands this far above the arguments
-_TAG = re.compile(r":v(?P<version>\d+\.\d+\.\d+(?:\.post\d+)?)(?:-[\w-]+)?$")
 _WORKING = re.compile(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
 
 
@@ -62,13 +62,16 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
     run = _failing_run(outside, posts, anchor)
     log = read_log_facts(run)
     found = read_launches(outside.all, posts)
-    launches = _failing_launch_first(found.run, anchor)
+    ordered = _failing_launch_first(found.run, anchor)
+    launches, container = tuple(launch for launch, _ in ordered), ordered[0].container if ordered else None
     dumps = _failing_dump_first(dumps[:_MAX_DUMPS], log, lines.all)
     environments = [dump.environment() for dump in dumps] or [Environment()]
     warnings = _warnings(environments, launches, log, anchor)
-    environments[0] = _completed(environments[0], log, launches)
+    environments[0] = _completed(environments[0], log)
     if len(dumps) < 2:  # beside several machines, it is not known which one a sentence is about
         environments[0] = _with_typed(environments[0], read_typed_facts(run.all))
+    if container:
+        environments[0] = _inside(container, environments[0], run.all)
     used = {**environments[0].variables, **(launches[0].settings if launches else {})}
     system = environments[0].system
     return Report(
@@ -106,16 +109,21 @@ def _failing_run(lines: Lines, posts: set[int], anchor: Line | None) -> Lines:
     return lines if len(kept) == len(lines.all) else Lines(kept)
 
 
-def _failing_launch_first(launches: list[Launch], anchor: Line | None) -> tuple[Launch, ...]:
+def _failing_launch_first(found: list[Found], anchor: Line | None) -> list[Found]:
     """The failing command is the last one above the error."""
     above = [
-        launch
-        for launch in launches
-        if anchor and launch.place and launch.place.source == anchor.source and launch.place.line < anchor.number
+        one
+        for one in found
+        if anchor and (place := one.launch.place) and place.source == anchor.source and place.line < anchor.number
     ]
-    # A command named in passing in a sentence gives way to one that is written out.
-    chosen = [launch for launch in above if len(launch.settings) > 1][-1:] or above[-1:] or launches[:1]
-    return (*chosen, *(launch for launch in launches if launch is not chosen[0]))
+
+    def written_out(launches: list[Found]) -> list[Found]:
+        """A command that is named in passing gives way to one that is written out."""
+        return [one for one in launches if sum(not name.isupper() for name in one.launch.settings) > 1]
+
+    servers = [one for one in written_out(found) if is_a_server(one.launch.command)]
+    chosen = written_out(above)[-1:] or above[-1:] or servers[:1] or written_out(found)[:1] or found[:1]
+    return [*chosen, *(one for one in found if one is not chosen[0])]
 
 
 def _failing_dump_first(dumps: list[Dump], log: LogFacts, lines: Sequence[Line]) -> list[Dump]:
@@ -172,6 +180,8 @@ def _warnings(
         warnings.append(
             f"The report has {len(launches)} launch commands; the one at {code(launches[0].place)} is used."
         )
+    if launches and (unread := launches[0].unread_sentence):
+        warnings.append(unread)
     if main.topology and not main.topology.complete and not main.system.from_our_collector:
         warnings.append("The topology matrix is cut short.")
     if anchor and anchor.post:
@@ -179,7 +189,7 @@ def _warnings(
     return warnings
 
 
-def _completed(environment: Environment, log: LogFacts, launches: Sequence[Launch]) -> Environment:
+def _completed(environment: Environment, log: LogFacts) -> Environment:
     system = environment.system
     python, packages = system.python, dict(system.packages)
     if log.python and not _same_python(python.value, log.python):
@@ -189,7 +199,7 @@ def _completed(environment: Environment, log: LogFacts, launches: Sequence[Launc
         if dumped and not _same_vllm(dumped, log.vllm):
             packages = {}  # the rest of the list describes that other environment too
         packages["vllm"] = log.vllm
-    packages |= {name: fact for name, fact in (_tagged(launches) | log.packages).items() if name not in packages}
+    packages |= {name: fact for name, fact in log.packages.items() if name not in packages}
     return dataclasses.replace(environment, system=dataclasses.replace(system, python=python, packages=packages))
 
 
@@ -205,13 +215,16 @@ def _with_typed(environment: Environment, typed: Typed) -> Environment:
     return dataclasses.replace(environment, system=filled)
 
 
-def _tagged(launches: Sequence[Launch]) -> dict[str, Fact]:
-    image = launches[0].settings.get(IMAGE) if launches else None
-    tag = _TAG.search(image.value or "") if image else None
-    if not (image and tag):
-        return {}
-    # Only an official image's tag is the engine's version.
-    official = (server for server in SERVERS.values() if tag.string[: tag.start()].endswith(server.image))
-    return {
-        server.package: Fact(tag["version"], image.place, "inferred", "from the image's tag") for server in official
+def _inside(container: Container, environment: Environment, lines: Sequence[Line]) -> Environment:
+    """Fill the gaps with what the container is given. A tag that is said to work is not the failing version."""
+    system = environment.system
+    tagged = {
+        name: release
+        for name in SERVERS
+        if (release := container.release(name)).value
+        and not any(release.value in line.text and prose.worked_before(line.text) for line in lines)
     }
+    filled = dataclasses.replace(
+        system, packages=tagged | system.packages, details=container.details() | system.details
+    )
+    return dataclasses.replace(environment, system=filled)

@@ -22,6 +22,8 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
         verdict = f"{count} {words.plural('problem', count)} found."
     elif not judged:
         verdict = "Not judged."
+    elif check.unchecked:
+        verdict = "Only part of the command was checked."
     else:
         verdict = "No problem found." if report.launches else _without_a_command(check)
     if risks:
@@ -36,9 +38,11 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     tone: Literal["bad", "good", "plain"] = "plain"
     if count:
         tone = "bad"
-    elif judged and report.launches:
+    elif judged and report.launches and not check.unchecked:
         tone = "good"
     blocks: list[Block] = [Paragraph(scope, verdict, tone)]
+    if check.unchecked:
+        blocks.append(Items([remark.text for remark in check.unchecked]))
     if machine := words.machine(report):
         blocks.append(Paragraph(machine))
     for finding in check.findings:
@@ -58,7 +62,7 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
             Paragraph(f"These releases have the failure, but a condition is unknown.{hint}"),
             Items([f"{code(found.id)}, if: {'; '.join(found.unknown)}." for found in check.possible]),
         ]
-    if notes := [seen.text for seen in check.uncovered_remarks if not seen.is_problem]:
+    if notes := [seen.text for seen in check.uncovered_remarks if not seen.is_problem and seen not in check.unchecked]:
         blocks += [Heading("Notes", 3), Items(notes)]
     if report.topology and not brief:
         blocks += [Heading("NVLink topology", 3), *triage_sections.topology_of(report)]

@@ -15,26 +15,27 @@ from diagtools.analysis.health import Remark, health_remarks
 from diagtools.analysis.matching.catalogue import failure_that_covers
 from diagtools.analysis.matching.findings import Possibility, open_possibilities, rules_that_failed
 from diagtools.analysis.newer_release import newer_than_checked
-from diagtools.analysis.settings.refused_flags import refused_flags
+from diagtools.analysis.settings.refused_flags import UNCHECKED, refused_flags
 from diagtools.analysis.settings.renamed import settings_without_effect
 from diagtools.engines.engine import Server
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.release_tables import checked_releases
 from diagtools.engines.versions import release_of
 from diagtools.facts.fact import Fact
+from diagtools.facts.launch import IMAGE
 from diagtools.facts.machine_json import describe_run
 from diagtools.facts.report import Report
 from diagtools.facts.storage import store_report, to_data
 from diagtools.facts.system import UNNAMED
 from diagtools.ingest.collect.answers import HERE
 from diagtools.ingest.collect.identity import redactor_for_this_machine
-from diagtools.ingest.collect.launch_machine import GPUS_ASKED_FOR, PODS
-from diagtools.ingest.parse.shell_command import IMAGE
+from diagtools.ingest.parse.launch.container import GPUS_ASKED_FOR, PODS
 from diagtools.tasks.judged_report import JudgedReport
 from diagtools.tasks.machine.launch_facts import gather_facts
 from diagtools.util.text import code
 
-Status = Literal["problem", "no-problem-found"]
+Status = Literal["problem", "incomplete", "no-problem-found"]
+_UNREAD = "unread-launch"
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,6 +84,7 @@ class Check(JudgedReport):
             if decision.outcome == "error":
                 remarks.append(Remark(f"{decision.id}-error", " ".join(decision.notes), True))
         remarks += [Remark("setting-without-effect", text, True) for text in without_effect]
+        remarks += [Remark(_UNREAD, report.unread_launch, False)] if report.unread_launch else []
         limits = (*_limits(self), *newer_than_checked(report), *report.warnings, *rules_that_failed(report))
         remarks += [Remark("limit-of-check", text, False) for text in limits]
         return remarks
@@ -91,7 +93,15 @@ class Check(JudgedReport):
     def status(self) -> Status:
         """The overall result: "problem" if a remark is a problem or a finding is more than a risk."""
         predicted = any(not finding.risk_only for finding in self.findings)
-        return "problem" if predicted or any(remark.is_problem for remark in self.remarks) else "no-problem-found"
+        if predicted or any(remark.is_problem for remark in self.remarks):
+            return "problem"
+        lacks_a_release = self.report.launches and not self.report.system.package(self.engine.package).value
+        return "incomplete" if self.unchecked or lacks_a_release else "no-problem-found"
+
+    @property
+    def unchecked(self) -> list[Remark]:
+        """The remarks on the parts of the command that were not understood, or that the tables cannot judge."""
+        return [remark for remark in self.remarks if remark.id in (_UNREAD, *UNCHECKED)]
 
     def _contents(self) -> dict[str, Any]:
         report = self.report

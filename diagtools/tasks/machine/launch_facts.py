@@ -18,9 +18,9 @@ from diagtools.ingest.collect.launch_machine import gpus_asked_for, inside, with
 from diagtools.ingest.collect.pending_launch import PendingLaunch, read_launch
 from diagtools.ingest.collect.probe_processes import Children
 from diagtools.ingest.collect.start_probes import Probes, time_limit_of
-from diagtools.ingest.parse.container import Container
 from diagtools.ingest.parse.given import with_given
-from diagtools.ingest.parse.typed_command import COMMAND
+from diagtools.ingest.parse.launch.command_words import COMMAND, ENGINE_COMMAND
+from diagtools.ingest.parse.launch.container import Container
 from diagtools.tasks.machine.snapshot import finish_snapshot
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.installed import find_installed
@@ -147,7 +147,7 @@ def _with_installed_release(environment: Environment, engine: str | None, python
 
 def _container_notes(container: Container, host: Environment, report: Report) -> Iterator[str]:
     on_kubernetes, has = container.runtime == "kubernetes", host.system.gpus or ()
-    if container.repeats_entry_point:
+    if _repeats_entry_point(container):
         remedy = "Put the command in `command`." if on_kubernetes else "Give only its flags, or add `--entrypoint`."
         yield f"This image starts the server itself, and would take the command for its arguments. {remedy}"
     if not container.asks_for_gpus:
@@ -163,6 +163,13 @@ def _container_notes(container: Container, host: Environment, report: Report) ->
         if on_kubernetes:
             remedy = "Mount an `emptyDir` with `medium: Memory` there."
         yield f"Nothing sets the size of `/dev/shm`, and the usual 64 MiB are too few for several GPUs. {remedy}"
+
+
+def _repeats_entry_point(container: Container) -> bool:
+    """Whether a whole command is given to vLLM's official image, which takes that for the server's arguments."""
+    is_official = container.repository.endswith(SERVERS["vllm"].image)
+    has_command = ENGINE_COMMAND.search(" ".join(word.text for word in container.arguments))
+    return is_official and container.entry_point is None and bool(has_command)
 
 
 def _variables_never_read(report: Report, python: str | None) -> list[str]:

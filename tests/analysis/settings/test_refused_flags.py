@@ -84,4 +84,4 @@ def test_no_flag_of_the_newest_release_is_refused(engine):
         flags = set().union(*(flags_in(release.read(path)) for path in release.files() if PARSERS.fullmatch(path)))
     assert len(flags) > 10, "the parser has moved"
     told = remarks(f"{engine}=={NEWEST[engine]}", " ".join(f"{flag} 1" for flag in sorted(flags)))
-    assert [remark.text for remark in told] == [], "add them to flag_aliases.py"
+    assert [remark.text for remark in told if not remark.id.endswith("-value")] == [], "add them to flag_aliases.py"

@@ -58,7 +58,7 @@ def test_each_way_to_start_an_engine(command, engine):
 
 def test_several_numbers_are_a_list():
     pending = read_launch("sglang serve m --cuda-graph-bs 1 2 4 --port 80 --lora-paths a b", {})
-    assert settings(pending) == {"model": "m", "cuda_graph_bs": "[1, 2, 4]", "port": "80", "lora_paths": "a"}
+    assert settings(pending) == {"model": "m", "cuda_graph_bs": "[1, 2, 4]", "port": "80", "lora_paths": '["a", "b"]'}
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_a_manifests_variables_reach_its_command(manifest):
 )
 def test_what_the_cluster_fills_in_is_unknown(manifest, more, told):
     pending = read_launch(manifest(deployment({**SERVER, **more})), {})
-    assert not pending.launch.whole and told in pending.warnings[0]
+    assert not pending.launch.whole and told in " ".join([*pending.warnings, *pending.launch.unread])
 
 
 def test_the_leader_of_a_group_is_its_launch(manifest):
@@ -181,7 +181,7 @@ def test_the_leader_of_a_group_is_its_launch(manifest):
         ),
         ([deployment({"name": "proxy", "image": "nginx"})], "no container starts vLLM or SGLang.*chat/proxy"),
         ([deployment({**SERVER, "args": "--model m"})], "`args` of Deployment/chat/server is not a list"),
-        ([{"kind": "Deployment", "spec": {"template": 3}}, [1], "words"], "is not a manifest of a Pod"),
+        ([{"kind": "Deployment", "spec": {"template": 3}}, [1], "words"], "is not a manifest or a compose file"),
     ],
 )
 def test_a_manifest_without_just_one_launch_is_refused(manifest, documents, cause):

@@ -1,12 +1,53 @@
-"""The flags that a release takes although it has no field of that name, so that the generated tables lack them.
+"""The other names of flags, which the generated tables lack because no field has them.
 
-They are second names, names that are kept for a while after a change, and flags of the command itself.
+They are short forms, second names, names that are kept for a while after a change, and flags of the command itself.
 """
 
 from __future__ import annotations
 
 from packaging.version import Version
 
+SHORT_FLAGS = {
+    "-tp": "tensor_parallel_size",
+    "-dp": "data_parallel_size",
+    "-pp": "pipeline_parallel_size",
+    "-dcp": "decode_context_parallel_size",
+    "-pcp": "prefill_context_parallel_size",
+    "-dpl": "data_parallel_size_local",
+    "-dpa": "data_parallel_address",
+    "-dpb": "data_parallel_backend",
+    "-dpe": "data_parallel_external_lb",
+    "-dph": "data_parallel_hybrid_lb",
+    "-dpm": "data_parallel_multi_port_external_lb",
+    "-dpn": "data_parallel_rank",
+    "-dpp": "data_parallel_rpc_port",
+    "-dpr": "data_parallel_start_rank",
+    "-asc": "api_server_count",
+    "-sc": "speculative_config",
+    "-r": "node_rank",
+    "-ep": "enable_expert_parallel",
+    "-q": "quantization",
+    "-n": "nnodes",
+    "-cc": "compilation_config",
+    "-ac": "attention_config",
+    "-O": "compilation_config",
+}
+_SYNONYMS = {
+    # Starts of flags that people use, and that fit several flags in some release.
+    "tensor_parallel": "tensor_parallel_size",
+    "data_parallel": "data_parallel_size",
+    "pipeline_parallel": "pipeline_parallel_size",
+    "model_tag": "model",
+    # SGLang's names for the same.
+    "tp": "tensor_parallel_size",
+    "tp_size": "tensor_parallel_size",
+    "dp": "data_parallel_size",
+    "dp_size": "data_parallel_size",
+    "pp": "pipeline_parallel_size",
+    "pp_size": "pipeline_parallel_size",
+    "model_path": "model",
+    "attention_config.backend": "attention_backend",
+}
 # The list was compared with every parser from these releases on. Older tables also lack the server's own flags.
 COMPLETE_FROM = {"vllm": Version("0.10.0"), "sglang": Version("0.4.9")}
 # By the last release that takes them, or None if the newest does. Before they came, they pass unremarked.
@@ -46,7 +87,13 @@ _ALIASES: dict[str, dict[str | None, str]] = {
 }
 
 
+def common_name(name: str) -> str:
+    """Return our one name for an option that has several, such as `tensor_parallel_size` for `tp_size`."""
+    return _SYNONYMS.get(name, name)
+
+
 def aliases(engine: str, release: Version | None) -> set[str]:
     """Return the names that a release may take besides its fields. With no release, those that any does."""
-    lists = (names for last, names in _ALIASES[engine].items() if not (last and release and release > Version(last)))
+    by_last = _ALIASES.get(engine, {})
+    lists = (names for last, names in by_last.items() if not (last and release and release > Version(last)))
     return {name for names in lists for name in names.split()}

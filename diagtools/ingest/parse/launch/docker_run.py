@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from diagtools.facts.fact import Fact
+from diagtools.facts.fact import Fact, Place
 from diagtools.facts.system import index_list
-from diagtools.ingest.parse.container import Container
-from diagtools.ingest.parse.shell_command import Word
-from diagtools.ingest.parse.typed_command import COMMAND, program, words_of
-from diagtools.util.errors import InputError
+from diagtools.ingest.parse.launch.command_words import COMMAND, CONTAINER_COMMAND, Word, words_of
+from diagtools.ingest.parse.launch.container import Container
 
-_RUNTIMES = ("docker", "podman")
 # Every other option takes a value. They must be told apart to find the image.
 _SWITCHES = (
     *("--detach", "--interactive", "--tty", "--rm", "--init", "--privileged", "--read-only", "--publish-all"),
@@ -26,42 +22,55 @@ _SHORT_OPTIONS = re.compile(r"-[ditPq]*(?P<letter>[A-Za-z])?=?(?P<value>.*)", re
 _LONG_NAMES = {"e": "--env", "v": "--volume"}
 _SIZE = re.compile(r"(?P<number>\d{1,15}(?:\.\d+)?) ?(?P<unit>[kmgt]?)i?b?", re.IGNORECASE)
 
+_NOT_SHOWN = "not shown"  # the key for words that may hold any options
+_DOCKERS_OWN = re.compile(r"-[devpit]+$|--(?:gpus|ipc|env|shm-size|rm|name|net|volume|entrypoint|runtime)")
+_IMAGE = re.compile(r"[\w.:-]+(?:/[\w.-]+)*:[\w.-]+|[\w.-]+(?:/[\w.-]+)+")
+
 Options = dict[str, list[Word]]
 
 
 def read_docker_run(
-    words: Sequence[Word], shell_variables: Mapping[str, Fact], read_file: Callable[[str], str | None]
+    words: Sequence[Word], start: int, shell_variables: Mapping[str, Fact], read_file: Callable[[str], str | None]
 ) -> Container | None:
-    """Return the container that a command starts, or None if it is not `docker run` or `podman run`.
+    """Return the container of the `docker run` or `podman run` at a position, or None if another word is there.
 
     `shell_variables` are those that `-e NAME` passes on, and `read_file` reads an `--env-file`.
 
-    >>> container = read_docker_run(words_of("docker run -it --gpus 2 org/image:1 -tp 2".split()), {}, str)
-    >>> container.image, container.gpu_count, [text for text, _ in container.arguments]
+    >>> container = read_docker_run(words_of("docker run -it --gpus 2 org/image:1 -tp 2".split()), 0, {}, str)
+    >>> container.image.text, container.gpu_count, [text for text, _ in container.arguments]
     ('org/image:1', 2, ['-tp', '2'])
     """
-    texts = [text for text, _ in words]
-    start = next((position for position, word in enumerate(words) if program(word) in _RUNTIMES), None)
-    if start is None or "run" not in texts[start:]:
+    first = words[start]
+    command = CONTAINER_COMMAND.match(" ".join([first.program, *(word.text for word in words[start + 1 : start + 3])]))
+    if command is None:
         return None
-    runtime, run = program(words[start]), texts.index("run", start)
-    if {"compose", "exec"} & set(texts[start:run]):
-        return None
-    options, rest = _options(words[run + 1 :])
-    if not rest:
-        raise InputError(f"`{runtime} run` names no image")
-    variables, unread = _variables(options, shell_variables, read_file)
+    options, rest = _options(words[start + len(command[0].split()) :])
+    runtime, place = "podman" if first.program == "podman" else "docker", first.fact.place or COMMAND
+    return container_from(runtime, options, rest[0] if rest else None, rest[1:], place, shell_variables, read_file)
+
+
+def container_from(
+    runtime: str,
+    options: Options,
+    image: Word | None,
+    arguments: Sequence[Word],
+    place: Place,
+    shell_variables: Mapping[str, Fact],
+    read_file: Callable[[str], str | None],
+) -> Container:
+    """Return the container that these options of `docker run` make."""
+    variables, unread = _variables(options, shell_variables, read_file, place)
     count, indices = _gpus(options, variables)
     return Container(
         runtime=runtime,
-        name=rest[0][0],
-        place=COMMAND,
-        image=rest[0][0],
-        entry_point=_entry_point(options),
-        arguments=tuple(rest[1:]),
+        name=image.text if image else "",
+        place=place,
+        image=image,
+        entry_point=_entry_point(options, place),
+        arguments=tuple(arguments),
         variables=variables,
-        unread=unread,
-        asks_for_gpus=any(name in options for name in ("--gpus", "--device", "--runtime")) or bool(count),
+        unread=(*unread, *_values(options, _NOT_SHOWN)),
+        asks_for_gpus=any(name in options for name in ("--gpus", "--device", "--runtime", _NOT_SHOWN)) or bool(count),
         gpu_count=count or None,
         gpu_indices=indices,
         shm_mib=_shm_mib(options),
@@ -74,22 +83,35 @@ def _options(words: Sequence[Word]) -> tuple[Options, Sequence[Word]]:
     """Return the values of each option, and the words from the image on."""
     options: Options = {}
     position = 0
-    while position < len(words) and words[position][0].startswith("-"):
-        text, word = words[position]
+    while position < len(words):
+        word = words[position]
+        if not word.text.startswith("-"):
+            if word.is_known or not _stands_for_options(word, words[position + 1 : position + 2]):
+                break
+            options.setdefault(_NOT_SHOWN, []).append(word)
+            position += 1
+            continue
         position += 1
-        name, equals, value = text.partition("=")
-        if not text.startswith("--") and (short := _SHORT_OPTIONS.fullmatch(text)):
+        name, equals, value = word.text.partition("=")
+        if not word.text.startswith("--") and (short := _SHORT_OPTIONS.fullmatch(word.text)):
             if not short["letter"]:
                 continue
             name, value = _LONG_NAMES.get(short["letter"], short["letter"]), short["value"]
             equals = "=" if value else ""
         if equals:
-            fact = word if word.value is None else dataclasses.replace(word, value=value)
-            options.setdefault(name, []).append((value, fact))
-        elif name not in (*_SWITCHES, "--") and position < len(words):
+            options.setdefault(name, []).append(word.part(value))
+        elif name not in (*_SWITCHES, "--") and position < len(words) and not words[position].text.startswith("--"):
             options.setdefault(name, []).append(words[position])
             position += 1
     return options, words[position:]
+
+
+def _stands_for_options(unknown: Word, following: Sequence[Word]) -> bool:
+    """Tell `docker run $DOCKER_ARGS org/image:1` from `docker run $IMAGE org/model`."""
+    if not following or re.search("(?i)image|img|[/:]", unknown.text):
+        return False
+    text = following[0].text
+    return bool(not following[0].is_known or _IMAGE.fullmatch(text) or _DOCKERS_OWN.match(text))
 
 
 def _values(options: Options, name: str) -> list[str]:
@@ -100,7 +122,7 @@ def _last(options: Options, name: str) -> str | None:
     return next(reversed(_values(options, name)), None)
 
 
-def _entry_point(options: Options) -> tuple[Word, ...] | None:
+def _entry_point(options: Options, place: Place) -> tuple[Word, ...] | None:
     text = _last(options, "--entrypoint")
     if text is None:
         return None
@@ -108,11 +130,11 @@ def _entry_point(options: Options) -> tuple[Word, ...] | None:
         listed = json.loads(text)  # podman takes a list
     except ValueError:
         listed = None
-    return tuple(words_of(map(str, listed) if isinstance(listed, list) else text.split()))
+    return tuple(words_of(map(str, listed) if isinstance(listed, list) else text.split(), place))
 
 
 def _variables(
-    options: Options, shell_variables: Mapping[str, Fact], read_file: Callable[[str], str | None]
+    options: Options, shell_variables: Mapping[str, Fact], read_file: Callable[[str], str | None], place: Place
 ) -> tuple[dict[str, Fact], tuple[str, ...]]:
     entries: list[Word] = []
     unread = []
@@ -120,14 +142,14 @@ def _variables(
         if (text := read_file(path)) is None:
             unread.append(path.rpartition("/")[2])
         lines = (line.strip() for line in (text or "").splitlines())
-        entries += words_of(line for line in lines if line and not line.startswith("#"))
+        entries += words_of((line for line in lines if line and not line.startswith("#")), place)
     variables = {}
-    for text, word in (*entries, *options.get("--env", ())):
-        name, equals, value = text.partition("=")
+    for word in (*entries, *options.get("--env", ())):
+        name, equals, value = word.text.partition("=")
         if not equals:
-            variables[name] = shell_variables.get(name, Fact(None, COMMAND, note="the caller's shell gives its value"))
+            variables[name] = shell_variables.get(name, Fact(None, place, note="the caller's shell gives its value"))
         else:
-            variables[name] = word if word.value is None else dataclasses.replace(word, value=value)
+            variables[name] = word.part(value).fact
     return variables, tuple(unread)
 
 
@@ -151,8 +173,9 @@ def _shm_mib(options: Options) -> Fact:
     text = _last(options, "--shm-size")
     if size := _SIZE.fullmatch(text or ""):
         power = " kmgt".index(size["unit"].lower() or " ")
-        return Fact(str(int(float(size["number"]) * 1024**power) >> 20), COMMAND, "user")
-    if text is None and "--ipc" not in options and "--tmpfs" not in options and "/dev/shm" not in _mounts(options):
+        return Fact(str(int(float(size["number"]) * 1024**power) >> 20), options["--shm-size"][-1].fact.place)
+    may_set_it = any(name in options for name in ("--shm-size", "--ipc", "--tmpfs", _NOT_SHOWN))
+    if not may_set_it and "/dev/shm" not in _mounts(options):
         return Fact(None, note="the command does not set it", gap="absent")
     return Fact(None, note="the command does not give its size")
 

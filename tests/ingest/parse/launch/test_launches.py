@@ -1,12 +1,7 @@
-import shlex
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import dump, triage
 
 import diagtools
-from diagtools.ingest.parse.shell import split_words
 
 
 def settings(text):
@@ -122,12 +117,3 @@ def test_nothing_in_a_report_is_run(tmp_path):
 def test_a_variable_before_a_long_command_is_cited_at_its_own_line():
     facts = triage("export NCCL_DEBUG=INFO; vllm serve m \\\n  -tp 2 \\\n  --port 1\n")["facts"]
     assert facts["launches"][0]["settings"]["NCCL_DEBUG"]["place"]["line"] == 1
-
-
-@given(st.text("ab '\"=\t$", max_size=14))
-def test_words_are_split_as_shlex_splits_them(text):
-    try:
-        expected = shlex.split(text)
-    except ValueError:
-        expected = [word.strip("\"'") for word in text.split()]
-    assert split_words(text) == expected
