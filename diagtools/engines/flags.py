@@ -88,6 +88,7 @@ def is_a_switch(engine: str, name: str) -> bool:
 
 
 def takes_a_number(engine: str, name: str) -> bool:
-    """Return whether every default that an option has had is a number."""
-    defaults = defaults_ever(engine, name)
-    return bool(defaults) and all(map(_NUMBER.fullmatch, defaults))
+    """Return whether every default that an option has had is a number or, if it has had none, its name says so."""
+    if defaults := defaults_ever(engine, name):
+        return all(map(_NUMBER.fullmatch, defaults))
+    return name in options_ever(engine) and name.endswith(("_size", "_len", "_length"))

@@ -16,6 +16,9 @@ TELLING = re.compile(
     r"|cannot find -l|undefined reference"  # ld: cannot find -lcuda
     r"|code=137|^Killed"  # FAILED: [code=137] a.cuda.o
 )
+_LEFT_OPEN = re.compile(r"[,:;=(\[{]$|\b(?:the|a|an|of|to|is|are|not|but|and|or|got|with|for|in|because)$")
+_GOES_ON = re.compile(r"[a-z][\w.]*[ =(]|(?:Reasons?|Cause|Caused by|Details?|Error|Original error|Expected|Got)\b")
+_MOST_CONTINUED = 3
 
 # root: it caused the crash. follow-on: it only says that something else failed.
 # handled: the program went on. other: a further error of its own.
@@ -70,7 +73,7 @@ class Error:
 
     @property
     def telling_line(self) -> str | None:
-        """The line that says why, if the first line only says that a build, NCCL, a check or a call failed."""
+        """The line that says why, if the first only says that something failed, or goes on in the next."""
         first, *rest = [line.strip() for line in self.text.splitlines() if line.strip()] or [""]
         if "Last error:" in rest[:-1]:
             return rest[rest.index("Last error:") + 1]
@@ -78,4 +81,9 @@ class Error:
             return next((line for line in rest if len(line) < 600 and TELLING.search(line)), None)
         if self.type == "ValidationError" and rest:  # pydantic: the field, if any, and then what is wrong with it
             return " ".join(rest[:3]).partition(" [type=")[0]
-        return rest[0] if first.endswith(":") and rest else None
+        more: list[str] = []
+        for line in rest[:_MOST_CONTINUED]:
+            if not (_LEFT_OPEN.search(more[-1] if more else first) or _GOES_ON.match(line)):
+                break
+            more.append(line)
+        return " ".join(more) or None

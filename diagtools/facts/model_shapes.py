@@ -36,6 +36,7 @@ QWEN3_NEXT = HybridModel(
 
 # The first that matches a model's or an architecture's name. Any other is unknown.
 _ATTENTION_KINDS = (
+    ("none", r"(?:^|[/_-])(?:falcon-?)?mamba(?!.*llama)|FalconMamba|rwkv|xlstm"),  # only state-space layers
     ("standard", r"distill"),
     (
         "MLA",
@@ -45,19 +46,24 @@ _ATTENTION_KINDS = (
     ),
     ("special", r"gpt-?_?oss|gemma"),  # sinks; large heads and bidirectional prefixes
     ("hybrid", r"qwen-?3[._]?[5-9]|nemotron|jamba|mamba|falcon-?h1|granite-?4|lfm2|minimax"),
-    ("standard", r"llama|qwen|qwq|mistral|mixtral|\bphi|glm-?4|\bopt-|\byi-|internlm|smollm|olmo"),
+    (
+        "standard",
+        r"llama|qwen|qwq|mistral|mixtral|(?:code|dev|magi|mini)stral|\bphi|glm-?4|\bopt-|\byi-|internlm|smollm|olmo",
+    ),
 )
 
 
 def attention_kind(name: str) -> str | None:
-    """Return the kind of attention that a model has: standard, MLA, special or hybrid, or None if unknown.
+    """Return the kind of attention that a model has: standard, MLA, special, hybrid or none, or None if unknown.
 
     A hybrid model mixes in state-space layers whose shape we do not know.
 
     >>> attention_kind("deepseek-ai/DeepSeek-V3"), attention_kind("DeepSeek-R1-Distill-Qwen-7B")
     ('MLA', 'standard')
     """
-    return next((kind for kind, pattern in _ATTENTION_KINDS if re.search(pattern, name, re.IGNORECASE)), None)
+    # A publisher's name, or a folder above the model's, says nothing of it.
+    own_name = re.sub(r"/snapshots/.*", "", name).rstrip("/").rpartition("/")[2].rpartition("--")[2]
+    return next((kind for kind, pattern in _ATTENTION_KINDS if re.search(pattern, own_name, re.IGNORECASE)), None)
 
 
 def hybrid_model_named(name: str) -> HybridModel | None:

@@ -13,3 +13,4 @@ class Opening:
     text: str = ""
     number: int | None = None  # of the issue
     time: int | None = None  # when the issue was opened, in seconds since 1970
+    engine: str | None = None  # the package on whose tracker the issue is

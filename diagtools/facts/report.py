@@ -13,6 +13,7 @@ from diagtools.facts.launch import DEFAULTS, Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import Environment, Gpu, System, index_list
 from diagtools.facts.topology import Topology
+from diagtools.facts.tried import KERNEL_LOG, Tried
 from diagtools.facts.waits import Progress, Stack
 
 ReportKind = Literal["crash", "hang", "wrong-output", "slow", "install", "other"]
@@ -54,6 +55,7 @@ class Report:
     progress: tuple[Progress, ...] = ()  # of each rank's collectives
     blamed: tuple[str, ...] = ()  # the settings whose feature the title names
     enclosures: tuple[Enclosure, ...] = ()
+    tried: tuple[Tried, ...] = ()
 
     @property
     def environment(self) -> Environment:
@@ -102,7 +104,20 @@ class Report:
         """Return a setting of the failing run: its value, its default if it is known to be unset, or unknown."""
         if name not in self.settings and name in DEFAULTS and self.settings_are_whole:
             return Fact(DEFAULTS[name], origin="default")
+        if name not in self.settings and name.islower() and self.unread_launch and "model" not in self.logged:
+            # It has a place, so that nothing takes it for a flag that was left at its default.
+            return Fact(None, self.launches[0].place, note="part of the launch was not understood")
         return self.settings.get(name, UNKNOWN)
+
+    def has_tried(self, *names: str) -> bool:
+        """Return whether the reporter tells of a run with one of these settings, or shows one."""
+        if KERNEL_LOG in names and "kernel log" in self.enclosures:
+            return True
+        if any(one.name in names and not one.is_removed for one in self.tried):
+            return True
+        return any(
+            launch.settings[name].switch for launch in self.launches[1:] for name in names if name in launch.settings
+        )
 
     @cached_property
     def _quotes_by_signature(self) -> dict[str, tuple[Quote, ...]]:

@@ -15,7 +15,7 @@ _CAPABILITIES = (
     (r"\bG?B300\b", (10, 3)),
     (r"\b(G?B200|B100|B20Z)\b", (10, 0)),
     (r"\bGB10\b", (12, 1)),
-    (r"RTX 50[5-9]0|RTX PRO \d+D?(?: \d+GB)? Blackwell|RTX (?:PRO )?6000D\b|\bRTXPro6000", (12, 0)),
+    (r"RTX 50[5-9]0|RTX PRO \d{3,4}D?\b|RTX (?:PRO )?6000D\b|\bRTXPro6000", (12, 0)),
     (r"\bThor\b", (11, 0)),
     (r"\b(G?H200|H100|H800|H20|L20[XYZ])\b", (9, 0)),
     (r"\b(L2|L4|L20|L40S?)\b|RTX 40[5-9]0|\bAda\b", (8, 9)),
@@ -64,6 +64,13 @@ class Gpu:
 def _capability_by_name(name: str) -> tuple[int, int] | None:
     name = _VIRTUAL.sub(r"\1", name)
     return next((level for pattern, level in _CAPABILITIES if re.search(pattern, name)), None)
+
+
+def gpus_of_a_machine(name: str) -> int:
+    """Return how many GPUs of a model one machine has, as these are built."""
+    if re.search(r"\bGB10\b|\bThor\b|\bOrin\b|\bGH200\b|Laptop", name):
+        return 1
+    return 4 if re.search(r"\bGB[23]00\b", name) else 8
 
 
 @dataclass(frozen=True)

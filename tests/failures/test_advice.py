@@ -15,7 +15,7 @@ from diagtools.analysis.conditions.installation import prebuilt_kernels
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.analysis.matching.findings import assessment_by
 from diagtools.analysis.settings.changed import lacks_setting
-from diagtools.analysis.settings.fit_advice import fitted_to_the_release
+from diagtools.analysis.settings.fit_advice import fitted_to_the_report
 from diagtools.facts.fact import Fact, Place
 from diagtools.upstream.package_index import Index
 from diagtools.upstream.pip_config import read_pip_config
@@ -79,7 +79,7 @@ def advised(project, version):
             continue
         report = on_release(report_of(failure.id), project, version)
         assessment = assessment_by(failure, report)
-        for sentence in fitted_to_the_release(assessment.advice, report) if assessment else ():
+        for sentence in fitted_to_the_report(assessment.advice, report) if assessment else ():
             if not re.search(r"[Uu]pgrade|has no `", sentence):
                 yield failure.id, " ".join(re.findall("`(.*?)`", sentence))
 

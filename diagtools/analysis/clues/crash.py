@@ -72,6 +72,8 @@ _WARM_UP = r"""(?x)
         | initialize_kv_caches? | init_memory_pool
     )$
 """
+# vLLM also does this while it measures what its graphs will take, and with or without graphs.
+_PLANS_THE_CACHE = r":_?(?:init_minimal_kv_cache\w*|get_kv_cache_(?:groups|configs?|specs?)|initialize_kv_cache)$"
 # Matches: sglang/srt/managers/scheduler.py:event_loop_normal
 _SERVING = r"""(?x)
     :_?(?:
@@ -93,6 +95,7 @@ _START_UP = r"""(?x)
 # The first match wins, because compiling happens inside the later phases, and loading inside start-up.
 _PHASES = (
     ("compile", COMPILE),
+    ("warm-up", _PLANS_THE_CACHE),
     ("graph capture", _GRAPH_CAPTURE),
     ("load", _LOAD),
     ("warm-up", _WARM_UP),

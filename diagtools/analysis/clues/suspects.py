@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from diagtools.analysis.conditions.graph_flags import by_engine, graphs_are_off, graphs_off
+from diagtools.analysis.conditions.graph_flags import by_engine, graphs_off, has_run_without_graphs
 from diagtools.analysis.settings.changed import ChangedSetting
 from diagtools.facts.launch import flag_of
 from diagtools.facts.report import Report, ReportKind
@@ -80,6 +80,8 @@ def suspects_of(report: Report, kind: ReportKind, changed: Sequence[ChangedSetti
         if name := next((name for name in turned_on if re.match(pattern, name)), None):
             if name in report.blamed:
                 return []  # the reporter has narrowed it down already
+            if any(re.match(pattern, one.name) and (one.is_removed or one.in_vain) for one in report.tried):
+                continue
             flag = flag_of(name.partition(".")[0])
             suspects.append(Suspect(feature, f"without {code(flag)}"))
     if kind == "wrong-output" and report.shows_launch:
@@ -88,8 +90,9 @@ def suspects_of(report: Report, kind: ReportKind, changed: Sequence[ChangedSetti
 
 
 def _on_by_default(report: Report) -> list[Suspect]:
-    suspects = [] if graphs_are_off(report) else [Suspect("CUDA graphs", f"with {graphs_off(report)}")]
-    if not report.setting("disable_radix_cache").switch and report.setting("enable_prefix_caching").switch is not False:
+    suspects = [] if has_run_without_graphs(report) else [Suspect("CUDA graphs", f"with {graphs_off(report)}")]
+    is_off = report.setting("disable_radix_cache").switch or report.setting("enable_prefix_caching").switch is False
+    if not (is_off or report.has_tried("disable_radix_cache", "no_enable_prefix_caching")):
         flag = by_engine(report, "`--no-enable-prefix-caching`", "`--disable-radix-cache`")
         suspects.append(Suspect("prefix caching", f"with {flag}"))
     return suspects

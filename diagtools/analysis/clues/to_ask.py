@@ -8,8 +8,15 @@ from collections.abc import Iterator, Sequence
 from diagtools.analysis.clues.crash import is_device_fault, is_reported_late
 from diagtools.analysis.clues.report_kind import kind_of
 from diagtools.analysis.clues.suspects import Suspect
-from diagtools.analysis.conditions.graph_flags import by_engine, graphs_are_off, graphs_off
+from diagtools.analysis.conditions.graph_flags import (
+    by_engine,
+    changes_to_locate,
+    graphs_off,
+    has_run_without_graphs,
+    without_autotuning,
+)
 from diagtools.facts.report import Report, ReportKind
+from diagtools.facts.tried import KERNEL_LOG, NEW_ENVIRONMENT, NEWEST_RELEASE
 from diagtools.util.text import listing
 
 SIGNALS = {
@@ -44,8 +51,8 @@ def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iter
     if not (report.environment.place and system.packages) and not has_typed_the_gist:
         yield f"{ASK_DUMP_OF} {by_engine(report, '`vllm collect-env`', '`python -m sglang.check_env`')}."
     if not report.shows_launch:
-        yield ASK_LAUNCH
-    if signal == "SIGKILL" and "kernel log" not in report.enclosures:
+        yield ask_for_the_launch(report)
+    if signal == "SIGKILL" and not report.has_tried(KERNEL_LOG):
         yield "The host's memory or the container's limit, and `dmesg -T | grep -i 'killed process'`."
     elif signal == "SIGBUS":
         yield "`df -h /dev/shm`, from inside the container."
@@ -57,47 +64,57 @@ def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iter
         yield "The checkpoint's `config.json`, and how it was made if it is not public."
     elif phase == "serving" and "request" not in report.enclosures:
         yield "The request that triggered it, and whether that request fails every time."
-    if report.platform == "cuda" and is_device_fault(error) and "kernel log" not in report.enclosures:
+    if report.platform == "cuda" and is_device_fault(error) and not report.has_tried(KERNEL_LOG):
         yield ASK_XID
     if _on_nvidia(report) and re.search(_COLLECTIVE, error.headline) and report.topology is None:
         yield "`nvidia-smi topo -m`, and the number of nodes."
 
 
-def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | None:
-    """Return the one rerun that would reveal the most, or None if the report has no error.
+def ask_for_the_launch(report: Report) -> str:
+    """Return the request for the launch command or, if the report has most of it, for the rest."""
+    if report.unread_launch:
+        return f"The launch command as it ran. We could not read {listing(report.launches[0].unread[:2])}."
+    return ASK_LAUNCH
 
-    A setting that the report already has is not asked for again.
+
+def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | None:
+    """Return the one rerun that would reveal the most, or None if the report has no error or none is left.
+
+    A setting that the launch has, or that the reporter has tried, is not asked for again.
     """
     error = report.root_error
     if error is None and not report.errors:
         return None
-    graphs_are_on = not graphs_are_off(report)
-    if error and is_reported_late(error):
-        changes = []
-        blocking = _BLOCKING.get(report.platform or "")
-        if blocking and not report.setting(blocking.partition("=")[0]).number:
-            changes.append(f"`{blocking}`")
-        if graphs_are_on:
-            changes.append(graphs_off(report))
-        if changes:
-            return f"Run it with {' and '.join(changes)}, so that the traceback ends at the faulting kernel."
-    if error and re.search(_COLLECTIVE, error.headline) and report.setting("NCCL_DEBUG").value not in ("INFO", "TRACE"):
+    graphs_are_on = not has_run_without_graphs(report)
+    if autotuning := without_autotuning(report):
+        return autotuning[0]
+    if (
+        error
+        and is_reported_late(error)
+        and (changes := changes_to_locate(report, _BLOCKING.get(report.platform or "")))
+    ):
+        return f"Run it with {changes}, so that the traceback ends at the faulting kernel."
+    has_nccls_log = report.setting("NCCL_DEBUG").value in ("INFO", "TRACE") or report.has_tried("NCCL_DEBUG")
+    if error and re.search(_COLLECTIVE, error.headline) and not has_nccls_log:
         return "Run it with `NCCL_DEBUG=INFO`, which prints the cause that this message leaves out."
     has_handler = report.setting("PYTHONFAULTHANDLER").value or any("Fatal Python" in e.message for e in report.errors)
-    if signal in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT") and not has_handler:
+    if signal in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT") and not (
+        has_handler or report.has_tried("PYTHONFAULTHANDLER")
+    ):
         return "Run it with `PYTHONFAULTHANDLER=1`, which prints the Python stack at the signal."
     absent = re.fullmatch(r"No module named '(?P<name>\w{1,80})'", error.message.strip()) if error else None
     if absent:
         return (
             f"Install the package that has `{absent['name']}` into the Python that runs the engine, and run it again."
         )
-    if phase == "import":
+    if phase == "import" and not report.has_tried(NEW_ENVIRONMENT):
         return "Install the engine in a new environment and run it there, to rule out a mix of versions."
     if error and graphs_are_on and (phase == "graph capture" or (phase != "load" and _under_torch_compile(report))):
         return f"Run it with {graphs_off(report)}, to see whether it fails without compiled graphs too."
-    if report.located_error is None:
+    has_debug_log = "debug" in (str(report.setting(name).value).lower() for name in ("VLLM_LOGGING_LEVEL", "log_level"))
+    if report.located_error is None and not (has_debug_log or report.has_tried("VLLM_LOGGING_LEVEL", "log_level")):
         return f"Run it with {by_engine(report, *_DEBUG_LOG)}, and keep the output of every process."
-    return TRY_THE_NEWEST
+    return None if report.has_tried(NEWEST_RELEASE) else TRY_THE_NEWEST
 
 
 def by_topic(report: Report, kind: ReportKind, suspects: Sequence[Suspect]) -> dict[str, str]:

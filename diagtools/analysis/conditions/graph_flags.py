@@ -65,20 +65,42 @@ def smaller_graphs(report: Report) -> str:
     return by_engine(report, "`--max-cudagraph-capture-size`" if has_flag else "`--max-num-seqs`", sglang)
 
 
-def rerun_to_locate(report: Report) -> list[str]:
-    """Return the advice to rerun so that the traceback ends at the faulting kernel; empty if it does already."""
-    wanted = []
-    if not report.setting("CUDA_LAUNCH_BLOCKING").switch:
-        wanted.append("`CUDA_LAUNCH_BLOCKING=1`")
-    if not graphs_are_off(report):
+def has_run_without_graphs(report: Report) -> bool:
+    """Return whether the failing run had no CUDA graphs, or the reporter tells of such a run."""
+    tried = ("enforce_eager", "disable_cuda_graph", "disable_decode_cuda_graph")
+    return graphs_are_off(report) or report.has_tried(*tried)
+
+
+def changes_to_locate(report: Report, blocking: str | None = "CUDA_LAUNCH_BLOCKING=1") -> str:
+    """Return what a rerun still needs for its traceback to end at the faulting kernel. It may be nothing."""
+    wanted, name = [], (blocking or "").partition("=")[0]
+    if blocking and not report.setting(name).number and not report.has_tried(name):
+        wanted.append(f"`{blocking}`")
+    if not has_run_without_graphs(report):
         wanted.append(graphs_off(report))
-    if not wanted:
+    return " and ".join(wanted)
+
+
+def rerun_to_locate(report: Report) -> list[str]:
+    """Return the advice to rerun so that the traceback ends at the faulting kernel; empty if that was done."""
+    changes = changes_to_locate(report)
+    return [f"Run it again with {changes}, so that the traceback ends at the kernel."] if changes else []
+
+
+def without_autotuning(report: Report) -> list[str]:
+    """Return the advice to start without FlashInfer's autotuner, if the error came while it tried kernels."""
+    frames = report.root_error.frames if report.root_error else ()
+    if not any(frame.file.startswith("flashinfer/autotuner") and "choose" in frame.function for frame in frames):
         return []
-    return [f"Run it again with {' and '.join(wanted)}, so that the traceback ends at the kernel."]
+    names = ("no_enable_flashinfer_autotune", "disable_flashinfer_autotune")
+    if report.has_tried(*names) or report.setting(names[1]).switch or report.setting(names[0][3:]).switch is False:
+        return []
+    flag = by_engine(report, "`--no-enable-flashinfer-autotune`", "`--disable-flashinfer-autotune`")
+    return [f"It failed while FlashInfer's autotuner tried kernels, so start it with {flag}."]
 
 
 def whose_frame(report: Report) -> str:
     """Return a sentence that says whether the traceback's last frame shows the faulting kernel."""
-    if rerun_to_locate(report):
-        return "CUDA reports a fault at some later call, so the traceback's last frame may be unrelated."
-    return "Launches were blocking and CUDA graphs were off, so the traceback should end at the faulting kernel."
+    if report.setting("CUDA_LAUNCH_BLOCKING").switch and graphs_are_off(report):
+        return "Launches were blocking and CUDA graphs were off, so the traceback should end at the faulting kernel."
+    return "CUDA reports a fault at some later call, so the traceback's last frame may be unrelated."

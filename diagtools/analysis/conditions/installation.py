@@ -49,7 +49,7 @@ _FATAL_IMPORT = (
     r"\S{1,500}\.so[.\d]{0,12}: "  # the library
     r"|Failed to import from vllm\._C"
 )
-_FLASHINFER_WHEELS = "https://flashinfer.ai/whl"
+FLASHINFER_WHEELS = "https://flashinfer.ai/whl"
 _PREAMBLE_LINES = 6
 # Data-centre GPUs.
 # Matches: NVIDIA GH200 480GB
@@ -233,8 +233,8 @@ def prebuilt_kernels(report: Report, package: str, version: str | None = None) -
     if package != "flashinfer-cubin":
         folder = f"/cu{cuda.major}{cuda.minor}" if cuda else "/cuXYZ"
     if number and release_of(flashinfer.value):
-        return f"Run `pip install {package}=={number} --index-url {_FLASHINFER_WHEELS}{folder}`"
-    return f"Install the `{package}` of your FlashInfer's version from `{_FLASHINFER_WHEELS}{folder}`"
+        return f"Run `pip install {package}=={number} --index-url {FLASHINFER_WHEELS}{folder}`"
+    return f"Install the `{package}` of your FlashInfer's version from `{FLASHINFER_WHEELS}{folder}`"
 
 
 def sampler_condition(report: Report, before: str) -> Condition:

@@ -78,6 +78,9 @@ def _backend_name(fact: Fact) -> str | None:
 
 
 def _walk(walk: Walk, release: Version) -> str:
+    if walk.peek("kind") == "none":
+        walk.notes.append("By its name the model has no attention layers.")
+        return "unknown"
     requested = walk["backend"]
     backend = walk.answer("backend", _default_backend(walk, release) if requested in (None, "AUTO") else requested)
     if backend == _NOT_TRACED:

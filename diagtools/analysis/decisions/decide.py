@@ -135,7 +135,7 @@ def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Dec
         later = _next_minor(releases[-1])
         later_says = sorted(set(map(choice.detail, _trace(choice, report, later, assuming)[1]))) if later else None
         notes += _differences(says, later, later_says)
-    if not report.shows_launch:
+    if not report.shows_launch and not report.unread_launch:
         notes += ("No launch command is shown, so we assume the default for every flag except the parallel sizes.",)
     shown = fitting or taken  # the log rules out the walks that contradict it
     return Decision(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 from dataclasses import dataclass
 from typing import get_args
@@ -11,7 +12,7 @@ from packaging.version import Version
 from diagtools.analysis.conditions.questions import version_fact
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.analysis.matching.failure import Assessment, Confidence, Failure, Finding
-from diagtools.analysis.settings.fit_advice import fitted_to_the_release
+from diagtools.analysis.settings.fit_advice import fitted_to_the_report
 from diagtools.engines.registry import SERVERS, TITLES
 from diagtools.engines.versions import Affected, VersionStatus, combined_status, parse_version
 from diagtools.facts.fact import Quote
@@ -68,7 +69,9 @@ def _assessed(report: Report) -> tuple[list[tuple[Failure, Assessment]], list[st
     assessed, failed = [], []
     for failure in _suited(report):
         try:
-            if assessment := failure.assess(report):
+            assessment = failure.assess(report)
+            # With no engine known, only the log can tie one engine's failure to the report.
+            if assessment and (report.engine or not failure.engines or assessment.seen or assessment.error):
                 assessed.append((failure, assessment))
         except Exception as error:
             _log.debug("the rule %s raised", failure.id, exc_info=True)
@@ -140,13 +143,16 @@ def _is_exposed(failure: Failure, report: Report) -> bool:
 
 
 def _finding(failure: Failure, assessment: Assessment, report: Report) -> Finding | None:
+    if report.engine in SERVERS:  # the other engine's releases say nothing, though it may be installed too
+        affected = tuple(r for r in failure.affected if r.package == report.engine or r.package not in SERVERS)
+        failure = failure if affected == failure.affected else dataclasses.replace(failure, affected=affected)
     status = combined_status([r.status(version_fact(report, r.package).value) for r in failure.affected])
     seen = assessment.seen
     error = assessment.error or (seen.error if seen else None)
     confidence = _confidence(failure, assessment, error, status, report)
     if confidence is None:
         return None
-    advice = fitted_to_the_release(assessment.advice, report)
+    advice = fitted_to_the_report(assessment.advice, report)
     if confidence == "unexpected" and failure.affected:
         # Telling someone on a fixed release to upgrade to it, or to change what they never set, would mislead.
         regression = "If the files have the failure on a fixed release, report a regression."

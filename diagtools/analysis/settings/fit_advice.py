@@ -1,23 +1,122 @@
-"""Fit advice to the reporter's release, so that it names no flag or variable that the release does not have."""
+"""Hold advice against the report before it is given: its engine, its release, its launch and what was tried."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from diagtools.analysis.settings.changed import lacks_setting
-from diagtools.engines.registry import TITLES
+from diagtools.engines import flags
+from diagtools.engines.flag_aliases import common_name
+from diagtools.engines.registry import SERVERS, TITLES
 from diagtools.engines.versions import release_of
+from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
+from diagtools.facts.tried import KERNEL_LOG
 from diagtools.util.text import code, listing, spans
 
-# SGLang read its variables for a long time before it declared them, so its table says nothing about them.
-_NAME = re.compile(r"(?<![\w-])--[a-z][a-z0-9-]+|\bVLLM_[A-Z0-9_]+[A-Z0-9]\b")
+# Samples: --enforce-eager, --moe-backend triton, NCCL_NVLS_ENABLE=0
+_SETTING = re.compile(
+    r"(?<![\w-])(?P<name>--[a-z][\w.-]*\w|[A-Z][A-Z0-9]*_[A-Z0-9_]*[A-Z0-9])(?:(?:=| (?!--))(?P<value>'[^']*'|\S+))?"
+)
 _ABOUT_ANOTHER_RELEASE = re.compile(r"[Uu]pgrade|\b[Ff]rom (?:\w+ )?\d+\.\d")
-_OF_THE_ENGINE = re.compile(r"--|VLLM_")  # else the span is another program's command
+# Such a sentence names a setting to have it taken out or changed, or as a reason.
+_DOES_NOT_SET = re.compile(r"(?i)\b(?:drop|remove|take|unset|without|leave|already|ignored)\b")
+_A_LIMIT = re.compile(r"(?i)timeout|buffer_size|max_dispatch_tokens")
+_VARIABLES_OF = {"VLLM_": "vllm", "SGLANG_": "sglang", "SGL_": "sglang"}
 
 
-def fitted_to_the_release(advice: Iterable[str], report: Report) -> tuple[str, ...]:
+class _Named(NamedTuple):
+    """A setting in a sentence of advice."""
+
+    spelling: str
+    name: str
+    value: str | None  # "true" or "false" for a switch, and None where the sentence gives none
+
+
+def fitted_to_the_report(advice: Iterable[str], report: Report) -> tuple[str, ...]:
+    """Return the advice without what is for another engine, is in the launch already, or was tried in vain."""
+    kept, spent = [], []
+    for sentence in advice:
+        named = _settings_in(sentence, report.engine)
+        if named and all(_is_another_engines(one, report.engine) for one in named):
+            continue
+        if "Xid" in sentence and sentence.startswith("Look ") and report.has_tried(KERNEL_LOG):
+            continue
+        sets_them = not (_ABOUT_ANOTHER_RELEASE.search(sentence) or _DOES_NOT_SET.search(sentence))
+        if named and sets_them and all(_is_spent(one, sentence, report) for one in named):
+            spent += [code(one.spelling) for one in named]
+        else:
+            kept.append(sentence)
+    if spent and not kept:
+        return (f"The usual remedy, {listing(dict.fromkeys(spent), 'or')}, is set already or did not help.",)
+    # "Or ..." may have lost the sentence before it.
+    kept[:1] = [re.sub(r"^Or (\w)", lambda word: word[1].upper(), sentence) for sentence in kept[:1]]
+    return _fitted_to_the_release(kept, report) or ("No remedy is known for this set-up.",)
+
+
+def _settings_in(sentence: str, engine: str | None) -> list[_Named]:
+    """A span that starts otherwise is another program's command."""
+    commands = [text for text, is_code in spans(sentence) if is_code and _SETTING.match(text)]
+    named = []
+    for setting in (found for command in commands for found in _SETTING.finditer(command)):
+        spelling, value = setting["name"], setting["value"]
+        name = spelling if spelling.isupper() else common_name(flags.option_of(spelling, None))
+        if value is None and engine in SERVERS and engine and flags.is_a_switch(engine, name):
+            name, value = (name[3:], "false") if name.startswith("no_") else (name, "true")
+        elif value and value.startswith("'{"):
+            name, value = _only_member(name, value.strip("'"))
+        named.append(_Named(spelling, name, value))
+    return named
+
+
+def _only_member(name: str, text: str) -> tuple[str, str | None]:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return name, None
+    while isinstance(value, dict) and len(value) == 1:
+        ((key, value),) = value.items()
+        name += f".{key}"
+    return name, value if isinstance(value, str) else json.dumps(value)
+
+
+def _is_another_engines(setting: _Named, engine: str | None) -> bool:
+    if engine not in SERVERS:
+        return False
+    if setting.spelling.isupper():
+        return any(setting.spelling.startswith(start) and owner != engine for start, owner in _VARIABLES_OF.items())
+    owners = [name for name in SERVERS if flags.is_known(name, setting.spelling)]
+    return bool(owners) and engine not in owners
+
+
+def _is_spent(setting: _Named, sentence: str, report: Report) -> bool:
+    """Whether the failing run has this value or a stronger one, or the reporter says that it changes nothing."""
+
+    def covers(value: str | None) -> bool:
+        had, advised = Fact(value), Fact(setting.value)
+        if had.number and advised.number and _A_LIMIT.search(setting.name):
+            return had.number >= advised.number
+        if had.number and advised.number and "or less" in sentence:
+            return had.number <= advised.number
+        if had.switch is not None and advised.switch is not None:
+            return had.switch == advised.switch
+        return value is not None and value.lower() == (setting.value or "").lower()
+
+    if setting.value is None:
+        return False
+    in_force = (report.setting(setting.name), report.launch_settings.get(setting.name, Fact(None)))
+    if any(fact.origin != "default" and covers(fact.value) for fact in in_force):
+        return True
+    tried = [one for one in report.tried if one.in_vain and not one.is_removed]
+    return any(
+        one.name.removeprefix("no_") == setting.name and (one.value is None or covers(one.value)) for one in tried
+    )
+
+
+def _fitted_to_the_release(advice: list[str], report: Report) -> tuple[str, ...]:
     """Return the advice, with a note on each sentence that names a setting that the release does not have.
 
     If the release has none of a sentence's settings, the sentence is dropped, unless no advice would be left:
@@ -28,8 +127,9 @@ def fitted_to_the_release(advice: Iterable[str], report: Report) -> tuple[str, .
         return tuple(advice)
     fitted, useless = [], []
     for sentence in advice:
-        commands = [text for text, is_code in spans(sentence) if is_code and _OF_THE_ENGINE.match(text)]
-        names = list(dict.fromkeys(_NAME.findall(" ".join(commands))))
+        # SGLang read its variables for a long time before it declared them, so its table says nothing about them.
+        spellings = (one.spelling.partition(".")[0] for one in _settings_in(sentence, report.engine))
+        names = list(dict.fromkeys(name for name in spellings if name.startswith(("--", "VLLM_"))))
         lacking = [name for name in names if lacks_setting(report.engine, release, _as_in_the_table(name))]
         if not lacking or _ABOUT_ANOTHER_RELEASE.search(sentence):
             fitted.append(sentence)
@@ -43,4 +143,4 @@ def fitted_to_the_release(advice: Iterable[str], report: Report) -> tuple[str, .
 
 
 def _as_in_the_table(name: str) -> str:
-    return name.removeprefix("--").replace("-", "_")
+    return name.removeprefix("--").removeprefix("no-").replace("-", "_")

@@ -44,7 +44,7 @@ _COUNTERPARTS = {
 def refused_flags(report: Report, except_in: str = "") -> Iterator[Remark]:
     """Yield a remark for each flag of a server's command that its release lacks, or that has a bad value.
 
-    A flag that the text `except_in` names has been remarked on already.
+    A flag or a value that the text `except_in` names has been remarked on already.
     """
     engine = report.engine
     if engine not in SERVERS or not report.launches or not report.launches[0].command.endswith(_SERVER_COMMANDS):
@@ -58,7 +58,8 @@ def refused_flags(report: Report, except_in: str = "") -> Iterator[Remark]:
     for name, fact in report.launch_settings.items():
         if name.islower():
             yield from _bad_number(engine, name, fact)
-        yield from _bad_choice(engine, version, name, fact)
+        if code(fact.value) not in except_in:
+            yield from _bad_choice(engine, version, name, fact)
 
 
 def _typed_flags(launch: Launch) -> list[str]:

@@ -44,6 +44,11 @@ class Setting:
     def read(self, report: Report) -> Fact:
         """Return the setting's value in the report, ignoring any name that the reporter's release does not know."""
         given = self._given(report)
+        if given is None and report.unread_launch:
+            flags = (
+                report.setting(spelling.name) for spelling in self.spellings if spelling.name not in report.settings
+            )
+            return next((fact for fact in flags if fact.place), UNKNOWN)
         return report.setting(given.name) if given else UNKNOWN
 
     def write(self, value: str, report: Report, like: str) -> str:

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import re
+
 from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
 from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
@@ -43,9 +45,13 @@ def assess(report: Report) -> Assessment | None:
     seconds = int(said.get("seconds") or 0) or int(said.get("ms") or 0) // 1000 or report.setting(variable).number
     advice = _how_to_narrow_it_down(report)
     longer = _MORE_TIME * (seconds or default)
-    if longer and (flag := _limit_flag(signature, variable, report)):
+    details, flag = [], _limit_flag(signature, variable, report)
+    name = variable or (flag or "").strip("- ").replace("-", "_")
+    asked = report.launch_settings.get(name, report.setting(name)).value or ""
+    if flag and seconds and re.fullmatch(r"\d{1,12}(?:\.\d+)?", asked) and float(asked) > seconds:
+        details.append(f"The launch has {code(flag + asked)}, but the limit that ran out was {seconds} s.")
+    elif longer and flag and name not in report.blamed:
         advice.append(f"If it was only slow, as in a first compile or on a very long prompt, try `{flag}{longer}`.")
-    details = []
     if said.get("call"):
         waited = f" for {seconds} s" if seconds else ""
         number = f", collective {said['number']} of its group," if said.get("number") else ""

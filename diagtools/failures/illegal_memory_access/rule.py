@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.graph_flags import rerun_to_locate, whose_frame
+from diagtools.analysis.conditions.graph_flags import rerun_to_locate, whose_frame, without_autotuning
 from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
 from diagtools.analysis.matching.sighting import sight
 from diagtools.facts.report import Report
@@ -25,8 +25,8 @@ def assess(report: Report) -> Assessment | None:
         name.startswith("speculative_") and fact.value not in (None, "None")
         for name, fact in report.launch_settings.items()
     )
-    advice = rerun_to_locate(report)
-    if speculates:
+    advice = [*without_autotuning(report), *rerun_to_locate(report)]
+    if speculates and not any(one.name.startswith("speculative_") for one in report.tried):
         advice.append("Try it without speculative decoding, which many such reports use.")
     advice.append("Look at `dmesg | grep Xid`, to tell a failing GPU from a kernel's bug.")
     return Assessment(

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from diagtools.analysis.conditions.flashinfer_upgrade import upgrade_flashinfer
+from diagtools.analysis.conditions.graph_flags import is_before
 from diagtools.analysis.conditions.questions import gpu_condition
 from diagtools.analysis.matching.failure import Assessment, Condition, Failure
 from diagtools.engines.versions import Affected
@@ -16,16 +18,16 @@ def assess(report: Report) -> Assessment | None:
     backend = report.setting("moe_runner_backend")
     if backend.value == "auto" or (backend.place is None and report.shows_launch):
         backend = Fact("flashinfer_trtllm", origin="default", note="with `nvfp4_online`")
+    advice = [upgrade_flashinfer(report, "0.6.18")]
+    if is_before(report, "sglang", "0.5.18") is False:  # earlier releases refuse that backend with `nvfp4_online`
+        advice.append("To keep both builds, use other MoE kernels: `--moe-runner-backend flashinfer_cutedsl`.")
     return Assessment(
         conditions=[
             Condition.on("The activations are NVFP4 with a scale for each token", quantization, bool),
             Condition.on("The experts run on TRTLLM's kernels", backend, lambda name: name in _TRTLLM),
             gpu_condition(report, "The GPU is data-centre Blackwell", 10),
         ],
-        advice=[
-            "Upgrade to FlashInfer 0.6.18 or later; SGLang 0.5.19 pins it.",
-            "To keep both builds, use other MoE kernels: `--moe-runner-backend flashinfer_cutedsl`.",
-        ],
+        advice=advice,
         details=["It happens only at the batch sizes for which that tile is chosen, so a short test may pass."],
         cautions=["Keep autotuning on: the kernel that is taken without it was reported to give NaN too."],
     )

@@ -126,6 +126,8 @@ def _advice(report: Report, engine: Engine, pin: str | None, owner: str | None) 
             "again with `--no-build-isolation --no-cache-dir`.",
             "If nothing that you run needs it, uninstall it.",
         ]
+    if owner == "sgl_kernel":  # SGLang itself is pure Python, and its kernels are a package of their own
+        return _for_sglangs_kernels(report, engine, pin, installed)
     fresh = f"Install {engine} in a fresh environment, and let it choose its torch"
     rebuild = f"To keep {installed}, build the kernels of {engine} from source against it."
     if pin and safe_version(torch) == pin:
@@ -133,6 +135,20 @@ def _advice(report: Report, engine: Engine, pin: str | None, owner: str | None) 
     if pin:
         return [f"{fresh}, which is `torch=={pin}`.", rebuild]
     return [f"{fresh}.", "If you built it from source, build it again: its kernels are from before torch changed."]
+
+
+def _for_sglangs_kernels(report: Report, engine: Engine, pin: str | None, installed: str) -> list[str]:
+    listed = next((name for name in ("sglang-kernel", "sgl-kernel") if report.system.package(name).value), None)
+    kernels = f"`{listed}`" if listed else "`sgl-kernel` (or `sglang-kernel`)"
+    if pin and safe_version(report.system.package("torch").value) not in (None, pin):
+        return [
+            f"Install `torch=={pin}`, for which the {kernels} of {engine} is built.",
+            f"To keep {installed}, build {kernels} from source against it.",
+        ]
+    return [
+        f"Reinstall {kernels}, in the version that {engine} requires and for the CUDA of {installed}.",
+        f"If you built {kernels} from source, build it again: it is from before torch changed.",
+    ]
 
 
 FAILURE = Failure(

@@ -15,7 +15,7 @@ _SIGNS: dict[ReportKind, str] = {
     r"|never (?:finish|return|complete|respond)|(?:blocks?|waits?) (?:forever|indefinitely)"
     r"|unresponsive|stops? responding",
     "wrong-output": r"gibberish|garbage(?! coll)|garbled|nonsens|accuracy|\bnans?\b|乱码|精度"
-    r"|quality (?:drop|degrad|regress)"
+    r"|(?:random|meaningless|repeated) (?:tokens|text|words|characters|output)|quality (?:drop|degrad|regress)"
     r"|(?:wrong|incorrect|corrupt\w*|repetitive|inconsistent|different) (?:\w+ )?"
     r"(?:output|result|answer|token|logit|logprob)s?\b"
     r"|(?:outputs?|results?|repl\w+|answers?) (?:is |are )?(?:wrong|incorrect|corrupt)",
@@ -30,6 +30,7 @@ _ANY_SIGN = re.compile("|".join(f"(?P<{kind.replace('-', '_')}>{signs})" for kin
 _FILLERS = {"enable", "disable", "enforce", "dtype", "algorithm", "algo", "config", "method", "paths"}
 _NICKNAMES = {r"\b(?:eagle\d?|mtp|nextn)\b": "speculative", r"hi[ -]?cache": "hierarchical cache"}
 _DENIED = re.compile(r"(?:\bno|\bnot|n't|\bwithout|\bnever)(?: \w+){0,2} $")
+_IS_OVER = re.compile(r"\w*(?: (?:of|in|on|from) \S+)? (?:is|was|are|has been) (?:now )?(?:gone|fixed|resolved)")
 
 
 def described_trouble(opening: Opening, *, has_error: bool) -> ReportKind | None:
@@ -67,5 +68,6 @@ def _named_in(text: str) -> list[ReportKind]:
         found
         for found in _ANY_SIGN.finditer(lowered)
         if not _DENIED.search(lowered[max(0, found.start() - 30) : found.start()])
+        and not _IS_OVER.match(lowered, found.end())
     )
     return [kinds[found.lastgroup or ""] for found in meant]

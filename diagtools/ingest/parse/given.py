@@ -10,7 +10,7 @@ from diagtools.engines.registry import MAIN_PACKAGES, SERVERS
 from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.report import Report
-from diagtools.facts.system import Gpu, System, package_name, platform_of
+from diagtools.facts.system import Gpu, System, gpus_of_a_machine, package_name, platform_of
 from diagtools.ingest.parse.launch.arguments import read_arguments
 from diagtools.ingest.parse.launch.command_words import Word
 from diagtools.util.errors import InputError
@@ -105,10 +105,11 @@ def _version(key: str, fact: Fact) -> Fact:
 
 
 def _gpus(text: str, system: System, report: Report) -> tuple[Gpu, ...]:
-    """Parse `4 x H100 NVL`. With no count, there are as many GPUs as the report has, or else eight."""
+    """Parse `4 x H100 NVL`. With no count, there are as many GPUs as the report has, or else as such a machine has."""
     typed = " ".join(text.split())
     counted = _COUNT_FIRST.fullmatch(typed) or _COUNT_LAST.fullmatch(typed)
     name = counted["name"] if counted else typed
+    name = re.sub(r"(?i)(?:NVIDIA )?DGX Spark", "GB10", name)
     if not Gpu(0, name).capability and Gpu(0, name.upper()).capability:
         name = name.upper()
     if not _GPU_MODEL.search(name) or (counted and not 0 < int(counted["count"]) <= _MOST_GPUS):
@@ -119,7 +120,7 @@ def _gpus(text: str, system: System, report: Report) -> tuple[Gpu, ...]:
     elif system.gpus:
         count = len(system.gpus)
     else:
-        count = report.topology.gpus if report.topology else 8
+        count = report.topology.gpus if report.topology else gpus_of_a_machine(name)
     return tuple(Gpu(index, name, BY_HAND) for index in range(count))
 
 

@@ -17,7 +17,7 @@ from diagtools.facts.system import package_name
 from diagtools.util.line_index import LineIndex
 
 _MOST_READ, _LONGEST_LINE = 40_000, 1000
-_VERSION = r"(?<![\w.])v?(\d{1,2}\.\d{1,2}\.\d{1,2}(?:\.post\d|rc\d)?)(?![\w+]|\.[a-z\d])"
+_VERSION = r"(?<![\w.])v?(\d{1,2}\.\d{1,2}\.\d{1,2}(?:[.-]post\d|rc\d)?)(?![\w+]|\.[a-z\d])"
 _HAS_A_VERSION = re.compile(r"\d\.\d{1,2}\.\d")
 _END_OF_A_VERSION = re.compile(r"\.\d{1,2}\.\d")  # it starts with plain text, so the search is fast
 _PACKAGES = rf"{ANY_ENGINE}|(?:py)?torch|transformers|triton|cuda|nccl|python|driver|rocm|kernel"
@@ -37,18 +37,24 @@ _BAD = re.compile(
     r"|(?:not|n't|longer|stopped) work"
 )
 _NO_HELP = re.compile(r"\bstill\b|\bsame\b|\bpersist|\bnot\b|n't|\btr(?:y|ied)\b")
-Verdict = Literal["good", "bad"]
+# In a table's row, any of these keeps a version from being the good one.
+_FAILED_RUN = re.compile(
+    r"\| *\W{0,3}(?:fail|crash|hang|oom|nan\b|garb|wrong|incorrect|corrupt|time[d -]*out|segfault|\w*error)|[❌✗✘]"
+)
+Verdict = Literal["good", "bad", "doubted"]
 
 
 def regression_in(report: Report, opening: Opening) -> Regression | None:
     """Return the last version that is said to work, and the first after it that fails or that the report is from."""
     said: dict[str, dict[str, set[Version]]] = {}
     for package, version, verdict in _verdicts(f"{opening.title}\n{opening.text[:_MOST_READ]}", report.engine):
-        said.setdefault(package, {"good": set(), "bad": set()})[verdict].add(version)
+        said.setdefault(package, {"good": set(), "bad": set(), "doubted": set()})[verdict].add(version)
     for package in sorted(said, key=lambda name: name != report.engine):
         running = parse_version(report.system.package(package).value)
-        failing = said[package]["bad"] - said[package]["good"]
-        good = [one for one in said[package]["good"] if one != running and _is_plausible(package, one)]
+        failing = said[package]["bad"]
+        # A version that works in one mode and fails in another is no good one.
+        works = said[package]["good"] - said[package]["bad"] - said[package]["doubted"]
+        good = [one for one in works if one != running and _is_plausible(package, one)]
         for last_good in sorted(good, reverse=True):
             later = [one for one in failing if one > last_good and _is_plausible(package, one)]
             if bad := min(later, default=running if running and running > last_good else None):
@@ -61,6 +67,11 @@ def _verdicts(text: str, engine: str | None) -> Iterator[tuple[str, Version, Ver
     for line in (lines[position] for position in LineIndex(lines).matching([_END_OF_A_VERSION])):
         if len(line) > _LONGEST_LINE or _LOGGED.match(line):
             continue
+        if line.lstrip().startswith("|") and engine and _FAILED_RUN.search(line):
+            yield from (
+                (package_name(found["owner"] or engine), Version(found[2]), "doubted")
+                for found in _MENTION.finditer(line)
+            )
         package = engine  # a version with no name before it is of the package that was last named
         for statement in _statements(line):
             upgrade, verdict = _UPGRADE.search(statement), _verdict_of(statement)

@@ -1,11 +1,10 @@
-"""Which engine ran, and on what kind of accelerator."""
+"""On what kind of accelerator the engine ran."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Sequence
 
-from diagtools.engines.registry import ENGINE_MODULES, SERVERS
 from diagtools.facts.launch import IMAGE, Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System, platform_of
@@ -55,30 +54,6 @@ _MARK_WORDS = (
     *("NPU", "CANN", "scend", "ASCEND_", "HCCL_", "npu", "ROC", "rocm", "_USE_AITER", "MI3", "Mi3", "HSA_", "[AMD]"),
 )
 _CUDA_IN_MESSAGE = re.compile(r"(?i:cuda (?:driver )?(?:error|failure))|\[CUDA\]|CUBLAS_|CUDNN_|cudaError")
-_SGLANG = re.compile(
-    r"sglang\.launch_server"  # its command
-    r"|server_args=ServerArgs"  # its start-up line
-    r"|^\s*(?:sglang|ulimit soft): \d"  # its dump: `sglang: 0.4.9`
-    r"|Scheduler hit an exception"  # its crash
-)
-_VLLM_PROCESS = re.compile(r"EngineCore|APIServer|Worker|VllmWorker|RayWorkerWrapper")
-
-
-def engine_of(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Lines) -> str | None:
-    """Return the name of the engine that ran, or None if the report does not show it."""
-    in_frames = {frame.package for error in errors for frame in error.frames}
-    for name in ENGINE_MODULES:
-        if name in SERVERS and name in in_frames:
-            return name
-    starts = [f"{launch.command} {_image(launch)}" for launch in launches if launch.command != "variables"]
-    hinted = lines.holding(("sglang", "server_args=", "ulimit soft", "Scheduler hit"))
-    if (starts and "sgl" in starts[0]) or any(_SGLANG.search(line.text[:200]) for line in hinted):
-        return "sglang"
-    if starts:
-        return next((name for name in SERVERS if name in starts[0]), "vllm")  # `LLM(...)` names no engine
-    if any(line.process and _VLLM_PROCESS.match(line.process) for line in lines.all):
-        return "vllm"
-    return next((name for name in SERVERS if name in system.packages), None)
 
 
 def _image(launch: Launch) -> str:

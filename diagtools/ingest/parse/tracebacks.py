@@ -53,7 +53,7 @@ WORDS = (
     *stacks.WORDS,
 )
 # In a short report these are worth a look too.
-_LESSER_WORDS = (*frames.WORDS, "bove exception", "Aborted", ".cpp:", ".cc:", ".h:")
+_LESSER_WORDS = (*frames.WORDS, "bove exception", "CUDA_ERROR_", "Aborted", ".cpp:", ".cc:", ".h:")
 
 _EXCEPTION = re.compile(
     r"""(?: E[ ]{3,9} )?            # pytest
@@ -84,7 +84,7 @@ _ENDS_MESSAGE = re.compile(
     r"|File \""  # a Python frame
     r"|Exception raised from|frame #\d"  # torch's C++ stack
     r"|Process \S+:$"  # Process EngineCore_DP0:
-    r"|Exception (?:ignored|in )|terminate called|Fatal Python error"  # another error
+    r"|Exception (?:ignored|in )|terminate called"  # another error
     r"|-{20,}$"  # a dividing line
     r"|\[[WE]\d{3,4} "  # [W611 01:51:09 ...
     r"|\S+\.py:\d+: \w+Warning"  # a.py:1: FutureWarning
@@ -95,7 +95,6 @@ _ENDS_BUILD = re.compile(r"```|##+ |Before submitting|Process \S+:$")
 _NATIVE = re.compile(
     r"Failed: (?:Cuda error )?\S+:\d+ '.+'"  # Failed: Cuda error a.cuh:455 'invalid argument'
     r"|\S+\.(?:cu|cuh|cpp|cc|h):\d+: (?!warning|note).+"  # a.cu:12: no kernel for this shape
-    r"|Fatal Python error: .+"
     r"|(?:CUDA|HIP) error: .+"
     r"|Check failed: .+"
     r"|Error in function '\w{1,200}' at \S{1,400}:\d+: .+"  # FlashInfer
@@ -134,6 +133,13 @@ _ENDED_BY_SIGNAL = re.compile(
     r"|exitcode +: -\d"  # torchrun
     r"|(?:Program|Thread .{1,80}) (?:received|terminated with) signal SIG(?:SEGV|ABRT|BUS|ILL|FPE)"  # gdb
 )
+# A sentence may give only the name of CUDA's error: "warm-up ends with `cudaErrorIllegalAddress`".
+_NAMED_IN_PROSE = re.compile(
+    r"(?i:\b(?:end|fail|crash|die|abort|hit|get|got|raise|throw|see|report)\w*)\W(?:[\w `'-]{0,40}\W)?"
+    r"(?P<name>cudaError[A-Z]\w+|CUDA_ERROR_[A-Z_]+)(?![\w)]*;)"
+)
+_FATAL = re.compile(r"(?<![`\"'])Fatal Python error: .+")
+_BUILD_OUTPUT = re.compile(r"FAILED: |ninja: |\[\d+/\d+\] |std(?:out|err):")
 _RANK = re.compile(r"(?: [A-Z_]+\d+)+")
 
 # An echo is an exception as a watchdog or a logger repeats it, with no traceback.
@@ -205,6 +211,7 @@ class _Stream:
         self._since_frame = 0
         self._frameless_code: str | None = None  # the last line of source, if Ray dropped its `File` line
         self._has_listing = False
+        self._above_frames: Raised | None = None  # an error that stands right above frames with no heading
         self._open: Raised | None = None  # the error whose message may go on
         self._build_lines_left = 0
         self._last: Raised | None = None
@@ -226,7 +233,7 @@ class _Stream:
         if "Traceback (most recent call last)" in text:
             if self._open and _announces_a_traceback(self._open):
                 self._open.quotes_next = True
-            self._open, self._frames = None, []
+            self._open, self._frames, self._above_frames = None, [], None
             if line.record:
                 self._rank = line.record.strip() if _RANK.fullmatch(line.record) else None
         elif text.startswith(_LINK_WORDS):
@@ -235,6 +242,9 @@ class _Stream:
             pass
         elif framed := frames.read_frame(text):
             frame, self._has_listing = framed
+            if self._open and self._open.kind == "exception" and not (self._open.frames or self._frames):
+                # People quote the error first. The frames are its own, unless another error ends them.
+                self._above_frames, self._open.frames = self._open, self._frames
             self._open, self._since_frame, self._frameless_code = None, 0, None
             self._frames.append(frame)
         elif not (
@@ -304,6 +314,8 @@ class _Stream:
         error = Raised(line, name, [message], rank=self._rank)
         if after_frames:
             error.frames, error.raising_line = self._frames, self._frameless_code
+            if self._above_frames and self._above_frames.frames is self._frames:
+                self._above_frames.frames = []
         self._add(error)
         if not match["colon"]:  # with no colon there is no message
             self._open = None
@@ -332,8 +344,17 @@ class _Stream:
             self._build_lines_left = 0
             return False
         if not any(error.message[1:]) and not error.message[0].endswith(":") and not line.prefix and not text:
-            self._open = None  # the message was all there is, and prose follows
+            error.message.append("")
             return True
+        if (
+            error.message[1:]
+            and not any(error.message[1:])
+            and not error.message[0].endswith(":")
+            and not line.prefix
+            and not _BUILD_OUTPUT.match(text)
+        ):
+            self._open, self._build_lines_left = None, 0  # the message was all there is, and prose follows
+            return False
         room = MAX_MESSAGE_LINES - len(error.message)
         if room > MAX_MESSAGE_LINES // 4 or (room > 0 and TELLING.search(text[:600])):
             error.message.append(line.text)
@@ -351,7 +372,7 @@ class _Stream:
             and (bool(line.prefix) == bool(error.line.prefix) or is_empty)
             and line.post == error.line.post
             and (bool(text or line.record or line.process) or is_empty)
-            and not _ENDS_MESSAGE.match(text)
+            and not (_ENDS_MESSAGE.match(text) or _FATAL.search(text))
             and not _ENDED_BY_SIGNAL.match(text)
             and (error.kind == "exception" or not _NATIVE.fullmatch(text))
             and len(error.message) < MAX_MESSAGE_LINES
@@ -369,8 +390,10 @@ class _Stream:
             self._add(Raised(line, self._abort_type, [text.removeprefix("what():").strip()], "native"))
         elif watchdog := _WATCHDOG.search(text):
             self._add(Raised(line, None, [watchdog[1]], "echo"))
+        elif fatal := _FATAL.search(text):  # it may follow pytest's dots, or any line that was left open
+            self._found.append(Raised(line, None, [fatal[0]], "death"))
         elif _NATIVE.fullmatch(text):
-            self._found.append(Raised(line, None, [text], "death" if text.startswith("Fatal") else "native"))
+            self._found.append(Raised(line, None, [text], "native"))
         elif _LAST_WORDS.fullmatch(text):
             self._found.append(Raised(line, None, [text], "last words"))
             self._open = self._found[-1] if text.endswith(":") else None
@@ -406,3 +429,5 @@ class _Stream:
                 self._found.append(Raised(line, embedded["type"], [embedded["message"].partition("`")[0]], "prose"))
         elif line.level in ("ERROR", "CRITICAL") and (printed := REPR.fullmatch(text)):
             self._found.append(Raised(line, printed["type"], printed["message"].split("\\n"), "echo"))
+        elif not line.prefix and (named := _NAMED_IN_PROSE.search(text[:1000])):
+            self._found.append(Raised(line, None, [named["name"]], "prose"))

@@ -3,7 +3,7 @@
 >>> texts = ["**vLLM**: v0.26.0 on 8x A100 (80GB)", "It works with torch 2.8.0, but fails with torch==2.9.0."]
 >>> typed = read_typed_facts([Line("report", number, text) for number, text in enumerate(texts, 1)])
 >>> {name: fact.value for name, fact in typed.versions.items()}, len(typed.gpus), typed.gpus[0].name
-({'vllm': '0.26.0', 'torch': '2.9.0'}, 8, 'A100')
+({'vllm': '0.26.0', 'torch': '2.9.0'}, 8, 'A100 80GB')
 """
 
 from __future__ import annotations
@@ -12,46 +12,73 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
-from diagtools.engines.registry import ANY_ENGINE, SERVERS
+from diagtools.engines.registry import ANY_ENGINE, ANY_SERVER, SERVERS
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import Gpu, package_name
 from diagtools.ingest.parse import prose
 from diagtools.ingest.parse.dump_builder import version_on
 from diagtools.ingest.parse.report_lines import Line
 
-DRIVER = "driver"
+DRIVER, PYTHON = "driver", "python"
 T = TypeVar("T")
 Said = Literal["fails", "plain", "doubted"]
 _MOST_LINES, _LONGEST_LINE, _GPUS_OF_A_NODE = 2000, 600, 8
 _IMAGES = {server.image: server.package for server in SERVERS.values()}
-_NAME = rf"(?<![\w/.-])(?P<name>(?:py)?torch|transformers|triton|(?:{ANY_ENGINE})(?:[-_]python)?|driver|驱动)"
-_VERSION = r"v?(?P<version>\d{1,3}\.\d{1,3}(?:\.\d[\w.+]{0,40}|\.x)?)(?<!\.)(?![\w.]*\w)"
-# What may stand between a name and its version: markup, a separator, and the word "version".
-_BETWEEN = r"(?:[\s*`'\"|:\uff1a=(@]|\[\w+\]|\.__version__|version|版本|\bis\b){0,14}"
+_NAME = (
+    r"(?<![A-Za-z\d_/.-])"
+    rf"(?P<name>(?:py)?torch|transformers|triton|(?:{ANY_ENGINE})(?:[-_]python)?|driver|驱动|python(?!\d))"
+)
+_VERSION = r"v?(?P<version>\d{1,3}\.\d{1,3}(?:\.\d[A-Za-z\d_.+]{0,40}|\.x)?)(?<!\.)(?![A-Za-z\d_.]*[A-Za-z\d_])"
+# What may stand between a name and its version: markup, a separator, and a word for the kind of build or of run.
+_BETWEEN = (
+    r"(?:[\s*`'\"|:\uff1a=(@\uff08]|\[\w+\]|\([a-z -]{1,24}\)|\.__version__|version|版本[是为]?"
+    r"|\b(?:is|nightly|dev|build|main|release|backend|engine|wheel)\b){0,14}"
+)
+_RELEASE = r"\d+\.\d+\.\d+(?:rc\d+|\.post\d+)?"
 _STATEMENT = re.compile(
-    rf"{_NAME}{_BETWEEN}{_VERSION}|(?P<image>{'|'.join(_IMAGES)}):v(?P<tag>\d+\.\d+\.\d+(?:\.post\d+)?)(?![\w.]*\w)",
+    rf"{_NAME}{_BETWEEN}{_VERSION}|(?P<image>{'|'.join(_IMAGES)}):v(?P<tag>{_RELEASE})(?![\w.]*\w)"
+    # Anyone's image may list its packages in its tag: cuda12.8.1-torch2.10.0-vllm0.17.1
+    rf"|(?<=[a-z\d][-_:])(?P<packed>torch|{ANY_SERVER})[-_]?v?(?P<packed_version>{_RELEASE})(?![a-z\d+]|\.[a-z\d])",
     re.IGNORECASE,
 )
-_HAS_A_NAME = re.compile(rf"torch|transformers|triton|{ANY_ENGINE}|driver|驱动")
-_CARD = (
-    r"(?:(?:NVIDIA|GeForce|Tesla|AMD|Instinct) ){0,3}"
-    r"(?:RTX ?(?:PRO )?A?\d{4}D?|G?[ABHLTV]\d{1,3}S?|MI\d{3}X?)(?:[ -](?:NVL|PCIe|SXM\d?))?"
+_HAS_A_NAME = re.compile(rf"torch|transformers|triton|{ANY_ENGINE}|driver|驱动|python")
+_CARD = re.compile(
+    r"(?<![a-wyz\d])(?P<card>(?:(?:NVIDIA|GeForce|Tesla|AMD|Instinct) ){0,3}"
+    r"(?:RTX[ -]?(?:PRO[ -]?)?A?\d{4}D?(?: (?:Ti|Ada|Blackwell)\b)?|G?[ABHLTV]\d{1,3}[SG]?|MI\d{3}X?|DGX Spark)"
+    r"(?:[ -](?:NVL|PCIe|SXM\d?|3e))?)s?(?![a-wyz\d])"
+    r"(?:[ -]?\(?(?P<size>\d{2,3}) ?G(?:i?B)?s?\b(?: each)?\)?)?",
+    re.IGNORECASE,
 )
 _TIMES = r" ?[x*\u00d7] ?"
-# Samples: 8x H100, 2x8xH20, A100 (80GB) x 4
-_GPUS = re.compile(
-    rf"(?<![\w.])(?:\d{_TIMES})?(?P<count>\d{{1,2}})(?:{_TIMES}|张 ?)(?P<card>{_CARD})(?![A-Za-z\d])"
-    rf"|(?<![A-Za-z\d])(?P<card_first>{_CARD})(?: ?\(?\d+ ?GB?\)?)?"
-    rf"{_TIMES}(?P<count_last>\d{{1,2}})\b(?!{_TIMES}|\.\d)",
-    re.IGNORECASE,
+_NUMBERS = {
+    "one": 1,
+    "single": 1,
+    "two": 2,
+    "dual": 2,
+    "four": 4,
+    "eight": 8,
+    "单": 1,
+    "双": 2,
+    "两": 2,
+    "四": 4,
+    "八": 8,
+}
+_COUNT = rf"(?<![A-Za-z\d_.=/-])(?:\d{_TIMES})?(?P<count>\d{{1,2}}|{'|'.join(_NUMBERS)})"
+# Samples: 8x H100, 2x8xH20, 4 GPU (H100), a single RTX 3090, 8卡H20
+_COUNT_BEFORE = re.compile(
+    rf"{_COUNT}(?:(?:{_TIMES}| )GPUs?\W{{1,3}}|{_TIMES}|[张卡] ?|(?P<bare> ))[*`]{{0,2}}$", re.IGNORECASE
 )
-_HAS_A_COUNT = re.compile(r"[x*\u00d7张](?:(?<=\d.)|(?<=\d .)| ?\d)")
+_COUNT_AFTER = re.compile(rf"(?: GPUs?)?{_TIMES}(?P<count>\d{{1,2}})\b(?!{_TIMES}|\.\d)", re.IGNORECASE)
+_COUNT_APART = re.compile(rf"{_COUNT}(?:{_TIMES}| )GPUs?\b(?! (?:is|are|fails?|goes)\b)", re.IGNORECASE)
+_NAMES_A_NUMBER = re.compile(r"(?i)(?:tp|dp|ep|pp|rank|node|gpu|cuda|size|step|case|issue)\W{0,2}$")
+_MAY_NAME_A_CARD = re.compile(r"[abhltv]\d|rtx|mi\d|spark")
 # Lines that a program printed, and what is only required or planned.
 _NOT_A_STATEMENT = re.compile(
     r'^(?:File "|\[(?:pip|conda)|(?:Collecting|Downloading|Successfully|Uninstalling|Found existing|Using cached) )'
     r"|^[\w.]*(?:Error|Warning|Exception): "
     r"|(?i:\brequire|\bdepends on|\bneeds?\b|\bpins\b|\bpinned to|\bexpect)"
 )
+_IS_WHOLE_AT_TWO = re.compile(r"\d{3}\.|3\.1\d$")  # a driver, or Python
 _CLAUSE_END = re.compile(r"[.;!] |。|,? (?:but|while|whereas|however)\b", re.IGNORECASE)
 _OF_ANOTHER_RUN = re.compile(
     r"(?i)\bpass(?:es|ed)\b|\bwork(?:s|ed|ing)\b|\bfine\b|\bok\b|\bgood\b|\bsucce|正常|✅"
@@ -70,7 +97,7 @@ _FAILS = re.compile(
 class Typed(NamedTuple):
     """What a reporter typed about the failing run."""
 
-    versions: dict[str, Fact]  # by package, and under DRIVER
+    versions: dict[str, Fact]  # by package, and under DRIVER and PYTHON
     gpus: tuple[Gpu, ...] | None
 
 
@@ -80,22 +107,33 @@ def read_typed_facts(lines: Sequence[Line]) -> Typed:
     versions: dict[str, list[tuple[Said, str, Line]]] = {}
     machines: list[tuple[Said, tuple[int, str], Line]] = []
     for line, text in _with_tables_spelt_out(written):
+        if "版本" in text:  # a line break may have been lost before `Python版本`
+            text = re.sub(r"(?<=\d)(?=[A-Za-z]{3,} ?版本)", " ", text)
         lowered = text.lower()
-        has_name, has_count = _HAS_A_NAME.search(lowered), _HAS_A_COUNT.search(lowered)
-        if not (has_name or has_count) or _NOT_A_STATEMENT.search(text):
+        has_name, has_card = _HAS_A_NAME.search(lowered), _MAY_NAME_A_CARD.search(lowered)
+        if not (has_name or has_card) or _NOT_A_STATEMENT.search(text):
             continue
         for clause in _CLAUSE_END.split(text):
             for name, version in _versions_in(clause) if has_name and "." in clause else ():
                 versions.setdefault(name, []).append((_what_is_said(clause), version, line))
-            for machine in _machines_in(clause) if has_count else ():
+            for machine in _machines_in(clause) if has_card else ():
                 machines.append((_what_is_said(clause), machine, line))
     agreed = {name: found for name, statements in versions.items() if (found := _agreed(statements))}
     stated = {name: version_on(line, version) for name, (version, line) in agreed.items()}
     facts = {name: fact for name, fact in stated.items() if fact.value}
+    for name, (version, line) in agreed.items():
+        if f":v{version}" in line.text and is_said_to_work(version, written):  # the tag in a command that worked
+            facts.pop(name, None)
     if (gpus := _agreed(machines)) is None or not 0 < gpus[0][0] <= _GPUS_OF_A_NODE:  # more are not one machine's
         return Typed(facts, None)
     (count, card), line = gpus
     return Typed(facts, tuple(Gpu(index, card, line.place) for index in range(count)))
+
+
+def is_said_to_work(version: str, lines: Sequence[Line]) -> bool:
+    """Return whether a sentence says that this version worked, and nothing else of it."""
+    clauses = (clause for line in lines if version in line.text for clause in _CLAUSE_END.split(line.text))
+    return any(version in clause and prose.worked_before(clause) and not _FAILS.search(clause) for clause in clauses)
 
 
 def _with_tables_spelt_out(lines: Sequence[Line]) -> Iterator[tuple[Line, str]]:
@@ -123,6 +161,15 @@ def _versions_in(clause: str) -> Iterator[tuple[str, str]]:
             continue
         if found["image"]:
             yield _IMAGES[found["image"].lower()], found["tag"]
+        elif found["packed"]:
+            if re.search(r"/[\w.-]+:[\w.-]*$", clause[: found.start()]):
+                yield found["packed"].lower(), found["packed_version"]
+        elif found["name"].lower() == PYTHON:
+            goes_on = found["version"].count(".") == 1 and re.match(
+                " [a-z]", clause[found.end() :]
+            )  # 3.12 would be nice
+            if found["version"].startswith("3.") and not goes_on:
+                yield PYTHON, found["version"]
         elif (name := found["name"].lower()) in (DRIVER, "驱动"):
             if re.fullmatch(r"\d{3}\.\d+(?:\.\d+)?", found["version"]):  # `12.4` is the driver's CUDA level
                 yield DRIVER, found["version"]
@@ -131,11 +178,42 @@ def _versions_in(clause: str) -> Iterator[tuple[str, str]]:
 
 
 def _machines_in(clause: str) -> Iterator[tuple[int, str]]:
-    for found in _GPUS.finditer(clause):
-        card = re.sub(r"\S*\d\S*|(?i:rtx|pro|nvl)", lambda word: word[0].upper(), found["card"] or found["card_first"])
-        card = re.sub(r"RTX(?=\S)", "RTX ", card)
-        if Gpu(0, card).capability or "MI" in card:
-            yield int(found["count"] or found["count_last"]), card
+    cards = [(found, name) for found in _CARD.finditer(clause) if (name := _card_name(found))]
+    for found, name in cards:
+        before, after = clause[max(0, found.start() - 40) : found.start()], clause[found.end() :]
+        count = _count_beside(before, after, is_a_desktop_card="RTX" in name)
+        if count is None and len({other for _, other in cards}) == 1 and len(_COUNT_APART.findall(clause)) == 1:
+            count = _COUNT_APART.findall(clause)[0]
+        if name == "GB10":
+            yield 1, name  # several of them are several machines
+        elif count:
+            yield _NUMBERS.get(count.lower()) or int(count), name
+
+
+def _count_beside(before: str, after: str, *, is_a_desktop_card: bool) -> str | None:
+    counted = _COUNT_BEFORE.search(before)
+    if counted and not counted["bare"]:
+        return counted["count"]
+    if following := _COUNT_AFTER.match(after):
+        return following["count"]
+    if counted is None or _NAMES_A_NUMBER.search(before[: counted.start()]):  # TP 2 H20
+        return None
+    # "2 H200" often counts machines, which people name after their GPUs.
+    may_be_machines = counted["count"].lower() in ("2", "3", "two") and not is_a_desktop_card
+    if re.match(r"(?i) ?(?:node|machine|server|host|instance|pod)", after):
+        return None
+    return None if may_be_machines and not re.match(r"(?i)\W*(?:\w+ )?(?:gpu|card)", after) else counted["count"]
+
+
+def _card_name(found: re.Match[str]) -> str | None:
+    card = re.sub(r"\S*\d\S*|(?i:rtx|pro|nvl)", lambda word: word[0].upper(), found["card"])
+    card = card.replace("-3E", "-3e")
+    card = re.sub(r"(RTX|PRO)[ -]?(?=\w)", r"\1 ", re.sub("(?i)DGX Spark", "GB10", card))
+    if "GB10" in card:
+        return "GB10"  # its memory is the machine's
+    if not (Gpu(0, card).capability or "MI" in card):
+        return None
+    return f"{card} {found['size']}GB" if found["size"] else card
 
 
 def _what_is_said(clause: str) -> Said:
@@ -150,7 +228,7 @@ def _agreed(statements: Sequence[tuple[Said, T, Line]]) -> tuple[T, Line] | None
     for wanted in ("fails", "plain"):
         if found := [(value, line) for said, value, line in statements if said == wanted]:
             value, line = max(found, key=lambda pair: len(str(pair[0])))
-            is_whole = not re.fullmatch(r"\d+\.\d+(?:\.x)?", str(value)) or len(str(value).partition(".")[0]) == 3
+            is_whole = not re.fullmatch(r"\d+\.\d+(?:\.x)?", str(value)) or _IS_WHOLE_AT_TWO.match(str(value))
             return (value, line) if is_whole and all(_is_short_for(other, value) for other, _ in found) else None
     return None
 

@@ -7,13 +7,12 @@ import re
 from collections.abc import Sequence
 
 from diagtools.engines.registry import SERVERS
-from diagtools.engines.versions import parse_version
+from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.fact import UNKNOWN, Fact
 from diagtools.facts.launch import Launch, is_a_server
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.facts.system import Environment, System
-from diagtools.ingest.parse import prose
 from diagtools.ingest.parse.collect_env import read_dumps
 from diagtools.ingest.parse.collective_progress import read_progress
 from diagtools.ingest.parse.dump_builder import Dump
@@ -23,13 +22,15 @@ from diagtools.ingest.parse.launch.in_report import Found, read_launches
 from diagtools.ingest.parse.line_order import read_lines
 from diagtools.ingest.parse.live_stacks import read_stacks
 from diagtools.ingest.parse.log_facts import STARTS, LogFacts, read_log_facts
-from diagtools.ingest.parse.platforms import engine_of, platform_in
+from diagtools.ingest.parse.platforms import platform_in
 from diagtools.ingest.parse.quotes import find_quotes
 from diagtools.ingest.parse.report_lines import Line, Lines
 from diagtools.ingest.parse.root_error import rank_errors, where_servers_came_up
 from diagtools.ingest.parse.supplements import with_supplements
 from diagtools.ingest.parse.tracebacks import find_errors
-from diagtools.ingest.parse.typed_facts import DRIVER, Typed, read_typed_facts
+from diagtools.ingest.parse.typed_facts import DRIVER, PYTHON, Typed, is_said_to_work, read_typed_facts
+from diagtools.ingest.parse.what_was_tried import read_tried
+from diagtools.ingest.parse.which_engine import engine_of
 from diagtools.ingest.read.source import Source
 from diagtools.util.text import code
 
@@ -69,14 +70,18 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
     warnings = _warnings(environments, launches, log, anchor)
     environments[0] = _completed(environments[0], log)
     if len(dumps) < 2:  # beside several machines, it is not known which one a sentence is about
-        environments[0] = _with_typed(environments[0], read_typed_facts(run.all))
+        typed = read_typed_facts(run.all)
+        warnings += _other_versions(environments[0], typed, log)
+        environments[0] = _with_typed(environments[0], typed)
     if container:
         environments[0] = _inside(container, environments[0], run.all)
     used = {**environments[0].variables, **(launches[0].settings if launches else {})}
     system = environments[0].system
+    tracker = next((source.issue.engine for source in sources if source.issue), None)
+    engine = engine_of(system, errors, launches, run, tracker)
     return Report(
         sources=tuple(source.name for source in sources),
-        engine=engine_of(system, errors, launches, run),
+        engine=engine,
         platform=platform_in(system, errors, launches, run),
         environments=tuple(environments[:_MAX_KEPT]),
         launches=launches[:_MAX_KEPT],
@@ -88,6 +93,7 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
         warnings=(*warnings, *(note for source in sources for note in source.notes)),
         stacks=read_stacks(run),
         progress=read_progress(run),
+        tried=read_tried(run.all, engine),
         enclosures=enclosures_in(sources),
     )
 
@@ -203,11 +209,35 @@ def _completed(environment: Environment, log: LogFacts) -> Environment:
     return dataclasses.replace(environment, system=dataclasses.replace(system, python=python, packages=packages))
 
 
+def _other_versions(environment: Environment, typed: Typed, log: LogFacts) -> list[str]:
+    """A dump is often made later, or in another environment than the one that failed."""
+    warnings = []
+    for name, server in SERVERS.items():
+        listed, said = environment.system.package(name), typed.versions.get(name, UNKNOWN)
+        numbers = {release and release.release for release in (release_of(listed.value), release_of(said.value))}
+        if len(numbers - {None}) > 1 and listed is not log.vllm and listed.place != said.place:
+            warnings.append(
+                f"The text names {server.title} {code(said.value)} at {code(said.place)}, and the dump "
+                f"{code(listed.value)}. The dump's is used, but the error may come from the other."
+            )
+    return warnings
+
+
 def _with_typed(environment: Environment, typed: Typed) -> Environment:
     system, versions = environment.system, dict(typed.versions)
-    driver = versions.pop(DRIVER, None)
+    driver, python = versions.pop(DRIVER, None), versions.pop(PYTHON, None)
+    # A traceback's paths give only the minor version.
+    if not (
+        python
+        and (
+            system.python == UNKNOWN
+            or (system.python.origin == "inferred" and _same_python(python.value, system.python))
+        )
+    ):
+        python = system.python
     filled = dataclasses.replace(
         system,
+        python=python,
         packages=system.packages | {name: fact for name, fact in versions.items() if system.package(name) == UNKNOWN},
         driver=driver if driver and system.driver == UNKNOWN else system.driver,
         gpus=typed.gpus if system.gpus is None and environment.topology is None else system.gpus,
@@ -221,8 +251,7 @@ def _inside(container: Container, environment: Environment, lines: Sequence[Line
     tagged = {
         name: release
         for name in SERVERS
-        if (release := container.release(name)).value
-        and not any(release.value in line.text and prose.worked_before(line.text) for line in lines)
+        if (release := container.release(name)).value and not is_said_to_work(str(release.value), lines)
     }
     filled = dataclasses.replace(
         system, packages=tagged | system.packages, details=container.details() | system.details

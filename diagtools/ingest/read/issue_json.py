@@ -8,6 +8,7 @@ import re
 from datetime import datetime, timezone
 from typing import Any
 
+from diagtools.engines.registry import REPOSITORIES
 from diagtools.facts.opening import Opening
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import as_json_object
@@ -63,7 +64,9 @@ def issue_sources(issue: dict[str, Any], name: str, notes: tuple[str, ...] = ())
         notes += (f"The reporter attached {files}. Download and pass them too.",)
     numbered = issue["number"] if type(issue.get("number")) is int else None
     opened = time_of(issue.get("created_at") or issue.get("createdAt"))
-    about = Opening(_text(issue, "title").strip(), number=numbered, time=opened)
+    address = (_text(issue, "html_url") or _text(issue, "url")).lower()
+    engine = next((package for package, tracker in REPOSITORIES.items() if f"/{tracker}/" in address), None)
+    about = Opening(_text(issue, "title").strip(), number=numbered, time=opened, engine=engine)
     # The title comes last, so that the body's lines keep their numbers and its errors come first.
     return [
         Source(name, body, post=0, notes=notes, issue=about),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from diagtools.analysis.clues.to_ask import ASK_LAUNCH, ASK_XID, TRY_THE_NEWEST, without_an_error
+from diagtools.analysis.clues.to_ask import ASK_XID, TRY_THE_NEWEST, ask_for_the_launch, without_an_error
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 MOST_QUESTIONS = 3
@@ -17,7 +17,9 @@ def questions(diagnosis: Diagnosis) -> list[str]:
         open_ones = [f"Whether this holds: {one.question}." for one in known.conditions if one.holds is None]
         if known.version_status == "unknown" and known.fixed_in:
             open_ones.append("The version or commit that you run, and whether a release fails too.")
-        return [*open_ones, *([ASK_LAUNCH] if open_ones and not report.shows_launch else [])][:MOST_QUESTIONS]
+        return [*open_ones, *([ask_for_the_launch(report)] if open_ones and not report.shows_launch else [])][
+            :MOST_QUESTIONS
+        ]
     if diagnosis.report_kind == "other" and not report.errors:
         return []  # it may be a question or a wish, and no checklist fits those
     wanted = without_an_error(report, diagnosis.report_kind, clues.suspects) if clues.ask_if else []

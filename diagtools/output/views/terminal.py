@@ -16,7 +16,7 @@ from diagtools.facts.report import Report
 from diagtools.output.views import clue_text, decision_section, words
 from diagtools.output.views.blocks import Block, Heading, Items, Links, Paragraph, Table
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.util.text import code, printable, shorten, spans
+from diagtools.util.text import code, printable, spans
 
 if TYPE_CHECKING:
     from diagtools.tasks.reproduce.reproduction import Reproduction, Run
@@ -191,13 +191,8 @@ def _error(report: Report, *, with_site: bool) -> list[str]:
         where += f", under {code(site.file.rpartition('/')[2] if site.function == '<module>' else site.function)}"
     elif error.raising_line and with_site:
         where += f", in the line {code(error.raising_line, 60)}"
-    why = [code(error.telling_line, 160)] if error.telling_line and not with_site else []
-    first = (
-        f"{error.headline} {shorten(error.telling_line or '', 60)}"
-        if with_site and error.headline.endswith(":")
-        else error.headline
-    )
-    return [code(first, 260), *why, where]
+    why = [code(error.telling_line, 260)] if error.telling_line else []
+    return [code(error.headline, 260), *why, where]
 
 
 def _evidence(finding: Finding) -> list[str]:

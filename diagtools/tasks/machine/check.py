@@ -79,10 +79,11 @@ class Check(JudgedReport):
         unused = [f"{name}-import" for name in SERVERS if report.launches and name != report.engine]
         remarks = [remark for remark in health_remarks(report) if remark.id not in unused]
         without_effect = settings_without_effect(report) if report.engine == "vllm" else []
-        remarks += [*refused_flags(report, except_in=" ".join(without_effect)), *_too_few_gpus(report)]
-        for decision in self.decisions:
-            if decision.outcome == "error":
-                remarks.append(Remark(f"{decision.id}-error", " ".join(decision.notes), True))
+        errors = [
+            Remark(f"{one.id}-error", " ".join(one.notes), True) for one in self.decisions if one.outcome == "error"
+        ]
+        told = " ".join([*without_effect, *(error.text for error in errors)])
+        remarks += [*refused_flags(report, except_in=told), *_too_few_gpus(report), *errors]
         remarks += [Remark("setting-without-effect", text, True) for text in without_effect]
         remarks += [Remark(_UNREAD, report.unread_launch, False)] if report.unread_launch else []
         limits = (*_limits(self), *newer_than_checked(report), *report.warnings, *rules_that_failed(report))

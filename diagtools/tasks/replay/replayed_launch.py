@@ -46,7 +46,10 @@ def launch_of(report: Report) -> ReplayedLaunch:
     """Return the launch of the report's failing run."""
     commanded = {name: fact for name, fact in report.launch_settings.items() if not name.isupper()}
     logged = _logged_options(report)
-    options = dict(commanded) if "model" in commanded or report.settings_are_whole else {**logged, **commanded}
+    is_whole = report.settings_are_whole or ("model" in commanded and not report.unread_launch)
+    options = dict(commanded) if is_whole else {**logged, **commanded}
+    # Dynamo and SGLang's router take flags of their own beside the engine's.
+    is_wrapped = any(re.search("dynamo|router", launch.command) for launch in report.launches[:1])
     for name, fact in logged.items():
         if name in (*_SIZES, "model") or (name in options and options[name].value is None):
             options[name] = fact
@@ -68,7 +71,7 @@ def launch_of(report: Report) -> ReplayedLaunch:
         options={name: value for name, value in values.items() if not name.isupper()},
         variables=safe,
         typed=tuple(name for name in values if name in chosen or (report.engine == "vllm" and not commanded)),
-        strict=bool(commanded) and (error is None or bool(_REFUSAL.search(error.message))),
+        strict=bool(commanded) and not is_wrapped and (error is None or bool(_REFUSAL.search(error.message))),
         offline=bool(report.launches) and report.launches[0].command.startswith(("LLM", "EngineArgs")),
         unknown=tuple(name for name in settings if name not in values),
         ignored=ignored,

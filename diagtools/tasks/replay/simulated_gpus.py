@@ -91,7 +91,9 @@ def _memory_gib(gpu: Gpu, report: Report) -> float | None:
         return float(stated[1])
     if measured := gpu.fact("memory_total_mib").number:
         return round(measured / 1024 * _USABLE_SHARE, 1)
+    usual = next((gib for pattern, gib in _MEMORY if re.search(pattern, gpu.name)), None)
     # A GH200's name gives the memory of its CPU.
     if (named := re.search(r"\b(\d{1,3}) ?Gi?B\b", gpu.name)) and "GH200" not in gpu.name:
-        return round(int(named[1]) * _USABLE_SHARE, 1)
-    return next((gib for pattern, gib in _MEMORY if re.search(pattern, gpu.name)), None)
+        is_the_usual_card = usual and 0.9 < usual / max(1, int(named[1])) <= 1
+        return usual if is_the_usual_card else round(int(named[1]) * _USABLE_SHARE, 1)
+    return usual

@@ -85,3 +85,23 @@ def test_no_flag_of_the_newest_release_is_refused(engine):
     assert len(flags) > 10, "the parser has moved"
     told = remarks(f"{engine}=={NEWEST[engine]}", " ".join(f"{flag} 1" for flag in sorted(flags)))
     assert [remark.text for remark in told if not remark.id.endswith("-value")] == [], "add them to flag_aliases.py"
+
+
+@pytest.mark.parametrize(
+    ("release", "flags", "status", "told"),
+    [
+        ("vllm==0.26.0", "--max 5", "problem", "`--max` is the start of"),
+        ("vllm==0.26.0", "--attention-backend FLASHINFR", "problem", "Did you mean `FLASHINFER`?"),
+        ("vllm==0.26.0", "--moe-backend fastest", "problem", "has no `fastest` for `--moe-backend`"),
+        ("vllm==0.26.0", "--kv-cache-dtype int3", "problem", "has no `int3`"),
+        ("sglang==0.5.9", "--attention-backend FLASHINFER", "problem", "Did you mean `flashinfer`?"),
+        ("vllm==0.26.0", "--quantization ours", "incomplete", "A plug-in or a newer build may have it"),
+        ("vllm==0.26.0", "--frobnicate", "incomplete", "is not a flag that we know"),
+        ("vllm==0.26.0", "--attention-backend flashinfer --moe-backend Flashinfer-Cutlass", "no-problem-found", ""),
+        ("sglang==0.5.9", "--mem-fraction 0.8 --attention-backend fa3", "no-problem-found", ""),
+    ],
+)
+def test_no_all_clear_for_a_flag_or_a_name_that_the_parser_may_refuse(release, flags, status, told):
+    command = f"{release.partition('=')[0]} serve m {flags}"
+    check = diagtools.check_launch(command, release=release, given={"gpu": "H100"})
+    assert check.status == status and told in " ".join(remark.text for remark in check.remarks)

@@ -210,3 +210,17 @@ def test_a_template_is_not_a_manifest(tmp_path):
 def test_a_command_without_just_one_launch_is_refused(command, cause):
     with pytest.raises(InputError, match=cause):
         read_launch(command, {})
+
+
+@pytest.mark.parametrize("text", ['{"architectures": ["LlamaForCausalLM"],}', "", "[]"])
+def test_a_damaged_model_configuration_is_refused(tmp_path, text):
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(InputError, match=r"config\.json is not"):
+        read_launch("vllm serve Qwen/Qwen3-8B", {}, str(tmp_path))
+
+
+def test_a_script_and_a_compose_file_are_read_from_their_paths(tmp_path):
+    (tmp_path / "serve.sh").write_text("#!/bin/bash\nset -e\nTP=2\nexec vllm serve m \\\n  -tp $TP\n")
+    (tmp_path / "compose.yaml").write_text(f"services:\n  a:\n    image: {IMAGE}\n    command: m -tp 2\n")
+    for name in ("serve.sh", "compose.yaml"):
+        assert settings(read_launch(str(tmp_path / name), {})) == {"model": "m", "tensor_parallel_size": "2"}

@@ -42,7 +42,7 @@ def test_a_version(text, version):
 @pytest.mark.parametrize(
     ("text", "gpus"),
     [
-        ("GPU: 8x A100 (80GB)", ["A100"] * 8),
+        ("GPU: 8x A100 (80GB)", ["A100 80GB"] * 8),
         ("显卡\uff1a2 x NVIDIA GeForce RTX 4090", ["NVIDIA GeForce RTX 4090"] * 2),
         ("on h20*4", ["H20"] * 4),
         ("2x8xH200, two nodes", ["H200"] * 8),

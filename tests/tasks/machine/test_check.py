@@ -114,7 +114,9 @@ def test_the_command_is_never_run_and_sets_the_exit_status(cli, plug_in, tmp_pat
     vllm.chmod(0o755)
     status, out, _ = cli("check", "--python", python, "--", vllm, "serve", f"$(touch {tmp_path}/ran)", "-tp", "2")
     assert status == 1 and "mnnvl-null-multicast" in out and not (tmp_path / "ran").exists()
-    assert cli("check", "--python", python, "--", "vllm", "serve", "m", "--json")[0] == 0
+    assert cli("check", "--python", python, "--", "vllm", "serve", "m")[0] == 0
+    status, out, _ = cli("check", "--python", python, "--", "vllm", "serve", "m", "--json")  # after `--` it is not ours
+    assert status == 3 and out.startswith("Only part of the command was checked.")
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from diagtools.engines import flags
 from diagtools.engines.flag_aliases import common_name
 from diagtools.facts.fact import Fact
 from diagtools.facts.launch import NO_VALUE
-from diagtools.ingest.parse.launch.command_words import COMMAND, IS_FLAG, PLACEHOLDER, Word, word_of
+from diagtools.ingest.parse.launch.command_words import COMMAND, IS_FLAG, PLACEHOLDER, Word, shown, word_of
 from diagtools.ingest.parse.options import flatten, parse_expression
 from diagtools.util.text import code
 
@@ -32,7 +32,7 @@ _TAKES_SEVERAL = re.compile(
 )
 # An unknown word that is likely to hold flags, even where a value could stand: "$@", ${ARGS[@]}, $EXTRA_FLAGS
 _HOLDS_FLAGS = re.compile(r"(?i)\$\{?[@*]|\$\{\w+\[[@*]\]|^[$<{][^/]*(?:args|flags|opts|options|params|arguments)\b")
-_NOT_SHOWN = re.compile(rf"\$\{{[^}}]*\}}|\$\([^)]*\)|\$\w+|{PLACEHOLDER}")
+_NOT_SHOWN = re.compile(rf"\$\{{[^}}]*\}}|\$\([^)]*\)|\$[\w@*]+|{PLACEHOLDER}")
 _UNKNOWN = "not_shown"
 
 
@@ -74,7 +74,7 @@ def _is_the_model(word: Word, position: int, read: Arguments) -> bool:
 
 def _described(word: Word, last_flag: str | None) -> str:
     if reference := _NOT_SHOWN.search(word.text) if not word.is_known else None:
-        return code(reference[0], 40)
+        return shown(reference[0])
     kind = "what is left out" if word.is_elided else "the words"
     return f"{kind} after {code(last_flag, 60)}" if last_flag else f"{kind} before the first flag"
 

@@ -65,8 +65,8 @@ def word_of(text: str, place: Place) -> Word:
     >>> [word_of(text, COMMAND).is_known for text in ("org/m", "<ip>:5000", "...", '{"start": "<think>"}')]
     [True, False, False, True]
     """
-    is_json = text.startswith(('{"', "{'", "{ ", "{\n", '["'))
-    if _ELIDED.search(text) or (not is_json and _HAS_A_PLACEHOLDER.search(text)):
+    holds_text = '"' in text or text.startswith("{'")  # JSON or a template, in which such marks are meant
+    if _ELIDED.search(text) or (not holds_text and _HAS_A_PLACEHOLDER.search(text)):
         return Word(text, Fact(None, place, note="it is left out, or a placeholder stands for it"))
     return Word(text, Fact(text, place))
 
@@ -76,6 +76,11 @@ def words_of(texts: Iterable[str], place: Place = COMMAND) -> list[Word]:
     return [word_of(text, place) for text in texts]
 
 
+def shown(source: str) -> str:
+    """Return a piece of a script for a sentence, without the braces that were added for the parser."""
+    return code(re.sub(r"\$\{(\w+)\}(?!\w)", r"$\1", source), 60)
+
+
 def unknown_word(text: str, reference: str, place: Place) -> Word:
     """Return a word that holds a `reference`, such as `$HOST`, whose value is not shown."""
-    return Word(text, Fact(None, place, note=f"it depends on {code(reference, 60)}, whose value is not shown"))
+    return Word(text, Fact(None, place, note=f"it depends on {shown(reference)}, whose value is not shown"))

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from diagtools.facts.fact import Fact, Place
-from diagtools.ingest.parse.launch.command_words import Word, unknown_word, word_of
-from diagtools.util.text import code
+from diagtools.ingest.parse.launch.command_words import Word, shown, unknown_word, word_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -128,7 +127,7 @@ def joined(pieces: Sequence[Piece], source: str, place: Place) -> Word:
         return unknown_word(text, unknown.text, place)
     word = word_of(text, place)
     if word.is_known and source.count("$") > text.count("$"):
-        return Word(text, Fact(text, place, "inferred", f"the script gives {code(source, 80)} this value"))
+        return Word(text, Fact(text, place, "inferred", f"the script gives {shown(source)} this value"))
     return word
 
 

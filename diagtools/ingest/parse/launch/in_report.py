@@ -29,7 +29,7 @@ from diagtools.ingest.parse.launch.statements import MOST_LINES, take_statement,
 from diagtools.ingest.parse.report_lines import Line
 from diagtools.util.line_index import LineIndex
 
-_MOST_LAUNCHES, _MOST_STATEMENTS = 200, 2000
+_MOST_LAUNCHES, _MOST_STATEMENTS = 200, 1000
 _NEAR = 3  # lines
 # A line with none of these is prose, or a program's output.
 _CODE_WORDS = (
@@ -51,7 +51,9 @@ _IN_A_LIST = re.compile(rf"""["'](?:serve|(?:dynamo\.)?(?:{ANY_SERVER})[\w.]*)["
 # Programs print these: a dump's packages, argparse's usage, and SGLang's hint at its newer command.
 _PRINTED = re.compile(r"\[pip|\[conda\]|usage: .*\[-h\]|Example: sglang serve --model-path <model>")
 _START_OF_A_LIST = re.compile(r"""\[(?=\s*(?:$|["']|sys\.executable))""")
-_FLAGS_ALONE = re.compile(r"""(?:- |CMD |[\w.]+ ?\+= ?|[\w.]+\.(?:extend|append)\()?\[?f?["']? ?--[a-z]""")
+_FLAGS_ALONE = re.compile(
+    r"""(?:- |CMD |[\w.]+ ?\+= ?|[\w.]+\.(?:extend|append)\()?\[?f?["']? ?(?:--|(?<=["'])-)[a-z]"""
+)
 
 
 class Found(NamedTuple):
@@ -148,9 +150,9 @@ class _Reader:
         if not text or _PRINTED.match(text) or self._python_line(line):
             return
         has_command = ANY_COMMAND.search(text)
-        is_shell = _SHELL_STATEMENT.match(text) or self._shell.has_function(text.partition(" ")[0])
+        is_shell = bool(_SHELL_STATEMENT.match(text)) or self._shell.has_function(text.partition(" ")[0])
         if has_command:
-            is_shell = is_shell or (SHELL_WORD.match(text) and "`" not in text[: has_command.start()])
+            is_shell = is_shell or bool(SHELL_WORD.match(text) and "`" not in text[: has_command.start()])
         elif text.endswith("\\") and not _FLAGS_ALONE.match(text):
             is_shell = not text.startswith("#")
         if is_shell:
@@ -194,7 +196,7 @@ class _Reader:
     def _statement(self, lines: list[Line], into: list[Found], *, whole: bool = False) -> None:
         """Follow the statement that starts in the first of these lines or, with `whole`, all of them."""
         self._statements += 1
-        if self._statements > _MOST_STATEMENTS and not ANY_COMMAND.search(lines[0].text):
+        if self._statements > _MOST_STATEMENTS * (2 if ANY_COMMAND.search(lines[0].text) else 1):
             return
         counts, exported = self._counts(lines[0]), self._shell.exported
         if not counts:

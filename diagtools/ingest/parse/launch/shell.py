@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 # The parser's time grows faster than its input on a long chain of pipes, and functions can call each other.
-_LONGEST_STATEMENT, _MOST_PIPES, _MOST_STEPS, _MOST_WORDS = 40_000, 200, 20_000, 4000
+_LONGEST_STATEMENT, _MOST_PIPES, _MOST_STEPS, _MOST_WORDS = 40_000, 200, 20_000, 1000
 _LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 Runs = bool | None  # whether a branch runs; None is unknown
 
@@ -140,12 +140,20 @@ class Shell:
                 yield from self._run(child, None if node.type in ("case_statement", "ERROR") else runs, depth + 1)
 
     def _words(self, nodes: Iterable[Node]) -> list[Word]:
-        words: list[Word] = []
+        # The parser ends a word at some escapes, where a shell goes on.
+        touching: list[list[Node]] = []
         for node in nodes:
-            place, source = self._place(node), source_of(node)
+            if touching and touching[-1][-1].end_byte == node.start_byte:
+                touching[-1].append(node)
+            else:
+                touching.append([node])
+        words: list[Word] = []
+        for parts in touching:
+            place, source = self._place(parts[0]), "".join(map(source_of, parts))
             if len(words) > _MOST_WORDS:
                 return [*words, *words_of(["…"], place)]
-            words += [joined(pieces, source, place) for pieces in split(pieces_of(node, self.variables))]
+            pieces = [piece for part in parts for piece in pieces_of(part, self.variables)]
+            words += [joined(word, source, place) for word in split(pieces)]
         return words
 
     def _command(self, node: Node, runs: Runs, depth: int) -> Iterator[Command]:

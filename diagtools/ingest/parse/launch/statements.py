@@ -32,16 +32,19 @@ _PROMPT = re.compile(
         ) [ ]*""",
     re.VERBOSE,
 )
-_SPECIAL = re.compile(r"""\\.|(?<=[^\W\d_])'(?=(?:s|t|m|re|ve|ll|d)\s)|['"()]|(?<![^\s\\])\#|`\#[^`]*`""")
+_SPECIAL = re.compile(
+    r"""\\.|(?P<apostrophe>(?<=[A-Za-z])'(?=(?:s|t|m|re|ve|ll|d)\s))|['"()]|(?<![^\s\\])\#|`\#[^`]*`"""
+)
 _CONTINUED = re.compile(r"(?:\\+|\s[`^])\s*$")  # also as PowerShell and cmd continue a line
 _FLAG_FIRST = re.compile(r"""["']?(?:--?|[\u2013\u2014]-?)[A-Za-z][\w.+-]*(?:[=\s"'\\]|$)""")
-_FLAG_LAST = re.compile(r"(?:\s--?[A-Za-z][\w.-]*|\sserve|\s-m)$")
+_FLAG_LAST = re.compile(r"(?:(?<!\S)--?[A-Za-z][\w.-]*|\sserve|\s-m)$")
 _SENTENCE_ON_A_FLAG = re.compile(r"\S+(?: \S+)? [A-Za-z]+,? [A-Za-z]+\b(?![=/])")  # --enforce-eager does not help
 _LONE_VALUE = re.compile(r"""[\w/$~.<][^\s]*(?<![:.])|'.*'|".*"|\.\.\.|…""")
 _REDIRECTED = re.compile(r"(?:> ?)?[^\s-]\S*(?: +2>&1)?(?: *&)?")
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*" """.strip()
 _OPENS_A_BLOCK = re.compile(r"(?:^|[;&|]|\b(?:then|do|else)\s)\s*(?:if|for|while|until|case)\s|(?:^|\s|\))\{(?:\s|$)")
 _CLOSES_A_BLOCK = re.compile(r"(?:^|[;&])\s*(?:fi|done|esac|\})(?![^\s;&|)])")
+_MAY_CLOSE = re.compile(r"\b(?:fi|done|esac)\b|\}")
 _JSON = r"\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\}"
 _DAMAGE = re.compile(
     rf"""  (?P<space> (?<![^\s])\\+n?(?=[ \t]) | \\(?=[ \t]*--[a-z]) )         # lines that were joined
@@ -50,6 +53,7 @@ _DAMAGE = re.compile(
          | (?P<literal> (?<=[ =]) (?=\{{[ ]*["']) {_JSON} | (?<=[ =]) \[["'][^\]\n]*\]  # JSON that lost its quotes
                       | {PLACEHOLDER.replace(" ", "[ ]")} )
          | (?P<remark> (?<=[\w"']) (?<!\bthen) (?<!\bdo) (?<!\belse) (?<!\bif) (?<!nohup) [ ]* \([^()\n]+\) )
+         | \$(?P<variable>[A-Za-z_]\w*)                                       # in mid-word, the parser needs braces
          | (?P<dash> (?<![^\s]) -?[\u2013\u2014]-? (?=[A-Za-z]) )             # two dashes, typeset
     """,
     re.VERBOSE | re.DOTALL,
@@ -82,7 +86,8 @@ def take_statement(lines: Sequence[Line], start: int) -> tuple[Statement, int]:
     lines = lines[start : start + MOST_LINES]
     first, first_end = _logical_line(lines, 0)
     rows, end, depth = list(first), first_end, _change_of_depth(first)
-    while depth > 0 and end < len(lines):
+    ends_ahead = len(_MAY_CLOSE.findall("\n".join(line.text for line in lines[end:]))) if depth > 0 else 0
+    while 0 < depth <= ends_ahead and end < len(lines):
         more, end = _logical_line(lines, end)
         rows += more
         depth += _change_of_depth(more)
@@ -129,7 +134,8 @@ def _until_closed(text: str, lines: Sequence[Line], position: int) -> list[str]:
 def _scanned(text: str, state: _Open) -> tuple[str, _Open]:
     """Return the line without its comments, and what is open after it."""
     quote, brackets = state
-    kept, position = [], 0
+    kept: list[str] = []
+    position = 0
     for special in _SPECIAL.finditer(text):
         mark = special[0]
         if quote:
@@ -137,7 +143,7 @@ def _scanned(text: str, state: _Open) -> tuple[str, _Open]:
                 quote = ""
         elif mark == "#":
             return "".join([*kept, text[position : special.start()]]).rstrip(), _Open("", brackets)
-        elif mark.startswith("`#") or (mark == "'" and _is_an_apostrophe(text, special.start())):
+        elif mark.startswith("`#") or special["apostrophe"]:
             kept.append(text[position : special.start()])
             position = special.end()
         elif mark in ("'", '"'):
@@ -145,10 +151,6 @@ def _scanned(text: str, state: _Open) -> tuple[str, _Open]:
         elif mark in ("(", ")"):
             brackets = brackets + 1 if mark == "(" else max(0, brackets - 1)
     return "".join([*kept, text[position:]]), _Open(quote, brackets)
-
-
-def _is_an_apostrophe(text: str, at: int) -> bool:
-    return text[at - 1 : at].isalpha() and text[at + 1 : at + 2].isalpha()
 
 
 def _has_code(line: Line) -> bool:
@@ -201,6 +203,8 @@ def _repaired(damage: re.Match[str]) -> str:
         return " "
     if damage["remark"]:
         return f" {shlex.quote(damage[0].strip())}"
+    if damage["variable"]:
+        return f"${{{damage['variable']}}}"
     if damage["dash"]:
         return "--"
     return shlex.quote(damage[0]) if damage["literal"] else damage[0]
