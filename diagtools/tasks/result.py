@@ -6,7 +6,7 @@ import importlib
 from typing import Any, TypeVar
 
 from diagtools.facts.kinds import KINDS, Kind, kind_of_document
-from diagtools.facts.storage import FORMAT, load_document, to_data
+from diagtools.facts.storage import FORMAT, key_order, load_document, to_data
 
 R = TypeVar("R", bound="Result")
 # It finds each kind's view. It is given by name, as the views are, because output builds on tasks and not the reverse.
@@ -29,7 +29,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as JSON data, which `diagtools.load` opens again."""
-        return {"kind": self.kind().name, "format": FORMAT, **self._contents()}
+        return {"kind": self.kind().name, "format": FORMAT, **self._contents(), **key_order(self)}
 
     def _contents(self) -> dict[str, Any]:
         """The keys that follow `kind` and `format`. By default they are the fields."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from diagtools.facts.storage import engine_first
 from diagtools.tasks.result import Result
 from diagtools.util.text import code
 
@@ -70,6 +71,9 @@ class Run:
     kv_cache_gib: tuple[float, ...] = ()  # for each rank; an upper bound, since activations are not measured
     kv_cache_tokens: int | None = None
     seconds: float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "packages", engine_first(self.packages))
 
     @property
     def release(self) -> str | None:

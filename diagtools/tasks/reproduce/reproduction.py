@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from diagtools.analysis.matching.catalogue import find_failure
 from diagtools.analysis.matching.failure import Contrast
-from diagtools.facts.storage import to_data
+from diagtools.facts.storage import engine_first, to_data
 from diagtools.tasks.recorded import recorded_document
 from diagtools.tasks.result import Result
 from diagtools.upstream.observation import Saw
@@ -58,6 +58,9 @@ class Run:
     compile_seconds: float | None = None  # not part of `seconds`
     machine_is_immune: bool = False
     settings: dict[str, Any] = field(default_factory=dict)  # where the two paths differ in these, not in the release
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "packages", engine_first(self.packages))
 
 
 @dataclass(frozen=True, repr=False)
