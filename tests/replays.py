@@ -50,11 +50,11 @@ def fixed():
         run("started", "0.30.0", purpose="release", **started),
         run("same-error", "0.28.0", purpose="release"),
         run("started", "0.29.0", purpose="release", **started),
-        run("started", purpose="workaround", change="with --enable-expert-parallel", **started),
+        run("started", purpose="workaround", change="without --moe-backend", **started),
         run("same-error", purpose="workaround", change="without --enforce-eager"),
         verdict="reproduced-and-fixed",
         fixed_in={"vllm": "0.29.0"},
-        command="vllm serve Qwen/Qwen3-235B-A22B-FP8 --tensor-parallel-size 8 --enforce-eager",
+        command="vllm serve Qwen/Qwen3-235B-A22B-FP8 --tensor-parallel-size 8 --moe-backend triton --enforce-eager",
         assumed=("The report does not say whether the GPUs have multicast, so they have it.",),
         notes=("The checkpoint's headers were not at hand.",),
     )

@@ -56,10 +56,12 @@ def test_a_format_1_reproduction_opens_whole():
 
 
 def test_a_format_1_replay_opens_whole():
+    """It is what `replay --find-fix --json` printed at commit 4b79665, for the report of the unknown error."""
     stored = json.loads((STORED / "replay-1.json").read_text())
     replay = diagtools.load(stored)
     assert contains(replay.to_dict(), stored)
-    assert (replay.fixed_in, replay.workarounds) == ({"vllm": "0.29.0"}, ("with --enable-expert-parallel",))
+    assert (replay.verdict, replay.fixed_in) == ("reproduced-and-fixed", {"vllm": "0.27.0"})
+    assert replay.workarounds == ("without --enable-prefix-caching", "without --max-num-batched-tokens")
 
 
 @pytest.mark.parametrize("name", ["timing-1", "reproduction-1-gpu", "leads-1-fixes"])
@@ -115,4 +117,4 @@ def test_a_stored_plug_in_finds_and_reproduces_its_failure(monkeypatch):
     monkeypatch.setenv("DIAGTOOLS_FAILURES", str(STORED / "plug-in-1"))
     assert diagtools.diagnose((STORED / "plug-in-1/old_sample/example.txt").read_text()).failure_ids == ["old-sample"]
     released("vllm", "0.27.0")
-    assert diagtools.run_reproducers("old-sample")[0].verdict == "reproduced-and-fixed"
+    assert diagtools.run_reproducers("old-sample")[0].verdict == "reproduced"  # two settings on one release

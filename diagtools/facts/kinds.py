@@ -22,7 +22,7 @@ _ROWS = (
     Kind("cluster", "Ray cluster", "machine.cluster:Cluster", "cluster_page", "several machines"),
     Kind("comparison", "Comparison", "machine.comparison:Comparison", "comparison_page", "several machines"),
     Kind("backlog", "Backlog", "backlog.backlog:Backlog", "backlog_page", "several machines"),
-    Kind("reproduction", "Broken against fixed", "reproduce.reproduction:Reproduction", "reproduction_page"),
+    Kind("reproduction", "Reproduction", "reproduce.reproduction:Reproduction", "reproduction_page"),
     Kind("timing", "Timings", "bench.timing:Timing", "timing_page"),
     Kind("leads", "Has it been fixed?", "leads.leads:Leads", "leads_page"),
     Kind("replay", "Replay", "replay.replay:Replay", "replay_page"),

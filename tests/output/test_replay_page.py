@@ -51,7 +51,7 @@ def drawn(monkeypatch):
 @pytest.mark.parametrize(
     ("result", "first_line"),
     [
-        (fixed(), "Reproduced on vLLM 0.26.0; first starts on 0.29.0; workaround: with `--enable-expert-parallel`."),
+        (fixed(), "Reproduced on vLLM 0.26.0; first starts on 0.29.0; workaround: without `--moe-backend`."),
         (too_large(), "Reproduced on SGLang 0.5.9; the weights do not fit the card; first starts on 0.5.10."),
         (
             replay(run("same-error"), later("same-error", "0.35.0"), verdict="reproduced"),

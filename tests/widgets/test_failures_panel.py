@@ -51,7 +51,7 @@ def test_the_written_notebook_opens_with_the_overview(panel, monkeypatch, tmp_pa
     finish(panel.running, panel.run)
     assert "failures.ipynb" in finish(panel.running, panel.notebook)
     first = json.loads((tmp_path / "failures.ipynb").read_text())["cells"][1]["outputs"][0]
-    assert "Broken against fixed, for each failure" in "".join(first["data"]["text/plain"])
+    assert "The runs of each failure" in "".join(first["data"]["text/plain"])
     assert len(cell_outputs(tmp_path / "failures.ipynb", "image/png")) >= 4
 
 

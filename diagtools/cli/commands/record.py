@@ -41,11 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
         _keep(folder, {**timing.to_dict(), KEY: source_of_timing(timing.id)}, timing.reason or wrong)
         failed |= bool(wrong)
     for result in run_reproducers(ids, gpu=True, allow_gpu_fault=arguments.allow_gpu_fault, **options):
-        as_expected = result.verdict == "reproduced-and-fixed"
         told = "; ".join(f"{run.path}: {run.summary}" for run in result.runs if run.evidence != "recorded")
         document = {**result.to_dict(), KEY: source_of_reproducer(result.id)}
-        _keep(folder, document, None if as_expected else f"{result.verdict} ({told})")
-        failed |= not as_expected
+        _keep(folder, document, None if result.is_as_expected else f"{result.verdict} ({told})")
+        failed |= not result.is_as_expected
     return int(failed)
 
 

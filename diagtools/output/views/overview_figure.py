@@ -28,7 +28,7 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
         axes = figure.add_axes((0, 0, 1, 1))
         axes.set(xlim=(0, _WIDTH), ylim=(height, 0))
         axes.set_axis_off()
-        paths = [run.path.capitalize() for run in max(lines, key=lambda line: len(line.runs)).runs]
+        paths = [words.path_title(lines, run.path) for run in max(lines, key=lambda line: len(line.runs)).runs]
         columns = [(_CELLS + _CELL * position, path) for position, path in enumerate(paths)]
         for x, title in ((0.1, "Failure"), *columns, (_BARS, "Time")):
             axes.text(x, 0.22, title, weight="bold", va="center", fontsize=10)

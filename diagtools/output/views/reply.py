@@ -88,7 +88,7 @@ def _proof(known: Finding, results: Sequence[Reproduction]) -> list[Block]:
     for result in results:
         if result.id == known.id and result.contrast in ("release", "workaround") and words.what_it_shows(result):
             now, recorded = words.now_and_recorded(result)
-            runs = now if result.verdict == "reproduced-and-fixed" and now else recorded
+            runs = now if result.is_as_expected else recorded
             sentence = (
                 f"{words.packages(runs[0])} gave {words.what_was_seen(runs[0])}, and {words.packages(runs[-1])} did not"
             )

@@ -23,24 +23,24 @@ def draw_reproduction(result: Reproduction) -> bytes:
     def draw(figure: Figure) -> None:
         share = 1 / len(result.runs)
         for position, run in enumerate(result.runs):
-            _panel(figure, result.id, run, left=(position + 0.02) * share, width=0.96 * share)
+            _panel(figure, result, run, left=(position + 0.02) * share, width=0.96 * share)
 
     return render_png((4.9 * len(result.runs), 2.9), draw)
 
 
-def _panel(figure: Figure, failure_id: str, run: Run, left: float, width: float) -> None:
+def _panel(figure: Figure, result: Reproduction, run: Run, left: float, width: float) -> None:
     colour, inset = _COLOURS.get(run.outcome, NEUTRAL), 0.04 * width
     figure.add_artist(Rectangle((left, 0.03), width, 0.94, fill=False, edgecolor=colour, linewidth=1.2))
     figure.add_artist(Rectangle((left, 0.75), width, 0.22, color=colour))
-    title = shorten(printable(f"{run.path.capitalize()}: {words.packages(run)}"), 46)
+    title = shorten(printable(f"{words.path_title([result], run.path)}: {words.packages(run)}"), 46)
     figure.text(left + inset, 0.9, title, color="white", weight="bold", fontsize=10.5, va="center")
     figure.text(left + inset, 0.81, words.outcome(run), color="white", fontsize=10, va="center")
     if run.evidence:
         figure.text(left + width - inset, 0.05, words.evidence(run), ha="right", fontsize=7.5, color=NEUTRAL)
     if run.observed:
         axes = figure.add_axes((left + inset, 0.2, width - 2 * inset, 0.52))
-        with drawing_by(failure_id):
-            module_of(get_failure(failure_id), "figure").draw(axes, run.observed)
+        with drawing_by(result.id):
+            module_of(get_failure(result.id), "figure").draw(axes, run.observed)
     else:
         summary = textwrap.fill(shorten(printable(run.summary), 250), 56)
         figure.text(left + inset, 0.4, summary, fontsize=9.5, va="center", color=NEUTRAL)

@@ -44,7 +44,7 @@ def overview(results: Sequence[Reproduction], *, with_figure: bool = True) -> li
         return [*blocks, _table(results), *_where_they_ran(lines)]
     for start in range(0, len(lines), _LINES_IN_A_FIGURE):
         part = lines[start : start + _LINES_IN_A_FIGURE]
-        blocks.append(Picture(partial(draw, part), "Broken against fixed, for each failure"))
+        blocks.append(Picture(partial(draw, part), "The runs of each failure"))
     # Only the table says why something did not run.
     has_gaps = any(run.outcome == "not-run" for line in lines for run in line.runs)
     table = _table(results) if has_gaps else Folded("The results as a table", [_table(results)])
@@ -93,14 +93,14 @@ def _odd_ones_first(results: Sequence[Reproduction]) -> list[Reproduction]:
     strength = (*get_args(Contrast), None)
     return sorted(
         results,
-        key=lambda one: (not went_wrong(one), one.verdict == "reproduced-and-fixed", strength.index(one.contrast)),
+        key=lambda one: (not went_wrong(one), one.is_as_expected, strength.index(one.contrast)),
     )
 
 
 def _table(results: Sequence[Reproduction]) -> Table:
     lines = lines_of(results)
     is_probe = all(line.runs[0].path == "probe" for line in lines)
-    paths = ["Probed"] if is_probe else ["Broken", "Fixed"]
+    paths = ["Probed"] if is_probe else ["Broken", words.path_title(lines, "fixed")]
     rows = [
         [
             code(line.id),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from diagtools.analysis.matching.catalogue import file_of, find_failure
@@ -12,7 +13,7 @@ from diagtools.output.views.display import display_blocks
 from diagtools.output.views.reproduction_overview import MANY, in_brief, overview
 from diagtools.output.views.sweep_page import sweep_in_terminal, sweep_page
 from diagtools.output.views.terminal import Terminal
-from diagtools.tasks.reproduce.reproduction import Reproduction, Run, recorded_reproduction, went_wrong
+from diagtools.tasks.reproduce.reproduction import Reproduction, recorded_reproduction, went_wrong
 from diagtools.util.text import clipped, code
 
 KEPT_WITH_OUTPUT = True  # `triage -o` reads the results back from the executed notebook
@@ -45,7 +46,7 @@ def _proofs(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Blo
     """The verdict has given the first one's title, and the others are not about the report's error."""
     first, *others = results
     label, meaning = words.reproduction_verdict(first)
-    is_proof = first.verdict == "reproduced-and-fixed"
+    is_proof = first.verdict in ("reproduced-and-fixed", "reproduced-and-avoided")
     banner = Paragraph(f"For {code(first.id)}, {meaning}.", f"{label}.", "good" if is_proof else "plain")
     pages: list[list[Block]] = [[banner, *_now_and_earlier(first)]]
     pages += [[folded(result)] for result in others]
@@ -86,27 +87,35 @@ def _now_and_earlier(result: Reproduction) -> list[Block]:
     now, earlier = words.now_and_recorded(result)
     blocks: list[Block] = [
         *([Paragraph(words.NO_EVIDENCE)] if result.contrast == "demonstration" else []),
-        *_runs(result.id, now),
+        *_runs(dataclasses.replace(result, runs=now)),
     ]
     ran_on_gpu = any(run.evidence == "hardware" for run in now)
     recording = recorded_reproduction(result.id) if find_failure(result.id) and not ran_on_gpu else None
     if recording and not earlier:
         earlier = recording.runs
     if earlier:
-        shows = words.what_it_shows(Reproduction(result.id, earlier, contrast=result.contrast))
+        recorded = dataclasses.replace(result, runs=earlier)
+        shows = words.what_it_shows(recorded)
         blocks += [Heading("Recorded on a GPU", 4), Paragraph(f"Saved result of an earlier run, in which {shows}.")]
-        blocks += _runs(result.id, earlier, fold=any(run.evidence for run in now))
+        blocks += _runs(recorded, fold=any(run.evidence for run in now))
     return blocks
 
 
-def _runs(failure_id: str, runs: tuple[Run, ...], *, fold: bool = False) -> list[Block]:
+def _runs(result: Reproduction, *, fold: bool = False) -> list[Block]:
     def draw() -> bytes:
         from diagtools.output.views.reproduction_figure import draw_reproduction
 
-        return draw_reproduction(Reproduction(failure_id, runs))
+        return draw_reproduction(result)
 
+    failure_id, runs = result.id, result.runs
     rows = [
-        [run.path, words.packages(run), words.outcome(run), run.summary, words.duration(run).replace(" ", "\xa0")]
+        [
+            words.path_title([result], run.path),
+            words.packages(run),
+            words.outcome(run),
+            run.summary,
+            words.duration(run).replace(" ", "\xa0"),
+        ]
         for run in runs
     ]
     table = Table(["Path", "Code", "Outcome", "What happened", "Time"], rows)

@@ -48,12 +48,12 @@ _VERDICTS = {
     "not-affected": "this machine cannot have it",
     "incomplete": "a run gave no answer",
 }
-# For a result whose two paths ended as expected: its label, and what it shows.
-_CONTRASTS = {
-    "release": ("reproduced-and-fixed", "an upgrade fixed it"),
-    "workaround": ("reproduced-and-avoided", "a workaround avoided it"),
-    "demonstration": ("demonstration", "we only demonstrated the symptom"),
-    None: ("reproduced-and-fixed", "the failure was gone on the second path, for no declared reason"),
+# For a result whose two paths ended as expected: what it shows, and the name of its second path.
+_SHOWN = {
+    "reproduced-and-fixed": ("an upgrade fixed it", "Fixed"),
+    "reproduced-and-avoided": ("a workaround avoided it", "Workaround"),
+    "demonstration": ("we only demonstrated the symptom", "Without the fault"),
+    "reproduced": ("the failure was gone on the second path, which is not an upgrade alone", "Second path"),
 }
 NO_EVIDENCE = "This is only a demonstration: we put the fault in ourselves, so it says nothing about any report."
 EVIDENCE_LABELS = {
@@ -229,15 +229,21 @@ def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
         return "recorded", f"in an earlier run, {what_it_shows(result)}"
     if result.verdict is None:
         return result.runs[0].outcome, f"a probe of {packages(result.runs[0])}"
-    if result.verdict == "reproduced-and-fixed":
-        return _CONTRASTS[result.contrast]
-    return result.verdict, _VERDICTS[result.verdict]
+    return result.verdict, what_it_shows(result) or _VERDICTS[result.verdict]
 
 
 def what_it_shows(result: Reproduction) -> str:
     """Return what a result shows if both paths ended as expected, now or in the recording. Otherwise return ""."""
-    as_expected = result.verdict == "reproduced-and-fixed" or all(run.evidence == "recorded" for run in result.runs)
-    return _CONTRASTS[result.contrast][1] if as_expected else ""
+    as_expected = result.is_as_expected or all(run.evidence == "recorded" for run in result.runs)
+    return _SHOWN[result.verdict_if_as_expected][0] if as_expected else ""
+
+
+def path_title(results: Sequence[Reproduction], path: str) -> str:
+    """Return the heading over one path of these results. Only an upgrade is called "Fixed"."""
+    if path != "fixed":
+        return path.capitalize()
+    titles = {_SHOWN[result.verdict_if_as_expected][1] for result in results}
+    return titles.pop() if len(titles) == 1 else "Second path"
 
 
 def scope_of(result: Reproduction) -> str:

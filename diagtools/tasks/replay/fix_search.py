@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from packaging.version import Version
 
 from diagtools.tasks.replay.release_choice import replayed_releases
-from diagtools.tasks.replay.replay import Run
+from diagtools.tasks.replay.replay import Run, why_not_an_upgrade
 from diagtools.tasks.replay.replayer import Replayer
 
 _MOST_NEWEST, _MOST_RELEASES, _MOST_WORKAROUNDS = 3, 10, 12
@@ -17,7 +17,7 @@ _NO_WORKAROUND = re.compile(r"(?i)(?:^|_)(?:log|logs|metrics|seed|parser|tool|ti
 
 
 def search_for_a_fix(replayer: Replayer, launches: Sequence[Run], notes: list[str]) -> tuple[list[Run], str | None]:
-    """Return the further runs, and the first release that started."""
+    """Return the further runs, and the first release that started if that makes it a fix."""
 
     def too_large(run: Run) -> bool:
         return replayer.machine.is_too_small_for(run.weights_gib)
@@ -49,6 +49,9 @@ def search_for_a_fix(replayer: Replayer, launches: Sequence[Run], notes: list[st
         runs.append(replayer.run(failed, "workaround", without=name))
     if replayer.skew:
         runs.append(replayer.run(failed, "workaround", own_pins=True))
+    if first and (note := why_not_an_upgrade([*launches, *runs], str(first))):
+        notes.append(note)
+        return runs, None
     return runs, str(first) if first else None
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from diagtools.facts.storage import engine_first
 from diagtools.tasks.result import Result
+from diagtools.util.errors import InputError
 from diagtools.util.text import code
 
 Stage = Literal["arguments", "configuration", "model", "weights", "post-load", "kv-cache", "forward"]
@@ -107,8 +109,32 @@ class Replay(Result):
             return None
         return not self.machine.is_too_small_for(self.runs[0].weights_gib)
 
+    @classmethod
+    def from_dict(cls, document: Any) -> Replay:
+        """Open a stored replay, which must have a run."""
+        replay = super().from_dict(document)
+        if not replay.runs:
+            raise InputError("the replay document is damaged: it has no runs")
+        # Earlier releases of diagtools took such a start for a fix.
+        if note := why_not_an_upgrade(replay.runs, next(iter(replay.fixed_in.values()), None)):
+            verdict = "reproduced" if replay.verdict == "reproduced-and-fixed" else replay.verdict
+            return dataclasses.replace(replay, verdict=verdict, fixed_in={}, notes=(*replay.notes, note))
+        return replay
+
     def __repr__(self) -> str:
         return f"<Replay {self.verdict or self.runs[0].outcome}: {len(self.runs)} runs>"
+
+
+def why_not_an_upgrade(runs: Sequence[Run], release: str | None) -> str | None:
+    """Return a sentence if `release` was started without a flag, and the failing release starts without it too."""
+    cures = {run.change for run in runs if run.outcome == "started"}
+    ignored = (flag for run in runs if run.release == release and not run.change for flag in run.ignored)
+    if flag := next((flag for flag in ignored if f"without {flag}" in cures), None):
+        return (
+            f"{code(release, 40)} is not counted as a fix: it does not take {code(flag, 60)}, "
+            "and the failing release starts without that too."
+        )
+    return None
 
 
 def change_in_words(change: str | None, limit: int = 240) -> str:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from diagtools.analysis.matching.catalogue import find_failure
 from diagtools.analysis.matching.failure import Contrast
+from diagtools.engines.versions import parse_version
 from diagtools.facts.storage import engine_first, to_data
 from diagtools.tasks.recorded import recorded_document
 from diagtools.tasks.result import Result
@@ -16,7 +17,9 @@ from diagtools.util.errors import InputError
 
 Path = Literal["broken", "fixed", "probe"]
 Outcome = Literal["failure-seen", "healthy", "other-error", "not-applicable", "not-run"]
-Verdict = Literal["reproduced-and-fixed", "not-reproduced", "fix-failed", "not-affected", "incomplete"]
+# What a failure that is seen on the broken path, and not on the other, can show.
+Shown = Literal["reproduced-and-fixed", "reproduced-and-avoided", "demonstration", "reproduced"]
+Verdict = Literal[Shown, "not-reproduced", "fix-failed", "not-affected", "incomplete"]
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,21 @@ class Reproduction(Result):
         if outcomes["fixed"] == "failure-seen":
             return "fix-failed"
         both_as_expected = (outcomes["broken"], outcomes["fixed"]) == ("failure-seen", "healthy")
-        return "reproduced-and-fixed" if both_as_expected else "incomplete"
+        return self.verdict_if_as_expected if both_as_expected else "incomplete"
+
+    @property
+    def is_as_expected(self) -> bool:
+        """Whether the failure was seen on the broken path and not on the other. A recording does not count."""
+        return self.verdict in get_args(Shown)
+
+    @property
+    def verdict_if_as_expected(self) -> Shown:
+        """The most that the two paths can show. Only the runs themselves can show an upgrade, and no declaration."""
+        if self.contrast == "workaround":
+            return "reproduced-and-avoided"
+        if self.contrast == "demonstration":
+            return "demonstration"
+        return "reproduced-and-fixed" if len(self.runs) > 1 and _is_an_upgrade(*self.runs[:2]) else "reproduced"
 
     @classmethod
     def from_dict(cls, document: Any) -> Reproduction:
@@ -107,6 +124,15 @@ class Reproduction(Result):
     def __repr__(self) -> str:
         told = f"{len(self.runs)} releases of {self.swept}" if self.swept else self.verdict or self.runs[0].outcome
         return f"<Reproduction {self.id}: {told}{f' ({self.contrast})' if self.contrast else ''}>"
+
+
+def _is_an_upgrade(broken: Run, fixed: Run) -> bool:
+    """Say whether the two runs differ in nothing but later releases."""
+    if broken.settings != fixed.settings or broken.packages.keys() != fixed.packages.keys():
+        return False
+    changed = [name for name in broken.packages if broken.packages[name] != fixed.packages[name]]
+    versions = [(parse_version(broken.packages[name]), parse_version(fixed.packages[name])) for name in changed]
+    return bool(versions) and all(old and new and old < new for old, new in versions)
 
 
 def recorded_reproduction(failure_id: str) -> Reproduction | None:

@@ -1,15 +1,17 @@
 """From what a child told to an outcome, a verdict and a fix. The child's entries are made up here."""
 
 import dataclasses
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from replays import H100, MESSAGE, run
+from packaging.version import Version
+from replays import H100, MESSAGE, replay, run
 
 import diagtools
 from diagtools.tasks.replay.child_run import Observed
-from diagtools.tasks.replay.fix_search import options_to_drop, search_releases
+from diagtools.tasks.replay.fix_search import options_to_drop, search_for_a_fix, search_releases
 from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import Run
 from diagtools.tasks.replay.verdict import verdict_on
@@ -132,6 +134,22 @@ def test_a_release_with_no_answer_is_stepped_over_and_a_newest_that_fails_ends_t
     runs = searched(["same-error", "started", "simulation-stopped", "started", "started", "not-run"])
     assert min(r.release for r in runs if r.outcome == "started") == "1"
     assert len(searched(["same-error"] * 9)) == 1
+
+
+@pytest.mark.parametrize(("without_the_flag", "fix"), [("started", None), ("same-error", "0.27.0")])
+def test_a_release_that_only_drops_the_flag_at_fault_is_no_fix(monkeypatch, without_the_flag, fix):
+    def start(release, purpose, without=None):
+        if without:
+            return run(without_the_flag, purpose=purpose, change="without --swap-space")
+        return run("started", release, purpose=purpose, ignored=("--swap-space",))
+
+    monkeypatch.setattr("diagtools.tasks.replay.fix_search.replayed_releases", lambda *_: [Version("0.27.0")])
+    flags = {"launch": SimpleNamespace(typed=["swap_space"]), "passed": ["swap_space"], "skew": {}}
+    replayer = SimpleNamespace(engine=None, machine=H100, reported=report().root_error, run=start, **flags)
+    runs, found = search_for_a_fix(replayer, [run("same-error")], [])
+    assert found == fix
+    stored = replay(run("same-error"), *runs, verdict="reproduced-and-fixed", fixed_in={"vllm": "0.27.0"}).to_dict()
+    assert diagtools.load(stored).verdict == ("reproduced-and-fixed" if fix else "reproduced")
 
 
 def test_workarounds_drop_only_what_the_user_set_and_may_matter():

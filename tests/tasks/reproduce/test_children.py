@@ -82,7 +82,8 @@ def test_installed_without_the_package_says_so(offline):
     ],
 )
 def test_verdicts(broken, fixed, verdict, is_failure):
-    result = Reproduction(ALL2ALL, (Run("broken", {}, broken, ""), Run("fixed", {}, fixed, "")))
+    runs = Run("broken", {"vllm": "0.11.0"}, broken, ""), Run("fixed", {"vllm": "0.11.1"}, fixed, "")
+    result = Reproduction(ALL2ALL, runs)
     assert (result.verdict, went_wrong(result)) == (verdict, is_failure)
 
 

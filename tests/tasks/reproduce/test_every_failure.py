@@ -37,5 +37,5 @@ def test_on_the_cpu(results, failure):
 
 
 @pytest.mark.parametrize("failure", ON_GPU)
-def test_recorded_on_a_gpu(failure):
+def test_triage_knows_what_the_gpu_printed(failure):
     assert_triage_tells_the_paths_apart(recorded_reproduction(failure))

@@ -104,10 +104,8 @@ def test_what_cannot_be_swept_is_refused(cli, arguments, cause):
 
 def test_many_results_are_counted_and_the_one_that_went_wrong_comes_first():
     def result(name, fixed):
-        runs = (("broken", "failure-seen", "reported-error"), ("fixed", fixed, None))
-        return Reproduction(
-            name, tuple(Run(p, {"vllm": "1"}, o, f"told of {name}", "released-code", s) for p, o, s in runs)
-        )
+        broken = Run("broken", {"vllm": "1"}, "failure-seen", f"told of {name}", "released-code", "reported-error")
+        return Reproduction(name, (broken, Run("fixed", {"vllm": "2"}, fixed, f"told of {name}", "released-code")))
 
     results = [*(result(f"fine-{number}", "healthy") for number in range(29)), result("odd", "failure-seen")]
     text, page = in_terminal(results, Terminal()), to_markdown(section(results))
