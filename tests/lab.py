@@ -116,7 +116,14 @@ class Notebook:
         self.reload(is_live=False)
 
     def paste(self, text):
-        self.panel.locator("textarea").fill(text)
+        """Paste over all that is in the box, with the keyboard."""
+        self.page.evaluate("text => navigator.clipboard.writeText(text)", text)
+        self.keys("Control+a", "Control+v")
+
+    def keys(self, *keys):
+        """Press keys in the text area that is in view."""
+        for key in keys:
+            self.panel.locator("textarea:visible").press(key)
 
     def type(self, label, text):
         box = self.panel.get_by_label(label, exact=True).or_(self.panel.get_by_placeholder(re.compile(f"^{label}")))

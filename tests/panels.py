@@ -1,5 +1,6 @@
 """A panel with no browser: what it shows and saves, and what a person does to it."""
 
+import nbformat
 from lab import wait_until
 
 
@@ -30,3 +31,16 @@ def answer_with(monkeypatch, answer):
         return [answer(job, arguments)]
 
     monkeypatch.setattr("diagtools.widgets.background_command.Job.results", results)
+
+
+def edit(box, text, kind="edit"):
+    """Change the text of a report box as the browser does: first it says what the user did."""
+    box.watcher.receive({"kind": kind, "changed": text != box.text.value})
+    box.text.value = text
+
+
+def through_a_notebook(outputs, path):
+    """The outputs after nbformat, which Jupyter saves with, has written them to a file."""
+    cell = nbformat.v4.new_code_cell(outputs=nbformat.from_dict(outputs))
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), path)
+    return nbformat.read(path, as_version=4).cells[0].outputs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import ipywidgets
 from packaging.version import Version
@@ -20,8 +20,9 @@ from diagtools.analysis.settings.renamed import (
 from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
 from diagtools.facts.storage import store_report
+from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.ingest.parse.given import with_given
-from diagtools.output.views import decision_section, replay_choices, replay_page
+from diagtools.output.views import decision_section, replay_choices, replay_page, replay_words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph
 from diagtools.output.views.replay_against_trace import Difference, differences
 from diagtools.output.views.words import is_bound_to_fail
@@ -31,6 +32,7 @@ from diagtools.widgets.background_command import Job
 from diagtools.widgets.base_panel import BasePanel
 from diagtools.widgets.controls import View, flag
 from diagtools.widgets.saved_copy import Saved
+from diagtools.widgets.weaker_results import EARLIER_STAYS, is_weaker_replay
 
 _DEFAULT, _USUAL = "default", "as the GPU"
 _MODELS = ("Qwen/Qwen3-32B", "Qwen/Qwen3-Next-80B-A3B-Instruct", "Qwen/Qwen3-235B-A22B", "deepseek-ai/DeepSeek-V3")
@@ -69,29 +71,43 @@ _CONTROLS: dict[str, tuple[str, tuple[str, ...], str]] = {
     "all2all": ("All-to-all", (_DEFAULT, *_ALL2ALL), _DEFAULT),
     "enable_expert_parallel": ("EP", (_DEFAULT, "true"), _DEFAULT),
 }
+_IN_THE_FOLDER = "model-in-the-folder"  # its name in the replayed command
+_MODEL_NOT_NOTED = "The diagtools that saved this answer did not note if it was for the menu's model or for a folder."
+
+
+class Answer(NamedTuple):
+    """What the release said of one launch."""
+
+    replay: Replay
+    other_model: str = ""  # a sentence, unless it is known to be for the model in the menu
 
 
 class Panel(BasePanel):
-    """Holds the `launch` that the controls describe, and the `replay` of that launch if there is one."""
+    """Holds the `launch` that the controls describe, and the answer to each launch that was asked."""
 
     name = "decisions"
 
     def __init__(self) -> None:
         super().__init__()
         self.launch = {key: first for key, (_, _, first) in _CONTROLS.items()}
-        self.replay: Replay | None = None
+        self._answers: dict[tuple[str, ...], Answer] = {}  # so that a control can be moved and moved back
         self.asking = self.step("Starts vLLM's own code on simulated GPUs.")
         look = {"style": {"description_width": "6.4em"}, "layout": {"width": "17.5em", "margin": "1px 0"}}
         self.controls = {
             key: ipywidgets.Dropdown(description=label, options=_labelled(choices), value=first, **look)
             for key, (label, choices, first) in _CONTROLS.items()
         }
-        self.model_dir = ipywidgets.Text(description="Model folder", placeholder="if not on the hub", **look)
+        self.model_dir = ipywidgets.Text(description="Model folder", placeholder="for another model", **look)
         self.model_dir.style.description_width = "initial"
         self.ask = self.asking.button("Ask the release", "repeat", self._ask)
         self._verdict = View()
         self._charts = {choice.id: View() for choice in CHOICES}
         self.tabs = ipywidgets.Tab([chart.widget for chart in self._charts.values()])
+
+    @property
+    def answer(self) -> Answer | None:
+        """The answer to the present launch, if it was asked."""
+        return self._answers.get(tuple(self.launch.values()))
 
     def _layout(self) -> list[Any]:
         controls = ipywidgets.VBox([*self.controls.values(), self.model_dir], layout={"flex": "none"})
@@ -104,7 +120,8 @@ class Panel(BasePanel):
         kept = state.get("launch", {})
         self.launch |= {key: kept[key] for key, (_, choices, _) in _CONTROLS.items() if kept.get(key) in choices}
         if state.get("replay") and self.launch == kept:
-            self.replay = Replay.from_dict(state["replay"])
+            other_model = str(state.get("other_model", _MODEL_NOT_NOTED))
+            self._answers[tuple(self.launch.values())] = Answer(Replay.from_dict(state["replay"]), other_model)
         for key, control in self.controls.items():
             control.value = self.launch[key]
             control.observe(self.asking.guarded(self._follow), "value")
@@ -113,9 +130,11 @@ class Panel(BasePanel):
         given = _given(self.launch)
         report = _report(given)
         decisions = [decision for decision in decide_all(report) if not decision.is_fallback]
-        found = differences(report, decisions, self.replay)
+        answer = self.answer
+        # The traces are of the menu's model, so another model's choices say nothing against them.
+        found = differences(report, decisions, answer.replay if answer and not answer.other_model else None)
         self._verdict.show(_risks, report)
-        self.asking.result.show(_answer, self.replay, found)
+        self.asking.result.show(_answer, answer, found)
         for decision in decisions:
             self._charts[decision.id].show(_chart, decision, found)
         self.tabs.titles = [_tab_title(decision) for decision in decisions]
@@ -124,21 +143,32 @@ class Panel(BasePanel):
         blocks = [named, *self._verdict.blocks, *self.asking.result.blocks]
         for decision in decisions:
             blocks += [Heading(_tab_title(decision), 3), *self._charts[decision.id].blocks]
-        return blocks, Saved({"launch": self.launch, "replay": self.replay.to_dict() if self.replay else None})
+        kept = {"replay": answer.replay.to_dict(), "other_model": answer.other_model} if answer else {"replay": None}
+        return blocks, Saved({"launch": self.launch, **kept})
 
     def _follow(self) -> None:
         self.asking.reset()
         with self.changing():
-            self.launch, self.replay = {key: control.value for key, control in self.controls.items()}, None
+            self.launch = {key: control.value for key, control in self.controls.items()}
 
     def _ask(self) -> None:
         def work(job: Job) -> str:
             (document,) = job.results("Replaying", ["replay", "-", *folder], facts)
+            replay = Replay.from_dict(document)
             with self.changing(job):
-                self.replay = Replay.from_dict(document)
+                if self.answer and is_weaker_replay(replay, self.answer.replay):
+                    return " ".join([*replay_words.headline(replay)[:2], EARLIER_STAYS])
+                self._answers[tuple(self.launch.values())] = Answer(replay, other_model)
             return ""
 
-        facts, folder = store_report(_report(_given(self.launch))), flag("--model-dir", self.model_dir)
+        given, folder, other_model = _given(self.launch), flag("--model-dir", self.model_dir), ""
+        if folder:
+            named = code(redactor_for_this_machine().text(self.model_dir.value.strip()))
+            other_model = (
+                f"This answer is for the model in the folder {named}. The charts are for {code(given['model'])}."
+            )
+            given["model"] = _IN_THE_FOLDER
+        facts = store_report(_report(given))
         self.asking.start(work)
 
 
@@ -180,12 +210,15 @@ def _chart(decision: Decision, found: Sequence[Difference]) -> list[Block]:
     return decision_section.section([decision], found)[1:]  # the tab has its title
 
 
-def _answer(replay: Replay | None, found: Sequence[Difference]) -> list[Block]:
-    if replay is None:
+def _answer(answer: Answer | None, found: Sequence[Difference]) -> list[Block]:
+    if answer is None:
         return []
+    replay = answer.replay
     banner, *rest = replay_page.page(replay)
     said = [*replay_choices.in_brief(replay), *(difference.sentence for difference in found)]
     blocks = [banner, *replay_page.why_stopped(replay)]
+    if answer.other_model:
+        blocks.insert(0, Paragraph(answer.other_model))
     if said:
         blocks.append(Items(said))
     if rest:

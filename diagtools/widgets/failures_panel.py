@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,11 @@ import ipywidgets
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.output.export.write_result import write_triage
 from diagtools.output.views import reproduction_page
-from diagtools.output.views.blocks import Block, Paragraph
+from diagtools.output.views.blocks import Block, Folded, Paragraph
 from diagtools.output.views.catalogue_entry import entry
 from diagtools.output.views.html import to_html
 from diagtools.output.views.reproduction_overview import overview
-from diagtools.output.views.words import plural
+from diagtools.output.views.words import EVIDENCE_LABELS, plural
 from diagtools.tasks.reproduce.reproduction import Reproduction, recorded_reproduction
 from diagtools.tasks.triage.failure_search import search_failures
 from diagtools.util.errors import InputError
@@ -25,20 +27,23 @@ from diagtools.widgets.base_panel import BasePanel
 from diagtools.widgets.controls import Status, button, flag, part, row, text_block, text_box
 from diagtools.widgets.report_box import now
 from diagtools.widgets.saved_copy import Saved
+from diagtools.widgets.weaker_results import answers_in, is_weaker_reproduction
 
 _PLACES = {"on the CPU": [], "on the GPU": ["--gpu"], "against the installed build": ["--installed"]}
 _TICKED_NAMED = 4
 
 
 class Panel(BasePanel):
-    """Holds the `results` of the last run."""
+    """Holds the `results` of the last run, and the `earlier` ones that it has not made up for."""
 
     name = "failures"
 
     def __init__(self) -> None:
         super().__init__()
         self.results: tuple[Reproduction, ...] = ()
+        self.earlier: tuple[Reproduction, ...] = ()
         self._caption = ""
+        self._has_run = False
         self.ticks = {
             failure.id: ipywidgets.Checkbox(indent=False, disabled=not failure.modes, tooltip=failure.id)
             for failure in all_failures()
@@ -70,11 +75,20 @@ class Panel(BasePanel):
     def _take_up(self, saved: Saved | None) -> None:
         if saved:
             self.results = tuple(map(Reproduction.from_dict, saved.state.get("reproductions", ())))
-            self._caption = str(saved.state.get("name", ""))
+            self.earlier = tuple(map(Reproduction.from_dict, saved.state.get("earlier", ())))
+            # Earlier releases of diagtools wrote the place that was asked for, whatever ran.
+            self._caption = re.sub(f"run (?:{'|'.join(_PLACES)})", "tried", str(saved.state.get("name", "")))
 
     def _show(self) -> tuple[list[Block], Saved]:
-        self.running.result.show(_shown, self.results, self._caption)
-        state = {"name": self._caption, "reproductions": [result.to_dict() for result in self.results]}
+        if self.results or self._has_run:
+            self.running.result.show(_shown, self.results, self.earlier, self._caption)
+        else:
+            self.running.result.show(_recordings)
+        state = {
+            "name": self._caption,
+            "reproductions": [result.to_dict() for result in self.results],
+            "earlier": [result.to_dict() for result in self.earlier],
+        }
         return self.running.result.blocks, Saved(state)
 
     def _filter(self) -> None:
@@ -102,31 +116,64 @@ class Panel(BasePanel):
                 (document,) = job.results(f"Running {number} of {len(ids)}", ["reproduce", name, *flags])
                 done.append(Reproduction.from_dict(document))
                 with self.changing(job):
-                    self.results = tuple(done)
-                    self._caption = f"{number} of {len(ids)} ticked {plural('failure', len(ids))}, run {how}"
+                    self.results, self.earlier = tuple(done), _still_needed(before, done, is_over=number == len(ids))
+                    self._caption = f"{number} of {len(ids)} ticked {plural('failure', len(ids))}, tried {when}"
             return "Done."
 
-        ids, how = self._ticked(), f"{self.place.value} {now()}"
+        ids, when, before = self._ticked(), now(), (*self.results, *self.earlier)
         flags = [*_PLACES[self.place.value], *flag("--python", self.python)]
         if not ids:
             raise InputError("tick at least one failure")
+        with self.changing():
+            self._has_run = True
         self.running.start(work)
 
     def _write(self) -> None:
         def write(path: Path) -> None:
             write_triage(path, None, None, results, redacted=True)
 
-        if not (results := self.results):
+        if not (results := (*self.results, *self.earlier)):
             raise InputError("press Run first")
         self.running.start(lambda job: job.write_beside_the_notebook("failures", ".ipynb", write))
 
 
-def _shown(results: Sequence[Reproduction], caption: str) -> list[Block]:
+def _still_needed(
+    before: Sequence[Reproduction], done: Sequence[Reproduction], *, is_over: bool
+) -> tuple[Reproduction, ...]:
+    """Only a run that came to its end, with an answer on every path, takes the place of all that was there."""
+    if is_over and all(answers_in(result) == len(result.runs) for result in done):
+        return ()
+    again = {result.id: result for result in done}
+    answered = [old for old in before if answers_in(old)]
+    return tuple(old for old in answered if old.id not in again or is_weaker_reproduction(again[old.id], old))
+
+
+def _recordings() -> list[Block]:
+    recorded = [result for failure in all_failures() if (result := recorded_reproduction(failure.id))]
+    return [Paragraph("Until you press Run, these are our recordings from a GPU."), *overview(recorded)]
+
+
+def _shown(results: Sequence[Reproduction], earlier: Sequence[Reproduction], caption: str) -> list[Block]:
     if not results:
-        recorded = [result for failure in all_failures() if (result := recorded_reproduction(failure.id))]
-        return [Paragraph("Until you press Run, these are our recordings from a GPU."), *overview(recorded)]
+        return []
+    blocks: list[Block] = [Paragraph(f"{caption}: {_where_they_ran(results)}.", "Results:")]
     if len(results) == 1:
-        return [Paragraph(f"{caption}.", "Results:"), *reproduction_page.page(results[0])]
-    # The list grows with each run, and drawing each one's own figure again would take longer than the run.
-    folds = [reproduction_page.folded(result, with_figures=False) for result in results]
-    return [Paragraph(f"{caption}.", "Results:"), *overview(results), *folds]
+        blocks += reproduction_page.page(results[0])
+    else:
+        blocks += [*overview(results), *_folds(results)]
+    return [*blocks, Folded(f"Kept from earlier runs ({len(earlier)})", _folds(earlier))] if earlier else blocks
+
+
+def _folds(results: Sequence[Reproduction]) -> list[Block]:
+    """The list grows with each run, and drawing each one's own figure again would take longer than the run."""
+    return [reproduction_page.folded(result, with_figures=False) for result in results]
+
+
+def _where_they_ran(results: Sequence[Reproduction]) -> str:
+    """What was asked for is not always what ran: there may be no GPU, or the reproducer may need none."""
+
+    def place(result: Reproduction) -> str:
+        ran = (run.evidence for run in result.runs if run.evidence in ("hardware", "released-code"))
+        return next(map(EVIDENCE_LABELS.__getitem__, ran), "not run")
+
+    return listing(f"{count} {where}" for where, count in Counter(map(place, results)).items())

@@ -10,7 +10,7 @@ import ipywidgets
 from diagtools.analysis.matching.catalogue import example_of
 from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.output.views import result_views
-from diagtools.output.views.blocks import Block, Heading, Paragraph
+from diagtools.output.views.blocks import Block, Folded, Heading, Paragraph
 from diagtools.tasks.machine.check import Check
 from diagtools.tasks.machine.comparison import compare_reports
 from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot
@@ -25,6 +25,7 @@ from diagtools.widgets.saved_copy import Saved
 from diagtools.widgets.triage_state import triage_of
 
 _TITLES = {"snapshot": "Snapshot", "check": "Check before launch", "comparison": "Compare with a report"}
+_OF_THAT_TIME = "It is of the machine and the kernel on which the notebook ran then, which may not be these."
 
 
 class Named(NamedTuple):
@@ -32,6 +33,8 @@ class Named(NamedTuple):
 
     name: str
     result: Result
+    is_restored: bool = False  # from the saved copy, and not made by this kernel
+    is_outdated: bool = False  # something else was asked since, and has no result yet
 
 
 class Panel(BasePanel):
@@ -43,6 +46,7 @@ class Panel(BasePanel):
         super().__init__()
         self.results: dict[str, Named] = {}
         self._is_full = False  # a quick snapshot is not kept, since the next kernel may be on another machine
+        self._has_checked = False
         self._full_snapshots: dict[str, Snapshot] = {}  # taken by this kernel, by their Python
         self.steps = {
             "snapshot": self.step("A full snapshot also imports torch and the engine."),
@@ -50,7 +54,13 @@ class Panel(BasePanel):
             "comparison": self.step(),
         }
         self.python = text_box("Python", "this kernel's; or name the engine's environment", "40em")
-        self.command = text_box("Command", "vllm serve Qwen/Qwen3-32B -tp 2", "56em")
+        self.command = ipywidgets.Textarea(  # a box for one line would drop the line breaks of a paste
+            description="Command",
+            placeholder="vllm serve Qwen/Qwen3-32B -tp 2",
+            rows=3,
+            style={"description_width": "initial"},
+            layout={"width": "auto"},
+        )
         self.release = text_box("Release", "as installed, or vllm==0.26.0", "22em")
         self.gpus = text_box("GPUs", "this machine's, or 8 x H100", "19em")
         comparing = self.steps["comparison"]
@@ -70,43 +80,50 @@ class Panel(BasePanel):
 
     def _take_up(self, saved: Saved | None) -> None:
         for kind, kept in saved.state.get("results", {}).items() if saved else ():
-            self.results[kind] = Named(str(kept["name"]), load(kept["result"]))
+            self.results[kind] = _restored(kept["name"], kept["result"], is_outdated=bool(kept.get("outdated")))
         if saved and saved.document and saved.document.get("kind") == "snapshot":
-            name = str(saved.state.get("name", "A full snapshot that this notebook saved."))
-            self.results["snapshot"], self._is_full = Named(name, load(saved.document)), True
+            name = saved.state.get("name", "A full snapshot that this notebook saved.")
+            self.results["snapshot"], self._is_full = _restored(name, saved.document), True
         else:
-            name = f"A quick snapshot of this kernel's environment, taken {now()}."
+            name = f"A quick snapshot of the kernel's environment, taken {now()}."
             self.results["snapshot"] = Named(name, take_snapshot(quick=True))
 
     def _show(self) -> tuple[list[Block], Saved]:
         snapshot = self.results["snapshot"]
-        blocks: list[Block] = []
+        blocks: list[Block] = [
+            Paragraph("Below, “this machine” is the one on which the notebook ran when it was saved.")
+        ]
         for kind, step in self.steps.items():
-            if kind == "check" and kind not in self.results and not _has_gpus(snapshot.result):
+            if kind == "check" and not (kind in self.results or self._has_checked or _has_gpus(snapshot.result)):
                 step.result.show(_example_check)
             else:
                 step.result.show(_page, self.results.get(kind))
             if step.result.blocks:
                 blocks += [Heading(_TITLES[kind]), *step.result.blocks]
         others = {kind: named for kind, named in self.results.items() if kind != "snapshot"}
-        kept = {kind: {"name": named.name, "result": named.result.to_dict()} for kind, named in others.items()}
+        kept = {
+            kind: {"name": named.name, "result": named.result.to_dict(), "outdated": named.is_outdated}
+            for kind, named in others.items()
+        }
         state = {"name": snapshot.name, "results": kept}
         return blocks, Saved(state, snapshot.result.to_dict() if self._is_full else None)
 
     def _environment(self) -> str:
         python = self.python.value.strip()
-        return f"the environment of {code(python)}" if python else "this kernel's environment"
+        return f"the environment of {code(python)}" if python else "the kernel's environment"
 
     def _set(self, job: Job, kind: str, name: str, result: Result) -> None:
         with self.changing(job):
             self.results[kind] = Named(redactor_for_this_machine().text(name), result)
             self._is_full = self._is_full or kind == "snapshot"
 
-    def _forget(self, kind: str) -> None:
-        """If the new one is refused or cancelled, the old result must not be taken for it."""
+    def _set_aside(self, kind: str) -> None:
+        """If the new one is refused or cancelled, the old result must be neither lost nor taken for it."""
         self.steps[kind].reset()
         with self.changing():
-            self.results.pop(kind, None)
+            self._has_checked |= kind == "check"
+            if kind in self.results:
+                self.results[kind] = self.results[kind]._replace(is_outdated=True)
 
     def _take_snapshot(self) -> None:
         def work(job: Job) -> str:
@@ -130,7 +147,7 @@ class Panel(BasePanel):
         shown = code(redactor_for_this_machine().text(command), 200) if command else "No command"
         described = [code(box.value) for box in (self.release, self.gpus) if box.value.strip()]
         name = f"{shown} for {listing(described)}" if described else f"{shown} in {self._environment()}"
-        self._forget("check")
+        self._set_aside("check")
         self.steps["check"].start(work)
 
     def _box_changed(self) -> None:
@@ -149,7 +166,7 @@ class Panel(BasePanel):
 
         flags, environment = flag("--python", self.python), self._environment()
         full = self._full_snapshots.get("".join(flags))
-        self._forget("comparison")
+        self._set_aside("comparison")
         theirs = triage_of(self.report.take(), {})
         self.steps["comparison"].start(work)
 
@@ -158,8 +175,23 @@ def _has_gpus(snapshot: Result) -> bool:
     return isinstance(snapshot, Snapshot) and bool(snapshot.report.system.gpus)
 
 
+def _restored(name: object, document: dict[str, Any], *, is_outdated: bool = False) -> Named:
+    said = str(name).replace("this kernel's", "the kernel's")  # as earlier releases of diagtools wrote it
+    return Named(said, load(document), is_restored=True, is_outdated=is_outdated)
+
+
 def _page(named: Named | None) -> list[Block]:
-    return [Paragraph(named.name), *result_views.page(named.result)] if named else []
+    if named is None:
+        return []
+    caption = (
+        Paragraph(f"{named.name} {_OF_THAT_TIME}", "Saved earlier.") if named.is_restored else Paragraph(named.name)
+    )
+    blocks = [caption, *result_views.page(named.result)]
+    return (
+        [Folded("An earlier result, which does not answer what was asked last", blocks)]
+        if named.is_outdated
+        else blocks
+    )
 
 
 def _example_check() -> list[Block]:

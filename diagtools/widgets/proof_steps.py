@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,10 @@ from diagtools.util.text import code
 from diagtools.widgets.background_command import Job
 from diagtools.widgets.controls import flag, show_if, text_box
 from diagtools.widgets.triage_state import HoldsATriage, Triage
+from diagtools.widgets.weaker_results import EARLIER_STAYS, is_weaker_replay, is_weaker_reproduction, is_weaker_search
+
+_FROM_A_FOLDER = "The model's files came from a folder that the triager chose, and are taken to be the reporter's."
+_ONLY_THE_FACTS = "A saved notebook lacks the report's own words: paste it again to search with them."
 
 
 class ProofSteps:
@@ -28,7 +33,7 @@ class ProofSteps:
 
     def __init__(self, panel: HoldsATriage) -> None:
         self._panel = panel
-        self.reproducing = panel.step("Runs a known failure on the broken and on the fixed release.")
+        self.reproducing = panel.step("Runs a known failure, and then its fix or its workaround.")
         self.replaying = panel.step("Starts the launch on simulated GPUs, and looks for a release that starts.")
         self.searching = panel.step("Looks in upstream's history and code for the fix, and for similar issues.")
         self.reproduce = self.reproducing.button("Reproduce", "play", self._reproduce)
@@ -69,24 +74,33 @@ class ProofSteps:
             step.reset()
         self.model_dir.value = ""
 
-    def forget_what_depends_on_facts(self, triage: Triage) -> None:
-        """Stop a replay or a search of the facts as they were, and say so."""
-        for step, result in ((self.replaying, triage.replay), (self.searching, triage.leads)):
-            was_used = step.is_busy or result is not None
+    def follow_the_facts(self, earlier: Triage, later: Triage) -> None:
+        """Stop a replay or a search of the facts as they were, and say if the new facts have none."""
+        for step, had, has in (
+            (self.replaying, earlier.replay, later.replay),
+            (self.searching, earlier.leads, later.leads),
+        ):
+            was_used = step.is_busy or had is not None
             step.reset()
-            if was_used:
-                step.status.say("The facts have changed, so this must be run again.")
+            if was_used and has is None:
+                step.status.say("The facts have changed, so this must be run again, or the change undone.")
         if not self.reproducing.is_busy:
             self.reproducing.reset()
 
     def _reproduce(self) -> None:
         def work(job: Job) -> str:
             done = {result.id: result for result in triage.reproduced}
+            said = ["Done."]
             for name in ids:  # one by one, so that Cancel keeps those that have finished
                 (document,) = job.results("Reproducing", ["reproduce", name, "--quick", *flags])
-                done[name] = Reproduction.from_dict(document)
-                self._panel.update(job, reproduced=tuple(done.values()))
-            return " ".join(["Done.", *not_run])
+                result = Reproduction.from_dict(document)
+                if is_weaker_reproduction(result, done.get(name)):
+                    why = next((run.reason for run in result.runs if run.reason), result.runs[0].summary)
+                    said.append(f"{code(name)}: {why}. {EARLIER_STAYS}")
+                else:
+                    done[name] = result
+                    self._panel.update(job, reproduced=tuple(done.values()))
+            return " ".join([*said, *not_run])
 
         triage = self._panel.current()
         ids = [name for name in triage.diagnosis.ids_to_reproduce if get_failure(name).modes]
@@ -102,16 +116,22 @@ class ProofSteps:
             arguments = ["replay", "-", "--no-redact", *folder, *flags]
             (document,) = job.results(doing, arguments, store_report(triage.whole.report))
             replay = triage.redactor.data(Replay.from_dict(document))
-            self._panel.update(job, replay=replay)
+            if folder and any(run.outcome != "not-run" for run in replay.runs):
+                replay = dataclasses.replace(replay, assumed=(*replay.assumed, _FROM_A_FOLDER))
+            if not is_weaker_replay(replay, self._triage(job).replay):
+                self._panel.update(job, replay=replay)
             return replay
 
         def work(job: Job) -> str:
             replay = run(job, "Replaying")
             if replay_words.is_reproduced(replay):  # a second command, so that Cancel keeps the first result
                 replay = run(job, "Reproduced. Looking for a release that starts", "--find-fix")
-            if replay.fixed_in and (now := self._panel.triage) and now.leads:
+            now, (headline, sentences, _) = self._triage(job), replay_words.headline(replay)
+            if now.replay is not replay:
+                return f"{headline} {sentences} {EARLIER_STAYS}"
+            if now.leads and now.leads.starts_on != replay.fixed_in:
                 self._rank(job, now.leads)
-            return replay_words.headline(replay)[0] if replay_words.is_reproduced(replay) else ""
+            return headline if replay_words.is_reproduced(replay) else ""
 
         triage, folder = self._panel.current(), flag("--model-dir", self.model_dir)
         self.replaying.start(work)
@@ -124,10 +144,7 @@ class ProofSteps:
                 problems += [code(problem)] if problem else []
             arguments = ["triage", "-", "--source", "--no-redact"]  # the facts are redacted already
             (document,) = job.results("Searching", arguments, store_report(triage.whole.report))
-            leads = self._rank(job, Leads.from_dict(document["leads"]))
-            if leads.strong_fix:
-                return " ".join([f"Probably fixed by {fixes_section.name_of(leads.strong_fix)}.", *problems])
-            return " ".join(["The search is incomplete." if leads.problems else "No strong lead.", *problems])
+            return " ".join([self._rank(job, Leads.from_dict(document["leads"])), *problems])
 
         triage = self._panel.current()
         projects = []
@@ -135,15 +152,31 @@ class ProofSteps:
             projects = [*triage.leads.not_indexed, *(searched.project for searched in triage.leads.searched)]
         self.searching.start(work)
 
-    def _rank(self, job: Job, followed: Leads) -> Leads:
+    def _rank(self, job: Job, followed: Leads) -> str:
         """Search the index here: a command has only the facts, and the report's own words stay in this process."""
+        triage = self._triage(job)
+        with Indexes() as indexes:
+            leads = indexes.search(triage.whole, followed, triage.replay)
+        if is_weaker_search(leads, triage.leads, lacks_the_text=triage.is_restored):
+            why = [*leads.problems, *leads.index_problems][:1]
+            return " ".join([EARLIER_STAYS, *map(code, why), *([_ONLY_THE_FACTS] if triage.is_restored else [])])
+        self._panel.update(job, leads=leads)
+        return _in_a_sentence(leads)
+
+    def _triage(self, job: Job) -> Triage:
+        """The job's report as it is now. Another step may have added a result since the job began."""
         triage = self._panel.triage
         job.go_on()
         assert triage
-        with Indexes() as indexes:
-            leads = indexes.search(triage.whole, followed, triage.replay)
-        self._panel.update(job, leads=leads)
-        return leads
+        return triage
+
+
+def _in_a_sentence(leads: Leads) -> str:
+    if leads.strong_fix:
+        return f"Probably fixed by {fixes_section.name_of(leads.strong_fix)}."
+    if leads.problems or leads.index_problems:
+        return "The search is incomplete."
+    return "No strong lead." if leads.searched else "There is no index, so no fix was looked for."
 
 
 def _why_not_run(diagnosis: Diagnosis) -> list[str]:

@@ -18,8 +18,11 @@ from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 from diagtools.widgets.chunked_upload import ChunkedUpload, Uploaded
 from diagtools.widgets.controls import text_box
+from diagtools.widgets.edit_watcher import Change, EditWatcher
 
-_LONGEST_RETYPED, _SHORTEST_PASTE = 200, 16  # characters
+_SHORTEST_PASTE = 16  # characters
+_START_OF_A_LOG = 10_000  # characters; an excerpt keeps them, however its log grows
+_ISSUE_URL = r"\s*https://github\.com/\S+\s*"
 
 
 class Taken(NamedTuple):
@@ -28,6 +31,7 @@ class Taken(NamedTuple):
     sources: Sequence[Source]
     how: str  # such as "uploaded on 2026-12-29 at 14:32"; it has nothing private
     is_paste: bool = False
+    in_the_box: str | None = None  # the text area's value, if the report came from there
 
 
 def now() -> str:
@@ -35,36 +39,26 @@ def now() -> str:
     return datetime.now().strftime("on %Y-%m-%d at %H:%M")
 
 
-def is_an_edit(old: str, new: str) -> bool:
-    """Say whether a text was changed in one place, and not replaced by another.
-
-    >>> is_an_edit("tp 2\\nError", "tp 4\\nError"), is_an_edit("tp 2\\nError", "tp 2\\nError\\nMore")
-    (True, True)
-    >>> is_an_edit("tp 2\\nError", "It hangs"), is_an_edit("", "tp 2")
-    (False, False)
-    """
-    start = _same_start(old, new)
-    kept = start + _same_start(old[start:][::-1], new[start:][::-1])
-    if not (old.strip() and new.strip()):
-        return False
-    return kept == min(len(old), len(new)) or (len(old) - kept <= _LONGEST_RETYPED and 2 * kept > len(old))
-
-
-def _same_start(one: str, other: str) -> int:
-    return len(os.path.commonprefix([one, other]))  # noqa: RUF071  (these are texts, and not paths)
+def has_only_grown(earlier: Taken, later: Taken) -> bool:
+    """Say whether each file starts as it did when it was read before, so that it is still the same report."""
+    texts = {source.name: source.text for source in later.sources}
+    starts = {one.name: one.text[:_START_OF_A_LOG] if one.jumps else one.text for one in earlier.sources}
+    return all(name in texts and texts[name].startswith(start) for name, start in starts.items())
 
 
 class ReportBox:
     """A text area, a box for a path and an upload button."""
 
     def __init__(self, placeholder: str, on_change: Callable[[], None], rows: int) -> None:
-        """`on_change` is called after each change. The three attributes that start with `is_` say what it was."""
+        """`on_change` is called after each change. The four attributes that start with `is_` say what it was."""
         self.text = ipywidgets.Textarea(placeholder=placeholder, rows=rows, layout={"width": "auto"})
         self.path = text_box("", "Or a log's path", "13em")
         self.upload = ChunkedUpload(self._take_files)
+        self.watcher = EditWatcher(lambda: self._text_changed("replaced"))
         self.is_unread = False  # it has something that `take` has not returned
         self.is_another = False  # the last change brought another report, and was no edit
         self.is_whole = False  # the last change brought all of one, so nobody is in the middle of typing
+        self.is_undone = False  # the last change brought back a text that another had replaced
         self._on_change = on_change
         self._uploaded: Taken | InputError | None = None
         self._is_clearing = False
@@ -73,12 +67,21 @@ class ReportBox:
 
     def widget(self, *below: Any) -> Any:
         """Return the text area, with these widgets below it. The upload button must be among them."""
-        return ipywidgets.VBox([self.text, *below]).add_class("diagtools-report")
+        return ipywidgets.VBox([self.text, *below, self.watcher]).add_class("diagtools-report")
 
     @property
     def is_empty(self) -> bool:
         """Whether it has no report."""
         return not (self._uploaded or self.path.value.strip() or self.text.value.strip())
+
+    @property
+    def names_a_file(self) -> bool:
+        """Whether its report is a path of this machine, where another file may be by now."""
+        return bool(self._typed_path) and not re.match(r"https?://", self._typed_path)
+
+    @property
+    def _typed_path(self) -> str:
+        return str(self.path.value).strip().strip("\"'")
 
     def clear(self, *, but: Any = None) -> None:
         """Empty it, except for one of its boxes. `on_change` is not called."""
@@ -90,30 +93,38 @@ class ReportBox:
 
     def take(self) -> Taken:
         """Read the report, or raise InputError."""
-        self.is_unread, typed, path = False, self.text.value.strip(), self.path.value.strip().strip("\"'")
+        self.is_unread, typed, path = False, self.text.value.strip(), self._typed_path
         if isinstance(self._uploaded, InputError):
             raise self._uploaded
         if self._uploaded:
             return self._uploaded
         if path:
             # With a folder in front, `-` is a file's name and not the kernel's standard input.
-            is_url = re.match(r"https?://", path)
-            return Taken(reader().paths([path if is_url else str(Path(path).expanduser().absolute())]), f"read {now()}")
-        if re.fullmatch(r"https://github\.com/\S+", typed):
-            return Taken(reader().paths([typed]), f"fetched {now()}")
+            path = str(Path(path).expanduser().absolute()) if self.names_a_file else path
+            return Taken(reader().paths([path]), f"read {now()}")
+        if re.fullmatch(_ISSUE_URL, typed):
+            return Taken(reader().paths([typed]), f"fetched {now()}", in_the_box=self.text.value)
         if not typed:
             raise InputError("paste a report, upload one, or type its path")
         lines = typed.count("\n") + 1
         how = f"{lines:,} {plural('line', lines)} pasted {now()}"
-        return Taken([reader().text("report", self.text.value)], how, is_paste=True)
+        return Taken([reader().text("report", self.text.value)], how, is_paste=True, in_the_box=self.text.value)
 
     def _take_text(self, change: Any) -> None:
         if self._is_clearing:
             return
-        if change.new.strip():
+        kind = self.watcher.last_change()
+        if kind == "edit" and not change.old.strip():
+            kind = "replaced"
+        self._text_changed(kind, was_a_url=bool(re.fullmatch(_ISSUE_URL, change.old)))
+
+    def _text_changed(self, kind: Change, *, was_a_url: bool = False) -> None:
+        text = self.text.value.strip()
+        if text:
             self.clear(but=self.text)
-        is_another = bool(change.new.strip()) and not is_an_edit(change.old, change.new)
-        self._changed(is_another=is_another, is_whole=is_another and len(change.new) >= _SHORTEST_PASTE)
+        is_another = bool(text) and (kind != "edit" or was_a_url)  # one digit more names another issue
+        is_whole = kind != "edit" and len(text) >= _SHORTEST_PASTE
+        self._changed(is_another=is_another, is_whole=is_whole, is_undone=is_another and kind == "undone")
 
     def _take_path(self, change: Any) -> None:
         if not self._is_clearing and change.new.strip():
@@ -132,6 +143,7 @@ class ReportBox:
             self._uploaded = error
         self._changed(is_another=True, is_whole=True)
 
-    def _changed(self, *, is_another: bool, is_whole: bool) -> None:
+    def _changed(self, *, is_another: bool, is_whole: bool, is_undone: bool = False) -> None:
+        self.is_undone = is_undone
         self.is_unread, self.is_another, self.is_whole = not self.is_empty, is_another, is_whole
         self._on_change()

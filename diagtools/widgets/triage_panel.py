@@ -24,7 +24,7 @@ from diagtools.widgets.base_panel import BasePanel
 from diagtools.widgets.controls import View, part, show_if
 from diagtools.widgets.facts_form import FactsForm
 from diagtools.widgets.proof_steps import ProofSteps
-from diagtools.widgets.report_box import ReportBox
+from diagtools.widgets.report_box import ReportBox, has_only_grown
 from diagtools.widgets.saved_copy import Saved
 from diagtools.widgets.share_step import ShareStep
 from diagtools.widgets.triage_state import Triage, example_triage, saved_triage, triage_of
@@ -43,6 +43,7 @@ class Panel(BasePanel):
         self.triage: Triage | None = None
         self._previous: Triage | None = None
         self._box_has_another = False  # not an edit of the report under triage
+        self._form_is_for_the_next = False  # facts that are typed before there is a report stay for it
         self.reading = step = self.step()
         prompt = "Paste the issue here: its collect_env output, command and log, or its URL."
         self.report = ReportBox(prompt, step.guarded(self._box_changed), rows=4)
@@ -90,6 +91,7 @@ class Panel(BasePanel):
             self.triage = example_triage(_EXAMPLE)
         elif saved.document:
             self.triage = saved_triage(saved)
+        self._form_is_for_the_next = self.triage is None
 
     def _show(self) -> tuple[list[Block], Saved]:
         triage = self.triage
@@ -113,15 +115,23 @@ class Panel(BasePanel):
 
     def _box_changed(self) -> None:
         box = self.report
+        is_called_off = box.is_empty and self._box_has_another
+        for known in filter(None, (self.triage, self._previous)):
+            if (box.is_undone and known.taken.in_the_box == box.text.value) or (is_called_off and known is self.triage):
+                self._go_on_with(known)
+                return
         if box.is_another:
-            # Facts that were set for one report say nothing of the next. Those typed before any report stay.
-            if self.triage or self._box_has_another:
-                self.facts.fill({})
-            self._box_has_another = True
+            self._expect_another()
         if box.is_whole:
             self.current()
         else:
             self.reading.status.say(_UNREAD if box.is_unread else "")
+
+    def _expect_another(self) -> None:
+        """Facts that were set for one report say nothing of the next."""
+        if not self._form_is_for_the_next:
+            self.facts.fill({})
+        self._box_has_another, self._form_is_for_the_next = True, False
 
     def _diagnose(self) -> None:
         if self.report.path.value.strip():  # the log may have grown
@@ -130,21 +140,28 @@ class Panel(BasePanel):
 
     def _read(self) -> None:
         self.reading.status.say("Reading…")
+        # If its last edit was refused, the report is the previous one.
+        edited = None if self._box_has_another else self.triage or self._previous
         try:
-            read = triage_of(self.report.take(), self.facts.typed)
+            taken = self.report.take()
+            if edited and self.report.names_a_file and not has_only_grown(edited.taken, taken):
+                self._expect_another()
+                edited = None
+            read = triage_of(taken, self.facts.typed)
         except Exception:
             self._replace(None)  # or the last verdict would be taken for this report's
             raise
-        if self.triage and not self._box_has_another:
-            self._amend(self.triage.amended_to(read))
+        if edited and self.triage:
+            self._amend(edited.amended_to(read))
         else:
-            self._replace(read)
+            self._replace(edited.amended_to(read) if edited else read)
         self._box_has_another = False
 
     def _amend(self, later: Triage) -> None:
         assert self.triage
+        if later.basis != self.triage.basis:
+            self.proof.follow_the_facts(self.triage, later)
         if later.whole != self.triage.whole:
-            self.proof.forget_what_depends_on_facts(self.triage)
             self.share.step.reset()
         with self.changing():
             self.triage = later
@@ -160,10 +177,16 @@ class Panel(BasePanel):
     def _switch_to(self, triage: Triage | None) -> None:
         """Go to a report that does not come from the box."""
         self.report.clear()
-        self._box_has_another = False
+        self._go_on_with(triage)
+
+    def _go_on_with(self, triage: Triage | None) -> None:
+        """Take up a report that has been read already, with its own facts."""
+        self.report.is_unread = self._box_has_another = False
+        self._form_is_for_the_next = triage is None
         self.facts.fill(triage.typed if triage else {})
         self.reading.status.say("")
-        self._replace(triage)
+        if triage is None or triage is not self.triage:
+            self._replace(triage)
 
     def _take_example(self) -> None:
         if self.example.value:

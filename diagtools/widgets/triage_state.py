@@ -5,13 +5,13 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
 from diagtools.analysis.matching.catalogue import example_of
 from diagtools.facts.redact import Redactor
-from diagtools.facts.storage import store_report
+from diagtools.facts.storage import store_report, to_data
 from diagtools.ingest.read.source import Source
 from diagtools.output.export.minimal import only_what_is_needed, without_telling_names
 from diagtools.tasks.leads.leads import Leads
@@ -27,6 +27,9 @@ from diagtools.widgets.saved_copy import Saved
 from diagtools.widgets.step import Step
 
 _FILES_NAMED = 3
+_SAVED = "saved"  # the name of the source that holds a notebook's facts
+# Where a fact stands in the text, and what is only said around the facts.
+_OF_THE_WORDING = ("place", "log_end", "sources", "warnings", "mentioned", "described_as", "blamed", "enclosures")
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,21 @@ class Triage:
     reproduced: tuple[Reproduction, ...] = ()
     leads: Leads | None = None
     replay: Replay | None = None
+    # What was found for this report under other facts, by their `basis`. It comes back with them.
+    set_aside: Mapping[str, tuple[Leads | None, Replay | None]] = field(default_factory=dict)
+
+    @cached_property
+    def basis(self) -> str:
+        """The facts that a replay and a search rest on, as text. A change of the wording leaves it as it is."""
+        report, root = self.whole.report, self.whole.report.located_error
+        # Whatever is typed right below an error is read as the rest of its message.
+        errors = [root.headline, root.frames] if root else []
+        return json.dumps(_without_wording({**to_data(report), "errors": to_data(errors)}), sort_keys=True)
+
+    @property
+    def is_restored(self) -> bool:
+        """Whether it comes from a saved notebook, which has the facts but not the report's own words."""
+        return self.taken.is_paste and self.taken.sources[0].name == _SAVED
 
     @cached_property
     def results(self) -> tuple[Reproduction, ...]:
@@ -52,9 +70,10 @@ class Triage:
 
     def amended_to(self, later: Triage) -> Triage:
         """Return this report after an edit or a changed fact. A reproduction depends on neither, so it stays."""
-        if later.whole == self.whole:
-            return dataclasses.replace(self, typed=later.typed, taken=later.taken)
-        return dataclasses.replace(later, reproduced=self.reproduced)
+        found = {**self.set_aside, self.basis: (self.leads, self.replay)}
+        leads, replay = found.pop(later.basis, (None, None))
+        set_aside = {basis: results for basis, results in found.items() if any(results)}
+        return dataclasses.replace(later, reproduced=self.reproduced, leads=leads, replay=replay, set_aside=set_aside)
 
     def with_facts(self, typed: Mapping[str, str]) -> Triage:
         """Return this report with other facts set by hand, or raise InputError."""
@@ -106,11 +125,17 @@ def saved_triage(saved: Saved) -> Triage:
     """Return the triage that a notebook kept, or raise InputError if it is damaged."""
     state, name = saved.state, str(saved.state.get("name", "the one that this notebook saved"))
     return dataclasses.replace(
-        triage_of(Taken([Source("saved", json.dumps(saved.document))], name, is_paste=True), {}),
+        triage_of(Taken([Source(_SAVED, json.dumps(saved.document))], name, is_paste=True), {}),
         reproduced=tuple(map(Reproduction.from_dict, state.get("reproductions", ()))),
         leads=Leads.from_dict(state["leads"]) if state.get("leads") else None,
         replay=Replay.from_dict(state["replay"]) if state.get("replay") else None,
     )
+
+
+def _without_wording(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _without_wording(value) for key, value in data.items() if key not in _OF_THE_WORDING}
+    return list(map(_without_wording, data)) if isinstance(data, list) else data
 
 
 def _name(taken: Taken, files: Sequence[str]) -> str:

@@ -46,6 +46,30 @@ def test_the_releases_answer_is_kept_for_its_launch_alone(opened, panel, monkeyp
     assert shown(later) == shown(panel) and later.controls["gpu"].value == "H100"
     choose(later, tp="4")
     assert "TRITON_ATTN" not in shown(later)
+    choose(later, tp="2")
+    assert shown(later) == shown(panel)
+
+
+def test_an_answer_for_a_model_folder_is_not_the_menus_models(opened, panel, monkeypatch):
+    asked = []
+
+    def results(job, doing, arguments, given):
+        asked.append(given["given"]["model"]["value"])
+        return [replays.replay(replays.run("started", chosen={"attention": "TRITON_ATTN"})).to_dict()]
+
+    monkeypatch.setattr("diagtools.widgets.background_command.Job.results", results)
+    panel.model_dir.value = "tiny"
+    finish(panel.asking, panel.ask)
+    for one in (panel, opened("decisions", after=panel)):
+        assert "This answer is for the model in the folder `tiny`" in shown(one) and "outranks" not in shown(one)
+    assert asked == ["model-in-the-folder"]
+
+
+def test_a_question_that_gets_no_answer_leaves_the_earlier_one(panel, monkeypatch):
+    for outcome in ("started", "not-run"):
+        answer_with(monkeypatch, lambda *_, outcome=outcome: replays.replay(replays.run(outcome)).to_dict())
+        said = finish(panel.asking, panel.ask)
+    assert "Starts in simulation" in shown(panel) and "does not name its model" in said and "which stays" in said
 
 
 def test_the_real_release_is_asked(panel, tmp_path):
@@ -54,9 +78,9 @@ def test_the_real_release_is_asked(panel, tmp_path):
     choose(panel, gpu="B200", attention="TRITON_ATTN")
     panel.model_dir.value = str(folder)
     finish(panel.asking, panel.ask)
-    (run,) = panel.replay.runs
+    (run,) = panel.answer.replay.runs
     assert (run.release, run.outcome, run.chosen["attention"]) == ("0.26.0", "started", "TRITON_ATTN")
-    assert (panel.replay.machine.gpu, panel.replay.machine.multicast) == ("B200", True)
+    assert (panel.answer.replay.machine.gpu, panel.answer.replay.machine.multicast) == ("B200", True)
 
 
 def test_a_release_with_no_answer_says_why_outside_the_fold(panel, monkeypatch):

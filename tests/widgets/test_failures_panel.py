@@ -1,10 +1,13 @@
 import json
+import re
 
 import pytest
+from machines import no_driver
 from panels import answer_with, finish, shown
-from support import cell_outputs, reproduced
+from support import cell_outputs, released, reproduced
 
 from diagtools.analysis.matching.catalogue import all_failures
+from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 
 THREE = ("all2all-prepare-workspace", "op-schema-enum-default", "trtllm-page-size")
 
@@ -61,3 +64,33 @@ def test_against_an_installed_build_that_is_not_there(panel):
     panel.place.value = "against the installed build"
     assert finish(panel.running, panel.run) == "Done."
     assert "vllm is not installed" in shown(panel) and "in the box “Python”" in shown(panel)
+
+
+def test_the_caption_says_what_ran_and_not_what_was_asked_for(panel, plug_in):
+    plug_in(no_driver())
+    released("vllm", "0.11.0"), released("vllm", "0.11.1")
+    panel._tick(["cuda-oom", THREE[0]])
+    panel.place.value = "on the GPU"
+    finish(panel.running, panel.run)
+    caption = panel.running.result.blocks[0].text
+    assert "1 run on the CPU" in caption and "1 not run" in caption and "GPU" not in caption
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "not run", "whole"])
+def test_only_a_whole_run_takes_the_place_of_earlier_results(opened, panel, monkeypatch, ending):
+    def answer(job, arguments):
+        if ending == "cancelled" and arguments[1] == THREE[1]:
+            panel.running.cancel_button.click()
+        runs = (Run("probe", {"vllm": None}, "not-run", "vllm is not installed"),)
+        return (Reproduction(arguments[1], runs) if ending == "not run" else results[arguments[1]]).to_dict()
+
+    results = reproduced(THREE)
+    answer_with(monkeypatch, lambda job, arguments: results[arguments[1]].to_dict())
+    panel._tick(THREE)
+    finish(panel.running, panel.run)
+    answer_with(monkeypatch, answer)
+    panel._tick(THREE[:2])
+    finish(panel.running, panel.run)
+    for one in (panel, opened("failures", after=panel)):
+        kept = [name for name in THREE if f"{name}: reproduced-and-fixed" in re.sub("`|</?code>", "", shown(one))]
+        assert kept == list(THREE[:2] if ending == "whole" else THREE)

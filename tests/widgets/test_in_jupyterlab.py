@@ -4,7 +4,7 @@ import json
 
 import nbformat
 import pytest
-from lab import Notebook, chromium, jupyterlab
+from lab import Notebook, chromium, jupyterlab, wait_until
 from support import cell_outputs, example, leaks_in, leaky_report, released, triage
 
 from diagtools.cli import main
@@ -85,6 +85,38 @@ def test_triage(open_and_run, cli):
         assert "enum" in notebook.written("reply-2.md") and "Reproduced:" in notebook.written("reply-2.md")
 
 
+def test_an_edit_keeps_the_work_and_a_second_report_gets_none_of_it(open_and_run):
+    def has_the_work():
+        text = notebook.screen()
+        return [mark in text for mark in ("(1 set)", "FlashInfer 0.6.11", "an upgrade fixed it")]
+
+    released("vllm", "0.14.1"), released("vllm", "0.15.0")
+    first, second = (f"Seen by team {team}.\n{example(ENUM)}" for team in "AB")
+    with open_and_run("1-triage.ipynb") as notebook:
+        notebook.paste(first)
+        notebook.shows(f"Known failure: {ENUM}")
+        notebook.panel.get_by_text("Facts missing from the report").click()
+        notebook.type("FlashInfer", "0.6.11")
+        notebook.press("Reproduce", until="Done.")
+
+        notebook.page.evaluate("navigator.clipboard.writeText('It happens on every start.')")
+        notebook.keys("Control+Home", "H", "i", "Enter", "Control+v", "Enter")
+        notebook.shows("The box has changed")
+        notebook.press("Diagnose", until=f"{first.strip().count(chr(10)) + 3} lines pasted")
+        assert all(has_the_work())
+
+        edited = notebook.panel.locator("textarea").input_value()
+        notebook.paste(second)
+        wait_until(lambda: not any(has_the_work()), 30)
+        notebook.keys("Control+z")
+        wait_until(lambda: all(has_the_work()), 30)
+
+        notebook.paste(edited)  # two reporters can send the very same text
+        wait_until(lambda: not any(has_the_work()), 30)
+        notebook.press("Back")
+        wait_until(lambda: all(has_the_work()), 30)
+
+
 def test_a_log_of_50_mb_by_upload_and_by_path_and_one_of_13_mb_as_a_paste(open_and_run, tmp_path, cli):
     def log(name, failure, megabytes):
         (tmp_path / name).write_text(HEALTHY_LINE * (megabytes * 10**6 // len(HEALTHY_LINE)) + example(failure))
@@ -145,6 +177,16 @@ def test_this_machine(open_and_run):
             notebook.panel.get_by_role("button", name="Check"),
         )
         assert 0 < result.bounding_box()["y"] - button.bounding_box()["y"] < 150
+
+
+def test_a_command_that_is_pasted_over_three_lines_arrives_whole(open_and_run):
+    with open_and_run("3-this-machine.ipynb") as notebook:
+        notebook.panel.get_by_text("Check before launch").click()
+        notebook.paste("vllm serve Qwen/Qwen3-32B \\\n  --max-model-len 4096 \\\n  --tensor-parallel-size 2")
+        notebook.type("GPUs", "2 x H100 NVL")
+        notebook.type("Release", "vllm==0.26.0")
+        notebook.press("Check", until="for vllm==0.26.0")
+        assert f"At risk of {MNNVL}" in notebook.screen() and "No problem found" not in notebook.screen()
 
 
 def test_fallback_decisions(open_and_run):

@@ -4,12 +4,15 @@ import sysconfig
 from pathlib import Path
 
 from lab import wait_until
-from machines import bridged
-from panels import finish, shown, upload
+from machines import bridged, no_driver
+from panels import answer_with, finish, shown, upload
 from support import example
 
+from diagtools.output.views.blocks import Folded
+from diagtools.util.errors import InputError
 
-def test_a_refused_check_or_report_leaves_no_earlier_result(opened, plug_in):
+
+def test_after_a_refusal_the_earlier_result_is_kept_but_not_given_as_the_answer(opened, plug_in):
     plug_in(bridged())
     panel = opened("machine")
     assert "Bridged NVLink islands" in shown(panel)
@@ -18,11 +21,27 @@ def test_a_refused_check_or_report_leaves_no_earlier_result(opened, plug_in):
     panel.report.text.value = example("trtllm-page-size")
     wait_until(lambda: not panel.steps["comparison"].is_busy)
     assert "At risk of `mnnvl-null-multicast`" in shown(panel) and "lines pasted" in shown(panel)
-    assert shown(opened("machine", after=panel)).partition("## Check")[2] == shown(panel).partition("## Check")[2]
     panel.command.value = "rm -rf x"
     assert "does not start vLLM" in finish(panel.steps["check"], panel.check)
     upload(panel.report, b"\x89PNG\r\n\x1a\n")
-    assert "mnnvl-null-multicast" not in shown(panel) and "lines pasted" not in shown(panel)
+    for one in (panel, opened("machine", after=panel)):
+        for kind in ("check", "comparison"):
+            (fold,) = one.steps[kind].result.blocks
+            assert isinstance(fold, Folded) and fold.title.startswith("An earlier result")
+        assert "At risk of `mnnvl-null-multicast`" in shown(one) and "lines pasted" in shown(one)
+
+
+def test_the_example_does_not_stand_in_for_a_check_that_runs_or_fails(opened, plug_in, monkeypatch):
+    def refuse(job, arguments):
+        while_running.append(shown(panel))
+        raise InputError("no such launch")
+
+    plug_in(no_driver())
+    panel, while_running = opened("machine"), []
+    assert "An example." in shown(panel)
+    answer_with(monkeypatch, refuse)
+    finish(panel.steps["check"], panel.check)
+    assert "mnnvl-null-multicast" not in while_running[0] + shown(panel)
 
 
 def test_compare_uses_the_python_that_is_named(opened, tmp_path):
@@ -42,4 +61,8 @@ def test_a_quick_snapshot_is_taken_again_and_a_full_one_is_kept(opened, plug_in)
     plug_in(bridged())
     assert "Bridged NVLink islands" in shown(opened("machine", after=first))
     finish(first.steps["snapshot"], first.snapshot)
-    assert "A full snapshot of this kernel's environment" in shown(opened("machine", after=first))
+    assert "which may not be these" not in shown(first)
+    state = first.link.outputs[0]["metadata"]["diagtools_panel"]
+    state["name"] = state["name"].replace("the kernel's", "this kernel's")  # as it was once saved
+    later = shown(opened("machine", after=first))
+    assert "**Saved earlier.** A full snapshot of the kernel's" in later and "which may not be these" in later

@@ -4,7 +4,7 @@ import threading
 import pytest
 import replays
 from lab import wait_until
-from panels import answer_with, finish, shown, upload
+from panels import answer_with, edit, finish, shown, upload
 from support import STORED, dump, example, leaks_in, leaky_report, reproduced
 
 import diagtools
@@ -85,7 +85,7 @@ def test_a_fact_stays_through_diagnose_and_an_edit(panel):
     panel.report.text.value = example(PAGE)
     panel.facts.boxes["gpu"].value = "B300"
     panel.diagnose.click()
-    panel.report.text.value = example(PAGE).replace(": 0.11.0", ": 0.10.2", 1)
+    edit(panel.report, example(PAGE).replace(": 0.11.0", ": 0.10.2", 1))
     assert "The box has changed" in panel.reading.status.text
     panel.diagnose.click()
     report = panel.triage.diagnosis.report
@@ -97,7 +97,7 @@ def test_a_button_acts_on_what_is_in_the_box(panel, tmp_path):
     panel.example.value = PAGE
     panel.report.text.value = example(ENUM)
     assert "enum" in reply_of(panel, tmp_path)
-    panel.report.text.value += "\nexport HF_TOKEN=hf_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3h"
+    edit(panel.report, f"{example(ENUM)}\nexport HF_TOKEN=hf_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3h")
     assert "must be revoked" in reply_of(panel, tmp_path) and "must be revoked" in shown(panel)
 
 

@@ -35,7 +35,7 @@ def page(replay: Replay) -> list[Block]:
         "The runs": _runs(replay),
         "What the engine chose": replay_choices.section(replay),
         "Memory": _memory(replay),
-        "What was simulated": _limits(replay),
+        "What was simulated" if _has_run(replay) else "Notes": _limits(replay),
     }
     for title, section in sections.items():
         if section:
@@ -58,7 +58,8 @@ def part(replay: Replay, name: str) -> list[Block]:
     else:
         shown = pictures[1:2] if _releases_in_brief(replay) and len(pictures) > 1 else pictures[:1]
     rest = [block for block in rest if block not in shown]
-    return [*lead, *shown, *([Folded("The whole replay, with what was simulated", rest)] if rest else [])]
+    title = "The whole replay, with what was simulated" if _has_run(replay) else "Notes"
+    return [*lead, *shown, *([Folded(title, rest)] if rest else [])]
 
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
