@@ -78,7 +78,8 @@ def _unsorted_dicts(value: Any, path: str) -> Iterator[tuple[str, list[str]]]:
     elif isinstance(value, tuple | list):
         parts = enumerate(value)
     elif not (path and isinstance(value, Report)):  # inside a result, the facts are a document too
-        parts = ((name, getattr(value, name)) for name, _ in _fields_of(type(value)))
+        kind: type = type(value)
+        parts = ((name, getattr(value, name)) for name, _ in _fields_of(kind))
     for name, part in parts:
         if type(part) not in _PLAIN and type(part) is not Fact:
             yield from _unsorted_dicts(part, f"{path}/{name}")

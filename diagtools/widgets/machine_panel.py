@@ -144,7 +144,7 @@ class Panel(BasePanel):
         command = self.command.value.strip()
         flags = [*flag("--python", self.python), *flag("--release", self.release), *flag("--set=gpu", self.gpus)]
         # The command is redacted whole before it is cut short.
-        shown = code(redactor_for_this_machine().text(command), 200) if command else "No command"
+        shown = code(redactor_for_this_machine().text(command).replace("\\\n", ""), 200) if command else "No command"
         described = [code(box.value) for box in (self.release, self.gpus) if box.value.strip()]
         name = f"{shown} for {listing(described)}" if described else f"{shown} in {self._environment()}"
         self._set_aside("check")

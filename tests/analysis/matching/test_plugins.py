@@ -60,7 +60,7 @@ def test_its_reproducer_and_figure_run_and_the_notebook_needs_no_plug_in(cli, fo
         "from . import shapes\ndef draw(axes, observed):\n    axes.bar([0], [observed['heads']])"
     )
     status, out, _ = cli("reproduce", OURS, "--json", "-o", tmp_path / "out.ipynb")
-    assert (status, json.loads(out)["verdict"]) == (0, "reproduced-and-fixed")
+    assert (status, json.loads(out)["verdict"]) == (0, "reproduced-and-avoided")
     assert diagtools.diagnose(json.loads(out)["runs"][0]["error"]["traceback"]).failure_ids == [OURS]
     assert "image/png" in (tmp_path / "out.ipynb").read_text()
 

@@ -37,7 +37,7 @@ def test_where_no_replay_can_run_the_quick_form_does(monkeypatch):
     released("vllm", "0.27.0")
     monkeypatch.setattr(Replayer, "run", lacks_uv)
     with_both, with_only_a_launch = diagtools.run_reproducers([KV_CACHE, MAMBA])
-    assert with_both.verdict == "reproduced-and-fixed" and with_both.runs[0].files_run
+    assert with_both.verdict == "reproduced-and-avoided" and with_both.runs[0].files_run
     assert with_only_a_launch.verdict == "incomplete" and "uv is missing" in with_only_a_launch.runs[0].reason
 
 
