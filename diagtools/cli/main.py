@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import argparse
 import atexit
-import contextlib
 import gc
 import importlib
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from diagtools._version import __version__
+from diagtools.cli.lost_reader import drop_what_cannot_be_written, surviving_the_reader
 from diagtools.util.errors import InputError
 from diagtools.util.text import printable
 
@@ -53,10 +52,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)  # it imports the command, which Ctrl-C may stop
-        if sys.stdout is None:
+        writes_files = bool(getattr(arguments, "output", None)) or arguments.command == "record"
+        if sys.stdout is None and not writes_files:
             raise InputError("standard output is closed")
-        status = _run(arguments)
-        sys.stdout.flush()
+        with surviving_the_reader(also_of_stdout=writes_files):
+            status = _run(arguments)
+        if sys.stdout:
+            sys.stdout.flush()
     except InputError as error:
         return _stop(str(error), BAD_INPUT)
     except _TerminatedError:
@@ -64,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _stop("interrupted", _ENDED_BY_A_SIGNAL + signal.SIGINT)
     except OSError as error:
-        _drop_what_cannot_be_written()
+        drop_what_cannot_be_written(sys.stdout)
         if isinstance(error, BrokenPipeError):
             return BROKEN_PIPE
         # Files that we open are explained where they are opened, so one with no name is as a rule standard output.
@@ -82,22 +84,12 @@ def _take_over_the_process() -> None:
     # They are optional, and a notebook's schema has no IRI.
     sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     signal.signal(signal.SIGTERM, terminate)
-    if sys.stderr is None:  # print() would send progress to standard output
-        sys.stderr = io.StringIO()
 
 
 def _stop(reason: str, status: int) -> int:
-    with contextlib.suppress(OSError):
+    with surviving_the_reader(also_of_stdout=False):
         print("diagtools:", " ".join(printable(reason).splitlines()), file=sys.stderr)
     return status
-
-
-def _drop_what_cannot_be_written() -> None:
-    """Else Python tries again as it exits, and prints a traceback."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
