@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import marshal
-import os
 import sys
 from pathlib import Path
 from types import CodeType
 
 from diagtools.upstream.build import Build
+from diagtools.upstream.small_files import keep, kept
 
 
 def compiled(build: Build, file: str, source: str) -> CodeType:
@@ -19,14 +18,10 @@ def compiled(build: Build, file: str, source: str) -> CodeType:
     if not archive.is_file():  # the user's own build, beside which we write nothing
         return compile(source, file, "exec", dont_inherit=True)
     name = importlib.util.source_hash(f"{file}\n{sys.flags.optimize}\n{source}".encode()).hex()
-    kept = archive.parents[1] / "bytecode" / f"{name}.{sys.implementation.cache_tag}"
-    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
-        if isinstance(code := marshal.loads(kept.read_bytes()), CodeType):
-            return code
+    stored = archive.parents[1] / "bytecode" / f"{name}.{sys.implementation.cache_tag}"
+    if content := kept(stored):
+        code: CodeType = marshal.loads(content)
+        return code
     fresh = compile(source, file, "exec", dont_inherit=True)
-    with contextlib.suppress(OSError):
-        kept.parent.mkdir(exist_ok=True)
-        partial = kept.with_suffix(f".{os.getpid()}")
-        partial.write_bytes(marshal.dumps(fresh))
-        partial.replace(kept)
+    keep(stored, marshal.dumps(fresh))
     return fresh

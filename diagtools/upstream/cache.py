@@ -1,4 +1,4 @@
-"""The cache of fetched releases: one zip of Python files for each."""
+"""Where the cache is, and its releases: one zip of Python files for each."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ from packaging.version import Version
 
 from diagtools.engines.registry import PROJECTS
 from diagtools.upstream.build import Build, UnavailableError, is_own_source
+from diagtools.upstream.small_files import keep, kept
+from diagtools.util.errors import is_full_disk
+from diagtools.util.folder_lock import in_use
 from diagtools.util.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -34,6 +37,20 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("diagtools", appauthor=False)
 
 
+def replay_folder(*parts: str) -> Path:
+    """Return a path in the part of the cache that replays use."""
+    return cache_folder().joinpath("replay", *parts)
+
+
+@contextlib.contextmanager
+def using_cache() -> Iterator[None]:
+    """Keep `cache --empty` away while the block, or the decorated function, runs."""
+    with contextlib.suppress(OSError):  # whoever must write there says why it cannot
+        cache_folder().mkdir(parents=True, exist_ok=True)
+    with in_use(cache_folder()):
+        yield
+
+
 def known_project(project: str) -> str:
     """Return the project's name. Raises UnavailableError unless it is one that we may fetch."""
     if project not in PROJECTS:
@@ -46,18 +63,6 @@ def release_archive(project: str, release: Version) -> Path:
     return cache_folder() / "releases" / f"{known_project(project)}-{release}.zip"
 
 
-def keep(path: Path, content: bytes) -> None:
-    """Store a small file whole or not at all. A cache that cannot be written only costs time."""
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f"{path.name}.{os.urandom(6).hex()}.partial")
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
 def is_whole(archive: Path) -> bool:
     """Say whether a cached zip is there and undamaged.
 
@@ -66,7 +71,7 @@ def is_whole(archive: Path) -> bool:
     passed = archive.with_name(f"{archive.name}.crc")
     try:
         checksum = str(zlib.crc32(archive.read_bytes())).encode()
-        if passed.is_file() and passed.read_bytes() == checksum:
+        if kept(passed) == checksum:
             return True
         with zipfile.ZipFile(archive) as opened:
             if opened.testzip() is not None:
@@ -77,11 +82,12 @@ def is_whole(archive: Path) -> bool:
     return True
 
 
-def why_lacking(archive: Path | None) -> str:
-    """Return the words for a file that the cache cannot give: it is damaged, or not there."""
-    return "damaged in the cache" if archive and archive.exists() else "not in the cache"
+def why_lacking(path: Path | None) -> str:
+    """Return the words for a file or a folder that the cache cannot give: it is damaged, or not there."""
+    return "damaged in the cache" if path and path.exists() else "not in the cache"
 
 
+@using_cache()
 def get_release(project: str, version: str, *, progress: bool = False) -> Build:
     """Return a release's files, fetched unless they are cached."""
     release = Version(version)
@@ -130,8 +136,6 @@ def filling(archive: Path) -> Iterator[IO[bytes] | None]:
     """Yield the file to write an archive to, or None if another process has just made it."""
     from filelock import FileLock
 
-    from diagtools.util.web import describe_failure
-
     partial = archive.with_suffix(".partial")
     try:
         archive.parent.mkdir(parents=True, exist_ok=True)
@@ -151,4 +155,13 @@ def filling(archive: Path) -> Iterator[IO[bytes] | None]:
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise UnavailableError(f"its wheel arrived damaged ({error})") from error
     except OSError as error:
-        raise UnavailableError(f"fetching it failed ({describe_failure(error)})") from error
+        raise fetch_failure(error) from error
+
+
+def fetch_failure(error: OSError) -> UnavailableError:
+    """Return the error for a download that could not be read or not be written."""
+    from diagtools.util.web import describe_failure
+
+    if is_full_disk(error):
+        return UnavailableError(f"it cannot be written to the cache ({str(error.strerror).lower()})")
+    return UnavailableError(f"fetching it failed ({describe_failure(error)})")

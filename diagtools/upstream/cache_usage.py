@@ -13,8 +13,10 @@ from pathlib import Path
 
 from diagtools.upstream.cache import cache_folder
 from diagtools.util.errors import InputError
+from diagtools.util.folder_lock import InUseError, not_in_use
 
-# The folders that diagtools makes. DIAGTOOLS_CACHE may name a folder with other things in it, which must survive.
+# The folders that diagtools can fill again by itself.
+# DIAGTOOLS_CACHE may name a folder with other things in it, which must survive.
 OWN_FOLDERS = {
     "bytecode": "the compiled Python files of releases",
     "compiled": "kernels compiled for a GPU",
@@ -22,10 +24,10 @@ OWN_FOLDERS = {
     "releases": "the Python files of releases",
     "replay": "what replays need",
     "sources": "single files of releases",
-    "tracker": "the indexes of history, and their clones",
     "unpacked": "unpacked wheels for a GPU",
     "wheels": "wheels for a GPU",
 }
+INDEXES = "tracker"  # an index may be hours of work, or a colleague's gift, so it is never removed
 _BLOCK = 512  # the unit of st_blocks
 
 
@@ -35,7 +37,7 @@ class CachedFolder:
 
     name: str
     size: int  # bytes on disk
-    is_ours: bool
+    is_ours: bool  # whether emptying removes it
     parts: dict[str, int]  # the size of each folder in `replay`, which is the one that grows
 
 
@@ -60,7 +62,15 @@ def cached_folders() -> list[CachedFolder]:
 
 
 def empty_cache() -> tuple[list[str], int]:
-    """Remove the folders that diagtools makes. Return their names, and the bytes that this freed."""
+    """Remove the folders that diagtools can fill again. Return their names, and the bytes that this freed."""
+    try:
+        with not_in_use(cache_folder()):
+            return _remove_ours()
+    except InUseError:
+        raise InputError("a replay, a reproducer or a download is using the cache, so nothing was removed") from None
+
+
+def _remove_ours() -> tuple[list[str], int]:
     ours = [path for path in _folders_in(cache_folder()) if _is_ours(path)]
     statuses = [status for path in ours for status in _statuses(path)]
     links = Counter((status.st_dev, status.st_ino) for status in statuses)

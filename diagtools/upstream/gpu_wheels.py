@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +11,8 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import cache_folder, download_bar, filling, is_whole, why_lacking
+from diagtools.upstream.cache import cache_folder, download_bar, filling, is_whole, using_cache, why_lacking
+from diagtools.upstream.cached_folder import made_once
 
 # FlashInfer's other needs are ordinary packages, which come from the environment that has torch.
 _TVM_FFI, _CUDA_TILE = {"apache-tvm-ffi": "0.1.16"}, {"cuda-tile": "1.9.0"}
@@ -41,6 +40,7 @@ def flashinfer_and_companions(version: str) -> dict[str, str]:
     return {"flashinfer-python": version, **_TVM_FFI, **(_CUDA_TILE if Version(version) >= Version("0.6.7") else {})}
 
 
+@using_cache()
 def get_wheel(project: str, version: str, target: Target, *, progress: bool = False) -> Path:
     """Return a wheel that suits the target, fetched unless it is cached."""
     cached = _cached(project, Version(version), target)
@@ -76,21 +76,13 @@ def _cached(project: str, version: Version, target: Target) -> Path | None:
 
 
 def unpacked(wheel: Path) -> Path:
-    """Unpack a wheel once, and return the folder to put on sys.path. The folder appears only when it is whole."""
-    folder = cache_folder() / "unpacked" / wheel.stem
-    if folder.is_dir():
-        return folder
+    """Unpack a wheel once, and return the folder to put on sys.path."""
+
+    def unpack(folder: Path) -> None:
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(folder)
+
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(dir=folder.parent, prefix=".partial-"))
-        try:
-            with zipfile.ZipFile(wheel) as archive:
-                archive.extractall(scratch / "whole")
-            (scratch / "whole").rename(folder)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-    except (OSError, zipfile.BadZipFile) as error:
-        if not folder.is_dir():  # else another process got there first
-            cause = getattr(error, "strerror", None) or error
-            raise UnavailableError(f"{wheel.name} could not be unpacked in the cache: {cause}") from error
-    return folder
+        return made_once(cache_folder() / "unpacked" / wheel.stem, unpack)
+    except (UnavailableError, zipfile.BadZipFile) as error:
+        raise UnavailableError(f"{wheel.name} could not be unpacked in the cache: {error}") from error

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.environment.folders import made_once, replay_folder
+from diagtools.upstream.cache import replay_folder
+from diagtools.upstream.cached_folder import made_once
 from diagtools.upstream.request_threads import Workers
+from diagtools.util.errors import is_full_disk
 from diagtools.util.progress import progress_bar
 
 _NAME = r"[A-Za-z0-9][\w.-]{0,95}"
@@ -84,6 +86,8 @@ def _fetch(repository: str, revision: str | None, folder: Path, progress: bool) 
     except errors.HfHubHTTPError as error:
         raise UnavailableError(f"the hub answered HTTP {error.response.status_code}") from error
     except Exception as error:  # the client's HTTP library, and so its errors, differ between its releases
+        if is_full_disk(error):
+            raise
         raise UnavailableError(f"the hub could not be read ({type(error).__name__})") from error
     finally:
         workers.close()

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import threading
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 from packaging.version import Version
 
 from diagtools.upstream.build import VENDORED, UnavailableError, is_own_source
-from diagtools.upstream.cache import cache_folder, keep, known_project, release_archive
+from diagtools.upstream.cache import cache_folder, is_whole, known_project, release_archive
 from diagtools.upstream.release_list import list_releases
 from diagtools.upstream.request_threads import Workers
+from diagtools.upstream.small_files import keep, kept
 from diagtools.upstream.wheel_member import Member
 
 if TYPE_CHECKING:
@@ -119,15 +118,13 @@ class Release:
 
     def _content(self, path: str) -> bytes:
         if path in self._in_whole_release():
-            with self._lock, contextlib.suppress(OSError, zipfile.BadZipFile, zlib.error):
+            with self._lock:
                 return self._archive.read(path)
         filename, members = self._directory()
         if (member := members.get(path)) is None:
             raise UnavailableError("its wheel lacks the file")
-        stored = self._folder / "files" / member.key
-        with contextlib.suppress(OSError):
-            if member.matches(content := stored.read_bytes()):
-                return content
+        if (content := kept(self._folder / "files" / member.key)) is not None:
+            return content
         wheel = self._sources.remote.wheel(self.project, self.version)
         if wheel.filename != filename:  # another index, or another platform's wheel: the offsets are not its own
             member = self._directory(renew=True)[1].get(path, member)
@@ -139,18 +136,17 @@ class Release:
         with self._lock:
             if self._whole is None:
                 self._whole = {}
-                with contextlib.suppress(OSError, zipfile.BadZipFile):
-                    self._archive = zipfile.ZipFile(release_archive(self.project, self.version))
+                if is_whole(archive := release_archive(self.project, self.version)):
+                    self._archive = zipfile.ZipFile(archive)
                     self._whole = {file.filename: Member(file.CRC, file.file_size) for file in self._archive.infolist()}
             return self._whole
 
     def _directory(self, *, renew: bool = False) -> tuple[str, dict[str, Member]]:
         stored = self._folder / f"{self.version}.json"
         with self._lock:
-            if self._listed is None:
-                with contextlib.suppress(OSError, ValueError, TypeError, AttributeError):
-                    filename, members = json.loads(stored.read_bytes())
-                    self._listed = filename, {path: Member(*map(int, member)) for path, member in members.items()}
+            if self._listed is None and (content := kept(stored)):
+                filename, members = json.loads(content)
+                self._listed = filename, {path: Member(*member) for path, member in members.items()}
             if self._listed is None or renew:
                 wheel = self._sources.remote.wheel(self.project, self.version)
                 self._listed = wheel.filename, self._sources.remote.members(wheel)

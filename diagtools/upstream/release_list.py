@@ -10,7 +10,8 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import cache_folder, keep, known_project
+from diagtools.upstream.cache import cache_folder, known_project
+from diagtools.upstream.small_files import keep, kept
 
 _FRESH_SECONDS = 6 * 3600
 
@@ -50,9 +51,9 @@ def _ask_index(project: str) -> tuple[Iterable[Version], str | None]:
 def _read(stored: Path) -> tuple[list[Version], bool]:
     try:
         age = time.time() - stored.stat().st_mtime
-        return [Version(line) for line in stored.read_text(encoding="utf-8").split()], abs(age) < _FRESH_SECONDS
-    except (OSError, ValueError):
+    except OSError:
         return [], False
+    return [Version(line) for line in (kept(stored) or b"").decode().split()], abs(age) < _FRESH_SECONDS
 
 
 def _cached(project: str) -> list[Version]:

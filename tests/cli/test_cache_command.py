@@ -5,7 +5,10 @@ import re
 import pytest
 from support import ROOT
 
-from diagtools.upstream.cache_usage import OWN_FOLDERS
+from diagtools.engines.registry import SERVERS
+from diagtools.upstream.cache import using_cache
+from diagtools.upstream.cache_usage import INDEXES, OWN_FOLDERS
+from diagtools.upstream.tracker.index_file import index_path
 
 MB = 1_000_000
 
@@ -53,6 +56,21 @@ def test_emptying_follows_no_link_and_counts_only_what_it_frees(cli, cache):
     assert (cache / "wheels/data").stat().st_size == 3 * MB
 
 
+def test_emptying_keeps_the_indexes(cli, cache):
+    index = index_path(SERVERS["vllm"])
+    index.parent.mkdir()
+    index.write_text("hours of work")
+    status, out, _ = cli("cache", "--empty")
+    assert (status, index.read_text()) == (0, "hours of work") and "Kept the indexes" in out and "it: mine\n" in out
+
+
+def test_a_cache_that_is_in_use_is_not_emptied(cli, cache):
+    with using_cache():
+        status, _, err = cli("cache", "--empty")
+    assert (status, "nothing was removed" in err, (cache / "releases/vllm.zip").exists()) == (2, True, True)
+    assert cli("cache", "--empty")[0] == 0 and not (cache / "releases").exists()
+
+
 def test_a_cache_that_does_not_exist_is_empty_and_is_not_made(cli, offline):
     assert cli("cache")[:2] == (0, f"The cache is empty: {offline}\n")
     assert "nothing to remove" in cli("cache", "--empty")[1] and not offline.exists()
@@ -60,4 +78,4 @@ def test_a_cache_that_does_not_exist_is_empty_and_is_not_made(cli, offline):
 
 def test_every_folder_that_the_code_makes_is_known():
     sources = "".join(path.read_text() for path in (ROOT / "diagtools").rglob("*.py"))
-    assert {"releases"} <= set(re.findall(r'cache_folder\(\) / "([^"/]+)', sources)) <= set(OWN_FOLDERS)
+    assert {"releases"} <= set(re.findall(r'cache_folder\(\) / "([^"/]+)', sources)) <= {*OWN_FOLDERS, INDEXES}

@@ -14,6 +14,7 @@ import pytest
 from support import ALL2ALL_ERROR, example, triage
 
 from diagtools.analysis.matching import findings
+from diagtools.util.scratch_folder import scratch_beside
 
 REPORT = example("all2all-prepare-workspace")
 COMMAND = f"{sys.executable} -m diagtools"
@@ -97,6 +98,63 @@ def test_the_longest_name_is_written_and_a_longer_one_refused(cli, report):
 def test_a_standard_stream_that_fails_gives_one_line(report, line, cause):
     finished = shell(line)
     assert (finished.returncode, cause in finished.stderr, finished.stderr.count("\n")) == (2, True, 1)
+
+
+def with_no_reader(arguments, stream, unbuffered):
+    """Run a command with one of its streams on a pipe that its reader has left, as `head` does."""
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing) as pipe:
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, stream: pipe}
+        variables = {**os.environ, "PYTHONUNBUFFERED": unbuffered}
+        return subprocess.run([*COMMAND.split(), *arguments.split()], env=variables, text=True, **streams)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stream", "unbuffered", "status"),
+    [
+        ("triage report.txt -o out.ipynb", "stdout", "1", 141),
+        ("triage report.txt -o out.md", "stdout", "", 141),
+        ("triage report.txt -o out.ipynb", "stderr", "", 0),
+        ("diff report.txt report.txt -o out.md", "stdout", "1", 141),
+        ("backlog . --json -o out.md", "stdout", "1", 141),
+        ("backlog . -o out.md", "stderr", "1", 0),
+        ("collect --quick -o out.md", "stdout", "1", 141),
+    ],
+)
+def test_the_file_is_written_though_nobody_reads_the_terminal(report, arguments, stream, unbuffered, status):
+    finished = with_no_reader(arguments, stream, unbuffered)
+    assert (finished.returncode, "Traceback" in (finished.stderr or "")) == (status, False)
+    assert Path(arguments.split()[-1]).stat().st_size > 100
+
+
+@pytest.mark.parametrize(("redirection", "status"), [(">&-", 0), ("> /dev/full", 2), ("2> /dev/full", 0)])
+def test_the_file_is_written_though_the_terminal_is_closed_or_full(report, redirection, status):
+    assert shell(f"triage report.txt -o out.md {redirection}").returncode == status
+    assert "Known failure" in Path("out.md").read_text()
+
+
+def names_here():
+    return sorted(path.name for path in Path().iterdir())
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", f"import os, pathlib\n{code}"]).returncode
+
+
+def test_a_killed_write_leaves_nothing(report):
+    code = "from diagtools.output.export.output_path import writing\nwith writing(pathlib.Path('out')) as file:"
+    assert python(f"{code} file.write(bytes(99999)); os.kill(os.getpid(), 9)") == -9
+    assert names_here() == ["report.txt"]
+
+
+def test_the_next_write_removes_what_a_killed_one_left_and_not_what_a_live_one_has(cli, report):
+    code = "from diagtools.util.scratch_folder import scratch_beside\nwith scratch_beside(pathlib.Path('out')):"
+    with scratch_beside(report) as live:
+        assert python(f"{code} os.kill(os.getpid(), 9)") == -9 and len(names_here()) == 3
+        Path(".diagtools-0123456789ab.partial").touch()  # as earlier releases left them
+        assert cli("triage", report, "-o", "out.md")[0] == 0
+        assert names_here() == [live.name, "out.md", "report.txt"]
 
 
 def test_a_closed_standard_error_does_not_spoil_the_json(report):

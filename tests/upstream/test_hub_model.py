@@ -71,6 +71,11 @@ def test_it_takes_the_json_and_the_headers_once_and_no_weights(hub):
     assert hub_model("org/m", None, progress=False) == folder and hub.sent == sent < 200_000
 
 
+def test_a_damaged_model_is_fetched_again(hub):
+    (hub_model("org/m", None, progress=False) / "config.json").write_text("{")
+    assert (hub_model("org/m", None, progress=False) / "config.json").read_bytes() == FILES["config.json"]
+
+
 @pytest.mark.parametrize(("model", "why"), [("org/gated", "it is gated"), ("org/absent", "no such model")])
 def test_it_says_why_a_model_is_missing_and_keeps_no_part_of_it(hub, offline, model, why):
     with pytest.raises(UnavailableError, match=why):

@@ -6,13 +6,13 @@ import argparse
 import json
 
 from diagtools.upstream.cache import cache_folder
-from diagtools.upstream.cache_usage import OWN_FOLDERS, CachedFolder, cached_folders, empty_cache
+from diagtools.upstream.cache_usage import INDEXES, OWN_FOLDERS, CachedFolder, cached_folders, empty_cache
 from diagtools.util.text import listing, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `diagtools cache`."""
-    parser.add_argument("--empty", action="store_true", help="remove the folders that diagtools made there")
+    parser.add_argument("--empty", action="store_true", help="remove what diagtools can fetch again; the indexes stay")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -28,8 +28,10 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.empty:
         done = f"Freed {_size(freed)}: removed {listing(removed)} from" if removed else "There is nothing to remove in"
         print(f"{done} {cache_folder()}")
-        if folders:
-            print(f"Left alone, since diagtools did not make it: {listing(printable(f.name) for f in folders)}")
+        if any(folder.name == INDEXES for folder in folders):
+            print(f"Kept the indexes, which take long to make. To remove them, delete {cache_folder() / INDEXES}")
+        if others := [printable(folder.name) for folder in folders if folder.name != INDEXES]:
+            print(f"Left alone, since diagtools did not make it: {listing(others)}")
     elif folders:
         print(*(line for folder in folders for line in _lines(folder)), sep="\n")
         print(f"{_size(total):>9}  in {cache_folder()}")
@@ -40,6 +42,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _lines(folder: CachedFolder) -> list[str]:
     about = OWN_FOLDERS[folder.name] if folder.is_ours else "not made by diagtools, so --empty leaves it"
+    if folder.name == INDEXES:
+        about = "the indexes of history and their clones, which --empty leaves"
     parts = [f"{_size(size):>9}    {printable(name)}" for name, size in folder.parts.items()]
     return [f"{_size(folder.size):>9}  {printable(folder.name):9} {about}", *parts]
 

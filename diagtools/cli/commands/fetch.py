@@ -14,7 +14,7 @@ from diagtools.analysis.matching.failure import GpuScenario
 from diagtools.tasks.bench.subjects import FLASHINFER
 from diagtools.tasks.reproduce.plan import Plan
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import cache_folder, get_release
+from diagtools.upstream.cache import cache_folder, get_release, using_cache
 from diagtools.upstream.gpu_wheels import Target, flashinfer_and_companions, get_wheel
 from diagtools.util.errors import InputError
 
@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+@using_cache()
 def run(arguments: argparse.Namespace) -> int:
     """Download what the reproducers need, and list the cached files."""
     version = re.fullmatch(r"3\.(\d\d)(?:\.\d+)?", arguments.python_version or f"3.{sys.version_info[1]}")

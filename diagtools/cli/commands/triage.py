@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from diagtools.tasks.leads.leads import Leads
     from diagtools.tasks.replay.replay import Replay
     from diagtools.tasks.reproduce.plan import Plan
+    from diagtools.tasks.reproduce.reproduction import Reproduction
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,20 +49,18 @@ def run(arguments: argparse.Namespace) -> int:
     tell_what_was_hidden(read)
     replay = _replay(read, arguments) if arguments.replay else None
     leads = _leads(diagnosis, replay, shown=not arguments.json) if arguments.source else None
-    results = []
-    if plan or output:
-        from diagtools.cli.reproducing import run_and_write
+    results: list[Reproduction] = []
+    try:
+        if plan or output:
+            from diagtools.cli.reproducing import run_and_write
 
-        results = run_and_write(diagnosis, plan, output, redact=not arguments.no_redact, leads=leads, replay=replay)
+            results = run_and_write(diagnosis, plan, output, redact=not arguments.no_redact, leads=leads, replay=replay)
+    except InputError:
+        if arguments.json and (leads or replay):  # a file that cannot be written must not cost minutes of work
+            _print_json(diagnosis, leads, replay, None)
+        raise
     if arguments.json:
-        extra = {"reproductions": [result.to_dict() for result in results]} if arguments.reproduce else {}
-        asked = {name: result.to_dict() for name, result in (("leads", leads), ("replay", replay)) if result}
-        document = {**diagnosis.to_dict(), **extra, **asked}
-        if asked:
-            from diagtools.output.views.reply import worth_posting
-
-            document["worth_posting"] = worth_posting(diagnosis, leads, replay)
-        print(json.dumps(document))
+        _print_json(diagnosis, leads, replay, results if arguments.reproduce else None)
     elif results:
         print("", *(terminal().reproduction(result, brief=True) for result in results), sep="\n")
     if not results:
@@ -69,6 +68,20 @@ def run(arguments: argparse.Namespace) -> int:
     from diagtools.tasks.reproduce.reproduction import went_wrong
 
     return int(any(map(went_wrong, results)))
+
+
+def _print_json(
+    diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None, reproductions: list[Reproduction] | None
+) -> None:
+    document = diagnosis.to_dict()
+    if reproductions is not None:
+        document["reproductions"] = [result.to_dict() for result in reproductions]
+    if leads or replay:
+        from diagtools.output.views.reply import worth_posting
+
+        document |= {name: result.to_dict() for name, result in (("leads", leads), ("replay", replay)) if result}
+        document["worth_posting"] = worth_posting(diagnosis, leads, replay)
+    print(json.dumps(document))
 
 
 def _leads(diagnosis: Diagnosis, replay: Replay | None, *, shown: bool) -> Leads:

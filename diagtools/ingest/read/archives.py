@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from diagtools.util.errors import InputError
+from diagtools.util.errors import InputError, writing_temporary
 
 MAX_UNPACKED = 2 << 30
 MAX_MEMBERS = 1000
@@ -88,13 +89,15 @@ def _zipped(start: bytes, file: IO[bytes], label: str) -> Iterator[tuple[str, IO
     import tempfile
     import zipfile
 
-    with tempfile.TemporaryFile() as copy:
+    with writing_temporary(f"a copy of {label}"), contextlib.ExitStack() as stack:
         if not _can_seek(file):
+            copy = stack.enter_context(tempfile.TemporaryFile())
             chunk = start
             while chunk:  # the list of files is at the end
                 if copy.write(chunk) and copy.tell() > MAX_UNPACKED:
                     raise too_large(label)
                 chunk = file.read(1 << 20)
+            copy.flush()  # or zipfile would take a full disk for a bad archive
             file = copy
         with zipfile.ZipFile(file) as archive:
             listed = [

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 from diagtools.util.errors import InputError
+from diagtools.util.scratch_folder import scratch_beside
 
 SUFFIXES = (".ipynb", ".html", ".md")
 
@@ -64,15 +67,23 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
                 yield stream
             return
         target = Path(os.path.realpath(path))
-        partial = target.with_name(f".diagtools-{os.urandom(6).hex()}.partial")
-        try:
-            with partial.open("xb") as file:
-                if target.exists():  # before anything private is written
-                    partial.chmod(stat.S_IMODE(target.stat().st_mode))
-                yield file
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        # The writer may take minutes. A file with no name goes with its process, even if that is killed.
+        with tempfile.TemporaryFile(dir=target.parent) as content:
+            yield content
+            content.seek(0)
+            _replace(target, content)
+
+
+def _replace(target: Path, content: IO[bytes]) -> None:
+    with scratch_beside(target) as scratch:
+        whole = scratch / "whole"
+        with whole.open("wb") as file:
+            shutil.copyfileobj(content, file)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could leave an empty file in the old one's place
+        if target.exists():
+            whole.chmod(stat.S_IMODE(target.stat().st_mode))
+        whole.replace(target)
 
 
 def _is_stream(path: Path) -> bool:

@@ -18,6 +18,8 @@ from diagtools.tasks.replay.replayed_launch import launch_of
 from diagtools.tasks.replay.run_replay import models_of, replay_report
 from diagtools.tasks.reproduce.declared_launch import MODELS, folder_name, replayer_of
 from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.cache import using_cache
+from diagtools.upstream.environment.prerequisites import check_prerequisites
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,15 @@ class Proof:
     workarounds: tuple[str, ...] = ()
 
 
+@using_cache()
 def prove(report: Report, example: str, model_dir: Path | None, redactor: Redactor | None) -> Proof:
     """Replay the report and look for its fix. Then run the pair as the new failure will declare it."""
     if report.engine is None:
         return Proof(why_not="the report shows no launch")
+    try:
+        check_prerequisites(needs_hub=model_dir is None)
+    except UnavailableError as lack:
+        return Proof(why_not=str(lack))
     _, models, lacks_model = models_of(launch_of(report), model_dir, [], progress=True)
     if lacks_model:
         return Proof(why_not=lacks_model)

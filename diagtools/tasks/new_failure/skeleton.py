@@ -12,6 +12,7 @@ from string import Template
 from diagtools.analysis.matching.catalogue import VARIABLE, find_failure
 from diagtools.analysis.matching.vetting import ID
 from diagtools.util.errors import InputError
+from diagtools.util.scratch_folder import scratch_beside
 
 _FILES = Path(__file__).with_name("skeleton_files")
 
@@ -29,12 +30,16 @@ def new_folder(failure_id: str, parent: str) -> Path:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Make the folder, with these files."""
+    """Make the folder with all of these files, or not at all."""
     try:
-        folder.mkdir(parents=True)
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_beside(folder) as scratch:
+            whole = scratch / folder.name
+            whole.mkdir()
+            for name, content in files.items():
+                (whole / name).parent.mkdir(parents=True, exist_ok=True)
+                (whole / name).write_bytes(content)
+            whole.rename(folder)  # it fails if a folder with files has appeared meanwhile
     except OSError as error:
         raise InputError(f"{folder} cannot be made: {error.strerror}") from error
 

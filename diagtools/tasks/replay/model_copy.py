@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from diagtools.upstream.hub_model import LARGEST_FILE, MODEL_FILE, header_only
-from diagtools.util.errors import InputError
+from diagtools.util.errors import InputError, is_full_disk, writing_temporary
 
 _NAMES_CODE_OR_A_PATH = re.compile(
     r"auto_map|custom_pipelines|configuration_files|transformers_weights|chat_template|fast_tokenizer_files"
@@ -34,6 +34,7 @@ class ModelCopy:
     has_own_code: bool
 
 
+@writing_temporary("a copy of the model's files")
 def copy_model(source: Path, models: Path, launched_as: str) -> ModelCopy:
     """Copy a model's files to a folder under `models`. Raises InputError for a file that cannot be read."""
     # The engines look at a model's name, and print it in their errors.
@@ -59,6 +60,8 @@ def copy_model(source: Path, models: Path, launched_as: str) -> ModelCopy:
                 has_own_code |= file.name == "config.json" and "auto_map" in document
                 (target / file.name).write_text(json.dumps(_without_names(document)), encoding="utf-8")
         except (OSError, ValueError, TypeError, RecursionError) as error:
+            if is_full_disk(error):
+                raise
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"the model's {file.name} cannot be read: {cause}") from error
     files = {file.name for file in target.iterdir()}

@@ -5,22 +5,21 @@ from __future__ import annotations
 import logging
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.environment.folders import replay_folder
+from diagtools.upstream.cache import replay_folder
+from diagtools.upstream.environment.installed_files import match_their_wheels
 from diagtools.upstream.pip_config import read_pip_config
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
+T = TypeVar("T")
 _log = logging.getLogger(__name__)
 _MOST_SECONDS = 3600
 
@@ -45,12 +44,22 @@ def resolve(
     options: Iterable[str] = (),
 ) -> dict[str, Resolved]:
     """Return the packages that the requirements need, by name, without downloading them."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib  # it comes with the extra `replay`
+
     with tempfile.TemporaryDirectory() as scratch:
         files = {"requirements": requirements, "overrides": overrides, "excludes": without}
         for name, lines in files.items():
             Path(scratch, f"{name}.txt").write_text("\n".join(lines), encoding="utf-8")
         lists = ["requirements.txt", "--overrides", "overrides.txt", "--excludes", "excludes.txt"]
-        lock = _uv(["compile", *lists, "--format", "pylock.toml", *options], scratch)
+        arguments = ["compile", *lists, "--format", "pylock.toml", *options]
+        if not read_pip_config().indexes:
+            # For a local wheel uv reads its own unpacked copy, and silently takes an older one if that is damaged.
+            lock = _uv_pip([*arguments, "--no-cache"], scratch)
+        else:
+            lock = _despite_a_damaged_cache(lambda extra: _uv_pip([*arguments, *extra], scratch))
     return {
         package["name"]: Resolved(package["version"], _wheel_bytes(package.get("wheels", ())))
         for package in tomllib.loads(lock).get("packages", ())
@@ -66,8 +75,34 @@ def install(
         size = f"up to {sum(known) / 1e6:.0f} MB" if known else "the index gives no size"
         print(f"Fetching {label}: {size}", file=sys.stderr, flush=True)
     pins = [f"{name}=={package.version}" for name, package in packages.items()]
-    arguments = ["install", "--no-deps", "--link-mode", "hardlink", "--target", str(target), *options, *pins]
-    _uv(arguments, str(target), draws=progress and sys.stderr.isatty())
+    arguments = ["install", "--no-deps", "--link-mode", "hardlink", *options, *pins]
+
+    def attempt(extra: list[str]) -> None:
+        # In a folder of its own, since uv cannot install over what a failed attempt has left.
+        with tempfile.TemporaryDirectory(dir=target) as scratch:
+            site = Path(scratch, "site")
+            _uv_pip([*arguments, "--target", str(site), *extra], scratch, draws=progress and sys.stderr.isatty())
+            # uv trusts its cache, and a file that is damaged in one folder is damaged there too, through the link.
+            if "--no-cache" not in extra and not match_their_wheels(site, packages):
+                raise UnavailableError("uv's cache is damaged")
+            shutil.copytree(site, target, copy_function=os.replace, dirs_exist_ok=True)
+
+    _despite_a_damaged_cache(attempt)
+
+
+def _despite_a_damaged_cache(attempt: Callable[[list[str]], T]) -> T:
+    """Call `attempt` with no extra options for uv and, if it fails, with those that leave uv's cache aside."""
+    try:
+        return attempt([])
+    except NoSolutionError:
+        raise
+    except UnavailableError as error:
+        _log.debug("trying without uv's cache, since %s", error)
+    result = attempt(["--no-cache"])
+    # Only now is the cache known to be at fault: a lost connection must not cost what is downloaded.
+    # uv waits for others that use it, and the environments keep their files, which are hard links.
+    _uv(["cache", "clean"], tempfile.gettempdir())
+    return result
 
 
 def _wheel_bytes(wheels: Iterable[Mapping[str, object]]) -> int | None:
@@ -88,22 +123,21 @@ def _wheel_bytes(wheels: Iterable[Mapping[str, object]]) -> int | None:
     return None
 
 
+def _uv_pip(arguments: list[str], folder: str, *, draws: bool = False) -> str:
+    offline = [] if read_pip_config().indexes else ["--no-index"]
+    return _uv(["pip", *arguments, "--python", sys.executable, "--only-binary", ":all:", *offline], folder, draws=draws)
+
+
 def _uv(arguments: list[str], folder: str, *, draws: bool = False) -> str:
-    """Run `uv pip`, and return its output. If it `draws`, its own progress bars and errors go to the terminal."""
-    try:
-        from uv import find_uv_bin
-    except ImportError as error:
-        raise UnavailableError("uv is not installed; install diagtools with its extra `replay`") from error
-    command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "--only-binary", ":all:", "--no-config"]
-    variables = _variables()
-    if not read_pip_config().indexes:
-        command.append("--no-index")
-    _log.debug("uv pip %s", " ".join(arguments))
+    """Run uv, and return its output. If it `draws`, its own progress bars and errors go to the terminal."""
+    from uv import find_uv_bin
+
+    _log.debug("uv %s", " ".join(arguments))
     try:
         done = subprocess.run(
-            command,
+            [find_uv_bin(), *arguments, "--no-config"],
             cwd=folder,
-            env=variables,
+            env=_variables(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=None if draws else subprocess.PIPE,
@@ -120,6 +154,9 @@ def _uv(arguments: list[str], folder: str, *, draws: bool = False) -> str:
     said = " ".join(re.sub(r"\w+://[^\s`)]+", "the index", said).split())
     if "No solution found" in said:
         raise NoSolutionError(said[said.index("No solution found") :])
+    # uv ends on the cause, after a path that may be long.
+    if cause := re.search(r"No space left on device|Disk quota exceeded|File too large", said):
+        raise UnavailableError(f"it cannot be written to the cache ({cause[0].lower()})")
     raise UnavailableError(f"uv failed ({said[:300] or 'see above'})")
 
 

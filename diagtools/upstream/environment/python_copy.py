@@ -18,8 +18,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import download_bar
-from diagtools.upstream.environment.folders import made_once, replay_folder
+from diagtools.upstream.cache import download_bar, replay_folder, why_lacking
+from diagtools.upstream.cached_folder import made_once
 from diagtools.upstream.wheel_member import Member
 
 _NEVER_READ = re.compile(
@@ -80,12 +80,11 @@ class PythonCopy:
 def python_copy(package: str, version: str, *, progress: bool) -> PythonCopy:
     """Return the copy of a release, fetched unless it is cached."""
     release = Version(version)
+    folder = replay_folder("releases", f"{package}-{release}")
     try:
-        folder = made_once(
-            replay_folder("releases", f"{package}-{release}"), lambda into: _fetch(package, release, into, progress)
-        )
+        made_once(folder, lambda into: _fetch(package, release, into, progress))
     except UnavailableError as error:
-        raise UnavailableError(f"{package} {release} is not in the cache, and {error}") from error
+        raise UnavailableError(f"{package} {release} is {why_lacking(folder)}, and {error}") from error
     return PythonCopy(package, str(release), folder)
 
 

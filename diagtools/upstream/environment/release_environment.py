@@ -19,12 +19,14 @@ from packaging.version import Version
 from diagtools.engines.engine import Server
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import keep
+from diagtools.upstream.cache import replay_folder, why_lacking
+from diagtools.upstream.cached_folder import made_once
 from diagtools.upstream.environment import left_out
-from diagtools.upstream.environment.folders import made_once, replay_folder
 from diagtools.upstream.environment.installer import NoSolutionError, Resolved, install, resolve
+from diagtools.upstream.environment.prerequisites import check_prerequisites
 from diagtools.upstream.environment.python_copy import PythonCopy, python_copy
 from diagtools.upstream.environment.shared_torch import INTERPRETER, TORCH_REQUIREMENTS, shared_torch
+from diagtools.upstream.small_files import keep, kept
 
 # Today's versions of an open-ended requirement often break an old release. So the first try sees the index as it was
 # soon after the release, and later tries see more of it, as the reporter's own versions may need.
@@ -55,6 +57,7 @@ def release_environment(
     A name in `reported` only chooses among versions of what the release requires, and never adds a package.
     `with_flashinfer` matters before vLLM 0.11.1, which uses FlashInfer without requiring it.
     """
+    check_prerequisites()
     main = python_copy(engine.package, version, progress=progress)
     if not SpecifierSet(main.pythons).contains(platform.python_version(), prereleases=True):
         raise UnavailableError(
@@ -87,11 +90,12 @@ def release_environment(
         (folder / _CONTENTS).write_text(json.dumps({"packages": versions, "unmet": dropped}), encoding="utf-8")
 
     key = hashlib.sha256(json.dumps([_RECIPE, INTERPRETER, copied, overrides]).encode()).hexdigest()[:12]
+    base = shared_torch(progress=progress)
+    site = replay_folder("environments", f"{engine.package}-{main.version}-{key}")
     try:
-        base = shared_torch(progress=progress)
-        site = made_once(replay_folder("environments", f"{engine.package}-{main.version}-{key}"), fill)
+        made_once(site, fill)
     except UnavailableError as error:
-        raise UnavailableError(f"what {engine.package} {version} needs is not in the cache, and {error}") from error
+        raise UnavailableError(f"what {engine.package} {version} needs is {why_lacking(site)}, and {error}") from error
     contents = json.loads((site / _CONTENTS).read_bytes())
     packages = {**copied, **contents["packages"]}
     return ReleaseEnvironment(
@@ -138,8 +142,8 @@ def _nearest_with_a_wheel(package: str, version: str) -> str | None:
         return version
     # Remembered, or a warm replay would need the network.
     remembered = replay_folder("releases", f"{package}-{version}.nearest")
-    if remembered.is_file():
-        return remembered.read_text(encoding="utf-8") or None
+    if (content := kept(remembered)) is not None:
+        return content.decode() or None
     from diagtools.upstream.package_index import Index
     from diagtools.upstream.pip_config import read_pip_config
 

@@ -7,7 +7,8 @@ import sysconfig
 from pathlib import Path
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.environment.folders import made_once, replay_folder
+from diagtools.upstream.cache import replay_folder, why_lacking
+from diagtools.upstream.cached_folder import made_once
 from diagtools.upstream.environment.installer import Resolved, install, resolve
 
 TORCH, _TORCHVISION, _TRITON = "2.13.0", "0.28.0", "3.6.0"
@@ -25,7 +26,11 @@ def shared_torch(*, progress: bool) -> Path:
         install(torch, folder, "torch, once for all releases", progress=progress, options=options)
         install(others, folder, "Triton and torchvision, once for all releases", progress=progress)
 
-    return made_once(replay_folder("base", f"torch-{TORCH}-{INTERPRETER}"), fill)
+    base = replay_folder("base", f"torch-{TORCH}-{INTERPRETER}")
+    try:
+        return made_once(base, fill)
+    except UnavailableError as error:
+        raise UnavailableError(f"torch {TORCH} is {why_lacking(base)}, and {error}") from error
 
 
 def _cpu_torch() -> tuple[dict[str, Resolved], list[str]]:

@@ -1,12 +1,18 @@
 """An environment, built by the real uv from wheels that are made here."""
 
+import base64
+import hashlib
+import os
+import shutil
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from diagtools.engines.registry import SERVERS
+from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment import left_out, release_environment
-from diagtools.upstream.environment.folders import made_once
 
 ENGINE_NEEDS = ("helper>=1,<3", "torch==2.9.0", "nvidia-cutlass-dsl==4.5.2", "direct @ https://host.example/d.whl")
 
@@ -17,7 +23,11 @@ def write_wheel(folder, name, version, requires=(), files=()):
     with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
         wheel.writestr(f"{about}/METADATA", "\n".join([*metadata, *(f"Requires-Dist: {r}" for r in requires)]))
         wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any")
-        for path in (f"{about}/RECORD", f"{name}/__init__.py", *files):
+        source = f"NAME = '{name}'\n".encode()
+        checksum = base64.urlsafe_b64encode(hashlib.sha256(source).digest()).decode().rstrip("=")
+        wheel.writestr(f"{name}/__init__.py", source)
+        wheel.writestr(f"{about}/RECORD", f"{name}/__init__.py,sha256={checksum},{len(source)}\n")
+        for path in files:
             wheel.writestr(path, "")
 
 
@@ -55,12 +65,60 @@ def test_a_report_chooses_versions_and_adds_no_package(build, reported, installe
     assert (environment.skew, environment.unmet) == (skew, unmet)
 
 
-def test_an_interrupted_folder_is_made_again(tmp_path):
-    def interrupted(folder):
-        (folder / "half").touch()
-        raise KeyboardInterrupt
+def contents(environment):
+    files = [file for folder in environment.path for file in Path(folder).rglob("*") if file.is_file()]
+    return {file: file.read_bytes() for file in files if file.name != "uv_cache.json"}
 
-    with pytest.raises(KeyboardInterrupt):
-        made_once(tmp_path / "release", interrupted)
-    folder = made_once(tmp_path / "release", lambda folder: (folder / "whole").touch())
-    assert [file.name for file in folder.iterdir()] == ["whole"]
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "environments/*/environment.json",
+        "environments/*/helper/__init__.py",
+        "releases/*/copy.json",
+        "releases/*/vllm/__init__.py",
+    ],
+)
+@pytest.mark.parametrize(
+    "damage",
+    [Path.unlink, lambda file: file.write_bytes(b""), lambda file: file.write_bytes(file.read_bytes().swapcase())],
+    ids=["lost", "cut", "changed"],
+)
+def test_a_damaged_environment_is_made_again(build, offline, part, damage):
+    environment = build()
+    whole = contents(environment)
+    (file,) = (offline / "replay").glob(part)
+    damage(file)  # in place, so that uv's own copy is damaged too
+    assert build() == environment and contents(environment) == whole
+
+
+@pytest.mark.parametrize("name", ["__init__.py", "METADATA", "RECORD"])
+def test_a_new_environment_takes_no_damage_from_uvs_cache(build, offline, name):
+    environment = build()
+    whole = contents(environment)
+    shutil.rmtree(offline / "replay/environments")
+    files = list((offline / "replay/uv").rglob(name))
+    for file in files:
+        os.truncate(file, 3)
+    assert files and build() == environment and contents(environment) == whole
+
+
+def test_what_is_damaged_and_cannot_be_fetched_is_called_damaged(build, offline, monkeypatch):
+    build()
+    (offline / "replay/releases/vllm-0.26.0/vllm/__init__.py").unlink()
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    with pytest.raises(UnavailableError, match=r"vllm 0\.26\.0 is damaged in the cache"):
+        build()
+
+
+def test_without_the_extra_nothing_is_downloaded(build, offline, monkeypatch):
+    monkeypatch.setitem(sys.modules, "uv", None)
+    with pytest.raises(UnavailableError, match="its extra `replay`"):
+        build()
+    assert not offline.exists()
+
+
+def test_off_linux_it_says_where_a_replay_can_run(build, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(UnavailableError, match="in a Linux container, or in a remote JupyterLab"):
+        build()
