@@ -14,7 +14,16 @@ NO_BROADCAST_BLOCK = Signature(
 NO_HEARTBEAT = Signature(
     "no-heartbeat", ("Health check failed",), r"Health check failed\. Server couldn't get a response from detokenizer"
 )
-STALL_MESSAGES = (NO_BROADCAST_BLOCK, NO_HEARTBEAT)
+# Matches: System error: Timed out waiting for object available to read. ObjectID: 00a1
+# Matches: increase RAY_CGRAPH_get_timeout which is currently 300 seconds
+CHANNEL_TIMEOUT = Signature(
+    "ray-channel-timeout",
+    ("RayChannelTimeoutError", "Timed out waiting for object available to read", "RAY_CGRAPH_get_timeout which is"),
+    r"RayChannelTimeoutError: |Timed out waiting for object available to read"
+    r"|RAY_CGRAPH_get_timeout which is currently (?P<seconds>\d{1,9})",
+)
+STALL_MESSAGES = (NO_BROADCAST_BLOCK, NO_HEARTBEAT, CHANNEL_TIMEOUT)
+REPEATED_WAIT = "repeated-wait"  # the name under which a line is quoted if the log ends by repeating it
 
 
 @dataclass(frozen=True)
@@ -36,3 +45,5 @@ class Progress:
     size: str | None = None  # of the input
     group: str | None = None
     members: tuple[int, ...] = ()  # of the group, if they are known
+    rank_in_group: int | None = None  # from the watchdog's line, which also has the global rank
+    only_heard_of_it: bool | None = None  # True if it had not timed out when another rank's watchdog signalled

@@ -153,6 +153,7 @@ def _in_one_group(
 ) -> Stall | None:
     newest = max(progress.number or 0 for progress in ranks)
     late = [one for one in ranks if not one.is_waiting and one.number != newest]
+    late += _alive_and_not_in_it(ranks, report)
     # If some wait in a collective, the others have ended it. If none does, gloo may have timed out and moved on.
     someone_waits = any(one.is_waiting for one in ranks)
     inside = [one for one in ranks if one.is_waiting or (not someone_waits and one.number == newest)]
@@ -164,7 +165,26 @@ def _in_one_group(
         odd = _ranks_in([min(calls, key=lambda call: call.number or 0)])
     outside = _grouped((one.rank, _where_else(one.rank, waiting, stacks)) for one in late)
     groups = _largest_first([*calls, *outside])
-    return Stall(odd, groups, _unheard((one.rank for one in ranks), ranks[0].members, report))
+    heard = [*ranks, *late, *(one for one in report.progress if one.only_heard_of_it)]
+    return Stall(odd, groups, _unheard((one.rank for one in heard), ranks[0].members, report))
+
+
+def _alive_and_not_in_it(ranks: Sequence[Progress], report: Report) -> list[Progress]:
+    """Return the members of a group that heard of its time-out and had none. They log nothing in that group."""
+    timed_out = [one for one in ranks if one.rank_in_group is not None]
+    first_ranks = {one.rank - (one.rank_in_group or 0) for one in timed_out}
+    if len(first_ranks) != 1:  # the group is not a run of ranks, so its members are not known
+        return []
+    (first,) = first_ranks
+    size = max(report.setting("tensor_parallel_size").number or 0, max(one.rank for one in timed_out) - first + 1)
+    placed = {one.rank for one in ranks} | {one.rank for one in report.progress if one.rank_in_group is not None}
+    late = {
+        one.rank: one
+        for one in report.progress
+        if one.only_heard_of_it and first <= one.rank < first + size and one.rank not in placed
+    }
+    # The first watchdog to fire signals all. If it is nearly alone, the others may only have been about to fire.
+    return list(late.values()) if len(late) <= len(timed_out) else []
 
 
 def _where_else(rank: int, waiting: dict[int, Progress], stacks: dict[int, WaitingPlace]) -> Waiters:

@@ -20,10 +20,12 @@ _COLLECTIVE = re.compile(
     r"|deep_ep/.*:\w*(?:dispatch|combine)$"
 )
 _DEVICE = re.compile(r"(?:cuda|npu|xpu|accelerator)/.*:(?:synchronize|replay)$")
-_MESSAGE = re.compile(r"shm_broadcast\.py:|^zmq/|^(?:queue|selectors)\.py:|multiprocessing/connection\.py:")
+_MESSAGE = re.compile(
+    r"shm_broadcast\.py:|^zmq/|^(?:queue|selectors)\.py:|multiprocessing/connection\.py:|experimental/channel/"
+)
 # Frames that say nothing of what the program was doing.
 _PLUMBING = re.compile(
-    r"^(?:torch|filelock|zmq|multiprocessing|concurrent|asyncio)/|distributed/|communication_op\.py"
+    r"^(?:torch|filelock|zmq|multiprocessing|concurrent|asyncio|ray)/|distributed/|communication_op\.py"
     r"|^(?:threading|queue|selectors|contextlib|subprocess|parallel_state|pynccl\w*)\.py"
     r"|:(?:wrapper|wrapped|inner|decorate_context|__call__|<\w+>)$"
 )

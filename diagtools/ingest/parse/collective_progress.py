@@ -11,6 +11,7 @@ from diagtools.ingest.read.flight_record import LINE_START
 
 WORDS = ("Watchdog caught collective", "ast enqueued ", LINE_START)
 _MOST_KEPT = 8192
+_POINT_TO_POINT = ("send", "recv", "coalesced")  # the last is a batch of them, as a rule
 # Matches: [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=48, OpType=ALLREDUCE, NumelIn=4
 _TIMEOUT = re.compile(
     r"\[Rank (?P<rank>\d{1,6})\] Watchdog caught collective operation timeout: "
@@ -22,6 +23,8 @@ _GROUP = re.compile(r"\[PG (?:ID \d{1,6} PG GUID )?(?P<group>\w{1,64})[^\]]{0,80
 _STATUS = re.compile(
     r"[Ll]ast enqueued (?:NCCL )?work: (?P<enqueued>-?\d{1,12}), last completed (?:NCCL )?work: (?P<done>-?\d{1,12})"
 )
+# Matches: Received a dump signal due to a collective timeout from  rank 0
+_SIGNAL_FROM_ANOTHER = re.compile(r"dump signal .{0,40}?from +rank \d")
 # Matches: Flight record of rank 0, group 0 of [0, 1]: waits in all_reduce number 3 of size 4x8
 _RECORDED = re.compile(
     rf"{LINE_START}(?P<rank>\d{{1,6}}), group (?P<group>\w{{1,64}}) of \[(?P<members>[\d, ]*)\]: "
@@ -39,30 +42,36 @@ def read_progress(lines: Lines) -> tuple[Progress, ...]:
     """
     by_group: dict[tuple[int, str | None, bool], Progress] = {}
     timeouts: dict[int, Progress] = {}
-    for line in lines.holding(WORDS):
+    found = lines.holding(WORDS)
+    # Where Ray has merged the ranks' lines, a rank with no time-out of its own may have had one.
+    is_complete = not any(line.is_merged for line in found)
+    for line in found:
         if recorded := _RECORDED.fullmatch(line.text):
             progress = _from_a_record(recorded)
             by_group[progress.rank, progress.group, progress.number is None] = progress
         elif timeout := _TIMEOUT.search(line.text):
             rank, operation = _global_rank(line, timeout["rank"]), operation_name(timeout["operation"])
             named = _GROUP.search(line.text)
-            # Sends and receives are counted apart on each rank, so their numbers cannot be compared.
-            number = None if operation in ("send", "recv") else int(timeout["number"])
-            progress = Progress(rank, number, True, operation, timeout["size"])
+            printed, in_group = int(timeout["number"]), int(timeout["rank"])
+            progress = Progress(rank, printed, True, operation, timeout["size"], rank_in_group=in_group)
             first = timeouts.setdefault(rank, progress)  # those queued behind it time out too
             if named and first.number == progress.number:
                 timeouts[rank] = dataclasses.replace(first, group=named["group"])
         elif (status := _STATUS.search(line.text)) and (named := _GROUP.search(line.text)):
             rank, done = _global_rank(line, named["rank"]), max(int(status["done"]), 0)
             is_waiting = int(status["enqueued"]) > done
-            progress = Progress(rank, done + is_waiting, is_waiting, group=named["group"])
+            # Only the default group's thread listens for the signal, so that line has the default group's counts.
+            only_heard = True if is_complete and _SIGNAL_FROM_ANOTHER.search(line.text) else None
+            progress = Progress(rank, done + is_waiting, is_waiting, group=named["group"], only_heard_of_it=only_heard)
             by_group.setdefault((rank, progress.group, False), progress)
     waiting_at = {(one.rank, one.number): one for one in by_group.values() if one.is_waiting}
     for rank, timed_out in timeouts.items():
         same = waiting_at.get((rank, timed_out.number))
         if not (same and same.operation):  # a flight record says more
             group = timed_out.group or (same.group if same else None)
-            by_group[rank, group, False] = dataclasses.replace(timed_out, group=group)
+            # Sends and receives are counted apart on each rank, so their numbers cannot be compared.
+            number = None if timed_out.operation in _POINT_TO_POINT else timed_out.number
+            by_group[rank, group, False] = dataclasses.replace(timed_out, group=group, number=number)
     return tuple(by_group.values())[:_MOST_KEPT]
 
 

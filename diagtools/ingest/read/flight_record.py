@@ -11,8 +11,10 @@ from diagtools.util.errors import InputError
 
 LINE_START = "Flight record of rank "
 MAX_BYTES = 64 << 20
+_MOST_ENTRIES = 250_000
 _PICKLE = re.compile(rb"\x80[\x02-\x05][}(\]\x95c]")
 _RANK_IN_NAME = re.compile(r"(?<!\d)(\d{1,6})(?:\.[a-z]{1,6})?$")
+_USED = ("process_group", "collective_seq_id", "profiling_name", "input_sizes", "is_p2p", "retired")
 _MOST_GROUPS, _MOST_DIMENSIONS, _LONGEST_RANK_LIST = 256, 8, 10_000
 
 
@@ -36,17 +38,21 @@ def flight_record_text(data: bytes, name: str, label: str) -> str:
         raise InputError(f"{label} is a flight record, whose name must end in its rank, as in trace_3")
     try:
         lines = [f"{LINE_START}{int(rank[1])}, {group}\n" for group in _groups(record)]
-    except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"{label} is a flight record of a layout that is not known") from error
     return "".join(lines) or f"{LINE_START}{int(rank[1])} is empty.\n"
 
 
 def _groups(record: dict[str, Any]) -> Iterator[str]:
     entries = record.get("entries", [])
+    if len(entries) > _MOST_ENTRIES:
+        raise ValueError
     telling: dict[tuple[str, bool], dict[str, Any]] = {}
-    for entry in entries:  # oldest first
+    for entry in _with_batches_settled(entries):  # oldest first
         key = _word(entry["process_group"][0]), bool(entry.get("is_p2p"))
-        if key not in telling or not _is_pending(telling[key]):
+        # NCCL runs a group's collectives in order, so a completed one shows that all before it have ended.
+        ends_the_earlier = entry.get("state") == "completed" and not entry.get("is_p2p")
+        if key not in telling or not _is_pending(telling[key]) or ends_the_earlier:
             telling[key] = entry
     used = {group for group, _ in telling}
     if len(used) > _MOST_GROUPS or len(record["pg_config"]) > _MOST_GROUPS:
@@ -63,6 +69,24 @@ def _groups(record: dict[str, Any]) -> Iterator[str]:
     # The recorder is a ring. Only if it has lost nothing does a group with no entry mean that there was no call.
     if not entries or entries[0].get("record_id") == 0:
         yield from (f"group {group} of {members[group]}: ended nothing number 0" for group in members.keys() - used)
+
+
+def _with_batches_settled(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The calls of a batch stay "scheduled" for ever. One more entry, which has no tensors, holds their state."""
+    settled: list[dict[str, Any]] = []
+    closers: dict[tuple[str, int, int], dict[str, Any]] = {}
+    with_members = set()
+    for entry in reversed(entries):
+        batch = _word(entry["process_group"][0]), int(entry["collective_seq_id"]), int(entry.get("p2p_seq_id", 0))
+        if entry["profiling_name"].endswith("coalesced") and not entry.get("input_sizes"):
+            closers[batch] = entry
+            settled.append(entry)
+        elif batch in closers and entry["state"] == "scheduled":
+            with_members.add(id(closers[batch]))
+            settled.append({**{key: entry[key] for key in _USED if key in entry}, "state": closers[batch]["state"]})
+        else:
+            settled.append(entry)
+    return [entry for entry in reversed(settled) if id(entry) not in with_members]
 
 
 def _is_pending(entry: dict[str, Any]) -> bool:

@@ -8,6 +8,10 @@ from typing import Any
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _VALUES = {"BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BINUNICODE", "SHORT_BINUNICODE"}
 _TUPLE_SIZES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+# Each of these is one byte of the file and about a hundred of memory. A flight record has one in 5 to 15 bytes.
+_COSTLY = {"EMPTY_DICT", "EMPTY_LIST", "TUPLE", *_TUPLE_SIZES, "BINPUT", "LONG_BINPUT", "MEMOIZE"}
+_FEWEST_BYTES_EACH, _ALWAYS_ALLOWED, MOST_OBJECTS = 3, 10_000, 1_000_000
+_DEEPEST, _LONGEST_STACK = 100, 250_000
 
 
 def plain_data(pickled: bytes) -> Any:
@@ -20,6 +24,7 @@ def plain_data(pickled: bytes) -> Any:
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[Any, Any] = {}
+    objects = 0
 
     def taken(start: int) -> list[Any]:
         items = stack[start:]
@@ -27,8 +32,14 @@ def plain_data(pickled: bytes) -> Any:
         return items
 
     try:
-        for opcode, value, _ in pickletools.genops(pickled):
+        for opcode, value, position in pickletools.genops(pickled):
             name = opcode.name
+            if name in _COSTLY:
+                objects += 1
+                if objects > min(MOST_OBJECTS, _ALWAYS_ALLOWED + (position or 0) // _FEWEST_BYTES_EACH):
+                    raise ValueError("it holds too many objects")
+            if len(stack) > _LONGEST_STACK or len(marks) > _DEEPEST:
+                raise ValueError("it holds too many objects")
             if name in _VALUES:
                 stack.append(value)
             elif name in ("BINGET", "LONG_BINGET"):

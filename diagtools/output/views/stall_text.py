@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diagtools.analysis.clues.stall import Stall, Waiters
+from diagtools.facts.report import Report
+from diagtools.facts.waits import CHANNEL_TIMEOUT, NO_BROADCAST_BLOCK, NO_HEARTBEAT, REPEATED_WAIT
 from diagtools.util.text import code, listing, ranges
 
 _GROUPS_SHOWN, _CALLERS_SHOWN = 4, 3
@@ -15,6 +17,17 @@ _DOING = {
     "device": "waiting for the GPU, in",
     "message": "waiting for a message, in",
 }
+_MESSAGE_MEANS = {
+    NO_BROADCAST_BLOCK: "The engine core is waiting for a worker, which hangs or is busy with something slow.",
+    NO_HEARTBEAT: "The health check got no answer: the scheduler or the detokenizer hangs, or is busy.",
+    CHANNEL_TIMEOUT: "Ray's compiled graph got no answer in time from a worker, which hangs or is slow.",
+}
+
+
+def from_messages(report: Report) -> list[str]:
+    """Return sentences on what the log's own messages say of a stall."""
+    said = [meaning for message, meaning in _MESSAGE_MEANS.items() if report.quoted(message.name)]
+    return said or [f"The log ends by repeating {code(quote.text, 160)}." for quote in report.quoted(REPEATED_WAIT)]
 
 
 def sentences(stall: Stall) -> list[str]:

@@ -1,5 +1,7 @@
 """Stacks and watchdog lines, grouped by where the ranks wait."""
 
+import re
+
 import pytest
 from support import dump, figures_in
 
@@ -108,6 +110,122 @@ def test_a_crash_is_no_stall():
     stack = 'Current thread 0x00007f (most recent call first):\n  File "/a/vllm/b.py", line 3 in step\n'
     assert seen(stack) and not seen(f"Fatal Python error: Segmentation fault\n\n{stack}")
     assert not seen(f"torch.OutOfMemoryError: CUDA out of memory.\n{timeout(0, 9)}{timeout(1, 8)}")
+
+
+HANDLED = 'Thread 0x00007f (most recent call first):\n  File "/a/vllm/b.py", line 3 in step\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"tests/test_a.py ....Fatal Python error: Segmentation fault\n\n{HANDLED}",
+        "....Fatal Python error: Aborted\n" + "other output\n" * 9 + HANDLED,
+        f"Fatal Python error: Bus error\n\n{HANDLED}\n{HANDLED}\n{HANDLED}",
+        f"(Worker_TP0 pid=7) Loading:  50%|#  |Fatal Python error: Segmentation fault\n\n{HANDLED}",
+        f"It says `Fatal Python error: Aborted`, and then\n```\n{HANDLED}```\n",
+        f"{HANDLED}\nExtension modules: torch._C (total: 1)\n",
+        f"Fatal Python error: Segmentation fault\n\n{HANDLED}\n{workers(REDUCE, REDUCE)}",
+    ],
+    ids=["dots", "far above", "several", "another writer", "in prose", "cut", "the survivors"],
+)
+def test_stacks_after_a_fatal_signal_are_no_stall(text):
+    diagnosis = diagtools.diagnose(text)
+    assert (diagnosis.stall, diagnosis.report_kind == "hang") == (None, False)
+
+
+@pytest.mark.parametrize("later", [f"Timeout (0:05:00)!\n{HANDLED}", workers(REDUCE)])
+def test_a_dump_of_another_run_than_the_crashed_one_counts(later):
+    text = f"```\nFatal Python error: Aborted\n\n{HANDLED}```\nWith eager mode:\n```\n{later}```\n"
+    assert len(diagtools.diagnose(text).report.stacks) == 1
+
+
+def thread(heading, frames):
+    return "\n    ".join([heading, *frames]) + "\n"
+
+
+HELPER = ["wait (threading.py:3)", "run (tqdm/_monitor.py:60)", "_bootstrap (threading.py:9)"]
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        lambda frames: thread('Thread 9 (idle): "Thread-4 (forward_thread_func)"', frames),
+        lambda frames: thread("Thread 8 (idle)", HELPER) + thread("Thread 9 (active)", frames),
+        lambda frames: thread('Thread 8 (idle): "Thread-1"', HELPER) + thread('Thread 9 (idle): "MainThread"', frames),
+        lambda frames: thread("```", frames) + "```\n",
+    ],
+    ids=["one thread", "no names", "main thread last", "frames alone"],
+)
+def test_a_dump_with_no_process_line(pasted):
+    ranks = "".join(f"rank {rank}:\n{pasted(frames)}" for rank, frames in enumerate((REDUCE, LOCK, REDUCE)))
+    assert seen(f"py-spy shows this.\n{ranks}") == ([1], [([0, 2], "collective"), ([1], "jit-lock")])
+
+
+def test_a_chain_of_calls_that_someone_typed_is_no_dump():
+    assert not seen(thread("The wrong value comes from:", LOCK))
+
+
+# As py-spy shows an actor of Ray 2.61 that runs a compiled graph.
+RAYS_LOOP = ["Worker.main_loop (ray/_private/worker.py:1067)", "<module> (ray/_private/workers/default_worker.py:329)"]
+RAYS_GRAPH = [
+    "do_exec_tasks (ray/dag/compiled_dag_node.py:246)",
+    "FunctionActorManager._make_actor_method_executor.<locals>.actor_method_executor (ray/_private/function_manager.py:7)",
+]
+
+
+def as_faulthandler(frames):
+    parts = (re.fullmatch(r"(?:.*\.)?(.+) \((.+):(\d+)\)", frame).groups() for frame in frames)
+    lines = (f'File "/env/site-packages/{file}", line {line} in {function}' for function, file, line in parts)
+    return thread("Thread 0x00007f (most recent call first):", lines) + "\n"
+
+
+@pytest.mark.parametrize(
+    "dumped",
+    [
+        lambda frames: spied("ray::RayWorkerWrapper.__ray_call__", RAYS_LOOP) + thread('Thread 7 (idle): "Dummy-1"', frames),
+        lambda frames: as_faulthandler(frames) + as_faulthandler(RAYS_LOOP),
+    ],
+    ids=["py-spy", "faulthandler"],
+)  # fmt: skip
+def test_rays_compiled_graph_runs_the_model_in_another_thread(dumped):
+    stacks = (REDUCE, REDUCE, LOCK)
+    text = "".join(f"rank {rank}:\n{dumped([*frames, *RAYS_GRAPH])}" for rank, frames in enumerate(stacks))
+    assert seen(text) == ([2], [([0, 1], "collective"), ([2], "jit-lock")])
+
+
+def test_a_channel_that_timed_out_is_a_hang():
+    error = "ray.exceptions.RayChannelTimeoutError: System error: Timed out waiting for object available to read."
+    assert diagtools.diagnose(f"vllm serve org/m -pp 2\n{error}\n").report_kind == "hang"
+
+
+def signalled(rank, by=" rank 0"):
+    return (
+        f"[rank{rank}]:[E214 06:46:22.34 ProcessGroupNCCL.cpp:1870] [PG ID 0 PG GUID 0(default_pg) Rank {rank}] Received "
+        f"a dump signal due to a collective timeout from {by} and we will try our best to dump the debug info. "
+        "Last enqueued NCCL work: -1, last completed NCCL work: -1.This is most likely caused by incorrect usages\n"
+    )
+
+
+def stuck(*ranks):
+    return "".join(timeout(rank, 9) + signalled(rank, "this local rank") for rank in ranks)
+
+
+@pytest.mark.parametrize(
+    ("log", "odd"),
+    [
+        (stuck(0, 1, 3) + signalled(2), [2]),
+        ("vllm serve org/m -tp 4\n" + stuck(0, 1, 2) + signalled(3), [3]),
+        ("vllm serve org/m -tp 4 -pp 2\n" + stuck(4, 6, 7) + "".join(map(signalled, (0, 1, 2, 3, 5))), [5]),
+        (stuck(0, 1, 3) + signalled(2, "this local rank"), []),
+        (stuck(0, 1, 3) + signalled(2) + timeout(2, 9), []),
+        ("vllm serve org/m -tp 4\n" + stuck(0) + signalled(1) + signalled(2) + signalled(3), []),
+        (stuck(0, 3) + timeout(1, 9).replace("\n", " [repeated 2x across cluster]\n") + signalled(2), []),
+        (timeout(0, 9, "SEND") + status(0, 9, 8) + timeout(1, 4, "COALESCED") + status(1, 4, 3), []),
+    ],
+    ids=["late", "the last", "not another stage", "cut", "a moment later", "the first alone", "merged", "sends"],
+)
+def test_a_rank_that_only_heard_of_the_timeout(log, odd):
+    assert seen(log)[0] == odd
 
 
 def test_a_large_log_keeps_every_rank():

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import random
+import tracemalloc
 
 import pytest
 
@@ -50,6 +51,39 @@ def test_who_is_behind(cli, tmp_path, records, expected):
     assert stall_of(cli, tmp_path, *records) == expected
 
 
+def with_a_batch(state, *later):
+    """A send in a batch, after DONE. Its closing entry is not marked as point-to-point, and has no tensors."""
+    document = pickle.loads(record(DONE, ("0", 1, "send 1->0", "scheduled"), ("0", 1, "coalesced", state), *later))
+    document["entries"][1].update(is_p2p=True, p2p_seq_id=1)
+    document["entries"][2].update(input_sizes=[], p2p_seq_id=1)
+    return pickle.dumps(document)
+
+
+@pytest.mark.parametrize(("state", "place"), [("completed", None), ("scheduled", "send")])
+def test_a_batched_send_has_the_state_of_its_batch(cli, tmp_path, state, place):
+    waiting = with_a_batch("completed", STUCK)
+    assert stall_of(cli, tmp_path, waiting, with_a_batch(state), waiting) == ([1], ["all_reduce", place], [])
+
+
+def test_a_collective_before_a_completed_one_has_ended(cli, tmp_path):
+    assert stall_of(cli, tmp_path, *[record(STUCK, ("0", 3, "all_reduce", "completed"))] * 3) is None
+
+
+@pytest.mark.parametrize("flood", [b"}", b"]", b"(", b"N", b"\x94", b"N\x85"])
+def test_a_flood_of_objects_is_refused_in_little_memory(flood):
+    data = b"\x80\x04}" + flood * 6_000_000
+    tracemalloc.start()
+    with pytest.raises(InputError, match="too many objects"):
+        flight_record_text(data, "trace_0", "it")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000_000
+
+
+def test_a_long_record_is_no_flood():
+    assert "all_reduce number 2" in flight_record_text(record(*[DONE] * 5000, STUCK, protocol=5), "trace_0", "it")
+
+
 def test_a_pickle_never_runs_code(cli, tmp_path):
     class Planted:
         def __reduce__(self):
@@ -67,8 +101,9 @@ def test_a_pickle_never_runs_code(cli, tmp_path):
         ("trace_0", record(DONE)[:-9], "cannot be read"),
         ("trace_0", pickle.dumps([1]), "not a file of PyTorch"),
         ("trace_0", pickle.dumps({"pg_config": 1}), "layout that is not known"),
+        ("trace_0", record(("0", float("inf"), "all_reduce", "started")), "layout that is not known"),
     ],
-    ids=["no rank", "cut", "other", "layout"],
+    ids=["no rank", "cut", "other", "layout", "inf"],
 )
 def test_what_cannot_be_used_is_refused_with_the_cause(cli, tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)
