@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXAMPLE := diagtools/failures/all2all_prepare_workspace/example.txt
+# PyTorch builds no wheel for Intel Macs. There, the reproducers say that torch is missing.
+TORCH := torch==2.13.0; sys_platform != "darwin" or platform_machine != "x86_64"
 
 .PHONY: demo test lint docs notebooks release benchmark fuzz record
 
@@ -49,5 +51,5 @@ record:
 
 .venv/ready: pyproject.toml Makefile
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet '$(TORCH)' --editable '.[dev]'
 	touch $@

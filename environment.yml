@@ -16,5 +16,5 @@ dependencies:
   - huggingface_hub
   - pip
   - pip:
-      - flashinfer-python
+      - flashinfer-python; sys_platform == "linux"  # what it requires has no wheel for another system
       - --editable .[replay]
