@@ -19,8 +19,8 @@ NO_HEARTBEAT = Signature(
 CHANNEL_TIMEOUT = Signature(
     "ray-channel-timeout",
     ("RayChannelTimeoutError", "Timed out waiting for object available to read", "RAY_CGRAPH_get_timeout which is"),
-    r"RayChannelTimeoutError: |Timed out waiting for object available to read"
-    r"|RAY_CGRAPH_get_timeout which is currently (?P<seconds>\d{1,9})",
+    r"(?:RayChannelTimeoutError: .{0,200}?)?RAY_CGRAPH_get_timeout which is currently (?P<seconds>\d{1,9})"
+    r"|RayChannelTimeoutError: |Timed out waiting for object available to read",
 )
 STALL_MESSAGES = (NO_BROADCAST_BLOCK, NO_HEARTBEAT, CHANNEL_TIMEOUT)
 REPEATED_WAIT = "repeated-wait"  # the name under which a line is quoted if the log ends by repeating it

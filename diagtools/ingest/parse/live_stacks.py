@@ -36,8 +36,6 @@ _AFTER_A_FATAL_DUMP = re.compile(r"Extension modules: |.{0,200}\(core dumped\)")
 _TIMER = re.compile(r"Timeout \(\d+:\d\d:\d\d[.\d]*\)!")  # faulthandler.dump_traceback_later
 # Functions under which the model runs: SGLang's overlap thread, vLLM's workers, and Ray's compiled graph.
 _RUNS_THE_MODEL = ("forward_batch", "execute_model", "do_exec_tasks")
-# The outermost function of a thread that is not the main one. Ray starts its own outside Python.
-_STARTS_A_THREAD = ("_bootstrap", "_bootstrap_inner", "actor_method_executor")
 _COORDINATE = re.compile(r"(?<![A-Za-z])(?<!ATTN_)(?<!MOE_)[DPT]P\d{1,4}(?!\d)")
 _RANK = re.compile(r"(?<![a-z-])rank[ =_-]?(\d{1,6})(?!\d)", re.IGNORECASE)
 
@@ -135,7 +133,8 @@ def _only_waits(innermost: Frame) -> bool:
 
 
 def _is_of_a_helper(thread: list[Frame]) -> bool:
-    return thread[-1].file == "threading.py" or thread[-1].function in _STARTS_A_THREAD
+    """Python's threads start in `threading`, and Ray starts its own outside Python."""
+    return thread[-1].file == "threading.py" or thread[-1].function == "actor_method_executor"
 
 
 class _DumpReader:
@@ -208,8 +207,11 @@ class _DumpReader:
             return True
         if process.is_titled:
             return False
-        is_set_apart = thread_name is None and bool(self._above)
-        return process.is_bare or is_set_apart or thread_name in process.thread_names
+        if thread_name is None:
+            return process.is_bare or bool(self._above)
+        # Helpers of one process may share a name, so beside a main thread it also takes some text between them.
+        is_repeated = thread_name in process.thread_names and (process.main is None or bool(self._above))
+        return process.is_bare or is_repeated
 
     def _start_handled_thread(self, line: Line) -> None:
         """faulthandler names no thread, but lists the main one last."""

@@ -11,11 +11,10 @@ from diagtools.facts.waits import REPEATED_WAIT
 from diagtools.ingest.parse.report_lines import Line, Lines
 
 _FEWEST_REPEATS = 3
-_WORDS = ("aiting ", "No available ", "not ready", "is pending", "generation throughput: 0.0 ")
+_WORDS = ("aiting ", "No available ", "generation throughput: 0.0 ")
 _WAITS = re.compile(
     r"\b[Ww]aiting (?:for|on|until) "  # Waiting for 1 local, 0 remote core engine proc(s) to start.
     r"|No available (?:block found|node types)"  # SGLang's queue to its workers, and Ray's autoscaler
-    r"|not ready|health check is pending"  # a router
     # vLLM has requests, and computes nothing.
     r"|prompt throughput: 0\.0 tokens/s, Avg generation throughput: 0\.0 tokens/s, Running: [1-9]"
 )

@@ -161,6 +161,11 @@ def test_a_dump_with_no_process_line(pasted):
     assert seen(f"py-spy shows this.\n{ranks}") == ([1], [([0, 2], "collective"), ([1], "jit-lock")])
 
 
+def test_helpers_of_one_name_are_no_further_processes():
+    feeder = thread('Thread 8 (idle): "QueueFeederThread"', HELPER)
+    assert seen(thread('Thread 9 (idle): "MainThread"', LOCK) + feeder * 3) == ([], [([], "jit-lock")])
+
+
 def test_a_chain_of_calls_that_someone_typed_is_no_dump():
     assert not seen(thread("The wrong value comes from:", LOCK))
 
