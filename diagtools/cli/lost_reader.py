@@ -49,7 +49,11 @@ def surviving_the_reader(*, also_of_stdout: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
 
         def forgiving(stream: TextIO | None) -> Any:
-            return _Forgiving(stream or stack.enter_context(open(os.devnull, "w", encoding="utf-8")))  # noqa: PTH123
+            if stream is None:
+                stream = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123
+                # It has taken the closed stream's number. A notebook's kernel does not start without that stream.
+                os.set_inheritable(stream.fileno(), True)
+            return _Forgiving(stream)
 
         stdout = forgiving(sys.stdout)
         if also_of_stdout:

@@ -134,6 +134,11 @@ def test_the_file_is_written_though_the_terminal_is_closed_or_full(report, redir
     assert "Known failure" in Path("out.md").read_text()
 
 
+def test_a_notebook_is_written_though_both_streams_are_closed(report):
+    assert shell("triage report.txt -o out.ipynb >&- 2>&-").returncode == 0
+    assert "Known failure" in Path("out.ipynb").read_text()
+
+
 def names_here():
     return sorted(path.name for path in Path().iterdir())
 
