@@ -31,6 +31,17 @@ class Regression:
 
 
 @dataclass(frozen=True)
+class ReplayedAnswer:
+    """What a replay answered at one step of a decision whose trace says otherwise, there or at another step."""
+
+    decision: str
+    step: Literal["fusion", "backend", "block", "page"]
+    answer: str | None  # None where the reporter's log has the answer, which then stands
+    leads_to: str | None = None  # the decision's outcome, if the answer changes it
+    remark: str | None = None  # a sentence on how the two differ
+
+
+@dataclass(frozen=True)
 class Report:
     """The facts read from one report.
 
@@ -56,6 +67,7 @@ class Report:
     blamed: tuple[str, ...] = ()  # the settings whose feature the title names
     enclosures: tuple[Enclosure, ...] = ()
     tried: tuple[Tried, ...] = ()
+    replayed: tuple[ReplayedAnswer, ...] = ()  # they outrank the traces, and hold only for these very facts
 
     @property
     def environment(self) -> Environment:

@@ -24,8 +24,8 @@ from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.ingest.parse.given import with_given
 from diagtools.output.views import decision_section, replay_choices, replay_page, replay_words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph
-from diagtools.output.views.replay_against_trace import Difference, differences
 from diagtools.output.views.words import is_bound_to_fail
+from diagtools.tasks.replay.against_trace import with_answers_of
 from diagtools.tasks.replay.replay import Replay
 from diagtools.util.text import code, listing
 from diagtools.widgets.background_command import Job
@@ -128,15 +128,14 @@ class Panel(BasePanel):
 
     def _show(self) -> tuple[list[Block], Saved]:
         given = _given(self.launch)
-        report = _report(given)
+        report, answer = _report(given), self.answer
+        if answer and not answer.other_model:  # another model's choices say nothing against these traces
+            report = with_answers_of(answer.replay, report)
         decisions = [decision for decision in decide_all(report) if not decision.is_fallback]
-        answer = self.answer
-        # The traces are of the menu's model, so another model's choices say nothing against them.
-        found = differences(report, decisions, answer.replay if answer and not answer.other_model else None)
         self._verdict.show(_risks, report)
-        self.asking.result.show(_answer, answer, found)
+        self.asking.result.show(_answer, answer, [said for one in decisions for said in one.replayed])
         for decision in decisions:
-            self._charts[decision.id].show(_chart, decision, found)
+            self._charts[decision.id].show(_chart, decision)
         self.tabs.titles = [_tab_title(decision) for decision in decisions]
         # The controls are not saved with the notebook, so the copy says what they were.
         named = Paragraph(f"{listing(code(f'{key}={value}') for key, value in given.items())}.", "Launch:")
@@ -206,16 +205,16 @@ def _tab_title(decision: Decision) -> str:
     return f"{decision.title}: {decision.outcome}{fails}"
 
 
-def _chart(decision: Decision, found: Sequence[Difference]) -> list[Block]:
-    return decision_section.section([decision], found)[1:]  # the tab has its title
+def _chart(decision: Decision) -> list[Block]:
+    return decision_section.section([decision])[1:]  # the tab has its title
 
 
-def _answer(answer: Answer | None, found: Sequence[Difference]) -> list[Block]:
+def _answer(answer: Answer | None, corrections: Sequence[str]) -> list[Block]:
     if answer is None:
         return []
     replay = answer.replay
     banner, *rest = replay_page.page(replay)
-    said = [*replay_choices.in_brief(replay), *(difference.sentence for difference in found)]
+    said = [*replay_choices.in_brief(replay), *corrections]
     blocks = [banner, *replay_page.why_stopped(replay)]
     if answer.other_model:
         blocks.insert(0, Paragraph(answer.other_model))

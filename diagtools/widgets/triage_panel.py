@@ -12,7 +12,6 @@ from diagtools.output.export.static_page import whole_triage
 from diagtools.output.views import triage_page
 from diagtools.output.views.blocks import Block, Folded, Paragraph
 from diagtools.output.views.first_screen import opening
-from diagtools.output.views.replay_against_trace import differences
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.output.views.triage_details import details
 from diagtools.tasks.leads.leads import Leads
@@ -107,7 +106,7 @@ class Panel(BasePanel):
             return _named(None), Saved({})
         diagnosis, leads, replay = triage.diagnosis, triage.leads, triage.replay
         self._verdict.show(_verdict, diagnosis, leads, replay)
-        self._details.show(_details, diagnosis, replay)
+        self._details.show(details, diagnosis)
         unshown = stored_but_not_shown((diagnosis.report, leads, replay), whole_triage(diagnosis, (), leads, replay))
         reply = Folded("The reply", self.share.preview.blocks)
         blocks = [*_named(triage.name), *self._verdict.blocks, *self.proof.blocks(), reply, *self._details.blocks]
@@ -200,7 +199,3 @@ def _named(name: str | None) -> list[Block]:
 
 def _verdict(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
     return [*opening(diagnosis, leads, replay), *triage_page.asides(diagnosis)]
-
-
-def _details(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
-    return details(diagnosis, differences(diagnosis.report, diagnosis.decisions, replay))

@@ -41,7 +41,7 @@ class Triage:
     taken: Taken
     typed: Mapping[str, str]  # the facts in the form
     whole: Diagnosis  # a replay and a search can use more facts than the verdict needs
-    diagnosis: Diagnosis  # what is shown, saved and written
+    needed: Diagnosis  # with only the facts that may leave the panel
     redactor: Redactor
     reproduced: tuple[Reproduction, ...] = ()
     leads: Leads | None = None
@@ -50,12 +50,19 @@ class Triage:
     set_aside: Mapping[str, tuple[Leads | None, Replay | None]] = field(default_factory=dict)
 
     @cached_property
+    def diagnosis(self) -> Diagnosis:
+        """What is shown, saved and written."""
+        return self.needed.with_replay(self.replay) if self.replay else self.needed
+
+    @cached_property
     def basis(self) -> str:
         """The facts that a replay and a search rest on, as text. A change of the wording leaves it as it is."""
         report, root = self.whole.report, self.whole.report.located_error
         # Whatever is typed right below an error is read as the rest of its message.
         errors = [root.headline, root.frames] if root else []
-        return json.dumps(_without_wording({**to_data(report), "errors": to_data(errors)}), sort_keys=True)
+        return json.dumps(
+            _without_wording({**to_data(report), "errors": to_data(errors), "replayed": []}), sort_keys=True
+        )
 
     @property
     def is_restored(self) -> bool:

@@ -1,10 +1,12 @@
 import json
 import os
 import re
+import sys
 
 import pytest
 from support import ROOT
 
+import diagtools
 from diagtools.engines.registry import SERVERS
 from diagtools.upstream.cache import using_cache
 from diagtools.upstream.cache_usage import INDEXES, OWN_FOLDERS
@@ -69,6 +71,32 @@ def test_a_cache_that_is_in_use_is_not_emptied(cli, cache):
         status, _, err = cli("cache", "--empty")
     assert (status, "nothing was removed" in err, (cache / "releases/vllm.zip").exists()) == (2, True, True)
     assert cli("cache", "--empty")[0] == 0 and not (cache / "releases").exists()
+
+
+@pytest.mark.parametrize(
+    ("in_its_midst", "work"),
+    [
+        ("replay.replayer.Replayer.run", lambda: diagtools.replay_launch("vllm serve /m", release="vllm==0.26.0")),
+        ("reproduce.scenario_runner.Runner.run", lambda: diagtools.run_reproducers(["trtllm-page-size"])),
+        ("bench.run_timings._jobs", lambda: diagtools.run_timings(["view-vs-to"])),
+    ],
+    ids=["replay", "reproducer", "timing"],
+)
+def test_work_under_way_keeps_the_cache(cli, cache, monkeypatch, in_its_midst, work):
+    def empty_it(*arguments):
+        raise SystemExit(cli("cache", "--empty")[0])
+
+    monkeypatch.setattr(f"diagtools.tasks.{in_its_midst}", empty_it)
+    with pytest.raises(SystemExit, match="2"):
+        work()
+
+
+@pytest.mark.parametrize("module", ["uv", "huggingface_hub"])
+def test_a_replay_without_its_extra_fetches_nothing(offline, monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setattr("diagtools.tasks.replay.run_replay.models_of", None)
+    (run,) = diagtools.replay_launch("vllm serve org/m", release="vllm==0.26.0").runs
+    assert (run.outcome, "its extra `replay`" in run.why, list(offline.iterdir())) == ("not-run", True, [])
 
 
 def test_a_cache_that_does_not_exist_is_empty_and_is_not_made(cli, offline):

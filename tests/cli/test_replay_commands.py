@@ -1,6 +1,7 @@
 """`replay` and `triage --replay`, with made-up results in place of the engine's."""
 
 import json
+import re
 import sys
 from types import SimpleNamespace
 
@@ -161,8 +162,7 @@ def test_the_engines_choice_outranks_the_trace(triaged, suffix):
     text = text.replace("<code>", "").replace("</code>", "").replace("`", "").replace("&#x27;", "'")
     assert "For the block size, the engine's own code chose 576 in the replay. That outranks our trace" in text
     assert "which gives 544" in text and "For the attention backend" not in text
-    # Only the terminal, which prints the trace before the replay runs, still gives the trace's own answer.
-    assert ("Attention: FLASHINFER, page" in text) == (suffix is None)
+    assert "Attention: FLASHINFER, page" not in text
     assert suffix in (None, ".md") or "All-reduce" in text
 
 
@@ -172,8 +172,9 @@ def test_the_engines_choice_outranks_the_trace(triaged, suffix):
         [run("started", chosen={"attention": "FLASHINFER_VLLM_V1", "block_size": 544, "fusion": True})],
         [run("started", chosen={"attention": "TRITON_ATTN", "block_size": 16}, steered={"attention": ("cutlass",)})],
         [run("started", "0.35.0", chosen={"block_size": 576})],
+        [run("started", chosen={"attention": "TRITON_ATTN"}, ignored=("--attention-config",))],
     ],
-    ids=["agrees", "steered", "another-release"],
+    ids=["agrees", "steered", "another-release", "lost-flag"],
 )
 def test_other_choices_leave_the_trace_standing(triaged, runs):
     text = triaged(replay(*runs), ".html")
@@ -183,6 +184,63 @@ def test_other_choices_leave_the_trace_standing(triaged, runs):
 def test_fusion_is_held_against_the_trace_too(triaged):
     text = triaged(replay(run("started", chosen={"fusion": False})))
     assert "For all-reduce fusion, the engine's own code chose off in the replay. That outranks" in text
+
+
+BRIDGED = dump("0.26.0", "0.6.14", gpu="NVIDIA H100 NVL", link="NV12") + "vllm serve Qwen/Qwen3-32B -tp 2\n"
+UNFUSED = replay(run("started", chosen={"fusion": []}))
+
+
+@pytest.mark.parametrize("suffix", [None, ".md", ".html", ".ipynb"])
+def test_what_an_overruled_trace_predicted_is_in_no_output(triaged, report, suffix):
+    report.write_text(BRIDGED)
+    assert "mnnvl-null-multicast" in triaged(replay(run("started", chosen={"fusion": ["fuse_allreduce_rms"]})), suffix)
+    text = triaged(UNFUSED, suffix)
+    assert "mnnvl-null-multicast" not in text and "outranks our trace" in text
+    assert not re.search(r"All-reduce: \W*(code>)?crash", text)
+
+
+def test_the_json_follows_the_replay_and_so_does_what_is_read_back(cli, engine, report):
+    report.write_text(BRIDGED)
+    engine.result = UNFUSED
+    document = json.loads(cli("triage", report, "--replay", "--json")[1])
+    allreduce = document["decisions"][0]
+    assert (document["findings"], allreduce["outcome"], allreduce["overruled"]) == ([], "off", True)
+    assert [step["value"] for step in allreduce["steps"] if step["reached"] != "never"] == ["yes", "no"]
+    of_an_earlier_release = {**json.loads(cli("triage", report, "--json")[1]), "replay": document["replay"]}
+    for stored in (document, document["facts"], of_an_earlier_release):
+        assert diagtools.load(stored).to_dict()["decisions"] == document["decisions"]
+    # The replay says nothing of another launch.
+    assert diagtools.diagnose(json.dumps(document), given={"dtype": "half"}).failure_ids == ["mnnvl-null-multicast"]
+
+
+def test_a_check_follows_the_replay_too(cli, engine):
+    launch = ["--release", "vllm==0.26.0", "--set", "gpu=2 x H100 NVL", "--", "vllm", "serve", "m", "-tp", "2"]
+    engine.result = UNFUSED
+    assert "mnnvl-null-multicast" in cli("check", *launch)[1]
+    for flags in (["--replay"], ["--replay", "--json"]):
+        status, out, _ = cli("check", *flags, *launch)
+        assert (status, "mnnvl-null-multicast" in out, "outranks" in out) == (0, False, True)
+
+
+@pytest.mark.parametrize(
+    ("chosen", "is_at_risk"),
+    [
+        ({"attention": "FLASHINFER", "block_size": 576, "kernel_block_size": 576}, True),
+        ({"attention": "FLASHINFER", "block_size": 544, "kernel_block_size": 32}, False),
+        ({"attention": "FLASH_ATTN", "block_size": 544, "kernel_block_size": 544}, False),
+    ],
+)
+def test_a_prediction_stays_where_the_replays_answer_leads_to_it_too(chosen, is_at_risk):
+    diagnosis = diagtools.diagnose(dump("0.11.0", "0.3.1") + LAUNCH)
+    overruled = diagnosis.with_replay(replay(run("started", "0.11.0", chosen=chosen)))
+    assert "trtllm-page-size" in diagnosis.failure_ids and overruled.decisions[1].overruled
+    assert ("trtllm-page-size" in overruled.failure_ids) == is_at_risk
+    assert overruled.decisions[1].step("page").value == str(chosen["kernel_block_size"])
+
+
+def test_a_model_that_fuses_by_itself_is_not_cleared_by_the_compilers_pass():
+    diagnosis = diagtools.diagnose(BRIDGED.replace("Qwen/Qwen3-32B", "deepseek-ai/DeepSeek-V3.2"))
+    assert diagnosis.with_replay(UNFUSED).failure_ids == ["mnnvl-null-multicast"]
 
 
 def test_the_reporters_log_outranks_the_replay(triaged, report):

@@ -88,3 +88,9 @@ def test_a_release_with_no_answer_says_why_outside_the_fold(panel, monkeypatch):
     answer_with(monkeypatch, lambda job, arguments: replays.replay(stopped).to_dict())
     finish(panel.asking, panel.ask)
     assert Paragraph(stopped.why) in panel.asking.result.blocks
+
+
+def test_the_tab_and_the_risk_follow_an_answer_that_overrules_the_trace(panel, monkeypatch):
+    answer_with(monkeypatch, lambda *_: replays.replay(replays.run("started", chosen={"fusion": []})).to_dict())
+    finish(panel.asking, panel.ask)
+    assert panel.tabs.titles[0] == "All-reduce: off" and "At risk" not in shown(panel)

@@ -172,3 +172,13 @@ def test_a_search_that_has_less_to_go_on_leaves_the_lead(opened, panel, monkeypa
         panel, dataclasses.replace(lead, fixes=(), searched=() if second == "with the index gone" else lead.searched)
     )
     assert ("Probably fixed by" in shown(panel)) == (second != "with as much to go on")
+
+
+def test_a_prediction_that_the_replay_overrules_goes_and_comes_back_with_other_facts(opened, panel, monkeypatch):
+    answer_with(monkeypatch, lambda *_: replays.replay(replays.run("started", chosen={"fusion": []})).to_dict())
+    panel.report.text.value = dump("0.26.0", "0.6.14", gpu="NVIDIA H100 NVL", link="NV12") + "vllm serve m -tp 2"
+    finish(panel.proof.replaying, panel.proof.replay)
+    for one in (opened("triage", after=panel), panel):
+        for others, is_at_risk in (("", False), ("dtype=half", True), ("", False)):
+            one.facts.boxes["others"].value = others
+            assert ("mnnvl-null-multicast" in shown(one)) == is_at_risk

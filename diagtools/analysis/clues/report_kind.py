@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from diagtools.facts.report import Report, ReportKind
-from diagtools.facts.waits import STALL_MESSAGES
+from diagtools.facts.waits import REPEATED_WAIT, STALL_MESSAGES
 
 _OF_THE_INSTALL = ("ImportError", "ModuleNotFoundError")
 
@@ -29,6 +29,6 @@ def shows_a_stall(report: Report) -> bool:
     error = report.root_error
     if error and not re.search(r"(?i)time(?:d )?out", error.headline):
         return False
-    if report.stacks or report.progress:
+    if report.stacks or report.progress or report.quoted(REPEATED_WAIT):
         return True
     return any(not quote.survived for message in STALL_MESSAGES for quote in report.quoted(message.name))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from packaging.version import Version
 
 from diagtools.analysis.decisions import all2all, allreduce, attention, fallbacks
 from diagtools.analysis.decisions.choice import Choice
+from diagtools.analysis.decisions.replayed_answers import held_to
 from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
 from diagtools.analysis.decisions.trace import Fork, Input, Step, Walk, forks, merged_steps, walks
 from diagtools.engines.release_tables import checked_releases, is_newer_than_checked
@@ -42,6 +44,8 @@ class Decision:
     steps: tuple[Step, ...] = ()
     forks: tuple[Fork, ...] = ()
     notes: tuple[str, ...] = ()
+    replayed: tuple[str, ...] = ()  # a sentence for each answer that a replay gave otherwise than the trace
+    overruled: bool = False  # the replay's answers stand in the steps and the outcome
 
     @property
     def is_fallback(self) -> bool:
@@ -81,7 +85,7 @@ def steps_assuming(choice: Choice, report: Report, assuming: dict[str, Input], *
     taken, observed = [walk for _, found in traces for walk in found], _logged(report, choice.id)[1]
     if not (shown := _fitting(choice, taken, observed)):
         return {}  # the log says otherwise, so nothing may be predicted from this trace
-    steps = merged_steps({stage: choice.stages[stage] for stage in stages}, shown, traces[-1][0])
+    steps = merged_steps({stage: choice.stages[stage] for stage in stages}, shown, _inputs_of(traces))
     return {step.id: step for step in steps if step.reached != "never"}
 
 
@@ -101,7 +105,12 @@ def _trace(
     choice: Choice, report: Report, release: Version, assuming: dict[str, Input]
 ) -> tuple[dict[str, Input], list[Walk]]:
     inputs = _inputs(report, choice.id, release) | assuming
-    return inputs, list(walks(lambda walk: choice.walk(walk, release), inputs))
+    return held_to(report.replayed, choice, inputs, list(walks(lambda walk: choice.walk(walk, release), inputs)))
+
+
+def _inputs_of(traces: Iterable[tuple[dict[str, Input], list[Walk]]]) -> dict[str, Input]:
+    """Where the releases differ, the latest one's."""
+    return {name: one for inputs, _ in traces for name, one in inputs.items()}
 
 
 def _fitting(choice: Choice, taken: list[Walk], observed: str | None) -> list[Walk]:
@@ -123,7 +132,7 @@ def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Dec
             choice.id, choice.title, observed or "unknown", "unknown", observed, False, evidence, forks=ask, notes=notes
         )
     traces = {release: _trace(choice, report, release, assuming) for release in releases}
-    inputs = traces[releases[-1]][0]
+    inputs = _inputs_of(traces.values())
     taken = [walk for _, found in traces.values() for walk in found]
     possible = tuple(dict.fromkeys(walk.outcome for walk in taken))
     predicted = possible[0] if len(possible) == 1 else "unknown"
@@ -138,6 +147,7 @@ def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Dec
     if not report.shows_launch and not report.unread_launch:
         notes += ("No launch command is shown, so we assume the default for every flag except the parallel sizes.",)
     shown = fitting or taken  # the log rules out the walks that contradict it
+    replayed = [one for one in report.replayed if one.decision == choice.id]
     return Decision(
         id=choice.id,
         title=choice.title,
@@ -151,6 +161,8 @@ def _decision(choice: Choice, report: Report, assuming: dict[str, Input]) -> Dec
         steps=merged_steps(choice.stages, shown, inputs),
         forks=forks(shown, inputs, choice.detail),
         notes=(*notes, *dict.fromkeys(note for walk in shown for note in walk.notes)),
+        replayed=tuple(one.remark for one in replayed if one.remark),
+        overruled=any(one.answer and one.remark for one in replayed),
     )
 
 

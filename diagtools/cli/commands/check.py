@@ -68,11 +68,10 @@ def _check_and_replay(
     check: Check, facts: LaunchFacts, redactor: Redactor | None, arguments: argparse.Namespace, output: Path | None
 ) -> int:
     from diagtools.output.export.write_result import write_results
+    from diagtools.output.views import replay_page
     from diagtools.output.views.result_views import as_text
     from diagtools.tasks.replay.run_replay import replay_report
 
-    if not arguments.json:  # the check is instant, and the replay is not
-        print(as_text(check, terminal()), flush=True)
     # The engine needs the real values. With the check's redactor, a name has one alias in both results.
     replay = replay_report(
         facts.report,
@@ -82,10 +81,12 @@ def _check_and_replay(
         redactor=redactor,
         progress=True,
     )
+    check = check.with_replay(replay)
     if arguments.json:
         print(json.dumps({**check.to_dict(), "replay": replay.to_dict()}), flush=True)
     else:
-        print(f"\n{as_text(replay, terminal())}", flush=True)
+        corrections = [sentence for decision in check.decisions for sentence in decision.replayed]
+        print(f"{as_text(check, terminal())}\n\n{replay_page.text(replay, terminal(), corrections)}", flush=True)
     if output:
         write_results(output, [check], replay)
         tell(f"Wrote {output}")

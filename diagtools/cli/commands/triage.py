@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
-from diagtools.cli.reading import ReadReport, read_report, tell_what_was_hidden
+from diagtools.cli.reading import read_report, tell_what_was_hidden
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 
@@ -42,12 +42,20 @@ def run(arguments: argparse.Namespace) -> int:
     read = read_report(arguments)
     diagnosis = read.diagnosis
     plan = _plan(diagnosis, arguments) if arguments.reproduce else None
+    replay = None
+    if arguments.replay:  # before anything is printed, since it can overrule a trace and what that predicts
+        from diagtools.cli.replaying import replay_as_asked
+
+        replay = replay_as_asked(read, arguments)
+        diagnosis = diagnosis.with_replay(replay)
+        plan = plan and _plan(diagnosis, arguments)
     if not arguments.json:
         print(terminal().diagnosis(diagnosis, is_searched=arguments.source), flush=True)
     if arguments.reproduce and (reason := diagnosis.why_not_reproduced):
         tell(reason)
     tell_what_was_hidden(read)
-    replay = _replay(read, arguments) if arguments.replay else None
+    if replay and not arguments.json:
+        _print_replay(diagnosis, replay)
     leads = _leads(diagnosis, replay, shown=not arguments.json) if arguments.source else None
     results: list[Reproduction] = []
     try:
@@ -94,16 +102,11 @@ def _leads(diagnosis: Diagnosis, replay: Replay | None, *, shown: bool) -> Leads
     return leads
 
 
-def _replay(read: ReadReport, arguments: argparse.Namespace) -> Replay:
-    from diagtools.cli.replaying import replay_as_asked
+def _print_replay(diagnosis: Diagnosis, replay: Replay) -> None:
     from diagtools.output.views import replay_page
-    from diagtools.output.views.replay_against_trace import differences
 
-    replay = replay_as_asked(read, arguments)
-    if not arguments.json:
-        corrections = [found.sentence for found in differences(read.diagnosis.report, read.diagnosis.decisions, replay)]
-        print(f"\n{replay_page.text(replay, terminal(), corrections)}", flush=True)
-    return replay
+    corrections = [sentence for decision in diagnosis.decisions for sentence in decision.replayed]
+    print(f"\n{replay_page.text(replay, terminal(), corrections)}", flush=True)
 
 
 def _plan(diagnosis: Diagnosis, arguments: argparse.Namespace) -> Plan | None:

@@ -6,6 +6,7 @@ from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
 from diagtools.analysis.matching.sighting import Sighting, sight
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
+from diagtools.facts.waits import CHANNEL_TIMEOUT
 from diagtools.util.text import code
 
 _RPC = Signature("rpc-timeout", ("RPC call to ",), r"RPC call to (?P<call>\w{1,80}) timed out")
@@ -27,8 +28,12 @@ _TORCH = Signature(
     r"OpType=(?P<call>\w{1,40}),"
     r".{0,200}?Timeout\(ms\)=(?P<ms>\d{1,12})\))?",
 )
-_SIGNATURES = (_TORCH, _RPC, _SGLANG, _STEP)
-_VLLM_LIMITS = {_RPC: ("VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS", 300), _STEP: ("VLLM_ENGINE_ITERATION_TIMEOUT_S", 60)}
+_SIGNATURES = (_TORCH, _RPC, _SGLANG, _STEP, CHANNEL_TIMEOUT)
+_VLLM_LIMITS = {
+    _RPC: ("VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS", 300),
+    _STEP: ("VLLM_ENGINE_ITERATION_TIMEOUT_S", 60),
+    CHANNEL_TIMEOUT: ("RAY_CGRAPH_get_timeout", 300),
+}
 _REQUEST_CODE = ("vllm/entrypoints/", "sglang/srt/entrypoints/", "starlette/", "fastapi/")
 _MORE_TIME = 4
 

@@ -105,6 +105,10 @@ def _would_use_trtllm(report: Report) -> list[Condition]:
     ]
     if block := report.logged.get("block_size"):
         conditions.append(Condition.on("The block is over 128", block, lambda _: (block.number or 0) > PAGE_LIMIT))
+    sizes = [one.answer for one in report.replayed if one.step in ("block", "page") and one.answer]
+    if sizes:
+        page = Fact(sizes[-1], origin="measured", note="in the replay")
+        conditions.append(Condition.on("The page is over 128", page, lambda _: (page.number or 0) > PAGE_LIMIT))
     return conditions
 
 

@@ -95,6 +95,7 @@ def with_given(report: Report, given: Mapping[str, object]) -> Report:
         platform=report.platform if system.gpus == report.system.gpus else platform_of(system),
         environments=(environment, *report.environments[1:]),
         given=settings,
+        replayed=(),
     )
 
 

@@ -24,6 +24,7 @@ from diagtools.ingest.parse.live_stacks import read_stacks
 from diagtools.ingest.parse.log_facts import STARTS, LogFacts, read_log_facts
 from diagtools.ingest.parse.platforms import platform_in
 from diagtools.ingest.parse.quotes import find_quotes
+from diagtools.ingest.parse.repeated_wait import repeated_waits
 from diagtools.ingest.parse.report_lines import Line, Lines
 from diagtools.ingest.parse.root_error import rank_errors, where_servers_came_up
 from diagtools.ingest.parse.supplements import with_supplements
@@ -88,7 +89,7 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
         logged=log.settings,
         mentioned={n: fact for n, fact in found.mentioned.items() if n not in used or used[n].value != fact.value},
         errors=errors,
-        quotes=tuple(find_quotes(run, signatures, came_up)),
+        quotes=(*find_quotes(run, signatures, came_up), *repeated_waits(run)),
         log_end=next((line.place for line in reversed(run.all) if line.prefix), None),
         warnings=(*warnings, *(note for source in sources for note in source.notes)),
         stacks=read_stacks(run),

@@ -17,11 +17,10 @@ from diagtools.facts.storage import FORMAT, store_report
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 from diagtools.output.export.minimal import only_what_is_needed
 from diagtools.output.export.static_page import whole_triage
-from diagtools.output.views import decision_section, replay_page, triage_page
+from diagtools.output.views import replay_page, triage_page
 from diagtools.output.views.blocks import Block, Heading, Paragraph
 from diagtools.output.views.first_screen import opening
 from diagtools.output.views.markdown import to_markdown
-from diagtools.output.views.replay_against_trace import differences
 from diagtools.output.views.result_views import page
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.tasks.bench.timing import Timing
@@ -62,7 +61,8 @@ def triage_notebook(
     parts += triage_page.asides(diagnosis)
     if leads:
         parts += [Heading(leads.kind().title), _stored_cell("LEADS", leads, '"candidates"')]
-    parts += [_facts_cell(store_report(diagnosis.report)), *_details(diagnosis, replay)]
+    details = _code_cell('diagnosis = diagtools.load(FACTS)\ndiagnosis.show("details")')
+    parts += [_facts_cell(store_report(diagnosis.report)), details]
     parts += [Heading("About this notebook"), Paragraph(_about(diagnosis, redacted))]
     parts += stored_but_not_shown((diagnosis.report, leads, replay), whole_triage(diagnosis, (), leads, replay))
     return _notebook(_as_cells(parts))
@@ -85,19 +85,6 @@ def _about(diagnosis: Diagnosis, redacted: bool) -> str:
     if plugins := [code(name) for name in diagnosis.failure_ids if is_plugin(name)]:
         about += f" Without the plug-in in `{VARIABLE}`, running it again will not find {listing(plugins)}."
     return about
-
-
-def _details(diagnosis: Diagnosis, replay: Replay | None) -> list[Block | NotebookNode]:
-    """A diagnosis knows nothing of the replay, so the decisions that it corrects are written out as text."""
-    found = differences(diagnosis.report, diagnosis.decisions, replay)
-    ids = {difference.decision for difference in found}
-    corrected = [decision for decision in diagnosis.decisions if decision.id in ids]
-    others = ",".join(decision.id for decision in diagnosis.decisions if decision.id not in ids)
-    part = f"details:{others}" if found else "details"
-    cell = _code_cell(f'diagnosis = diagtools.load(FACTS)\ndiagnosis.show("{part}")')
-    if not found:
-        return [cell]
-    return [cell, Heading("Decisions in the replay"), *decision_section.section(corrected, found)]
 
 
 def _code_cell(source: str) -> NotebookNode:

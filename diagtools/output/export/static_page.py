@@ -10,7 +10,6 @@ from diagtools.output.views.blocks import Block, Heading
 from diagtools.output.views.first_screen import opening
 from diagtools.output.views.html import to_html
 from diagtools.output.views.markdown import to_comment
-from diagtools.output.views.replay_against_trace import differences
 from diagtools.output.views.reply import reply
 from diagtools.output.views.result_views import page
 from diagtools.output.views.triage_details import details
@@ -65,7 +64,7 @@ def whole_triage(
     blocks += triage_page.asides(diagnosis)
     if leads:
         blocks += [Heading(leads.kind().title), *leads_page.part(leads, "candidates")]
-    return [*blocks, *details(diagnosis, differences(diagnosis.report, diagnosis.decisions, replay))]
+    return [*blocks, *details(diagnosis)]
 
 
 def render_results(suffix: str, results: Sequence[Result], replay: Replay | None = None) -> str:

@@ -8,7 +8,6 @@ from diagtools.analysis.settings.changed import ChangedSetting, changed_defaults
 from diagtools.engines.registry import TITLES
 from diagtools.engines.release_tables import Column, built_for
 from diagtools.facts.crash_site import crash_site
-from diagtools.facts.waits import NO_BROADCAST_BLOCK, NO_HEARTBEAT
 from diagtools.output.views import stall_text
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing
@@ -21,10 +20,6 @@ _WHEN = {
     "compile": "while compiling",
     "graph capture": "during graph capture",
     "serving": "while serving",
-}
-_STALL_MEANS = {
-    NO_BROADCAST_BLOCK: "The engine core is waiting for a worker, which hangs or is busy with something slow.",
-    NO_HEARTBEAT: "The health check got no answer: the scheduler or the detokenizer hangs, or is busy.",
 }
 THINNED = "Ray merged lines of the traceback, so frames are missing or out of order."
 _RANKS_NAMED, _DEFAULTS_NAMED = 4, 6
@@ -73,7 +68,7 @@ def stall(diagnosis: Diagnosis) -> list[str]:
         return stall_text.sentences(diagnosis.stall)
     if diagnosis.report_kind != "hang":
         return []
-    return [said for message, said in _STALL_MEANS.items() if diagnosis.report.quoted(message.name)]
+    return stall_text.from_messages(diagnosis.report)
 
 
 def suspects(diagnosis: Diagnosis) -> list[str]:

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Fork, Used
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
 from diagtools.output.views.words import is_certain
 from diagtools.util.text import code, listing, shorten
-
-if TYPE_CHECKING:
-    from diagtools.output.views.replay_against_trace import Difference
 
 _ORIGINS = {"user": "set by you"}
 
@@ -31,7 +27,8 @@ def summary(decision: Decision) -> str:
     elif decision.observed:
         phrase += " (the log agrees)" if decision.predicted != "unknown" else " (from the log)"
     page = decision.step("page")
-    return phrase + (f", page {code(page.value)}" if page and page.value else "")
+    phrase += f", page {code(page.value)}" if page and page.value else ""
+    return f"{phrase}, as the replay shows" if decision.overruled else phrase
 
 
 def _any_of(outcomes: Sequence[str]) -> str:
@@ -50,17 +47,14 @@ def in_brief(decisions: Sequence[Decision]) -> list[str]:
     return sentences
 
 
-def section(decisions: Sequence[Decision], differences: Sequence[Difference] = ()) -> list[Block]:
-    """Return each traced decision with its chart and steps, then a table of the fallbacks in the log.
-
-    `differences` are a replay's. A trace that one overrules is folded under the replay's answer.
-    """
+def section(decisions: Sequence[Decision]) -> list[Block]:
+    """Return each traced decision with its chart and steps, then a table of the fallbacks in the log."""
     if not decisions:
         return [Paragraph("Decisions are traced only for vLLM on CUDA.")]
     traced = [decision for decision in decisions if not decision.is_fallback]
     blocks: list[Block] = []
-    if differences or any(decision.steps or decision.observed for decision in traced):
-        blocks += [block for decision in traced for block in _beside_replay(decision, differences)]
+    if any(decision.steps or decision.observed for decision in traced):
+        blocks += [block for decision in traced for block in _decision(decision)]
     elif traced:
         blocks.append(Paragraph(" ".join([*traced[0].notes, *(fork.ask for fork in traced[0].forks)])))
     return blocks + _fallbacks([decision for decision in decisions if decision.is_fallback])
@@ -82,16 +76,6 @@ def _fallbacks(decisions: Sequence[Decision]) -> list[Block]:
     return blocks if rows else []
 
 
-def _beside_replay(decision: Decision, differences: Sequence[Difference]) -> list[Block]:
-    heading, *trace = _decision(decision)
-    own = [difference for difference in differences if difference.decision == decision.id]
-    said = [Paragraph(difference.sentence) for difference in own]
-    if not any(difference.overrules for difference in own):
-        return [heading, *said, *trace]
-    folded = [Folded("Our trace, which the replay outranks", trace)] if trace else []
-    return [Heading(f"{decision.title}: as the replay shows", 3), *said, *folded]
-
-
 def _decision(decision: Decision) -> list[Block]:
     def draw() -> bytes:
         from diagtools.output.views.decision_figure import draw_decision
@@ -99,6 +83,7 @@ def _decision(decision: Decision) -> list[Block]:
         return draw_decision(decision)
 
     blocks: list[Block] = [Heading(f"{decision.title}: {summary(decision)}", 3)]
+    blocks += map(Paragraph, decision.replayed)
     if decision.evidence:
         label = "The log disagrees with our trace, so we follow the log." if decision.disagrees else ""
         blocks.append(Paragraph(f"{code(decision.evidence.place)} says {code(decision.evidence.text)}", label))

@@ -63,7 +63,7 @@ def part(replay: Replay, name: str) -> list[Block]:
 
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
-    """Return what `replay` prints. `corrections` say where it differs from a trace that was printed before."""
+    """Return what `replay` prints. `corrections` say where it differs from our traces."""
     label, sentences, _ = replay_words.headline(replay)
     machine, stand_ins = replay_words.machine(replay), len(_stand_ins(replay))
     counted = f", with {stand_ins} {plural('stand-in', stand_ins)} that `--json` lists" if stand_ins else ""

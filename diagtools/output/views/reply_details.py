@@ -8,7 +8,6 @@ from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.matching.failure import Finding
 from diagtools.output.views import clue_text, decision_section, leads_page, replay_proof, stall_text, words
 from diagtools.output.views.blocks import Block, Folded, Items, Paragraph, Picture, Table, Verbatim
-from diagtools.output.views.replay_against_trace import Difference, differences
 from diagtools.output.views.reproduction_overview import overview
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
@@ -38,7 +37,7 @@ def details(
         *blocks,
         *replay_proof.basis(diagnosis, replay),
         *leads_page.skew_reply(leads, in_the_error=False),
-        *_traces(diagnosis.decisions, differences(diagnosis.report, diagnosis.decisions, replay)),
+        *_traces(diagnosis.decisions),
     ]
 
 
@@ -57,12 +56,12 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> list[Block]:
     return blocks
 
 
-def _traces(found: Sequence[Decision], corrections: Sequence[Difference]) -> list[Block]:
+def _traces(found: Sequence[Decision]) -> list[Block]:
     """Only a trace that ends in an error, or that the log or a replay contradicts. The notebook has the others."""
     blocks: list[Block] = []
     for decision in found:
-        if overruled := [one.sentence for one in corrections if one.decision == decision.id and one.overrules]:
-            blocks.append(Paragraph(" ".join(overruled), f"{decision.title}."))
+        if decision.overruled:
+            blocks.append(Paragraph(" ".join(decision.replayed), f"{decision.title}."))
         elif decision.steps and (decision.outcome in ("crash", "error") or decision.disagrees):
             title = f"{decision.title}: {decision_section.summary(decision)}"
             blocks += [Paragraph("", title), Picture(bytes, title, decision_section.mermaid(decision))]

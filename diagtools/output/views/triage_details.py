@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.facts.fabric import fabric_of
@@ -14,26 +13,19 @@ from diagtools.tasks.bench.subjects import SUBJECTS
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code
 
-if TYPE_CHECKING:
-    from diagtools.output.views.replay_against_trace import Difference
-
 # A trace bears on a report whose error, frames, stall or known failure has one of its words.
 _ALL_REDUCE, _ALL_TO_ALL = r"all.?reduce|mnnvl", r"all.?(?:2|to).?all|prepare_finalize|deep.?ep"
 _TOPICS = {"allreduce": _ALL_REDUCE, "all2all": _ALL_TO_ALL, "attention": r"attention|attn|\bpage\b|fmha"}
 _BETWEEN_GPUS = f"{_ALL_REDUCE}|{_ALL_TO_ALL}|nccl|nvlink|nvshmem|p2p|peer|multicast|symm|all.?gather|reduce.?scatter"
 
 
-def details(
-    diagnosis: Diagnosis, differences: Sequence[Difference] = (), decisions: Sequence[Decision] | None = None
-) -> list[Block]:
-    """Return the sections that have something to say. A replay's `differences` correct the `decisions`."""
+def details(diagnosis: Diagnosis, decisions: Sequence[Decision] | None = None) -> list[Block]:
+    """Return the sections that have something to say, with all the `decisions` or only those given."""
     sections = {
         "The cause" if diagnosis.main_finding else "Known failures to rule out": _findings(diagnosis),
         "The errors in the log": triage_sections.error(diagnosis) if diagnosis.report.errors else [],
         "The reporter's machine": _machine(diagnosis),
-        "Fallback decisions": _decisions(
-            diagnosis, diagnosis.decisions if decisions is None else decisions, differences
-        ),
+        "Fallback decisions": _decisions(diagnosis, diagnosis.decisions if decisions is None else decisions),
         "Timings": _timings(diagnosis),
     }
     return [block for title, section in sections.items() if section for block in (Heading(title), *section)]
@@ -74,13 +66,12 @@ def _machine(diagnosis: Diagnosis) -> list[Block]:
     return [*blocks, Folded("Versions and settings, and where each comes from", triage_sections.machine(diagnosis))]
 
 
-def _decisions(diagnosis: Diagnosis, decisions: Sequence[Decision], differences: Sequence[Difference]) -> list[Block]:
-    corrected = {difference.decision for difference in differences}
+def _decisions(diagnosis: Diagnosis, decisions: Sequence[Decision]) -> list[Block]:
     shown: list[Decision] = []
     folds: list[Block] = []
     for decision in decisions:
         is_telling = decision.is_fallback or decision.disagrees or words.is_bound_to_fail(decision)
-        if is_telling or decision.id in corrected:
+        if is_telling or decision.replayed:
             shown.append(decision)
         elif not (decision.steps or decision.observed):
             continue  # nothing was traced
@@ -89,7 +80,7 @@ def _decisions(diagnosis: Diagnosis, decisions: Sequence[Decision], differences:
         else:
             title = f"{decision.title}: {decision_section.summary(decision)}"
             folds.append(Folded(title, decision_section.section([decision])[1:]))
-    return [*folds, *(decision_section.section(shown, differences) if shown else [])]
+    return [*folds, *(decision_section.section(shown) if shown else [])]
 
 
 def _timings(diagnosis: Diagnosis) -> list[Block]:

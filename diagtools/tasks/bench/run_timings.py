@@ -12,6 +12,7 @@ from diagtools.tasks.gpu.gpu_host import Host, today
 from diagtools.tasks.gpu.jobs import TIME_LIMIT, Job, run_job
 from diagtools.tasks.reproduce.pythons import checked_python
 from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.cache import using_cache
 from diagtools.util.errors import InputError, checked_time_limit
 from diagtools.util.text import code
 
@@ -20,6 +21,7 @@ _GROUP_SIZES = (8, 4, 2)
 _GPU_TOKENS, _CPU_TOKENS = [1, 4, 16, 64, 256, 1024, 4096], [1, 4, 16, 64]
 
 
+@using_cache()
 def run_timings(
     names: str | Sequence[str] = (),
     *,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -27,6 +26,8 @@ from diagtools.tasks.replay.verdict import verdict_on
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.cache import using_cache
+from diagtools.upstream.environment.prerequisites import check_prerequisites
 from diagtools.upstream.hub_model import hub_model, repository_of
 from diagtools.util.errors import InputError, checked_time_limit
 from diagtools.util.text import code
@@ -58,6 +59,7 @@ def replay_launch(
     )
 
 
+@using_cache()
 def replay_report(
     report: Report,
     *,
@@ -96,8 +98,10 @@ def _replay(
 ) -> Replay:
     if report.platform not in (None, "cuda") and report.system.gpus != ():
         raise NotReplayableError(f"The report is from {report.platform}, and only CUDA is simulated.")
-    if sys.platform != "linux":
-        raise NotReplayableError("A replay needs Linux, since Triton has no wheel for another system.")
+    try:
+        check_prerequisites(needs_hub=folder is None)
+    except UnavailableError as lack:
+        raise NotReplayableError(f"It cannot run here: {lack}.") from lack
     notes: list[str] = []
     printed = report.system.package(engine.package).value
     releases = [asked] if asked else releases_for(engine, report.system, notes)

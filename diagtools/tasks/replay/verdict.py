@@ -31,6 +31,11 @@ _HARMLESS = re.compile(
 )
 
 
+def may_matter(flag: str) -> bool:
+    """Say whether a start-up without this flag or variable can differ."""
+    return not _HARMLESS.fullmatch(flag)
+
+
 def verdict_on(
     report: Report, launches: Sequence[Run], unknown: tuple[str, ...], doubt: str | None, *, is_fixed: bool
 ) -> tuple[Verdict | None, str | None]:
@@ -67,7 +72,7 @@ def _why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | 
         return f"The report's crash is in the {stage} stage, which the run did not go through."
     if stage == "forward":
         return "The report's crash is in a forward pass, where it may depend on what a kernel returned."
-    if matter := [flag for flag in (*run.ignored, *unknown) if not _HARMLESS.fullmatch(flag)]:
+    if matter := [flag for flag in (*run.ignored, *unknown) if may_matter(flag)]:
         return f"The launch was replayed without {code(matter[0])}, on which the crash may depend."
     if not report.shows_launch:
         return "The report does not show its whole launch."

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import platform
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
@@ -21,6 +20,7 @@ from diagtools.tasks.reproduce.pythons import processor
 from diagtools.tasks.reproduce.reproduction import RunError
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.environment.prerequisites import check_prerequisites
 from diagtools.upstream.environment.shared_torch import TORCH
 from diagtools.util.text import code
 
@@ -54,8 +54,7 @@ def run_launch(
 def replayer_of(scenario: LaunchScenario, settings: Mapping[str, Any], models: Path, example: str) -> Replayer:
     """Return the scenario's launch, ready to run. The root error of `example` is the one to look for."""
     engine = SERVERS[scenario.package or ""]
-    if sys.platform != "linux":
-        raise UnavailableError("a replay needs Linux")
+    check_prerequisites()
     command = Template(scenario.command).safe_substitute(settings)
     report = diagnose(command, redact=False, given={"gpu": scenario.gpu, **scenario.facts}).report
     launch = launch_of(report)

@@ -15,7 +15,7 @@ from diagtools.tasks.reproduce.reproduction import Path, Reproduction, recorded_
 from diagtools.tasks.reproduce.scenario_runner import Runner
 from diagtools.tasks.reproduce.sweep import run_sweep
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import get_release
+from diagtools.upstream.cache import get_release, using_cache
 
 
 def run_reproducers(
@@ -44,6 +44,7 @@ def run_reproducers(
     return run_plan(plan, redact=redact, progress=progress)
 
 
+@using_cache()
 def run_plan(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]:
     """Run each path of each failure in a plan that is no sweep."""
 

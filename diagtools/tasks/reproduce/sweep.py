@@ -16,6 +16,7 @@ from diagtools.facts.redact import Redactor
 from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.tasks.reproduce.scenario_runner import Runner
+from diagtools.upstream.cache import using_cache
 from diagtools.upstream.release_list import list_releases
 from diagtools.util.interpreters import usable_cores
 from diagtools.util.progress import progress_bar
@@ -65,6 +66,7 @@ def _releases(failure: Failure, listed: Sequence[Version]) -> list[str]:
     return [str(release) for release in sorted({*listed, *own}) if release >= first]
 
 
+@using_cache()
 def run_probes(plan: Plan, probes: Sequence[Probe], *, progress: bool) -> list[Run]:
     """Run the probes side by side, and return their runs in the order given."""
     runs = dict(_with_bar(_as_they_finish(plan, probes), len(probes), progress))

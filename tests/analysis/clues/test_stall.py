@@ -203,6 +203,42 @@ def test_a_channel_that_timed_out_is_a_hang():
     assert diagtools.diagnose(f"vllm serve org/m -pp 2\n{error}\n").report_kind == "hang"
 
 
+def test_a_channel_that_timed_out_is_a_known_symptom():
+    error = (
+        "ray.exceptions.RayChannelTimeoutError: System error: If the execution is expected to take a long time, increase "
+        "RAY_CGRAPH_get_timeout which is currently 10 seconds. Otherwise, this may indicate that the execution is hanging."
+    )
+    (found,) = diagtools.diagnose(f"vllm serve org/m -pp 2\n{error}\n").to_dict()["findings"]
+    assert found["id"] == "engine-hang-watchdog" and "`RAY_CGRAPH_get_timeout=40`" in found["advice"][-1]
+
+
+def logged(message, times=3):
+    return "".join(f"INFO 09-17 18:0{minute}:39 [utils.py:70] {message}\n" for minute in range(times))
+
+
+NO_TOKENS = "Avg prompt throughput: 0.0 tokens/s, Avg generation throughput: 0.0 tokens/s, Running: {} reqs"
+ENGINES = "Waiting for 1 local, 0 remote core engine proc(s) to start."
+
+
+@pytest.mark.parametrize(
+    ("log", "is_a_hang"),
+    [
+        (logged(ENGINES), True),
+        (logged(NO_TOKENS.format(4)) + 'INFO:     127.0.0.1:5 - "GET /health HTTP/1.1" 200 OK\n', True),
+        ("[2025-10-03 20:42:19 TP1] No available block found in 60 second.\n" * 3, True),
+        (logged(ENGINES, 2), False),
+        (logged(ENGINES) + logged("Loading weights took 3 seconds", 1), False),
+        (logged(NO_TOKENS.format(0)), False),
+        (logged(ENGINES) + "ValueError: no room\n", False),
+        ("".join(f"(Worker_TP{rank} pid={rank}) {logged(ENGINES, 1)}" for rank in range(4)), False),
+    ],
+    ids=["engines", "no tokens", "queue", "twice", "it goes on", "idle", "a crash", "once in each rank"],
+)
+def test_a_log_that_ends_by_repeating_that_it_waits(log, is_a_hang):
+    diagnosis = only_what_is_needed(diagtools.diagnose(f"vllm serve org/m\n{log}"))
+    assert (diagnosis.report_kind == "hang", "ends by repeating" in str(diagnosis)) == (is_a_hang, is_a_hang)
+
+
 def signalled(rank, by=" rank 0"):
     return (
         f"[rank{rank}]:[E214 06:46:22.34 ProcessGroupNCCL.cpp:1870] [PG ID 0 PG GUID 0(default_pg) Rank {rank}] Received "

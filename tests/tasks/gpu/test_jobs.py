@@ -171,6 +171,6 @@ def test_wheels_are_fetched_for_another_python_and_unpacked_on_first_use(offline
     monkeypatch.delenv("PIP_FIND_LINKS")
     assert get_wheel("apache-tvm-ffi", "0.1.16", Target((3, 12), "aarch64")) == fetched
     assert (unpacked(fetched) / "tvm_ffi/__init__.py").read_text() == "cp312"
-    assert [path.name for path in (offline / "unpacked").iterdir()] == [fetched.stem]
+    assert [path.name for path in (offline / "unpacked").iterdir() if path.is_dir()] == [fetched.stem]
     with pytest.raises(UnavailableError, match=r"Python 3\.12 on x86_64 is not in the cache"):
         get_wheel("apache-tvm-ffi", "0.1.16", Target((3, 12), "x86_64"))
