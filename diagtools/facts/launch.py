@@ -47,7 +47,12 @@ def is_a_server(command: str) -> bool:
     return command.endswith((" serve", ".api_server", ".launch_server")) or "dynamo." in command
 
 
+def is_variable(name: str) -> bool:
+    """Return whether a setting is an environment variable, such as `NCCL_DEBUG` or `RAY_CGRAPH_get_timeout`."""
+    return name.partition("_")[0].isupper()
+
+
 def flag_of(name: str) -> str:
     """Return an option's name as a flag, and a variable's as it is."""
     head, dot, tail = name.partition(".")
-    return name if name.isupper() else f"--{head.replace('_', '-')}{dot}{tail}"
+    return name if is_variable(name) else f"--{head.replace('_', '-')}{dot}{tail}"

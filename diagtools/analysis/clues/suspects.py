@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from diagtools.analysis.conditions.graph_flags import by_engine, graphs_off, has_run_without_graphs
 from diagtools.analysis.settings.changed import ChangedSetting
-from diagtools.facts.launch import flag_of
+from diagtools.facts.launch import flag_of, is_variable
 from diagtools.facts.report import Report, ReportKind
 from diagtools.util.text import code
 
@@ -73,7 +73,7 @@ def suspects_of(report: Report, kind: ReportKind, changed: Sequence[ChangedSetti
         setting.name
         for setting in changed
         if setting.value.lower() not in _OFF
-        and (setting.name.isupper() or (setting.name in typed if typed else "backend" not in setting.name))
+        and (is_variable(setting.name) or (setting.name in typed if typed else "backend" not in setting.name))
     ]
     suspects = []
     for feature, pattern in _FEATURES[kind]:

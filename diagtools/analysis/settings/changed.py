@@ -14,6 +14,7 @@ from diagtools.engines.flags import COMPUTED, UNSET, defaults_table
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.fact import UNKNOWN, Place
+from diagtools.facts.launch import is_variable
 from diagtools.facts.report import Report
 
 # A dev build is numbered after the last tag on its branch, and may have the code of this many later releases.
@@ -80,7 +81,7 @@ def changed_settings(report: Report) -> list[ChangedSetting]:
             continue
         if fact.value is not None and _canonical(fact.value) != default.only and not _is_noise(name):
             changed.append(ChangedSetting(name, fact.value, None if name == "model" else default.certain))
-    return sorted(changed, key=lambda setting: (setting.name != "model", setting.name.isupper()))
+    return sorted(changed, key=lambda setting: (setting.name != "model", is_variable(setting.name)))
 
 
 def lacks_setting(engine: str, release: Version, name: str) -> bool:

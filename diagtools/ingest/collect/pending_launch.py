@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from diagtools.facts.fact import UNKNOWN, Fact, Place
-from diagtools.facts.launch import Launch
+from diagtools.facts.launch import Launch, is_variable
 from diagtools.ingest.collect.find_launch import find_launch, read_text
 from diagtools.ingest.collect.launch_machine import as_given
 from diagtools.ingest.collect.variables import allowed_variables
@@ -51,7 +51,7 @@ def read_launch(
     if container and container.unread:
         warnings.append(f"The variables from {listing(code(name, 60) for name in container.unread)} are unknown.")
     is_whole = not (launch.unread or warnings)
-    settings = _shown(start.variables) | {name: fact for name, fact in launch.settings.items() if not name.isupper()}
+    settings = _shown(start.variables) | {name: fact for name, fact in launch.settings.items() if not is_variable(name)}
     folder = model_dir or _local_folder(settings.get("model", UNKNOWN).value, container)
     if folder and (architecture := _architecture(folder)):
         settings["architecture"] = Fact(architecture, Place("config.json", 0), "measured")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.fact import UNKNOWN, Fact
-from diagtools.facts.launch import Launch, is_a_server
+from diagtools.facts.launch import Launch, is_a_server, is_variable
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.facts.system import Environment, System
@@ -126,7 +126,7 @@ def _failing_launch_first(found: list[Found], anchor: Line | None) -> list[Found
 
     def written_out(launches: list[Found]) -> list[Found]:
         """A command that is named in passing gives way to one that is written out."""
-        return [one for one in launches if sum(not name.isupper() for name in one.launch.settings) > 1]
+        return [one for one in launches if sum(not is_variable(name) for name in one.launch.settings) > 1]
 
     servers = [one for one in written_out(found) if is_a_server(one.launch.command)]
     chosen = written_out(above)[-1:] or above[-1:] or servers[:1] or written_out(found)[:1] or found[:1]

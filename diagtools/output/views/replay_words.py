@@ -101,7 +101,7 @@ def outcome(replay: Replay, run: Run) -> str:
     """Return how a run ended, in a few words."""
     if run.outcome == "started" and is_over_the_card(replay, run):
         return "weights do not fit"
-    if run.outcome == "started" and replay.verdict == "incomplete":
+    if run.outcome == "started" and (replay.verdict == "incomplete" or (replay.verdict is None and replay.unread)):
         return "ran, but no answer"  # it ended before the reported crash, so it must not sound healthy
     if run.outcome == "other-error" and replay.verdict is None:
         return "the engine's error"  # there is no reported error for it to differ from
@@ -119,6 +119,8 @@ def headline(replay: Replay) -> tuple[str, str, Tone]:
         clauses, sentences = [clause], [_how_it_ended(replay, launch) for launch in launches(replay)]
         if replay.verdict == "incomplete" and run.outcome != "not-run":
             sentences.append("This neither confirms the reported error nor rules it out.")
+        if replay.unread and run.outcome != "not-run":
+            sentences.append(f"The launch itself may fail, since it ran without {listing(replay.unread[:3])}.")
         clauses += _what_starts(replay)
     if is_over_the_card(replay, run):
         tone = "bad"
@@ -188,6 +190,8 @@ def _not_reproduced(replay: Replay) -> tuple[str, Tone]:
         return f"No answer on {releases(runs)}", "plain"
     if failing := [run for run in runs if run.outcome == "other-error"]:
         return f"Fails to start on {releases(failing)}", "bad"
+    if replay.unread:
+        return f"Only part of the launch was replayed on {releases(answered)}", "plain"
     return f"Starts in simulation on {releases(answered)}", "good" if answered == runs else "plain"
 
 

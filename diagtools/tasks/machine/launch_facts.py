@@ -11,6 +11,7 @@ from diagtools.analysis.settings.renamed import settings_without_effect
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import parse_version
 from diagtools.facts.fact import Fact
+from diagtools.facts.launch import is_variable
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment, System, package_name, platform_of
 from diagtools.ingest.collect.answers import HERE
@@ -113,7 +114,7 @@ def _engine(pending: PendingLaunch, by_hand: Report) -> str | None:
 
 def _variables_of(pending: PendingLaunch) -> dict[str, Fact]:
     settings = pending.launch.settings if pending.launch else {}
-    return {name: fact for name, fact in settings.items() if name.isupper()}
+    return {name: fact for name, fact in settings.items() if is_variable(name)}
 
 
 def _this_machine(

@@ -11,7 +11,7 @@ from string import Template
 
 from diagtools.analysis.matching.failure import LaunchScenario
 from diagtools.engines.registry import SERVERS, TITLES
-from diagtools.facts.launch import Launch, flag_of
+from diagtools.facts.launch import Launch, flag_of, is_variable
 from diagtools.facts.report import Report
 from diagtools.tasks.new_failure.error_marks import Marks
 from diagtools.tasks.new_failure.proven_launch import Proof
@@ -54,7 +54,7 @@ def _as_typed(launch: Launch) -> str:
     for name, fact in launch.settings.items():
         if fact.value is None:
             continue
-        if name.isupper():
+        if is_variable(name):
             variables.append(f"{name}={shlex.quote(fact.value)}")
         elif fact.value == "true" and "." not in name:
             flags.append(flag_of(name))

@@ -26,7 +26,7 @@ class _Answer(NamedTuple):
 def with_answers_of(replay: Replay, report: Report) -> Report:
     """Return the report with what the engine's own code chose otherwise than our traces, which then follow it."""
     report = dataclasses.replace(report, replayed=())
-    if not report.system.gpus:  # a choice for an assumed GPU says nothing of the reporter's
+    if not report.system.gpus or replay.unread:  # a choice for an assumed GPU or launch says nothing of the reporter's
         return report
     found = [one for decision in decide_all(report) for one in _against(decision, report, replay)]
     return dataclasses.replace(report, replayed=tuple(found))

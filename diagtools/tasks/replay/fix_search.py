@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from packaging.version import Version
 
+from diagtools.facts.launch import is_variable
 from diagtools.tasks.replay.release_choice import replayed_releases
 from diagtools.tasks.replay.replay import Run, why_not_an_upgrade
 from diagtools.tasks.replay.replayer import Replayer
@@ -77,5 +78,5 @@ def search_releases(
 
 def options_to_drop(typed: Sequence[str], passed: Sequence[str]) -> list[str]:
     """Return the options and variables to try without, one at a time."""
-    names = [name for name in passed if (name in typed or name.isupper()) and not _NO_WORKAROUND.search(name)]
+    names = [name for name in passed if (name in typed or is_variable(name)) and not _NO_WORKAROUND.search(name)]
     return names[:_MOST_WORKAROUNDS]

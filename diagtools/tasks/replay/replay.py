@@ -96,6 +96,7 @@ class Replay(Result):
     machine: SimulatedMachine | None = None
     assumed: tuple[str, ...] = ()  # a sentence for each fact that the report lacks and the simulation needs
     notes: tuple[str, ...] = ()  # sentences on what was lacking or left out, and on the verdict
+    unread: tuple[str, ...] = ()  # a phrase for each part of the launch that is unknown, and may change the start-up
 
     @property
     def workarounds(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from diagtools.facts.fact import Fact
+from diagtools.facts.launch import is_variable
 from diagtools.facts.report import Report
 
 DRAFT_MODELS = ("speculative_config.model", "speculative_draft_model_path", "speculative_draft_model")
@@ -44,7 +45,7 @@ class ReplayedLaunch:
 
 def launch_of(report: Report) -> ReplayedLaunch:
     """Return the launch of the report's failing run."""
-    commanded = {name: fact for name, fact in report.launch_settings.items() if not name.isupper()}
+    commanded = {name: fact for name, fact in report.launch_settings.items() if not is_variable(name)}
     logged = _logged_options(report)
     is_whole = report.settings_are_whole or ("model" in commanded and not report.unread_launch)
     options = dict(commanded) if is_whole else {**logged, **commanded}
@@ -53,22 +54,22 @@ def launch_of(report: Report) -> ReplayedLaunch:
     for name, fact in logged.items():
         if name in (*_SIZES, "model") or (name in options and options[name].value is None):
             options[name] = fact
-    variables = {name: fact for name, fact in report.settings.items() if name.isupper() and fact.gap != "absent"}
+    variables = {name: fact for name, fact in report.settings.items() if is_variable(name) and fact.gap != "absent"}
     settings = {**options, **variables, **report.given}
     model = settings["model"].value if "model" in settings else None
     settings = {name: fact for name, fact in settings.items() if name not in _NOT_OPTIONS}
     if report.settings_are_whole:
         settings.pop("config", None)  # its contents are among the settings
     values = {name: fact.value for name, fact in settings.items() if fact.value is not None}
-    safe = {name: value for name, value in values.items() if name.isupper() and _is_safe_variable(name, value)}
+    safe = {name: value for name, value in values.items() if is_variable(name) and _is_safe_variable(name, value)}
     error = report.root_error
     chosen = {*report.launch_settings, *report.given}
     # A dump lists the whole environment, of which most says nothing about the launch.
-    dropped = [name for name in values if name.isupper() and name not in safe]
+    dropped = [name for name in values if is_variable(name) and name not in safe]
     ignored = tuple(name for name in dropped if name in chosen or _STEERS_THE_ENGINE.match(name))
     return ReplayedLaunch(
         model=model,
-        options={name: value for name, value in values.items() if not name.isupper()},
+        options={name: value for name, value in values.items() if not is_variable(name)},
         variables=safe,
         typed=tuple(name for name in values if name in chosen or (report.engine == "vllm" and not commanded)),
         strict=bool(commanded) and not is_wrapped and (error is None or bool(_REFUSAL.search(error.message))),

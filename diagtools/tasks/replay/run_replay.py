@@ -22,7 +22,7 @@ from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.replayed_launch import DRAFT_MODELS, ReplayedLaunch, launch_of
 from diagtools.tasks.replay.replayer import SECONDS_A_RUN, USUAL_CUDA, Replayer
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
-from diagtools.tasks.replay.verdict import verdict_on
+from diagtools.tasks.replay.verdict import may_matter, verdict_on
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
@@ -112,6 +112,10 @@ def _replay(
     if launch.unknown:
         flags = ", ".join(code(flag_of(name)) for name in launch.unknown)
         assumed.append(f"The report does not show the value of {flags}, so the default is used.")
+    unread = [f"the value of {code(flag)}" for flag in map(flag_of, launch.unknown) if may_matter(flag)]
+    if report.unread_launch and not report.shows_launch:
+        assumed.append(f"{report.unread_launch} The replay is without it.")
+        unread = [*report.launches[0].unread, *unread]
     launch, models, lacks_model = models_of(launch, folder, notes, progress)
     cuda = re.match(r"\d{2}\.\d", report.system.torch_cuda.value or "")
     python = re.match(r"3\.\d{1,2}", report.system.python.value or "")
@@ -130,7 +134,9 @@ def _replay(
         progress=progress,
     )
     runs = [replayer.run(release) for release in releases]
-    replay = dataclasses.replace(replay, machine=machine, assumed=tuple(assumed), command=replayer.command)
+    replay = dataclasses.replace(
+        replay, machine=machine, assumed=tuple(assumed), command=replayer.command, unread=tuple(unread)
+    )
     fixed_in = None
     if find_fix:
         further, fixed_in = search_for_a_fix(replayer, runs, notes)

@@ -27,6 +27,7 @@ _NOT_SIMULATED = re.compile(r"/distributed/|/jit|/compilation/|tokeniz|processor
 # Leaving these out changes nothing in the start-up.
 _HARMLESS = re.compile(
     r"--(?:host|port|api-key|served-model-name|download-dir|trust-remote-code|chat-template|uvicorn.*|revision"
+    r"|dist-init-addr|.*-address|.*-port|node-rank|hf-token"
     r"|load-format|.*executor-backend|allowed-.*|.*log.*|model-loader-extra-config.*)|(?!VLLM_|SGL|PYTHON)[A-Z0-9_]+"
 )
 

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
+from diagtools.analysis.clues.crash import signal_of
 from diagtools.analysis.matching.catalogue import all_signatures
 from diagtools.facts.fact import Place
 from diagtools.facts.opening import Opening
@@ -55,7 +56,7 @@ def diagnose_sources(
     else:
         sources = [part for source in sources for part in opened_if_an_issue(source)]
         report, opening = with_given(parse_report(sources, all_signatures()), given or {}), opening_of(sources)
-        trouble = described_trouble(opening, has_error=bool(report.root_error))
+        trouble = described_trouble(opening, has_error=bool(report.root_error) or signal_of(report) == "SIGSEGV")
         regression, blamed = regression_in(report, opening), blamed_settings(opening, report.settings)
         report = dataclasses.replace(report, described_as=trouble, regression=regression, blamed=blamed)
         if any(quotes_a_result(source.text) for source in sources):

@@ -135,3 +135,11 @@ def test_a_regression_is_replayed_on_its_good_release_too(tmp_path):
     runs = [(run.release, run.purpose, run.outcome) for run in replay.runs]
     assert runs == [("0.26.0", "launch", "started"), ("0.10.0", "good", "started")]
     assert "What differs on 0.10.0" in " ".join(str(replay).split())
+
+
+def test_a_launch_that_was_read_in_part_is_not_said_to_start(tmp_path):
+    folder = model_folder(tmp_path, "Qwen3ForCausalLM", "qwen3", **SMALL, **HEADS)
+    text = "vLLM Version: 0.26.0\nvllm serve org/m --host $(hostname -I | cut -f1) --max-model-len 64"
+    whole, partial = (replayed(text + more, model_dir=folder, given={"gpu": "H100"}) for more in ("", " $EXTRA"))
+    assert "--max-model-len" in whole.command and str(whole).startswith("Starts in simulation")
+    assert partial.unread == ("`$EXTRA`",) and str(partial).startswith("Only part of the launch was replayed")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from diagtools.engines.registry import ANY_SERVER, SERVERS
 from diagtools.facts.fact import Fact
-from diagtools.facts.launch import IMAGE, Launch
+from diagtools.facts.launch import IMAGE, Launch, is_variable
 from diagtools.ingest.parse import prose
 from diagtools.ingest.parse.launch import pasted_yaml
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND, ENGINE_COMMAND
@@ -121,7 +121,7 @@ class _Reader:
         container = self._entered()
         if container and container.image:
             exported = {**container.variables, IMAGE: container.image.fact, **exported}
-        settings = {name: fact for name, fact in exported.items() if name.isupper() or name == IMAGE}
+        settings = {name: fact for name, fact in exported.items() if is_variable(name) or name == IMAGE}
         run = [Found(Launch("variables", settings, next(iter(settings.values())).place), container)] if settings else []
         return Launches(run, self._mentioned)
 
@@ -243,7 +243,7 @@ class _Reader:
         if call:
             launch, taken = self._python.read_call(call["call"], line, self._following(line)[1:])
             self._position += taken
-            variables = {name: fact for name, fact in self._shell.exported.items() if name.isupper()}
+            variables = {name: fact for name, fact in self._shell.exported.items() if is_variable(name)}
             self._add(Found(dataclasses.replace(launch, settings=variables | launch.settings)), self._written, line)
             return True
         if (self._has_lists or ANY_COMMAND.search(text)) and (bracket := _START_OF_A_LIST.search(text)):
@@ -271,7 +271,7 @@ class _Reader:
     def _add(self, found: Found, into: list[Found], line: Line | None) -> None:
         self._last = None
         if line and not self._counts(line):
-            self._mentioned |= {name: fact for name, fact in found.launch.settings.items() if name.isupper()}
+            self._mentioned |= {name: fact for name, fact in found.launch.settings.items() if is_variable(name)}
             return
         has_a_value = any(fact.value for name, fact in found.launch.settings.items() if name.islower())
         if self._introduction.only_worked_before or not has_a_value:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from diagtools.engines import flags
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.fact import Fact, Place
-from diagtools.facts.launch import IMAGE, Launch, is_a_server
+from diagtools.facts.launch import IMAGE, Launch, is_a_server, is_variable
 from diagtools.ingest.parse.launch.arguments import read_arguments
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND, COMMAND, ENGINE_COMMAND, IS_FLAG, Word
 from diagtools.ingest.parse.launch.container import Container
@@ -48,7 +48,7 @@ class Start:
         unread = [*self.unread, *typed.unread, *in_file.unread]
         if "config" in typed.settings and from_config is None:
             unread.append("the file of `--config`")
-        settings = {name: fact for name, fact in self.variables.items() if name.isupper()}
+        settings = {name: fact for name, fact in self.variables.items() if is_variable(name)}
         if self.container and self.container.image:
             settings[IMAGE] = self.container.image.fact
         settings |= in_file.settings | typed.settings
