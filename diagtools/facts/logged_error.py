@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,9 @@ TELLING = re.compile(
     r"|code=137|^Killed"  # FAILED: [code=137] a.cuda.o
 )
 _LEFT_OPEN = re.compile(r"[,:;=(\[{]$|\b(?:the|a|an|of|to|is|are|not|but|and|or|got|with|for|in|because)$")
-_GOES_ON = re.compile(r"[a-z][\w.]*[ =(]|(?:Reasons?|Cause|Caused by|Details?|Error|Original error|Expected|Got)\b")
+_GOES_ON = re.compile(
+    r"[a-z][\w.]*[ =(]|(?:Reasons?|Cause|Caused by|Details?|Error|Original error|Expected|Got|Mismatched)\b"
+)
 _MOST_CONTINUED = 3
 
 # root: it caused the crash. follow-on: it only says that something else failed.
@@ -81,6 +84,8 @@ class Error:
             return next((line for line in rest if len(line) < 600 and TELLING.search(line)), None)
         if self.type == "ValidationError" and rest:  # pydantic: the field, if any, and then what is wrong with it
             return " ".join(rest[:3]).partition(" [type=")[0]
+        if self.type == "CompilationError":  # Triton quotes the kernel first, up to a caret
+            return next((below for line, below in itertools.pairwise(rest) if line == "^"), None)
         more: list[str] = []
         for line in rest[:_MOST_CONTINUED]:
             if not (_LEFT_OPEN.search(more[-1] if more else first) or _GOES_ON.match(line)):

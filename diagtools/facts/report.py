@@ -121,6 +121,18 @@ class Report:
             return Fact(None, self.launches[0].place, note="part of the launch was not understood")
         return self.settings.get(name, UNKNOWN)
 
+    def tried_in_vain(self, name: str) -> list[Tried]:
+        """Return the runs with this setting that the reporter says changed nothing."""
+        return [
+            one for one in self.tried if one.name.removeprefix("no_") == name and one.in_vain and not one.is_removed
+        ]
+
+    @property
+    def has_no_server(self) -> bool:
+        """Whether the error is in FlashInfer, and nothing shows that a server called it."""
+        frames = self.located_error.frames if self.located_error else ()
+        return self.engine is None and any(frame.package == "flashinfer" for frame in frames)
+
     def has_tried(self, *names: str) -> bool:
         """Return whether the reporter tells of a run with one of these settings, or shows one."""
         if KERNEL_LOG in names and "kernel log" in self.enclosures:

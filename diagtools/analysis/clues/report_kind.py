@@ -8,6 +8,7 @@ from diagtools.facts.report import Report, ReportKind
 from diagtools.facts.waits import REPEATED_WAIT, STALL_MESSAGES
 
 _OF_THE_INSTALL = ("ImportError", "ModuleNotFoundError")
+_OF_A_BUILD = re.compile(r"[\d)]: (?:fatal )?error: |cannot find -l|No solution found|No matching distribution")
 
 
 def kind_of(report: Report) -> ReportKind:
@@ -18,7 +19,8 @@ def kind_of(report: Report) -> ReportKind:
     if said != "slow" and shows_a_stall(report):
         return "hang"
     if error:
-        return "install" if error.type in _OF_THE_INSTALL else "crash"
+        is_of_a_build = error.type is None and _OF_A_BUILD.search(error.headline)
+        return "install" if error.type in _OF_THE_INSTALL or is_of_a_build else "crash"
     if any(other.role == "follow-on" for other in report.errors):
         return said or "crash"
     return said or "other"

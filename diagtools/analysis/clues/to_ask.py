@@ -49,8 +49,11 @@ def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iter
     has_its_version = report.engine and system.package(report.engine).value
     has_typed_the_gist = has_its_version and (system.gpus or len(system.packages) > 2)
     if not (report.environment.place and system.packages) and not has_typed_the_gist:
-        yield f"{ASK_DUMP_OF} {by_engine(report, '`vllm collect-env`', '`python -m sglang.check_env`')}."
-    if not report.shows_launch:
+        dump = by_engine(report, "`vllm collect-env`", "`python -m sglang.check_env`")
+        yield f"{ASK_DUMP_OF} {'`python -m torch.utils.collect_env`' if report.has_no_server else dump}."
+    if report.has_no_server:
+        yield "A short script that shows it, or the launch command if a server made the call."
+    elif not report.shows_launch:
         yield ask_for_the_launch(report)
     if signal == "SIGKILL" and not report.has_tried(KERNEL_LOG):
         yield "The host's memory or the container's limit, and `dmesg -T | grep -i 'killed process'`."

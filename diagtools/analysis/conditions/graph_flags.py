@@ -76,7 +76,7 @@ def changes_to_locate(report: Report, blocking: str | None = "CUDA_LAUNCH_BLOCKI
     wanted, name = [], (blocking or "").partition("=")[0]
     if blocking and not report.setting(name).number and not report.has_tried(name):
         wanted.append(f"`{blocking}`")
-    if not has_run_without_graphs(report):
+    if not (has_run_without_graphs(report) or report.has_no_server):
         wanted.append(graphs_off(report))
     return " and ".join(wanted)
 

@@ -25,6 +25,7 @@ _ABOUT_ANOTHER_RELEASE = re.compile(r"[Uu]pgrade|\b[Ff]rom (?:\w+ )?\d+\.\d")
 # Such a sentence names a setting to have it taken out or changed, or as a reason.
 _DOES_NOT_SET = re.compile(r"(?i)\b(?:drop|remove|take|unset|without|leave|already|ignored)\b")
 _A_LIMIT = re.compile(r"(?i)timeout|buffer_size|max_dispatch_tokens")
+_LEAST = {"max_num_seqs": 1, "max_num_batched_tokens": 512, "chunked_prefill_size": 512}  # that is worth running
 _VARIABLES_OF = {"VLLM_": "vllm", "SGLANG_": "sglang", "SGL_": "sglang"}
 
 
@@ -105,15 +106,14 @@ def _is_spent(setting: _Named, sentence: str, report: Report) -> bool:
             return had.switch == advised.switch
         return value is not None and value.lower() == (setting.value or "").lower()
 
-    if setting.value is None:
-        return False
+    tried = report.tried_in_vain(setting.name)
+    if setting.value is None:  # "Lower `--max-num-seqs`"
+        is_least = 0 < (report.setting(setting.name).number or 0) <= _LEAST.get(setting.name, 0)
+        return sentence.startswith(("Lower", "Make")) and (is_least or bool(tried))
     in_force = (report.setting(setting.name), report.launch_settings.get(setting.name, Fact(None)))
     if any(fact.origin != "default" and covers(fact.value) for fact in in_force):
         return True
-    tried = [one for one in report.tried if one.in_vain and not one.is_removed]
-    return any(
-        one.name.removeprefix("no_") == setting.name and (one.value is None or covers(one.value)) for one in tried
-    )
+    return any(one.value is None or covers(one.value) for one in tried)
 
 
 def _fitted_to_the_release(advice: list[str], report: Report) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ def assess(report: Report) -> Assessment | None:
     asked = report.launch_settings.get(name, report.setting(name)).value or ""
     if flag and seconds and re.fullmatch(r"\d{1,12}(?:\.\d+)?", asked) and float(asked) > seconds:
         details.append(f"The launch has {code(flag + asked)}, but the limit that ran out was {seconds} s.")
-    elif longer and flag and name not in report.blamed:
+    elif longer and flag and name not in report.blamed and not report.tried_in_vain(name):
         advice.append(f"If it was only slow, as in a first compile or on a very long prompt, try `{flag}{longer}`.")
     if said.get("call"):
         waited = f" for {seconds} s" if seconds else ""

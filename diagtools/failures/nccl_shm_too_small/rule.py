@@ -92,6 +92,8 @@ def _advice(report: Report, needed_mib: int = 0) -> list[str]:
     docker = f"Start the container with `--shm-size={gib}g`, or with `--ipc=host`."
     kubernetes = f"On Kubernetes, mount an `emptyDir` with `medium: Memory` at `/dev/shm`, of {gib} GiB or more."
     leftovers = "If it is large but full, delete the `nccl-*` and `psm_*` files that crashed runs left there."
+    if (report.system.fact("shm_size_mib").number or 0) >= gib * 1024 or report.tried_in_vain("ipc"):
+        return [leftovers]
     on_kubernetes = report.system.fact("container").value == "kubernetes"
     return [kubernetes, leftovers] if on_kubernetes else [docker, kubernetes, leftovers]
 

@@ -68,6 +68,8 @@ def assess(report: Report) -> Assessment | None:
     iommu = report.system.fact("iommu")
     if not (start or iommu.value) or report.setting("NCCL_P2P_DISABLE").switch or came_up(report):
         return None
+    if report.tried_in_vain("NCCL_P2P_DISABLE"):
+        return None
     nvlink, p2p = nvlink_in_group(report), advertises_p2p(report)
     if nvlink.value not in ("none", "some") or p2p is False or report.nodes.number != 1:
         return None

@@ -15,12 +15,13 @@ from diagtools.ingest.parse.launch.shell import Command, Shell
 from diagtools.ingest.parse.launch.starts import Start, StartFinder
 from diagtools.ingest.parse.launch.yaml_values import documents_in
 from diagtools.ingest.parse.paste import undamaged
+from diagtools.ingest.parse.prose import ENGINE_VARIABLE
 from diagtools.ingest.read.decoding import decode
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing
 
 _MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
-_PASTED_MANIFEST = re.compile(r"(?m)^(?:apiVersion|kind|services):")
+_PASTED_MANIFEST = re.compile(r"(?m)^(?:apiVersion|kind|services|[ -]*image):")
 _LARGEST_FILE = 20 << 20
 
 
@@ -37,7 +38,11 @@ def find_launch(texts: Sequence[str], shell_variables: Mapping[str, str]) -> Sta
         return _only(_in_manifests(_read_manifests(texts), finder))
     elif script and _PASTED_MANIFEST.search(script):
         return _only(_in_manifests({COMMAND.source: script}, finder))
-    commands = Shell().run_script(undamaged(script), COMMAND) if script else [Command(words_of(texts), {})]
+    commands = (
+        Shell(always_exported=ENGINE_VARIABLE).run_script(undamaged(script), COMMAND)
+        if script
+        else [Command(words_of(texts), {})]
+    )
     starts = finder.in_commands(commands)
     for command in commands:
         if paths := _applied_files(command.words):

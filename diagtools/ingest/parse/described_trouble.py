@@ -15,6 +15,7 @@ _SIGNS: dict[ReportKind, str] = {
     r"|never (?:finish|return|complete|respond)|(?:blocks?|waits?) (?:forever|indefinitely)"
     r"|unresponsive|stops? responding",
     "wrong-output": r"gibberish|garbage(?! coll)|garbled|nonsens|accuracy|\bnans?\b|乱码|精度"
+    r"|!{5,}|differs? from (?:the )?(?:reference|hf|transformers|torch)"
     r"|(?:random|meaningless|repeated) (?:tokens|text|words|characters|output)|quality (?:drop|degrad|regress)"
     r"|(?:wrong|incorrect|corrupt\w*|repetitive|inconsistent|different) (?:\w+ )?"
     r"(?:output|result|answer|token|logit|logprob)s?\b"

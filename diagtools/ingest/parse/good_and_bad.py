@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -11,6 +12,7 @@ from packaging.version import Version
 from diagtools.engines.registry import ANY_ENGINE
 from diagtools.engines.release_tables import checked_releases
 from diagtools.engines.versions import parse_version
+from diagtools.facts.fact import UNKNOWN, Fact
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import Regression, Report
 from diagtools.facts.system import package_name
@@ -35,6 +37,9 @@ _GOOD = re.compile(
 _BAD = re.compile(
     r"\bfail|\bcrash|\bbroke|\bbreaks|\bbad\b|\bhangs?\b|\berror|\bproblem|\bissue|\bsince\b|报错|❌"
     r"|(?:not|n't|longer|stopped) work"
+)
+_NOT_SEEN = re.compile(
+    r"\b(?:whether|would|should|might|hoped?|supposed|expected)\b|(?:not|n't) (?:yet )?(?:check|test|sure)"
 )
 _NO_HELP = re.compile(r"\bstill\b|\bsame\b|\bpersist|\bnot\b|n't|\btr(?:y|ied)\b")
 # In a table's row, any of these keeps a version from being the good one.
@@ -62,8 +67,19 @@ def regression_in(report: Report, opening: Opening) -> Regression | None:
     return None
 
 
+def with_failing_version(report: Report) -> Report:
+    """Return the report with the version that is said to fail, if it gives the engine's version in no other way."""
+    regression, system = report.regression, report.system
+    if regression is None or regression.package != report.engine or system.package(regression.package) != UNKNOWN:
+        return report
+    version = Fact(regression.bad, origin="inferred", note="the first that is said to fail")
+    system = dataclasses.replace(system, packages={**system.packages, regression.package: version})
+    environment = dataclasses.replace(report.environment, system=system)
+    return dataclasses.replace(report, environments=(environment, *report.environments[1:]))
+
+
 def _verdicts(text: str, engine: str | None) -> Iterator[tuple[str, Version, Verdict]]:
-    lines = text.lower().split("\n")
+    lines = list(_with_columns_as_rows(text.lower().split("\n")))
     for line in (lines[position] for position in LineIndex(lines).matching([_END_OF_A_VERSION])):
         if len(line) > _LONGEST_LINE or _LOGGED.match(line):
             continue
@@ -83,6 +99,20 @@ def _verdicts(text: str, engine: str | None) -> Iterator[tuple[str, Version, Ver
                     yield package_name(package), Version(found[2]), verdict
 
 
+def _with_columns_as_rows(lines: list[str]) -> Iterator[str]:
+    """Of a table with a column for each version, yield the rows in which the versions differ, one cell at a time."""
+    header: list[str] = []
+    for line in lines:
+        cells = line.strip().split("|") if line.startswith("|") else []
+        if not header or len(cells) != len(header):
+            header = cells if sum(bool(_HAS_A_VERSION.search(cell)) for cell in cells) > 1 else []
+            yield line
+            continue
+        pairs = [(name, cell) for name, cell in zip(header, cells, strict=True) if _HAS_A_VERSION.search(name)]
+        if len({_verdict_of(cell) for _, cell in pairs}) > 1:
+            yield from (f"{name} {cell}" for name, cell in pairs)
+
+
 def _statements(line: str) -> Iterator[str]:
     """Yield each clause that has a version, with the clauses after it that have none. Questions are left out."""
     for sentence in _SENTENCE_END.split(line):
@@ -96,6 +126,8 @@ def _statements(line: str) -> Iterator[str]:
 
 
 def _verdict_of(statement: str) -> Verdict | None:
+    if _NOT_SEEN.search(statement):
+        return None
     if _WENT_BACK.search(statement):  # "rolling back to 0.4.1 fixes the issue"
         return None if _NO_HELP.search(statement) else "good"
     rest, is_good = _GOOD.subn("", statement)

@@ -82,6 +82,8 @@ def undamaged(text: str) -> str:
     if "\x1b" in text or _MAY_BE_COLOURED.search(text):
         text = re.sub(_ESCAPE, "", text)
     text = _without_markdown(text)
+    if "\n~~~" in text:
+        text = re.sub(r"(?m)^~~~(?=[a-z]*\r?$)", "```", text)  # Markdown's other fence
     if not text.isascii():
         for typeset, plain in _TYPOGRAPHY.items():
             text = text.replace(typeset, plain)

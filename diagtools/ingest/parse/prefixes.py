@@ -59,6 +59,8 @@ _AT_THE_MARGIN = (
     r"(?P<quote> {0,3}> ?(?!>> ))",
     # logging's default, and uvicorn: `ERROR:root:`, `INFO:`
     rf"{_LEVEL}:(?:[\w.]{{1,200}}:| +)",
+    # docker build: #24 812.3
+    r"(?P<sender>#\d{1,3}) \d{1,6}\.\d{1,3} ",
     # kubectl: [pod/server-0/vllm]
     r"\[pod/(?P<sender>[\w./-]{1,200})\] ",
     # docker compose: vllm-1  |

@@ -17,7 +17,7 @@ _NOT_THE_FAILING_RUN = re.compile(
     r"|\bworks\b|\bworked\b|\bworking (?:command|config)"  # a run that worked
     r"|goes away|\bfix(?:es|ed)? (?:it|this|by)\b"  # a fix
     r"|\bsuggest"
-    r"|\bno (?:error|crash|problem)|\bruns fine"
+    r"|\bno (?:error|crash|problem)|\bruns fine|\bfine\)"
     r"|\bshould i (?:set|use|try|add|pass|run)\b|\bhave(?:n't| not) (?:tried|set)",  # not tried yet
     re.IGNORECASE,
 )
@@ -57,7 +57,8 @@ def suggests(text: str) -> bool | None:
     if hedge >= 0:
         # In "it works with X, but this fails:", the last verdict is the one that introduces the code.
         return hedge > failure or bool(re.search("work[- ]?around|you try", text, re.IGNORECASE))
-    new_subject = text.startswith("##") or (text[0].isupper() and (text[-1] in ".:?" or text.count(" ") > 6))
+    starts_a_sentence = text[0].isupper() or text.startswith("vLLM")
+    new_subject = text.startswith("##") or (starts_a_sentence and (text[-1] in ".:?" or text.count(" ") > 6))
     return False if failure >= 0 or new_subject else None
 
 

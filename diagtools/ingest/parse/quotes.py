@@ -21,7 +21,9 @@ _SOURCE = re.compile(
     r"(?:raise |assert |logger\.|warnings\.warn|print\(|if |except "  # raise ValueError("no room")
     r"""|#|[frb{]{0,2}["'])"""  # a comment or a string
 )
-_SOMEONE_SPEAKS = re.compile(r"`|\[Bug\]|(?:^| )(?:I|I'm|I've|[Ww]e|[Mm]y|[Oo]ur|[Tt]his is|[Nn]o longer) ")
+_SOMEONE_SPEAKS = re.compile(
+    r"`|\[Bug\]|(?:^| )(?:I|I'm|I've|[Ww]e|[Mm]y|[Oo]ur|[Tt]his is|[Nn]o longer|[Tt]here is no) |\bno [\"']"
+)
 
 
 def find_quotes(lines: Lines, signatures: Sequence[Signature], came_up: Mapping[str, int]) -> Iterator[Quote]:

@@ -83,7 +83,8 @@ _DOUBTED = re.compile(
     r"\?"  # Is this the same as ...?
     r"|no longer|\bnot (?:get|see|the)|n't (?:get|see)"  # I no longer get ...
     r"|used to|previous|\bfixed\b"  # an error of the past
-    r"|related|similar|unlike|\bwithout\b",  # an error of another run
+    r"|related|similar|unlike|\bwithout\b"  # an error of another run
+    r"|\bno [\"'`]|there is no",
     re.IGNORECASE,
 )
 _HARMLESS_LEVELS = ("WARNING", "INFO", "DEBUG")
@@ -194,8 +195,8 @@ def _standing(error: Raised, came_up: dict[str, int], raised: set[str]) -> str:
         return "earlier run"
     if _is_carrier(error):
         return "carrier"
-    if _is_relayed(error, came_up):
-        return "relayed"
+    if _is_relayed(error, came_up) or (error.type == "CalledProcessError" and "cmake" in error.first_line):
+        return "relayed"  # the build's own error says more than its exit status
     # A CUDA fault makes every later call fail in its own way, so it ranks as an exception,
     # unless Python raised it too.
     fault = _CUDA_FAULT.search(error.text) if error.kind in ("native", "echo") else None

@@ -48,7 +48,8 @@ WORDS = (
         "Bus error",
     ),
     *("Illegal instruction", "exited with code", "exit code", "exitcode"),
-    *("Check failed: ", "' failed.", "error while ", "' panicked at", "No matching distribution", "with error : HSA"),
+    *("Check failed: ", "' failed.", "error while ", "' panicked at", "with error : HSA"),
+    *("No matching distribution", "No solution found", "cannot find -l"),
     " signal SIG",
     *stacks.WORDS,
 )
@@ -108,6 +109,8 @@ _LAST_WORDS = re.compile(
     r"(?:argument \S+:|unrecognized arguments:|ambiguous option:|the following arguments).+"
     r"|thread '[^']{1,200}' (?:\(\d+\) )?panicked at .+"  # Rust
     r"|No matching distribution found for .+"  # pip
+    r"|\u00d7 No solution found .+"  # uv
+    r"|\S+(?:\(\d+\)|:\d+:\d+): (?:fatal |catastrophic )?error: .+|\S*ld: cannot find -l.+"  # a compiler, the linker
     r"|error: command '[^']{1,400}' failed.+"  # setuptools
     r"|\[Errno \d+\] error while attempting to bind .+"  # uvicorn
 )
@@ -128,6 +131,7 @@ _ENDED_BY_SIGNAL = re.compile(
     r"(?:Killed(?:$|  | python| vllm)"
     r"|(?:Aborted|Bus error|Illegal instruction)(?:$| +\(core)"
     r"|Segfault encountered)"
+    r"|.{1,400}?: line \d+: +\d+ (?:Killed|Aborted|Bus error|Illegal instr|Segmentation)"  # also after an open line
     r"|Reason: +OOMKilled"  # Kubernetes
     r"|[\w.-]+ exited with code 13[2-9]"  # docker compose
     r"|exitcode +: -\d"  # torchrun
@@ -138,6 +142,7 @@ _NAMED_IN_PROSE = re.compile(
     r"(?i:\b(?:end|fail|crash|die|abort|hit|get|got|raise|throw|see|report)\w*)\W(?:[\w `'-]{0,40}\W)?"
     r"(?P<name>cudaError[A-Z]\w+|CUDA_ERROR_[A-Z_]+)(?![\w)]*;)"
 )
+_TRITON_QUOTES = re.compile(r"at \d+:\d+:$")  # the kernel's source follows, blank lines included
 _FATAL = re.compile(r"(?<![`\"'])Fatal Python error: .+")
 _BUILD_OUTPUT = re.compile(r"FAILED: |ninja: |\[\d+/\d+\] |std(?:out|err):")
 _RANK = re.compile(r"(?: [A-Z_]+\d+)+")
@@ -367,11 +372,12 @@ class _Stream:
             return False
         # Under a logger's prefix a blank line is part of the message; in a bare paste, prose follows it.
         is_empty = not any(error.message)
+        is_in_a_kernel = _TRITON_QUOTES.match(error.first_line) and not any(t.strip() == "^" for t in error.message)
         goes_on = (
             self._same_record(line)
             and (bool(line.prefix) == bool(error.line.prefix) or is_empty)
             and line.post == error.line.post
-            and (bool(text or line.record or line.process) or is_empty)
+            and (bool(text or line.record or line.process or is_in_a_kernel) or is_empty)
             and not (_ENDS_MESSAGE.match(text) or _FATAL.search(text))
             and not _ENDED_BY_SIGNAL.match(text)
             and (error.kind == "exception" or not _NATIVE.fullmatch(text))

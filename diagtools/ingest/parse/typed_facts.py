@@ -72,12 +72,13 @@ _COUNT_AFTER = re.compile(rf"(?: GPUs?)?{_TIMES}(?P<count>\d{{1,2}})\b(?!{_TIMES
 _COUNT_APART = re.compile(rf"{_COUNT}(?:{_TIMES}| )GPUs?\b(?! (?:is|are|fails?|goes)\b)", re.IGNORECASE)
 _NAMES_A_NUMBER = re.compile(r"(?i)(?:tp|dp|ep|pp|rank|node|gpu|cuda|size|step|case|issue)\W{0,2}$")
 _MAY_NAME_A_CARD = re.compile(r"[abhltv]\d|rtx|mi\d|spark")
-# Lines that a program printed, and what is only required or planned.
+# Lines that a program printed.
 _NOT_A_STATEMENT = re.compile(
     r'^(?:File "|\[(?:pip|conda)|(?:Collecting|Downloading|Successfully|Uninstalling|Found existing|Using cached) )'
     r"|^[\w.]*(?:Error|Warning|Exception): "
-    r"|(?i:\brequire|\bdepends on|\bneeds?\b|\bpins\b|\bpinned to|\bexpect)"
 )
+_ONLY_REQUIRED = re.compile(r"(?i)\brequire|\bdepends on|\bneeds?\b|\bpins\b|\bpinned to|\bexpect")
+_LABELLED_COUNT = re.compile(r"(?i)(?:number of gpus|num[ _]gpus|gpu count|gpu数量)\W{1,5}(\d)\b")
 _IS_WHOLE_AT_TWO = re.compile(r"\d{3}\.|3\.1\d$")  # a driver, or Python
 _CLAUSE_END = re.compile(r"[.;!] |。|,? (?:but|while|whereas|however)\b", re.IGNORECASE)
 _OF_ANOTHER_RUN = re.compile(
@@ -113,11 +114,18 @@ def read_typed_facts(lines: Sequence[Line]) -> Typed:
         has_name, has_card = _HAS_A_NAME.search(lowered), _MAY_NAME_A_CARD.search(lowered)
         if not (has_name or has_card) or _NOT_A_STATEMENT.search(text):
             continue
-        for clause in _CLAUSE_END.split(text):
+        sentences = (
+            sentence
+            for sentence in re.split(r"\. |, which (?=require|need|pin|depend|expect)", text)
+            if not _ONLY_REQUIRED.search(sentence)
+        )
+        for clause in (clause for sentence in sentences for clause in _CLAUSE_END.split(sentence)):
             for name, version in _versions_in(clause) if has_name and "." in clause else ():
                 versions.setdefault(name, []).append((_what_is_said(clause), version, line))
             for machine in _machines_in(clause) if has_card else ():
                 machines.append((_what_is_said(clause), machine, line))
+    if not machines:
+        machines = list(_from_two_labels(written))
     agreed = {name: found for name, statements in versions.items() if (found := _agreed(statements))}
     stated = {name: version_on(line, version) for name, (version, line) in agreed.items()}
     facts = {name: fact for name, fact in stated.items() if fact.value}
@@ -128,6 +136,15 @@ def read_typed_facts(lines: Sequence[Line]) -> Typed:
         return Typed(facts, None)
     (count, card), line = gpus
     return Typed(facts, tuple(Gpu(index, card, line.place) for index in range(count)))
+
+
+def _from_two_labels(lines: Sequence[Line]) -> Iterator[tuple[Said, tuple[int, str], Line]]:
+    """Yield the machine of `GPU type: L40S` beside `Number of GPUs: 4`."""
+    about_gpus = [line for line in lines if "GPU" in line.text and len(line.text) < 100]
+    counts = [int(found[1]) for line in about_gpus if (found := _LABELLED_COUNT.search(line.text))]
+    for line in about_gpus if counts else ():
+        names = filter(None, map(_card_name, _CARD.finditer(line.text)))
+        yield from (("plain", (count, name), line) for name in names for count in counts)
 
 
 def is_said_to_work(version: str, lines: Sequence[Line]) -> bool:

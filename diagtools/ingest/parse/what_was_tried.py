@@ -21,7 +21,7 @@ from diagtools.ingest.parse.report_lines import Line
 _MOST_LINES, _LONGEST_LINE, _MOST_KEPT = 2000, 1200, 40
 _SETTING = re.compile(
     rf"(?<![\w-])(?P<name>--[a-z][\w.-]*\w|{ENGINE_VARIABLE}|(?:AMD|ASCEND)_\w+|PYTHONFAULTHANDLER|MAX_JOBS"
-    r"|(?:enforce|disable|enable)[_-][\w-]*\w)(?:[= ](?P<value>[\w.]*\w))?",
+    r"|(?:enforce|disable|enable)-[\w-]*\w|[a-z]+_\w+)(?:`?(?: to `?|[= ])(?P<value>[\w.]*\w))?",
     re.ASCII,
 )
 _OFF = r"(?:without|w/o|no|disabl\w+|turn\w* off|switch\w* off|remov\w+|dropp\w+|关闭|关掉|禁用) ?(?:the |using )?"
@@ -35,39 +35,25 @@ _IN_WORDS = {
     Tried("enforce_eager"): rf"{_OFF}{_GRAPHS}|{_GRAPHS}{_IS_OFF}|\beager mode|\bin eager\b",
     Tried("speculative_config", is_removed=True): rf"{_OFF}{_SPECULATION}|{_SPECULATION}(?: decoding)?{_IS_OFF}",
     Tried("disable_radix_cache"): rf"{_OFF}{_CACHING}|{_CACHING}{_IS_OFF}",
+    Tried("kv_cache_dtype", is_removed=True): r"(?:bf16|bfloat16|fp16|auto|default) kv[ -]?cache",
     Tried("CUDA_LAUNCH_BLOCKING"): r"launch[ -]blocking|blocking launch|synchronous launch",
     Tried(NEW_ENVIRONMENT): r"(?:fresh|clean|new) (?:conda |virtual |python )?(?:v?env|install|container)|re-?install",
-    Tried(NEWEST_RELEASE): r"(?:latest|newest) (?:release|version|main|nightly|image)|on (?:current )?main\b",
+    Tried(NEWEST_RELEASE): r"(?:latest|newest) (?:release|version|main|nightly|image)|on (?:current |today's )?main\b",
     Tried(KERNEL_LOG): r"\bdmesg\b|\bxids?\b",
 }
-_HINTS = (
-    "-",
-    "_",
-    "graph",
-    "eager",
-    "spec",
-    "mtp",
-    "eagle",
-    "cach",
-    "block",
-    "env",
-    "install",
-    "container",
-    "est ",
-    " main",
-    "dmesg",
-    "xid",
-)
+_MAY_NAME_ONE = re.compile(r"[-_]|graph|eager|spec|mtp|eagle|cach|block|env|install|container|est | main|dmesg|xid")
 _IN_VAIN = re.compile(
     r"\bstill\b|\bsame\b|\bpersist|\beven (?:with|after|when|if|though)|regardless|no matter|\bignored\b|\bneither\b"
     r"|(?:no|not?|n't) (?:\w+ ){0,2}(?:help|effect|differen|change|fix|solve|resolve|work|luck|avail|respect|honou?r)"
     r"|\balso (?:fail|crash|happen|occur|reproduc|hang)|(?:fails|crashes|hangs) (?:too|as well)|with (?:and|or) without"
+    r"|\bequally\b|(?:changes|changed|does) nothing|only delay|every time|\| *(?:crash|fail|hang|oom)"
     r"|unchanged|ineffective|❌|仍然|还是|依然|无效|没有?用|不生效"
 )
 _WAS_DONE = re.compile(
     r"\b(?:tried|tested|ran|re-?ran|used|added|enabled|disabled|checked|taken|captured|obtained|collected|already)\b"
     r"|\b(?:i|we)(?:'ve| have)? (?:also )?set\b|\b(?:with|without|after|under|by|when|setting|adding|passing|using)\b"
-    r"|\b(?:helps?|works?|fix(?:es|ed)|avoids|shows?|clean|no xid)\b|goes away|✅|试过|尝试|加上|加了|设置"
+    r"|\b(?:helps?|works?|fix(?:es|ed)|avoids|shows?|clean|no xid)\b|goes away|^\|"
+    r"|\b(?:remov|disabl|rais|increas|lower|reduc)(?:ed|ing)\b|✅|试过|尝试|加上|加了|设置"
 )
 _NOT_DONE = re.compile(
     r"(?:not|n't|never|yet to) (?:yet |been able to )?(?:tri|try|test|run|set|use|check)"
@@ -84,6 +70,7 @@ _REMOVES = re.compile(
 _LIST_OF_TRIALS = re.compile(r"(?:tried|attempted|attempts|ruled out|not help|n't help|no effect|尝试)[^.]{0,40}$")
 _ITEM = re.compile(r"(?:[-*+|]|\d{1,2}[.)]) ")
 _END_OF_A_SENTENCE = re.compile(r"(?<=[.;!?]) |(?<=[。\uff1f\uff1b])")
+_OF_THE_CONTAINER = ("--ipc", "--shm-size")
 _KEPT_VALUE = re.compile(r"\d{1,12}(?:\.\d+)?|(?i:true|false|info|trace)")
 
 
@@ -105,6 +92,8 @@ def read_tried(lines: Sequence[Line], engine: str | None) -> tuple[Tried, ...]:
             *(what for what, words in _IN_WORDS.items() if re.search(words, lowered)),
         ]
         found |= dict.fromkeys(Tried(one.name, one.value, one.is_removed, in_vain) for one in named)
+    if any(" NCCL INFO " in line.text for line in lines):  # the log itself shows this one
+        found[Tried("NCCL_DEBUG")] = None
     return tuple(found)[:_MOST_KEPT]
 
 
@@ -120,7 +109,7 @@ def _sentences(lines: Sequence[Line]) -> Iterator[tuple[str, str]]:
         if not _ITEM.match(text):
             heading = ""
         is_the_templates = not heading and re.match(r"[-*] \[[ xX]\]", text)
-        if any(hint in lowered for hint in _HINTS) and not (is_the_templates or ANY_COMMAND.search(text)):
+        if _MAY_NAME_ONE.search(lowered) and not (is_the_templates or ANY_COMMAND.search(text)):
             yield from ((sentence, heading) for sentence in _END_OF_A_SENTENCE.split(text))
         if not heading and (text.startswith("#") or text.rstrip("*").endswith((":", "\uff1a")) or text.endswith("**")):
             heading = lowered if _LIST_OF_TRIALS.search(lowered) and not _NOT_DONE.search(lowered) else ""
@@ -133,10 +122,10 @@ def _settings_in(sentence: str, engine: str | None) -> Iterator[Tried]:
         if not name.isupper():
             flag = f"--{name.lstrip('-')}"
             server = next((server for server in servers if server and flags.is_known(server, flag)), None)
-            if server is None:
-                continue
             name = common_name(flags.option_of(flag, server))
-            value = None if flags.is_a_switch(server, name) else value
+            if server is None and flag not in _OF_THE_CONTAINER:
+                continue
+            value = None if server and flags.is_a_switch(server, name) else value
         is_kept = value and (_KEPT_VALUE.fullmatch(value) or name.lower().endswith(("backend", "dtype")))
         is_secret = re.search("(?i)key|token(?!s)|pass|secret", name)
         is_removed = bool(_REMOVES.search(sentence[: setting.start()].lower()))

@@ -23,6 +23,7 @@ _TEMPLATES = {
     "sglang": ("I searched related issues but found no", "I have searched related issues but cannot"),
     "vllm": ("Your current environment", "Before submitting a new issue"),
 }
+_ITS_VERSION = r"(?: from)?\W{1,3}(?:v?\d\.\d|version)"
 _A_SIGN_COUNTS, _CLEAR_MAJORITY, _MOST_READ = 3, 4, 200_000
 
 
@@ -72,9 +73,10 @@ def _spoken_of(lines: Lines, tracker: str | None) -> str | None:
     whole = lines.index.whole[:_MOST_READ]
     text = whole.lower().replace("sgl-", "sglang-").replace("sgl_", "sglang_")
     counts = {name: text.count(name) for name in ENGINE_MODULES}
-    for name, server in SERVERS.items():
-        signs = (*_TEMPLATES.get(name, ()), *server.launch_words)
-        counts[name] += _A_SIGN_COUNTS * any(sign in whole for sign in signs)
+    signs = {name: (*_TEMPLATES.get(name, ()), *server.launch_words) for name, server in SERVERS.items()}
+    marked = [name for name in SERVERS if any(sign in whole for sign in signs[name])]
+    for name in marked or [name for name in SERVERS if re.search(name + _ITS_VERSION, text)]:
+        counts[name] += _A_SIGN_COUNTS
     most, *others = sorted(counts, key=counts.__getitem__, reverse=True)
     is_clear = counts[most] > 1 and counts[most] >= _CLEAR_MAJORITY * counts[others[0]]
     return most if is_clear and most in SERVERS else None

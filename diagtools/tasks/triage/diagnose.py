@@ -17,7 +17,7 @@ from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.storage import load_report
 from diagtools.ingest.parse.described_trouble import blamed_settings, described_trouble
 from diagtools.ingest.parse.given import with_given
-from diagtools.ingest.parse.good_and_bad import regression_in
+from diagtools.ingest.parse.good_and_bad import regression_in, with_failing_version
 from diagtools.ingest.parse.opening_words import opening_of
 from diagtools.ingest.parse.whole_report import parse_report
 from diagtools.ingest.read.issue_json import opened_if_an_issue
@@ -59,6 +59,7 @@ def diagnose_sources(
         trouble = described_trouble(opening, has_error=bool(report.root_error) or signal_of(report) == "SIGSEGV")
         regression, blamed = regression_in(report, opening), blamed_settings(opening, report.settings)
         report = dataclasses.replace(report, described_as=trouble, regression=regression, blamed=blamed)
+        report = with_failing_version(report)
         if any(quotes_a_result(source.text) for source in sources):
             report = dataclasses.replace(report, warnings=(*report.warnings, _RESULT_NOT_READ))
         if _look_for_secrets(sources, redactor, on_live_secret):

@@ -21,6 +21,8 @@ NCCL_TIMEOUT = "[rank3]:[E227 16:30:43.5 ProcessGroupNCCL.cpp:616] [Rank 3] Watc
         ("What I tried:\n- `--enforce-eager`\n- another driver", "--enforce-eager"),
         ("\u52a0\u4e0a --enforce-eager \u8fd8\u662f\u62a5\u9519", "--enforce-eager"),
         ("dmesg shows no Xid.", "Xid"),
+        ("| Run | Result |\n|---|---|\n| --enforce-eager | crashes |", "--enforce-eager"),
+        ("Setting enforce_eager=True changes nothing.", "--enforce-eager"),
     ],
 )
 def test_what_was_tried_is_not_asked_for(said, not_asked):
@@ -65,6 +67,8 @@ def test_a_time_limit_that_the_launch_sets_higher_is_not_advised():
     ("text", "advice", "kept"),
     [
         (f"NCCL_NVLS_ENABLE=0 {SGLANG}", "Set `NCCL_NVLS_ENABLE=0`.", False),
+        ("vllm serve org/m --max-num-seqs 1", "Lower `--max-num-seqs`.", False),
+        ("vllm serve org/m --max-num-seqs 64", "Lower `--max-num-seqs`.", True),
         (f"NCCL_NVLS_ENABLE=1 {SGLANG}", "Set `NCCL_NVLS_ENABLE=0`.", True),
         (f"{SGLANG}\n\nSetting NCCL_NVLS_ENABLE=0 did not help.", "Set `NCCL_NVLS_ENABLE=0`.", False),
         (f"{SGLANG}\n\nSetting NCCL_NVLS_ENABLE=0 helps.", "Set `NCCL_NVLS_ENABLE=0`.", True),

@@ -161,3 +161,39 @@ def test_a_crash_that_is_said_to_be_gone_is_not_the_trouble():
 )
 def test_only_a_models_own_name_tells_its_attention(model, backend):
     assert triage(f"{dump('0.20.1', gpu='NVIDIA A100')}vllm serve {model}")["decisions"][1]["outcome"] == backend
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("csrc/macro.h:46:10: fatal error: cuda_runtime_api.h: No such file or directory", "install"),
+        ("#24 812.3 /usr/bin/ld: cannot find -lcuda: No such file or directory", "install"),
+        ("\u00d7 No solution found when resolving dependencies:", "install"),
+        (
+            "Loading shards: 50% | 2/4 [00:03<00:03]run.sh: line 9:  4242 Segmentation fault      (core dumped) python3 -m sglang.launch_server",
+            "crash",
+        ),
+    ],
+)
+def test_an_error_that_python_did_not_raise(line, kind):
+    diagnosis = diagtools.diagnose(f"Please see:\n```\n{line}\n```\n")
+    assert diagnosis.report_kind == kind and diagnosis.report.errors[0].headline[-20:] in line
+
+
+def test_of_tritons_error_the_reason_is_shown_and_not_the_kernel():
+    error = "triton.compiler.errors.CompilationError: at 19:16:\n    a = tl.load(p)\n\n    r = tl.arange(0, n)\n"
+    reason = "arange's range must be a power of 2"
+    assert reason in printed(f"```\n{error}        ^\n{reason}\n```\n")
+    assert "tl.arange" not in printed(f"```\n{error}```\n")
+
+
+def test_versions_in_the_columns_of_a_table():
+    table = "vLLM crashes\n\n| | vllm 0.25.0 | vllm 0.25.1 |\n|---|---|---|\n| Start | works | crashes |\n"
+    regression = diagtools.diagnose(table).report.regression
+    assert (regression.good, regression.bad) == ("0.25.0", "0.25.1")
+    assert diagtools.diagnose("vllm 0.25.1 crashes. vllm 0.25.0 should work.").report.regression is None
+
+
+def test_the_count_of_gpus_under_its_own_label():
+    gpus = diagtools.diagnose("vllm 0.26.0\n\nGPU type: L40S\nNumber of GPUs: 4\n").report.system.gpus
+    assert len(gpus) == 4 and "L40S" in gpus[0].name

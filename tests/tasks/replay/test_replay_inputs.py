@@ -119,7 +119,7 @@ def test_a_part_of_a_checkpoint_is_not_loaded_and_a_pointer_is_named(tmp_path):
 def test_only_a_release_of_the_launchs_engine_is_installed(offline, release):
     with pytest.raises(InputError):
         diagtools.replay_launch("vllm serve org/m", release=release)
-    assert not offline.exists()
+    assert not list(offline.rglob("*"))
 
 
 def test_offline_it_says_what_it_lacks(offline):

@@ -135,7 +135,9 @@ def _set(name: str, value: Word, flag: str, read: Arguments) -> None:
             read.settings[member] = fact if is_shown else Fact(None, place, note=value.fact.note or fact.note)
         return
     # A quote in the wrong place takes the next flags into the value.
-    is_damaged = (is_json and name.endswith("config")) or re.search(r"\s--[a-z]", text) or value.is_elided
+    is_damaged = (
+        (is_json and name.endswith("config")) or (value.is_known and re.search(r"\s--[a-z]", text)) or value.is_elided
+    )
     if is_damaged or (not value.is_known and _HOLDS_FLAGS.search(text) and not name.endswith(("args", "params"))):
         read.unread.append(f"the value of {code(flag, 60)}")
         value = Word(text, dataclasses.replace(word_of("…", place).fact, note="it was not understood"))

@@ -13,8 +13,9 @@ from diagtools.util.text import code
 
 COMMAND = Place("the command", 0)
 _LAUNCHES = "|".join(server.launch_pattern for server in SERVERS.values())
-ENGINE_COMMAND = re.compile(rf"(?<![\w-])(?:{_LAUNCHES})(?![\w-])")
-CONTAINER_COMMAND = re.compile(r"(?<![\w-])(?:docker|podman|nerdctl|nvidia-docker)\s+(?:container\s+)?run(?![\w-])")
+_APART = r"(?<![A-Za-z0-9_-])"  # Chinese has no space before a command
+ENGINE_COMMAND = re.compile(rf"{_APART}(?:{_LAUNCHES})(?![\w-])")
+CONTAINER_COMMAND = re.compile(rf"{_APART}(?:docker|podman|nerdctl|nvidia-docker)\s+(?:container\s+)?run(?![\w-])")
 ANY_COMMAND = re.compile(f"{ENGINE_COMMAND.pattern}|{CONTAINER_COMMAND.pattern}")
 IS_FLAG = re.compile(r"--?[A-Za-z]")
 # What a reader is meant to fill in.

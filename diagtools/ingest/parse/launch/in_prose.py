@@ -19,6 +19,8 @@ _WRAPPERS = (
 SHELL_WORD = re.compile(rf"""(?:[\w.~$/{{}}-]*/)?(?:{_WRAPPERS})(?=\s|$)|"?\$\{{?[A-Za-z_]|[A-Za-z_]\w*\+?=""")
 _QUOTES = re.compile(r"`{1,3}|\"{3}|'{3}|(?<![\w`])[\"']|(?<=\bf)[\"']")
 _END_OF_A_CLAUSE = re.compile(r"[.;!] |。|\b(?:but|while|whereas|however)\b", re.IGNORECASE)
+_SENTENCE_GOES_ON = re.compile(r"(?<=\w)(?:[,.] [A-Za-z][^\"'-]*|\.)$")
+_MORE_FLAGS = re.compile(r" (?:plus|with|and|\+) `(-[^`]*)`")
 _LANGUAGE = re.compile(r"(?:bash|shell|sh|console|text)\s+(?!-)")
 
 
@@ -47,11 +49,16 @@ def commands_in_prose(lines: Sequence[Line]) -> list[Quoted]:
                 break
             start = _start_of_shell(text, command.start())
             before = text[:start].rstrip(" *")
-            command_lines = [dataclasses.replace(lines[0], text=text[start:].rstrip("`")), *lines[1:]]
+            command_lines = [
+                dataclasses.replace(lines[0], text=_SENTENCE_GOES_ON.sub("", text[start:].rstrip("`"))),
+                *lines[1:],
+            ]
             return [
                 Quoted(command_lines, before, before.endswith((":", "\uff1a")) or not re.search(r"\w", before), False)
             ]
         inside, position = _until(opening[0], lines, opening.end())
+        if more := _MORE_FLAGS.match(text, position):
+            inside, position = [dataclasses.replace(inside[0], text=f"{inside[0].text} {more[1]}")], more.end()
         spans.append((opening.start(), position, inside))
     for start, end, inside in spans:
         before = _END_OF_A_CLAUSE.split(text[max([0, *(stop for _, stop, _ in spans if stop <= start)]) : start])[-1]
@@ -68,7 +75,8 @@ def _open_quote(text: str, position: int, before: int) -> re.Match[str] | None:
         if closed < 0:
             return quote
         position = closed + len(quote[0])
-    return None
+    cells = list(re.compile(r"\|").finditer(text, 0, before)) if text.startswith("|") else []
+    return cells[-1] if cells else None  # a table's cell
 
 
 def _until(quote: str, lines: Sequence[Line], start: int) -> tuple[list[Line], int]:

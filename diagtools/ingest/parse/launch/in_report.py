@@ -22,7 +22,8 @@ from diagtools.ingest.parse.launch import pasted_yaml
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND, ENGINE_COMMAND
 from diagtools.ingest.parse.launch.container import Container
 from diagtools.ingest.parse.launch.in_prose import SHELL_WORD, commands_in_prose
-from diagtools.ingest.parse.launch.python_code import ENGINE_CALL, ENVIRON, PythonScript
+from diagtools.ingest.parse.launch.python_code import ENGINE_CALL, PythonScript
+from diagtools.ingest.parse.launch.service_files import as_shell
 from diagtools.ingest.parse.launch.shell import Command, Shell
 from diagtools.ingest.parse.launch.starts import Start, StartFinder, starts_in_script
 from diagtools.ingest.parse.launch.statements import MOST_LINES, take_statement, without_prompt
@@ -33,7 +34,7 @@ _MOST_LAUNCHES, _MOST_STATEMENTS = 200, 1000
 _NEAR = 3  # lines
 # A line with none of these is prose, or a program's output.
 _CODE_WORDS = (
-    *("=", "\\", "--", "$", "{", "[", "-m ", " run", "LLM(", "Args(", "Engine(", "unset ", "export "),
+    *("=", "\\", "--", "$", "{", "[", "environ", '": ', "-m ", " run", "LLM(", "Args(", "Engine(", "unset ", "export "),
     *("for ", "case ", "if ", "while ", "function "),
     *(f"{name} " for name in SERVERS),
 )
@@ -52,7 +53,7 @@ _IN_A_LIST = re.compile(rf"""["'](?:serve|(?:dynamo\.)?(?:{ANY_SERVER})[\w.]*)["
 _PRINTED = re.compile(r"\[pip|\[conda\]|usage: .*\[-h\]|Example: sglang serve --model-path <model>")
 _START_OF_A_LIST = re.compile(r"""\[(?=\s*(?:$|["']|sys\.executable))""")
 _FLAGS_ALONE = re.compile(
-    r"""(?:- |CMD |[\w.]+ ?\+= ?|[\w.]+\.(?:extend|append)\()?\[?f?["']? ?(?:--|(?<=["'])-)[a-z]"""
+    r"""(?:[-*] `?|CMD |[\w.]+ ?\+= ?|[\w.]+\.(?:extend|append)\()?\[?f?["']? ?(?:--|(?<=["'])-)[a-z]"""
 )
 
 
@@ -76,7 +77,7 @@ def read_launches(lines: Sequence[Line], posts: set[int]) -> Launches:
 
     `posts` are those that describe the failing run. In any other post, a setting counts only as mentioned.
     """
-    return _Reader([line for line in lines if not line.record and not line.process], posts).read()
+    return _Reader(as_shell([line for line in lines if not line.record and not line.process]), posts).read()
 
 
 class _Reader:
@@ -90,13 +91,14 @@ class _Reader:
         self._mentioned: dict[str, Fact] = {}
         self._last: tuple[list[Found], int] | None = None  # the list that has the last launch, and where that ends
         self._assigned_at: dict[str, Line] = {}
-        self._statements, self._has_lists = 0, False
+        self._statements, self._has_lists, self._names_two_engines = 0, False, False
 
     def read(self) -> Launches:
         index = LineIndex([line.text for line in self._lines])
         maybe_code = set(index.holding(_CODE_WORDS))
         blocks = {block.start: block for block in pasted_yaml.yaml_blocks(self._lines, index.holding(pasted_yaml.KEYS))}
         self._has_lists = bool(_IN_A_LIST.search(index.whole))
+        self._names_two_engines = sum(name in index.whole.lower() for name in SERVERS) > 1
         while self._position < len(self._lines):
             line, position = self._lines[self._position], self._position
             text = line.text.strip()
@@ -108,7 +110,7 @@ class _Reader:
             elif position in maybe_code or self._shell.has_function(text.partition(" ")[0]):
                 self._line(dataclasses.replace(line, text=without_prompt(text)))
             elif text:
-                self._introduction.add(text)
+                self._sentence(text)
         return self._result()
 
     def _result(self) -> Launches:
@@ -118,7 +120,7 @@ class _Reader:
         if run:
             used = {name for launch, _ in run for name in launch.settings}
             return Launches(run, {name: fact for name, fact in exported.items() if name not in used} | self._mentioned)
-        container = self._entered()
+        container = self._finder.entered
         if container and container.image:
             exported = {**container.variables, IMAGE: container.image.fact, **exported}
         settings = {name: fact for name, fact in exported.items() if is_variable(name) or name == IMAGE}
@@ -185,10 +187,15 @@ class _Reader:
             self._introduction.add(quoted.clause)
             # A `#` is a root shell's prompt as often as it starts a comment.
             into = self._written if quoted.is_marked and not text.startswith("#") else self._doubtful
-            if quoted.is_marked or any(" -" in line.text.replace(" -m ", "") for line in quoted.lines[:2]):
+            if quoted.is_marked or any(re.search(r"(?<!\S)-(?!m )", line.text) for line in quoted.lines[:2]):
                 self._statement(quoted.lines, into, whole=quoted.is_closed)
         if not has_command:
-            self._introduction.add(text)
+            self._sentence(text)
+
+    def _sentence(self, text: str) -> None:
+        self._introduction.add(text)
+        if text[0].isupper() or text.startswith(("##", "**")):  # flags below it are its own, and not the last launch's
+            self._last = None
 
     def _below(self) -> str:
         return self._lines[self._position].text.strip() if self._position < len(self._lines) else ""
@@ -233,8 +240,9 @@ class _Reader:
 
     def _python_line(self, line: Line) -> bool:
         text = line.text
-        if environ := ENVIRON.fullmatch(text):
-            self._export(environ["name"], self._python.value(environ["value"], line), line)
+        if variables := self._python.variables_set_by(line):
+            for name, value in variables.items():
+                self._export(name, value, line)
             return True
         call = ENGINE_CALL.fullmatch(text)
         above = self._lines[self._position - 2].text.strip() if self._position > 1 else ""
@@ -254,17 +262,8 @@ class _Reader:
                 return True
         return self._python.assign(text, line) and not ANY_COMMAND.search(text)
 
-    def _entered(self) -> Container | None:
-        """The engine's container that was started with only a shell. What is typed after that runs inside it."""
-        idle = reversed(self._finder.idle_containers)
-        return next((container for container in idle if re.search(ANY_SERVER, container.repository)), None)
-
     def _launched(self, starts: Sequence[Start], into: list[Found], line: Line | None = None) -> None:
         for start in starts:
-            if start.container is None and (entered := self._entered()):
-                start = dataclasses.replace(
-                    start, container=entered, variables={**entered.variables, **start.variables}
-                )
             if start.arguments or start.unread or start.container:
                 self._add(Found(dataclasses.replace(start.launch(), flags=None), start.container), into, line)
 
@@ -272,6 +271,9 @@ class _Reader:
         self._last = None
         if line and not self._counts(line):
             self._mentioned |= {name: fact for name, fact in found.launch.settings.items() if is_variable(name)}
+            return
+        # What worked with the other engine is a comparison.
+        if self._introduction.only_worked_before and self._names_two_engines:
             return
         has_a_value = any(fact.value for name, fact in found.launch.settings.items() if name.islower())
         if self._introduction.only_worked_before or not has_a_value:

@@ -75,6 +75,10 @@ def _container(spec: Node, pod: Node, above: Above, place: Place, maps: ConfigMa
             pods, is_a_worker = Fact(as_text(group.get("size"))).number or 1, key == "workerTemplate"
             provided = {"LWS_GROUP_SIZE": str(pods), **({} if is_a_worker else {"LWS_WORKER_INDEX": "0"})}
     known = {key: Fact(value, place, "inferred", "the LeaderWorkerSet sets it") for key, value in provided.items()}
+    # Dynamo has these beside the pod, for one service or for all.
+    inherited = [entry for _, holder in above for entry in mappings_in(holder, "envs")]
+    service = next((holder for key, holder in above if key == "extraPodSpec"), {})
+    spec = {"resources": service.get("resources"), **spec, "env": [*inherited, *mappings_in(spec, "env")]}
     variables, unread = _variables(spec, place, maps, known)
     resources = {**mapping_at(spec, "resources", "requests"), **mapping_at(spec, "resources", "limits")}
     # The label has dashes for the spaces in a GPU's name.
@@ -88,8 +92,8 @@ def _container(spec: Node, pod: Node, above: Above, place: Place, maps: ConfigMa
         arguments=_words(spec, "args", name, place, variables),
         variables=variables,
         unread=unread,
-        asks_for_gpus=any("/" in as_text(key) for key in resources) or "resourceClaims" in pod,
-        gpu_count=Fact(as_text(resources.get("nvidia.com/gpu"))).number or None,
+        asks_for_gpus=any("/" in as_text(key) or key == "gpu" for key in resources) or "resourceClaims" in pod,
+        gpu_count=Fact(as_text(resources.get("nvidia.com/gpu", resources.get("gpu")))).number or None,
         gpu_name=product or None,
         pods=pods,
         is_a_worker=is_a_worker,

@@ -16,6 +16,7 @@ from diagtools.facts.fact import Fact
 from diagtools.facts.launch import Launch
 from diagtools.ingest.parse.launch.command_words import Word, unknown_word, word_of
 from diagtools.ingest.parse.options import flatten, parse_expression
+from diagtools.ingest.parse.prose import ENGINE_VARIABLE
 from diagtools.ingest.parse.report_lines import Line
 from diagtools.util.text import code
 
@@ -26,7 +27,9 @@ ENGINE_CALL = re.compile(
         (?P<call> (?: LLM | (?:Async)?EngineArgs | (?:sgl|sglang)\.Engine ) \( .* )""",
     re.VERBOSE,
 )
-ENVIRON = re.compile(r"""os\.environ\[["'](?P<name>\w+)["']\] ?= ?(?P<value>.+)""")
+_ENVIRON = re.compile(r"""(?:os\.environ|\w*env\w*)\[["'](?P<name>[A-Z]\w*)["']\] ?= ?(?P<value>.+)""")
+# Samples: os.environ.setdefault("A_B", "1"), os.environ.update({"A_B": "1"}), and such an entry on a line of its own
+_ENTRY = re.compile(rf"""["'](?P<name>{ENGINE_VARIABLE})["'][:,] ?(?P<value>"[^"]*"|'[^']*'|[^,}})]+)""")
 _ASSIGNMENT = re.compile(r"(?P<name>[A-Za-z_]\w*)(?P<space> ?)= ?(?P<value>.+)")
 
 
@@ -41,6 +44,13 @@ class PythonScript:
         node = parse_expression(source)
         values = dict(flatten("value", node, line.place, self._variables)) if node else {}
         return values.get("value", Fact(None, line.place, note="it is computed at run time"))
+
+    def variables_set_by(self, line: Line) -> dict[str, Fact]:
+        """Return the environment variables that a line sets."""
+        found = [_ENVIRON.fullmatch(line.text)]
+        if re.match(r"""os\.environ\.(?:update|setdefault)\(|["']\w+["']: """, line.text):
+            found = list(_ENTRY.finditer(line.text))
+        return {entry["name"]: self.value(entry["value"], line) for entry in found if entry}
 
     def assign(self, text: str, line: Line) -> bool:
         """Record the variable that a line assigns, and return whether the line can only be Python.

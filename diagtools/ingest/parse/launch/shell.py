@@ -26,6 +26,7 @@ from diagtools.ingest.parse.launch.expansion import (
     source_of,
     split,
 )
+from diagtools.ingest.parse.launch.service_files import as_shell
 from diagtools.ingest.parse.launch.statements import Statement, take_statement
 from diagtools.ingest.parse.report_lines import Line
 
@@ -63,7 +64,9 @@ class Shell:
 
     def run_script(self, script: str, place: Place) -> list[Command]:
         """Return the commands of a whole script, all of which stands at one place."""
-        lines = [Line(place.source, place.line, text) for text in script.splitlines() if not text.startswith("```")]
+        # A terminal puts `>` before the further lines of a command.
+        texts = (re.sub(r"^> +(?=-)", "", text) for text in script.splitlines() if not text.startswith("```"))
+        lines = as_shell([Line(place.source, place.line, text) for text in texts])
         commands, position = [], 0
         while position < len(lines):
             statement, position = take_statement(lines, position)
@@ -166,23 +169,29 @@ class Shell:
         words = self._words([*node.children_by_field_name("name"), *node.children_by_field_name("argument")])
         if words and words[0].text in self._functions:
             yield from self._call(words[0].text, words[1:], runs, depth)
+        elif words and words[0].text == "shift":
+            count = words[1].fact.number if words[1:] else 1
+            is_known = runs and count is not None and "@" in self.variables
+            self._set_arguments(self.variables["@"][count:] if is_known else None)
         elif words:
             yield Command(words, variables)
 
     def _call(self, name: str, arguments: Sequence[Word] | None, runs: Runs, depth: int) -> list[Command]:
         self._called.add(name)
-        caller, positional = self._statement, [key for key in self.variables if key.isdecimal() or key == "@"]
-        saved = {key: self.variables.pop(key) for key in positional}
-        given: dict[str, Value] = {}
-        if arguments is not None:
-            given["@"] = items = [[Piece(word.text, word.is_known)] for word in arguments]
-            given |= {str(number): [item] for number, item in enumerate(items[:9], 1)}
-        self.variables |= given
+        caller, callers_arguments = self._statement, self.variables.get("@")
+        self._set_arguments(None if arguments is None else [[Piece(word.text, word.is_known)] for word in arguments])
         body, self._statement = self._functions[name]
         commands = list(self._run(body, runs, depth + 1))
         self._statement = caller
-        self.variables = {key: value for key, value in self.variables.items() if key not in given} | saved
+        self._set_arguments(callers_arguments)
         return commands
+
+    def _set_arguments(self, arguments: Value | None) -> None:
+        """Set `$@` and `$1` to `$9`, or make them unknown."""
+        for name in "@123456789":
+            self.variables.pop(name, None)
+        if arguments is not None:
+            self.variables |= {"@": arguments, **{str(number): [item] for number, item in enumerate(arguments[:9], 1)}}
 
     def _redirected(self, node: Node, runs: Runs, depth: int) -> Iterator[Command]:
         """Words after a redirection are still arguments. One that reads a file is more likely a damaged placeholder."""

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from diagtools.engines import flags
-from diagtools.engines.registry import SERVERS
+from diagtools.engines.registry import ANY_SERVER, SERVERS
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.launch import IMAGE, Launch, is_a_server, is_variable
 from diagtools.ingest.parse.launch.arguments import read_arguments
@@ -74,7 +74,20 @@ class StartFinder:
                 )
             else:
                 starts += [with_unread(start, *command.unread) for start in self._in_command(command, depth)]
-        return starts
+        return starts if depth else list(map(self._inside_entered, starts))
+
+    @property
+    def entered(self) -> Container | None:
+        """The engine's container that was started with only a shell. What is typed after that runs inside it."""
+        idle = reversed(self.idle_containers)
+        return next((container for container in idle if re.search(ANY_SERVER, container.repository)), None)
+
+    def _inside_entered(self, start: Start) -> Start:
+        if start.container or self.entered is None:
+            return start
+        return dataclasses.replace(
+            start, container=self.entered, variables={**self.entered.variables, **start.variables}
+        )
 
     def in_containers(self, containers: Iterable[Container]) -> list[Start]:
         """Return each start in a manifest's containers. Of a group, the leader's stands for the workers'."""
@@ -103,13 +116,12 @@ class StartFinder:
                 return self._in_container(container, depth + 1)
             if start := _start_at(words, position, variables):
                 return [start]
-            pair = word.part(word.text.removeprefix("--env=")).assignment()
             if _TAKES_A_SCRIPT.fullmatch(before) and (starts := self._in_script(word, variables, depth)):
                 return starts
-            if pair and not ANY_COMMAND.search(word.text):
-                variables[pair[0]] = pair[1]
-            elif ANY_COMMAND.search(word.text) and not _TAKES_A_SCRIPT.fullmatch(before):  # ssh, tmux, `sbatch --wrap=`
-                script = word.part(re.sub(r"^(?:--[\w-]+|ExecStart)=", "", word.text))
+            if not ANY_COMMAND.search(word.text):
+                variables |= _variables_in(word, before)
+            elif not _TAKES_A_SCRIPT.fullmatch(before):  # ssh, tmux, `sbatch --wrap=`
+                script = word.part(re.sub(r"^--[\w-]+=", "", word.text))
                 more = [later.text for later in words[position + 1 :] if later.text.startswith("--")]
                 unread = [f"the flags from {code(more[0].partition('=')[0], 60)} on"] if more else []
                 return [with_unread(start, *unread) for start in self._in_script(script, variables, depth)]
@@ -127,6 +139,16 @@ def starts_in_script(script: str, place: Place) -> list[Start]:
 def with_unread(start: Start, *parts: str) -> Start:
     """Return the start with more parts that were not understood."""
     return dataclasses.replace(start, unread=(*start.unread, *parts))
+
+
+def _variables_in(word: Word, before: str) -> dict[str, Fact]:
+    """Return what a word of `env`, `srun` or `docker exec` does to the variables."""
+    if before in ("-u", "--unset") and re.fullmatch(r"[A-Z][A-Z0-9]*_\w+", word.text):
+        return {word.text: Fact(None, word.fact.place, note="the command unsets it", gap="absent")}
+    text = re.sub(r"^--(?:env|export)=", "", word.text)
+    is_a_list = "--export" in (before, word.text[:8])
+    pairs = (word.part(part).assignment() for part in (re.split(r",(?=\w+=)", text) if is_a_list else [text]))
+    return dict(filter(None, pairs))
 
 
 def _start_at(words: Sequence[Word], position: int, variables: Mapping[str, Fact]) -> Start | None:

@@ -15,6 +15,8 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from diagtools.engines import flags
+from diagtools.engines.registry import SERVERS
 from diagtools.facts.fact import Place
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND, CONTAINER_COMMAND, ENGINE_COMMAND, PLACEHOLDER
 from diagtools.ingest.parse.report_lines import Line
@@ -33,12 +35,17 @@ _PROMPT = re.compile(
     re.VERBOSE,
 )
 _SPECIAL = re.compile(
-    r"""\\.|(?P<apostrophe>(?<=[A-Za-z])'(?=(?:s|t|m|re|ve|ll|d)\s))|['"()]|(?<![^\s\\])\#|`\#[^`]*`"""
+    r"""\\.|(?P<apostrophe>(?<=[A-Za-z])'(?=(?:s|t|m|re|ve|ll|d)\s))|['"()]|(?<![^\s\\])\#|[\uff0c\u3002\uff1b](?!\d)|`\#[^`]*`"""
 )
 _CONTINUED = re.compile(r"(?:\\+|\s[`^])\s*$")  # also as PowerShell and cmd continue a line
 _FLAG_FIRST = re.compile(r"""["']?(?:--?|[\u2013\u2014]-?)[A-Za-z][\w.+-]*(?:[=\s"'\\]|$)""")
 _FLAG_LAST = re.compile(r"(?:(?<!\S)--?[A-Za-z][\w.-]*|\sserve|\s-m)$")
 _SENTENCE_ON_A_FLAG = re.compile(r"\S+(?: \S+)? [A-Za-z]+,? [A-Za-z]+\b(?![=/])")  # --enforce-eager does not help
+_PROGRAM = re.compile(
+    r"\w+\+?=|[`*>|]|(?:\S*/)?(?:python|curl|docker|vllm|sglang|bash|sh|uv|ray|\w*eval|\w*bench|\S+\.sh\b)"
+)
+_PROSE = re.compile(r"(?<!\S)[A-Za-z]+ [A-Za-z]+ ")
+_OF_CLIENTS_TOO = {"--model", "--host", "--port", "--tokenizer", "--seed", "--api-key"}
 _LONE_VALUE = re.compile(r"""[\w/$~.<][^\s]*(?<![:.])|'.*'|".*"|\.\.\.|…""")
 _REDIRECTED = re.compile(r"(?:> ?)?[^\s-]\S*(?: +2>&1)?(?: *&)?")
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*" """.strip()
@@ -107,10 +114,16 @@ def _logical_line(lines: Sequence[Line], position: int) -> tuple[list[tuple[str,
         last, backslashes = _CONTINUED.subn("", last)
         rows.append((last.rstrip(), lines[position].place))
         following = next((at for at in range(position + 1, len(lines)) if _has_code(lines[at])), None)
-        if following is None or not _goes_on(rows, bool(backslashes), lines, position, following):
+        if following is None:
             return rows, position + 1
-        rows[-1] = (f"{rows[-1][0]} \\", rows[-1][1])
-        text = lines[following].text.strip()
+        last, text = rows[-1][0], lines[following].text.strip()
+        if not _goes_on(rows, bool(backslashes), lines, position, following):
+            if following > position + 1 or not (
+                _is_wrapped(text) and ENGINE_COMMAND.search(" ".join(t for t, _ in rows))
+            ):
+                return rows, position + 1
+            last, text = _rejoined(last, text)
+        rows[-1] = (f"{last} \\", rows[-1][1])
         # The `>` of a redirection was taken for that of a quotation.
         if lines[following].is_quoted and not lines[position].is_quoted and _is_a_redirection(text):
             text = f">{text}"
@@ -141,8 +154,9 @@ def _scanned(text: str, state: _Open) -> tuple[str, _Open]:
         if quote:
             if mark == quote or (quote == "'" and mark == "\\'"):
                 quote = ""
-        elif mark == "#":
-            return "".join([*kept, text[position : special.start()]]).rstrip(), _Open("", brackets)
+        elif mark in "#\uff0c\u3002\uff1b":  # a comment, or a Chinese sentence that goes on after the command
+            cut = " …" if mark != "#" and re.search(r"--[a-z]", text[special.end() :]) else ""
+            return "".join([*kept, text[position : special.start()]]).rstrip() + cut, _Open("", brackets)
         elif mark.startswith("`#") or special["apostrophe"]:
             kept.append(text[position : special.start()])
             position = special.end()
@@ -186,6 +200,23 @@ def _goes_on(rows: list[tuple[str, Place]], has_backslash: bool, lines: Sequence
         is_an_image = re.match(r"[\w.$/{}-]+[/:][\w.:/@${}-]+(?:\s|$)", text)
         return bool(is_an_image or (ENGINE_COMMAND.search(text) and not re.search(r"sh$|infinity$", above)))
     return False
+
+
+def _is_wrapped(text: str) -> bool:
+    """Whether a line is the rest of one that a terminal has wrapped: it has an engine's flags, and no program."""
+    typed = set(re.findall(r"(?<= )--[a-z][\w-]*", text))
+    if not typed - _OF_CLIENTS_TOO or _PROGRAM.match(text) or _PROSE.search(text):
+        return False
+    return any(all(flags.is_known(server, flag) for flag in typed) for server in SERVERS)
+
+
+def _rejoined(above: str, text: str) -> tuple[str, str]:
+    """The break may be inside a word or between two. Where that cannot be told, the word above is unknown."""
+    last, (first, _, rest) = above.rpartition(" ")[2], text.partition(" ")
+    if not last.startswith("-"):
+        return f"{above}…", rest
+    is_one_flag = any((last + first)[2:].replace("-", "_") in flags.options_ever(server) for server in SERVERS)
+    return (above + first, rest) if is_one_flag else (above, text)
 
 
 def _awaits(above: str, text: str) -> bool:

@@ -102,11 +102,40 @@ def test_triage_and_check_read_the_whole_launch(text):
         f"The previous release had no problem with this:\n```\ndocker run {IMAGE} org/m {REST}\n```",
         f"This fails:\n```\n{SERVE} {REST}\n```\nThis worked on v0.25.1:\n```\n{SERVE} -tp 1\n```\nValueError: x",
         f"{SERVE} {REST}\n\n--enforce-eager does not help.\n\n\n\n",
+        f"~~~bash\n{SERVE} {REST} --trust-remote-code\n~~~\nWith this it works:\n~~~\n--enforce-eager\n~~~",
+        f"{SERVE} -tp 4 --max-mod\nel-len 4096 --max-num-seqs 8",  # as a terminal wraps it
+        f"{SERVE} -tp\n4 --max-model-len 4096",
+        f"\u547d\u4ee4\u662f{SERVE} {REST}\uff0c\u7136\u540e\u62a5\u9519",
+        f"| Command | {SERVE} {REST} | crashes |",
+        f"I start it with {SERVE} {REST}, and then it dies.",
+        f"SGLang (fine):\n```\nsglang serve --model-path org/m --tp 1\n```\nvLLM is slower:\n```\n{SERVE} {REST}\n```",
     ],
 )
 def test_a_launch_inside_a_report(text):
     found = values(launch(text))
     assert WANTED.items() <= found.items() and "enforce_eager" not in found
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f'[Service]\nExecStart=/opt/v/bin/{SERVE}\nEnvironment="NCCL_P2P_DISABLE=1" "NCCL_DEBUG=INFO"',
+        f'[program:v]\ncommand=/opt/v/bin/{SERVE}\nenvironment=NCCL_DEBUG="INFO",NCCL_P2P_DISABLE=1',
+        f"%env NCCL_P2P_DISABLE=1\n!{SERVE} --port 1",
+        f"srun --export=ALL,NCCL_DEBUG=INFO,NCCL_P2P_DISABLE=1 {SERVE}",
+        f"export NCCL_P2P_DISABLE=1 NCCL_IB_DISABLE=1\nenv -u NCCL_IB_DISABLE {SERVE}",
+        'os.environ.update({"NCCL_P2P_DISABLE": "1"})\nLLM("org/m")',
+        'os.environ.setdefault("NCCL_P2P_DISABLE", "1")\nLLM("org/m")',
+    ],
+)
+def test_variables_wherever_they_are_set(text):
+    found = values(launch(f"```\n{text}\n```"))
+    assert (found["model"], found["NCCL_P2P_DISABLE"], found.get("NCCL_IB_DISABLE")) == ("org/m", "1", None)
+
+
+def test_a_number_that_a_terminal_may_have_cut_is_unknown():
+    found = launch(f"{SERVE} --max-model-len 131\n072 --max-num-seqs 8")
+    assert (values(found)["max_model_len"], values(found)["max_num_seqs"]) == (None, "8") and found.unread
 
 
 PARTLY = [
