@@ -36,4 +36,5 @@ def tell_what_was_hidden(read: ReadReport) -> None:
     if read.redactor and read.redactor.replaced:
         tell(read.redactor.summary())
     for place in read.live_secrets:
-        tell(f"Warning: {printable(str(place))} holds what looks like a live token or key.")
+        shown = Place(read.redactor.file_name(place.source), place.line) if read.redactor else place
+        tell(f"Warning: {printable(str(shown))} holds what looks like a live token or key.")

@@ -5,7 +5,7 @@ import json
 import re
 
 import pytest
-from support import SHARED, conclusions, dump, needs_shared
+from support import SHARED, conclusions, dump, leaky_report, needs_shared
 
 import diagtools
 from diagtools.facts.redact.visit_strings import map_strings
@@ -17,7 +17,7 @@ from diagtools.output.views.stored_text import stored_but_not_shown
 FRAMES = "".join(f'  File "/srv/vllm/v1/core.py", line {n}, in step\n    engine_line_{n}()\n' for n in range(8))
 REPORT = (
     dump(variables="\n".join(f"VLLM_SETTING_{n}=value_{n}" for n in range(130)))
-    + f"vllm serve m --chat-template {'x' * 150}long_tail\n"
+    + f"vllm serve m --chat-template {'x_' * 75}long_tail\n"
     + "Traceback (most recent call last):\n"
     + '  File "/srv/run.py", line 1, in <module>\n    own_script_line()\n'
     + FRAMES
@@ -68,4 +68,20 @@ def test_the_name_of_an_input_is_not_shared(cli, tmp_path, suffix):
     (tmp_path / "dmesg.txt").write_text("nothing\n")
     out = cli("triage", tmp_path / "tanager.log", tmp_path / "dmesg.txt", "-o", tmp_path / f"out{suffix}")[1]
     shared = html.unescape((tmp_path / f"out{suffix}").read_text())
-    assert "tanager.log" in out and "tanager" not in shared and ("<file-1>:" in shared) == (suffix != ".md")
+    assert "at <file-1>:" in out and "tanager" not in out + shared and ("<file-1>:" in shared) == (suffix != ".md")
+
+
+@pytest.mark.parametrize("flags", [["--json"], ["--verbose"]])
+def test_the_name_of_an_input_is_not_printed(cli, tmp_path, flags):
+    (tmp_path / "tanager.log").write_text(leaky_report())
+    _, out, said = cli("triage", tmp_path / "tanager.log", *flags)
+    assert "tanager" not in out + said and "<file-1>" in out and "Warning: <file-1>:" in said
+    assert "tanager.log" in cli("triage", tmp_path / "tanager.log", "--no-redact", *flags)[1]
+
+
+def test_a_side_of_a_diff_is_named_by_its_position(cli, tmp_path):
+    names = ["good.txt", "tanager.txt", "kestrel-27655.txt"]
+    for minor, name in enumerate(names):
+        (tmp_path / name).write_text(dump(f"0.1{minor}.0"))
+    out = cli("diff", *(tmp_path / name for name in names), "--json")[1]
+    assert json.loads(out)["sources"] == ["good.txt", "<file-2>", "<file-3> 27655"]

@@ -28,7 +28,7 @@ _BY_FORM = [
             "-[0-9a-f]{2}-[0-9a-f]{2}-[0-9a-f]{2}-",
         ),
     ),
-    ("address", Finder("Node GUID: 0x0c42a10300123456", r"GUID: +(0x[0-9a-f]{16})\b", "guid: ")),
+    ("address", Finder("Node GUID: 0x0c42a10300123456", r"GUID:? +(0x[0-9a-f]{16})\b", "guid")),
     (
         "gpu",
         Finder(

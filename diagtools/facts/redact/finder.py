@@ -8,7 +8,22 @@ from typing import NamedTuple
 
 from diagtools.facts.redact.unescaped import Reading, compiled
 
-ALIAS = re.compile(r"<(secret|email|gpu|address|user|host)(?:-(\d{1,9}))?>")
+# Where two spans start together and are as long, the first kind here names the alias.
+KINDS = {
+    "secret": "secret",
+    "email": "e-mail address",
+    "gpu": "GPU UUID",
+    "address": "address",
+    "user": "user name",
+    "host": "host name",
+    "id": "identifier",
+    "folder": "folder name",
+    "file": "file name",
+    "name": "other name",
+    "text": "free text",
+}
+ALIAS = re.compile(rf"<({'|'.join(KINDS)})(?:-(\d{{1,9}}))?>")
+ANY_ALIAS = rf"<(?:{'|'.join(KINDS)})(?:-\d{{1,9}})?>"  # for use inside another pattern
 
 
 class Span(NamedTuple):

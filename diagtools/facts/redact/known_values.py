@@ -8,9 +8,11 @@ from collections.abc import Iterator
 from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.finder import Span
 from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.vocabulary import is_known
 
 _WORD = re.compile("[A-Za-z0-9]+")
 _REACH = 200
+_FEW = 40  # up to here, one search for each value is faster than reading every word
 # A path below one of these names a package's files, whatever the user is called.
 _IN_A_PACKAGE = rf"(?:-packages|(?<![\w-])(?:{ANY_ENGINE}|torch|triton))/[\w/.-]*$"
 
@@ -18,7 +20,7 @@ _IN_A_PACKAGE = rf"(?:-packages|(?<![\w-])(?:{ANY_ENGINE}|torch|triton))/[\w/.-]
 class KnownValues:
     """A set of sensitive values that can be searched for in a text.
 
-    The text is read word by word and each word is looked up, so the number of values costs nothing.
+    With many values, the text is read word by word and each word is looked up, so their number costs nothing.
     """
 
     def __init__(self) -> None:
@@ -39,24 +41,34 @@ class KnownValues:
 
     def spans(self, reading: Reading) -> Iterator[Span]:
         """Yield each place where a remembered value occurs in a text."""
-        text, shapes = reading.text, self._shapes
-        if not shapes:
-            return
-        for word in _WORD.finditer(text):
-            for lead, length in shapes.get(word[0], ()):
-                start = word.start() - lead
+        text = reading.text
+        for word, at in self._first_words_in(text):
+            for lead, length in self._shapes[word]:
+                start = at - lead
                 value = text[start : start + length]
                 kind = self._kinds.get(value)
                 if kind == "secret" or (kind and _stands_as_a_name(text, start, start + length)):
                     yield Span(start, start + length, kind, value)
 
+    def _first_words_in(self, text: str) -> Iterator[tuple[str, int]]:
+        if len(self._shapes) > _FEW:
+            yield from ((word[0], word.start()) for word in _WORD.finditer(text) if word[0] in self._shapes)
+            return
+        for word in self._shapes:
+            at = text.find(word)
+            while at >= 0:
+                whole = _WORD.match(text, at)[0]  # type: ignore[index]
+                if whole == word and not (at and _WORD.match(text, at - 1, at)):
+                    yield word, at
+                at = text.find(word, at + len(whole))
+
 
 def _stands_as_a_name(text: str, start: int, end: int) -> bool:
     if _WORD.match(text, end, end + 1):
         return False
-    if not text[start:end].isalpha():
+    if not text[start:end].isalpha() or not is_known(text[start:end]):
         return True
-    # A name of letters alone could be an ordinary word, so it counts only in a path, a file's name or an address.
+    # A name that is also an ordinary word counts only in a path, a file's name or an address.
     before = compiled(r"""[^\s"'=\0]*$""").search(text[max(0, start - _REACH) : start])[0]  # type: ignore[index]
     after = compiled(r"""[^\s"',\0]*""").match(text, end, end + _REACH)[0]  # type: ignore[index]
     if after.endswith(".py") and compiled(_IN_A_PACKAGE).search(before):

@@ -27,6 +27,7 @@ _COMMON_WORDS = words(
     "root user users admin app local lib bin share src data models workspace python torch vllm flashinfer sglang ray "
     "triton nvidia cuda gpu cpu docker none null true false auto default tmp host hostname node server git oauth2 "
     "token __token__ x-access-token assistant system unknown all self linux nobody home opt apps test "
+    "staff wheel video render nogroup "
     "model cache public ubuntu ip miniconda3 anaconda3 sgl-workspace vllm-workspace p2phandshake"
 )
 _SOURCE_FILE = r".+\.(?:py|cc|cpp|cu|cuh|h|hpp|so|md)"  # [core.py:12] looks like [host:pid]

@@ -32,6 +32,10 @@ _SAYS_HOST = r"\b(?i:(?:on|to|from|of|for|resolve) (?:host|node|machine)|hostnam
 _SAYS_PEER = r"\b(?:[Cc]onnect(?:ing|ion|ed)? to|Last login: .{10,40} from|assigned \S{1,200} to)"
 _SLURM_SAYS = r"\b(?:srun|sbatch|salloc): (?:error: |Nodes? )(?:Node failure on )?"
 _TOP_LEVEL = "(?:com|net|org|io|ai|edu|gov|cloud|cn|de|uk|example)"
+_MODE_AND_LINKS = r"(?<![\w-])[-dlcbs][-rwxsStT]{9}[.+@]? +\d+ +"  # ls -l
+_MODE_HINT = "r[-w][-xs][-r][-w]"
+_TERMINAL_HINTS = (r" \? ", "pts/", "tty")
+_OPEN_FILE = "(?:CHR|REG|IPv[46]) "
 
 USERS = [
     Finder("/home/ann/x", rf"{_HOMES}/(?:users?/)?({USER})", _HOME_HINT),
@@ -54,6 +58,7 @@ USERS = [
         rf"/(?:torchinductor_|pytest-of-|hsperfdata_)({USER})",
         "/(?:torchinductor_|pytest-of-|hsperfdata_)",
     ),
+    Finder("~ann/x", rf"(?<![\w~/])~({USER})/", "~[a-z]"),
     Finder("ann@gpu-7:~$ ls", rf"(?<![\w.+/-])({USER})@{HOST}{_AFTER_PROMPT}", "@"),
     Finder("ssh ann@gpu-7", rf"{_REMOTE}({USER})@", "@"),
     Finder("curl -u ann:x", rf"{LOGIN_FLAG}({USER}):", "-(?:u|a |auth|creds)"),
@@ -67,9 +72,33 @@ USERS = [
         " in as",
         "(?:password|publickey) for",
     ),
+    Finder("drwxr-xr-x 2 ann staff 64", rf"{_MODE_AND_LINKS}({USER}) ", _MODE_HINT),
+    Finder("-rw-r--r-- 1 root lab 64", rf"{_MODE_AND_LINKS}\S{{1,64}} +({USER}) +\d", _MODE_HINT),
+    Finder("Uid: ( 1001/ ann)", rf"[UG]id: \( *\d+/ *({USER})\)", r"id: \("),  # stat
     Finder(
-        "drwxr-xr-x 2 ann staff 64", rf"(?m)^\W{{0,4}}[-dl][-rwxsStT]{{9}}[.+@]? +\d+ +({USER}) ", "[-dl]r[-w][-xs][-r]"
+        "ann 4121 98.0 2.1 9000 800 ? Sl",  # ps aux
+        rf"(?<![\w.-])({USER})\+? +\d{{1,7}} +\d{{1,4}}(?:\.\d)? +\d{{1,3}}\.\d +\d+ +\d+ +(?:\?|pts/|tty)",
+        *_TERMINAL_HINTS,
     ),
+    Finder(
+        "ann 4121 1 99 10:02 ? 01:02:03 python",  # ps -ef
+        rf"(?<![\w.-])({USER})\+? +\d{{1,7}} +\d{{1,7}} +\d{{1,3}} +[\w:]{{4,7}} +(?:\?|pts/|tty)",
+        *_TERMINAL_HINTS,
+    ),
+    Finder("ann pts/0 2026-03-04", rf"(?m)^({USER}) +(?:pts/|tty)\d", "pts/", "tty"),  # who
+    Finder("4121 ann 20 0 90.1g", rf"(?<![\w.])\d{{1,7}} ({USER})\+? +20 +0 +\d", " 20  ? ?0 "),  # top
+    Finder(
+        "python 4121 ann mem CHR 195,0",
+        rf"(?<![\w.])\d{{1,7}} +({USER}) +(?:mem|\d+[rwu]) +{_OPEN_FILE}",
+        " chr ",
+        " ipv[46] ",
+        " reg ",
+    ),  # lsof
+    Finder("ann 4121 F...m python", rf"(?<![\w./-])({USER}) +\d{{1,7}} [Ff.]\.\.[e.][m.] ", r"\.\.[e.][m.] "),  # fuser
+    Finder("| ann(7012M)", rf"(?<![\w./-])({USER})(?::[\w./-]{{1,40}})?\(\d+M\)", r"m\)"),  # gpustat
+    Finder("ann:x:1001:1001:Ann Lee:/home", rf"(?<![\w.-])({USER}):[x*]:\d+:\d+:", r":[x*]:\d"),  # /etc/passwd
+    Finder("ann:x:1001:1001:Ann Lee:/home", r":[x*]:\d+:\d+:([^:,\n]{2,60})[:,]", r":[x*]:\d"),
+    Finder("/mnt/c/Users/Ann Lee/x", r"/Users/(\w[\w.'-]{0,40}(?:\\? \w[\w.'-]{0,40}){1,3})/", "/users/"),
     Finder(
         "Author: Ann Lee <a@b.example>",
         r"(?:Author|Signed-off-by|Co-authored-by): +([^\n<>@]{2,60}?) <",

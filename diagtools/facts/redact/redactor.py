@@ -7,30 +7,26 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from diagtools.facts.redact.finder import ALIAS, Span
+from diagtools.facts.redact.addresses import addresses
+from diagtools.facts.redact.finder import ALIAS, KINDS, Span
+from diagtools.facts.redact.folders import private_folders
+from diagtools.facts.redact.kept_facts import ReadByRules, input_name, kept_facts
 from diagtools.facts.redact.known_values import KnownValues
 from diagtools.facts.redact.name_meanings import meaning_of
 from diagtools.facts.redact.personal import is_personal
+from diagtools.facts.redact.prompts import prompts
 from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.redact.unescaped import APART, Reading
 from diagtools.facts.redact.value_looks import could_be_secret
 from diagtools.facts.redact.visit_strings import map_strings
+from diagtools.facts.report import Report
 from diagtools.util.text import listing
 
 T = TypeVar("T")
 Named = tuple[str | None, str]  # a string, and the name of the setting or version that it is the value of
-# Where two spans start together and are as long, the first kind here names the alias.
-_KINDS = {
-    "secret": "secret",
-    "email": "e-mail address",
-    "gpu": "GPU UUID",
-    "address": "address",
-    "user": "user name",
-    "host": "host name",
-}
-_RANKS = {kind: rank for rank, kind in enumerate(_KINDS)}
+_RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
 _TAG = re.compile(r"(<[^<>]*>)")
 # Shorter secrets are replaced only where their context shows: elsewhere they may be ordinary words or numbers.
 _DISTINCTIVE, _DISTINCTIVE_IF_MIXED = 8, 5
@@ -49,10 +45,11 @@ class Redactor:
         self._memory_used: Counter[str] = Counter()
         self._too_many: set[str] = set()
         self.replaced: Counter[str] = Counter()
+        self.read_by_rules = ReadByRules()
 
     def summary(self) -> str:
         """Return a sentence or two on what was replaced, or an empty string if nothing was."""
-        counts = [f"{count:,} {_plural(kind) if count > 1 else _KINDS[kind]}" for kind, count in self.replaced.items()]
+        counts = [f"{count:,} {_plural(kind) if count > 1 else KINDS[kind]}" for kind, count in self.replaced.items()]
         summary = f"Redacted {listing(counts)}." if counts else ""
         if self._too_many:
             summary += (
@@ -84,7 +81,8 @@ class Redactor:
             is_mixed = not value.isalpha() and not value.isdecimal()
             is_worth_it = len(value) >= (_DISTINCTIVE_IF_MIXED if is_mixed else _DISTINCTIVE)
         else:
-            is_worth_it = kind in ("user", "host")  # the others are known by their form
+            # The others are known by their form.
+            is_worth_it = kind in ("user", "host") or (kind == "id" and len(value) >= _DISTINCTIVE)
         if is_worth_it and value not in self._known and self._has_room(kind, value):
             self._known.add(kind, value)
             # A host is also called by the first part of its full name.
@@ -109,7 +107,9 @@ class Redactor:
 
         Spans that overlap become one, so that no part of a value is left.
         """
-        found = [*searched.spans, *searched.more(self._known.spans, self._own_names)]
+        # These show wherever they stand, so there is nothing to learn of them.
+        by_form = searched.more(addresses, private_folders, prompts)
+        found = [*searched.spans, *by_form, *searched.more(self._known.spans, self._own_names)]
         aliases = [alias.span() for alias in ALIAS.finditer(searched.text)]
         merged: list[Span] = []
         for span in sorted(found, key=lambda span: (span.start, -span.end, _RANKS[span.kind])):
@@ -167,7 +167,7 @@ class Redactor:
         return "".join(tag(part) if i % 2 else piece(part) for i, part in enumerate(_TAG.split(markup)))
 
     def data(self, value: T) -> T:
-        """Return facts or JSON data with every string redacted."""
+        """Return facts or JSON data with every string redacted. A report keeps only what is known to be harmless."""
         found: dict[Named, None] = {}
 
         def note(name: str | None, text: str) -> str:
@@ -176,7 +176,23 @@ class Redactor:
 
         map_strings(value, note)
         clean = self._changed(list(found))
-        return map_strings(value, lambda name, text: clean.get((name, text), text)) if clean else value
+        if clean:
+            value = map_strings(value, lambda name, text: clean.get((name, text), text))
+        if not isinstance(value, Report):
+            return value
+        if value.settings_are_whole:
+            # `check` replays with the real values, and a model's last two folders then look like an id on the hub.
+            for folder in (name for name, alias in self._aliases.items() if alias.startswith("<folder")):
+                self._known.add("folder", folder)
+        return cast(T, kept_facts(value, self._alias, self.read_by_rules))
+
+    def file_name(self, name: str) -> str:
+        """Return the name of an input as the facts have it: an alias, unless it is made of plain words."""
+        return input_name(self.text(name), self._alias)
+
+    def prompt(self, text: str) -> str:
+        """Return the alias that stands for all of a user's text."""
+        return self._alias("text", text)
 
     def setting(self, name: str, value: str) -> str:
         """Return a setting's value redacted. Its name may mark it as a secret or as a version."""
@@ -201,7 +217,7 @@ class Redactor:
 
 
 def _plural(kind: str) -> str:
-    return _KINDS[kind] + ("es" if _KINDS[kind].endswith("s") else "s")
+    return KINDS[kind] + ("es" if KINDS[kind].endswith("s") else "s")
 
 
 def _is_secret(name: str | None, value: str) -> bool:

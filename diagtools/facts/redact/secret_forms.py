@@ -86,6 +86,27 @@ BEFORE_A_SECRET = [
         "echo ",
         "printf ",
     ),
+    Finder(
+        "mc alias set store URL ann x",
+        r"\bmc(?:li)? (?:alias set|config host add)(?: \S{1,200}){3} (?!-)",
+        "mc(?:li)? [ac]",
+    ),
+    Finder(
+        "mc alias set store URL x",
+        r"\bmc(?:li)? (?:alias set|config host add)(?: \S{1,200}){2} (?!-)",
+        "mc(?:li)? [ac]",
+    ),
+    Finder("vault login x", r"\b(?:vault|swanlab|comet) login (?:-\S+ )*(?![-\w]+=|-)", " login "),
+    Finder("rabbitmqctl add_user ann x", r"\brabbitmqctl (?:add_user|change_password) \S{1,64} ", "rabbitmqctl"),
+    Finder("smbclient -U ann%x", r" (?:-U ?|--user=)[\"']?[\w.\\/-]{1,64}%", " -u", "--user="),
+    Finder("sqlplus ann/x@db", r"\bsqlplus(?: -\w+)* \w{1,64}/", "sqlplus"),
+    Finder("lftp -u ann,x", rf"\blftp{_OPTIONS} -u [\w.@-]{{1,64}},", "lftp"),
+    Finder("ldapsearch -w x", rf"\bldap[a-z]{{3,8}}{_OPTIONS} -w ", "ldap"),
+    Finder("unzip -P x", rf"\b(?:(?:un)?zip|sqlcmd|mosquitto_[ps]ub){_OPTIONS} -P ", "-p"),
+    Finder("7z x -px", rf"\b(?:7za?|(?:un)?rar){_OPTIONS} -p(?=\S)", "-p"),
+    Finder("openssl enc -k x", rf"\b(?:openssl|ossutil\w*|obsutil){_OPTIONS} -k[ =]", " -k"),
+    Finder("--from-literal=a=x", r"--from-literal[ =][\"']?[\w.-]{1,100}=", "--from-literal"),
+    Finder("gh secret set A --body x", rf"\bgh secret set{_OPTIONS} (?:-b|--body)[ =]", "gh secret"),
     Finder("gh auth login --with-token <<< x", r"(?:-stdin|--with-token)\b[^\n]{0,200}<<< ?", "<<<"),
 ]
 # docker's --user takes USER:GROUP.
@@ -97,6 +118,13 @@ _LOGIN = Finder(
 )
 _URL = Finder("https://ann:x@localhost", LOGIN_IN_URL, "@")
 _COOKIES = Finder("Cookie: id=x", r"""(?i:cookie)["']?(?::| ) ?["']?([\w.-]{1,60}=[^\n"']{1,4000})""", "cookie")
+# A header that is set by hand nearly always carries a key, whatever it is called.
+_HEADERS = Finder(
+    "OTEL_EXPORTER_OTLP_HEADERS=x-team=x",
+    r"""(?i:[_-]headers?)["']?(?:=|: | )["']?([\w-]{1,60}[=:][^\s"']{1,2000})""",
+    "header",
+)
+_ONE_HEADER = r"[\w-]{1,60}[=:](?P<value>[^,;]{6,})"
 _ONE_COOKIE = r"(?i)(?<![\w-])(?!path|domain|expires|samesite|max-age)[\w.-]{1,60}=(?P<value>[^\s;]{6,})"
 _KEY_HEADER = r"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY(?: BLOCK)?-----"
 # A piece of a key's body in Base64, such as `tail+Z==`.
@@ -125,9 +153,10 @@ def secrets_by_form(reading: Reading) -> Iterator[Span]:
             yield span_of(match, "secret", "password")
         elif value_looks.looks_random(match["user"]):  # a token in place of the name
             yield span_of(match, "secret", "user")
-    for match in _COOKIES.matches(reading):
-        for cookie in compiled(_ONE_COOKIE).finditer(text, *match.span(1)):
-            yield from _secret_at(text, *cookie.span("value"))
+    for finder, one in ((_COOKIES, _ONE_COOKIE), (_HEADERS, _ONE_HEADER)):
+        for match in finder.matches(reading):
+            for pair in compiled(one).finditer(text, *match.span(1)):
+                yield from _secret_at(text, *pair.span("value"))
     yield from _private_keys(text)
     yield from _kubernetes_secrets(text)
     yield from _random_words(text)
@@ -171,7 +200,7 @@ def _kubernetes_secrets(text: str) -> Iterator[Span]:
 
 def _random_words(text: str) -> Iterator[Span]:
     for match in compiled(_LONG_WORD).finditer(text):
-        if match[0].islower():
+        if match[0].islower() or match[0].isdecimal():
             continue
         above = text[max(0, match.start() - 100) : match.start()]
         before = above.rstrip(_IN_A_LONG_WORD)

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
-from diagtools.facts.redact.addresses import addresses
 from diagtools.facts.redact.bindings import named_values
 from diagtools.facts.redact.finder import Span
+from diagtools.facts.redact.id_numbers import identifying_numbers
 from diagtools.facts.redact.personal_forms import names_by_form
 from diagtools.facts.redact.secret_forms import secrets_by_form
 from diagtools.facts.redact.unescaped import Reading, readings_of
 
 
 class Searched:
-    """A text and what was found in it. Searching is the costly part, and both learning and hiding need it."""
+    """A text, and the values in it that are worth learning. Searching is costly, and hiding needs it too."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self._readings = list(readings_of(text))
-        self.spans = self.more(named_values, secrets_by_form, addresses, names_by_form)
+
+    @cached_property
+    def spans(self) -> list[Span]:
+        """What the search finds. Whoever knows it already may set it."""
+        return self.more(named_values, secrets_by_form, names_by_form, identifying_numbers)
 
     def more(self, *searches: Callable[[Reading], Iterable[Span]]) -> list[Span]:
         """Run these searches on the text, and return their spans with offsets in the text as it was given."""

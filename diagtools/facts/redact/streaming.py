@@ -6,12 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from diagtools.facts.redact.finder import Span
 from diagtools.facts.redact.live_secrets import lines_with_live_secrets
 from diagtools.facts.redact.redactor import Redactor
 from diagtools.facts.redact.sensitive_spans import Searched
 
 _CONTEXT = 1 << 15  # more than any name, link and value together
+_MEMORY, _COST_OF_A_SPAN = 16 << 20, 250  # for what the first pass found, which saves the second its search
 MOST_LIVE_SECRETS = 5
+
+
+class FirstPass(NamedTuple):
+    """What the first reading of a log found."""
+
+    live_secret_lines: list[int]  # the first few
+    spans: list[list[Span]]  # of the first windows, as many as fit the memory
 
 
 class _Window(NamedTuple):
@@ -22,15 +31,19 @@ class _Window(NamedTuple):
     end: int
 
 
-def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True) -> list[int]:
-    """Teach the redactor a log's sensitive values, and return the first few lines that seem to have a live secret.
+def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True) -> FirstPass:
+    """Teach the redactor a log's sensitive values, and find the lines that seem to have a live secret.
 
     This is the first pass. Without `guesses`, what only looks random is not learned: a notebook's pictures are full
     of that.
     """
     live: list[int] = []
-    lines_above = 0
+    kept: list[list[Span]] = []
+    lines_above = memory = 0
     for searched, start, end in _windows(chunks):
+        memory += sum(len(span.value) + _COST_OF_A_SPAN for span in searched.spans)
+        if memory <= _MEMORY:
+            kept.append(searched.spans)
         # Near an edge of the window a value may be cut, and its half must not be taken for one.
         searched.spans = [span for span in searched.spans if start <= span.start < end]
         if not guesses:
@@ -39,17 +52,24 @@ def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True
         found = islice(lines_with_live_secrets(searched, start), MOST_LIVE_SECRETS - len(live))
         live += [lines_above + line for line in found]
         lines_above += searched.text.count("\n", start, end)
-    return live
+    return FirstPass(live, kept)
 
 
-def write_log(redactor: Redactor, chunks: Iterable[str], write: Callable[[str], object]) -> None:
+def write_log(redactor: Redactor, chunks: Iterable[str], write: Callable[[str], object], first: FirstPass) -> None:
     """Write the log with its sensitive values replaced. This is the second pass, after `learn_log`."""
     hidden_already = 0  # of a value that reached past the last window's end
-    for searched, start, end in _windows(chunks):
-        start += hidden_already
+    is_in_a_prompt = False  # which may be longer than any window
+    for position, (searched, start, end) in enumerate(_windows(chunks)):
+        if position < len(first.spans):
+            searched.spans = first.spans[position]
+        text, start = searched.text, start + hidden_already
+        if is_in_a_prompt:
+            line_end = text.find("\n", start)
+            start, is_in_a_prompt = (len(text), True) if line_end < 0 else (line_end, False)
         spans = redactor.spans_to_hide(searched)
+        is_in_a_prompt |= any(span.kind == "text" and span.start < end and span.end == len(text) for span in spans[-1:])
         last = max((span.end for span in spans if span.start < end), default=end)
-        write(redactor.hide(searched.text, spans, start, end))
+        write(redactor.hide(text, spans, start, end))
         hidden_already = max(0, last - end, start - end)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 from diagtools.facts.redact.name_meanings import Certainty, words
 from diagtools.facts.redact.unescaped import compiled
+from diagtools.facts.redact.vocabulary import SHORTEST_WORD, is_known, words_in
 
 _PLACEHOLDER = r"""(?x)
     (?i: none | null | nil | true | false | yes | no | on | off | empty | unset | redacted | undefined ) (?:\):)?
@@ -30,6 +32,10 @@ _NAME_OF_A_THING = r"""(?x)
   | \w+://.*                                # a URL
   | [\w.]+ [(\[] .*                         # a call or a look-up: keys[0]
 """
+# A number format, a tile or a network card: w4a16g128, m16n8k16, enp49s0f0
+_A_FORMAT = r"(?i)(?:(?:[wagemnkb]|b?fp?|int|kv)\d{1,3})+(?:fn|uz|nv)*|(?:en|ib)[ops]\d\w+"
+# A badge, a ticket, a UUID
+_COUNTED_OUT = r"(?<![\w-])(?!ERR|SM|[RG]TX|ISO|CVE)[A-Z]{1,5}(?:\d{5}|-\d{4})|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){2}"
 _RUNS = re.compile(r"[a-z]+|[A-Z]+|\d+")
 
 
@@ -83,3 +89,24 @@ def is_unmistakably_random(value: str) -> bool:
     letters = sum(map(len, runs))
     in_words = sum(map(len, re.findall("[A-Z]?(?=[a-z]{0,9}[aeiou])[a-z]{2,}", value)))
     return letters >= 20 and len(runs) >= 0.48 * letters and in_words <= 0.4 * letters
+
+
+@functools.lru_cache(4096)
+def is_an_id(value: str) -> bool:
+    """Return whether a value has a part that a machine drew or counted out, unlike a shape or a kernel's name.
+
+    >>> [is_an_id(value) for value in ("req-8ff82da7cf43", "E4821377", "128x128x64", "fp8_e4m3fn", "2147483648")]
+    [True, True, False, False, False]
+    """
+    if compiled(_COUNTED_OUT).search(value):
+        return True
+    for piece in compiled(r"(?<![A-Za-z0-9])(?!0x|\d+(?:x\d+)+\b)[A-Za-z0-9]{8,}").findall(value):
+        switches = len(compiled(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])").findall(piece))
+        in_words = sum(len(word) for word in words_in(piece) if len(word) >= SHORTEST_WORD and is_known(word))
+        if (
+            switches >= (3 if len(piece) > 9 else 4)
+            and in_words < 0.3 * len(piece)
+            and not compiled(_A_FORMAT).fullmatch(piece)
+        ):
+            return True
+    return False

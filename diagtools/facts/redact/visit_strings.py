@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from diagtools.facts.fact import Fact
@@ -18,22 +18,30 @@ _OUR_OWN_WORDS = {
 }
 
 
-def map_strings(value: T, change: Callable[[str | None, str], str]) -> T:
+def map_strings(
+    value: T, change: Callable[[str | None, str], str], by_type: Mapping[type, Callable[[Any, str], Any]] | None = None
+) -> T:
     """Return facts or JSON data with `change` applied to every string.
 
     `change` gets the name of the setting or version (or else None), and the string. Unchanged parts are not copied.
+    An object whose type is in `by_type` goes to that function instead, with its key or field, and keys then stay.
     """
 
     def walk(value: Any, name: str) -> Any:
         kind: type = type(value)
         if kind is str:
             return change(name if name.endswith("version") else None, value)
+        if by_type and kind in by_type:
+            return by_type[kind](value, name)
         if kind is tuple or kind is list:
             items = [walk(item, "") for item in value]
             return value if all(map(operator.is_, items, value)) else kind(items)
         if kind is dict:
             # A four-part version such as 12.8.4.1 is no address.
-            return {change(None, k): walk(item, "version" if name == "packages" else k) for k, item in value.items()}
+            return {
+                key if by_type else change(None, key): walk(item, "version" if name == "packages" else key)
+                for key, item in value.items()
+            }
         changes = {}
         for field in _fields_of(kind):
             old = getattr(value, field)

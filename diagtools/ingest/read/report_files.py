@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from diagtools.facts.redact.file_names import is_a_plain_name
 from diagtools.ingest.read import archives, flight_record
 from diagtools.ingest.read.decoding import decode, encoding_of
 from diagtools.ingest.read.not_text import checked_text, refuse_binary
@@ -86,7 +87,7 @@ class Reader:
             except InputError as error:
                 raise _UnreadableError(str(error)) from error
         start += next(chunks, b"")
-        _log.debug("reading %s as %s", name, encoding_of(start))
+        _log.debug("reading %s as %s", _if_plain(name), encoding_of(start))
         try:
             refuse_binary(start, label)
             if len(start) <= (READ_WHOLE if self._held < _MOST_READ_WHOLE else _SHORT):
@@ -113,7 +114,7 @@ class Reader:
     def _excerpt(self, name: str, label: str, chunks: Iterable[bytes]) -> Source:
         from diagtools.ingest.read.excerpt import excerpt
 
-        _log.debug("%s is large, so only the parts that matter are kept", name)
+        _log.debug("%s is large, so only the parts that matter are kept", _if_plain(name))
         return excerpt(name, label, chunks, self._words())
 
     def _unpack(
@@ -126,7 +127,7 @@ class Reader:
                     return self._stream(name, label, member, depth)
                 inner = inner.replace("\\", "/").rpartition("/")[2][-100:]
                 try:
-                    sources += self._stream(inner, f"{inner} in {label}", member, depth)
+                    sources += self._stream(inner, f"{_if_plain(inner)} in {label}", member, depth)
                 except _UnreadableError:
                     skipped.append(code(inner))
         except InputError:
@@ -141,6 +142,10 @@ class Reader:
             note = f"Skipped, as empty or not text: {listing(skipped)}."
             sources[0] = dataclasses.replace(sources[0], notes=(*sources[0].notes, note))
         return sources
+
+
+def _if_plain(name: str) -> str:
+    return name if is_a_plain_name(name) else "a file"
 
 
 def _as_utf8(chunks: Iterable[bytes], encoding: str) -> Iterable[bytes]:

@@ -3,48 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from diagtools.engines.registry import ENGINE_MODULES
 from diagtools.facts.crash_site import crash_site
-from diagtools.facts.redact.finder import ALIAS
-from diagtools.facts.redact.name_meanings import words
-from diagtools.facts.redact.visit_strings import map_strings
+from diagtools.facts.redact import Redactor
+from diagtools.facts.redact.file_names import is_a_plain_name
 from diagtools.facts.report import Report
 from diagtools.output.views import clue_text
 from diagtools.output.views.triage_sections import FRAMES_SHOWN, MENTIONS_SHOWN
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
-# Logs are often named after their host or their owner, and nothing in the log need say so.
-_PLAIN_WORDS = words(
-    "report issue comment title stdin example paste bug crash error errors traceback log logs txt out err stdout "
-    "stderr output server engine worker rank client prefill decode router vllm sglang flashinfer env collect dump "
-    "serve dmesg nvidia smi topo pip list slurm debug full part file json md ipynb gz bz xz zip tar"
-)
-
 
 def without_telling_names(diagnosis: Diagnosis) -> Diagnosis:
     """Return the diagnosis with each file name replaced by an alias like `<file-1>`, unless it has only plain words."""
-    report = diagnosis.report
-    private = [
-        name
-        for name in report.sources
-        if not _PLAIN_WORDS.issuperset(re.findall(r"[^\W\d_]+", ALIAS.sub("", name).lower()))
-    ]
-    aliases = {name: f"<file-{number}>" for number, name in enumerate(private, start=1)}
-
-    def in_sentence(warning: str) -> str:
-        # Matches tanager.log in "`tanager.log`" and in "`tanager.log:12`".
-        name_in_backticks = r"(?<=`)(?P<name>[^`]+?)(?=(?::\d+)?`)"
-        return re.sub(name_in_backticks, lambda found: aliases.get(found["name"], found["name"]), warning)
-
-    if not aliases:
+    if all(map(is_a_plain_name, diagnosis.report.sources)):
         return diagnosis
-    renamed = map_strings(report, lambda _, text: aliases.get(text, text))
-    warnings = tuple(map(in_sentence, report.warnings))
-    return Diagnosis(dataclasses.replace(renamed, warnings=warnings), diagnosis.opening)
+    return Diagnosis(Redactor().data(diagnosis.report), diagnosis.opening)
 
 
 def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:

@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import IO, Any
 
 from diagtools.facts.redact import Redactor
+from diagtools.facts.redact.prompts import is_a_phrase
 from diagtools.facts.redact.streaming import learn_log, write_log
 from diagtools.ingest.read.decoding import encoding_of, errors_for
 from diagtools.ingest.read.not_text import checked_text
@@ -20,6 +21,7 @@ from diagtools.ingest.read.report_files import held, is_one_document
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+_PROMPTS = ("prompt", "prompts", "content", "query")
 _MARKUP = ("text/html", "image/svg+xml")
 _INLINE_PICTURE = re.compile(r"(data:image/[\w+]+;base64,[A-Za-z0-9+/=]*)")
 
@@ -43,14 +45,15 @@ def redact_file(chunks: Callable[[], Iterator[bytes]], label: str, redactor: Red
     if is_one_document(start):
         with contextlib.suppress(ValueError, RecursionError):  # one that is too large to hold is read as a log too
             document = json.loads(checked_text(held(chunks(), label), label))
-    live = learn_log(redactor, codecs.iterdecode(chunks(), encoding, errors), guesses=document is None)
+    first = learn_log(redactor, codecs.iterdecode(chunks(), encoding, errors), guesses=document is None)
     if document is None:
         encode = codecs.getincrementalencoder(encoding)(errors).encode
-        write_log(redactor, codecs.iterdecode(chunks(), encoding, errors), lambda text: target.write(encode(text)))
-        return StillToDo(live)
+        decoded = codecs.iterdecode(chunks(), encoding, errors)
+        write_log(redactor, decoded, lambda text: target.write(encode(text)), first)
+        return StillToDo(first.live_secret_lines)
     walker = _Document(redactor)
     target.write((json.dumps(walker.walk(document), indent=1, ensure_ascii=False) + "\n").encode(errors="replace"))
-    return StillToDo(live, walker.pictures)
+    return StillToDo(first.live_secret_lines, walker.pictures)
 
 
 class _Document:
@@ -77,6 +80,8 @@ class _Document:
             return value
         if name in _MARKUP:
             return self._markup(value)
+        if name in _PROMPTS and is_a_phrase(value):
+            return self._redactor.prompt(value)
         return self._redactor.text(value) if is_text else self._redactor.setting(name, value)
 
     def _mapping(self, mapping: dict[str, Any], name: str) -> dict[str, Any]:

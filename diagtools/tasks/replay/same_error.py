@@ -8,13 +8,14 @@ from typing import Any
 from diagtools.facts.crash_site import sites_of
 from diagtools.facts.fact import Place
 from diagtools.facts.logged_error import Error, Frame
+from diagtools.facts.redact.finder import ALIAS
 
 _VARIES = re.compile(
-    r"<[\w -]{1,30}>"  # what was redacted
-    r"|[\w.~<>-]*(?:/[\w.<>@+-]+)+"  # a path, or a model's name
+    r"[\w.~<>-]*(?:/[\w.<>@+-]+)+"  # a path, or a model's name
+    r"|<[\w -]{1,30}>"  # what was redacted
     r"|0x[0-9a-f]+|\d+(?:\.\d+)?"  # sizes differ with memory and with the rank
 )
-_TELLING_LENGTH = 20
+_TELLING_LENGTH, _LONGEST_HIDDEN = 20, 100
 
 
 def as_error(raised: dict[str, Any]) -> Error:
@@ -28,6 +29,8 @@ def is_same_error(reported: Error, raised: Error, *, same_release: bool) -> bool
     if reported.type and reported.type.rpartition(".")[2] != raised.type:
         return False
     expected, seen = _words(reported), _words(raised)
+    if ALIAS.search(reported.message):
+        expected = _filled_in(expected, seen)
     shorter, longer = sorted((expected, seen), key=len)
     is_telling = len(shorter) >= _TELLING_LENGTH
     # A paste may cut a message short, or run it into the next line.
@@ -42,6 +45,20 @@ def is_same_error(reported: Error, raised: Error, *, same_release: bool) -> bool
         return False
     # A function may have many bare asserts.
     return bool(shorter) or theirs[0].code == ours[0].code or (same_release and theirs[0].line == ours[0].line)
+
+
+def _filled_in(redacted: str, seen: str) -> str:
+    """Return a redacted message with the words that the other one has in place of what varies, if the rest fits."""
+    start, *rest = redacted.split("#")
+    if not seen.startswith(start) or len("".join([start, *rest])) < _TELLING_LENGTH:
+        return redacted
+    reached = len(start)
+    for piece in rest:
+        found = seen.find(piece, reached + 1, reached + _LONGEST_HIDDEN + len(piece)) if piece else len(seen)
+        if found < 0:
+            return redacted
+        reached = found + len(piece)
+    return seen[:reached]
 
 
 def _words(error: Error) -> str:

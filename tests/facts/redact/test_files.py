@@ -148,3 +148,14 @@ def test_in_a_json_file_a_flag_or_a_name_beside_the_value_marks_it():
         "env": [{"name": "HF_TOKEN", "value": "<secret-2>"}],
     }
     assert json.loads(redacted(json.dumps(document).encode())) == clean
+
+
+def test_a_prompt_goes_whole_however_long_it_is(cli, tmp_path):
+    (tmp_path / "in.log").write_text(f"up\nprompt: '{'tell Ingrid ' * 300_000}'\ndown\n")
+    assert cli("redact", tmp_path / "in.log", "-o", tmp_path / "out.log")[0] == 0
+    assert (tmp_path / "out.log").read_text() == "up\nprompt: '<text-1>\ndown\n"
+
+
+def test_a_request_in_json_loses_its_text(cli, tmp_path):
+    (tmp_path / "in.json").write_text(json.dumps({"messages": [{"role": "user", "content": "tell the board"}]}))
+    assert json.loads(cli("redact", tmp_path / "in.json")[1]) == {"messages": [{"role": "user", "content": "<text-1>"}]}

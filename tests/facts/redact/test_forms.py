@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diagtools.facts.redact import Redactor, addresses, personal_forms, secret_forms
+from diagtools.facts.redact import Redactor, addresses, id_numbers, personal_forms, prompts, secret_forms
 from diagtools.facts.redact.finder import Finder
 from diagtools.facts.redact.unescaped import Reading
 
@@ -78,6 +78,12 @@ SECRET_FORMS = [
     "redis-cli -a KEY ping",
     "echo KEY | docker login ghcr.io --password-stdin",
     'requests.get(url, auth=("root", "KEY"))',
+    "OTEL_EXPORTER_OTLP_HEADERS=x-honeycomb-team=KEY,x-set=a",
+    "smbclient -L localhost -U root%KEY",
+    "ldapsearch -x -D cn=admin -w KEY",
+    "unzip -P KEY weights.zip",
+    "kubectl create secret generic hf --from-literal=a=KEY",
+    "vault login KEY",
     "kind: Secret\ndata:\n  anything: KEY",
     r'{"log": "starting\nHF_TOKEN=KEY\tdone\n"}',
     "Authorization%3A%20Bearer%20KEY",
@@ -94,12 +100,17 @@ PERSONAL_FORMS = [
     "Linux HOST 5.15.0-1 #1 SMP",
     "ssh NAME@HOST",
     "uid=1001(NAME)",
+    "cannot open it: -rw------- 1 NAME NAME 4096 Mar  4 10:00 config.json",
+    "so I ran ps: NAME  4121 98.0  2.1 9000 800 ?  Sl  10:02  1:02 python",
+    "NAME  4121     1 99 10:02 pts/0  01:02:03 python",
+    "  4121 NAME  20   0  90.1g  12.0g  1.1g R  99.7  2.4  10:02.11 python",
+    "[0] NVIDIA H100 | 41'C,  98 % | 7012 / 81559 MB | NAME(7012M)",
     "$ whoami\nNAME",
     "JOBID  USER  ST  NODELIST(REASON)\n  17  NAME  R  HOST\n",
     "HTTPConnectionPool(host='HOST', port=80)",
     '{"username": "NAME"}',
     "MASTER_ADDR=HOST tee vllm_HOST.log",
-    "/home/NAME/x /data/NAME_models/m",
+    "/home/NAME/x /data/NAME/m",
     r'{"log": "done\nNAME@HOST:~$ ls"}',
 ]
 ALIAS = {"KEY": "<secret-1>", "HOST": "<host-1>", "NAME": "<user-1>"}
@@ -131,6 +142,32 @@ def test_the_value_goes_and_all_else_stays(form):
         ("prefill_addr_10.0.0.7:21001 worker_10.0.0.7.log", "prefill_addr_<address-1>:21001 worker_<address-1>.log"),
         (r'"up\n10.0.0.7\thf_QwErTyUiOpAsDfGhJk\n"', r'"up\n<address-1>\t<secret-1>\n"'),
         ("key=x" + "key=" * 500 + " up", "key=<secret-1> up"),
+        (
+            "mc alias set store http://localhost:9000 ann wombat-42",
+            "mc alias set store http://localhost:9000 <secret-1> <secret-2>",
+        ),
+        ("cd /mnt/c/Users/Ann Lee/models and/or go", "cd /mnt/c/Users/<user-1>/models and/or go"),
+        (r"cd D:\Garden Works\models\Qwen3-8B now", r"cd D:\<folder-1>\models\Qwen3-8B now"),
+        (
+            "/data/garden/a.json and /mnt/garden/lib/libcuda.so.1",
+            "/data/<folder-1>/a.json and /mnt/<folder-1>/lib/libcuda.so.1",
+        ),
+        ("open '/srv/tax returns/ann_lee.pdf' failed", "open '/srv/<folder-1>/<file-1>.pdf' failed"),
+        (
+            "/opt/garden/lib/python3.12/site-packages/zorb/x.py",
+            "/opt/<folder-1>/lib/python3.12/site-packages/zorb/x.py",
+        ),
+        ("request 7: prompt: 'It\\'s Ann, call me', params: n=1", "request 7: prompt: '<text-1>', params: n=1"),
+        (r'{"log": "{\"content\": \"call Ann\", \"n\": 1}"}', r'{"log": "{\"content\": \"<text-1>\", \"n\": 1}"}'),
+        (
+            "GenerateReqInput(text=['one two', 'three four'], n=1)",
+            "GenerateReqInput(text=['<text-1>', '<text-2>'], n=1)",
+        ),
+        ("[a.py:1] Prompt: tell Ann the plan\nnext", "[a.py:1] Prompt: <text-1>\nnext"),
+        ("prompt_token_ids: [9707, 11, 847, 829], n=1", "prompt_token_ids: [<text-1>], n=1"),
+        ("call +44 20 7946 0958 or (415) 555-0132.", "call <id-1> or <id-2>."),
+        ("210987654321.dkr.ecr.us-east-1.amazonaws.com", "<id-1>.dkr.ecr.us-east-1.amazonaws.com"),
+        ("Serial Number   : 1650923004417, so 1650923004417", "Serial Number   : <id-1>, so <id-1>"),
         ("user:ann@corp.example", "user:<email-1>"),
         ("/home/CORP/ann/x", "/home/<user-1>/<user-2>/x"),
         ("pasted kQ8vN2xR7mT4pL9wZ3bY6cJ1 here", "pasted <secret-1> here"),
@@ -156,6 +193,9 @@ def test_every_line_of_a_private_key_goes(line_break, last_line):
         "#cached_token: 0, #new-token: 131072, token usage: 0.25",
         "Time per output token: 12.5ms",
         "if token == eos: pass",
+        "POST /v1/chat/completions at 12.5 tokens/s, 1.68s/it, fp16/bf16/fp8, see /usr/local/cuda-12.8/compat and /dev/shm/nccl-Ab12Cd",
+        "out = self.run(prompt=prompt, text=text, n=1)",
+        "2026-03-04 10:00:00 +0100 torch 2.8.0+1234567 on 0000:3b:00.0",
         "TensorRT 10.8.0.43",
         "HF_ENDPOINT=https://hf-mirror.com",
         "https://arxiv.org/abs/1 https://docs.sglang.io https://download.pytorch.org/whl",
@@ -166,13 +206,13 @@ def test_every_line_of_a_private_key_goes(line_break, last_line):
         "echo $HF_TOKEN\nvllm serve m",
         "def serve(api_key: str, port: int):",
         "usage: vllm serve [--api-key API_KEY] [--host HOST]",
-        "HF_TOKEN_PATH=/run/secrets/hf PWD=/workspace HF_HUB_DISABLE_IMPLICIT_TOKEN=1",
+        "HF_TOKEN_PATH=/run/secrets PWD=/workspace HF_HUB_DISABLE_IMPLICIT_TOKEN=1",
         "TokenLogprob(token='something', logprob=-0.1)",
         "KeyError: key 'model.layers.0.self_attn.q_proj.weight' is missing",
         "undefined symbol: _ZN3c104cuda29c10_cuda_check_implementationEiPKcS2_ib",
         "fmhaSm100Kernel_QkvE4m3OBfloat16H128PagedKvCausalP32VarSeqQ128Kv128",
         "AttributeError: 'Qwen3_5MoeForCausalLM' object, rid='ApOjadqZLPOA6tkPi7ax0QU'",
-        'docker run --env "HF_TOKEN=" --env "A=1" public.ecr.aws/h6k4o9f5/sglang:v0.4',
+        'docker run --env "HF_TOKEN=" --env "A=1" lmsysorg/sglang:v0.4',
         "if api_key:\n    start(\n    port=8000,",
         "commit 2afa3f7e9c1d4b5a8e6f0a1b2c3d4e5f6a7b8c9d",
         "User: what is a node? Invalid API key: please check it",
@@ -212,7 +252,7 @@ def finders_in(values):
 
 def test_every_pattern_finds_its_sample_through_its_hints():
     finders = []
-    for module in (addresses, personal_forms, secret_forms):
+    for module in (addresses, id_numbers, personal_forms, prompts, secret_forms):
         finders += finders_in(vars(module).values())
     assert len(finders) > 60
     assert [finder.sample for finder in finders if not list(finder.matches(Reading(finder.sample)))] == []

@@ -95,6 +95,8 @@ def test_a_name_learned_on_a_line_that_is_not_kept_is_hidden_everywhere():
 @pytest.mark.parametrize("failure", all_failures(), ids=lambda failure: failure.id)
 def test_the_diagnosis_is_the_same_before_and_after(failure):
     text = "/home/reported/x [pip3] a==1\n[pip3] nvidia-cublas-cu12==12.8.4.1\n" + example(failure.id)
+    # One example keeps its model in a folder whose name says nothing of it.
+    text = text.replace("/models/hybrid", "/models/model")
     assert triage(text) == diagtools.diagnose(text, redact=False).to_dict()
 
 

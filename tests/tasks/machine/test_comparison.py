@@ -58,7 +58,7 @@ def test_every_output_format(cli, plug_in, tmp_path, command):
 def test_bad_input(cli, tmp_path):
     (tmp_path / "report.txt").write_text(dump())
     (tmp_path / "note.txt").write_text("It works on mine.")
-    for files, cause in ((["report.txt"], "at least two"), (["report.txt", "note.txt"], "note.txt says nothing")):
+    for files, cause in ((["report.txt"], "at least two"), (["report.txt", "note.txt"], "<file-2> says nothing")):
         status, _, err = cli("diff", *(tmp_path / name for name in files))
         assert status == 2 and cause in err
 
