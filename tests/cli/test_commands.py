@@ -156,10 +156,10 @@ def test_a_failure_without_a_reproducer_says_so(cli):
 
 @pytest.mark.parametrize("padding", [0, 2 << 20], ids=["small", "streamed"])
 def test_a_windows_code_page_keeps_its_quotes_and_does_not_split_a_secret(cli, tmp_path, padding):
-    text = "vllm serve m --served-model-name\xa0\u201cbig one\u201d\nValueError: refused password=Pa\xdfwort4711xyz\n"
+    text = "vllm serve m --tokenizer-mode\xa0\u201cbig one\u201d\nValueError: refused password=Pa\xdfwort4711xyz\n"
     (tmp_path / "log").write_bytes(text.encode("cp1252") + b"INFO all is well\n" * (padding // 17))
     out = cli("triage", tmp_path / "log", "--json")[1]
-    assert json.loads(out)["settings"]["served_model_name"] == "big one" and "4711" not in out and "\\udc" not in out
+    assert json.loads(out)["settings"]["tokenizer_mode"] == "big one" and "4711" not in out and "\\udc" not in out
 
 
 def test_a_long_link_is_neither_cut_nor_broken():

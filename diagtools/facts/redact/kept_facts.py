@@ -15,8 +15,8 @@ from diagtools.facts.fact import Fact, Place, Quote
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.redact.file_names import is_a_plain_name, without_additions
 from diagtools.facts.redact.finder import Span
-from diagtools.facts.redact.folders import LIBRARY_FILE
 from diagtools.facts.redact.kept_settings import private_in_a_setting
+from diagtools.facts.redact.private_paths import LIBRARY_FILE
 from diagtools.facts.redact.prompts import is_someones_words
 from diagtools.facts.redact.strange_words import all_strange_words, names_in_a_message
 from diagtools.facts.redact.unescaped import compiled

@@ -11,11 +11,11 @@ from typing import TypeVar, cast
 
 from diagtools.facts.redact.addresses import addresses
 from diagtools.facts.redact.finder import ALIAS, KINDS, Span
-from diagtools.facts.redact.folders import private_folders
 from diagtools.facts.redact.kept_facts import ReadByRules, input_name, kept_facts
 from diagtools.facts.redact.known_values import KnownValues
 from diagtools.facts.redact.name_meanings import meaning_of
 from diagtools.facts.redact.personal import is_personal
+from diagtools.facts.redact.private_paths import private_folders
 from diagtools.facts.redact.prompts import prompts
 from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.redact.unescaped import APART, Reading

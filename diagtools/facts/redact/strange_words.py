@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator
 
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.redact.finder import ALIAS, ANY_ALIAS, Span
-from diagtools.facts.redact.folders import LIBRARY_FILE
 from diagtools.facts.redact.model_names import names_a_model
+from diagtools.facts.redact.private_paths import LIBRARY_FILE
 from diagtools.facts.redact.prompts import is_a_phrase, is_someones_words
 from diagtools.facts.redact.unescaped import compiled
 from diagtools.facts.redact.value_looks import is_an_id
