@@ -14,7 +14,8 @@ _PLAIN_WORDS = words(
     "launch start run dmesg nvidia smi topo pip list slurm docker compose deployment pod config flight recorder debug "
     "test full part file good bad old new before after first second other ours theirs mine working failing broken "
     "shared triage diagnosis result open closed one two three empty serve head client "
-    "txt json jsonl md ipynb yaml yml gz bz xz zip tar pkl "
+    "attention moe rope kernel memory shape same different pipe screenshot shot notes "
+    "png jpg txt json jsonl md ipynb yaml yml gz bz xz zip tar pkl "
     "this the machine command set by hand"  # our own names for what is no file
 )
 _MOST_DIGITS = 8  # a date, a job or an issue, but no telephone number

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from diagtools.engines.registry import ANY_ENGINE
+from diagtools.facts.redact.file_names import is_a_plain_name
 from diagtools.facts.redact.finder import ALIAS, ANY_ALIAS, Span
 from diagtools.facts.redact.model_names import names_a_model, own_words
 from diagtools.facts.redact.name_meanings import words
@@ -103,7 +104,7 @@ def private_parts(path: str) -> tuple[tuple[int, int, str], ...]:
     parts = list(compiled(_PART).finditer(path))
     is_a_url = path.startswith("//")
     is_relative = not path.startswith(("/", "\\", ".")) and path[1:2] != ":"
-    if is_relative and _is_a_public_name(path, len(parts)):
+    if is_relative and (_is_a_public_name(path, len(parts)) or is_a_plain_name(path)):
         return ()
     found: list[tuple[int, int, str]] = []
     # What is relative may be no path at all (fp16/bf16/fp8), or a source file in some project (misc/socket.cc).
