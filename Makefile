@@ -29,6 +29,7 @@ notebooks: .venv/ready
 # After an upstream release. The tests then hold what was written by hand to that release's code.
 release: .venv/ready
 	$(BIN)/python -m scripts.write_release_tables
+	$(BIN)/python -m scripts.write_vocabulary
 	CI=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m newest_release
 
 benchmark: .venv/ready

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import ipywidgets
 
-from diagtools.ingest.read.report_files import distinctly_named
 from diagtools.ingest.read.source import Source
 from diagtools.output.views.words import plural
 from diagtools.tasks.triage.report_reader import reader
@@ -136,8 +135,7 @@ class ReportBox:
         megabytes = sum(os.fstat(file.fileno()).st_size for _, file in files) / 1e6
         size = f"{megabytes:,.0f} MB " if megabytes >= 1 else ""
         try:
-            parts = reader()
-            sources = distinctly_named(source for name, file in files for source in parts.upload(name, file))
+            sources = reader().uploads(files)
             self._uploaded = Taken(sources, f"{size}uploaded {now()}")
         except InputError as error:
             self._uploaded = error

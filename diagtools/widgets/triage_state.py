@@ -13,7 +13,7 @@ from diagtools.analysis.matching.catalogue import example_of
 from diagtools.facts.redact import Redactor
 from diagtools.facts.storage import store_report, to_data
 from diagtools.ingest.read.source import Source
-from diagtools.output.export.minimal import only_what_is_needed, without_telling_names
+from diagtools.output.export.minimal import only_what_is_needed
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
@@ -116,7 +116,7 @@ class HoldsATriage(Protocol):
 def triage_of(taken: Taken, typed: Mapping[str, str]) -> Triage:
     """Diagnose a report, or raise InputError."""
     redactor = Redactor()
-    whole = without_telling_names(diagnose_sources(taken.sources, redactor, given_by(typed)))
+    whole = diagnose_sources(taken.sources, redactor, given_by(typed))
     private_name = _name(taken, [source.name for source in taken.sources])
     name = _name(taken, whole.report.sources)
     return Triage(name, private_name, taken, typed, whole, only_what_is_needed(whole), redactor)

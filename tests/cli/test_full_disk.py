@@ -61,6 +61,11 @@ def test_a_kernel_that_dies_of_a_full_disk_says_so():
     )
 
 
+def test_a_piped_log_is_not_called_unreadable():
+    status, _, said = with_little_room("-m", "diagtools", "redact", "-", given=b"text " * 100)
+    assert status == 2 and f"cannot write a copy of standard input to the temporary folder: {FULL}" in said
+
+
 def test_a_model_is_not_called_unreadable():
     Path("tokenizer.json").write_text(" " * 1000)
     code = "from diagtools.tasks.replay.model_copy import *; copy_model(Path(), Path('models'), 'm')"

@@ -53,7 +53,7 @@ def test_compare_uses_the_python_that_is_named(opened, tmp_path):
     panel.python.value = str(tmp_path / "engine/bin/python")
     panel.report.text.value = example("trtllm-page-size")
     finish(panel.steps["comparison"], panel.compare)
-    assert "`0.12.0` | `0.11.0` |" in shown(panel) and "engine/bin/python" in shown(panel)
+    assert "`0.12.0` | `0.11.0` |" in shown(panel) and ">/bin/python" in shown(panel)
 
 
 def test_a_quick_snapshot_is_taken_again_and_a_full_one_is_kept(opened, plug_in):

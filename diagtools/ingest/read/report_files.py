@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import dataclasses
+import functools
 import io
 import itertools
 import logging
@@ -22,7 +23,7 @@ from diagtools.ingest.read.decoding import decode, encoding_of
 from diagtools.ingest.read.not_text import checked_text, refuse_binary
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import as_json_object, stored_facts
-from diagtools.util.errors import InputError
+from diagtools.util.errors import InputError, writing_temporary
 from diagtools.util.text import code, listing
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ READ_WHOLE = 1 << 20
 _MOST_READ_WHOLE = 8 << 20  # of all parts together
 _SHORT = 1 << 17
 _CHUNK = 1 << 20
+_MOST_SKIPPED_NAMED = 5
 _DEEPEST = 3  # a tar.gz in a zip
 
 
@@ -51,7 +53,17 @@ class Reader:
 
     def paths(self, paths: Sequence[str]) -> list[Source]:
         """Read files, archives, issue URLs, and `-` for standard input."""
-        return distinctly_named(source for path in paths for source in self._path(path))
+        parts = []
+        for path in paths:
+            if path == "-" or os.path.lexists(path):
+                parts.append(("stdin" if path == "-" else Path(path).name, path, functools.partial(self._path, path)))
+            else:  # an issue, or a slip of the keyboard, which is refused at once
+                parts.append(("", path, functools.partial(list, self._path(path))))
+        return self._readable(parts)
+
+    def uploads(self, files: Sequence[tuple[str, IO[bytes]]]) -> list[Source]:
+        """Read the files that were uploaded together in a notebook."""
+        return self._readable([(name, name, functools.partial(self.upload, name, file)) for name, file in files])
 
     def upload(self, name: str, file: IO[bytes]) -> list[Source]:
         """Read a file that was uploaded in a notebook."""
@@ -63,6 +75,26 @@ class Reader:
             return Source(name, text)
         chunks = (text[at : at + _CHUNK].encode(errors="replace") for at in range(0, len(text), _CHUNK))
         return self._excerpt(name, f"the {name}", chunks)
+
+    def _readable(self, parts: Sequence[tuple[str, str, Callable[[], list[Source]]]]) -> list[Source]:
+        """Read each part, given with its name and its path. One that cannot be read costs only itself."""
+        sources, errors, notes = [], [], []
+        for name, path, read in parts:
+            try:
+                sources += read()
+            except InputError as error:
+                if self._unpacked > archives.MAX_UNPACKED:  # that limit is for all parts together
+                    raise
+                errors.append(error)
+                cause = re.sub(rf"(?<!\S){re.escape(path)}(?![^\s:])", "it", str(error))  # a folder may name a user
+                notes.append(f"Skipped {code(_if_plain(name))}: {code(cause, 200)}.")
+        if errors and not sources:
+            raise errors[0]
+        if len(notes) > _MOST_SKIPPED_NAMED:
+            notes[_MOST_SKIPPED_NAMED:] = [
+                f"Skipped {len(notes) - _MOST_SKIPPED_NAMED} more parts that cannot be read."
+            ]
+        return distinctly_named(_with_notes(sources, notes))
 
     def _path(self, path: str) -> list[Source]:
         """Sources are named without their folders, which can give away a user name."""
@@ -81,8 +113,8 @@ class Reader:
                 raise InputError(f"{label} is packed more than {_DEEPEST} deep; unpack it yourself, and pass the log")
             return self._unpack(name, label, archives.members(packing, start, file, label), depth + 1)
         if flight_record.is_a_pickle(start):
-            data = held(itertools.chain([start], chunks), label, flight_record.MAX_BYTES)
             try:
+                data = held(itertools.chain([start], chunks), label, flight_record.MAX_BYTES)
                 return [Source(name, flight_record.flight_record_text(data, name, label))]
             except InputError as error:
                 raise _UnreadableError(str(error)) from error
@@ -120,7 +152,7 @@ class Reader:
     def _unpack(
         self, name: str, label: str, members: Iterator[tuple[str | None, IO[bytes]]], depth: int
     ) -> list[Source]:
-        sources, skipped = [], []
+        sources, skipped, damage = [], [], None
         try:
             for inner, member in members:
                 if inner is None:
@@ -130,18 +162,32 @@ class Reader:
                     sources += self._stream(inner, f"{_if_plain(inner)} in {label}", member, depth)
                 except _UnreadableError:
                     skipped.append(code(inner))
+                except InputError:
+                    raise
+                except archives.damage_errors() as error:  # the next file of a zip may be whole
+                    damage = error
         except InputError:
             raise
         except archives.damage_errors() as error:
-            raise InputError(f"{label} is a damaged or cut archive ({error})") from error
+            damage = damage or error
+        if damage and not sources:
+            raise _UnreadableError(f"{label} is a damaged or cut archive ({damage})") from damage
         if not sources:
             raise _UnreadableError(f"{label} holds no text file")
+        notes = (
+            [f"{code(_if_plain(name))} is a damaged or cut archive, so only some of its files were read."]
+            if damage
+            else []
+        )
+        if len(skipped) > _MOST_SKIPPED_NAMED:
+            skipped[_MOST_SKIPPED_NAMED:] = ["more"]
         if skipped:
-            if len(skipped) > 5:
-                skipped[5:] = ["more"]
-            note = f"Skipped, as empty or not text: {listing(skipped)}."
-            sources[0] = dataclasses.replace(sources[0], notes=(*sources[0].notes, note))
-        return sources
+            notes.append(f"Skipped, as empty, damaged or not text: {listing(skipped)}.")
+        return _with_notes(sources, notes)
+
+
+def _with_notes(sources: list[Source], notes: list[str]) -> list[Source]:
+    return [dataclasses.replace(first, notes=(*first.notes, *notes)) for first in sources[:1]] + sources[1:]
 
 
 def _if_plain(name: str) -> str:
@@ -190,10 +236,14 @@ def rereadable(path: str) -> Iterator[tuple[Callable[[], Iterator[bytes]], str]]
             if path != "-" and Path(path).is_file():
                 file: IO[bytes] = stack.enter_context(Path(path).open("rb"))
             else:
-                file = stack.enter_context(tempfile.TemporaryFile())
-                while chunk := source.read(_CHUNK):
-                    if file.write(chunk) and file.tell() > MAX_BYTES:
-                        raise _over(label, MAX_BYTES)
+                with writing_temporary(f"a copy of {label}"):
+                    # Unbuffered, or closing it would fail again on a full disk.
+                    file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+                    while chunk := source.read(_CHUNK):
+                        while chunk:
+                            chunk = chunk[file.write(chunk) :]
+                        if file.tell() > MAX_BYTES:
+                            raise _over(label, MAX_BYTES)
             size = file.seek(0, io.SEEK_END)
         yield chunks, label
 

@@ -1,4 +1,4 @@
-"""Cut a diagnosis down to what may leave this machine: only the facts that it needs, and no private file name."""
+"""Cut a diagnosis down to what may leave this machine: only the facts that it needs."""
 
 from __future__ import annotations
 
@@ -8,19 +8,10 @@ from functools import partial
 
 from diagtools.engines.registry import ENGINE_MODULES
 from diagtools.facts.crash_site import crash_site
-from diagtools.facts.redact import Redactor
-from diagtools.facts.redact.file_names import is_a_plain_name
 from diagtools.facts.report import Report
 from diagtools.output.views import clue_text
 from diagtools.output.views.triage_sections import FRAMES_SHOWN, MENTIONS_SHOWN
 from diagtools.tasks.triage.diagnosis import Diagnosis
-
-
-def without_telling_names(diagnosis: Diagnosis) -> Diagnosis:
-    """Return the diagnosis with each file name replaced by an alias like `<file-1>`, unless it has only plain words."""
-    if all(map(is_a_plain_name, diagnosis.report.sources)):
-        return diagnosis
-    return Diagnosis(Redactor().data(diagnosis.report), diagnosis.opening)
 
 
 def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:

@@ -7,7 +7,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from diagtools.output.export.minimal import without_telling_names
 from diagtools.output.export.output_path import is_notebook, write_whole
 from diagtools.output.export.static_page import render_document, render_results
 from diagtools.tasks.leads.leads import Leads
@@ -45,8 +44,6 @@ def write_triage(
 
     A notebook runs the `plan` itself, and those results are returned. Otherwise they are the `results` passed in.
     """
-    if diagnosis and redacted:
-        diagnosis = without_telling_names(diagnosis)
     if not is_notebook(path):
         write_whole(path, render_document(path.suffix.lower(), diagnosis, results, leads, replay))
         return list(results)

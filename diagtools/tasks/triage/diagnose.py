@@ -8,10 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 
 from diagtools.analysis.clues.crash import signal_of
-from diagtools.analysis.matching.catalogue import all_signatures
+from diagtools.analysis.matching.catalogue import all_failures, all_signatures
 from diagtools.facts.fact import Place
 from diagtools.facts.opening import Opening
 from diagtools.facts.redact import Redactor
+from diagtools.facts.redact.kept_facts import ReadByRules
 from diagtools.facts.redact.live_secrets import lines_with_live_secrets
 from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.storage import load_report
@@ -66,6 +67,9 @@ def diagnose_sources(
             report = dataclasses.replace(report, warnings=tuple(dict.fromkeys((LIVE_SECRET, *report.warnings))))
     counts = len(report.environments), len(report.launches), len(report.errors)
     _log.debug("engine %s; dumps: %d, launches: %d, errors: %d", report.engine or "unknown", *counts)
+    if redactor:
+        settings = {name for failure in all_failures() for name in failure.depends_on}
+        redactor.read_by_rules = ReadByRules(all_signatures(), settings)
     return Diagnosis(redactor.data(report) if redactor else report, opening)
 
 

@@ -170,3 +170,8 @@ def test_every_sample_is_judged_and_replayed_the_same_below_private_folders():
         diagnosis = diagtools.diagnose(text)
         assert judged(diagnosis) == judged(diagtools.diagnose(text, redact=False)), path.name
         assert "larkspur" not in as_json(diagnosis), path.name
+
+
+def test_a_triage_keeps_a_strange_word_that_a_signature_needs():
+    line = "nvcc error : 'zorblax' died due to signal 9 for vbrandt"
+    assert facts_of("error", f"RuntimeError: {line}").root_error.message == line.replace("vbrandt", "<name-1>")

@@ -67,7 +67,7 @@ def test_the_files_of_an_archive_are_parts_of_one_report(run, pack, tmp_path):
     }
     result = run(pack(members))
     assert (result["findings"][0]["confidence"], result["facts"]["sources"]) == ("confirmed", ["env.txt", "log.gz"])
-    assert "Skipped, as empty or not text: `shot.png`." in result["warnings"]
+    assert "Skipped, as empty, damaged or not text: `shot.png`." in result["warnings"]
     assert [path.name for path in tmp_path.iterdir()] == ["packed"]
 
 
@@ -92,6 +92,27 @@ def test_a_bomb_is_refused(run, pack, monkeypatch):
     monkeypatch.setattr(archives, "MAX_UNPACKED", 3 << 20)
     status, error = run(pack(b"a\n" * 3_000_000))
     assert (status, "unpacks to over" in error) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [b"\x80\x02}q\x00(X\x07\x00", b"", b"\x89PNG\r\n\x1a\n", gzip.compress(REPORT)[:-99], zipped({"a": REPORT})[:-30], None],
+    ids=["cut flight record", "empty", "image", "cut gzip", "cut zip", "folder"],
+)  # fmt: skip
+def test_a_part_that_cannot_be_read_costs_only_itself(cli, tmp_path, bad):
+    (tmp_path / "log").write_bytes(REPORT)
+    (tmp_path / "trace_1").mkdir() if bad is None else (tmp_path / "trace_1").write_bytes(bad)
+    result = json.loads(cli("triage", tmp_path / "trace_1", tmp_path / "log", "--json", "--no-redact")[1])
+    (note,) = (warning for warning in result["warnings"] if warning.startswith("Skipped `trace_1`: "))
+    assert (result["status"], result["facts"]["sources"], tmp_path.name in note) == ("known", ["log"], False)
+    assert cli("triage", tmp_path / "misspelt", tmp_path / "log")[0] == 2
+
+
+def test_a_damaged_file_of_an_archive_costs_only_itself(run):
+    packed = bytearray(zipped({"a": LOG, "b": REPORT}))
+    packed[60] ^= 0xFF
+    result = run(bytes(packed))
+    assert result["facts"]["sources"] == ["b"] and "only some of its files were read" in result["warnings"][-1]
 
 
 def test_the_limits_on_size_and_on_a_line(run, monkeypatch):
