@@ -25,6 +25,8 @@ def run(arguments: argparse.Namespace) -> int:
     path = index_path(engine)
     counts = f"{held.commits:,} commits, {held.pull_requests:,} merged pull requests, {held.issues:,} issues"
     print(f"{engine.repository}: {counts}")
+    if arguments.git:
+        print(f"Read as its main branch: {held.main_branch}")
     if held.new_items is not None:
         print(f"New or changed: {held.new_commits:,} commits, and {held.new_items:,} issues and pull requests")
     print(f"{path} ({path.stat().st_size / 1e6:,.0f} MB)", flush=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 from urllib.parse import urlencode
 
@@ -21,7 +22,8 @@ _ISSUE = r"""(?x)
     (?:[/?\#].*)?
 """
 _MOST_PAGES = 30
-_AN_HOUR = 3660  # the longest that the hourly limit can last, with a minute for a wrong clock
+# With a token the hourly limit is worth waiting for. Without one it allows 60 pages, so hours would follow.
+_PATIENCE_WITH_A_TOKEN, _PATIENCE_WITHOUT = 120 * A_MINUTE, 8 * A_MINUTE
 
 
 def fetch_issue(url: str) -> list[Source]:
@@ -37,16 +39,16 @@ def fetch_issue(url: str) -> list[Source]:
 
 def _issue(named: re.Match[str], url: str) -> list[Source]:
     with connected() as api:
-        issue, _ = api.get(f"{api.root}/repos/{named['repository']}/issues/{named['number']}")
+        issue = api.get(f"{api.root}/repos/{named['repository']}/issues/{named['number']}")
         if not isinstance(issue, dict):
             raise InputError("GitHub's answer is not an issue")
-        # A moved issue's comments are where it says.
-        page = f"{issue.get('comments_url')}?per_page=100" if issue.get("comments") else None
         comments: list[Any] = []
-        for _ in range(_MOST_PAGES):
-            if page:
-                listed, page = api.get(page)
+        has_more = False
+        if issue.get("comments"):
+            pages = api.pages(f"{issue.get('comments_url')}?per_page=100")  # a moved issue's are where it says
+            for listed, another_follows in islice(pages, _MOST_PAGES):
                 comments += listed if isinstance(listed, list) else []
+                has_more = another_follows
     if linked := re.search(r"#issuecomment-(\d{1,18})$", url, re.ASCII):
         comment = next((c for c in comments if isinstance(c, dict) and c.get("id") == int(linked[1])), None)
         if comment is None:
@@ -54,32 +56,21 @@ def _issue(named: re.Match[str], url: str) -> list[Source]:
                 f"that comment is not among the {len(comments):,} that were read; it may have been deleted"
             )
         return comment_sources(issue, comment, f"#{named['number']}")
-    notes = (f"Only the first {len(comments):,} comments were read.",) if page else ()
+    notes = (f"Only the first {len(comments):,} comments were read.",) if has_more else ()
     return issue_sources({**issue, "comments": comments}, f"#{named['number']}", notes)
 
 
-def list_items(repository: str, since: int) -> Iterator[list[dict[str, Any]]]:
-    """Yield pages of the issues and pull requests that were updated at `since` or later, the oldest update first."""
-    # With a token the hourly limit is worth waiting for. Without one it allows 60 pages, so hours would follow.
-    with connected(_AN_HOUR if has_token() else A_MINUTE) as api:
-
-        def first_page(start: int) -> str:
-            query = {"state": "all", "sort": "updated", "direction": "asc", "per_page": "100"}
-            if start:  # GitHub's docs say "after" this time, and several items may share a second
-                query["since"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(start - 1))
-            return f"{api.root}/repos/{repository}/issues?{urlencode(query)}"
-
-        url: str | None = first_page(since)
-        while url:
-            page, url = api.get(url)
+def list_items(repository: str, since: int) -> Iterator[list[Any]]:
+    """Yield pages of the issues and pull requests that were updated after `since`, roughly the oldest update first."""
+    query = {"state": "all", "sort": "updated", "direction": "asc", "per_page": "100"}
+    if since > 0:
+        query["since"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since))
+    with connected(_PATIENCE_WITH_A_TOKEN if has_token() else _PATIENCE_WITHOUT) as api:
+        # The link to the next page has a cursor, so an item that is updated meanwhile shifts nothing.
+        for page, _ in api.pages(f"{api.root}/repos/{repository}/issues?{urlencode(query)}"):
             if not isinstance(page, list) or not all(
-                isinstance(i, dict) and time_of(i.get("updated_at")) for i in page
+                isinstance(item, dict) and time_of(item.get("updated_at")) for item in page
             ):
                 raise InputError("GitHub's answer is not a list of issues")
-            if not page:
-                return
-            yield page
-            # An item that is updated meanwhile shifts the numbered pages, and GitHub refuses those past the 99th.
-            # So the list is asked for anew from the last time seen, unless the whole page has that one time.
-            if url and (last := time_of(page[-1]["updated_at"]) or 0) > since:
-                since, url = last, first_page(last)
+            if page:
+                yield page

@@ -17,11 +17,13 @@ import requests
 
 from diagtools._version import __version__
 from diagtools.util.errors import InputError
+from diagtools.util.text import code
 from diagtools.util.web import Adapter, describe_failure
 
 API = "https://api.github.com"
 A_MINUTE = 60  # what GitHub asks for if it names no time
-_MOST_TRIES, _TIMEOUT = 6, 30
+_MOST_TRIES, _MOST_REDIRECTS, _TIMEOUT = 6, 6, 30
+_SERVER_ERRORS = (500, 502, 503, 504)  # a large repository gives one now and then
 _MOST_BYTES = 32 << 20  # a page is 100 texts of 65,536 characters at most
 
 
@@ -48,19 +50,67 @@ def connected(patience: int = A_MINUTE) -> Iterator[Client]:
 
 
 class Client:
-    """Reads from the API. It waits for a rate limit to end if that takes no longer than `patience` seconds."""
+    """Reads from the API. It tries a request again after a passing fault, and waits `patience` seconds in all."""
 
     def __init__(self, session: requests.Session, patience: int) -> None:
         self._session, self._patience = session, patience
+        self._was_reached = False
         self.root = (os.environ.get("DIAGTOOLS_GITHUB_API") or API).rstrip("/")
         self._token = _token() if self.root == API else ""  # a mirror never gets it
         if not re.fullmatch(r"[!-~]*", self._token):
             raise InputError("the token in GH_TOKEN or GITHUB_TOKEN holds characters that no token has")
 
-    def get(self, url: str) -> tuple[Any, str | None]:
-        """Return the JSON at a URL, and the URL of the next page. Raises InputError, with the cause."""
-        waited = False
-        for _ in range(_MOST_TRIES):
+    def get(self, url: str) -> Any:
+        """Return the JSON at a URL. Raises InputError, with the cause."""
+        response, body = self._answer(url)
+        return self._json(response.status_code, body)
+
+    def pages(self, first: str) -> Iterator[tuple[Any, bool]]:
+        """Yield the JSON of each page of a list, and whether another page follows."""
+        url: str | None = first
+        urls_seen, pages_seen = set(), set()
+        while url:
+            response, body = self._answer(url)
+            page = self._json(response.status_code, body)
+            if url in urls_seen or hash(body) in pages_seen:
+                raise InputError("GitHub's link to the next page leads to a page that was read already")
+            urls_seen.add(url)
+            pages_seen.add(hash(body))
+            url = response.links.get("next", {}).get("url")
+            yield page, url is not None
+
+    def _answer(self, url: str) -> tuple[requests.Response, bytes]:
+        """Ask until the answer is no passing fault. Each wait is twice the last, unless GitHub names one."""
+        patience, tries = self._patience, 0
+        refusal: InputError
+        while True:
+            pause = 2**tries
+            tries += 1
+            try:
+                response, body = self._redirected(url)
+            except UnreachableError as error:
+                if not self._was_reached:  # someone who is offline is told at once
+                    raise
+                seconds, cause, refusal = pause, str(error), error
+            else:
+                self._was_reached = True
+                if (asked := _wait_asked(response, body, A_MINUTE * pause)) is not None:
+                    seconds, cause = asked, "GitHub's rate limit is reached"
+                    hint = "" if self._token else ", or put a token in GH_TOKEN"
+                    refusal = InputError(f"{cause}: try again in {math.ceil(seconds / 60) or 1} min{hint}")
+                elif response.status_code in _SERVER_ERRORS:
+                    seconds, cause = pause, f"GitHub answered with HTTP {response.status_code}"
+                    refusal = InputError(cause)
+                else:
+                    return response, body
+            if tries == _MOST_TRIES or seconds > patience:
+                raise refusal
+            print(f"{cause}; waiting {seconds} s", file=sys.stderr, flush=True)
+            time.sleep(seconds)
+            patience -= seconds
+
+    def _redirected(self, url: str) -> tuple[requests.Response, bytes]:
+        for _ in range(_MOST_REDIRECTS):
             if urlsplit(url)[:2] != urlsplit(self.root)[:2]:
                 raise InputError("GitHub's answer points to another host, which is not followed")
             try:
@@ -69,13 +119,9 @@ class Client:
             except requests.RequestException as error:
                 cause = describe_failure(error, certificates="`REQUESTS_CA_BUNDLE`")
                 raise UnreachableError(f"GitHub cannot be reached ({cause})") from error
-            if response.is_redirect:
-                url = urljoin(url, response.headers["location"])
-            elif (wait := _wait_asked(response, body)) is not None:
-                self._wait(wait, again=waited)
-                waited = True
-            else:
-                return self._json(response.status_code, body), response.links.get("next", {}).get("url")
+            if not response.is_redirect:
+                return response, body
+            url = urljoin(url, response.headers["location"])
         raise InputError("GitHub keeps redirecting")
 
     def _request(self, url: str) -> requests.Response:
@@ -94,13 +140,6 @@ class Client:
             url, headers=headers, auth=authorise, allow_redirects=False, timeout=_TIMEOUT, stream=True
         )
 
-    def _wait(self, seconds: int, *, again: bool) -> None:
-        if again or seconds > self._patience:
-            hint = "" if self._token else ", or put a token in GH_TOKEN"
-            raise InputError(f"GitHub's rate limit is reached: try again in {math.ceil(seconds / 60) or 1} min{hint}")
-        print(f"GitHub's rate limit is reached; waiting {seconds} s", file=sys.stderr, flush=True)
-        time.sleep(seconds)
-
     def _json(self, status: int, body: bytes) -> Any:
         hint = "" if self._token else "; a private one needs a token in GH_TOKEN"
         causes = {
@@ -109,7 +148,7 @@ class Client:
             410: "that issue was deleted",
         }
         if status != 200:
-            raise InputError(causes.get(status, f"GitHub answered with HTTP {status}"))
+            raise InputError(causes.get(status, f"GitHub answered with HTTP {status}{_message_in(body)}"))
         try:
             return json.loads(body)
         except (ValueError, RecursionError) as error:
@@ -125,7 +164,15 @@ def _body(response: requests.Response) -> bytes:
     return bytes(body)
 
 
-def _wait_asked(response: requests.Response, body: bytes) -> int | None:
+def _message_in(body: bytes) -> str:
+    """GitHub's own reason, such as that an organisation does not accept this kind of token."""
+    try:
+        return f": {code(str(json.loads(body)['message']), 400)}"
+    except (ValueError, RecursionError, KeyError, TypeError):
+        return ""
+
+
+def _wait_asked(response: requests.Response, body: bytes, if_none_is_named: int) -> int | None:
     """In the order of GitHub's "Best practices for using the REST API"."""
     headers = response.headers
     if response.status_code not in (403, 429):
@@ -134,4 +181,4 @@ def _wait_asked(response: requests.Response, body: bytes) -> int | None:
         return int(headers["retry-after"])
     if headers.get("x-ratelimit-remaining") == "0" and re.fullmatch(r"\d{1,12}", headers.get("x-ratelimit-reset", "")):
         return max(0, int(headers["x-ratelimit-reset"]) - int(time.time())) + 1
-    return A_MINUTE if response.status_code == 429 or b"rate limit" in body else None
+    return if_none_is_named if response.status_code == 429 or b"rate limit" in body else None

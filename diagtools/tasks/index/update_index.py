@@ -13,6 +13,7 @@ from diagtools.engines.registry import ENGINES
 from diagtools.upstream.tracker import changes, commits, items, patches
 from diagtools.upstream.tracker.git_folder import own_clone
 from diagtools.upstream.tracker.index_file import index_path, opened
+from diagtools.upstream.tracker.main_branch import main_branch
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing
 
@@ -27,6 +28,7 @@ class Updated:
     new_commits: int
     new_items: int | None  # None if the issues could not all be read
     problem: str | None
+    main_branch: str  # the one that was read
 
 
 def engine_of_repository(named: str) -> Engine:
@@ -58,9 +60,10 @@ def update_index(engine: Engine, clone: Path | None, export: Path | None, *, pro
 
 def _update(engine: Engine, clone: Path | None, export: Path | None, progress: bool) -> Updated:
     folder = clone or own_clone(engine, progress=progress)
-    commits.check_clone(folder, engine)
+    main = main_branch(folder, engine)
+    commits.check_clone(folder, engine, main)
     with opened(engine, to_write=True) as index:
-        commits.store_commits(index, folder)
+        commits.store_commits(index, folder, main)
         new_commits = patches.store_patches(index, folder, progress=progress)
         new_items, problem = None, None
         try:
@@ -78,4 +81,4 @@ def _update(engine: Engine, clone: Path | None, export: Path | None, progress: b
             changes.store_changes(index)
         counted = ("commits", "items WHERE merged", "items WHERE NOT is_pull")
         read, pulls, issues = (index.execute(f"SELECT count(*) FROM {rows}").fetchone()[0] for rows in counted)
-        return Updated(read, pulls, issues, new_commits, new_items, problem)
+        return Updated(read, pulls, issues, new_commits, new_items, problem, main.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -15,6 +15,8 @@ _PICKED_FROM = re.compile(r"cherry picked from commit ([0-9a-f]{40})")
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{40})")
 _SAYS_PICK = re.compile(r"cherry[- ]?pick|back[- ]?port", re.IGNORECASE)
 _SAYS_REVERT = re.compile(r"\brevert", re.IGNORECASE)
+_IS_A_REVERT = re.compile(r"(?:\[[^\]]*\] ?)*\W?revert", re.IGNORECASE)  # revert(moe): #1 and #2
+_QUOTED_TITLE = re.compile(r'Revert "(.+?)(?:(?: \(#\d+\))?"|(?P<is_cut>…))(?: \(#\d+\))*$')
 
 
 class _Commit(NamedTuple):
@@ -35,6 +37,8 @@ class _Change:
     title: str
     time: int
     release: str | None = None
+    is_on_main: bool = True
+    undoes: list[_Change] = field(default_factory=list)
     is_reverted: bool = False
 
 
@@ -43,7 +47,8 @@ class _Changes:
         self.all: list[_Change] = []
         self.by_number: dict[int, _Change] = {}
         self._not_merged = not_merged
-        self._by_sha: dict[str, _Change] = {}
+        self._reverts: list[tuple[_Commit, _Change]] = []  # a revert may be picked, and so have several commits
+        self._by_sha: dict[str, list[_Change]] = {}  # a cherry-pick may stand for several
         self._by_subject: dict[tuple[str, int], _Change] = {}
         self._by_title: dict[str, _Change] = {}
 
@@ -53,44 +58,79 @@ class _Changes:
             releases = [release for release in (original.release, commit.release) if release]
             original.release = min(releases, key=Version, default=None)
         if originals:
+            self._by_sha[commit.sha] = originals
+            self._reverts += [(commit, original) for original in originals if original.undoes]
             return
-        if commit.on_main:
-            for reverted in self._reverted_by(commit):
-                reverted.is_reverted = True
         own = _OWN_NUMBER.search(commit.subject)
         number = int(own[1] or own[2]) if own else None
         if number in self.by_number or number in self._not_merged:  # a fork counts its own pull requests
             number = None
         title = commit.subject[: own.start()].strip() if own and own[1] else commit.subject
-        change = _Change(number, commit.id, title, commit.time, commit.release)
+        change = _Change(
+            number, commit.id, title, commit.time, commit.release, commit.on_main, self._reverted_by(commit)
+        )
         self.all.append(change)
-        self._by_sha[commit.sha] = self._by_subject[commit.subject, commit.written] = self._by_title[title] = change
+        self._by_sha[commit.sha] = [change]
+        self._by_subject[commit.subject, commit.written] = self._by_title[title] = change
         if number:
             self.by_number[number] = change
+        if change.undoes:
+            self._reverts.append((commit, change))
+
+    def apply_reverts(self, branched: dict[Version, int]) -> None:
+        """Take each reverted change out of the releases that lack it. `branched` is when each left the main branch."""
+        taken_back = {(one.commit, commit.release) for commit, revert in self._reverts for one in revert.undoes}
+        for commit, revert in sorted(self._reverts, key=lambda pair: _order(pair[0].release)):
+            if not commit.on_main and (revert.commit, commit.release) in taken_back:
+                continue
+            for change in revert.undoes:
+                was_released_before = _order(change.release) < _order(commit.release)
+                if was_released_before:
+                    change.is_reverted = True
+                elif commit.on_main or not change.is_on_main:
+                    change.is_reverted, change.release = True, None
+                else:  # the main branch keeps it, so the next release's branch has it
+                    without = _order(commit.release)
+                    since = max(change.time, branched.get(without, 0) + 1)
+                    later = [tag for tag, time in branched.items() if tag > without and time >= since]
+                    change.release = str(min(later)) if later else None
 
     def _picked_by(self, commit: _Commit) -> list[_Change]:
         """The changes that a commit on a release's branch repeats."""
-        found = [self._by_sha.get(sha) for sha in _PICKED_FROM.findall(commit.body)]
-        found.append(self._by_subject.get((commit.subject, commit.written)))
-        says_pick = bool(_SAYS_PICK.search(commit.subject))
-        if not _SAYS_REVERT.search(commit.subject):
-            for change in self._numbered_in(commit.subject):
-                if change.title in commit.subject:
-                    return [change]  # any other number is a part of that title
-            if says_pick:
+        found = self._with_sha(_PICKED_FROM.findall(commit.body))
+        if same := self._by_subject.get((commit.subject, commit.written)):
+            found.append(same)
+        for change in self._numbered_in(commit.subject):
+            if change.title in commit.subject and not _SAYS_REVERT.search(commit.subject.replace(change.title, "")):
+                return [change]  # any other number is a part of that title
+        if _SAYS_PICK.search(commit.subject):
+            if not _SAYS_REVERT.search(commit.subject):
                 found += self._numbered_in(commit.subject)
-        if says_pick:  # several in one are listed with their titles
+            # Several in one are listed with their titles.
             found += [change for change in self._numbered_in(commit.body) if change.title in commit.body]
-        return [change for change in found if change]
+        return found
 
     def _reverted_by(self, commit: _Commit) -> list[_Change]:
-        found = [self._by_sha.get(sha) for sha in _REVERTS.findall(commit.body)]
-        if quoted := re.match(r'Revert "(.+?)(?: \(#\d+\))?"(?: \(#\d+\))?$', commit.subject):
-            found.append(self._by_title.get(quoted[1]))
-        return [change for change in found if change]
+        """The changes that a commit undoes: by git's own line, or else by the title or the numbers in its subject."""
+        if found := self._with_sha(_REVERTS.findall(commit.body)):
+            return found
+        quoted = _QUOTED_TITLE.search(commit.subject)
+        if quoted and quoted[1] in self._by_title:
+            return [self._by_title[quoted[1]]]
+        if quoted and quoted["is_cut"]:  # GitHub cuts a long subject
+            return [change for title, change in self._by_title.items() if title.startswith(quoted[1])][-1:]
+        return self._numbered_in(commit.subject) if _IS_A_REVERT.match(commit.subject) else []
+
+    def _with_sha(self, shas: list[str]) -> list[_Change]:
+        return [change for sha in shas for change in self._by_sha.get(sha, ())]
 
     def _numbered_in(self, text: str) -> list[_Change]:
         return [self.by_number[number] for number in map(int, _NUMBER.findall(text)) if number in self.by_number]
+
+
+def _order(release: str | None) -> Version:
+    """What is in no release yet comes after all of them."""
+    return Version(release or "999!0")
 
 
 def store_changes(index: sqlite3.Connection) -> None:
@@ -99,8 +139,11 @@ def store_changes(index: sqlite3.Connection) -> None:
     not_merged = index.execute("SELECT number FROM items WHERE NOT is_pull OR (merged IS NULL AND state = 'closed')")
     changes = _Changes({number for (number,) in not_merged})
     columns = ", ".join(_Commit._fields)
-    for row in index.execute(f"SELECT {columns} FROM commits ORDER BY on_main DESC, time, id").fetchall():
+    query = f"SELECT {columns} FROM commits WHERE on_main OR release NOT NULL ORDER BY on_main DESC, time, id"
+    for row in index.execute(query).fetchall():
         changes.add(_Commit(*row))
+    tags = {Version(name): time for name, time in index.execute("SELECT version, time FROM tags")}
+    changes.apply_reverts({tag: time for tag, time in tags.items() if not tag.is_prerelease})
     picks = {change.commit for change in changes.all}
     repeats = index.execute("SELECT id, subject FROM commits").fetchall()
     picking = {int(own[1] or own[2]) for id_, text in repeats if id_ not in picks and (own := _OWN_NUMBER.search(text))}
@@ -112,6 +155,6 @@ def store_changes(index: sqlite3.Connection) -> None:
     index.execute("DELETE FROM changes")
     index.executemany(
         'INSERT INTO changes (number, "commit", title, time, release, is_reverted) VALUES (?, ?, ?, ?, ?, ?)',
-        (tuple(vars(change).values()) for change in changes.all),
+        ((one.number, one.commit, one.title, one.time, one.release, one.is_reverted) for one in changes.all),
     )
     index.commit()

@@ -12,10 +12,9 @@ from packaging.version import Version
 from diagtools.engines.engine import Engine
 from diagtools.engines.versions import parse_version
 from diagtools.upstream.tracker.git_folder import git
+from diagtools.upstream.tracker.main_branch import MainBranch
 from diagtools.util.errors import InputError
 
-# A clone may have any branch checked out, so a remote's main branch comes first.
-_MAIN_BRANCHES = ("refs/remotes/upstream/HEAD", "refs/remotes/origin/HEAD")
 _LONGEST_BODY = 8000
 _TRAILER = re.compile(r"^[\w-]+-by: .*$", re.MULTILINE | re.IGNORECASE)  # these name people
 
@@ -28,26 +27,26 @@ class _Commit(NamedTuple):
     body: str
 
 
-def check_clone(folder: Path, engine: Engine) -> None:
+def check_clone(folder: Path, engine: Engine, main: MainBranch) -> None:
     """Raise InputError unless a folder has the whole history of this project, with its releases."""
     if git(folder, "rev-parse", "--is-shallow-repository").strip() == "true":
         raise InputError(f"{folder} is a shallow clone; run `git fetch --unshallow --tags` there")
     if not _tags(folder):
         raise InputError(f"{folder} has no tag of a release; run `git fetch --tags` there")
-    newest_files = git(folder, "ls-tree", "-r", "--full-tree", "--name-only", _main_branch(folder)).splitlines()
+    newest_files = git(folder, "ls-tree", "-r", "--full-tree", "--name-only", main.sha).splitlines()
     if not {f"{engine.name}/__init__.py", f"python/{engine.name}/__init__.py"} & set(newest_files):
         raise InputError(f"{folder} is not a clone of {engine.repository}")
 
 
-def store_commits(index: sqlite3.Connection, folder: Path) -> None:
+def store_commits(index: sqlite3.Connection, folder: Path, main: MainBranch) -> None:
     """Add the commits of the main branch and of the releases, without their patches."""
-    tags, main = _tags(folder), _main_branch(folder)
-    commits = _commits(folder, [main, *tags.values()])
+    tags = _tags(folder)
+    commits = _commits(folder, [main.sha, *tags.values()])
     releases: dict[str, str] = {}
     for version in sorted(version for version in tags if not version.is_prerelease):
         _mark_ancestors(commits, tags[version], releases, str(version))
     on_main: dict[str, str] = {}
-    _mark_ancestors(commits, main, on_main, main)
+    _mark_ancestors(commits, main.sha, on_main, main.name)
     oldest_first = sorted(commits.items(), key=lambda pair: pair[1].time)
     # An older clone must not take away what a newer one, or a colleague's index, has shown.
     index.executemany(
@@ -56,6 +55,9 @@ def store_commits(index: sqlite3.Connection, folder: Path) -> None:
         "release = coalesce(excluded.release, release)",
         ((sha, *commit[1:], sha in on_main, releases.get(sha)) for sha, commit in oldest_first),
     )
+    if main.is_the_projects_own:  # an earlier update may have read a fork's main branch
+        elsewhere = git(folder, "rev-list", "--branches", "--remotes", "--not", main.sha, "--").split()
+        index.executemany("UPDATE commits SET on_main = 0 WHERE sha = ?", ((sha,) for sha in elsewhere))
     times = ((str(version), _branched_at(commits, sha, on_main)) for version, sha in tags.items())
     index.executemany("INSERT OR REPLACE INTO tags VALUES (?, ?)", times)
     index.commit()
@@ -70,11 +72,6 @@ def _tags(folder: Path) -> dict[Version, str]:
         if (version := parse_version(name)) and not version.local:
             tags[version] = objects[-1]  # an annotated tag has its commit last
     return tags
-
-
-def _main_branch(folder: Path) -> str:
-    present = git(folder, "for-each-ref", "--format=%(refname)", *_MAIN_BRANCHES).split()
-    return git(folder, "rev-parse", next((name for name in _MAIN_BRANCHES if name in present), "HEAD")).strip()
 
 
 def _commits(folder: Path, ends: list[str]) -> dict[str, _Commit]:

@@ -19,6 +19,7 @@ from diagtools.util.errors import InputError
 from diagtools.util.progress import progress_bar
 
 _BATCH = 1000
+_OVERLAP = 3600  # seconds; GitHub may list an update late
 _SHAPE = "an issue or a pull request as GitHub's REST list of issues gives it"
 # GitHub's own keywords, and the ways in which people say the same: "Fix for issue #1", "fixes: [#1](...)".
 _CLOSES = r"(?i)\b(?:fix|clos|resolv|solv)[a-z]{0,3}\b(?:\W{1,4}(?:the|this|for|of|issues?|bugs?|in)\b){0,3}\W{1,6}?"
@@ -38,15 +39,19 @@ def store_from_file(index: sqlite3.Connection, engine: Engine, path: Path, *, pr
 
 def store_from_github(index: sqlite3.Connection, engine: Engine, *, progress: bool) -> int:
     """Add what has changed on GitHub since the last page that was stored, and return how many items that was."""
-    changed = 0
+    # An index with only the older key, `github_since`, may have gaps, and so is read from the start.
+    changed, read_to = 0, int(recall(index, "github_read_to") or 0)
     with progress_bar("Reading issues and pull requests from GitHub", shown=progress, unit=" items") as bar:
-        for page in list_items(engine.repository, since=int(recall(index, "github_since") or 0)):
+        for page in list_items(engine.repository, since=read_to - _OVERLAP):
             if not all(map(_is_item, page)):
                 raise InputError("GitHub's answer is not a list of issues")
             changed += _store(index, engine, page)
-            remember(index, "github_since", time_of(page[-1]["updated_at"]))
+            # A few items have a later `updated_at` than their place in the list, so only the earliest is safe.
+            earliest = min(item["updated_at"] for item in page)
+            read_to = max(read_to, time_of(earliest) or 0)
+            remember(index, "github_read_to", read_to)
             index.commit()
-            bar.set_postfix_str(f"up to {page[-1]['updated_at'][:10]}", refresh=False)
+            bar.set_postfix_str(f"up to {earliest[:10]}", refresh=False)
             bar.update(len(page))
     return changed
 

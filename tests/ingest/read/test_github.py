@@ -119,11 +119,11 @@ def test_the_token_goes_to_github_alone(api, cli, monkeypatch, way):
         ((403, {}, {"message": "You have exceeded a secondary rate limit"}), 60),
     ],
 )
-def test_a_short_rate_limit_is_waited_out_once(api, cli, refusal, waits):
+def test_rate_limits_are_waited_out_for_a_minute_in_all(api, cli, refusal, waits):
     api.answers = {PATH: [refusal, ok(post("reporter", "text"))]}
     assert (cli("triage", URL)[0], api.slept) == (0, [waits])
     api.answers = {PATH: [refusal]}
-    assert (cli("triage", URL)[0], len(api.requests)) == (2, 4)
+    assert cli("triage", URL)[0] == 2 and 0 < sum(api.slept[1:]) <= 60
 
 
 @pytest.mark.parametrize(
@@ -136,6 +136,7 @@ def test_a_short_rate_limit_is_waited_out_once(api, cli, refusal, waits):
         ((404, {}, {}), "no such issue"),
         ((401, {}, {}), "refuses the token"),
         ((403, {}, {}), "HTTP 403"),
+        ((403, {}, {"message": "This organization\x1b forbids such tokens"}), "403: `This organization forbids such"),
         ((200, {}, b"<html>"), "not JSON"),
         (ok([]), "not an issue"),
         ((302, {"Location": PATH}, {}), "keeps redirecting"),

@@ -80,6 +80,89 @@ def test_a_revert_is_marked_and_a_forks_own_numbers_are_not_taken(clone, cli):
     assert set(changes()) == {"Start", 5, 6, "Something of the fork's", "Numbered as an issue"}
 
 
+def release_with(clone, version, messages, day):
+    """Branch off, add these commits to the branch alone, and tag it."""
+    clone.name(f"heads/{version}")
+    for hour, message in enumerate(messages):
+        clone.commit(message, day + hour / 24, branch=version)
+    clone.name(f"tags/v{version}", version)
+
+
+@pytest.mark.parametrize(
+    "revert",
+    [
+        "Back out\n\nThis reverts commit SHA.",
+        'Revert "Mend the pool (#5)"',
+        'Revert "Mend the p… (#9)',
+        "revert(core): #4 and #5 on the release (#9)",
+    ],
+)
+def test_a_release_whose_branch_reverts_a_change_does_not_hold_it(clone, cli, revert):
+    clone.merge(5, "Mend the pool", 2, {POOL: MENDED})
+    revert = revert.replace("SHA", clone.flush())
+    release_with(clone, "0.2.0", [revert], 3)
+    clone.name("tags/v0.2.0.post1", "0.2.0")
+    clone.index(cli)
+    assert changes()[5].release is None
+    clone.merge(6, "More", 4)
+    release_with(clone, "0.3.0", [revert], 5)
+    clone.merge(7, "More again", 6)
+    clone.name("tags/v0.4.0")
+    clone.index(cli)
+    assert (changes()[5].release, changes()[5].is_reverted, changes()[6].release) == ("0.4.0", False, "0.3.0")
+
+
+def test_a_revert_that_is_picked_taken_back_or_later_than_the_release(clone, cli):
+    for number in (1, 2, 3):
+        clone.merge(number, f"Change {number}", number)
+    clone.name("tags/v0.2.0", "main~2")
+    clone.merge(4, "Change 4", 4)
+    picked = '[Cherry-pick to 0.3.0] Revert "Change 2" (#5) (#6)'
+    taken_back = ['Revert "Change 3"', 'Revert "Revert "Change 3""']
+    release_with(clone, "0.3.0", ['Revert "Change 1"', picked, *taken_back], 6)
+    clone.merge(5, 'Revert "Change 2"', 5)
+    clone.name("tags/v0.4.0")
+    clone.index(cli)
+    found = {number: (changes()[number].release, changes()[number].is_reverted) for number in (1, 2, 3, 5)}
+    assert found == {1: ("0.2.0", True), 2: (None, True), 3: ("0.3.0", False), 5: ("0.3.0", False)}
+
+
+@pytest.fixture
+def fork(clone, tmp_path):
+    """Give a clone of a fork, which is behind the project and has a commit of its own."""
+    theirs = Clone(tmp_path / "fork.git")
+    theirs.name("tags/v0.1.0")
+    theirs.commit("Our own patch", 9)
+    theirs.flush()
+    clone.merge(5, "Mend", 2, {POOL: MENDED})
+    clone.flush()
+    subprocess.run(["git", "clone", "-q", theirs.folder, tmp_path / "work"], check=True)
+    (tmp_path / "none.jsonl").touch()
+    theirs.folder = tmp_path / "work"
+    return theirs
+
+
+@pytest.mark.parametrize(("remote", "address"), [("upstream", "/a/mirror"), ("up", f"git@github.com:{REPOSITORY}.git")])
+def test_a_forks_clone_gives_the_projects_main_branch(clone, fork, cli, tmp_path, remote, address):
+    def index():
+        return cli("index", "vllm", "--git", fork.folder, "--from", tmp_path / "none.jsonl")
+
+    assert "origin/main" in index()[1] and "Our own patch" in changes()
+    fork.git("remote", "add", remote, address)
+    status, _, err = index()
+    assert status == 2 and f"git fetch --tags {remote}" in err
+    fork.git("fetch", "-q", clone.folder, f"main:refs/remotes/{remote}/main")
+    assert f"{remote}/main" in index()[1] and set(changes()) == {"Start", 5}
+
+
+def test_the_branch_that_is_checked_out_is_not_taken_for_the_main_one(clone, cli):
+    clone.name("heads/mine")
+    clone.merge(5, "Mend", 2)
+    clone.git("symbolic-ref", "HEAD", "refs/heads/mine")
+    clone.index(cli)
+    assert 5 in changes() and changes()[5].commit
+
+
 def test_a_patch_gives_its_function_and_lines_whatever_the_users_settings(clone, cli):
     for setting in (
         "diff.noprefix false",
