@@ -52,5 +52,5 @@ def _kind(row: Row) -> int:
 
 
 def _label(row: Row) -> str:
-    name = row.group if row.basis == "known-failure" else row.title
+    name = row.failure_id if row.basis == "known-failure" else row.title
     return shorten(printable(name or ""), 62)

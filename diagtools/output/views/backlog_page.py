@@ -25,12 +25,12 @@ _GROUPS, _GROUPS_IN_BRIEF, _GROUPS_DRAWN, _ROWS, _FACTS = 30, 12, 20, 200, 8
 def page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
     """Return the counts, the groups of duplicates, and the reports that an upgrade would close."""
     duplicates = [rows for rows in backlog.grouped_rows if len(rows) > 1]
-    known_once = [rows[0] for rows in backlog.grouped_rows if len(rows) == 1]
+    known_once = sorted((rows[0] for rows in backlog.grouped_rows if len(rows) == 1), key=lambda row: row.failure_id)
     most = _GROUPS_IN_BRIEF if brief else _ROWS
     blocks = [_verdict(backlog, duplicates), *_duplicates(backlog, duplicates, brief), *_likely(backlog, most)]
     if known_once:
-        names = Table(["Failure", "Report"], [[code(row.group), code(row.source)] for row in known_once[:most]])
-        blocks += [Heading("Known failures with one report"), *([names] if brief else _reports(known_once[:most]))]
+        names = Table(["Failure", "Report"], [[code(row.failure_id), code(row.source)] for row in known_once[:most]])
+        blocks += [Heading("Known failures with no duplicate"), *([names] if brief else _reports(known_once[:most]))]
         blocks += _rest(len(known_once) - most, "other")
     blocks += [*_upgrades(backlog.reports, 6 if brief else _ROWS), *_probably_fixed(backlog.reports, most)]
     if not brief:
@@ -90,7 +90,7 @@ def _versions(row: Row) -> str:
 def _fix(row: Row) -> str:
     if row.basis == "known-failure":
         advice = f"Upgrade to {_upgrade(row)}." if row.closed_by else row.advice
-        return f"{code(row.group)}: {advice}" if advice else code(row.group)
+        return f"{code(row.failure_id)}: {advice}" if advice else code(row.failure_id)
     if fix := row.probably_fixed_by:
         return f"Probably {name_of(fix)}, in {TITLES[fix.project]} {code(fix.release)}."
     return "unknown"
@@ -110,7 +110,7 @@ def _rest(count: int, noun: str) -> list[Block]:
 
 def _name(row: Row) -> str:
     if row.basis == "known-failure":
-        return code(row.group)
+        return code(row.failure_id)
     return code(row.title, 110) + (f" under {code(row.site.rpartition(' ')[2])}" if row.site else "")
 
 
@@ -147,10 +147,10 @@ def _probably_fixed(reports: Sequence[Row], most: int) -> list[Block]:
 
 
 def _upgrades(reports: Sequence[Row], most: int) -> list[Block]:
-    closing: dict[tuple[str, str | None], list[Row]] = {}
+    closing: dict[tuple[str, str], list[Row]] = {}
     for row in reports:
         if row.closed_by:
-            closing.setdefault((_upgrade(row), row.group), []).append(row)
+            closing.setdefault((_upgrade(row), row.failure_id), []).append(row)
     largest = sorted(closing.items(), key=lambda item: -len(item[1]))
     table = Table(
         ["Upgrade to", "Failure", "Reports"], [[to, code(name), _sources(rows, most)] for (to, name), rows in largest]

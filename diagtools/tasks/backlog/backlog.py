@@ -31,6 +31,12 @@ class Row:
     error: str = ""  # the first line
     advice: str = ""  # the known failure's best
     url: str | None = None  # of the issue
+    failure: str | None = None  # the id of the known failure
+
+    @property
+    def failure_id(self) -> str:
+        """The id of a row's known failure. A backlog that was stored without it has it as the group."""
+        return self.failure or self.group or ""
 
 
 @dataclass(frozen=True)

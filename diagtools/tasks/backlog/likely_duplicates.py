@@ -19,17 +19,20 @@ _ANY_BACKLOG = 200  # reports; among a few, no word looks rare
 
 
 class Terms(NamedTuple):
-    """The two parts of a report that are compared. They are not redacted, and so are never shown."""
+    """What is compared of a report. It is not redacted, and so is never shown."""
 
     title: frozenset[str] = frozenset()
     crash: frozenset[str] = frozenset()  # of the error and the innermost frames
+    engine: str | None = None
 
 
 def terms_of(diagnosis: Diagnosis, basis: Basis) -> Terms:
     """Return a report's terms. A crash that was too vague to be grouped counts only beside a title."""
     words = words_of(diagnosis.report, Opening(diagnosis.opening.title))
     is_telling = basis == "same-crash" or bool(words.title)
-    return Terms(frozenset(words.title), frozenset(words.error + words.code if is_telling else ()))
+    return Terms(
+        frozenset(words.title), frozenset(words.error + words.code if is_telling else ()), diagnosis.report.engine
+    )
 
 
 def likely_pairs(reports: Sequence[Terms], groups: Sequence[str | None]) -> Iterator[tuple[int, int, float]]:
@@ -56,7 +59,9 @@ def _likeness(one: Terms, other: Terms, weights: dict[str, float]) -> float:
     def weight(terms: frozenset[str]) -> float:
         return math.fsum(weights[term] for term in terms)
 
-    parts = [(mine, theirs) for mine, theirs in zip(one, other, strict=True) if mine and theirs]
+    if one.engine and other.engine and one.engine != other.engine:
+        return 0
+    parts = [(mine, theirs) for mine, theirs in ((one.title, other.title), (one.crash, other.crash)) if mine and theirs]
     if sum(len(mine & theirs) for mine, theirs in parts) < _LEAST_SHARED:
         return 0
     cosines = [weight(mine & theirs) / math.sqrt(weight(mine) * weight(theirs)) for mine, theirs in parts]

@@ -54,7 +54,12 @@ def _triaged(entry: Entry, indexes: Indexes, redact: bool, with_json: bool) -> T
         name = redactor.text(entry.name) if redactor else entry.name
         fix = indexes.search(diagnosis).strong_fix if indexes.present and not entry.is_closed else None
         row = _row(diagnosis, name, entry, fix if fix and fix.release else None)
-        added = {"source": name, "group": row.group, "probably_fixed_by": to_data(row.probably_fixed_by)}
+        added = {
+            "source": name,
+            "group": row.group,
+            "failure": row.failure,
+            "probably_fixed_by": to_data(row.probably_fixed_by),
+        }
         line = json.dumps({**diagnosis.to_dict(), **added}) if with_json else ""
         return Triaged(row, line, terms_of(diagnosis, row.basis))
     except InputError as error:
@@ -83,6 +88,7 @@ def _row(diagnosis: Diagnosis, name: str, entry: Entry, fix: Fix | None) -> Row:
         error=headline,
         advice=known.advice[0] if known and known.advice else "",
         url=entry.url,
+        failure=known.id if known else None,
     )
 
 

@@ -52,7 +52,8 @@ def run_backlog(
             if on_line:
                 on_line(line)
             bar.update()
-    pairs = sorted(likely_pairs(terms, [row.group for row in rows]), key=lambda pair: -pair[2])
+    # The reports of one known failure read alike even if their bugs differ.
+    pairs = sorted(likely_pairs(terms, [row.failure or row.group for row in rows]), key=lambda pair: -pair[2])
     likely = (LikelyPair(rows[one].source, rows[other].source, round(likeness, 2)) for one, other, likeness in pairs)
     return Backlog(tuple(rows), tuple(likely))
 

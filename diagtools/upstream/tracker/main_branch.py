@@ -22,7 +22,7 @@ class MainBranch(NamedTuple):
 def main_branch(folder: Path, engine: Engine) -> MainBranch:
     """Return the main branch of the project's own remote, or else of `origin`, or else the clone's."""
     listed = git(folder, "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads/main", "refs/remotes")
-    branches = {name: sha for name, sha in (line.rsplit(" ", 1) for line in listed.splitlines())}
+    branches = dict(line.split(" ") for line in listed.splitlines())
     own_remotes = _remotes_of(folder, engine)
     # `git remote add` and `git fetch` make no HEAD for the remote.
     own = [f"refs/remotes/{remote}/{branch}" for remote in own_remotes for branch in ("main", "HEAD")]

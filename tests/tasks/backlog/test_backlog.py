@@ -72,6 +72,37 @@ def test_a_generic_message_or_a_symptom_joins_nothing(first, second):
     assert not together(first, second)
 
 
+def overflow(caller, buffer="batch_prefill_tmp_v", size=900):
+    """Return a crash inside FlashInfer, which this file of an engine has called."""
+    error = f"RuntimeError: Buffer overflow when allocating memory for {buffer} with size {size} in AlignedAllocator"
+    inner = f'  File "/opt/site-packages/flashinfer/prefill.py", line 9, in plan\n    self.module.plan()\n{error}'
+    return crash(inner, "build", file=caller)
+
+
+def test_reports_of_one_known_failure_are_duplicates_only_with_the_same_crash_and_fix(tmp_path):
+    reports = {
+        "a": overflow("vllm/v1/attention/backends/flashinfer.py"),
+        "a again": overflow("vllm/v1/attention/backends/flashinfer.py", size=7000),
+        "another buffer": overflow("vllm/v1/attention/backends/flashinfer.py", "batch_prefill_kv_tile_indices"),
+        "another caller": overflow("vllm/v1/attention/backends/mla/flashinfer_mla.py"),
+        "another engine": overflow("sglang/srt/layers/attention/flashinfer.py"),
+    }
+    for name, text in reports.items():
+        (tmp_path / name).write_text(f"[Bug] The workspace overflows in a long prefill\n\n{text}")
+    backlog = diagtools.triage_backlog(tmp_path)
+    assert list(backlog.groups.values()) == [["a", "a again"], *([name] for name in list(reports)[2:])]
+    assert {row["failure"] for row in backlog.to_dict()["reports"]} == {"attention-workspace-overflow"}
+    assert "2 of them in 1 group of duplicates" in page_of(backlog) and not backlog.likely_duplicates
+
+
+def test_an_unknown_error_of_a_library_is_no_duplicate_under_another_caller():
+    def refused(caller):
+        return overflow(caller).replace("Buffer overflow when allocating", "Nobody has planned").replace("Aligned", "")
+
+    assert together(refused("vllm/a.py"), refused("vllm/a.py"))
+    assert not together(refused("vllm/a.py"), refused("sglang/a.py"))
+
+
 @pytest.fixture
 def folder(tmp_path):
     """Give a folder of reports, with two groups of duplicates and some files that cannot be read."""
@@ -105,14 +136,15 @@ def test_each_report_gets_a_line_and_a_bad_file_costs_only_its_own(cli, folder):
         False,
     )
     assert [name for name, line in lines.items() if line["status"] == "unreadable"] == ["empty.txt", "pipe", "shot.png"]
-    assert lines["old/0.txt"]["group"] == lines["new.txt"]["group"] == "all2all-prepare-workspace"
+    assert lines["old/0.txt"]["group"] == lines["new.txt"]["failure"] == "all2all-prepare-workspace"
+    assert lines["new.txt"]["group"] != lines["old/0.txt"]["group"]  # its release has that fix
     assert lines["rope-1.md"]["system"] == triage((folder / "rope-1.md").read_text())["system"]
     assert out == cli("backlog", folder, "--json", "-j", "1")[1]
 
 
 def test_the_groups_by_size_what_they_share_and_what_an_upgrade_closes(folder):
     backlog = diagtools.triage_backlog(folder)
-    assert [len(sources) for sources in backlog.groups.values()] == [4, 3]
+    assert [len(sources) for sources in backlog.groups.values()] == [4, 2, 1]
     document = backlog.to_dict()
     shared = {fact["name"]: (fact["value"], fact["share_elsewhere"]) for fact in document["groups"][0]["in_common"]}
     assert (shared["GPU"], shared["Python"], "vLLM" in shared) == (("NVIDIA L4", 0), ("3.12", 1), False)
