@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from typing import Literal
 
-from diagtools.analysis.clues.error_words import IDENTIFIER, NUMBER, PATH, has_many_causes, is_generic
+from diagtools.analysis.clues.error_words import has_many_causes, is_generic
 from diagtools.analysis.matching.failure import Finding
 from diagtools.facts.crash_site import crash_site, sites_of
 from diagtools.facts.report import Report
+from diagtools.tasks.leads.error_text import without_particulars
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 Basis = Literal["known-failure", "same-crash", "alone"]
-
-_VARYING = (
-    (re.compile(PATH), "PATH"),
-    (re.compile(IDENTIFIER), "0"),
-    (re.compile(NUMBER), "0"),
-    (re.compile(r"0(?:, ?0)+,?"), "0"),
-    (re.compile(r"\s+"), " "),
-)
 
 
 def group_of(diagnosis: Diagnosis, source: str) -> tuple[str, Basis]:
@@ -30,7 +22,7 @@ def group_of(diagnosis: Diagnosis, source: str) -> tuple[str, Basis]:
         return known.id, "known-failure"
     crash = None if diagnosis.symptom else _fingerprint(diagnosis.report)
     if known:  # a kind of cause, such as a buffer that is too small, which many bugs share
-        parts = [*crash, *map(_normalized, known.advice[:1])] if crash else [source]
+        parts = [*crash, *map(without_particulars, known.advice[:1])] if crash else [source]
         return f"{known.id}-{_digest(parts)}", "known-failure"
     if crash:
         return f"crash-{_digest(crash)}", "same-crash"
@@ -47,7 +39,7 @@ def _fingerprint(report: Report) -> list[str] | None:
     if error is None or has_many_causes(error):
         return None
     first_line = error.message.partition("\n")[0]
-    message = _normalized(f"{first_line[:500]} {(error.telling_line or '')[:500]}")
+    message = without_particulars(f"{first_line[:500]} {(error.telling_line or '')[:500]}")
     needs_its_site = is_generic(message)
     frame = site or next((frame for frame in reversed(error.frames) if frame.package), None)
     if frame is None or (site is None and needs_its_site):
@@ -64,18 +56,7 @@ def _fingerprint(report: Report) -> list[str] | None:
     callers = [
         frame.file for frame in error.frames if "/models/" in frame.file and not frame.file.endswith("/utils.py")
     ]
-    return [*parts, _normalized(frame.code or str(frame.line)), error.frames[-1].function, *callers[-1:]]
-
-
-def _normalized(text: str) -> str:
-    """Return the text without the paths, ids and numbers that differ between reports of one bug.
-
-    >>> _normalized("org/model in /home/a/m needs 1.5 GiB of float16 at 0x7f01 on <host-1>, shape [16, 4096].")
-    'PATH in PATH needs 0 of float16 at 0 on 0, shape [0]'
-    """
-    for pattern, placeholder in _VARYING:
-        text = pattern.sub(placeholder, text)
-    return text.strip(" .")
+    return [*parts, without_particulars(frame.code or str(frame.line)), error.frames[-1].function, *callers[-1:]]
 
 
 def _digest(parts: list[str]) -> str:

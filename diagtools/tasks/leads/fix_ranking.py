@@ -1,12 +1,12 @@
-"""Rank a project's changes as the fix of a report, and grade the first."""
+"""Rank a project's changes as the fix of a report."""
 
 from __future__ import annotations
 
 import heapq
 import math
-import re
 from dataclasses import dataclass
 
+from diagtools.tasks.leads.change_kind import calls_itself_a_fix
 from diagtools.tasks.leads.report_time import DAY, ReportTime
 from diagtools.tasks.leads.search_words import Words
 from diagtools.tasks.leads.similar_issues import Twin
@@ -17,12 +17,10 @@ MOST_FIXES = 10
 _SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.5, 0.5  # for the root of each part's BM25
 _LINE, _FUNCTION, _TWIN = 2.5, 1, 1  # in full for the innermost frame or the nearest twin, half for the next, ...
 _TIME, _CALLS_ITSELF_A_FIX, _BEFORE_THE_REPORT, _MISSES_THE_CODE = 1.2, 1, -2, -1.5
-_DIFF_AGREES, _CLOSES_THIS_ISSUE = 1, 100
+_MAY_BE_THE_CAUSE = -2  # no fix by its title, and merged before a report whose exact build is unknown
+_DIFF_AGREES, _CLOSES_THE_SAME_CRASH, _CLOSES_THIS_ISSUE = 1, 4, 100
 _FAR_BEHIND = 8  # a candidate that trails the first by this much is left out
-# A strong lead needs this score, and this much more than the next. Shared words alone need the wider gap.
-_STRONG, _STRONG_BY_GIT_ALONE, _GAP_WITH_EVIDENCE, _GAP_BY_WORDS = 12, 9, 2, 3
 _TWINS_ASKED, _RARE_QUOTE = 5, 5
-_A_FIX = re.compile(r"fix|bug|crash|error|avoid|prevent|handle")
 _GRACE = 30 * DAY  # a fix may follow the commit that rewrote the crashing line
 
 
@@ -35,12 +33,12 @@ class Candidate:
     changes_line: int | None
     changes_function: int | None
     fixed_twin: Issue | None
+    fixed_same_crash: Issue | None
     closes_report: bool
-    misses_the_code: bool  # by the traceback's lines, the reporter has it already or it is about later code
+    misses_the_code: bool  # by the traceback's lines, it is about later code
     quotes_error: bool
     diff_agrees: bool  # it edits the crashing file, for the release in which the crashing code first changes
-    has_description: bool
-    may_be_in_build: bool  # it is older than the report, whose version is unknown
+    may_be_in_build: bool  # it is older than the report, whose exact build is unknown
 
 
 def rank_fixes(
@@ -49,6 +47,7 @@ def rank_fixes(
     words: Words,
     time: ReportTime,
     twins: list[Twin],
+    same_crash: list[Issue],
     own: Issue | None,
     code_changed_in: str | None,
 ) -> list[Candidate]:
@@ -67,6 +66,9 @@ def rank_fixes(
     for position, twin in enumerate(twins[:_TWINS_ASKED]):
         for pull in history.pulls_that_close(twin.issue.number):
             twin_of.setdefault(pull, position)
+    same_crash_of = {pull: issue for issue in same_crash for pull in history.pulls_that_close(issue.number)}
+    if len(same_crash_of) > 1:  # a crash that had several fixes has several causes
+        same_crash_of = {}
     lines, functions = time.lines.line_changed, time.lines.function_changed
 
     def diff_agrees(change: Merged) -> bool:
@@ -82,9 +84,11 @@ def rank_fixes(
             + _FUNCTION / (1 + functions.get(commit, math.inf))
             + _TWIN / (1 + twin_of.get(change.number, math.inf))
             + _DIFF_AGREES * diff_agrees(change)
+            + _CLOSES_THE_SAME_CRASH * (change.number in same_crash_of)
             + _CLOSES_THIS_ISSUE * (change.number in closing)
         )
 
+    changes = [change for change in changes if change.number in closing or not time.evidently_has(change)]
     scored = [(found + _likelihood(change, time), change) for change in changes if (found := evidence(change))]
     best = heapq.nlargest(MOST_FIXES, scored, key=lambda pair: pair[0])
     quoting = history.rows_with("description", words.quote) if words.quote else set()
@@ -95,41 +99,27 @@ def rank_fixes(
             changes_line=lines.get(change.commit or 0),
             changes_function=functions.get(change.commit or 0),
             fixed_twin=twins[twin_of[change.number]].issue if change.number in twin_of else None,
+            fixed_same_crash=same_crash_of.get(change.number or 0),
             closes_report=change.number in closing,
             misses_the_code=_misses_the_code(change, time),
             quotes_error=change.number in quoting and len(quoting) <= _RARE_QUOTE,
             diff_agrees=diff_agrees(change),
-            has_description=history.has_descriptions,
-            may_be_in_build=time.built is None and _is_before_the_report(change, time),
+            may_be_in_build=time.may_have(change),
         )
         for score, change in best
         if score >= best[0][0] - _FAR_BEHIND
     ]
 
 
-def is_strong(first: Candidate, next_score: float) -> bool:
-    """Say whether the best candidate can be passed on to the reporter unread."""
-    if first.change.is_reverted:
-        return False
-    if first.closes_report:
-        return True
-    least = _STRONG if first.has_description else _STRONG_BY_GIT_ALONE
-    if first.misses_the_code or first.score < least or not _A_FIX.search(first.change.title.lower()):
-        return False
-    if first.may_be_in_build and first.changes_line is None:
-        return False
-    is_near_the_crash = any(frame is not None and frame < 3 for frame in (first.changes_line, first.changes_function))
-    has_evidence = is_near_the_crash or first.quotes_error or first.diff_agrees
-    return first.score - next_score >= (_GAP_WITH_EVIDENCE if has_evidence else _GAP_BY_WORDS)
-
-
 def _likelihood(change: Merged, time: ReportTime) -> float:
     """What a change's time and kind add, whatever the report says."""
+    is_a_fix = calls_itself_a_fix(change.title)
     return (
         _TIME * time.closeness(change.opened)
         + _BEFORE_THE_REPORT * _is_before_the_report(change, time)
         + _MISSES_THE_CODE * _misses_the_code(change, time)
-        + _CALLS_ITSELF_A_FIX * bool(_A_FIX.search(change.title.lower()))
+        + _CALLS_ITSELF_A_FIX * is_a_fix
+        + _MAY_BE_THE_CAUSE * (not is_a_fix and time.day is not None and time.may_have(change))
     )
 
 
@@ -138,7 +128,5 @@ def _is_before_the_report(change: Merged, time: ReportTime) -> bool:
 
 
 def _misses_the_code(change: Merged, time: ReportTime) -> bool:
-    since, until = time.lines.all_there_since or 0, time.lines.one_gone_since
-    if until and until < since:  # the lines were never there together, so they date nothing
-        return False
-    return change.time <= since or bool(until and change.time > until + _GRACE)
+    until = time.lines.one_gone_since
+    return bool(until and until > (time.built or 0) and change.time > until + _GRACE)

@@ -46,7 +46,9 @@ def _sentences(candidate: Candidate, shared: list[str], words: Words, time: Repo
         yield "It edits the crashing file, for the release in which the crashing code changed."
     if candidate.quotes_error:
         yield "Its description quotes the error."
-    if candidate.fixed_twin:
+    if candidate.fixed_same_crash:
+        yield f"It says that it fixes {code(f'#{candidate.fixed_same_crash.number}')}, which shows the same crash."
+    elif candidate.fixed_twin:
         yield f"It fixed a similar issue, {code(f'#{candidate.fixed_twin.number}')}."
     yield (
         f"It shares {listing(map(code, shared))} with the report."
@@ -55,5 +57,7 @@ def _sentences(candidate: Candidate, shared: list[str], words: Words, time: Repo
     )
     if time.day and abs(candidate.change.time - time.day) <= _SOON * DAY:
         yield "It was merged within two weeks of the report."
+    if candidate.may_be_in_build and time.day and not candidate.closes_report and candidate.changes_line != 0:
+        yield "The reporter may have it already, so it may as well be the cause."
     if candidate.misses_the_code:
-        yield "By the traceback's lines, it was made for older or newer code than the reporter's."
+        yield "By the traceback's lines, it was made for newer code than the reporter's."

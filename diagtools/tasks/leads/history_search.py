@@ -12,13 +12,16 @@ from packaging.version import Version
 
 from diagtools.engines.engine import Engine
 from diagtools.engines.registry import ENGINES
+from diagtools.facts.crash_site import crash_site
 from diagtools.tasks.leads.culprits import changes_between, likeliest
-from diagtools.tasks.leads.fix_ranking import MOST_FIXES, Candidate, is_strong, rank_fixes
+from diagtools.tasks.leads.fix_ranking import MOST_FIXES, Candidate, rank_fixes
 from diagtools.tasks.leads.fix_reasons import reasons_for
 from diagtools.tasks.leads.leads import Fix, Leads, Searched, Similar, url_of
 from diagtools.tasks.leads.report_time import report_time
+from diagtools.tasks.leads.same_crash import issues_with_the_crash
 from diagtools.tasks.leads.search_words import Words, words_of
 from diagtools.tasks.leads.similar_issues import MOST_SIMILAR, Twin, own_issue, similar_issues
+from diagtools.tasks.leads.strong_lead import is_strong
 from diagtools.tasks.leads.traceback_history import traceback_history
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -64,11 +67,11 @@ class Indexes(contextlib.ExitStack):
                 problems.append(str(error))
         ranked = sorted(found.fixes, key=lambda pair: -pair[0].score)
         fixes = [fix for _, fix in ranked[:MOST_FIXES]]
-        known = diagnosis.explanation
-        # A rule that is sure has its own advice, which a guess must not contradict.
-        may_be_strong = bool(ranked) and (ranked[0][0].closes_report or not (known and known.confidence == "confirmed"))
-        if may_be_strong and is_strong(ranked[0][0], ranked[1][0].score if ranked[1:] else -math.inf):
-            fixes[0] = dataclasses.replace(fixes[0], strength="strong")
+        if ranked:
+            history = next(one for one in self._open.values() if one.engine.package == fixes[0].project)
+            with failing_as_input(history.engine):
+                if is_strong(history, diagnosis, ranked[0][0], ranked[1][0].score if ranked[1:] else -math.inf):
+                    fixes[0] = dataclasses.replace(fixes[0], strength="strong")
         return dataclasses.replace(
             followed,
             fixes=tuple(fixes),
@@ -93,12 +96,14 @@ def _search(
     words = dataclasses.replace(words, frames=[frame for frame in words.frames if frame.package == engine.name])
     if own := own_issue(history, opening):
         opening = dataclasses.replace(opening, time=own.created)
-    time = report_time(history, version, opening, traceback_history(history, words.frames))
+    fits = not (site and (site.fitting or site.line_fit in ("shifted", "absent")))
+    time = report_time(history, version, opening, traceback_history(history, words), fits_the_version=fits)
     twins = similar_issues(history, words, time, own)
+    error = diagnosis.report.root_error
+    same_crash = issues_with_the_crash(history, error, crash_site(diagnosis.report), twins) if error else []
     changes = list(_agreeing_with(replay, engine, [change for change in history.changes if time.may_lack(change)]))
-    candidates = rank_fixes(
-        history, changes, words, time, twins, own, site.changes[0].release if site and site.changes else None
-    )
+    code_changed_in = site.changes[0].release if site and site.changes else None
+    candidates = rank_fixes(history, changes, words, time, twins, same_crash, own, code_changed_in)
     for candidate, why in zip(candidates, reasons_for(history, candidates, words, time), strict=True):
         found.fixes.append((candidate, _fix(history, candidate.change, why)))
     found.similar += [(twin.score, _similar(history, twin)) for twin in twins]

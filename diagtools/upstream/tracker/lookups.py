@@ -23,6 +23,7 @@ _PARTS: dict[Part, tuple[str, str]] = {
     "issue": ("issue_words", "title body"),
 }
 _ALWAYS_RARE, _COMMON = 100, 0.15  # rows, and the share of a table
+_TOUCHES = 'SELECT id, time, functions, removed, added, file, on_main FROM touches JOIN commits ON id = "commit"'
 
 
 class Merged(NamedTuple):
@@ -54,6 +55,8 @@ class Touch(NamedTuple):
     functions: str
     removed: str
     added: str
+    file: str
+    on_main: bool
 
 
 class History:
@@ -121,8 +124,13 @@ class History:
 
     def touches(self, file: str) -> list[Touch]:
         """Return what each commit did to a file, the oldest first."""
-        query = 'SELECT id, time, functions, removed, added FROM touches JOIN commits ON id = "commit" WHERE file = ?'
-        return list(map(Touch._make, self._index.execute(f"{query} ORDER BY time", (file,))))
+        return list(map(Touch._make, self._index.execute(f"{_TOUCHES} WHERE file = ? ORDER BY time", (file,))))
+
+    def touches_of(self, commit: int | None) -> list[Touch]:
+        """Return what one commit did to each file."""
+        # The inner query reads only the index by file, and not the patches.
+        query = f'{_TOUCHES} WHERE touches.rowid IN (SELECT rowid FROM touches WHERE "commit" = ?)'
+        return list(map(Touch._make, self._index.execute(query, (commit,))))
 
     def time_of_commit(self, start_of_sha: str) -> int | None:
         """Return when a commit came to the main branch, or None if it is not there."""

@@ -30,7 +30,7 @@ def changes():
 
 def touches(file=POOL):
     with opened(VLLM) as index:
-        return [touch[2:] for touch in History(VLLM, index).touches(file)]
+        return [touch[2:5] for touch in History(VLLM, index).touches(file)]
 
 
 def test_a_change_has_the_first_release_that_holds_it_and_a_candidate_is_none(clone, cli):

@@ -117,7 +117,7 @@ def test_a_doubtful_lead_is_weak_and_stays_out_of_the_reply(project, cli, doubt)
 
 
 def test_an_older_change_is_weak_if_nothing_shows_that_the_reporter_lacks_it(project, cli, monkeypatch):
-    monkeypatch.setattr("diagtools.tasks.leads.fix_ranking._STRONG", 0)
+    monkeypatch.setattr("diagtools.tasks.leads.strong_lead._LEAST_SCORE", 0)
     project.merge(400, FIX, 18, {POOL: BROKEN.replace("count //", "1 + count //")}, DESCRIPTION)
     project.index(cli)
     assert grades(leads_of())[0] == (400, "strong")
