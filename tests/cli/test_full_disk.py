@@ -66,6 +66,16 @@ def test_a_piped_log_is_not_called_unreadable():
     assert status == 2 and f"cannot write a copy of standard input to the temporary folder: {FULL}" in said
 
 
+def test_an_index_is_not_called_damaged(offline):
+    (offline / "tracker").mkdir(parents=True)
+    code = (
+        "from diagtools.engines.registry import SERVERS; from diagtools.upstream.tracker.index_file import opened\n"
+        "with opened(SERVERS['vllm'], to_write=True): pass"
+    )
+    said = with_little_room("-c", code)[2]
+    assert "make room on the cache's disk" in said and "damaged" not in said
+
+
 def test_a_model_is_not_called_unreadable():
     Path("tokenizer.json").write_text(" " * 1000)
     code = "from diagtools.tasks.replay.model_copy import *; copy_model(Path(), Path('models'), 'm')"

@@ -85,3 +85,14 @@ def test_a_side_of_a_diff_is_named_by_its_position(cli, tmp_path):
         (tmp_path / name).write_text(dump(f"0.1{minor}.0"))
     out = cli("diff", *(tmp_path / name for name in names), "--json")[1]
     assert json.loads(out)["sources"] == ["good.txt", "<file-2>", "<file-3> 27655"]
+
+
+def test_a_row_of_a_backlog_is_named_by_its_position(cli, tmp_path):
+    for name in ("27655.txt", "kestrel-27656.txt", "tanager.log"):
+        (tmp_path / name).write_text(REPORT)
+    (tmp_path / "wombat.log").write_text("")
+    lines = cli("backlog", tmp_path, "--json")[1]
+    names = [json.loads(line)["source"] for line in lines.splitlines()]
+    assert names == ["27655.txt", "<file-2> 27656", "<file-3>", "<file-4>"]
+    assert not re.search("kestrel|tanager|wombat", lines + cli("backlog", tmp_path)[1])
+    assert "tanager.log" in cli("backlog", tmp_path, "--no-redact")[1]

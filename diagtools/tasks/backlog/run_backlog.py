@@ -14,6 +14,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from diagtools.analysis.matching.catalogue import all_failures
+from diagtools.facts.redact.file_names import name_in_a_list
 from diagtools.tasks.backlog.backlog import Backlog, LikelyPair
 from diagtools.tasks.backlog.entries import Entry, list_entries
 from diagtools.tasks.backlog.likely_duplicates import likely_pairs
@@ -41,6 +42,8 @@ def run_backlog(
 
     if jobs is not None and jobs < 1:
         raise InputError("the number of jobs must be 1 or more")
+    if redact:
+        entries = [entry._replace(name=name_in_a_list(entry.name, at)) for at, entry in enumerate(entries, start=1)]
     all_failures()  # here, so that the workers inherit them and a broken plug-in is reported once
     cores = usable_cores()
     tqdm.monitor_interval = 0  # no thread may be running when the workers fork

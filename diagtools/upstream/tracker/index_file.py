@@ -69,6 +69,10 @@ def failing_as_input(engine: Engine) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
+        # SQLite's words for a full disk, and for a quota. Nobody must be told to delete an index for those.
+        if str(error) in ("database or disk is full", "disk I/O error"):
+            advice = "make room on the cache's disk, and run the command again; what was read so far is kept"
+            raise InputError(f"the index of {engine.title} cannot be written ({error}); {advice}") from error
         advice = f"if it is damaged, delete tracker/{index_path(engine).name} in the cache"
         raise InputError(f"the index of {engine.title} cannot be used ({error}); {advice}") from error
 
