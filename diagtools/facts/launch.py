@@ -49,7 +49,7 @@ def is_a_server(command: str) -> bool:
 
 def is_variable(name: str) -> bool:
     """Return whether a setting is an environment variable, such as `NCCL_DEBUG` or `RAY_CGRAPH_get_timeout`."""
-    return name.partition("_")[0].isupper()
+    return name.partition("_")[0].isupper() or name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 def flag_of(name: str) -> str:

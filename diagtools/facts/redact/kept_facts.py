@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from diagtools.engines.registry import ENGINE_MODULES
 from diagtools.facts.fact import Fact, Place, Quote
+from diagtools.facts.launch import is_variable
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.redact.file_names import is_a_plain_name, without_additions
 from diagtools.facts.redact.finder import Span
@@ -119,7 +120,7 @@ class _Keeper:
         return place if source == place.source else Place(source, place.line)
 
     def _private_in(self, name: str, value: str) -> list[Span]:
-        is_read = name.isupper() and name in self._read_by_rules.settings
+        is_read = is_variable(name) and name in self._read_by_rules.settings
         return private_in_a_setting(name, value, is_read_by_a_rule=is_read)
 
     def _setting(self, fact: Fact, name: str) -> Fact:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from diagtools.facts.launch import is_variable
 from diagtools.facts.redact.finder import ALIAS, Span
 from diagtools.facts.redact.model_names import names_a_model, own_words
 from diagtools.facts.redact.strange_words import all_strange_words
@@ -45,7 +46,7 @@ def private_in_a_setting(name: str, value: str, *, is_read_by_a_rule: bool = Fal
     if compiled(_SHORT_NUMBER_OR_SWITCH).fullmatch(value) or ALIAS.fullmatch(value) or is_placeholder(value):
         return []
     whole = [Span(0, len(value), "text", value)]
-    if name.isupper() and not (is_read_by_a_rule or compiled(_READ_BY_THE_STACK).fullmatch(name)):
+    if is_variable(name) and not (is_read_by_a_rule or compiled(_READ_BY_THE_STACK).fullmatch(name)):
         return [] if compiled(r"[a-z]{1,16}|[A-Z]{1,16}").fullmatch(value) and is_known(value) else whole
     if compiled(_FREE_TEXT).search(name) or _is_a_sentence(value):
         return whole

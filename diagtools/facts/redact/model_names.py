@@ -20,7 +20,7 @@ _OF_ITS_KIND = words(
     "moe dense hybrid mini nano tiny lite small medium large max pro plus air flash turbo super ultra scout maverick "
     "exp terminus preview embed embedding reranker guard model models lora mtp meta nvidia google openai moonshotai "
     "zai org awq gptq gguf bnb bit int nvfp mxfp afp quant quantized dynamic block channel marlin oss ocr "
-    "finetune finetuned sft dpo merged checkpoint"
+    "finetune finetuned sft dpo merged checkpoint eagle"
 )
 _PIECE = r"(?<![^\W_])[^\W_]+"
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from diagtools.facts.redact.finder import Finder, Span, span_of
+from diagtools.facts.redact.model_names import names_a_model
 from diagtools.facts.redact.personal import HOST, USER, is_personal, names_in
 from diagtools.facts.redact.secret_forms import LOGIN_FLAG, LOGIN_IN_URL, PASSWORD_IN_URL
 from diagtools.facts.redact.unescaped import Reading, compiled
@@ -217,7 +219,9 @@ def names_by_form(reading: Reading) -> Iterator[Span]:
     text = reading.text
     for kind, finders in (("user", USERS), ("host", HOSTS)):
         for finder in finders:
-            yield from (span_of(match, kind) for match in finder.matches(reading) if is_personal(match[1]))
+            for match in finder.matches(reading):
+                if is_personal(match[1]) and not (kind == "user" and _is_a_models_folder(match)):
+                    yield span_of(match, kind)
     for match in _HOSTS_FILE.matches(reading):
         for name in compiled(r"\S+").finditer(text, *match.span(1)):
             yield from names_in(text, Value(*name.span()), "host", may_be_a_word=len(match[1].split()) == 1)
@@ -227,6 +231,11 @@ def names_by_form(reading: Reading) -> Iterator[Span]:
                 yield from names_in(text, Value(*match.span(1)), kind)
     for header in _HEADER.matches(reading):
         yield from _in_columns(text, header[0].split(), header.end())
+
+
+def _is_a_models_folder(match: re.Match[str]) -> bool:
+    """/scratch/Qwen3-32B is no one's home, but /home/gemma is."""
+    return match[0].startswith("/") and names_a_model(match[1]) and bool(compiled(r"-.*\d").search(match[1]))
 
 
 def _in_columns(text: str, titles: list[str], at: int) -> Iterator[Span]:

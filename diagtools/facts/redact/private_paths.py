@@ -39,7 +39,8 @@ _INSTALLED = r".*-packages|cached_ops|huggingface\.co|hf\.co|hf-mirror\.com|mode
 _OF_SOFTWARE = rf"""(?ix)
     \.? (?: {ANY_ENGINE} | (?:py)?torch | triton | transformers | huggingface | modelscope | nvidia | cutlass | nccl
           | fmha | nvshmem | aiter | torch_npu | ascend | tvm[-_]ffi | flash[-_](?:attn|attention|mla)
-          | sgl[-_]kernel | deep_?(?:gemm|ep) | cuda | rocm | python | ray | csrc | aten | c10 | third_party )
+          | sgl[-_]kernel | deep_?(?:gemm|ep) | cuda | rocm | python | ray | csrc | aten | c10 | third_party
+          | vllm-openai )
         (?: [-_]?v?\d[\d.]* )?
   | usr | dev | proc | sys | etc | s?bin | lib(?:32|64|exec)? | include | \.cache | v\d | api
 """

@@ -101,11 +101,13 @@ def test_an_errors_own_text_stays(message):
     [
         ("--model ingrid/tuned-zorblax", "model", "ingrid/tuned-zorblax"),
         ("--model /data/garden/Qwen3-30B-A3B-larkspur-FP8", "model", "/data/<folder-1>/Qwen3-30B-A3B-<folder-2>-FP8"),
+        ("--model /scratch/Qwen3-32B-larkspur", "model", "/scratch/Qwen3-32B-<folder-1>"),
+        ("--model /home/gemma/EAGLE-Qwen2-7B", "model", "/home/<user-1>/EAGLE-Qwen2-7B"),
         ("--attention-backend FLASHINFR", "attention_backend", "FLASHINFR"),
         ("--kv-cache-memory-bytes 17179869185", "kv_cache_memory_bytes", "17179869185"),
         ("--revision 13858565416dbdc0b4e7a4a677fadfbd5b9e5bb9", "revision", "13858565416dbdc0b4e7a4a677fadfbd5b9e5bb9"),
         ("--cuda-graph-sizes 1 2 4", "cuda_graph_sizes", "[1, 2, 4]"),
-        ("--prompt 'a cat'", "prompt", "<text-1>"),
+        ("--system-prompt 'a cat'", "system_prompt", "<text-1>"),
     ],
 )
 def test_what_stays_of_a_setting(flag, name, kept):
@@ -175,3 +177,10 @@ def test_every_sample_is_judged_and_replayed_the_same_below_private_folders():
 def test_a_triage_keeps_a_strange_word_that_a_signature_needs():
     line = "nvcc error : 'zorblax' died due to signal 9 for vbrandt"
     assert facts_of("error", f"RuntimeError: {line}").root_error.message == line.replace("vbrandt", "<name-1>")
+
+
+def test_a_proxy_is_a_variable_of_the_launch_and_a_private_registry_keeps_the_engines_name():
+    image = "123456789012.dkr.ecr.eu-west-1.amazonaws.com/vllm-openai:v0.26.0"
+    report = diagtools.diagnose(f"docker run -e https_proxy=http://larkspur:3128 {image} org/m").report
+    assert report.setting("https_proxy").value == "<text-1>"
+    assert report.setting("image").value == "<folder-1>/vllm-openai:v0.26.0"

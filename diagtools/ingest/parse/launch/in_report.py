@@ -119,7 +119,8 @@ class _Reader:
         exported = self._shell.exported
         if run:
             used = {name for launch, _ in run for name in launch.settings}
-            return Launches(run, {name: fact for name, fact in exported.items() if name not in used} | self._mentioned)
+            unused = {name: fact for name, fact in exported.items() if is_variable(name) and name not in used}
+            return Launches(run, unused | self._mentioned)
         container = self._finder.entered
         if container and container.image:
             exported = {**container.variables, IMAGE: container.image.fact, **exported}
