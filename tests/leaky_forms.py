@@ -134,7 +134,7 @@ FORMS = [
     ("below", "│ 0 41213 C ⟦tmarchetti⟧  7012MiB 98 │"),
     ("below", "machine api.wandb.ai login user password ⟦tulipgarden⟧"),
     ("frame", '  File "/home/x/vllm/⟦moonraker⟧_test.py", line 3, in go\n    Client(url, ⟦4471992⟧, "⟦open sesame⟧")'),
-    ("flag", "--chat-template '{{ bos }}You are ⟦Northwind⟧ support'"),
+    ("flag", "--chat-template '{% if bos %}You are ⟦Northwind⟧ support'"),
     ("flag", "--allowed-origins '[\"https://⟦portal.northwind⟧.dev\"]' --root-path /⟦moonraker⟧"),
     ("flag", "--admin-code ⟦88213377⟧"),
     ("variable", "HF_HUB_USER_AGENT_ORIGIN=⟦team-search⟧ RAY_JOB_OWNER_TAG=⟦tm⟧x"),

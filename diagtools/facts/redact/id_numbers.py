@@ -12,7 +12,7 @@ _ENDS = r"(?![\w-]|\.\d)"
 _OWNER = (
     r"serial|(?<!\w)s/n|asset[ _-]?tag|account|subscription|tenant|project|customer|employee|patient|passport"
     r"|org(?:ani[sz]ation)?|machine|board|badge|cost[ _-]?cent(?:er|re)|imei|ssn|mrn"
-    r"|service[ _-]?tag|otp|pin(?= ?[:=]| code)"
+    r"|service[ _-]?tag|pdi|otp|pin(?= ?[:=]| code)"
 )
 _WITH_A_DIGIT = r"(?=[\w-]{0,40}\d)[A-Za-z0-9][\w-]{4,60}"
 NUMBERS = [
@@ -56,7 +56,7 @@ NUMBERS = [
         rf"({_WITH_A_DIGIT}){_ENDS}",
         *("serial", "s/n", "asset", "account", "subscription", "tenant", "project", "customer", "employee", "patient"),
         *("passport", r"org(?:ani|.?id)", "machine.?id", "board", "badge", "cost.?cent", "imei", "ssn", "mrn"),
-        *("service.?tag", "otp", "pin ?[:=c]"),
+        *("service.?tag", "pdi", "otp", "pin ?[:=c]"),
     ),
 ]
 _FEWEST_IN_A_PHONE_NUMBER = 9

@@ -167,6 +167,7 @@ def test_the_value_goes_and_all_else_stays(form):
         ("prompt_token_ids: [9707, 11, 847, 829], n=1", "prompt_token_ids: [<text-1>], n=1"),
         ("call +44 20 7946 0958 or (415) 555-0132.", "call <id-1> or <id-2>."),
         ("210987654321.dkr.ecr.us-east-1.amazonaws.com", "<id-1>.dkr.ecr.us-east-1.amazonaws.com"),
+        ("GPU PDI   : 0x1a2b3c4d5e6f7a8b", "GPU PDI   : <id-1>"),
         ("Serial Number   : 1650923004417, so 1650923004417", "Serial Number   : <id-1>, so <id-1>"),
         ("user:ann@corp.example", "user:<email-1>"),
         ("/home/CORP/ann/x", "/home/<user-1>/<user-2>/x"),

@@ -89,7 +89,7 @@ def test_reports_of_one_known_failure_are_duplicates_only_with_the_same_crash_an
     }
     for name, text in reports.items():
         (tmp_path / name).write_text(f"[Bug] The workspace overflows in a long prefill\n\n{text}")
-    backlog = diagtools.triage_backlog(tmp_path)
+    backlog = diagtools.triage_backlog(tmp_path, redact=False)
     assert list(backlog.groups.values()) == [["a", "a again"], *([name] for name in list(reports)[2:])]
     assert {row["failure"] for row in backlog.to_dict()["reports"]} == {"attention-workspace-overflow"}
     assert "2 of them in 1 group of duplicates" in page_of(backlog) and not backlog.likely_duplicates

@@ -56,7 +56,7 @@ def _bundle(package: str, bindings: str) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bundle:
         for folder, _, names in os.walk(package):
-            for path in (os.path.join(folder, name) for name in names if name.endswith(".py")):
+            for path in (os.path.join(folder, name) for name in names if not name.endswith(".pyc")):
                 bundle.write(path, os.path.relpath(path, os.path.dirname(package)))
         if bindings:
             bundle.write(bindings, "pynvml.py")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.fact import Fact, Place
+from diagtools.facts.redact.finder import KINDS
 from diagtools.util.text import code
 
 COMMAND = Place("the command", 0)
@@ -25,6 +26,7 @@ PLACEHOLDER = (
     r"|(?<!\$)\{[A-Za-z_][\w.]{0,80}\}"  # {model_path}
 )
 _HAS_A_PLACEHOLDER = re.compile(rf"{PLACEHOLDER}|\$[{{(]?[A-Za-z_]")  # or a variable that another shell expands
+_OUR_ALIAS = re.compile(rf"<(?:{'|'.join(KINDS)})-\d+>")
 _ELIDED = re.compile(r"(?:\.\.\.|…)[\])]?$|^\[[A-Za-z][\w -]*\]$")  # `...`, `[options]`
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
@@ -67,7 +69,8 @@ def word_of(text: str, place: Place) -> Word:
     [True, False, False, True]
     """
     holds_text = '"' in text or text.startswith("{'")  # JSON or a template, in which such marks are meant
-    if _ELIDED.search(text) or (not holds_text and _HAS_A_PLACEHOLDER.search(text)):
+    # A redacted paste gives the same facts as one that is redacted here.
+    if _ELIDED.search(text) or (not holds_text and _HAS_A_PLACEHOLDER.search(_OUR_ALIAS.sub("x", text))):
         return Word(text, Fact(None, place, note="it is left out, or a placeholder stands for it"))
     return Word(text, Fact(text, place))
 
