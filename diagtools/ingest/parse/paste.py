@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 
 from diagtools.util.text import UNSEEN
 
@@ -85,6 +86,7 @@ def undamaged(text: str) -> str:
     if "\n~~~" in text:
         text = re.sub(r"(?m)^~~~(?=[a-z]*\r?$)", "```", text)  # Markdown's other fence
     if not text.isascii():
+        text = unicodedata.normalize("NFC", text)  # macOS writes an accent apart from its letter
         for typeset, plain in _TYPOGRAPHY.items():
             text = text.replace(typeset, plain)
     if not text.isascii() or len(text.encode().translate(None, _CONTROLS)) < len(text):

@@ -184,3 +184,8 @@ def test_a_proxy_is_a_variable_of_the_launch_and_a_private_registry_keeps_the_en
     report = diagtools.diagnose(f"docker run -e https_proxy=http://larkspur:3128 {image} org/m").report
     assert report.setting("https_proxy").value == "<text-1>"
     assert report.setting("image").value == "<folder-1>/vllm-openai:v0.26.0"
+
+
+def test_a_name_with_its_accents_apart_is_hidden_whole():
+    line = "ValueError: no quota for Zoe\u0308 Bu\u0308to\u0302"
+    assert facts_of("error", line).root_error.message == "no quota for <name-1>"
