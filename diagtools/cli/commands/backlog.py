@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from diagtools.cli import shared_flags
-from diagtools.cli.printing import checked, deliver, write_results
+from diagtools.cli.printing import checked, deliver, tell, write_results
 from diagtools.output.export.output_path import is_same_file
 from diagtools.tasks.backlog.entries import Entry, list_entries
 from diagtools.tasks.backlog.run_backlog import run_backlog
@@ -35,6 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
         deliver(backlog, arguments, output)
     elif output:
         write_results([backlog], output)
+    if any(row.source.startswith("<file-") for row in backlog.reports):
+        tell("<file-N> is the folder's Nth file in sorted order. --no-redact shows the names.")
     return 0
 
 

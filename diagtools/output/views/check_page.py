@@ -49,12 +49,10 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
         blocks += triage_sections.prediction(finding)
     if problems:
         blocks += [Heading("Problems", 3), Items(problems)]
-    if check.decisions:
-        blocks.append(Heading("What vLLM will choose", 3 if brief else 2))
-        if brief:
-            blocks.append(Items(decision_section.in_brief(check.decisions)))
-        else:
-            blocks += decision_section.section(check.decisions)
+    if check.decisions and not brief:
+        blocks += [Heading("What vLLM will choose"), *decision_section.section(check.decisions)]
+    elif settled := decision_section.in_brief(check.decisions):
+        blocks += [Heading("What vLLM will choose", 3), Items(settled)]
     if check.possible:
         hint = "" if report.launches else " Add `-- vllm serve ...` to settle it."
         blocks += [

@@ -146,7 +146,8 @@ def in_full(finding: Finding) -> list[Block]:
 
 def cause(finding: Finding) -> Paragraph:
     """Return a finding's cause, and how sure it is."""
-    return Paragraph(f"{finding.cause} It is {finding.confidence}: {words.CONFIDENCE[finding.confidence]}.")
+    label = "" if finding.confidence == "symptom" else f"{finding.confidence}: "
+    return Paragraph(f"{finding.cause} It is {label}{words.CONFIDENCE[finding.confidence]}.")
 
 
 def evidence(finding: Finding, *, shown: Error | None = None) -> list[Block]:

@@ -28,7 +28,7 @@ class Row:
     facts: dict[str, str] = field(default_factory=dict)  # only those that the report states
     closed_by: dict[str, str] = field(default_factory=dict)  # the upgrades that fix it; any one is enough
     probably_fixed_by: Fix | None = None  # a strong lead of the index that is in a release
-    error: str = ""  # the first line
+    error: str = ""  # the first line, and the one that says why
     advice: str = ""  # the known failure's best
     url: str | None = None  # of the issue
     failure: str | None = None  # the id of the known failure

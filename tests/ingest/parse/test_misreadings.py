@@ -197,3 +197,9 @@ def test_versions_in_the_columns_of_a_table():
 def test_the_count_of_gpus_under_its_own_label():
     gpus = diagtools.diagnose("vllm 0.26.0\n\nGPU type: L40S\nNumber of GPUs: 4\n").report.system.gpus
     assert len(gpus) == 4 and "L40S" in gpus[0].name
+
+
+def test_a_backlogs_row_has_the_line_that_says_why(tmp_path):
+    why = "/usr/bin/ld: cannot find -lcuda: No such file or directory"
+    (tmp_path / "1.txt").write_text(f"RuntimeError: ninja exited with status 1\nstdout:\n{why}\n")
+    assert diagtools.triage_backlog(tmp_path).reports[0].error.endswith(why)

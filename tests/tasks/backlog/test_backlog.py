@@ -128,13 +128,9 @@ def folder(tmp_path):
 def test_each_report_gets_a_line_and_a_bad_file_costs_only_its_own(cli, folder):
     status, out, err = cli("backlog", folder, "--json")
     lines = {line["source"]: line for line in map(json.loads, out.splitlines())}
-    assert (status, len(lines), err == "Triaging 11 reports\n", leaks_in(out), str(folder) in out) == (
-        0,
-        11,
-        True,
-        [],
-        False,
-    )
+    assert (status, len(lines), leaks_in(out), str(folder) in out) == (0, 11, [], False)
+    progress, hint = err.splitlines()
+    assert progress == "Triaging 11 reports" and "--no-redact shows the names" in hint
     assert [name for name, line in lines.items() if line["status"] == "unreadable"] == ["empty.txt", "pipe", "shot.png"]
     assert lines["old/0.txt"]["group"] == lines["new.txt"]["failure"] == "all2all-prepare-workspace"
     assert lines["new.txt"]["group"] != lines["old/0.txt"]["group"]  # its release has that fix

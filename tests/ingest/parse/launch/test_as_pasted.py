@@ -133,6 +133,11 @@ def test_variables_wherever_they_are_set(text):
     assert (found["model"], found["NCCL_P2P_DISABLE"], found.get("NCCL_IB_DISABLE")) == ("org/m", "1", None)
 
 
+def test_no_choice_is_announced_where_the_launch_may_set_anything():
+    assert "will choose" in str(diagtools.check_launch(SERVE, **HOST))
+    assert "will choose" not in str(diagtools.check_launch(f"{SERVE} $EXTRA", **HOST))
+
+
 def test_a_number_that_a_terminal_may_have_cut_is_unknown():
     found = launch(f"{SERVE} --max-model-len 131\n072 --max-num-seqs 8")
     assert (values(found)["max_model_len"], values(found)["max_num_seqs"]) == (None, "8") and found.unread
