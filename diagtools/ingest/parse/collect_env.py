@@ -26,6 +26,7 @@ from diagtools.ingest.parse.flashinfer_env import read_flashinfer_dump
 from diagtools.ingest.parse.report_lines import Line
 from diagtools.ingest.parse.sglang_env import read_check_env
 from diagtools.ingest.parse.topo_matrix import is_matrix_header, read_matrix, read_p2p
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 
 _ARCH_NAME = "(x86_64|aarch64|arm64|ppc64le|s390x|riscv64)"
@@ -50,18 +51,18 @@ _TRANSLATIONS = {
     **dict.fromkeys(("nombre del modelo", "nome do modelo", "nome modello", "имя модели"), "model name"),
 }
 _LABELS = {*_FIELDS, "gpu models and configuration", "python platform"}
-_GPU = re.compile(
+_GPU = lazy_pattern(
     r"GPU (?:(?P<first>\d{1,2})-)?(?P<index>\d{1,2}): (?P<name>.{1,200}?)(?: \((?:UUID: .*|\d+ ?Gi?B each\)))?"
 )
-_GPU_NAME = re.compile(r"NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|AMD|Radeon|Instinct|^[A-Z]{1,2}\d{1,3}\b")
-_PIP = re.compile(r"\[pip3?\]\s+([\w.-]+)==(\S+)")
-_CONDA = re.compile(r"\[conda\]\s+([\w.-]+)\s+(\d\S*)")
-_ARCH = re.compile(rf"\b{_ARCH_NAME}\b")
-_VARIABLE = re.compile(r"([A-Za-z_]\w*)=(.*)")
+_GPU_NAME = lazy_pattern(r"NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|AMD|Radeon|Instinct|^[A-Z]{1,2}\d{1,3}\b")
+_PIP = lazy_pattern(r"\[pip3?\]\s+([\w.-]+)==(\S+)")
+_CONDA = lazy_pattern(r"\[conda\]\s+([\w.-]+)\s+(\d\S*)")
+_ARCH = lazy_pattern(rf"\b{_ARCH_NAME}\b")
+_VARIABLE = lazy_pattern(r"([A-Za-z_]\w*)=(.*)")
 # The old layout has no heading over its variables: they follow the topology's last line.
-_BEFORE_VARIABLES = re.compile(r"Environment Variables$|NIC\d+: |NV# +=|GPU Topology:|=+ End of ROCm SMI Log")
-_COMMAND = re.compile(rf"\\$|\s(?:{ANY_SERVER}|python[\d.]*)\s")
-_FILLER = re.compile(r"=*|Could not collect")
+_BEFORE_VARIABLES = lazy_pattern(r"Environment Variables$|NIC\d+: |NV# +=|GPU Topology:|=+ End of ROCm SMI Log")
+_COMMAND = lazy_pattern(rf"\\$|\s(?:{ANY_SERVER}|python[\d.]*)\s")
+_FILLER = lazy_pattern(r"=*|Could not collect")
 _WITHOUT_COLON = ("[", "Collecting environment", "System Info")
 _DUMP_LINES = 300
 

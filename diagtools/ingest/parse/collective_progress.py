@@ -8,25 +8,26 @@ import re
 from diagtools.facts.waits import Progress
 from diagtools.ingest.parse.report_lines import Line, Lines
 from diagtools.ingest.read.flight_record import LINE_START
+from diagtools.util.lazy_pattern import lazy_pattern
 
 WORDS = ("Watchdog caught collective", "ast enqueued ", LINE_START)
 _MOST_KEPT = 8192
 _POINT_TO_POINT = ("send", "recv", "coalesced")  # the last is a batch of them, as a rule
 # Matches: [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=48, OpType=ALLREDUCE, NumelIn=4
-_TIMEOUT = re.compile(
+_TIMEOUT = lazy_pattern(
     r"\[Rank (?P<rank>\d{1,6})\] Watchdog caught collective operation timeout: "
     r"WorkNCCL\(SeqNum=(?P<number>\d{1,12}), OpType=(?P<operation>\w{1,40})(?:, NumelIn=(?P<size>\d{1,20}))?"
 )
 # Matches: [PG ID 2 PG GUID 3(tp) Rank 16]
-_GROUP = re.compile(r"\[PG (?:ID \d{1,6} PG GUID )?(?P<group>\w{1,64})[^\]]{0,80} Rank (?P<rank>\d{1,6})\]")
+_GROUP = lazy_pattern(r"\[PG (?:ID \d{1,6} PG GUID )?(?P<group>\w{1,64})[^\]]{0,80} Rank (?P<rank>\d{1,6})\]")
 # Matches: last enqueued NCCL work: 9301, last completed NCCL work: 9300
-_STATUS = re.compile(
+_STATUS = lazy_pattern(
     r"[Ll]ast enqueued (?:NCCL )?work: (?P<enqueued>-?\d{1,12}), last completed (?:NCCL )?work: (?P<done>-?\d{1,12})"
 )
 # Matches: Received a dump signal due to a collective timeout from  rank 0
-_SIGNAL_FROM_ANOTHER = re.compile(r"dump signal .{0,40}?from +rank \d")
+_SIGNAL_FROM_ANOTHER = lazy_pattern(r"dump signal .{0,40}?from +rank \d")
 # Matches: Flight record of rank 0, group 0 of [0, 1]: waits in all_reduce number 3 of size 4x8
-_RECORDED = re.compile(
+_RECORDED = lazy_pattern(
     rf"{LINE_START}(?P<rank>\d{{1,6}}), group (?P<group>\w{{1,64}}) of \[(?P<members>[\d, ]*)\]: "
     r"(?P<state>waits in|ended) (?P<operation>\w{1,40})(?: number (?P<number>\d{1,12}))?(?: of size (?P<size>\S+))?"
 )

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import ReportKind
 from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _PROSE_READ = 1500  # characters; later on a reporter lists what else was tried
 _SIGNS: dict[ReportKind, str] = {
@@ -27,11 +28,11 @@ _SIGNS: dict[ReportKind, str] = {
     "crash": r"\bcrash|\boom\b|out of memory|illegal memory|seg(?:mentation )?fault|core dump|报错|崩溃"
     r"|\werror\b|no attribute|\bassert|\bfail(?:s|ed)? (?:to|with)\b|\bdies\b",
 }
-_ANY_SIGN = re.compile("|".join(f"(?P<{kind.replace('-', '_')}>{signs})" for kind, signs in _SIGNS.items()))
+_ANY_SIGN = lazy_pattern("|".join(f"(?P<{kind.replace('-', '_')}>{signs})" for kind, signs in _SIGNS.items()))
 _FILLERS = {"enable", "disable", "enforce", "dtype", "algorithm", "algo", "config", "method", "paths"}
 _NICKNAMES = {r"\b(?:eagle\d?|mtp|nextn)\b": "speculative", r"hi[ -]?cache": "hierarchical cache"}
-_DENIED = re.compile(r"(?:\bno|\bnot|n't|\bwithout|\bnever)(?: \w+){0,2} $")
-_IS_OVER = re.compile(r"\w*(?: (?:of|in|on|from) \S+)? (?:is|was|are|has been) (?:now )?(?:gone|fixed|resolved)")
+_DENIED = lazy_pattern(r"(?:\bno|\bnot|n't|\bwithout|\bnever)(?: \w+){0,2} $")
+_IS_OVER = lazy_pattern(r"\w*(?: (?:of|in|on|from) \S+)? (?:is|was|are|has been) (?:now )?(?:gone|fixed|resolved)")
 
 
 def described_trouble(opening: Opening, *, has_error: bool) -> ReportKind | None:

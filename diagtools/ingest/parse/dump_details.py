@@ -18,18 +18,19 @@ from diagtools.facts import fields
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.system import CORE_FACTS, Pin, package_name
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 
 _KEYS = {spec.label.casefold(): key for key, spec in fields.MACHINE.items() if key not in CORE_FACTS}
 _GPU_KEYS = {spec.label: key for key, spec in fields.GPU.items()}
-_GPU_LINE = re.compile(r"GPU (?P<indices>\d{1,3}(?:[-,]\d{1,2}){0,72}) (?P<label>.+)")
-_PIN = re.compile(
+_GPU_LINE = lazy_pattern(r"GPU (?P<indices>\d{1,3}(?:[-,]\d{1,2}){0,72}) (?P<label>.+)")
+_PIN = lazy_pattern(
     r"\[pin\] (?P<engine>[\w-]+)"
     r" requires (?P<package>[\w.-]+)(?P<required>\S*),"  # torch==2.8.0
     r" has (?P<installed>\S+): (?P<verdict>ok|NOT MET)"
 )
-_LINK = re.compile(r"Link \d{1,2}: +(?:(?P<speed>[\d.]+) GB/s|<inactive>)")
-_GAP = re.compile(r"(?P<kind>N/A|Could not collect|Not checked) \((?P<reason>.*)\)")
+_LINK = lazy_pattern(r"Link \d{1,2}: +(?:(?P<speed>[\d.]+) GB/s|<inactive>)")
+_GAP = lazy_pattern(r"(?P<kind>N/A|Could not collect|Not checked) \((?P<reason>.*)\)")
 _NO_VALUE = ("", "N/A", "None", "Could not collect", "No CUDA", "No XPU", "Probably one of the following:")
 
 

@@ -6,10 +6,11 @@ import re
 
 from diagtools.engines.registry import ENGINE_MODULES
 from diagtools.facts.logged_error import Frame
+from diagtools.util.lazy_pattern import lazy_pattern
 
 # One of these is in the first line of every frame.
 WORDS = ("File ", '", line ', ".py in ", ".py:", "Cell In", "<ipython-input")
-_PYTHON = re.compile(
+_PYTHON = lazy_pattern(
     r"""(?: File[ ]"
           | (?:(?:i?l)?e)? [ ]? "           # cut within `File`
           | (?=[^\s"]{1,1000}\.py",[ ])     # cut within the path
@@ -32,12 +33,12 @@ _OTHER_FORMS = (
     re.compile(rf"(?P<path>Cell In ?\[\d+\]|<ipython-input-[\w-]+>)(?:, line {_LINE}| in .*)"),
 )
 # IPython and rich show the lines around the one that ran.
-LISTING = re.compile(
+LISTING = lazy_pattern(
     r"(?:[│┃] )?(?P<arrow>-+>|❱)? {0,9}(?P<number>\d{1,6})(?: (?P<code>.*)|$)"  # ---> 20     self.load()
     r"|\(\.\.\.\)"  # lines left out
     r"|[│┃][ ─]*[│┃]$|[╰╭]─"  # rich's box
 )
-_STDLIB = re.compile(r"/python\d\.\d+/")
+_STDLIB = lazy_pattern(r"/python\d\.\d+/")
 CELL = "<cell>"
 
 

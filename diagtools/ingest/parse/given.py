@@ -14,6 +14,7 @@ from diagtools.facts.system import Gpu, System, gpus_of_a_machine, package_name,
 from diagtools.ingest.parse.launch.arguments import read_arguments
 from diagtools.ingest.parse.launch.command_words import Word
 from diagtools.util.errors import InputError
+from diagtools.util.lazy_pattern import lazy_pattern
 
 BY_HAND = Place("set by hand", 0)
 _SYSTEM = ("python", "driver")
@@ -31,10 +32,10 @@ _COUNTS = (
 # Well above any real launch, so a larger number is a typing error.
 _LARGEST = {"tensor_parallel_size": 512, "pipeline_parallel_size": 512, "decode_context_parallel_size": 512}
 _MOST_GPUS = 99
-_COUNT_FIRST = re.compile(r"(?P<count>\d{1,3})(?: ?[xX*\u00d7] ?| )(?P<name>.+)")  # 8 x B200, 8*B200, 8 B200
-_COUNT_LAST = re.compile(r"(?P<name>.+?)(?: [xX]| ?[*\u00d7]) ?(?P<count>\d{1,3})")  # B200 x 8
+_COUNT_FIRST = lazy_pattern(r"(?P<count>\d{1,3})(?: ?[xX*\u00d7] ?| )(?P<name>.+)")  # 8 x B200, 8*B200, 8 B200
+_COUNT_LAST = lazy_pattern(r"(?P<name>.+?)(?: [xX]| ?[*\u00d7]) ?(?P<count>\d{1,3})")  # B200 x 8
 # A model that we do not know yet is taken too, if it has a number or a maker's word.
-_GPU_MODEL = re.compile(r"(?i)[a-z][ -]?\d|\d[a-z]|nvidia|amd|intel|radeon|instinct|titan|jetson|thor|orin|rubin")
+_GPU_MODEL = lazy_pattern(r"(?i)[a-z][ -]?\d|\d[a-z]|nvidia|amd|intel|radeon|instinct|titan|jetson|thor|orin|rubin")
 _SWITCHES = ("enforce_eager", "enable_expert_parallel", "enable_elastic_ep", "enable_prefix_caching")
 _OPTIONS = (
     *_COUNTS,

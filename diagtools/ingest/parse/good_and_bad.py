@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -16,34 +15,37 @@ from diagtools.facts.fact import UNKNOWN, Fact
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import Regression, Report
 from diagtools.facts.system import package_name
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.line_index import LineIndex
 
 _MOST_READ, _LONGEST_LINE = 40_000, 1000
 _VERSION = r"(?<![\w.])v?(\d{1,2}\.\d{1,2}\.\d{1,2}(?:[.-]post\d|rc\d)?)(?![\w+]|\.[a-z\d])"
-_HAS_A_VERSION = re.compile(r"\d\.\d{1,2}\.\d")
-_END_OF_A_VERSION = re.compile(r"\.\d{1,2}\.\d")  # it starts with plain text, so the search is fast
+_HAS_A_VERSION = lazy_pattern(r"\d\.\d{1,2}\.\d")
+_END_OF_A_VERSION = lazy_pattern(r"\.\d{1,2}\.\d")  # it starts with plain text, so the search is fast
 _PACKAGES = rf"{ANY_ENGINE}|(?:py)?torch|transformers|triton|cuda|nccl|python|driver|rocm|kernel"
-_MENTION = re.compile(rf"(?:\b(?P<owner>{_PACKAGES})\b[^\d]{{0,24}}?)?{_VERSION}")
-_LOGGED = re.compile(r'\s*(?:file "|\[(?:\d|rank|pip|conda)|\(\w+ pid=|info |warning |error \d)')
-_SENTENCE_END = re.compile(r"[.;!] |。|\b(?=but\b|while\b|whereas\b|however\b)")
-_CLAUSE_END = re.compile(r"[,\uff0c]| \((?=[^)]{0,40} )")
-_UPGRADE = re.compile(rf"(?:upgrad|updat|mov|switch)\w* [^.]{{0,40}}?from [^.\d]{{0,20}}{_VERSION}\W{{0,4}}(?:to|>|→) ")
-_WENT_BACK = re.compile(r"\bdowngrad|\broll(?:ed|ing)? ?back|\brevert")
-_GOOD = re.compile(
+_MENTION = lazy_pattern(rf"(?:\b(?P<owner>{_PACKAGES})\b[^\d]{{0,24}}?)?{_VERSION}")
+_LOGGED = lazy_pattern(r'\s*(?:file "|\[(?:\d|rank|pip|conda)|\(\w+ pid=|info |warning |error \d)')
+_SENTENCE_END = lazy_pattern(r"[.;!] |。|\b(?=but\b|while\b|whereas\b|however\b)")
+_CLAUSE_END = lazy_pattern(r"[,\uff0c]| \((?=[^)]{0,40} )")
+_UPGRADE = lazy_pattern(
+    rf"(?:upgrad|updat|mov|switch)\w* [^.]{{0,40}}?from [^.\d]{{0,20}}{_VERSION}\W{{0,4}}(?:to|>|→) "
+)
+_WENT_BACK = lazy_pattern(r"\bdowngrad|\broll(?:ed|ing)? ?back|\brevert")
+_GOOD = lazy_pattern(
     r"(?<!not )(?<!n't )(?<!no longer )(?<!stopped )\bwork(?:s|ed|ing)?\b(?!.?around)|\bfine\b|\bok\b|\bgood\b|正常|✅"
     r"|\bis normal|(?:runs?|ran) successfully|\bpass(?:es|ed)\b"
     r"|(?:not|n't) (?:observe|see|seen|happen|occur|present)|\bno (?:such )?(?:issue|problem|error)"
 )
-_BAD = re.compile(
+_BAD = lazy_pattern(
     r"\bfail|\bcrash|\bbroke|\bbreaks|\bbad\b|\bhangs?\b|\berror|\bproblem|\bissue|\bsince\b|报错|❌"
     r"|(?:not|n't|longer|stopped) work"
 )
-_NOT_SEEN = re.compile(
+_NOT_SEEN = lazy_pattern(
     r"\b(?:whether|would|should|might|hoped?|supposed|expected)\b|(?:not|n't) (?:yet )?(?:check|test|sure)"
 )
-_NO_HELP = re.compile(r"\bstill\b|\bsame\b|\bpersist|\bnot\b|n't|\btr(?:y|ied)\b")
+_NO_HELP = lazy_pattern(r"\bstill\b|\bsame\b|\bpersist|\bnot\b|n't|\btr(?:y|ied)\b")
 # In a table's row, any of these keeps a version from being the good one.
-_FAILED_RUN = re.compile(
+_FAILED_RUN = lazy_pattern(
     r"\| *\W{0,3}(?:fail|crash|hang|oom|nan\b|garb|wrong|incorrect|corrupt|time[d -]*out|segfault|\w*error)|[❌✗✘]"
 )
 Verdict = Literal["good", "bad", "doubted"]
@@ -79,7 +81,8 @@ def with_failing_version(report: Report) -> Report:
 
 
 def _verdicts(text: str, engine: str | None) -> Iterator[tuple[str, Version, Verdict]]:
-    lines = list(_with_columns_as_rows(text.lower().split("\n")))
+    lines = text.lower().split("\n")
+    lines = list(_with_columns_as_rows(lines)) if "\n|" in text else lines
     for line in (lines[position] for position in LineIndex(lines).matching([_END_OF_A_VERSION])):
         if len(line) > _LONGEST_LINE or _LOGGED.match(line):
             continue

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from diagtools.ingest.parse.report_lines import Line, split_lines
 from diagtools.ingest.read.source import Source
+from diagtools.util.lazy_pattern import lazy_pattern
 
 # What separates an issue's opening post from the comments under it.
-_END_OF_TEMPLATE = re.compile(r"(?:#+ )?Before submitting a new issue")
-_COMMENT_HEADER = re.compile(
+_END_OF_TEMPLATE = lazy_pattern(r"(?:#+ )?Before submitting a new issue")
+_COMMENT_HEADER = lazy_pattern(
     r"\W{0,4}[\w-]{1,39}\W{0,2}"  # **ann**
     r" (?:commented|wrote|replied)"
     r"(?::| on .*| .{0,40} ago.*)?"  # 2 days ago
 )
-_NAME_TAG = re.compile(r"\[[\w-]{1,39}\]")
-_CONTENT = re.compile(r"```|[\w.]+Error: |vllm serve")
+_NAME_TAG = lazy_pattern(r"\[[\w-]{1,39}\]")
+_CONTENT = lazy_pattern(r"```|[\w.]+Error: |vllm serve")
 _TITLE_LINES = 6
-_MOMENT = re.compile(r"(?:[\d/-]{5,10}[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?")
+_MOMENT = lazy_pattern(r"(?:[\d/-]{5,10}[T ])?\d\d:\d\d:\d\d(?:[.,]\d{1,9})?")
 _STAMPS_SAMPLED = 24
 
 

@@ -11,33 +11,34 @@ from diagtools.ingest.parse.frames import package_path
 from diagtools.ingest.parse.report_lines import Line, Lines
 from diagtools.ingest.parse.root_error import CAME_UP
 from diagtools.ingest.parse.stacks import python_frame
+from diagtools.util.lazy_pattern import lazy_pattern
 
 WORDS = ('"MainThread"', "Thread 0x", "thread 0x", " (idle)", " (active)", " (active+gil)")  # of a thread's heading
 MOST_PROCESSES = 1024
 _MOST_FRAMES = 60
 _LABEL_REACH = 4  # a reporter's own "rank 3:" stands at most this many lines above its stack
 # Matches: Process 700: VLLM::Worker_TP0_EP0
-_PROCESS = re.compile(r"Process \d{1,9}: (?P<title>.*)")
+_PROCESS = lazy_pattern(r"Process \d{1,9}: (?P<title>.*)")
 # Matches: Thread 700 (active+gil): "MainThread"
-_SPIED_THREAD = re.compile(r'Thread (?:0x)?[0-9A-Fa-f]{1,16} \([a-z+]{1,12}\)(?:: "(?P<name>[^"]{0,200})"|$)')
+_SPIED_THREAD = lazy_pattern(r'Thread (?:0x)?[0-9A-Fa-f]{1,16} \([a-z+]{1,12}\)(?:: "(?P<name>[^"]{0,200})"|$)')
 # Matches: FileBaton.wait (torch/utils/file_baton.py:50)
-_SPIED_FRAME = re.compile(r"(?P<function>[\w.<>]{1,300}) \((?P<path>[^()]{1,1000}\.py|<\w+>):(?P<line>\d{1,9})\)")
+_SPIED_FRAME = lazy_pattern(r"(?P<function>[\w.<>]{1,300}) \((?P<path>[^()]{1,1000}\.py|<\w+>):(?P<line>\d{1,9})\)")
 # Matches: Thread 0x00007f0000002740 (most recent call first):
-_HANDLED_THREAD = re.compile(r"(?:Current t|T)hread 0x[0-9a-f]+ (?:\[[^\]]{1,40}\] )?\(most recent call first\):")
-_SPIED_FRAME_END = re.compile(r"\.py:\d{1,9}\)")
-_SPY = re.compile(r"py.?spy", re.IGNORECASE)
+_HANDLED_THREAD = lazy_pattern(r"(?:Current t|T)hread 0x[0-9a-f]+ (?:\[[^\]]{1,40}\] )?\(most recent call first\):")
+_SPIED_FRAME_END = lazy_pattern(r"\.py:\d{1,9}\)")
+_SPY = lazy_pattern(r"py.?spy", re.IGNORECASE)
 _FEWEST_BARE_FRAMES = 3
 # Python, Ray, UCX and tvm-ffi at a fatal signal. Whatever was printed last may stand before these on the line.
-_FATAL = re.compile(
+_FATAL = lazy_pattern(
     r"Fatal Python error|Windows fatal exception|SIG(?:SEGV|ABRT|BUS|ILL|FPE) received"
     r"|Caught signal (?:4|6|7|8|11) |Segfault encountered"
 )
-_AFTER_A_FATAL_DUMP = re.compile(r"Extension modules: |.{0,200}\(core dumped\)")
-_TIMER = re.compile(r"Timeout \(\d+:\d\d:\d\d[.\d]*\)!")  # faulthandler.dump_traceback_later
+_AFTER_A_FATAL_DUMP = lazy_pattern(r"Extension modules: |.{0,200}\(core dumped\)")
+_TIMER = lazy_pattern(r"Timeout \(\d+:\d\d:\d\d[.\d]*\)!")  # faulthandler.dump_traceback_later
 # Functions under which the model runs: SGLang's overlap thread, vLLM's workers, and Ray's compiled graph.
 _RUNS_THE_MODEL = ("forward_batch", "execute_model", "do_exec_tasks")
-_COORDINATE = re.compile(r"(?<![A-Za-z])(?<!ATTN_)(?<!MOE_)[DPT]P\d{1,4}(?!\d)")
-_RANK = re.compile(r"(?<![a-z-])rank[ =_-]?(\d{1,6})(?!\d)", re.IGNORECASE)
+_COORDINATE = lazy_pattern(r"(?<![A-Za-z])(?<!ATTN_)(?<!MOE_)[DPT]P\d{1,4}(?!\d)")
+_RANK = lazy_pattern(r"(?<![a-z-])rank[ =_-]?(\d{1,6})(?!\d)", re.IGNORECASE)
 
 
 @dataclass

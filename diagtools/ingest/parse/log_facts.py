@@ -20,6 +20,7 @@ from diagtools.engines.flag_aliases import common_name
 from diagtools.facts.fact import Fact
 from diagtools.ingest.parse.options import flatten, parse_expression
 from diagtools.ingest.parse.report_lines import Line, Lines
+from diagtools.util.lazy_pattern import lazy_pattern
 
 STARTS = ("non-default args: ", "server_args=ServerArgs(")
 # One of these is in each start-up line that is read.
@@ -31,20 +32,20 @@ WORDS = (
     "Resolved architecture: ",
     "attention block size to",
 )
-_VERSION = re.compile(
+_VERSION = lazy_pattern(
     r"(?:(?:Initializing an? |Dumping input data for )?(?:V[01] )?LLM engine \(v"  # at the start, and at a crash
     r"|vLLM (?:API )?server version "
     r"|[█▄▀?\ufffd ]{2,60} version )"  # beside the logo
     r"(?P<version>\d[\w.+-]*)"
 )
-_CONFIG_OPTIONS = re.compile(
+_CONFIG_OPTIONS = lazy_pattern(
     r"""[ ] (?P<name> model | dtype | quantization | kv_cache_dtype
                     | enforce_eager | enable_prefix_caching | disable_custom_all_reduce
                     | (?:tensor|pipeline|data)_parallel_size )
         = (?: '(?P<quoted>[^']*)' | (?P<bare>[\w.]+) )""",
     re.VERBOSE,
 )
-_PASS_OPTIONS = re.compile(r"""["'](fuse_allreduce_rms|enable_fi_allreduce_fusion)["']: ?(\w+)""")
+_PASS_OPTIONS = lazy_pattern(r"""["'](fuse_allreduce_rms|enable_fi_allreduce_fusion)["']: ?(\w+)""")
 _STATED = [
     (name, re.compile(pattern))
     for name, pattern in (
@@ -53,13 +54,13 @@ _STATED = [
     )
 ]
 # SGLang prints hundreds of options. Those that are off or empty say nothing.
-_SERVER_ARGS = re.compile(r"[( ](\w{1,80})=(?:'([^']{1,400})'|(True|-?[\d.]{1,40}))(?=[,)])")
+_SERVER_ARGS = lazy_pattern(r"[( ](\w{1,80})=(?:'([^']{1,400})'|(True|-?[\d.]{1,40}))(?=[,)])")
 # Enum members and addresses print as <...>, which is not Python.
-_REPR = re.compile(r"<[\w.]+(?::| object)[^<>]{0,200}>")
-_PYTHON_FOLDER = re.compile(r'File "?[^"]{0,1000}[/\\]python(3\.\d{1,2})[/\\]')
+_REPR = lazy_pattern(r"<[\w.]+(?::| object)[^<>]{0,200}>")
+_PYTHON_FOLDER = lazy_pattern(r'File "?[^"]{0,1000}[/\\]python(3\.\d{1,2})[/\\]')
 _RELEASE = r"\d{1,3}\.\d{1,3}\.\d[\w.+]{0,40}(?<!\.)"
 # FlashInfer names its version in two of its messages, and in the folder that it compiles in.
-_FLASHINFER = re.compile(
+_FLASHINFER = lazy_pattern(
     r"flashinfer"
     rf"(?: version \((?P<stated>{_RELEASE})\)"  # flashinfer version (0.5.2)
     rf"|(?<=\.cache/flashinfer)/(?P<folder>{_RELEASE})/)"  # .cache/flashinfer/0.5.2/

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Sequence
 
 from diagtools.facts.opening import Opening
 from diagtools.ingest.parse.prefixes import PREFIX
 from diagtools.ingest.read.source import Source
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _MOST_KEPT = 100_000
 _LONGEST_TITLE = 256  # as on GitHub
-_NO_TITLE = re.compile(r"##|```|<|Traceback|Collecting environment|[$=]|\s")
+_NO_TITLE = lazy_pattern(r"##|```|<|Traceback|Collecting environment|[$=]|\s")
 
 
 def opening_of(sources: Sequence[Source]) -> Opening:

@@ -6,6 +6,7 @@ import json
 import re
 import unicodedata
 
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import UNSEEN
 
 MAX_LINE = 20_000
@@ -21,15 +22,15 @@ _ESCAPE = r"""(?x)
   | \x1b\] [^\x07\x1b\n]{0,2000} (?:\x07|\x1b\\)             # a title or a link
   | \[ \d{0,2} (?:;\d{1,3}){0,4} (?<!\[) m (?!s?\])          # no ESC, but not [5ms]
 """
-_MAY_BE_COLOURED = re.compile(r"\[[\d;]{1,30}m")
-_ENTITY = re.compile(r"&(?:amp;)?(?:lt|gt|amp|quot|nbsp|apos|#\d{2,3}|#x[0-9a-fA-F]{2});")
-_TAG = re.compile(
+_MAY_BE_COLOURED = lazy_pattern(r"\[[\d;]{1,30}m")
+_ENTITY = lazy_pattern(r"&(?:amp;)?(?:lt|gt|amp|quot|nbsp|apos|#\d{2,3}|#x[0-9a-fA-F]{2});")
+_TAG = lazy_pattern(
     r"</?(?:details|summary|code|pre|p|div|span|strong|em|li|ul|h[1-6]|blockquote|a(?= href|>))"
     r"(?: [^<>\n]{0,500})?>"  # its attributes
 )
-_LINE_TAG = re.compile(r"<br ?/?>|</p><p>|</div><div>")
-_LINK = re.compile(r"\[([^\[\]\n]{1,400})\]\(https?://[^\s()]{1,600}\)")
-_BOLD_DUNDER = re.compile(r"\*\*(init|call|main|getattr|getitem|new|post_init|enter|exit)\*\*")
+_LINE_TAG = lazy_pattern(r"<br ?/?>|</p><p>|</div><div>")
+_LINK = lazy_pattern(r"\[([^\[\]\n]{1,400})\]\(https?://[^\s()]{1,600}\)")
+_BOLD_DUNDER = lazy_pattern(r"\*\*(init|call|main|getattr|getitem|new|post_init|enter|exit)\*\*")
 _TYPOGRAPHY = {
     "\xc2\xa0": " ",
     "\xa0": " ",
@@ -45,20 +46,20 @@ _TYPOGRAPHY = {
     **dict.fromkeys("\udc93\udc94", '"'),
     **dict.fromkeys("\udc96\udc97", "-"),
 }
-_PLACEHOLDERS = re.compile(
+_PLACEHOLDERS = lazy_pattern(
     r"(?:Your|The) output of `?(?:python collect_env\.py|above commands|commands above)`?(?: here)?"
 )
 # 53%|███ | 27/51 [00:06<00:05, 4.1it/s]ValueError: no room
-_PROGRESS_BAR = re.compile(r"%\|[^|\n]{0,300}\| *[\d./]{1,40} \[[^\]\n]{1,200}\](?=[^\r\n])")
+_PROGRESS_BAR = lazy_pattern(r"%\|[^|\n]{0,300}\| *[\d./]{1,40} \[[^\]\n]{1,200}\](?=[^\r\n])")
 # Loading(Worker_TP0 pid=12) INFO ...
-_GLUED_PROCESS = re.compile(
+_GLUED_PROCESS = lazy_pattern(
     r"\((?<=[^\s*`>]\()"  # a bracket right after other text
     r"(?=[A-Za-z][\w .=:-]{0,60} pid=\d+(?:, ip=[^)]{1,60})?\)"  # the process
     r" (?:INFO|WARNING|ERROR) )"
 )
-_JSON_RECORD = re.compile(r'\n(\{"[^\n]*)')
+_JSON_RECORD = lazy_pattern(r'\n(\{"[^\n]*)')
 _MESSAGE_KEYS = ("log", "message", "msg", "textPayload", "MESSAGE", "exc_info", "exception", "traceback", "stack_trace")
-_UNSEEN = re.compile(f"[{UNSEEN}]")
+_UNSEEN = lazy_pattern(f"[{UNSEEN}]")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\r\n")) + b"\x7f"
 
 

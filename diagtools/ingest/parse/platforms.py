@@ -9,9 +9,10 @@ from diagtools.facts.launch import IMAGE, Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System, platform_of
 from diagtools.ingest.parse.report_lines import Lines
+from diagtools.util.lazy_pattern import lazy_pattern
 
 WORDS = ("detected platform ", "Platform plugin ", "device_config=")
-_STATED = re.compile(
+_STATED = lazy_pattern(
     r"Automatically detected platform (?P<detected>\w+)"
     r"|Platform plugin (?P<plugin>\w+) is activated"
     r"|(?:device_config=|server_args=ServerArgs\(.{0,3000}? device=')"  # vLLM's options, and SGLang's
@@ -26,7 +27,7 @@ _BY_PACKAGE = {
     "torch_musa": "musa",
     "aiter": "rocm",
 }
-_BY_MESSAGE = re.compile(
+_BY_MESSAGE = lazy_pattern(
     r"(?P<rocm>HIP (?:error|out of memory)|hipError|HIPBLAS_)"  # HIP out of memory.
     r"|(?P<ascend>NPU (?:error|out of memory|function error))"  # NPU function error: call failed
 )
@@ -53,7 +54,7 @@ _MARKS = {
 _MARK_WORDS = (
     *("NPU", "CANN", "scend", "ASCEND_", "HCCL_", "npu", "ROC", "rocm", "_USE_AITER", "MI3", "Mi3", "HSA_", "[AMD]"),
 )
-_CUDA_IN_MESSAGE = re.compile(r"(?i:cuda (?:driver )?(?:error|failure))|\[CUDA\]|CUBLAS_|CUDNN_|cudaError")
+_CUDA_IN_MESSAGE = lazy_pattern(r"(?i:cuda (?:driver )?(?:error|failure))|\[CUDA\]|CUBLAS_|CUDNN_|cudaError")
 
 
 def _image(launch: Launch) -> str:

@@ -13,6 +13,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from diagtools.util.lazy_pattern import lazy_pattern
+
 _LEVEL = r"(?P<level>DEBUG|INFO|WARNING|ERROR|CRITICAL)"
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _STAMP = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}(?:Z| UTC| ?[+-]\d\d:?\d\d)?"
@@ -89,7 +91,9 @@ def _numbered(patterns: tuple[str, ...], first: int) -> str:
     )
 
 
-PREFIX = re.compile(f" {{0,40}}(?! )(?:{_numbered(_AFTER_SPACES, 0)})|{_numbered(_AT_THE_MARGIN, len(_AFTER_SPACES))}")
+PREFIX = lazy_pattern(
+    f" {{0,40}}(?! )(?:{_numbered(_AFTER_SPACES, 0)})|{_numbered(_AT_THE_MARGIN, len(_AFTER_SPACES))}"
+)
 KINDS = {
     PREFIX.groupindex[f"kind{number}"]: Kind(*(PREFIX.groupindex.get(f"{part}{number}", 0) for part in _PARTS))
     for number in range(len(_AFTER_SPACES) + len(_AT_THE_MARGIN))

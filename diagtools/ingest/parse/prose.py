@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 
 from diagtools.engines.registry import ANY_SERVER
+from diagtools.util.lazy_pattern import lazy_pattern
 
 ENGINE_VARIABLE = r"(?:VLLM|SGLANG|SGL|FLASHINFER|NCCL|GLOO|CUDA|TORCH|PYTORCH|HF)_[A-Z0-9_]+"
-MENTION = re.compile(rf"\b(?P<name>{ENGINE_VARIABLE})=(?P<value>[\w.,:/+-]*\w)")
+MENTION = lazy_pattern(rf"\b(?P<name>{ENGINE_VARIABLE})=(?P<value>[\w.,:/+-]*\w)")
 
-_NOT_THE_FAILING_RUN = re.compile(
+_NOT_THE_FAILING_RUN = lazy_pattern(
     r"\b(?:could|can|would) you\b"  # a request
     r"|\byou (?:can|could|should|may|might)\b(?! (?:use|run) the following| see| reproduce)"  # advice
     r"|\bplease try\b|^try \w"
@@ -22,14 +23,14 @@ _NOT_THE_FAILING_RUN = re.compile(
     re.IGNORECASE,
 )
 # What worked at another time or on another release is the run that fails now.
-_ANOTHER_TIME = re.compile(
+_ANOTHER_TIME = lazy_pattern(
     rf"""\b(?: before | previous(?:ly)? | earlier | until | yesterday | older | no[ ]longer | used[ ]to
              | last[ ](?:week|month) | (?:old|last|prior)[ ](?:version|release|image|build|nightly) | downgrad\w+ )\b
        | (?: \bv | (?:{ANY_SERVER}|version|release|image|tag)\W{{1,3}} ) \d+\.\d | (?<![\w.])\d\.\d+\.\d""",
     re.IGNORECASE | re.VERBOSE,
 )
-_WORKED = re.compile(r"\bwork(?:s|ed)\b|\bruns fine|\bno (?:error|crash|problem)", re.IGNORECASE)
-_FAILS = re.compile(
+_WORKED = lazy_pattern(r"\bwork(?:s|ed)\b|\bruns fine|\bno (?:error|crash|problem)", re.IGNORECASE)
+_FAILS = lazy_pattern(
     r"\bfail|\bcrash(?<!no crash)|\bdies\b|\bbreaks\b|\bhangs\b|\bstuck\b"
     r"|\breproduc|\bnot work"
     r"|\berror(?<!no error)(?! goes)",  # but not "the error goes away"

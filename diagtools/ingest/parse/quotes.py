@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import re
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -12,16 +11,17 @@ from diagtools.facts.fact import Quote
 from diagtools.facts.signature import Signature
 from diagtools.ingest.parse.report_lines import Line, Lines
 from diagtools.ingest.read.word_matcher import Matcher
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _MAX_QUOTES, _FEW_REPORTS = 3, 12
 _reports_read = itertools.count()
 # Source code names an error too: in a traceback, a diff or a pasted script.
-_SOURCE = re.compile(
+_SOURCE = lazy_pattern(
     r"(?:[-+]|(?:-+> )?\d{1,6} )? *"  # a diff's sign, or a line's number
     r"(?:raise |assert |logger\.|warnings\.warn|print\(|if |except "  # raise ValueError("no room")
     r"""|#|[frb{]{0,2}["'])"""  # a comment or a string
 )
-_SOMEONE_SPEAKS = re.compile(
+_SOMEONE_SPEAKS = lazy_pattern(
     r"`|\[Bug\]|(?:^| )(?:I|I'm|I've|[Ww]e|[Mm]y|[Oo]ur|[Tt]his is|[Nn]o longer|[Tt]here is no) |\bno [\"']"
 )
 

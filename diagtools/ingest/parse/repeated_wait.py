@@ -9,18 +9,19 @@ from collections.abc import Iterator
 from diagtools.facts.fact import Quote
 from diagtools.facts.waits import REPEATED_WAIT
 from diagtools.ingest.parse.report_lines import Line, Lines
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _FEWEST_REPEATS = 3
 _WORDS = ("aiting ", "No available ", "generation throughput: 0.0 ")
-_WAITS = re.compile(
+_WAITS = lazy_pattern(
     r"\b[Ww]aiting (?:for|on|until) "  # Waiting for 1 local, 0 remote core engine proc(s) to start.
     r"|No available (?:block found|node types)"  # SGLang's queue to its workers, and Ray's autoscaler
     # vLLM has requests, and computes nothing.
     r"|prompt throughput: 0\.0 tokens/s, Avg generation throughput: 0\.0 tokens/s, Running: [1-9]"
 )
 # A healthy start prints these once in each process.
-_USUAL = re.compile(r"Waiting for (?:application|pending NCCL work|init message|READY message)")
-_PROBE = re.compile(r'"GET /')  # a stalled server still answers a monitor
+_USUAL = lazy_pattern(r"Waiting for (?:application|pending NCCL work|init message|READY message)")
+_PROBE = lazy_pattern(r'"GET /')  # a stalled server still answers a monitor
 _NOT_PROGRESS = ("WARNING", "ERROR", "CRITICAL")
 
 

@@ -12,10 +12,11 @@ from diagtools.ingest.parse.paste import BREAK, MAX_LINE, undamaged, unwrapped_r
 from diagtools.ingest.parse.prefixes import KINDS, PREFIX
 from diagtools.ingest.parse.wrapping import with_frames_rejoined
 from diagtools.ingest.read.source import Source
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.line_index import LineIndex
 
-_WRAPPED = re.compile(r"(\*\*|`{1,3})([^`*].*)\1")
-_RAY_REPEAT = re.compile(r" \[repeated \d+x across cluster\][^\r\n]*")
+_WRAPPED = lazy_pattern(r"(\*\*|`{1,3})([^`*].*)\1")
+_RAY_REPEAT = lazy_pattern(r" \[repeated \d+x across cluster\][^\r\n]*")
 _GLOG_LEVELS = {"I": "INFO", "W": "WARNING", "E": "ERROR", "F": "CRITICAL"}
 _MOST_PREFIXES, _MOST_UNKNOWN, _LONGEST_LEAD = 8, 12, 250
 TIME = "time"  # the record of a logger that prints only that

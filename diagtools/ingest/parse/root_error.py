@@ -18,6 +18,7 @@ from collections.abc import Sequence
 from diagtools.facts.logged_error import Error, Role
 from diagtools.ingest.parse.report_lines import Line, Lines
 from diagtools.ingest.parse.tracebacks import REPR, Raised
+from diagtools.util.lazy_pattern import lazy_pattern
 
 MAX_ERRORS = 20
 MAX_FRAMES = 200
@@ -57,7 +58,7 @@ _FOLLOW_ON_MESSAGES = (
     r"Rank \d+ scheduler (?:is dead|died)",
     r"Initialization failed\. Please see the error messages above",
 )
-_FOLLOW_ON = re.compile("|".join(_FOLLOW_ON_MESSAGES))
+_FOLLOW_ON = lazy_pattern("|".join(_FOLLOW_ON_MESSAGES))
 # A "carrier" repeats the cause's message, so it can be the root error when the cause's own traceback is missing.
 _CARRIER_MESSAGES = (
     r"Worker failed with error",
@@ -65,7 +66,7 @@ _CARRIER_MESSAGES = (
     r"failed to be inspected",
     r"^Error raised in subprocess",
 )
-_CARRIER = re.compile("|".join(_CARRIER_MESSAGES))
+_CARRIER = lazy_pattern("|".join(_CARRIER_MESSAGES))
 _CLIENT_TYPES = {
     "APIConnectionError",
     "APITimeoutError",
@@ -75,11 +76,11 @@ _CLIENT_TYPES = {
 }
 # Code catches these to raise something that says more.
 _CAUGHT_ON_PURPOSE = {"AttributeError", "Empty", "IndexError", "KeyError", "StopIteration", "TimeoutError"}
-_CUDA_FAULT = re.compile(r"an illegal (?:memory access|instruction)|misaligned address|unspecified launch failure")
-_REQUEST_FRAME = re.compile(r"vllm/entrypoints/.*serving|^starlette/|^fastapi/")
+_CUDA_FAULT = lazy_pattern(r"an illegal (?:memory access|instruction)|misaligned address|unspecified launch failure")
+_REQUEST_FRAME = lazy_pattern(r"vllm/entrypoints/.*serving|^starlette/|^fastapi/")
 CAME_UP = ("Application startup complete", "The server is fired up")
 # A sentence that quotes an error, but may not mean that it happened.
-_DOUBTED = re.compile(
+_DOUBTED = lazy_pattern(
     r"\?"  # Is this the same as ...?
     r"|no longer|\bnot (?:get|see|the)|n't (?:get|see)"  # I no longer get ...
     r"|used to|previous|\bfixed\b"  # an error of the past
@@ -88,7 +89,7 @@ _DOUBTED = re.compile(
     re.IGNORECASE,
 )
 _HARMLESS_LEVELS = ("WARNING", "INFO", "DEBUG")
-_NUMBER = re.compile(r"\d+")
+_NUMBER = lazy_pattern(r"\d+")
 # The standings that an error can have, from the best candidate for the root error to the worst.
 _RANKS = (
     *("exception", "native", "echo", "carrier", "last words", "relayed"),

@@ -15,17 +15,18 @@ from diagtools.facts.fact import Fact
 from diagtools.facts.system import Gpu, package_name
 from diagtools.ingest.parse.dump_builder import VERSION, Dump
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 
-_ENTRY = re.compile(r"([A-Za-z][\w ,.-]{0,250}): +(\S.*)")
-_AVAILABLE = re.compile(r"([A-Z]{3,4}) available: +(True|False)")
-_GPUS = re.compile(r"GPU (?P<indices>\d{1,3}(?:,\d{1,3})*)(?P<capability> Compute Capability)?")
+_ENTRY = lazy_pattern(r"([A-Za-z][\w ,.-]{0,250}): +(\S.*)")
+_AVAILABLE = lazy_pattern(r"([A-Z]{3,4}) available: +(True|False)")
+_GPUS = lazy_pattern(r"GPU (?P<indices>\d{1,3}(?:,\d{1,3})*)(?P<capability> Compute Capability)?")
 _FIELDS = {
     "Python": ("python", VERSION),
     "PyTorch": ("torch", VERSION),
     "CUDA Driver Version": ("driver", VERSION),
     "NVCC": ("nvcc", r".*, V(\d[\d.]*)"),
 }
-_PACKAGE = re.compile(r"[a-z][\w.-]*")
+_PACKAGE = lazy_pattern(r"[a-z][\w.-]*")
 
 
 def read_check_env(lines: Sequence[Line]) -> tuple[Dump, int] | None:

@@ -6,12 +6,13 @@ import re
 
 from diagtools.facts.logged_error import Frame
 from diagtools.ingest.parse.frames import package_path
+from diagtools.util.lazy_pattern import lazy_pattern
 
 WORDS = ("Current thread 0x", "#0  ")  # one of these starts each
 # Current thread 0x00007f0000002740 (most recent call first):
-CRASHING_THREAD = re.compile(r"Current thread 0x[0-9a-f]+ (?:\[[^\]]{1,40}\] )?\(most recent call first\):")
-_PYTHON_FRAME = re.compile(r'File "(?P<path>[^"]{1,1000})", line (?P<line>\d{1,9}) in(?: (?P<function>\S+))?')
-_GDB_FRAME = re.compile(
+CRASHING_THREAD = lazy_pattern(r"Current thread 0x[0-9a-f]+ (?:\[[^\]]{1,40}\] )?\(most recent call first\):")
+_PYTHON_FRAME = lazy_pattern(r'File "(?P<path>[^"]{1,1000})", line (?P<line>\d{1,9}) in(?: (?P<function>\S+))?')
+_GDB_FRAME = lazy_pattern(
     r"""\#\d{1,4}[ ]+ (?:0x[0-9a-f]+[ ]in[ ])? (?P<function>\S.{0,2000}?) [ ]\( .{0,2000}? \)
         (?: [ ]from[ ](?P<library>\S+) | [ ]at[ ](?P<source>\S+):(?P<line>\d{1,9}) )?""",
     re.VERBOSE,

@@ -14,7 +14,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 
 from diagtools.engines.registry import ANY_ENGINE
@@ -22,30 +21,31 @@ from diagtools.facts.fact import Fact
 from diagtools.facts.system import Gpu, package_name
 from diagtools.ingest.parse.dump_builder import Dump, version_on
 from diagtools.ingest.parse.report_lines import Line, Lines
+from diagtools.util.lazy_pattern import lazy_pattern
 
-_SMI_HEADER = re.compile(
+_SMI_HEADER = lazy_pattern(
     r"NVIDIA-SMI \d[\d.]*"
     r" +(?:Driver|KMD) Version: (?P<driver>\d[\d.]*)"
     r"(?: +CUDA (?:UMD )?Version: (?P<cuda>\d[\d.]*))?"  # the driver's level, not the toolkit's
 )
-_SMI_GPU = re.compile(
+_SMI_GPU = lazy_pattern(
     r"\|? *(?P<index>\d{1,3}) +(?P<name>\S.{0,60}?)"
     r" {1,60}(?:On|Off|TCC|WDDM|MCDM) *\|"  # persistence mode, or the driver model on Windows
     r" +[\dA-Fa-f]{4,8}:[\dA-Fa-f]{2}:"  # the PCI address
 )
-_SMI_BORDER = re.compile(r"\+-{10}")
-_SMI_PART = re.compile(r"[|+=-]|.*\|$")  # a narrow terminal wraps each row
+_SMI_BORDER = lazy_pattern(r"\+-{10}")
+_SMI_PART = lazy_pattern(r"[|+=-]|.*\|$")  # a narrow terminal wraps each row
 _SMI_LINES = 400
 # Other packages explain nothing, and their names may be private.
 # With one space between, an engine's name may start a sentence, which typed_facts reads.
-_PIP_ROW = re.compile(
+_PIP_ROW = lazy_pattern(
     rf"(?P<name>(?:{ANY_ENGINE}|sgl|torch|triton|nvidia|cuda)(?:[-_][\w-]{{1,40}})?"  # these, with any suffix
     r"|torchvision|torchaudio|transformers|xformers|flash[-_]attn|numpy|ray)"
     r"(?:[ \t]{2,}|==|(?<!^vllm)(?<!^torch)(?<!^sglang) )"  # a column's gap, ==, or one space
     r"(?P<version>\d+\.\d[\w.+!]*)"
     r"(?: +(?:/|[A-Z]:\\)\S*)?"  # the folder of an editable install
 )
-_ROW_START = re.compile(rf"\n[ \t]{{0,40}}(?:Name: )?(?:{ANY_ENGINE}|sgl|flash|t[or]|nvidia|cuda|xformers|numpy|ray)")
+_ROW_START = lazy_pattern(rf"\n[ \t]{{0,40}}(?:Name: )?(?:{ANY_ENGINE}|sgl|flash|t[or]|nvidia|cuda|xformers|numpy|ray)")
 _PIP_GAP = 400  # lines of other packages between two rows of one list
 _MOST = 20  # a monitoring loop prints the same table thousands of times
 

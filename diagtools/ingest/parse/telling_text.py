@@ -6,18 +6,19 @@ import re
 from itertools import groupby
 
 from diagtools.ingest.parse.prefixes import PREFIX
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _MOST_READ, _MOST_KEPT, _LONGEST_LINE = 200_000, 16_000, 1000
-_HIDDEN = re.compile(r"(?s)<!--.*?(?:-->|\Z)")
-_LINK = re.compile(r"https?://(?!huggingface\.co/)\S+")  # a link to the hub names a model
+_HIDDEN = lazy_pattern(r"(?s)<!--.*?(?:-->|\Z)")
+_LINK = lazy_pattern(r"https?://(?!huggingface\.co/)\S+")  # a link to the hub names a model
 # collect_env's output, in any language, up to the end of its block.
-_DUMP = re.compile(r"(?s)(?:Collecting environment|PyTorch version *:).*?(?P<end>```|</details>|\n###? |\Z)")
+_DUMP = lazy_pattern(r"(?s)(?:Collecting environment|PyTorch version *:).*?(?P<end>```|</details>|\n###? |\Z)")
 # Elsewhere, this many lines in a row such as `OS  : Ubuntu`, with the banners between them, are a dump of the machine.
 _DUMP_LINES = 6
-_PAIR = re.compile(
+_PAIR = lazy_pattern(
     r"(?![\w.]{0,60}(?:Error|Exception)\b)[\w .()/,-]{2,60}:(?:\s|$)|={5,}|\w+ Info$|[A-Z][A-Z_0-9]+=\S*$"
 )
-_IN_EVERY_REPORT = re.compile(
+_IN_EVERY_REPORT = lazy_pattern(
     r"""(?x)
       [-*][ ]\[[ xX]\]                               # a template's checklist
     | \#{2,4}[ ].{0,40}$                             # and its headings

@@ -17,16 +17,17 @@ from collections.abc import Sequence
 
 from diagtools.facts.topology import Topology
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 
-_HEADER = re.compile(r"(?:.{0,40}:)?\s{0,200}GPU0(?:\s*GPU1|\s*CPU Affinity|\s*(?:NIC0|mlx\w+))")
-_ROW = re.compile(r"\s*GPU(\d{1,2})(?:\s|(?=X|NV|P[IXH]|NODE|SYS))")
+_HEADER = lazy_pattern(r"(?:.{0,40}:)?\s{0,200}GPU0(?:\s*GPU1|\s*CPU Affinity|\s*(?:NIC0|mlx\w+))")
+_ROW = lazy_pattern(r"\s*GPU(\d{1,2})(?:\s|(?=X|NV|P[IXH]|NODE|SYS))")
 # A NIC's row of the matrix, or its line in the legend: `NIC0: mlx5_0`.
-_NIC_ROW = re.compile(r"\s*(?P<label>NIC\d{1,3}|mlx\w+)(?:\s|: (?P<device>\S+)$)")
+_NIC_ROW = lazy_pattern(r"\s*(?P<label>NIC\d{1,3}|mlx\w+)(?:\s|: (?P<device>\S+)$)")
 _P2P_CELLS = {"X", "OK", "CNS", "GNS", "TNS", "NS", "DR", "U"}
 # No GPU has more than 36 links, so digits after that belong to a cell that was fused to this one.
-_LINK = re.compile(r"\s*(X|NV(?:36|1\d|[1-9])|PIX|PXB|PHB|NODE|SYS|SOC|\?)")
+_LINK = lazy_pattern(r"\s*(X|NV(?:36|1\d|[1-9])|PIX|PXB|PHB|NODE|SYS|SOC|\?)")
 _CELLS = {"X", "PIX", "PXB", "PHB", "NODE", "SYS", *(f"NV{links}" for links in range(1, 19))}
-_AFFINITY = re.compile(r"[\d,-]+|N/A")
+_AFFINITY = lazy_pattern(r"[\d,-]+|N/A")
 _MAX_GPUS = 72
 _LEGEND_LINES = 30  # between the rows and the names of the NICs, with doubled breaks too
 

@@ -29,6 +29,7 @@ from typing import Literal
 from diagtools.facts.logged_error import TELLING, Frame
 from diagtools.ingest.parse import frames, stacks
 from diagtools.ingest.parse.report_lines import TIME, Line, Lines
+from diagtools.util.lazy_pattern import lazy_pattern
 
 MAX_MESSAGE_LINES = 200
 _MAX_BUILD_LINES = 3000  # how far a compiler's output is followed; past the message's limit only its verdicts are kept
@@ -56,7 +57,7 @@ WORDS = (
 # In a short report these are worth a look too.
 _LESSER_WORDS = (*frames.WORDS, "bove exception", "CUDA_ERROR_", "Aborted", ".cpp:", ".cc:", ".h:")
 
-_EXCEPTION = re.compile(
+_EXCEPTION = lazy_pattern(
     r"""(?: E[ ]{3,9} )?            # pytest
         (?: [A-Za-z_]\w*\. )*       # its module
         (?P<type> [A-Z_]\w* | [a-z]*error | [a-z]\w*Error )
@@ -66,19 +67,19 @@ _EXCEPTION = re.compile(
         )?""",
     re.VERBOSE,
 )
-_ERROR_CLASS = re.compile(r"\w(?:Error|Exception|Exit|Interrupt)$|^Exception$|^ExceptionGroup$")
+_ERROR_CLASS = lazy_pattern(r"\w(?:Error|Exception|Exit|Interrupt)$|^Exception$|^ExceptionGroup$")
 # An exception in the middle of a line: `Request failed with torch.OutOfMemoryError: no room`.
-_EMBEDDED = re.compile(r"(?<![\w.])(?:[a-z_]\w{0,40}\.){0,6}(?P<type>[A-Z]\w{1,60}Error): (?P<message>.+)")
+_EMBEDDED = lazy_pattern(r"(?<![\w.])(?:[a-z_]\w{0,40}\.){0,6}(?P<type>[A-Z]\w{1,60}Error): (?P<message>.+)")
 # As repr() prints it, in a log line or in the message of the error that wraps it: IndexError('no row')
-REPR = re.compile(r"""(?<!\w)(?P<type>[A-Z]\w{1,60}Error)\((?P<quote>["'])(?P<message>.{1,4000})(?P=quote)\)""")
+REPR = lazy_pattern(r"""(?<!\w)(?P<type>[A-Z]\w{1,60}Error)\((?P<quote>["'])(?P<message>.{1,4000})(?P=quote)\)""")
 # The reporter's words before an exception: `The error is: KeyError: 'k'`.
-_LEAD_IN = re.compile(
+_LEAD_IN = lazy_pattern(
     r"(?:the |full )?error(?: message)?(?: is)?: +(?=[\w.]{2,80}(?:Error|Exception): )", re.IGNORECASE
 )
 _LINKS = {"The above exception was the direct cause": "cause", "During handling of the above exception": "context"}
 _LINK_WORDS = tuple(_LINKS)
 # The start of a line that is not part of the message above it.
-_ENDS_MESSAGE = re.compile(
+_ENDS_MESSAGE = lazy_pattern(
     r"```|~~~|#+ "  # Markdown's fences and headings
     r"|[\^~]{4,}$"  # the carets under a line of source
     r"|Before submitting"  # the issue template
@@ -91,9 +92,9 @@ _ENDS_MESSAGE = re.compile(
     r"|\S+\.py:\d+: \w+Warning"  # a.py:1: FutureWarning
     r"|.{0,200}\d%\|"  # a progress bar
 )
-_BUILD = re.compile(r"Ninja build failed|ninja exited with|Error building extension")
-_ENDS_BUILD = re.compile(r"```|##+ |Before submitting|Process \S+:$")
-_NATIVE = re.compile(
+_BUILD = lazy_pattern(r"Ninja build failed|ninja exited with|Error building extension")
+_ENDS_BUILD = lazy_pattern(r"```|##+ |Before submitting|Process \S+:$")
+_NATIVE = lazy_pattern(
     r"Failed: (?:Cuda error )?\S+:\d+ '.+'"  # Failed: Cuda error a.cuh:455 'invalid argument'
     r"|\S+\.(?:cu|cuh|cpp|cc|h):\d+: (?!warning|note).+"  # a.cu:12: no kernel for this shape
     r"|(?:CUDA|HIP) error: .+"
@@ -103,7 +104,7 @@ _NATIVE = re.compile(
     r"|\S*rocdevice\.cpp .{1,200} aborting with error : HSA.+"  # ROCm's runtime
 )
 # What a program that has no traceback says as it gives up.
-_LAST_WORDS = re.compile(
+_LAST_WORDS = lazy_pattern(
     r"\S{1,400}: (?:error while loading shared libraries|symbol lookup error):.+"  # the loader
     r"|[\w.-]{1,80}(?: [\w.-]{1,80}){0,3}: error: "  # argparse
     r"(?:argument \S+:|unrecognized arguments:|ambiguous option:|the following arguments).+"
@@ -114,19 +115,19 @@ _LAST_WORDS = re.compile(
     r"|error: command '[^']{1,400}' failed.+"  # setuptools
     r"|\[Errno \d+\] error while attempting to bind .+"  # uvicorn
 )
-_PYTHON_WARNING = re.compile(r"(?:\S+\.py|<[\w .]+>):\d+: \w+Warning")
-_WATCHDOG = re.compile(r"watchdog thread terminated with exception: (.+)")
-_TERMINATE = re.compile(r"terminate called after throwing an instance of '(?:\w+::)*(\w+)'")
+_PYTHON_WARNING = lazy_pattern(r"(?:\S+\.py|<[\w .]+>):\d+: \w+Warning")
+_WATCHDOG = lazy_pattern(r"watchdog thread terminated with exception: (.+)")
+_TERMINATE = lazy_pattern(r"terminate called after throwing an instance of '(?:\w+::)*(\w+)'")
 # Only these warnings count, since healthy logs start with others too.
-_SERIOUS_WARNING = re.compile(
+_SERIOUS_WARNING = lazy_pattern(
     r"(?:\S+:\d+: (?P<type>UserWarning)|(?:\[W \S+\] )?Warning): "  # from Python or from C++
     r"(?P<cuda>CUDA initialization: .+)"
     r"|(?:\S+ ){0,5}"  # box:12:34 [0] init.cc:9 NCCL WARN Cuda failure 'out of memory'
     r"(?P<nccl>NCCL WARN (?:Cuda failure|Duplicate GPU|Error while creating).+)"
 )
-_DEATH = re.compile(r"died unexpectedly|Received sigquit from a child|Segmentation fault|Segfault encountered")
+_DEATH = lazy_pattern(r"died unexpectedly|Received sigquit from a child|Segmentation fault|Segfault encountered")
 # What a shell, Docker, Kubernetes or torchrun says of a process that a signal ended.
-_ENDED_BY_SIGNAL = re.compile(
+_ENDED_BY_SIGNAL = lazy_pattern(
     r"(?:\S+: line \d+: +\d+ |\[\d+\]\+? +(?:\d+ )?|!+ )?"  # `start.sh: line 4: 28`, `[1]+` or `!!!`, and then:
     r"(?:Killed(?:$|  | python| vllm)"
     r"|(?:Aborted|Bus error|Illegal instruction)(?:$| +\(core)"
@@ -138,14 +139,14 @@ _ENDED_BY_SIGNAL = re.compile(
     r"|(?:Program|Thread .{1,80}) (?:received|terminated with) signal SIG(?:SEGV|ABRT|BUS|ILL|FPE)"  # gdb
 )
 # A sentence may give only the name of CUDA's error: "warm-up ends with `cudaErrorIllegalAddress`".
-_NAMED_IN_PROSE = re.compile(
+_NAMED_IN_PROSE = lazy_pattern(
     r"(?i:\b(?:end|fail|crash|die|abort|hit|get|got|raise|throw|see|report)\w*)\W(?:[\w `'-]{0,40}\W)?"
     r"(?P<name>cudaError[A-Z]\w+|CUDA_ERROR_[A-Z_]+)(?![\w)]*;)"
 )
-_TRITON_QUOTES = re.compile(r"at \d+:\d+:$")  # the kernel's source follows, blank lines included
-_FATAL = re.compile(r"(?<![`\"'])Fatal Python error: .+")
-_BUILD_OUTPUT = re.compile(r"FAILED: |ninja: |\[\d+/\d+\] |std(?:out|err):")
-_RANK = re.compile(r"(?: [A-Z_]+\d+)+")
+_TRITON_QUOTES = lazy_pattern(r"at \d+:\d+:$")  # the kernel's source follows, blank lines included
+_FATAL = lazy_pattern(r"(?<![`\"'])Fatal Python error: .+")
+_BUILD_OUTPUT = lazy_pattern(r"FAILED: |ninja: |\[\d+/\d+\] |std(?:out|err):")
+_RANK = lazy_pattern(r"(?: [A-Z_]+\d+)+")
 
 # An echo is an exception as a watchdog or a logger repeats it, with no traceback.
 Kind = Literal["exception", "native", "echo", "last words", "warning", "death", "prose"]

@@ -18,6 +18,7 @@ from diagtools.facts.system import Gpu, package_name
 from diagtools.ingest.parse import prose
 from diagtools.ingest.parse.dump_builder import version_on
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 
 DRIVER, PYTHON = "driver", "python"
 T = TypeVar("T")
@@ -35,14 +36,14 @@ _BETWEEN = (
     r"|\b(?:is|nightly|dev|build|main|release|backend|engine|wheel)\b){0,14}"
 )
 _RELEASE = r"\d+\.\d+\.\d+(?:rc\d+|\.post\d+)?"
-_STATEMENT = re.compile(
+_STATEMENT = lazy_pattern(
     rf"{_NAME}{_BETWEEN}{_VERSION}|(?P<image>{'|'.join(_IMAGES)}):v(?P<tag>{_RELEASE})(?![\w.]*\w)"
     # Anyone's image may list its packages in its tag: cuda12.8.1-torch2.10.0-vllm0.17.1
     rf"|(?<=[a-z\d][-_:])(?P<packed>torch|{ANY_SERVER})[-_]?v?(?P<packed_version>{_RELEASE})(?![a-z\d+]|\.[a-z\d])",
     re.IGNORECASE,
 )
-_HAS_A_NAME = re.compile(rf"torch|transformers|triton|{ANY_ENGINE}|driver|驱动|python")
-_CARD = re.compile(
+_HAS_A_NAME = lazy_pattern(rf"torch|transformers|triton|{ANY_ENGINE}|driver|驱动|python")
+_CARD = lazy_pattern(
     r"(?<![a-wyz\d])(?P<card>(?:(?:NVIDIA|GeForce|Tesla|AMD|Instinct) ){0,3}"
     r"(?:RTX[ -]?(?:PRO[ -]?)?A?\d{4}D?(?: (?:Ti|Ada|Blackwell)\b)?|G?[ABHLTV]\d{1,3}[SG]?|MI\d{3}X?|DGX Spark)"
     r"(?:[ -](?:NVL|PCIe|SXM\d?|3e))?)s?(?![a-wyz\d])"
@@ -65,32 +66,32 @@ _NUMBERS = {
 }
 _COUNT = rf"(?<![A-Za-z\d_.=/-])(?:\d{_TIMES})?(?P<count>\d{{1,2}}|{'|'.join(_NUMBERS)})"
 # Samples: 8x H100, 2x8xH20, 4 GPU (H100), a single RTX 3090, 8卡H20
-_COUNT_BEFORE = re.compile(
+_COUNT_BEFORE = lazy_pattern(
     rf"{_COUNT}(?:(?:{_TIMES}| )GPUs?\W{{1,3}}|{_TIMES}|[张卡] ?|(?P<bare> ))[*`]{{0,2}}$", re.IGNORECASE
 )
-_COUNT_AFTER = re.compile(rf"(?: GPUs?)?{_TIMES}(?P<count>\d{{1,2}})\b(?!{_TIMES}|\.\d)", re.IGNORECASE)
-_COUNT_APART = re.compile(rf"{_COUNT}(?:{_TIMES}| )GPUs?\b(?! (?:is|are|fails?|goes)\b)", re.IGNORECASE)
-_NAMES_A_NUMBER = re.compile(r"(?i)(?:tp|dp|ep|pp|rank|node|gpu|cuda|size|step|case|issue)\W{0,2}$")
-_MAY_NAME_A_CARD = re.compile(r"[abhltv]\d|rtx|mi\d|spark")
+_COUNT_AFTER = lazy_pattern(rf"(?: GPUs?)?{_TIMES}(?P<count>\d{{1,2}})\b(?!{_TIMES}|\.\d)", re.IGNORECASE)
+_COUNT_APART = lazy_pattern(rf"{_COUNT}(?:{_TIMES}| )GPUs?\b(?! (?:is|are|fails?|goes)\b)", re.IGNORECASE)
+_NAMES_A_NUMBER = lazy_pattern(r"(?i)(?:tp|dp|ep|pp|rank|node|gpu|cuda|size|step|case|issue)\W{0,2}$")
+_MAY_NAME_A_CARD = lazy_pattern(r"[abhltv]\d|rtx|mi\d|spark")
 # Lines that a program printed.
-_NOT_A_STATEMENT = re.compile(
+_NOT_A_STATEMENT = lazy_pattern(
     r'^(?:File "|\[(?:pip|conda)|(?:Collecting|Downloading|Successfully|Uninstalling|Found existing|Using cached) )'
     r"|^[\w.]*(?:Error|Warning|Exception): "
 )
-_ONLY_REQUIRED = re.compile(r"(?i)\brequire|\bdepends on|\bneeds?\b|\bpins\b|\bpinned to|\bexpect")
-_LABELLED_COUNT = re.compile(r"(?i)(?:number of gpus|num[ _]gpus|gpu count|gpu数量)\W{1,5}(\d)\b")
-_IS_WHOLE_AT_TWO = re.compile(r"\d{3}\.|3\.1\d$")  # a driver, or Python
-_CLAUSE_END = re.compile(r"[.;!] |。|,? (?:but|while|whereas|however)\b", re.IGNORECASE)
-_OF_ANOTHER_RUN = re.compile(
+_ONLY_REQUIRED = lazy_pattern(r"(?i)\brequire|\bdepends on|\bneeds?\b|\bpins\b|\bpinned to|\bexpect")
+_LABELLED_COUNT = lazy_pattern(r"(?i)(?:number of gpus|num[ _]gpus|gpu count|gpu数量)\W{1,5}(\d)\b")
+_IS_WHOLE_AT_TWO = lazy_pattern(r"\d{3}\.|3\.1\d$")  # a driver, or Python
+_CLAUSE_END = lazy_pattern(r"[.;!] |。|,? (?:but|while|whereas|however)\b", re.IGNORECASE)
+_OF_ANOTHER_RUN = lazy_pattern(
     r"(?i)\bpass(?:es|ed)\b|\bwork(?:s|ed|ing)\b|\bfine\b|\bok\b|\bgood\b|\bsucce|正常|✅"
     r"|\bdowngrad|\brevert|\broll(?:ed|ing)? ?back|\bbaseline|\bnot (?:seen|happen|occur|reproduc)"
     r"|\b(?:from(?! source| pypi| pip)|since|before|after|until|than|unlike|vs|versus|compared)\b"
 )
 # "vLLM 0.9.2 only takes 1 GB" is about that release, and does not say that it ran.
-_TELLS_OF_THE_RELEASE = re.compile(
+_TELLS_OF_THE_RELEASE = lazy_pattern(
     r"[`*)]{0,3} (?:only|is not|has|does|supports?|takes|uses|can|will|added)\b", re.IGNORECASE
 )
-_FAILS = re.compile(
+_FAILS = lazy_pattern(
     r"(?i)\bfail|\bcrash|\bbroken|\bbreaks|\bbad\b|\bhangs?\b|(?:\bnot|n't|no longer) work|报错|失败|❌"
 )
 

@@ -17,9 +17,10 @@ from diagtools.facts.tried import KERNEL_LOG, NEW_ENVIRONMENT, NEWEST_RELEASE, T
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND
 from diagtools.ingest.parse.prose import ENGINE_VARIABLE
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _MOST_LINES, _LONGEST_LINE, _MOST_KEPT = 2000, 1200, 40
-_SETTING = re.compile(
+_SETTING = lazy_pattern(
     rf"(?<![\w-])(?P<name>--[a-z][\w.-]*\w|{ENGINE_VARIABLE}|(?:AMD|ASCEND)_\w+|PYTHONFAULTHANDLER|MAX_JOBS"
     r"|(?:enforce|disable|enable)-[\w-]*\w|[a-z]+_\w+)(?:`?(?: to `?|[= ])(?P<value>[\w.]*\w))?",
     re.ASCII,
@@ -41,21 +42,21 @@ _IN_WORDS = {
     Tried(NEWEST_RELEASE): r"(?:latest|newest) (?:release|version|main|nightly|image)|on (?:current |today's )?main\b",
     Tried(KERNEL_LOG): r"\bdmesg\b|\bxids?\b",
 }
-_MAY_NAME_ONE = re.compile(r"[-_]|graph|eager|spec|mtp|eagle|cach|block|env|install|container|est | main|dmesg|xid")
-_IN_VAIN = re.compile(
+_MAY_NAME_ONE = lazy_pattern(r"[-_]|graph|eager|spec|mtp|eagle|cach|block|env|install|container|est | main|dmesg|xid")
+_IN_VAIN = lazy_pattern(
     r"\bstill\b|\bsame\b|\bpersist|\beven (?:with|after|when|if|though)|regardless|no matter|\bignored\b|\bneither\b"
     r"|(?:no|not?|n't) (?:\w+ ){0,2}(?:help|effect|differen|change|fix|solve|resolve|work|luck|avail|respect|honou?r)"
     r"|\balso (?:fail|crash|happen|occur|reproduc|hang)|(?:fails|crashes|hangs) (?:too|as well)|with (?:and|or) without"
     r"|\bequally\b|(?:changes|changed|does) nothing|only delay|every time|\| *(?:crash|fail|hang|oom)"
     r"|unchanged|ineffective|❌|仍然|还是|依然|无效|没有?用|不生效"
 )
-_WAS_DONE = re.compile(
+_WAS_DONE = lazy_pattern(
     r"\b(?:tried|tested|ran|re-?ran|used|added|enabled|disabled|checked|taken|captured|obtained|collected|already)\b"
     r"|\b(?:i|we)(?:'ve| have)? (?:also )?set\b|\b(?:with|without|after|under|by|when|setting|adding|passing|using)\b"
     r"|\b(?:helps?|works?|fix(?:es|ed)|avoids|shows?|clean|no xid)\b|goes away|^\|"
     r"|\b(?:remov|disabl|rais|increas|lower|reduc)(?:ed|ing)\b|✅|试过|尝试|加上|加了|设置"
 )
-_NOT_DONE = re.compile(
+_NOT_DONE = lazy_pattern(
     r"(?:not|n't|never|yet to) (?:yet |been able to )?(?:tri|try|test|run|set|use|check)"
     r"|\b(?:can't|cannot|unable to) (?:try|test|run|use|set)"
     r"|\b(?:will|going to|plan to|should|could you|can you)\b"
@@ -63,15 +64,16 @@ _NOT_DONE = re.compile(
     r"|^\W*(?:\d\. )?(?:try|run|re-?run|use|set|disable|add|pass)\b|\btry (?:to|passing|setting)"
     r"|for details\)"
 )
-_REMOVES = re.compile(
+_REMOVES = lazy_pattern(
     r"(?<!with and )(?<!with or )"
     r"(?:without|w/o|remov\w+|dropp?\w*|unset\w*|n't (?:pass|set|use)|去掉)\W{0,4}(?:the |using )?\W?$"
 )
-_LIST_OF_TRIALS = re.compile(r"(?:tried|attempted|attempts|ruled out|not help|n't help|no effect|尝试)[^.]{0,40}$")
-_ITEM = re.compile(r"(?:[-*+|]|\d{1,2}[.)]) ")
-_END_OF_A_SENTENCE = re.compile(r"(?<=[.;!?]) |(?<=[。\uff1f\uff1b])")
+_LIST_OF_TRIALS = lazy_pattern(r"(?:tried|attempted|attempts|ruled out|not help|n't help|no effect|尝试)[^.]{0,40}$")
+_PRINTED = lazy_pattern(r'\[pip|\[conda|File "|[^:]{1,60}: {3}|[\w.]*(?:Error|Warning|Exception): ')
+_ITEM = lazy_pattern(r"(?:[-*+|]|\d{1,2}[.)]) ")
+_END_OF_A_SENTENCE = lazy_pattern(r"(?<=[.;!?]) |(?<=[。\uff1f\uff1b])")
 _OF_THE_CONTAINER = ("--ipc", "--shm-size")
-_KEPT_VALUE = re.compile(r"\d{1,12}(?:\.\d+)?|(?i:true|false|info|trace)")
+_KEPT_VALUE = lazy_pattern(r"\d{1,12}(?:\.\d+)?|(?i:true|false|info|trace)")
 
 
 def read_tried(lines: Sequence[Line], engine: str | None) -> tuple[Tried, ...]:
@@ -103,12 +105,12 @@ def _sentences(lines: Sequence[Line]) -> Iterator[tuple[str, str]]:
     for line in [line for line in lines if line.text and not line.prefix][:_MOST_LINES]:
         text = line.text.strip()
         is_fenced ^= text.startswith("```")
-        if is_fenced or len(text) > _LONGEST_LINE or re.match(r"[\w.]*(?:Error|Warning|Exception): |File \"", text):
+        if is_fenced or len(text) > _LONGEST_LINE or _PRINTED.match(text):
             continue
         lowered = text.lower()
         if not _ITEM.match(text):
             heading = ""
-        is_the_templates = not heading and re.match(r"[-*] \[[ xX]\]", text)
+        is_the_templates = not heading and text.startswith(("- [ ]", "- [x]", "- [X]", "* [ ]", "* [x]"))
         if _MAY_NAME_ONE.search(lowered) and not (is_the_templates or ANY_COMMAND.search(text)):
             yield from ((sentence, heading) for sentence in _END_OF_A_SENTENCE.split(text))
         if not heading and (text.startswith("#") or text.rstrip("*").endswith((":", "\uff1a")) or text.endswith("**")):

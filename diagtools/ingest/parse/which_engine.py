@@ -10,13 +10,14 @@ from diagtools.facts.launch import IMAGE, Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System
 from diagtools.ingest.parse.report_lines import Lines
+from diagtools.util.lazy_pattern import lazy_pattern
 
-_PRINTED_BY_SGLANG = re.compile(
+_PRINTED_BY_SGLANG = lazy_pattern(
     r"server_args=ServerArgs"  # its start-up line
     r"|^\s*(?:ulimit soft): \d"  # its dump
     r"|Scheduler hit an exception"  # its crash
 )
-_VLLM_PROCESS = re.compile(r"EngineCore|APIServer|Worker|VllmWorker|RayWorkerWrapper")
+_VLLM_PROCESS = lazy_pattern(r"EngineCore|APIServer|Worker|VllmWorker|RayWorkerWrapper")
 # SGLang imports vLLM's layers and kernels, but never these.
 _RUNS_VLLM = ("vllm/entrypoints/", "vllm/engine/", "vllm/v1/", "vllm/executor/", "vllm/worker/")
 _TEMPLATES = {

@@ -33,12 +33,13 @@ from diagtools.ingest.parse.typed_facts import DRIVER, PYTHON, Typed, is_said_to
 from diagtools.ingest.parse.what_was_tried import read_tried
 from diagtools.ingest.parse.which_engine import engine_of
 from diagtools.ingest.read.source import Source
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 
 _MAX_KEPT = 10
 _MAX_DUMPS = 100
 _BANNER_LINES = 8  # the version stands this far above the arguments
-_WORKING = re.compile(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
+_WORKING = lazy_pattern(r"\bwork(?:s|ing|ed)\b|\bgood\b|\bfine\b", re.IGNORECASE)
 
 
 def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> Report:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
-_WHOLE_FRAME = re.compile(r'\s*File "[^" ]{1,1000}", line \d{1,9}, in [\w<>.]+')
-_START_OF_A_FRAME = re.compile(r'\s*File(?: "|$)')
+from diagtools.util.lazy_pattern import lazy_pattern
+
+_WHOLE_FRAME = lazy_pattern(r'\s*File "[^" ]{1,1000}", line \d{1,9}, in [\w<>.]+')
+_START_OF_A_FRAME = lazy_pattern(r'\s*File(?: "|$)')
 _MOST_PIECES = 3
 
 

@@ -22,17 +22,18 @@ from diagtools.facts.fact import Fact
 from diagtools.facts.launch import NO_VALUE
 from diagtools.ingest.parse.launch.command_words import COMMAND, IS_FLAG, PLACEHOLDER, Word, shown, word_of
 from diagtools.ingest.parse.options import flatten, parse_expression
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 
-_FLAG = re.compile(r"--?[A-Za-z][\w.+-]*")
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")  # as JSON writes one
+_FLAG = lazy_pattern(r"--?[A-Za-z][\w.+-]*")
+_NUMBER = lazy_pattern(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")  # as JSON writes one
 _ANSWERS = ("true", "false", "0", "1")
-_TAKES_SEVERAL = re.compile(
+_TAKES_SEVERAL = lazy_pattern(
     r"served_model_name|api_key|middleware|\w*(?:_paths|_modules|_patterns|_domains|_processors|_labels|_params|_addrs)"
 )
 # An unknown word that is likely to hold flags, even where a value could stand: "$@", ${ARGS[@]}, $EXTRA_FLAGS
-_HOLDS_FLAGS = re.compile(r"(?i)\$\{?[@*]|\$\{\w+\[[@*]\]|^[$<{][^/]*(?:args|flags|opts|options|params|arguments)\b")
-_NOT_SHOWN = re.compile(rf"\$\{{[^}}]*\}}|\$\([^)]*\)|\$[\w@*]+|{PLACEHOLDER}")
+_HOLDS_FLAGS = lazy_pattern(r"(?i)\$\{?[@*]|\$\{\w+\[[@*]\]|^[$<{][^/]*(?:args|flags|opts|options|params|arguments)\b")
+_NOT_SHOWN = lazy_pattern(rf"\$\{{[^}}]*\}}|\$\([^)]*\)|\$[\w@*]+|{PLACEHOLDER}")
 _UNKNOWN = "not_shown"
 
 

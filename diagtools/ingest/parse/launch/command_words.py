@@ -10,25 +10,26 @@ from typing import NamedTuple
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.redact.finder import KINDS
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 
 COMMAND = Place("the command", 0)
 _LAUNCHES = "|".join(server.launch_pattern for server in SERVERS.values())
 _APART = r"(?<![A-Za-z0-9_-])"  # Chinese has no space before a command
-ENGINE_COMMAND = re.compile(rf"{_APART}(?:{_LAUNCHES})(?![\w-])")
-CONTAINER_COMMAND = re.compile(rf"{_APART}(?:docker|podman|nerdctl|nvidia-docker)\s+(?:container\s+)?run(?![\w-])")
-ANY_COMMAND = re.compile(f"{ENGINE_COMMAND.pattern}|{CONTAINER_COMMAND.pattern}")
-IS_FLAG = re.compile(r"--?[A-Za-z]")
+ENGINE_COMMAND = lazy_pattern(rf"{_APART}(?:{_LAUNCHES})(?![\w-])")
+CONTAINER_COMMAND = lazy_pattern(rf"{_APART}(?:docker|podman|nerdctl|nvidia-docker)\s+(?:container\s+)?run(?![\w-])")
+ANY_COMMAND = lazy_pattern(f"{ENGINE_COMMAND.pattern}|{CONTAINER_COMMAND.pattern}")
+IS_FLAG = lazy_pattern(r"--?[A-Za-z]")
 # What a reader is meant to fill in.
 PLACEHOLDER = (
     r"<(?![\s(<&])[^<>\n|;&]{1,80}(?<!\s)(?<!\s\d)>"  # <worker ip>, but not `<in 2>err`
     r"|\{\{[^{}\n]{1,80}\}\}"  # {{ .Values.model }}
     r"|(?<!\$)\{[A-Za-z_][\w.]{0,80}\}"  # {model_path}
 )
-_HAS_A_PLACEHOLDER = re.compile(rf"{PLACEHOLDER}|\$[{{(]?[A-Za-z_]")  # or a variable that another shell expands
-_OUR_ALIAS = re.compile(rf"<(?:{'|'.join(KINDS)})-\d+>")
-_ELIDED = re.compile(r"(?:\.\.\.|…)[\])]?$|^\[[A-Za-z][\w -]*\]$")  # `...`, `[options]`
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_HAS_A_PLACEHOLDER = lazy_pattern(rf"{PLACEHOLDER}|\$[{{(]?[A-Za-z_]")  # or a variable that another shell expands
+_OUR_ALIAS = lazy_pattern(rf"<(?:{'|'.join(KINDS)})-\d+>")
+_ELIDED = lazy_pattern(r"(?:\.\.\.|…)[\])]?$|^\[[A-Za-z][\w -]*\]$")  # `...`, `[options]`
+_ASSIGNMENT = lazy_pattern(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
 class Word(NamedTuple):

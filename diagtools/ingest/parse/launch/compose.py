@@ -14,12 +14,13 @@ from diagtools.ingest.parse.launch.container import Container
 from diagtools.ingest.parse.launch.docker_run import container_from
 from diagtools.ingest.parse.launch.yaml_values import Node, as_text, mapping_at, mappings_in, texts_in
 from diagtools.util.errors import InputError
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _OPTIONS = {
     **{"environment": "--env", "env_file": "--env-file", "volumes": "--volume", "devices": "--device"},
     **{"shm_size": "--shm-size", "ipc": "--ipc", "runtime": "--runtime", "gpus": "--gpus", "tmpfs": "--tmpfs"},
 }
-_REFERENCE = re.compile(r"\$\{[^}]*\}|\$\w+")
+_REFERENCE = lazy_pattern(r"\$\{[^}]*\}|\$\w+")
 
 
 def is_a_service(node: Node) -> bool:

@@ -10,6 +10,7 @@ from diagtools.facts.fact import Fact, Place
 from diagtools.facts.system import index_list
 from diagtools.ingest.parse.launch.command_words import COMMAND, CONTAINER_COMMAND, Word, words_of
 from diagtools.ingest.parse.launch.container import Container
+from diagtools.util.lazy_pattern import lazy_pattern
 
 # Every other option takes a value. They must be told apart to find the image.
 _SWITCHES = (
@@ -18,13 +19,13 @@ _SWITCHES = (
     *("--use-api-socket", "--replace", "--rmi", "--no-hosts", "--no-hostname", "--env-host", "--http-proxy"),
     *("--read-only-tmpfs", "--tls-verify", "--passwd", "--unsetenv-all"),
 )
-_SHORT_OPTIONS = re.compile(r"-[ditPq]*(?P<letter>[A-Za-z])?=?(?P<value>.*)", re.DOTALL)  # -it, -eA=1, -dp
+_SHORT_OPTIONS = lazy_pattern(r"-[ditPq]*(?P<letter>[A-Za-z])?=?(?P<value>.*)", re.DOTALL)  # -it, -eA=1, -dp
 _LONG_NAMES = {"e": "--env", "v": "--volume"}
-_SIZE = re.compile(r"(?P<number>\d{1,15}(?:\.\d+)?) ?(?P<unit>[kmgt]?)i?b?", re.IGNORECASE)
+_SIZE = lazy_pattern(r"(?P<number>\d{1,15}(?:\.\d+)?) ?(?P<unit>[kmgt]?)i?b?", re.IGNORECASE)
 
 _NOT_SHOWN = "not shown"  # the key for words that may hold any options
-_DOCKERS_OWN = re.compile(r"-[devpit]+$|--(?:gpus|ipc|env|shm-size|rm|name|net|volume|entrypoint|runtime)")
-_IMAGE = re.compile(r"[\w.:-]+(?:/[\w.-]+)*:[\w.-]+|[\w.-]+(?:/[\w.-]+)+")
+_DOCKERS_OWN = lazy_pattern(r"-[devpit]+$|--(?:gpus|ipc|env|shm-size|rm|name|net|volume|entrypoint|runtime)")
+_IMAGE = lazy_pattern(r"[\w.:-]+(?:/[\w.-]+)*:[\w.-]+|[\w.-]+(?:/[\w.-]+)+")
 
 Options = dict[str, list[Word]]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from diagtools.facts.fact import Fact, Place
 from diagtools.ingest.parse.launch.command_words import Word, shown, unknown_word, word_of
+from diagtools.util.lazy_pattern import lazy_pattern
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 DEEPEST = 60
 _LONGEST_VALUE, _MOST_PIECES = 20_000, 1000  # a variable can double itself on every line
 # A default, as in ${TP:-8}, is no answer: the caller's shell may have set the variable.
-_REFERENCE = re.compile(r"\$(?P<bare>\w+|[@*])|\$\{(?P<name>\w+|[@*])(?:\[(?P<index>[@*]|\d{1,4})\])?(?::?[-=?].*)?\}")
+_REFERENCE = lazy_pattern(
+    r"\$(?P<bare>\w+|[@*])|\$\{(?P<name>\w+|[@*])(?:\[(?P<index>[@*]|\d{1,4})\])?(?::?[-=?].*)?\}"
+)
 _ON_NUMBERS: dict[str, Callable[[int, int], Any]] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv},
     **{"-eq": operator.eq, "-ne": operator.ne, "-gt": operator.gt, "-ge": operator.ge},

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _WRAPPERS = (
     r"sudo|env|exec|nohup|time|timeout|setsid|stdbuf|uvx?|srun|nsys|numactl|taskset|torchrun|mpirun|(?:ba|z)?sh|ssh"
@@ -16,12 +17,12 @@ _WRAPPERS = (
     r"|compute-sanitizer|ncu|gdb|py-spy|vllm|sglang|python[\d.]*|echo|pkill|pgrep|ps"
 )
 # The first word of a line of shell: a program that may lead to an engine, a variable, or an assignment.
-SHELL_WORD = re.compile(rf"""(?:[\w.~$/{{}}-]*/)?(?:{_WRAPPERS})(?=\s|$)|"?\$\{{?[A-Za-z_]|[A-Za-z_]\w*\+?=""")
-_QUOTES = re.compile(r"`{1,3}|\"{3}|'{3}|(?<![\w`])[\"']|(?<=\bf)[\"']")
-_END_OF_A_CLAUSE = re.compile(r"[.;!] |。|\b(?:but|while|whereas|however)\b", re.IGNORECASE)
-_SENTENCE_GOES_ON = re.compile(r"(?<=\w)(?:[,.] [A-Za-z][^\"'-]*|\.)$")
-_MORE_FLAGS = re.compile(r" (?:plus|with|and|\+) `(-[^`]*)`")
-_LANGUAGE = re.compile(r"(?:bash|shell|sh|console|text)\s+(?!-)")
+SHELL_WORD = lazy_pattern(rf"""(?:[\w.~$/{{}}-]*/)?(?:{_WRAPPERS})(?=\s|$)|"?\$\{{?[A-Za-z_]|[A-Za-z_]\w*\+?=""")
+_QUOTES = lazy_pattern(r"`{1,3}|\"{3}|'{3}|(?<![\w`])[\"']|(?<=\bf)[\"']")
+_END_OF_A_CLAUSE = lazy_pattern(r"[.;!] |。|\b(?:but|while|whereas|however)\b", re.IGNORECASE)
+_SENTENCE_GOES_ON = lazy_pattern(r"(?<=\w)(?:[,.] [A-Za-z][^\"'-]*|\.)$")
+_MORE_FLAGS = lazy_pattern(r" (?:plus|with|and|\+) `(-[^`]*)`")
+_LANGUAGE = lazy_pattern(r"(?:bash|shell|sh|console|text)\s+(?!-)")
 
 
 class Quoted(NamedTuple):

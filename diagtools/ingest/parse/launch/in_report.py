@@ -28,6 +28,7 @@ from diagtools.ingest.parse.launch.shell import Command, Shell
 from diagtools.ingest.parse.launch.starts import Start, StartFinder, starts_in_script
 from diagtools.ingest.parse.launch.statements import MOST_LINES, take_statement, without_prompt
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.line_index import LineIndex
 
 _MOST_LAUNCHES, _MOST_STATEMENTS = 200, 1000
@@ -38,7 +39,7 @@ _CODE_WORDS = (
     *("for ", "case ", "if ", "while ", "function "),
     *(f"{name} " for name in SERVERS),
 )
-_SHELL_STATEMENT = re.compile(
+_SHELL_STATEMENT = lazy_pattern(
     r"""(?:export|unset|declare|readonly|local|eval)[ ] | [A-Z_][A-Z_0-9]*\+?=
       | \w+\+?=(?:\(|[^\s'"(]*$|"[^"]*"$|'[^']*'$)
       | "?\$\{?[A-Za-z_] | (?:\[\[?|\(\()[ ].*(?:&&|\|\|)
@@ -47,12 +48,12 @@ _SHELL_STATEMENT = re.compile(
     re.VERBOSE,
 )
 # An item of a YAML list or of an array that was pasted in part: - "NCCL_DEBUG=INFO"
-_LISTED_VARIABLE = re.compile(rf"""(?:[-*] )?["'`]?(?P<name>{prose.ENGINE_VARIABLE})=(?P<value>[^\s"'`$]*)["'`]?,?""")
-_IN_A_LIST = re.compile(rf"""["'](?:serve|(?:dynamo\.)?(?:{ANY_SERVER})[\w.]*)["']""")
+_LISTED_VARIABLE = lazy_pattern(rf"""(?:[-*] )?["'`]?(?P<name>{prose.ENGINE_VARIABLE})=(?P<value>[^\s"'`$]*)["'`]?,?""")
+_IN_A_LIST = lazy_pattern(rf"""["'](?:serve|(?:dynamo\.)?(?:{ANY_SERVER})[\w.]*)["']""")
 # Programs print these: a dump's packages, argparse's usage, and SGLang's hint at its newer command.
-_PRINTED = re.compile(r"\[pip|\[conda\]|usage: .*\[-h\]|Example: sglang serve --model-path <model>")
-_START_OF_A_LIST = re.compile(r"""\[(?=\s*(?:$|["']|sys\.executable))""")
-_FLAGS_ALONE = re.compile(
+_PRINTED = lazy_pattern(r"\[pip|\[conda\]|usage: .*\[-h\]|Example: sglang serve --model-path <model>")
+_START_OF_A_LIST = lazy_pattern(r"""\[(?=\s*(?:$|["']|sys\.executable))""")
+_FLAGS_ALONE = lazy_pattern(
     r"""(?:[-*] `?|CMD |[\w.]+ ?\+= ?|[\w.]+\.(?:extend|append)\()?\[?f?["']? ?(?:--|(?<=["'])-)[a-z]"""
 )
 

@@ -11,9 +11,10 @@ from diagtools.ingest.parse.launch.command_words import Word, unknown_word, word
 from diagtools.ingest.parse.launch.compose import is_a_service, service_container
 from diagtools.ingest.parse.launch.container import Container
 from diagtools.ingest.parse.launch.yaml_values import Node, as_text, mapping_at, mappings_in, texts_in
+from diagtools.util.lazy_pattern import lazy_pattern
 
-_REFERENCE = re.compile(r"\$\((\w+)\)")
-_QUANTITY = re.compile(r"(?P<number>\d{1,15}(?:\.\d+)?)(?P<unit>[kKMGT]?)(?P<binary>i?)")
+_REFERENCE = lazy_pattern(r"\$\((\w+)\)")
+_QUANTITY = lazy_pattern(r"(?P<number>\d{1,15}(?:\.\d+)?)(?P<unit>[kKMGT]?)(?P<binary>i?)")
 _LONGEST_VALUE = 100_000  # references to references could double it without end
 
 ConfigMaps = Mapping[str, Node]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,12 +10,13 @@ from diagtools.ingest.parse.launch.manifest import containers_in
 from diagtools.ingest.parse.launch.yaml_values import documents_in
 from diagtools.ingest.parse.report_lines import Line
 from diagtools.util.errors import InputError
+from diagtools.util.lazy_pattern import lazy_pattern
 
 KEYS = ("command:", "args:", "entrypoint:")
 _MOST_LINES, _MOST_BLOCKS = 1000, 20
-_KEY = re.compile(r"(?P<indent> *(?:- +)?)(?:command|args|entrypoint):(?P<value> .*|$)")
-_MAY_BE_YAML = re.compile(r"\s|$|[a-z][\w./-]*:(?: |$)|- +[\w./-]+:(?: |$)|- +[\"'-]|- +\S+$|#(?!#)|---$|\.\.\.$")
-_TEMPLATE = re.compile(r"\{\{[^{}]*\}\}")
+_KEY = lazy_pattern(r"(?P<indent> *(?:- +)?)(?:command|args|entrypoint):(?P<value> .*|$)")
+_MAY_BE_YAML = lazy_pattern(r"\s|$|[a-z][\w./-]*:(?: |$)|- +[\w./-]+:(?: |$)|- +[\"'-]|- +\S+$|#(?!#)|---$|\.\.\.$")
+_TEMPLATE = lazy_pattern(r"\{\{[^{}]*\}\}")
 
 
 class Block(NamedTuple):

@@ -18,19 +18,20 @@ from diagtools.ingest.parse.launch.command_words import Word, unknown_word, word
 from diagtools.ingest.parse.options import flatten, parse_expression
 from diagtools.ingest.parse.prose import ENGINE_VARIABLE
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 
-ENGINE_CALL = re.compile(
+ENGINE_CALL = lazy_pattern(
     r"""(?: [\w.]+[ ]?=[ ]? | return[ ] | with[ ] )?
         (?: [\w.]+\( )?    # an outer call
         (?: vllm\. )?
         (?P<call> (?: LLM | (?:Async)?EngineArgs | (?:sgl|sglang)\.Engine ) \( .* )""",
     re.VERBOSE,
 )
-_ENVIRON = re.compile(r"""(?:os\.environ|\w*env\w*)\[["'](?P<name>[A-Z]\w*)["']\] ?= ?(?P<value>.+)""")
+_ENVIRON = lazy_pattern(r"""(?:os\.environ|\w*env\w*)\[["'](?P<name>[A-Z]\w*)["']\] ?= ?(?P<value>.+)""")
 # Samples: os.environ.setdefault("A_B", "1"), os.environ.update({"A_B": "1"}), and such an entry on a line of its own
-_ENTRY = re.compile(rf"""["'](?P<name>{ENGINE_VARIABLE})["'][:,] ?(?P<value>"[^"]*"|'[^']*'|[^,}})]+)""")
-_ASSIGNMENT = re.compile(r"(?P<name>[A-Za-z_]\w*)(?P<space> ?)= ?(?P<value>.+)")
+_ENTRY = lazy_pattern(rf"""["'](?P<name>{ENGINE_VARIABLE})["'][:,] ?(?P<value>"[^"]*"|'[^']*'|[^,}})]+)""")
+_ASSIGNMENT = lazy_pattern(r"(?P<name>[A-Za-z_]\w*)(?P<space> ?)= ?(?P<value>.+)")
 
 
 class PythonScript:

@@ -12,10 +12,11 @@ import re
 from collections.abc import Sequence
 
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 
 _STARTS = ("ExecStart", "command", "Environment=", "environment", "ENV ", "%env ")
-_COMMAND = re.compile(r"(?:ExecStart=[-@+!]?|command ?= ?(?=[\w/.~-]+ ))(.*)")
-_VARIABLES = re.compile(r"(?P<of_a_service>[Ee]nvironment ?= ?)?(?:ENV +|%env +)?(?P<pairs>\"?[A-Z]\w*[= ].*)")
+_COMMAND = lazy_pattern(r"(?:ExecStart=[-@+!]?|command ?= ?(?=[\w/.~-]+ ))(.*)")
+_VARIABLES = lazy_pattern(r"(?P<of_a_service>[Ee]nvironment ?= ?)?(?:ENV +|%env +)?(?P<pairs>\"?[A-Z]\w*[= ].*)")
 _REACH = 15  # lines
 
 

@@ -21,10 +21,11 @@ from diagtools.ingest.parse.launch.command_words import ANY_COMMAND, COMMAND, EN
 from diagtools.ingest.parse.launch.container import Container
 from diagtools.ingest.parse.launch.docker_run import read_docker_run
 from diagtools.ingest.parse.launch.shell import Command, Shell
+from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 
 _SCRIPTS_IN_SCRIPTS = 4
-_TAKES_A_SCRIPT = re.compile(r"-[a-z]*c")  # -c, -lc, -exc
+_TAKES_A_SCRIPT = lazy_pattern(r"-[a-z]*c")  # -c, -lc, -exc
 # These only print a command, or look for its process.
 _NAMES_A_COMMAND = ("echo", "printf", "grep", "pgrep", "pkill", "killall", "which", "sed", "awk", "log")
 

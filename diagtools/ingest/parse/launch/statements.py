@@ -20,9 +20,10 @@ from diagtools.engines.registry import SERVERS
 from diagtools.facts.fact import Place
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND, CONTAINER_COMMAND, ENGINE_COMMAND, PLACEHOLDER
 from diagtools.ingest.parse.report_lines import Line
+from diagtools.util.lazy_pattern import lazy_pattern
 
 MOST_LINES = 300
-_PROMPT = re.compile(
+_PROMPT = lazy_pattern(
     r"""(?: \([\w./ -]{1,80}\)[ ]* ){0,3}                        # (env)
         (?: \[?[\w.-]{1,60}@[^$#%=\n]{1,200} [$#%]               # ann@box:~$
           | \[[^\]=\n]{1,200}\][$#]                              # [ann work]$
@@ -34,26 +35,26 @@ _PROMPT = re.compile(
         ) [ ]*""",
     re.VERBOSE,
 )
-_SPECIAL = re.compile(
+_SPECIAL = lazy_pattern(
     r"""\\.|(?P<apostrophe>(?<=[A-Za-z])'(?=(?:s|t|m|re|ve|ll|d)\s))|['"()]|(?<![^\s\\])\#|[\uff0c\u3002\uff1b](?!\d)|`\#[^`]*`"""
 )
-_CONTINUED = re.compile(r"(?:\\+|\s[`^])\s*$")  # also as PowerShell and cmd continue a line
-_FLAG_FIRST = re.compile(r"""["']?(?:--?|[\u2013\u2014]-?)[A-Za-z][\w.+-]*(?:[=\s"'\\]|$)""")
-_FLAG_LAST = re.compile(r"(?:(?<!\S)--?[A-Za-z][\w.-]*|\sserve|\s-m)$")
-_SENTENCE_ON_A_FLAG = re.compile(r"\S+(?: \S+)? [A-Za-z]+,? [A-Za-z]+\b(?![=/])")  # --enforce-eager does not help
-_PROGRAM = re.compile(
+_CONTINUED = lazy_pattern(r"(?:\\+|\s[`^])\s*$")  # also as PowerShell and cmd continue a line
+_FLAG_FIRST = lazy_pattern(r"""["']?(?:--?|[\u2013\u2014]-?)[A-Za-z][\w.+-]*(?:[=\s"'\\]|$)""")
+_FLAG_LAST = lazy_pattern(r"(?:(?<!\S)--?[A-Za-z][\w.-]*|\sserve|\s-m)$")
+_SENTENCE_ON_A_FLAG = lazy_pattern(r"\S+(?: \S+)? [A-Za-z]+,? [A-Za-z]+\b(?![=/])")  # --enforce-eager does not help
+_PROGRAM = lazy_pattern(
     r"\w+\+?=|[`*>|]|(?:\S*/)?(?:python|curl|docker|vllm|sglang|bash|sh|uv|ray|\w*eval|\w*bench|\S+\.sh\b)"
 )
-_PROSE = re.compile(r"(?<!\S)[A-Za-z]+ [A-Za-z]+ ")
+_PROSE = lazy_pattern(r"(?<!\S)[A-Za-z]+ [A-Za-z]+ ")
 _OF_CLIENTS_TOO = {"--model", "--host", "--port", "--tokenizer", "--seed", "--api-key"}
-_LONE_VALUE = re.compile(r"""[\w/$~.<][^\s]*(?<![:.])|'.*'|".*"|\.\.\.|…""")
-_REDIRECTED = re.compile(r"(?:> ?)?[^\s-]\S*(?: +2>&1)?(?: *&)?")
+_LONE_VALUE = lazy_pattern(r"""[\w/$~.<][^\s]*(?<![:.])|'.*'|".*"|\.\.\.|…""")
+_REDIRECTED = lazy_pattern(r"(?:> ?)?[^\s-]\S*(?: +2>&1)?(?: *&)?")
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*" """.strip()
-_OPENS_A_BLOCK = re.compile(r"(?:^|[;&|]|\b(?:then|do|else)\s)\s*(?:if|for|while|until|case)\s|(?:^|\s|\))\{(?:\s|$)")
-_CLOSES_A_BLOCK = re.compile(r"(?:^|[;&])\s*(?:fi|done|esac|\})(?![^\s;&|)])")
-_MAY_CLOSE = re.compile(r"\b(?:fi|done|esac)\b|\}")
+_OPENS_A_BLOCK = lazy_pattern(r"(?:^|[;&|]|\b(?:then|do|else)\s)\s*(?:if|for|while|until|case)\s|(?:^|\s|\))\{(?:\s|$)")
+_CLOSES_A_BLOCK = lazy_pattern(r"(?:^|[;&])\s*(?:fi|done|esac|\})(?![^\s;&|)])")
+_MAY_CLOSE = lazy_pattern(r"\b(?:fi|done|esac)\b|\}")
 _JSON = r"\{(?:[^{}\n]|\{(?:[^{}\n]|\{[^{}\n]*\})*\})*\}"
-_DAMAGE = re.compile(
+_DAMAGE = lazy_pattern(
     rf"""  (?P<space> (?<![^\s])\\+n?(?=[ \t]) | \\(?=[ \t]*--[a-z]) )         # lines that were joined
          | (?P<here> <<-?[ ]*["']?\w+["']?(?![\w>]) )                         # its body is read as further lines
          | {_QUOTED} | \\. | \$\((?:[^()]|\([^()]*\))*\) | \$\{{[^}}]*\}}
