@@ -34,7 +34,10 @@ _A_START = r"|~.*|\.{1,3}|\$.*|-[A-Za-z]|-isystem"
 _PART = r"(?:[^/\\]|\\[ ](?=\S))+"
 
 # All that is below one of these is public.
-_INSTALLED = r".*-packages|cached_ops|huggingface\.co|hf\.co|hf-mirror\.com|modelscope\.cn"
+_INSTALLED = (
+    r".*-packages|cached_ops|huggingface\.co|hf\.co|hf-mirror\.com|modelscope\.cn"
+    rf"|docs\.(?:{ANY_ENGINE}|nvidia|pytorch|python|ray)\.(?:ai|io|com|org)"
+)
 # Below one of these, a folder stays if the engines know its words. People keep their own files there too.
 _OF_SOFTWARE = rf"""(?ix)
     \.? (?: {ANY_ENGINE} | (?:py)?torch | triton | transformers | huggingface | modelscope | nvidia | cutlass | nccl

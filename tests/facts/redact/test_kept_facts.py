@@ -189,3 +189,8 @@ def test_a_proxy_is_a_variable_of_the_launch_and_a_private_registry_keeps_the_en
 def test_a_name_with_its_accents_apart_is_hidden_whole():
     line = "ValueError: no quota for Zoe\u0308 Bu\u0308to\u0302"
     assert facts_of("error", line).root_error.message == "no quota for <name-1>"
+
+
+def test_a_link_to_an_engines_docs_stays_whole():
+    message = "No memory. See https://docs.vllm.ai/en/latest/configuration/conserving_memory/ for more."
+    assert facts_of("error", f"ValueError: {message}").root_error.message == message
