@@ -26,8 +26,7 @@ import diagtools
 from diagtools.engines.sglang import SGLANG
 from diagtools.ingest.read.issue_json import time_of
 from diagtools.tasks.index.update_index import update_index
-from diagtools.upstream.cache import cache_folder
-from diagtools.upstream.release_list import released_versions
+from diagtools.upstream.release_list import released_versions, remember_releases
 from diagtools.upstream.tracker.index_file import opened
 
 Item = dict[str, Any]
@@ -78,8 +77,10 @@ class Past:
         update_index(SGLANG, self._folder, export, progress=False)
 
         # A search trusts a list of releases that was written just now.
-        releases = "\n".join(str(release) for release in self._releases if f"v{release}" in tags)
-        (cache_folder() / "index" / f"{SGLANG.package}.txt").write_text(releases, encoding="utf-8")
+        releases = [release for release in self._releases if f"v{release}" in tags]
+        remember_releases(SGLANG.package, releases)
+        if released_versions(SGLANG.package) != releases:
+            raise SystemExit(f"on {morning}, a search would see later releases")
         self._last = morning
 
     def _changed(self, item: Item, morning: str) -> bool:

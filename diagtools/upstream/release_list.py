@@ -26,8 +26,7 @@ def released_versions(project: str) -> list[Version]:
 
 def list_releases(project: str, ask: Ask | None = None) -> tuple[list[Version], str | None]:
     """Return the releases, and why the list may be out of date."""
-    stored = cache_folder() / "index" / f"{known_project(project)}.txt"
-    remembered, fresh = _read(stored)
+    remembered, fresh = _read(_stored(project))
     if remembered and fresh:
         return remembered, None
     try:
@@ -37,8 +36,17 @@ def list_releases(project: str, ask: Ask | None = None) -> tuple[list[Version], 
     if problem:
         return _finals([*listed, *remembered, *_cached(project)]), problem
     releases = _finals(listed)
-    keep(stored, "\n".join(map(str, releases)).encode())
+    remember_releases(project, releases)
     return releases, None
+
+
+def remember_releases(project: str, releases: Iterable[Version]) -> None:
+    """Store the list that `list_releases` gives for as long as it is fresh."""
+    keep(_stored(project), "\n".join(map(str, releases)).encode())
+
+
+def _stored(project: str) -> Path:
+    return cache_folder() / "index" / f"{known_project(project)}.txt"
 
 
 def _ask_index(project: str) -> tuple[Iterable[Version], str | None]:
