@@ -14,7 +14,6 @@ import json
 import os
 import random
 import re
-import subprocess
 import tempfile
 from collections import Counter
 from datetime import date, timedelta
@@ -27,6 +26,7 @@ from diagtools.engines.sglang import SGLANG
 from diagtools.ingest.read.issue_json import time_of
 from diagtools.tasks.index.update_index import update_index
 from diagtools.upstream.release_list import released_versions, remember_releases
+from diagtools.upstream.tracker.git_folder import git
 from diagtools.upstream.tracker.index_file import opened
 
 Item = dict[str, Any]
@@ -93,11 +93,6 @@ def as_on(morning: str, item: Item) -> Item:
         return item | {"updated_at": morning}
     not_merged = {"pull_request": {"merged_at": None}} if "pull_request" in item else {}
     return item | {"updated_at": morning, "state": "open", "closed_at": None} | not_merged
-
-
-def git(folder: Path, *arguments: str, given: str = "") -> str:
-    """Return what git prints."""
-    return subprocess.check_output(["git", "-C", str(folder), *arguments], input=given, text=True)
 
 
 def top_hit(diagnosis: diagtools.Diagnosis, title: str, morning: str) -> int | None:

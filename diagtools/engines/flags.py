@@ -46,11 +46,15 @@ def defaults_ever(engine: str, name: str) -> set[str]:
     return set(defaults_table(engine)[1].get(name, ())[1::2]) - {None, UNSET, COMPUTED}
 
 
+def fields_ever(engine: str) -> set[str]:
+    """Return the options that some release has a field for."""
+    return {name for name in defaults_table(engine)[1] if name.islower() and "." not in name}
+
+
 @functools.cache
 def options_ever(engine: str) -> frozenset[str]:
     """Return the options that some release takes, under all their names."""
-    fields = {name for name in defaults_table(engine)[1] if name.islower() and "." not in name}
-    return frozenset(fields | aliases(engine, None))
+    return frozenset(fields_ever(engine) | aliases(engine, None))
 
 
 def starting_with(options: frozenset[str], start: str) -> set[str]:

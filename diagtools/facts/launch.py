@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from diagtools.facts.fact import Fact, Place
+from diagtools.facts.fact import UNKNOWN, Fact, Place
 from diagtools.util.text import listing
 
 # The value of a setting that is known not to be given. It is the same in every release that has the setting.
@@ -16,6 +16,7 @@ DEFAULTS = {
     "VLLM_USE_FLASHINFER_MOE_FP8": "0",
 }
 IMAGE = "image"  # the name under which a launch keeps its container's image
+SERVER_COMMANDS = (" serve", ".api_server", ".launch_server")  # how they end
 NO_VALUE = "the command gives it no value"
 
 
@@ -34,6 +35,11 @@ class Launch:
     unread: tuple[str, ...] = ()  # a phrase for each part that was not understood or is not shown, and may hold flags
 
     @property
+    def image(self) -> str:
+        """The name of its container's image, or nothing if that is not known."""
+        return self.settings.get(IMAGE, UNKNOWN).value or ""
+
+    @property
     def unread_sentence(self) -> str | None:
         """The sentence that names the parts that were not understood, if there are any."""
         if not self.unread:
@@ -44,7 +50,7 @@ class Launch:
 
 def is_a_server(command: str) -> bool:
     """Return whether a launch's command starts a server, and so takes the flags that the release tables list."""
-    return command.endswith((" serve", ".api_server", ".launch_server")) or "dynamo." in command
+    return command.endswith(SERVER_COMMANDS) or "dynamo." in command
 
 
 def is_variable(name: str) -> bool:

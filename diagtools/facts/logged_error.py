@@ -75,6 +75,11 @@ class Error:
         return self.text.partition("\n")[0]
 
     @property
+    def gist(self) -> tuple[str, ...]:
+        """The headline, and then the telling line if there is one."""
+        return tuple(filter(None, (self.headline, self.telling_line)))
+
+    @property
     def telling_line(self) -> str | None:
         """The line that says why, if the first only says that something failed, or goes on in the next."""
         first, *rest = [line.strip() for line in self.text.splitlines() if line.strip()] or [""]

@@ -11,6 +11,7 @@ from pathlib import Path
 from diagtools.util.folder_lock import InUseError, in_use, not_in_use
 
 _PREFIX, _SUFFIX = ".diagtools-", ".partial"
+NO_ROOM = "the temporary folder is full; TMPDIR names another"
 _NEXT_TO_NOTHING = 1 << 16
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import ipywidgets
 from packaging.version import Version
 
-from diagtools.analysis.decisions.decide import CHOICES, TRACED_RELEASES, Decision, decide_all
+from diagtools.analysis.decisions.decide import CHOICES, TRACED_RELEASES, Decision, corrections_of, decide_all
 from diagtools.analysis.matching.findings import find_failures
 from diagtools.analysis.settings.renamed import (
     ALL2ALL_BACKEND,
@@ -133,7 +133,7 @@ class Panel(BasePanel):
             report = with_answers_of(answer.replay, report)
         decisions = [decision for decision in decide_all(report) if not decision.is_fallback]
         self._verdict.show(_risks, report)
-        self.asking.result.show(_answer, answer, [said for one in decisions for said in one.replayed])
+        self.asking.result.show(_answer, answer, corrections_of(decisions))
         for decision in decisions:
             self._charts[decision.id].show(_chart, decision)
         self.tabs.titles = [_tab_title(decision) for decision in decisions]

@@ -92,8 +92,8 @@ def without_autotuning(report: Report) -> list[str]:
     frames = report.root_error.frames if report.root_error else ()
     if not any(frame.file.startswith("flashinfer/autotuner") and "choose" in frame.function for frame in frames):
         return []
-    names = ("no_enable_flashinfer_autotune", "disable_flashinfer_autotune")
-    if report.has_tried(*names) or report.setting(names[1]).switch or report.setting(names[0][3:]).switch is False:
+    on, off = "enable_flashinfer_autotune", "disable_flashinfer_autotune"
+    if report.has_tried(f"no_{on}", off) or report.setting(off).switch or report.setting(on).switch is False:
         return []
     flag = by_engine(report, "`--no-enable-flashinfer-autotune`", "`--disable-flashinfer-autotune`")
     return [f"It failed while FlashInfer's autotuner tried kernels, so start it with {flag}."]

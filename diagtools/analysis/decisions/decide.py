@@ -76,6 +76,11 @@ def decide(choice: Choice, report: Report, assuming: dict[str, Input] | None = N
     return _decision(choice, report, assuming) if assuming else _plain_decision(report, choice.id)
 
 
+def corrections_of(decisions: Iterable[Decision]) -> list[str]:
+    """Return the sentences on where a replay differs from these traces."""
+    return [sentence for decision in decisions for sentence in decision.replayed]
+
+
 def steps_assuming(choice: Choice, report: Report, assuming: dict[str, Input], *stages: str) -> dict[str, Step]:
     """Return the named steps that the trace reaches with the inputs in `assuming`. It is cheaper than `decide`."""
     releases, _ = _releases(report.system.package("vllm").value)

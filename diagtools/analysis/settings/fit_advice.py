@@ -39,7 +39,8 @@ class _Named(NamedTuple):
 
 def fitted_to_the_report(advice: Iterable[str], report: Report) -> tuple[str, ...]:
     """Return the advice without what is for another engine, is in the launch already, or was tried in vain."""
-    kept, spent = [], []
+    kept: list[tuple[str, list[_Named]]] = []
+    spent = []
     for sentence in advice:
         named = _settings_in(sentence, report.engine)
         if named and all(_is_another_engines(one, report.engine) for one in named):
@@ -50,11 +51,12 @@ def fitted_to_the_report(advice: Iterable[str], report: Report) -> tuple[str, ..
         if named and sets_them and all(_is_spent(one, sentence, report) for one in named):
             spent += [code(one.spelling) for one in named]
         else:
-            kept.append(sentence)
+            kept.append((sentence, named))
     if spent and not kept:
         return (f"The usual remedy, {listing(dict.fromkeys(spent), 'or')}, is set already or did not help.",)
-    # "Or ..." may have lost the sentence before it.
-    kept[:1] = [re.sub(r"^Or (\w)", lambda word: word[1].upper(), sentence) for sentence in kept[:1]]
+    if kept:  # "Or ..." may have lost the sentence before it
+        first, named = kept[0]
+        kept[0] = re.sub(r"^Or (\w)", lambda word: word[1].upper(), first), named
     return _fitted_to_the_release(kept, report) or ("No remedy is known for this set-up.",)
 
 
@@ -65,7 +67,7 @@ def _settings_in(sentence: str, engine: str | None) -> list[_Named]:
     for setting in (found for command in commands for found in _SETTING.finditer(command)):
         spelling, value = setting["name"], setting["value"]
         name = spelling if spelling.isupper() else common_name(flags.option_of(spelling, None))
-        if value is None and engine in SERVERS and engine and flags.is_a_switch(engine, name):
+        if value is None and engine and engine in SERVERS and flags.is_a_switch(engine, name):
             name, value = (name[3:], "false") if name.startswith("no_") else (name, "true")
         elif value and value.startswith("'{"):
             name, value = _only_member(name, value.strip("'"))
@@ -116,7 +118,7 @@ def _is_spent(setting: _Named, sentence: str, report: Report) -> bool:
     return any(one.value is None or covers(one.value) for one in tried)
 
 
-def _fitted_to_the_release(advice: list[str], report: Report) -> tuple[str, ...]:
+def _fitted_to_the_release(advice: list[tuple[str, list[_Named]]], report: Report) -> tuple[str, ...]:
     """Return the advice, with a note on each sentence that names a setting that the release does not have.
 
     If the release has none of a sentence's settings, the sentence is dropped, unless no advice would be left:
@@ -124,11 +126,11 @@ def _fitted_to_the_release(advice: list[str], report: Report) -> tuple[str, ...]
     """
     release = release_of(report.system.package(report.engine or "").value)
     if release is None or report.engine is None:
-        return tuple(advice)
+        return tuple(sentence for sentence, _ in advice)
     fitted, useless = [], []
-    for sentence in advice:
+    for sentence, named in advice:
         # SGLang read its variables for a long time before it declared them, so its table says nothing about them.
-        spellings = (one.spelling.partition(".")[0] for one in _settings_in(sentence, report.engine))
+        spellings = (one.spelling.partition(".")[0] for one in named)
         names = list(dict.fromkeys(name for name in spellings if name.startswith(("--", "VLLM_"))))
         lacking = [name for name in names if lacks_setting(report.engine, release, _as_in_the_table(name))]
         if not lacking or _ABOUT_ANOTHER_RELEASE.search(sentence):

@@ -17,14 +17,13 @@ from diagtools.engines.registry import SERVERS, TITLES
 from diagtools.engines.release_tables import checked_releases, is_newer_than_checked
 from diagtools.engines.versions import release_of
 from diagtools.facts.fact import Fact
-from diagtools.facts.launch import NO_VALUE, Launch, flag_of
+from diagtools.facts.launch import IMAGE, NO_VALUE, SERVER_COMMANDS, Launch, flag_of
 from diagtools.facts.report import Report
 from diagtools.util.text import code, listing
 
 # These remarks are no problem for sure, but with one of them a launch is not called healthy.
 UNCHECKED = ("unchecked-flag", "unchecked-value")
-_SERVER_COMMANDS = (" serve", ".api_server", ".launch_server")
-_OUR_OWN = ("architecture", "image")  # settings that no flag gave
+_OUR_OWN = ("architecture", IMAGE)  # settings that no flag gave
 _SIZE_OF_A_GROUP = re.compile(r"\w+_parallel_size|nnodes")
 _NUMBER_OR_A_WORD_FOR_ONE = re.compile(r"\[?[-+]?\.?\d.*|auto|None")  # `32k` is one too
 _IN_ANY_CASE = re.compile(r"(?:attention|attn|moe|linear|mamba\w*)_backend$")  # in vLLM
@@ -47,7 +46,7 @@ def refused_flags(report: Report, except_in: str = "") -> Iterator[Remark]:
     A flag or a value that the text `except_in` names has been remarked on already.
     """
     engine = report.engine
-    if engine not in SERVERS or not report.launches or not report.launches[0].command.endswith(_SERVER_COMMANDS):
+    if engine not in SERVERS or not report.launches or not report.launches[0].command.endswith(SERVER_COMMANDS):
         return
     if report.setting("model_type").value not in (None, "auto", "llm"):  # `sglang serve` then uses another parser
         return
@@ -78,8 +77,8 @@ def _options(engine: str, release: Version | None) -> frozenset[str]:
     """Return the options that a release may take. With no release, those that any does."""
     if release is None:
         return flags.options_ever(engine)
-    fields = (name for name in flags.defaults_table(engine)[1] if name.islower() and "." not in name)
-    return frozenset({name for name in fields if not lacks_setting(engine, release, name)} | aliases(engine, release))
+    fields = {name for name in flags.fields_ever(engine) if not lacks_setting(engine, release, name)}
+    return frozenset(fields | aliases(engine, release))
 
 
 def _checked(engine: str, version: str | None) -> Version | None:

@@ -6,6 +6,7 @@ import argparse
 import json
 from pathlib import Path
 
+from diagtools.analysis.decisions.decide import corrections_of
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, deliver, tell, terminal
 from diagtools.facts.redact import Redactor
@@ -85,7 +86,7 @@ def _check_and_replay(
     if arguments.json:
         print(json.dumps({**check.to_dict(), "replay": replay.to_dict()}), flush=True)
     else:
-        corrections = [sentence for decision in check.decisions for sentence in decision.replayed]
+        corrections = corrections_of(check.decisions)
         print(f"{as_text(check, terminal())}\n\n{replay_page.text(replay, terminal(), corrections)}", flush=True)
     if output:
         write_results(output, [check], replay)

@@ -6,6 +6,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
+from diagtools.analysis.decisions.decide import corrections_of
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.cli.reading import read_report, tell_what_was_hidden
@@ -105,7 +106,7 @@ def _leads(diagnosis: Diagnosis, replay: Replay | None, *, shown: bool) -> Leads
 def _print_replay(diagnosis: Diagnosis, replay: Replay) -> None:
     from diagtools.output.views import replay_page
 
-    corrections = [sentence for decision in diagnosis.decisions for sentence in decision.replayed]
+    corrections = corrections_of(diagnosis.decisions)
     print(f"\n{replay_page.text(replay, terminal(), corrections)}", flush=True)
 
 

@@ -57,7 +57,7 @@ def prompts(reading: Reading) -> Iterator[Span]:
         # "Invalid prompt: it must be a string" is an error's text, and `prompt=prompt, n=1` is code.
         starts_a_field = text[max(0, match.start() - 2) : match.start()].strip(" ") in ("", "\n", "]", ":", "|")
         is_a_sentence = compiled(r"[^\s=,()]+,? [^\s=]+ [^\s=]+(?: |$)").match(said)
-        if is_someones_words(said) if not starts_a_field else is_a_sentence or is_someones_words(said):
+        if (starts_a_field and is_a_sentence) or is_someones_words(said):
             yield Span(match.start("text"), match.start("text") + len(said), "text", said)
     yield from (Span(*match.span("text"), "text", match["text"]) for match in _TOKENS.matches(reading))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from diagtools.facts.launch import IMAGE, Launch
+from diagtools.facts.launch import Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System, platform_of
 from diagtools.ingest.parse.report_lines import Lines
@@ -57,12 +57,6 @@ _MARK_WORDS = (
 _CUDA_IN_MESSAGE = lazy_pattern(r"(?i:cuda (?:driver )?(?:error|failure))|\[CUDA\]|CUBLAS_|CUDNN_|cudaError")
 
 
-def _image(launch: Launch) -> str:
-    if IMAGE not in launch.settings:
-        return ""
-    return launch.settings[IMAGE].value or ""
-
-
 def platform_in(system: System, errors: Sequence[Error], launches: Sequence[Launch], lines: Lines) -> str | None:
     """Return the kind of accelerator that the run used, such as "cuda" or "rocm", or None if it is unknown.
 
@@ -85,7 +79,7 @@ def platform_in(system: System, errors: Sequence[Error], launches: Sequence[Laun
             return marked.lastgroup
         if package := next((frame.package for frame in error.frames if frame.package in _BY_PACKAGE), None):
             return _BY_PACKAGE[package]
-    image = _image(launches[0]) if launches else ""
+    image = launches[0].image if launches else ""
     platform = platform_of(system) or next((name for name in ("rocm", "ascend") if name in image), None)
     if platform not in ("cpu", None):
         return platform

@@ -200,8 +200,9 @@ def _machines_in(clause: str) -> Iterator[tuple[int, str]]:
     for found, name in cards:
         before, after = clause[max(0, found.start() - 40) : found.start()], clause[found.end() :]
         count = _count_beside(before, after, is_a_desktop_card="RTX" in name)
-        if count is None and len({other for _, other in cards}) == 1 and len(_COUNT_APART.findall(clause)) == 1:
-            count = _COUNT_APART.findall(clause)[0]
+        if count is None and len({other for _, other in cards}) == 1:
+            apart = _COUNT_APART.findall(clause)
+            count = apart[0] if len(apart) == 1 else None
         if name == "GB10":
             yield 1, name  # several of them are several machines
         elif count:

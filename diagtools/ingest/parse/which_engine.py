@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from diagtools.engines.registry import ENGINE_MODULES, SERVERS
-from diagtools.facts.launch import IMAGE, Launch
+from diagtools.facts.launch import Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System
 from diagtools.ingest.parse.report_lines import Lines
@@ -60,8 +60,7 @@ def engine_of(
 
 def _started_by(launch: Launch) -> str | None:
     if launch.command == "variables":
-        image = launch.settings[IMAGE].value or "" if IMAGE in launch.settings else ""
-        return next((name for name in SERVERS if name in image), None)
+        return next((name for name in SERVERS if name in launch.image), None)
     if launch.command.startswith("sgl."):
         return "sglang"
     return next((name for name in SERVERS if name in launch.command), "vllm")  # `LLM(...)` names no engine

@@ -228,18 +228,10 @@ def _other_versions(environment: Environment, typed: Typed, log: LogFacts) -> li
 def _with_typed(environment: Environment, typed: Typed) -> Environment:
     system, versions = environment.system, dict(typed.versions)
     driver, python = versions.pop(DRIVER, None), versions.pop(PYTHON, None)
-    # A traceback's paths give only the minor version.
-    if not (
-        python
-        and (
-            system.python == UNKNOWN
-            or (system.python.origin == "inferred" and _same_python(python.value, system.python))
-        )
-    ):
-        python = system.python
+    is_more_exact = python and system.python.origin == "inferred" and _same_python(python.value, system.python)
     filled = dataclasses.replace(
         system,
-        python=python,
+        python=python if python and (system.python == UNKNOWN or is_more_exact) else system.python,
         packages=system.packages | {name: fact for name, fact in versions.items() if system.package(name) == UNKNOWN},
         driver=driver if driver and system.driver == UNKNOWN else system.driver,
         gpus=typed.gpus if system.gpus is None and environment.topology is None else system.gpus,

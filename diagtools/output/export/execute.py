@@ -21,7 +21,7 @@ from diagtools.ingest.read.stored_facts import RESULT_KEY
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.upstream.cache import cache_folder
 from diagtools.util.interpreters import variables_that_find_us
-from diagtools.util.scratch_folder import has_no_room
+from diagtools.util.scratch_folder import NO_ROOM, has_no_room
 
 
 class NotebookError(Exception):
@@ -61,7 +61,7 @@ def execute(notebook: NotebookNode, python: str | None = None) -> list[Reproduct
             raise NotebookError(f"a cell raised {error.ename}: {error.evalue}") from error
         except (DeadKernelError, RuntimeError, OSError) as error:
             if has_no_room(folder):
-                raise NotebookError("the temporary folder is full; TMPDIR names another") from error
+                raise NotebookError(NO_ROOM) from error
             raise NotebookError(f"its kernel failed: {error}") from error
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     for cell in notebook.cells:

@@ -22,7 +22,7 @@ def entry(failure: Failure) -> Folded:
     finding = next((found for found in example.findings if found.id == failure.id), None) if example else None
     blocks: list[Block] = []
     if example and finding and finding.explains_root_error and (error := example.report.root_error):
-        blocks.append(Verbatim("\n".join(shorten(line, 400) for line in (error.headline, error.telling_line) if line)))
+        blocks.append(Verbatim("\n".join(shorten(line, 400) for line in error.gist)))
     blocks.append(Paragraph(failure.cause, "Cause."))
     blocks.append(Paragraph(_releases(failure) or "No release is known to fix it.", "Releases."))
     if finding:  # a rule fits its advice to the report's versions and sizes

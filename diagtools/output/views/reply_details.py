@@ -22,7 +22,7 @@ def details(
     """Return the error that was taken as the root, each finding's evidence, the runs, and the traces that matter."""
     blocks: list[Block] = []
     if root := diagnosis.report.root_error:
-        lines = (shorten(line, 400) for line in (root.headline, root.telling_line) if line)
+        lines = (shorten(line, 400) for line in root.gist)
         blocks += [Paragraph("", "The first error:"), Verbatim("\n".join(lines))]
     stall = diagnosis.stall
     said = [] if diagnosis.explanation else [*clue_text.where(diagnosis), *clue_text.regression(diagnosis)]

@@ -22,7 +22,7 @@ def verdict(diagnosis: Diagnosis, *, is_searched: bool = False, has_a_fix: bool 
     label, sentence = words.verdict(diagnosis)
     blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis.findings else "plain")]
     if root := diagnosis.report.root_error:
-        blocks.append(Verbatim("\n".join(shorten(line, 400) for line in (root.headline, root.telling_line) if line)))
+        blocks.append(Verbatim("\n".join(shorten(line, 400) for line in root.gist)))
     known = diagnosis.main_finding
     if known and known.version_note:
         blocks.append(Paragraph(known.version_note, "Version."))

@@ -18,7 +18,7 @@ def issues_with_the_crash(history: History, error: Error, site: Frame | None, si
     """Return the similar issues that have the same error, from the same line of the same function."""
     if has_many_causes(error) or (is_generic(error.headline) and not (site and site.code)):
         return []
-    said = [without_particulars(line[:500]) for line in (error.headline, error.telling_line) if line]
+    said = [without_particulars(line[:500]) for line in error.gist]
     twins = []
     for _, issue in similar:
         text = history.text_of_issue(issue.number)

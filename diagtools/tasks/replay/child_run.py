@@ -13,7 +13,7 @@ from typing import Any
 
 from diagtools.util.locations import PACKAGE_FOLDER
 from diagtools.util.processes import Child, how_it_ended, killing_descendants
-from diagtools.util.scratch_folder import has_no_room
+from diagtools.util.scratch_folder import NO_ROOM, has_no_room
 
 _log = logging.getLogger(__name__)
 _SCRIPT = Path(PACKAGE_FOLDER, "harness", "simulation", "start.py")
@@ -93,7 +93,7 @@ def run_child(job: dict[str, Any], variables: dict[str, str], home: Path, time_l
         if line is None:
             observed.cut_short = f"the time limit of {time_limit:g} s was reached"
         elif child.status and has_no_room(home):
-            observed.cut_short = "the temporary folder is full; TMPDIR names another"
+            observed.cut_short = NO_ROOM
         elif child.status:
             observed.cut_short = f"the simulation {how_it_ended(child.status)}"
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL))

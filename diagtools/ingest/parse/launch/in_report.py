@@ -99,7 +99,8 @@ class _Reader:
         maybe_code = set(index.holding(_CODE_WORDS))
         blocks = {block.start: block for block in pasted_yaml.yaml_blocks(self._lines, index.holding(pasted_yaml.KEYS))}
         self._has_lists = bool(_IN_A_LIST.search(index.whole))
-        self._names_two_engines = sum(name in index.whole.lower() for name in SERVERS) > 1
+        lowered = index.whole.lower()
+        self._names_two_engines = sum(name in lowered for name in SERVERS) > 1
         while self._position < len(self._lines):
             line, position = self._lines[self._position], self._position
             text = line.text.strip()

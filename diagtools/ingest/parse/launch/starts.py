@@ -70,9 +70,7 @@ class StartFinder:
         starts: list[Start] = []
         for command in commands:
             if starts and IS_FLAG.match(command.words[0].text):  # a `;`, `&` or a line break has cut the command
-                starts[-1] = with_unread(
-                    starts[-1], f"the flags from {code(command.words[0].text.partition('=')[0], 60)} on"
-                )
+                starts[-1] = with_unread(starts[-1], _flags_from(command.words[0]))
             else:
                 starts += [with_unread(start, *command.unread) for start in self._in_command(command, depth)]
         return starts if depth else list(map(self._inside_entered, starts))
@@ -84,11 +82,10 @@ class StartFinder:
         return next((container for container in idle if re.search(ANY_SERVER, container.repository)), None)
 
     def _inside_entered(self, start: Start) -> Start:
-        if start.container or self.entered is None:
+        entered = self.entered
+        if start.container or entered is None:
             return start
-        return dataclasses.replace(
-            start, container=self.entered, variables={**self.entered.variables, **start.variables}
-        )
+        return dataclasses.replace(start, container=entered, variables={**entered.variables, **start.variables})
 
     def in_containers(self, containers: Iterable[Container]) -> list[Start]:
         """Return each start in a manifest's containers. Of a group, the leader's stands for the workers'."""
@@ -123,8 +120,8 @@ class StartFinder:
                 variables |= _variables_in(word, before)
             elif not _TAKES_A_SCRIPT.fullmatch(before):  # ssh, tmux, `sbatch --wrap=`
                 script = word.part(re.sub(r"^--[\w-]+=", "", word.text))
-                more = [later.text for later in words[position + 1 :] if later.text.startswith("--")]
-                unread = [f"the flags from {code(more[0].partition('=')[0], 60)} on"] if more else []
+                more = [later for later in words[position + 1 :] if later.text.startswith("--")]
+                unread = [_flags_from(more[0])] if more else []
                 return [with_unread(start, *unread) for start in self._in_script(script, variables, depth)]
         return []
 
@@ -140,6 +137,10 @@ def starts_in_script(script: str, place: Place) -> list[Start]:
 def with_unread(start: Start, *parts: str) -> Start:
     """Return the start with more parts that were not understood."""
     return dataclasses.replace(start, unread=(*start.unread, *parts))
+
+
+def _flags_from(first: Word) -> str:
+    return f"the flags from {code(first.text.partition('=')[0], 60)} on"
 
 
 def _variables_in(word: Word, before: str) -> dict[str, Fact]:
