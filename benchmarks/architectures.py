@@ -18,6 +18,7 @@ import diagtools
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.release_tables import newest_checked
 from diagtools.tasks.replay.replay import Run
+from diagtools.upstream.environment.python_copy import python_copy
 from diagtools.upstream.environment.release_environment import release_environment
 
 TARGET = 140
@@ -28,7 +29,8 @@ MACHINE = "1 x H100 4000GB"
 
 def write_configurations(folder: Path) -> list[Path]:
     """Return a folder for each architecture, written by the Transformers that the release requires."""
-    environment = release_environment(SERVERS["vllm"], RELEASE, {}, with_flashinfer=True, progress=True)
+    copy = python_copy("vllm", RELEASE, progress=True)
+    environment = release_environment(SERVERS["vllm"], copy, {}, with_flashinfer=True, progress=True)
     script = Path(__file__).with_name("default_configurations.py")
     subprocess.run([sys.executable, "-I", "-S", script, folder, *environment.path], check=True)
     return sorted(folder.iterdir())

@@ -26,7 +26,7 @@ from diagtools.engines.sglang import SGLANG
 from diagtools.ingest.read.issue_json import time_of
 from diagtools.tasks.index.update_index import update_index
 from diagtools.upstream.release_list import released_versions, remember_releases
-from diagtools.upstream.tracker.git_folder import git
+from diagtools.upstream.revisions.git_folder import git
 from diagtools.upstream.tracker.index_file import opened
 
 Item = dict[str, Any]

@@ -47,6 +47,14 @@ def figures_must_not_be_blank(monkeypatch):
     assert not raw, "formulas are off, so matplotlib's own tick labels show as their source"
 
 
+@pytest.fixture(autouse=True)
+def git_must_not_reach_github(monkeypatch, tmp_path_factory):
+    """A test that fetches puts a repository of its own, or the address of its own server, in this place."""
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{tmp_path_factory.getbasetemp()}/no-github/.insteadOf")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", "https://github.com/")
+
+
 @pytest.fixture
 def offline(monkeypatch, tmp_path):
     """An empty cache, and a pip that is set to use no index."""

@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from argparse import ArgumentParser
 
+# Those that `add_replay_flags` adds, as a replay's request names them.
+REPLAY_FLAGS = (
+    *("model_dir", "draft_dir", "release", "on", "git", "flashinfer"),
+    *("pr", "patch", "find_fix", "find_cause", "shrink"),
+)
+
 
 def add_report_arguments(parser: ArgumentParser, name: str) -> None:
     """Add the files of one report, which the usage calls `name`, and `--set`."""
@@ -21,7 +27,17 @@ def add_replay_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--model-dir", metavar="DIR", help="the model's JSON files, in place of the Hugging Face hub")
     parser.add_argument("--draft-dir", metavar="DIR", help="the same for the draft model of speculative decoding")
     parser.add_argument("--release", metavar="PACKAGE==X", help="replay on this release, and not on the report's")
-    parser.add_argument("--find-fix", action="store_true", help="look for a release and a workaround that start")
+    for flag, name, words in (
+        ("--on", "REVISION", "a release, a commit, a branch, pr/N or a checkout's folder; several are compared"),
+        ("--git", "DIR", "a clone of the engine or of FlashInfer, in place of fetching; it is only read"),
+        ("--pr", "N", "run before and after this pull request; several go in one table"),
+    ):
+        parser.add_argument(flag, action="append", default=[], metavar=name, help=words)
+    parser.add_argument("--patch", metavar="FILE", help="run before and after this diff, on the first revision")
+    parser.add_argument("--flashinfer", metavar="REVISION", help="in place of the FlashInfer that the engine pins")
+    parser.add_argument("--find-fix", action="store_true", help="look for the release, the commit and a workaround")
+    parser.add_argument("--find-cause", action="store_true", help="look for the commit that broke the launch")
+    parser.add_argument("--shrink", action="store_true", help="look for the smallest launch that fails in the same way")
 
 
 def add_result_flags(parser: ArgumentParser, other_formats: str = ".html or .md") -> None:

@@ -21,6 +21,10 @@ class Engine(Project):
 
     oldest_in_tables: str
     repository: str  # on GitHub
+    source_folder: str = ""  # where the package lies in that repository
+    requirements_file: str = "requirements.txt"  # of a CUDA install
+    version_file: str | None = None  # if the repository states its version
+    built_paths: tuple[str, ...] = ()  # what its wheel has and its repository lacks; each is the start of a path
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import cache_folder, known_project
 from diagtools.upstream.small_files import keep, kept
 
-_FRESH_SECONDS = 6 * 3600
+FRESH_SECONDS = 6 * 3600
 
 # Asks the index for its versions, and says why some may be missing.
 Ask = Callable[[], tuple[Iterable[Version], str | None]]
@@ -61,7 +61,7 @@ def _read(stored: Path) -> tuple[list[Version], bool]:
         age = time.time() - stored.stat().st_mtime
     except OSError:
         return [], False
-    return [Version(line) for line in (kept(stored) or b"").decode().split()], abs(age) < _FRESH_SECONDS
+    return [Version(line) for line in (kept(stored) or b"").decode().split()], abs(age) < FRESH_SECONDS
 
 
 def _cached(project: str) -> list[Version]:

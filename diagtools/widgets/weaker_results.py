@@ -25,7 +25,7 @@ def is_weaker_replay(new: Replay, old: Replay | None) -> bool:
 
     def answers(replay: Replay) -> set[tuple[str | None, str | None, str]]:
         runs = (run for run in replay.runs if run.outcome not in ("not-run", "simulation-stopped", "hung"))
-        return {(run.release, run.change, run.outcome) for run in runs}
+        return {(run.name, run.change, run.outcome) for run in runs}
 
     if old is None:
         return False

@@ -76,7 +76,7 @@ def test_a_cache_that_is_in_use_is_not_emptied(cli, cache):
 @pytest.mark.parametrize(
     ("in_its_midst", "work"),
     [
-        ("replay.replayer.Replayer.run", lambda: diagtools.replay_launch("vllm serve /m", release="vllm==0.26.0")),
+        ("replay.replayer.Replayer.run_all", lambda: diagtools.replay_launch("vllm serve /m", release="vllm==0.26.0")),
         ("reproduce.scenario_runner.Runner.run", lambda: diagtools.run_reproducers(["trtllm-page-size"])),
         ("bench.run_timings._jobs", lambda: diagtools.run_timings(["view-vs-to"])),
     ],

@@ -21,8 +21,8 @@ def replay(outcome="started", **more):
 def engine(monkeypatch):
     """Set its `result`, and read its `calls`."""
 
-    def replay_report(report, **options):
-        fake.calls.append((report, options))
+    def replay_report(report, request, **options):
+        fake.calls.append((report, {**vars(request), **options}))
         return fake.result
 
     fake = SimpleNamespace(replay_report=replay_report, result=replay(), calls=[])

@@ -24,8 +24,8 @@ OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2
 def engine(monkeypatch):
     """Set its `result`, and read its `calls`."""
 
-    def replay_report(report, **options):
-        fake.calls.append((report, options))
+    def replay_report(report, request, **options):
+        fake.calls.append((report, {**{name: value for name, value in vars(request).items() if value}, **options}))
         return fake.result
 
     fake = SimpleNamespace(replay_report=replay_report, result=fixed(), calls=[])

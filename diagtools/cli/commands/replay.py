@@ -24,10 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Replay one report's launch. The status is 1 if no run of it happened that the simulation did not stop."""
     as_json = Path(arguments.output or "").suffix.lower() == ".json"
+    inputs = [*arguments.files, *filter(None, [arguments.patch])]
     if as_json:
-        output: Path | None = checked_output(arguments.output, arguments.files, any_suffix=True)
+        output: Path | None = checked_output(arguments.output, inputs, any_suffix=True)
     else:
-        output = checked(arguments.output, arguments.files)
+        output = checked(arguments.output, inputs)
     read = read_report(arguments)
     tell_what_was_hidden(read)
     replay = replay_as_asked(read, arguments)

@@ -37,8 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     """Diagnose one report, then replay, search and reproduce if asked to."""
     if (arguments.gpu or arguments.allow_gpu_fault) and not arguments.reproduce:
         raise InputError("--gpu and --allow-gpu-fault need --reproduce")
-    if (arguments.model_dir or arguments.draft_dir or arguments.release or arguments.find_fix) and not arguments.replay:
-        raise InputError("--model-dir, --draft-dir, --release and --find-fix need --replay")
+    if not arguments.replay and (given := [name for name in shared_flags.REPLAY_FLAGS if getattr(arguments, name)]):
+        raise InputError(f"--{given[0].replace('_', '-')} needs --replay")
     output = checked(arguments.output, arguments.files)
     read = read_report(arguments)
     diagnosis = read.diagnosis

@@ -14,7 +14,7 @@ T = TypeVar("T")
 # Fields whose values we write ourselves, which are never changed.
 _OUR_OWN_WORDS = {
     *("role", "origin", "gap", "signature", "engine", "outcome", "saw", "evidence", "path", "level"),
-    *("described_as", "enclosures", "purpose"),
+    *("described_as", "enclosures", "purpose", "commit", "candidates"),
 }
 
 

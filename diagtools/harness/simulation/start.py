@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
-import importlib.machinery
+import importlib
 import json
 import os
 import sys
@@ -27,20 +27,24 @@ def main() -> None:
     package = sys.modules["diagtools"] = types.ModuleType("diagtools")
     package.__path__ = [str(Path(__file__).resolve().parents[2])]
 
-    _list_what_is_compiled()
+    from diagtools.harness.simulation import shared_bytecode
+
+    shared_bytecode.use(job["bytecode"])
     from diagtools.harness.simulation import confinement, ledger, supervisor
 
     ledger.open_replies(replies, (Path.home() / "turn").open("wb"))
     if not job["is_sandboxed"]:
-        confinement.confine([*sys.path, *package.__path__])
+        confinement.confine([*sys.path, *package.__path__, job["bytecode"]])
     supervisor.supervise(job, functools.partial(_start_engine, job))
     os._exit(0)
 
 
 def _start_engine(job: dict[str, Any]) -> None:
     from diagtools.harness.simulation.machine import assembly
-    from diagtools.harness.simulation.observers import all_reduce_choices, blame
+    from diagtools.harness.simulation.observers import all_reduce_choices, blame, changed_lines
 
+    if job["changed_lines"]:
+        changed_lines.watch(job["changed_lines"])
     assembly.simulate(job)
     all_reduce_choices.watch_workspaces()
     if job["tokenizer_is_made_up"]:
@@ -48,27 +52,6 @@ def _start_engine(job: dict[str, Any]) -> None:
     if job["lacks_processor"]:
         blame.MADE_UP_FILES["the processor"] = r"^transformers\..*(?:processing|feature_extraction)_"
     importlib.import_module(f"diagtools.harness.simulation.adapters.{job['engine']}_adapter").start(job)
-
-
-def _list_what_is_compiled() -> None:
-    """The cache is read-only here, so the parent keeps the bytecode of these files for the next run."""
-    loaders = importlib.machinery.SourceFileLoader
-    usual, compile_source = loaders.get_code, loaders.source_to_code
-    listing = os.open(Path.home() / "compiled", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-
-    def source_to_code(loader: Any, data: Any, path: Any, **options: Any) -> types.CodeType:
-        os.write(listing, os.fsencode(path) + b"\n")
-        return compile_source(loader, data, path, **options)
-
-    # Python checks only a bytecode file's header, and leaves a cut file behind when the disk is full.
-    def get_code(loader: Any, name: str) -> types.CodeType | None:
-        try:
-            return usual(loader, name)
-        except (EOFError, ValueError, TypeError, ImportError):
-            return source_to_code(loader, loader.get_data(loader.path), loader.path)
-
-    for name, function in {"get_code": get_code, "source_to_code": source_to_code}.items():
-        setattr(loaders, name, function)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diagtools.output.export.install_url import public_source
-from diagtools.output.views import leads_page, replay_page, reproduction_page, triage_page
+from diagtools.output.views import leads_page, replay_changes, replay_page, reproduction_page, triage_page
 from diagtools.output.views.blocks import Block, Heading
 from diagtools.output.views.first_screen import opening
 from diagtools.output.views.html import to_html
@@ -69,6 +69,8 @@ def whole_triage(
 
 def render_results(suffix: str, results: Sequence[Result], replay: Replay | None = None) -> str:
     """Return results of one kind, and then any `replay`, as HTML or Markdown, as `suffix` says."""
+    if suffix == ".md" and isinstance(results[0], Replay) and results[0].changes:
+        return _render(suffix, replay_changes.test_result(results[0]))
     blocks = [Heading(results[0].kind().title, 1), *(block for result in results for block in page(result))]
     if replay:
         blocks += [Heading(replay.kind().title), *page(replay)]

@@ -39,7 +39,7 @@ def section(replay: Replay) -> list[Block]:
         doubt = Paragraph("The engine asked these while it chose, so a real machine may choose otherwise.")
         blocks.append(Folded("Stand-ins that may have decided a choice", [doubt, Items(list(asked))]))
     rejected = [
-        [code(run.release, 40), _title(name), code(loser, 80), code(reason, 300)]
+        [code(run.name, 60), _title(name), code(loser, 80), code(reason, 300)]
         for run in runs
         for name, losers in run.rejected.items()
         for loser, reason in losers.items()
@@ -58,7 +58,7 @@ def in_brief(replay: Replay) -> list[str]:
         names = [name for name in _names(run) if run is runs[0] or _value(run, name) != _value(runs[0], name)]
         chosen = "; ".join(f"{_title(name)} {_value(run, name)}" for name in names)
         is_plainly_the_launch = run is replay.runs[0] and len(runs) == 1
-        where = f"On {code(run.release, 40)}" if run is runs[0] else f"What differs on {code(run.release, 40)}"
+        where = f"On {code(run.name, 60)}" if run is runs[0] else f"What differs on {code(run.name, 60)}"
         if chosen:
             sentences.append(f"{chosen}." if is_plainly_the_launch else f"{where}: {chosen}.")
     return sentences

@@ -46,10 +46,10 @@ def draw_stages(replay: Replay) -> bytes:
 def _stage_row(axes: Axes, replay: Replay, run: Run, top: float) -> None:
     middle = top + (_ROW - _GAP) / 2
     if run.change:
-        changed = printable(f"{run.release} {run.change}")
+        changed = printable(f"{run.name} {run.change}")
         name = "\n".join(textwrap.wrap(changed, 26, max_lines=2, placeholder="…", break_on_hyphens=False))
     else:
-        name = shorten(replay_words.releases([run]).replace("`", ""), 20)
+        name = "\n".join(textwrap.wrap(replay_words.releases([run]).replace("`", ""), 20, max_lines=2, placeholder="…"))
     axes.text(_NAME - 0.08, middle, name, ha="right", va="center", fontsize=8 if run.change else 9.5)
     colour, mark = _look(replay, run)
     looks = {
@@ -59,7 +59,7 @@ def _stage_row(axes: Axes, replay: Replay, run: Run, top: float) -> None:
         "ended": (colour, mark),
     }
     for column, state in enumerate(replay_words.stage_states(run).values()):
-        _cell(axes, (_NAME + _STAGE * column, top, _STAGE - _GAP, _ROW - _GAP), *looks[state])
+        draw_cell(axes, (_NAME + _STAGE * column, top, _STAGE - _GAP, _ROW - _GAP), *looks[state])
     ink = colour if colour in (BAD, GOOD) else NEUTRAL
     said = replay_words.outcome(replay, run)
     axes.text(_NAME + _STAGE * len(STAGES) + 0.04, middle, said, va="center", fontsize=9, weight="bold", color=ink)
@@ -73,14 +73,21 @@ def draw_releases(replay: Replay) -> bytes:
 
     def draw(figure: Figure) -> None:
         axes = blank_axes(figure)
-        axes.text(_MARGIN, 0.2, "The releases that were tried, oldest first", va="center", fontsize=9, color=NEUTRAL)
+        axes.text(
+            _MARGIN,
+            0.2,
+            f"The {'revisions' if any(run.revision for run in runs) else 'releases'} that were tried, oldest first",
+            va="center",
+            fontsize=9,
+            color=NEUTRAL,
+        )
         for position, run in enumerate(runs):
             left, top = _MARGIN + _RELEASE * (position % across), 0.42 + _STRIP * (position // across)
             centre = left + (_RELEASE - _GAP) / 2
             is_named = run is fixed or run.purpose in ("launch", "good")
-            release = shorten(printable(run.release or ""), 12)
+            release = shorten(printable(run.name), 12)
             axes.text(centre, top + 0.14, release, ha="center", fontsize=8.5, weight="bold" if is_named else "normal")
-            _cell(axes, (left, top + 0.22, _RELEASE - _GAP, 0.42), *_look(replay, run))
+            draw_cell(axes, (left, top + 0.22, _RELEASE - _GAP, 0.42), *_look(replay, run))
             is_first = run is fixed and not replay_words.is_over_the_card(replay, run)
             said = textwrap.fill("first to start" if is_first else replay_words.outcome(replay, run), 13)
             weight = "bold" if is_first else "normal"
@@ -100,7 +107,8 @@ def _look(replay: Replay, run: Run) -> tuple[str, str]:
     return _COLOURS.get(run.outcome, "white"), replay_words.OUTCOMES[run.outcome][1]
 
 
-def _cell(axes: Axes, box: tuple[float, float, float, float], colour: str, mark: str) -> None:
+def draw_cell(axes: Axes, box: tuple[float, float, float, float], colour: str, mark: str) -> None:
+    """Draw a coloured box with a mark or a word in it."""
     left, top, width, height = box
     axes.add_patch(Rectangle((left, top), width, height, facecolor=colour, edgecolor="#999999", linewidth=0.5))
     ink = "white" if colour in (BAD, GOOD) else "black"

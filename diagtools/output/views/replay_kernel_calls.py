@@ -70,9 +70,12 @@ def _no_difference(replay: Replay) -> list[str]:
 def _distinct_calls(replay: Replay) -> dict[str, KernelCall]:
     """Each different call, under the names of the runs that made it. The caller's line moves with every release."""
     groups: list[tuple[list[str], KernelCall]] = []
-    for run in replay.runs:
+    named = [culprit for culprit in (replay.fixed_by, replay.caused_by) if culprit]
+    # Where a commit is named, only what it changed matters.
+    runs = [replay.runs[place] for culprit in named for place in (culprit.before, culprit.after)]
+    for run in runs or [run for run in replay.runs if run.purpose not in ("commit", "shrink")]:
         if call := run.site_call:
-            name = code(run.release, 40) + (f" {change_in_words(run.change, 60)}" if run.change else "")
+            name = code(run.name, 60) + (f" {change_in_words(run.change, 60)}" if run.change else "")
             if same := [names for names, other in groups if not _differing([call, other])]:
                 same[0].append(name)
             else:

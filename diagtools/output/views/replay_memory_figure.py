@@ -56,7 +56,7 @@ def _bars(replay: Replay, main: Run) -> list[tuple[str, RankGroup]]:
     runs = [main, *(run for run in others if rounded(run.weights_gib) != rounded(main.weights_gib))]
     bars = []
     for run in runs:
-        prefix = f"{shorten(printable(run.release or ''), 14)}, " if runs != [replay.runs[0]] else ""
+        prefix = f"{shorten(printable(run.name), 14)}, " if runs != [replay.runs[0]] else ""
         bars += [(prefix + group.ranks, group) for group in replay_words.rank_groups(run)]
     return bars
 

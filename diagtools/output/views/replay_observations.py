@@ -30,7 +30,7 @@ def requests(replay: Replay) -> list[str]:
 def passed_over(replay: Replay) -> list[str]:
     """Return a sentence for each error after which a run of the launch went on."""
     seen = [
-        (code(f"{error.type}: {error.message}", 200) + (f" at {code(error.site)}" if error.site else ""), run.release)
+        (code(f"{error.type}: {error.message}", 200) + (f" at {code(error.site)}" if error.site else ""), run.name)
         for run in replay_words.by_version(replay)
         for error in run.passed_over
     ]
@@ -40,10 +40,10 @@ def passed_over(replay: Replay) -> list[str]:
 def fallbacks(replay: Replay) -> list[str]:
     """Return a sentence for each warning with which the engine took another way."""
     runs = replay_words.by_version(replay)
-    return _with_releases(replay, [(code(warning, 260), run.release) for run in runs for warning in run.fallbacks])
+    return _with_releases(replay, [(code(warning, 260), run.name) for run in runs for warning in run.fallbacks])
 
 
-def _with_releases(replay: Replay, seen: list[tuple[str, str | None]]) -> list[str]:
+def _with_releases(replay: Replay, seen: list[tuple[str, str]]) -> list[str]:
     releases: dict[str, list[str]] = {}
     for text, release in dict.fromkeys(seen):
         releases.setdefault(text, []).append(code(release, 40))

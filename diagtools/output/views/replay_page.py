@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from diagtools.output.views import replay_choices, replay_kernel_calls, replay_observations, replay_words
+from diagtools.output.views import (
+    replay_changes,
+    replay_choices,
+    replay_commits,
+    replay_kernel_calls,
+    replay_observations,
+    replay_words,
+)
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table, Verbatim
 from diagtools.output.views.terminal import Terminal
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.errors import InputError
-from diagtools.util.text import clipped, code, listing
+from diagtools.util.text import clipped, code, listing, printable
 
 _KERNEL_CALL = "The kernel's call"
 _MESSAGE_LINES, _TRACEBACK_LINES = 12, 60
@@ -19,7 +26,7 @@ _IGNORED_IN_TERMINAL, _LISTED_IN_TERMINAL = 12, 4
 
 def verdict(replay: Replay) -> Paragraph:
     """Return the banner with the answer."""
-    label, sentences, tone = replay_words.headline(replay)
+    label, sentences, tone = (replay_changes if replay.changes else replay_words).headline(replay)
     return Paragraph(sentences, label, tone)
 
 
@@ -32,7 +39,13 @@ def why_stopped(replay: Replay) -> list[Block]:
 
 def page(replay: Replay) -> list[Block]:
     """Return the verdict, then each section that has something to say."""
-    blocks = [verdict(replay), *_stages(replay), *_errors(replay), *replay_observations.stacks(replay)]
+    blocks = [
+        verdict(replay),
+        *replay_changes.section(replay),
+        *_stages(replay),
+        *_errors(replay),
+        *replay_observations.stacks(replay),
+    ]
     blocks += _labelled(
         {
             "Null pointers.": _further_null_pointers(replay),
@@ -42,6 +55,9 @@ def page(replay: Replay) -> list[Block]:
         }
     )
     sections = {
+        "The fix": replay_commits.section(replay, "fix"),
+        "The cause": replay_commits.section(replay, "cause"),
+        "The smallest launch": replay_commits.shrunk_section(replay),
         _KERNEL_CALL: replay_kernel_calls.section(replay),
         "The runs": _runs(replay),
         "What the engine chose": replay_choices.section(replay),
@@ -60,7 +76,10 @@ def part(replay: Replay, name: str) -> list[Block]:
     if name != "proof":
         raise InputError(f"there is no part called {name!r}; a replay has only the part proof")
     banner, *rest = page(replay)
-    if replay_words.is_reproduced(replay):
+    if replay.changes:
+        lead = [banner, *replay_changes.section(replay)]
+        rest = [block for block in rest if block not in lead]
+    elif replay_words.is_reproduced(replay):
         rest, lead = [banner, *rest], []
     else:
         lead = [banner, *why_stopped(replay), *replay_kernel_calls.section(replay)]
@@ -77,22 +96,28 @@ def part(replay: Replay, name: str) -> list[Block]:
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
     """Return what `replay` prints. `corrections` say where it differs from our traces."""
-    label, sentences, _ = replay_words.headline(replay)
+    banner = verdict(replay)
     machine, stand_ins = replay_words.machine(replay), len(_stand_ins(replay))
     counted = f", with {stand_ins} {plural('stand-in', stand_ins)} that `--json` lists" if stand_ins else ""
-    fields: list[tuple[str, Sequence[str]]] = []
+    fields: list[tuple[str, Sequence[str]]] = [*replay_changes.in_brief(replay)]
     for launch in _launches_with_errors(replay):
         name = {"simulation-stopped": "Stopped", "hung": "Hung"}.get(launch.outcome, "Error" if launch.error else "Why")
         fields.append((name, _error_lines(replay, launch)))
     fields += [
         ("Reported", [code(replay.reported_error, 260)] if _shows_reported_error(replay) else []),
+        ("Fix", replay_commits.in_brief(replay, "fix")),
+        ("Cause", replay_commits.in_brief(replay, "cause")),
+        ("Smallest", replay_commits.shrunk_in_brief(replay)),
         ("Null", _first_few(_further_null_pointers(replay))),
         ("Swallowed", _first_few(replay_observations.passed_over(replay))),
         ("Kernel", replay_kernel_calls.in_brief(replay)),
         ("Fell back", _first_few(replay_observations.fallbacks(replay))),
         ("Stages", _stages_in_brief(replay)),
         ("Probe", _first_few(replay_observations.requests(replay))),
-        ("Releases", _releases_in_brief(replay)),
+        (
+            "Revisions" if any(run.revision for run in replay_words.by_version(replay)) else "Releases",
+            _releases_in_brief(replay),
+        ),
         ("Changes", _changes_in_brief(replay)),
         ("Chosen", [*replay_choices.in_brief(replay), *corrections]),
         ("Memory", replay_words.memory(replay)),
@@ -103,7 +128,10 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
         ("Ignored", _ignored(replay, _IGNORED_IN_TERMINAL)),
         ("Note", replay.notes),
     ]
-    return "\n".join([terminal.summary(label, sentences, fields), *replay_observations.stacks_as_text(replay)])
+    # On a line of its own and unbroken, so that it can be copied.
+    smallest = ["", printable(replay.shrunk.command)] if replay.shrunk else []
+    summary = terminal.summary(banner.label, banner.text, fields)
+    return "\n".join([summary, *replay_observations.stacks_as_text(replay), *smallest])
 
 
 def _first_few(sentences: list[str]) -> list[str]:
@@ -124,7 +152,7 @@ def _stages_in_brief(replay: Replay) -> list[str]:
     runs = replay_words.launches(replay)
     if len(runs) == 1:
         return [replay_words.stages(run) for run in runs if run.stage]
-    return [f"{code(run.release, 40)}: {replay_words.stages(run)}" for run in runs if run.stage]
+    return [f"{code(run.name, 60)}: {replay_words.stages(run)}" for run in runs if run.stage]
 
 
 def _stages(replay: Replay) -> list[Block]:
@@ -152,7 +180,7 @@ def _shows_reported_error(replay: Replay) -> bool:
 
 
 def _whose_error(replay: Replay, run: Run) -> str:
-    on = f" on {code(run.release, 40)}" if len(replay_words.launches(replay)) > 1 else ""
+    on = f" on {code(run.name, 60)}" if len(replay_words.launches(replay)) > 1 else ""
     if run.outcome == "simulation-stopped":
         return f"The simulation stopped{on}."
     if run.outcome == "hung":
@@ -172,7 +200,7 @@ def _about_the_error(run: Run) -> list[str]:
 def _error_lines(replay: Replay, run: Run) -> list[str]:
     lines = [code(f"{run.error.type}: {run.error.message}", 300)] if run.error else []
     lines.append(" ".join(_about_the_error(run)))
-    return [f"On {code(run.release, 40)}:", *lines] if len(replay_words.launches(replay)) > 1 else lines
+    return [f"On {code(run.name, 60)}:", *lines] if len(replay_words.launches(replay)) > 1 else lines
 
 
 def _errors(replay: Replay) -> list[Block]:
@@ -195,11 +223,11 @@ def _changes_in_brief(replay: Replay) -> list[str]:
 
 def _releases_in_brief(replay: Replay) -> list[str]:
     runs = replay_words.by_version(replay)
-    if len(runs) < 2:
+    if len(runs) <= max(1, len(replay.changes)):
         return []
     by_outcome: dict[str, list[str]] = {}
     for run in runs:
-        by_outcome.setdefault(replay_words.outcome(replay, run), []).append(code(run.release, 40))
+        by_outcome.setdefault(replay_words.outcome(replay, run), []).append(code(run.name, 60))
     return [f"{', '.join(releases)}: {outcome}." for outcome, releases in by_outcome.items()]
 
 
@@ -209,7 +237,8 @@ def _runs(replay: Replay) -> list[Block]:
 
         return draw_releases(replay)
 
-    if len(replay.runs) < 2:
+    runs = [*replay_words.by_version(replay), *(run for run in replay.runs if run.purpose == "workaround")]
+    if len(runs) <= max(1, len(replay.changes)):
         return []
     blocks: list[Block] = []
     if releases := _releases_in_brief(replay):
@@ -219,13 +248,12 @@ def _runs(replay: Replay) -> list[Block]:
             f"{replay_words.releases([run])} starts in simulation {replay_words.change(run)}." for run in offered
         ]
         blocks.append(Items(changes))
-    runs = [*replay_words.by_version(replay), *(run for run in replay.runs if run.purpose == "workaround")]
     table = Table(["Run", "Outcome", "Last stage", "Details"], [_row(replay, run) for run in runs])
     return [*blocks, Folded(f"Every run ({len(runs)})", [table])]
 
 
 def _row(replay: Replay, run: Run) -> list[str]:
-    name = f"{code(run.release, 40)} {replay_words.change(run)}" if run.change else code(run.release, 40)
+    name = f"{code(run.name, 60)} {replay_words.change(run)}" if run.change else code(run.name, 60)
     details = [run.why] if run.why else []
     if run.error and run.outcome != "same-error":
         details.append(code(f"{run.error.type}: {run.error.message}", 160))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from diagtools.output.views import replay_kernel_calls, replay_observations, replay_words
+from diagtools.output.views import replay_commits, replay_kernel_calls, replay_observations, replay_words
 from diagtools.output.views.blocks import Block, Folded, Items, Paragraph, Verbatim
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -21,6 +21,8 @@ def _fixes(replay: Replay) -> list[str]:
     if fixed and not replay_words.is_over_the_card(replay, fixed):
         upgrade = f"Upgrade to {replay_words.releases([fixed])}, the first release that started with this launch."
         fixes.append(" ".join([upgrade, *replay_words.doubts_on_the_fix(replay)]))
+    elif replay.fixed_by and replay.fixed_by.commit:
+        fixes.append(f"Use a build that has {code(replay.fixed_by.commit[:9])}. That commit started with this launch.")
     for run in replay_words.workaround_runs(replay):
         fixes.append(f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That started.")
     return fixes
@@ -49,6 +51,7 @@ def proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
         differences = replay_kernel_calls.differences(replay)
         blocks.append(Paragraph(f"{called} {replay_words.CANNOT_FAIL}", label, "plain"))
         blocks += [differences] if differences.rows else []
+    blocks += replay_commits.proven(replay)
     if _does_not_fit(diagnosis, replay):
         built = f"The model was built by {replay_words.releases([run])} on a simulated machine."
         blocks.append(Paragraph(" ".join([built, *replay_words.memory(replay)]), "Too large for the card.", "bad"))

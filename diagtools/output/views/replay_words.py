@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from diagtools.engines.registry import TITLES
 from diagtools.engines.versions import parse_version
-from diagtools.output.views import replay_kernel_calls
+from diagtools.output.views import replay_commits, replay_kernel_calls
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay.replay import STAGES, Replay, Run, Stage, change_in_words
 from diagtools.util.text import code, listing
@@ -56,7 +56,7 @@ def main_run(replay: Replay) -> Run:
 
 def by_version(replay: Replay) -> list[Run]:
     """Return the runs of the unchanged launch, from the oldest release to the newest."""
-    unchanged = [run for run in replay.runs if run.purpose != "workaround" and run.release]
+    unchanged = [run for run in replay.runs if run.purpose in ("launch", "release", "good") and run.release]
     return sorted(unchanged, key=_version)
 
 
@@ -83,8 +83,11 @@ def _starts(replay: Replay, runs: Sequence[Run]) -> list[Run]:
 
 
 def compared_runs(replay: Replay) -> list[Run]:
-    """Return the runs that a reader compares: the launches, the good release, and the first that started."""
-    runs, fixed = [*launches(replay), *(run for run in replay.runs if run.purpose == "good")], fixed_run(replay)
+    """Return the runs to compare: the launches, those after a change, the good release, and the first to start."""
+    runs, fixed = (
+        [*launches(replay), *(run for run in replay.runs if run.purpose in ("after", "good"))],
+        fixed_run(replay),
+    )
     return [*runs, fixed] if fixed and fixed not in runs else runs
 
 
@@ -104,7 +107,7 @@ def releases(runs: Sequence[Run]) -> str:
     if not named:
         return "the engine"
     package = next(iter(named[0].packages))
-    return f"{TITLES.get(package) or code(package)} {listing(code(run.release, 40) for run in named)}"
+    return f"{TITLES.get(package) or code(package)} {listing(code(run.name, 60) for run in named)}"
 
 
 def change(run: Run) -> str:
@@ -141,6 +144,7 @@ def headline(replay: Replay) -> tuple[str, str, Tone]:
         if replay.unread and run.outcome != "not-run":
             sentences.append(f"The launch itself may fail, since it ran without {listing(replay.unread[:3])}.")
         clauses += _what_starts(replay)
+    clauses += replay_commits.clauses(replay)
     if run.null_pointers:
         tone = "bad"
         sentences[:0] = [replay_kernel_calls.null_pointers(run)[0], WOULD_FAULT]
@@ -165,7 +169,9 @@ def _reproduced(replay: Replay) -> tuple[list[str], list[str]]:
     failing = [run for run in launches(replay) if run.outcome == "same-error"]
     clauses = [f"Reproduced on {releases(failing)}"]
     sentences = ["The report's error came back at the same site, on a simulated machine."]
-    later = [run for run in by_version(replay) if _version(run) > max(map(_version, failing))]
+    others = [run for run in launches(replay) if run.outcome != "same-error" and run.revision]
+    sentences += [_how_it_ended(replay, run, named=True) for run in others]
+    later = [run for run in by_version(replay) if _version(run) > max(map(_version, failing)) and run not in others]
     if later and not fixed_run(replay):
         newest = later[-1]
         if newest.outcome == "same-error":
@@ -197,7 +203,7 @@ def doubts_on_the_fix(replay: Replay) -> list[str]:
             break
         if run.outcome == "same-error":
             unanswered = []
-        elif run.outcome in ("simulation-stopped", "hung", "not-run"):
+        elif run.outcome != "started":
             unanswered.append(run)
     doubts = [f"{releases(unanswered)} gave no answer, so the fix may be earlier."] if unanswered else []
     if lost := [code(flag, 60) for flag in fixed.ignored if flag not in main_run(replay).ignored]:
@@ -249,7 +255,7 @@ def _how_it_ended(replay: Replay, run: Run, *, named: bool = False) -> str:
     else:
         said = f"the engine raised {OUTCOMES[run.outcome][0]} {where}."
     if named or len(launches(replay)) > 1:
-        return f"On {code(run.release, 40)} {said}"
+        return f"On {code(run.name, 60)} {said}"
     return f"{said[0].upper()}{said[1:]}"
 
 

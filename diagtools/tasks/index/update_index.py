@@ -10,10 +10,10 @@ from filelock import FileLock, Timeout
 
 from diagtools.engines.engine import Engine
 from diagtools.engines.registry import ENGINES
+from diagtools.upstream.revisions.main_branch import main_branch
+from diagtools.upstream.revisions.own_clone import OwnClone
 from diagtools.upstream.tracker import changes, commits, items, patches
-from diagtools.upstream.tracker.git_folder import own_clone
 from diagtools.upstream.tracker.index_file import index_path, opened
-from diagtools.upstream.tracker.main_branch import main_branch
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing
 
@@ -59,7 +59,11 @@ def update_index(engine: Engine, clone: Path | None, export: Path | None, *, pro
 
 
 def _update(engine: Engine, clone: Path | None, export: Path | None, progress: bool) -> Updated:
-    folder = clone or own_clone(engine, progress=progress)
+    folder = clone
+    if folder is None:
+        ours = OwnClone(engine, progress=progress)
+        ours.update(with_files=True)
+        folder = ours.folder
     main = main_branch(folder, engine)
     commits.check_clone(folder, engine, main)
     with opened(engine, to_write=True) as index:

@@ -8,13 +8,14 @@ import json
 import logging
 import random
 import socket
+import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from diagtools.tasks.replay.confined_run import Confined, confined
+from diagtools.tasks.replay.missing_bytecode import compile_for_next_run
 from diagtools.tasks.replay.observed import Observed
-from diagtools.upstream.environment.missing_bytecode import compile_for_next_run
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment
 from diagtools.util.locations import PACKAGE_FOLDER
 from diagtools.util.processes import how_it_ended
@@ -23,6 +24,7 @@ from diagtools.util.scratch_folder import NO_ROOM, has_no_room
 _log = logging.getLogger(__name__)
 _SCRIPT = Path(PACKAGE_FOLDER, "harness", "simulation", "start.py")
 _LONGEST_FILE, _LONGEST_LINE, _MOST_LINES = 4_000_000, 40_000, 20_000
+_SECONDS_BETWEEN_LOOKS = 0.1
 _NOISE = b"The OrderedVocab you are attempting to save"  # and each id that a made-up tokenizer leaves out
 _PORTS = range(20_000, 30_000)  # the engines derive further ports from it, which must not be ones that Linux hands out
 _FIXED_VARIABLES = {
@@ -37,21 +39,32 @@ _FIXED_VARIABLES = {
 
 
 def run_child(
-    job: dict[str, Any], variables: dict[str, str], environment: ReleaseEnvironment, home: Path, time_limit: float
+    job: dict[str, Any],
+    variables: dict[str, str],
+    environment: ReleaseEnvironment,
+    home: Path,
+    time_limit: float,
+    stop: threading.Event,
 ) -> Observed:
-    """Start the engine in processes whose home is `home`. None of this process's variables reaches them."""
+    """Start the engine in processes whose home is `home`. None of this process's variables reaches them.
+
+    Another thread ends it early by setting `stop`.
+    """
     (home / "job.json").write_text(json.dumps({**job, "port": _free_port()}), encoding="utf-8")
     (home / "models").mkdir(exist_ok=True)
     command = [environment.interpreter, "-I", "-S", "-u", str(_SCRIPT), str(home / "job.json")]
     variables = {**variables, **_FIXED_VARIABLES, "HOME": str(home)}
     variables["TMPDIR"] = "/tmp" if job["is_sandboxed"] else str(home)  # a socket's path must be short
     observed, began = Observed(), time.monotonic()
-    # Both are opened first, since the run could put a link in their place.
-    with (home / "log").open("a+b") as log, (home / "compiled").open("w+b") as compiled:
-        with confined(
-            command, variables, home=home, folder=home / "models", readable=environment.readable, log=log
-        ) as run:
-            observed.cut_short = _listen(run, observed, began + time_limit, time_limit)
+    # These are opened first, since the run could put a link in their place.
+    with (
+        (home / "log").open("a+b") as log,
+        (home / "compiled").open("w+b") as compiled,
+        (home / "loaded").open("w+b") as loaded,
+    ):
+        readable = [*environment.readable, job["bytecode"]]
+        with confined(command, variables, home=home, folder=home / "models", readable=readable, log=log) as run:
+            observed.cut_short = _listen(run, observed, time_limit, stop)
         if observed.cut_short and has_no_room(home):
             observed.cut_short = NO_ROOM
         observed.seconds, observed.host_bytes = round(time.monotonic() - began, 1), run.peak_bytes
@@ -62,20 +75,33 @@ def run_child(
         )
         _log.debug("the errors that it met: %s", observed.errors)
         _log.debug("the engine's log:\n%s", observed.log)
-        compile_for_next_run(compiled.read(_LONGEST_FILE).decode(errors="replace").splitlines(), environment)
+        inside = f"{environment.path[0]}/"
+        observed.loaded = sorted({path.removeprefix(inside) for path in _listed(loaded) if path.startswith(inside)})
+        if not stop.is_set():
+            compile_for_next_run(_listed(compiled), environment)
     return observed
 
 
-def _listen(run: Confined, observed: Observed, deadline: float, time_limit: float) -> str | None:
+def _listed(file: IO[bytes]) -> list[str]:
+    return file.read(_LONGEST_FILE).decode(errors="replace").splitlines()
+
+
+def _listen(run: Confined, observed: Observed, time_limit: float, stop: threading.Event) -> str | None:
     """Take in the run's lines up to its last. If there is no last, return why."""
+    deadline = time.monotonic() + time_limit
     while "over" not in observed.main.facts:
-        line = run.read_line(deadline - time.monotonic())
-        if line is None:
+        if stop.is_set():
+            return "it was interrupted"
+        if time.monotonic() > deadline:
             return f"the time limit of {time_limit:g} s was reached"
+        line = run.read_line(_SECONDS_BETWEEN_LOOKS)
+        if line is None:
+            continue
         if not line:
             return run.exceeded() or f"the simulation {how_it_ended(run.status or 0)}"
         try:
             observed.add(json.loads(line))
+            observed.lines.append(line)
         except (ValueError, LookupError, TypeError, AttributeError):
             return run.exceeded() or "the simulation sent a line that cannot be read"
     return None

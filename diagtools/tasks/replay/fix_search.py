@@ -1,4 +1,4 @@
-"""Look for the first release that starts, and for a change with which the reporter's release does."""
+"""Look for the first release that starts, and for a change with which the reporter's revision does."""
 
 from __future__ import annotations
 
@@ -8,81 +8,64 @@ from collections.abc import Callable, Sequence
 from packaging.version import Version
 
 from diagtools.facts.launch import is_variable
+from diagtools.tasks.replay.bisection import last_turn, next_places
+from diagtools.tasks.replay.commit_results import Sign
 from diagtools.tasks.replay.release_choice import replayed_releases
-from diagtools.tasks.replay.replay import Run, why_not_an_upgrade
-from diagtools.tasks.replay.replayer import Replayer
+from diagtools.tasks.replay.replay import Run
+from diagtools.tasks.replay.replayer import Attempt, Replayer, runs_at_once
+from diagtools.tasks.replay.symptom import Symptom
+from diagtools.upstream.revisions.revision import Revision
 
-_MOST_NEWEST, _MOST_RELEASES, _MOST_WORKAROUNDS = 3, 10, 12
+_MOST_RELEASES, _MOST_WORKAROUNDS = 10, 12
+_AT_ONCE = 2  # each release is a download
 # These shape requests and logs, and not the start-up.
 _NO_WORKAROUND = re.compile(r"(?i)(?:^|_)(?:log|logs|metrics|seed|parser|tool|timeout|stats|stream)(?:_|$)")
 
 
-def search_for_a_fix(replayer: Replayer, launches: Sequence[Run], notes: list[str]) -> tuple[list[Run], str | None]:
-    """Return the further runs, and the first release that started if that makes it a fix."""
-
-    reported = replayer.reported
-
-    def too_large(run: Run) -> bool:
-        return replayer.machine.is_too_small_for((*run.weights_gib, run.peak_gib or 0))
-
-    def starts(run: Run) -> bool:
-        return run.outcome == "started" and not too_large(run)
-
-    def fails(run: Run) -> bool:
-        return run.outcome in ("same-error", "other-error") or too_large(run)
-
-    def is_the_reported_failure(run: Run) -> bool:
-        if reported is None:
-            return fails(run)
-        return run.outcome == "same-error" or (too_large(run) and "out of memory" in reported.message)
-
-    failed = next((run.release for run in reversed(launches) if is_the_reported_failure(run)), None)
-    at_the_kernel = next((run.release for run in reversed(launches) if run.outcome == "reached-site"), None)
-    if failed is None and at_the_kernel:
-        notes.append("No release is called a fix. Compare what each one hands the kernel.")
-        later = [
-            str(release) for release in replayed_releases(replayer.engine, notes) if release > Version(at_the_kernel)
-        ]
-        return [replayer.run(release, "release") for release in dict.fromkeys(later[:1] + later[-1:])], None
-    if failed is None:
-        notes.append("No fix was looked for, since the launch did not fail as reported.")
-        return [], None
-    runs: list[Run] = []
-    if not starts(launches[-1]):
-        done = {run.release for run in launches}
-        releases = replayed_releases(replayer.engine, notes)
-        later = [str(release) for release in releases if release > Version(failed) and str(release) not in done]
-        runs = search_releases(later, lambda release: replayer.run(release, "release"), starts, fails)
-    started = [Version(run.release) for run in (*launches, *runs) if run.release and starts(run)]
-    first = min((release for release in started if release > Version(failed)), default=None)
-    for name in options_to_drop(replayer.launch.typed, replayer.passed):
-        runs.append(replayer.run(failed, "workaround", without=name))
-    if replayer.skew:
-        runs.append(replayer.run(failed, "workaround", own_pins=True))
-    if first and (note := why_not_an_upgrade([*launches, *runs], str(first))):
-        notes.append(note)
-        return runs, None
-    return runs, str(first) if first else None
-
-
-def search_releases(
-    later: Sequence[str], run: Callable[[str], Run], starts: Callable[[Run], bool], fails: Callable[[Run], bool]
+def later_releases(
+    replayer: Replayer, failing: Revision, symptom: Symptom, done: Sequence[Run], notes: list[str]
 ) -> list[Run]:
-    """Try the newest release, then bisect. One that neither starts nor fails says nothing, and is stepped over."""
+    """Run releases after the failing revision, until the first is found on which the failure is gone."""
+    later = [str(one) for one in replayed_releases(replayer.engine, notes) if one > Version(failing.version)]
+    known = {run.name: run for run in done}
     runs: list[Run] = []
-    open_releases, found = list(later), False
-    while open_releases and len(runs) < _MOST_RELEASES:
-        position = (len(open_releases) - 1) // 2 if found else len(open_releases) - 1
-        runs.append(run(open_releases[position]))
-        if starts(runs[-1]):
-            open_releases, found = open_releases[:position], True
-        elif fails(runs[-1]):
-            open_releases = open_releases[position + 1 :]
-        elif found or len(runs) < _MOST_NEWEST:
-            del open_releases[position]
-        else:
-            break
+
+    def signs_of(releases: list[str]) -> list[Sign]:
+        new = [Revision.of_release(replayer.engine, release) for release in releases if release not in known]
+        runs.extend(replayer.run_all([Attempt(revision, "release") for revision in new]))
+        known.update({run.name: run for run in runs})
+        # A release may have dropped a flag. Whether that alone helped is asked later.
+        return ["works" if symptom.is_gone(known[one]) else symptom.sign(known[one]) for one in releases]
+
+    if symptom.is_in_a_kernel and not symptom.numbers:  # nothing tells a better call from a worse one
+        signs_of(list(dict.fromkeys(later[:1] + later[-1:])))
+    else:
+        search_releases(later, signs_of)
     return runs
+
+
+def search_releases(later: Sequence[str], signs_of: Callable[[list[str]], list[Sign]]) -> None:
+    """Try the next release and the newest, and then bisect. One that fails in another way is stepped over."""
+    signs: dict[int, Sign] = {-1: "fails"}
+    places = sorted({0, len(later) - 1}) if later else []
+    while places and len(signs) + len(places) <= _MOST_RELEASES + 1:
+        signs.update(zip(places, signs_of([later[place] for place in places]), strict=True))
+        if signs[len(later) - 1] == "fails":
+            return
+        last_failing = max(place for place, sign in signs.items() if sign == "fails")
+        low, high = last_turn(signs, ["fails"], "works") or (last_failing, len(later))
+        # Most fixes come soon.
+        places = next_places(low, high, signs, lambda place: 1 / (place + 3), min(_AT_ONCE, runs_at_once()))
+
+
+def workarounds(replayer: Replayer, failing: Revision) -> list[Run]:
+    """Run the failing revision without each of the reporter's settings, and with its own requirements."""
+    theirs = replayer.is_the_reporters(failing)
+    names = options_to_drop(replayer.launch.typed, replayer.passed)
+    attempts = [Attempt(failing, "workaround", their_versions=theirs, without=name) for name in names]
+    if replayer.skew and theirs:
+        attempts.append(Attempt(failing, "workaround"))
+    return replayer.run_all(attempts)
 
 
 def options_to_drop(typed: Sequence[str], passed: Sequence[str]) -> list[str]:

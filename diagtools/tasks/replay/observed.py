@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +31,9 @@ class Observed:
     errors: list[dict[str, Any]] = field(default_factory=list)  # in the order in which they came, each with its stage
     kernels: list[dict[str, Any]] = field(default_factory=list)
     missing_hooks: list[str] = field(default_factory=list)
+    entered: set[str] = field(default_factory=set)  # the files in which a changed line was run
+    loaded: list[str] = field(default_factory=list)  # the engine's files that were imported
+    lines: list[str] = field(default_factory=list)  # as they came
     log: str = ""
     cut_short: str | None = None  # why, if the run did not come to an end of its own
     seconds: float = 0.0
@@ -42,6 +46,19 @@ class Observed:
         if of_ranks:
             return min(of_ranks, key=STAGES.index)
         return self.main.stages[-1] if self.main.stages else None
+
+    def to_json(self) -> bytes:
+        """Return what `from_json` needs."""
+        return json.dumps([self.lines, self.loaded, self.log, self.seconds, self.host_bytes]).encode()
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Observed:
+        """Open a run that came to an end of its own."""
+        lines, loaded, log, seconds, host_bytes = json.loads(content)
+        observed = cls(lines=lines, loaded=loaded, log=log, seconds=seconds, host_bytes=host_bytes)
+        for line in lines:
+            observed.add(json.loads(line))
+        return observed
 
     def add(self, entry: dict[str, Any]) -> None:
         """Take in one line."""
@@ -66,6 +83,8 @@ class Observed:
                 self.empty_modules.add(value)
             elif key == "kernel":
                 self.kernels.append(value)
+            elif key == "entered":
+                self.entered.add(value)
             elif key == "missing_hook":
                 self.missing_hooks.append(value)
             else:

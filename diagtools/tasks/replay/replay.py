@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from diagtools.facts.storage import engine_first
+from diagtools.facts.storage import engine_first, to_data
+from diagtools.tasks.replay.commit_results import Change, Culprit, Search, Shrunk
 from diagtools.tasks.result import Result
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
@@ -24,8 +25,15 @@ Outcome = Literal[
     "not-run",
 ]
 Verdict = Literal["reproduced-and-fixed", "reproduced", "not-reproduced", "incomplete"]
-# launch: the launch as given. release: the same on another release. workaround: one change, on the first release.
-Purpose = Literal["launch", "release", "workaround", "good"]  # good: the release that the report says works
+Purpose = Literal[
+    "launch",  # as it was given, on a revision that was asked for or before a change
+    "after",  # the same, after that change
+    "good",  # on the release that the report says works
+    "release",  # of the search for a fix
+    "commit",  # of a bisect
+    "workaround",  # with one change to the launch
+    "shrink",
+]
 
 
 @dataclass(frozen=True)
@@ -126,6 +134,12 @@ class Run:
     null_pointers: tuple[KernelCall, ...] = ()  # calls that were handed one; their arguments are only those pointers
     log_agreement: LogAgreement | None = None  # None if the report has no start-up line that we can compare
     stacks: dict[str, str] = field(default_factory=dict)  # of a hang: each process's name, and where its threads wait
+    commit: str | None = None  # the whole hash; None for a release
+    revision: str | None = None  # `074475541`, `main` or `0.26.0 + patch`; None for a release
+    is_from_earlier: bool = False  # an earlier run had the same code and inputs, and this is its result
+    entered: tuple[str, ...] = ()  # beside a change: the files in which a changed line was run
+    kernels: tuple[str, ...] = ()  # beside a change: those that were called
+    command: str | None = None  # of a smaller launch
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "packages", engine_first(self.packages))
@@ -135,10 +149,15 @@ class Run:
         """The version of the engine."""
         return next(iter(self.packages.values()), None)
 
+    @property
+    def name(self) -> str:
+        """The engine's revision, as people call it."""
+        return self.revision or self.release or ""
+
 
 @dataclass(frozen=True, repr=False)
 class Replay(Result):
-    """A launch, started by released code on a simulated machine. The first run is on the reporter's release."""
+    """A launch, started by the engine's code on a simulated machine. The first run is on the reporter's revision."""
 
     runs: tuple[Run, ...]
     verdict: Verdict | None = None  # None for a report with no error
@@ -150,6 +169,19 @@ class Replay(Result):
     assumed: tuple[str, ...] = ()  # a sentence for each fact that the report lacks and the simulation needs
     notes: tuple[str, ...] = ()  # sentences on what was lacking or left out, and on the verdict
     unread: tuple[str, ...] = ()  # a phrase for each part of the launch that is unknown, and may change the start-up
+    fixed_by: Culprit | None = None
+    caused_by: Culprit | None = None
+    searches: tuple[Search, ...] = ()
+    changes: tuple[Change, ...] = ()  # one for each pull request, or for the patch
+    shrunk: Shrunk | None = None
+
+    @property
+    def change(self) -> Change | None:
+        """What the first pull request, or the patch, does."""
+        return self.changes[0] if self.changes else None
+
+    def _contents(self) -> dict[str, Any]:
+        return {**super()._contents(), "change": to_data(self.change)}
 
     @property
     def workarounds(self) -> tuple[str, ...]:
@@ -169,6 +201,11 @@ class Replay(Result):
         replay = super().from_dict(document)
         if not replay.runs:
             raise InputError("the replay document is damaged: it has no runs")
+        pairs = [pair for pair in (*replay.changes, replay.fixed_by, replay.caused_by) if pair]
+        places = [place for pair in pairs for place in (pair.before, pair.after)]
+        places += [step.run for search in replay.searches for step in search.steps]
+        if not {*places, replay.shrunk.run if replay.shrunk else 0} <= set(range(len(replay.runs))):
+            raise InputError("the replay document is damaged: it names a run that it lacks")
         # Earlier releases of diagtools took such a start for a fix.
         if note := why_not_an_upgrade(replay.runs, next(iter(replay.fixed_in.values()), None)):
             verdict = "reproduced" if replay.verdict == "reproduced-and-fixed" else replay.verdict
@@ -182,7 +219,7 @@ class Replay(Result):
 def why_not_an_upgrade(runs: Sequence[Run], release: str | None) -> str | None:
     """Return a sentence if `release` was started without a flag, and the failing release starts without it too."""
     cures = {run.change for run in runs if run.outcome == "started"}
-    ignored = (flag for run in runs if run.release == release and not run.change for flag in run.ignored)
+    ignored = (flag for run in runs if run.name == release and not run.change for flag in run.ignored)
     if flag := next((flag for flag in ignored if f"without {flag}" in cures), None):
         return (
             f"{code(release, 40)} is not counted as a fix: it does not take {code(flag, 60)}, "

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from diagtools.facts.fact import Fact
 from diagtools.facts.launch import is_variable
@@ -42,6 +43,12 @@ class ReplayedLaunch:
     offline: bool  # `LLM(...)`, which has other defaults than a server
     unknown: tuple[str, ...]  # options and variables whose value the report does not show
     ignored: tuple[str, ...]  # variables
+
+    def without(self, names: Collection[str | None]) -> ReplayedLaunch:
+        """Return it without these options and variables. A flag that holds JSON goes with all its keys."""
+        options = {key: value for key, value in self.options.items() if not {key, key.partition(".")[0]} & set(names)}
+        variables = {key: value for key, value in self.variables.items() if key not in names}
+        return replace(self, options=options, variables=variables)
 
 
 def launch_of(report: Report, *, sandboxed: bool = False) -> ReplayedLaunch:

@@ -1,4 +1,4 @@
-"""One launch, ready to be run on any release."""
+"""One launch, ready to be run on any revision, and on several at once."""
 
 from __future__ import annotations
 
@@ -7,28 +7,34 @@ import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from diagtools.engines.engine import Server
 from diagtools.facts.launch import flag_of
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
-from diagtools.tasks.replay.cards import properties_of
+from diagtools.tasks.replay import child_job
 from diagtools.tasks.replay.child_run import run_child
-from diagtools.tasks.replay.confined_run import why_no_sandbox
+from diagtools.tasks.replay.confined_run import Limits, why_no_sandbox
+from diagtools.tasks.replay.kept_runs import earlier_run, keep_run, key_of
 from diagtools.tasks.replay.log_agreement import compare_logs
 from diagtools.tasks.replay.made_up_model import write_plain_model
 from diagtools.tasks.replay.model_copy import ModelCopy, copy_model
+from diagtools.tasks.replay.observed import Observed
 from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import STAGES, Purpose, Run, SimulatedMachine
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
 from diagtools.tasks.replay.stand_in_list import stand_ins_of
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.environment import left_out
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment, release_environment
+from diagtools.upstream.revisions.revision import Revision
+from diagtools.upstream.revisions.revision_copy import copy_of
+from diagtools.util.interpreters import usable_cores
 from diagtools.util.text import code
 
 SECONDS_A_RUN, USUAL_CUDA = 600, "12.9"
@@ -36,6 +42,35 @@ MADE_UP_MODEL = "made-up/small-llama"
 _RANK = re.compile(r"(?:TP|rank=)(\d{1,4})")
 _SPLITS_THE_EXPERTS = {"enable_expert_parallel", "ep_size", "expert_parallel_size", "moe_a2a_backend"}
 _SHOWN_PACKAGES = ("flashinfer-python", "sgl-kernel", "sglang-kernel", "transformers")
+_MOST_AT_ONCE, _BYTES_A_RUN = 8, 3 << 30
+_ONE_BUILD = threading.Lock()  # runs mostly need the same downloads, and sysconfig is not safe in threads
+_OF_A_SEARCH = ("release", "commit", "workaround", "shrink")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What one run is to be."""
+
+    revision: Revision
+    purpose: Purpose = "launch"
+    their_versions: bool = False  # the reporter's versions of the requirements, in place of the revision's own
+    without: str | None = None  # one option or variable
+    flashinfer: Revision | None = None
+    # By file, from its package on: the lines of which the run tells whether it entered them.
+    changed_lines: Mapping[str, Sequence[int]] | None = None
+    smaller: tuple[ReplayedLaunch, SimulatedMachine] | None = None  # in place of the launch and its machine
+
+
+class _Done(NamedTuple):
+    run: Run
+    environment: ReleaseEnvironment | None = None
+    observed: Observed | None = None
+    model: ModelCopy | None = None
+
+
+def runs_at_once() -> int:
+    """Return how many runs this machine has the cores and the memory for."""
+    return max(1, min(usable_cores(), Limits().memory_bytes // _BYTES_A_RUN, _MOST_AT_ONCE))
 
 
 @dataclass
@@ -48,99 +83,167 @@ class Replayer:
     models: dict[str, tuple[str, Path]]  # by option, "model" included: its name in the launch, and its files
     lacks_model: str | None  # why the files of the model that it names are missing
     reported: Error | None
-    reported_release: str | None
+    reported_revision: str | None  # a release, or the start of a commit's hash
     reported_versions: Mapping[str, str]
     report: Report | None = None  # for its start-up lines
     cuda: str = USUAL_CUDA
     python: str | None = None  # the reporter's, such as 3.12
+    flashinfer: Revision | None = None  # for every run, in place of the pinned one
     time_limit: float = SECONDS_A_RUN
     progress: bool = False
     command: str | None = None
     passed: tuple[str, ...] = ()
+    loaded: set[str] = field(default_factory=set)  # the engine's files that the launches imported
     was_refused: bool = False
     skew: dict[str, str] = field(default_factory=dict)
-    has_made_up_processor: bool = False
     given_up: dict[str, str] = field(default_factory=dict)  # each made-up part that did not fit, with its error
 
-    def run(
-        self, release: str, purpose: Purpose = "launch", without: str | None = None, *, own_pins: bool = False
-    ) -> Run:
-        """Run the launch on a release. It may go `without` one setting, or take the release's `own_pins`."""
-        change = f"without {flag_of(without)}" if without else None
-        if own_pins:
-            skewed = ", ".join(f"{name} {version}" for name, version in self.skew.items())
-            change = f"with the release's own requirements, in place of {skewed}"
-        run = Run({self.engine.package: release}, "not-run", purpose=purpose, change=change)
-        # On another release, the reporter's versions would be a skew of our making.
-        versions = self.reported_versions if release == self.reported_release and not own_pins else {}
-        # With no list of packages, it is there as in the official images.
-        with_flashinfer = "flashinfer-python" in self.reported_versions or "torch" not in self.reported_versions
-        try:
-            environment = release_environment(
-                self.engine,
-                release,
-                versions,
-                with_flashinfer=with_flashinfer,
-                progress=self.progress,
-                python=self.python,
-            )
-        except UnavailableError as error:
-            return dataclasses.replace(run, why=f"{error}.")
-        if self.progress:
-            print(f"Starting {self.engine.title} {release} {change or ''}".strip(), file=sys.stderr, flush=True)
-        first = self._start(run, environment, without, self.given_up)
-        # Every later run takes the same files as the launch, or it could start only because it takes fewer.
-        return self._without_what_failed(first, run, environment) if purpose == "launch" else first
+    def is_the_reporters(self, revision: Revision) -> bool:
+        """Say whether the report is from this revision, leaving aside a patch of ours."""
+        if revision.commit:
+            return bool(self.reported_revision) and revision.commit.sha.startswith(self.reported_revision or "")
+        return revision.release == self.reported_revision
 
-    def _without_what_failed(self, best: Run, run: Run, environment: ReleaseEnvironment) -> Run:
+    def run(self, release: str) -> Run:
+        """Run the launch on a release."""
+        return self.run_all([Attempt(Revision.of_release(self.engine, release))])[0]
+
+    def run_all(self, attempts: Sequence[Attempt]) -> list[Run]:
+        """Run side by side, and return the runs in the same order."""
+        given_up = self.given_up
+        done = self._side_by_side(attempts, given_up)
+        for place, attempt in enumerate(attempts):
+            if attempt.purpose == "launch" and self.given_up is given_up:
+                done[place] = self._without_what_failed(attempt, done[place])
+        if self.given_up is not given_up and len(attempts) > 1:
+            # Every run takes the same files, or one could start only because it takes fewer.
+            done = self._side_by_side(attempts, self.given_up)
+        for attempt, (run, environment, observed, _) in zip(attempts, done, strict=True):
+            if attempt.purpose == "launch" and environment and observed:
+                self.was_refused |= run.stage == "arguments"
+                self.loaded.update(observed.loaded)
+                if self.command is None and "arguments" in observed.main.facts:
+                    self.command, self.skew = self._command(self.launch, observed), environment.skew
+                    self.passed = (*observed.main.facts["passed"], *self.launch.variables)
+        return [one.run for one in done]
+
+    def _side_by_side(self, attempts: Sequence[Attempt], given_up: dict[str, str]) -> list[_Done]:
+        stop = threading.Event()
+        if len(attempts) == 1:
+            return [self._start(attempts[0], given_up, stop)]
+        with ThreadPoolExecutor(runs_at_once()) as pool:
+            try:
+                return list(pool.map(lambda attempt: self._start(attempt, given_up, stop), attempts))
+            finally:
+                stop.set()  # after Ctrl-C, which only this thread hears
+
+    def _without_what_failed(self, attempt: Attempt, best: _Done) -> _Done:
         """A made-up processor or tokenizer may not fit the model. Only a run without it shows if it was the cause."""
         for part in ("processor", "tokenizer"):
-            is_suspect = f"the {part}" in (best.why or "") or (part == "processor" and self.has_made_up_processor)
-            if best.error and best.outcome in ("other-error", "simulation-stopped") and is_suspect:
-                given_up = {**self.given_up, part: code(f"{best.error.type}: {best.error.message}", 120)}
-                again = self._start(run, environment, None, given_up)
-                is_another_error = part == "processor" and again.error and again.error.site != best.error.site
-                if is_another_error or _stages_done(again) > _stages_done(best):
+            run, is_made_up = best.run, bool(best.model and best.model.processor_is_made_up)
+            is_suspect = f"the {part}" in (run.why or "") or (part == "processor" and is_made_up)
+            if run.error and run.outcome in ("other-error", "simulation-stopped") and is_suspect:
+                given_up = {**self.given_up, part: code(f"{run.error.type}: {run.error.message}", 120)}
+                (again,) = self._side_by_side([attempt], given_up)
+                is_another_error = part == "processor" and again.run.error and again.run.error.site != run.error.site
+                if is_another_error or _stages_done(again.run) > _stages_done(run):
                     best, self.given_up = again, given_up
         return best
 
-    def _start(self, run: Run, environment: ReleaseEnvironment, without: str | None, given_up: dict[str, str]) -> Run:
-        variables = {name: value for name, value in self.launch.variables.items() if name != without}
+    def _start(self, attempt: Attempt, given_up: dict[str, str], stop: threading.Event) -> _Done:
+        run = self._not_yet_run(attempt)
+        try:
+            with _ONE_BUILD:
+                environment = self._environment(attempt)
+        except UnavailableError as error:
+            return _Done(dataclasses.replace(run, why=f"{error}."))
+        launch, machine = attempt.smaller or (self.launch.without([attempt.without]), self.machine)
         with tempfile.TemporaryDirectory(prefix="replay-") as scratch:
             home = Path(scratch).resolve()
             copies = self._copy_models(home)
-            # Another release may do without a flag that it lacks, unless the refusal of a flag is the failure.
-            strict = self.launch.strict and (run.purpose == "launch" or self.was_refused)
-            job = self._job(environment, copies, without, strict=strict)
+            job = self._job(attempt, launch, environment, copies) | child_job.of_the_machine(machine, self.cuda)
             job |= {"text_only": "processor" in given_up, "no_tokenizer": "tokenizer" in given_up}
-            observed = run_child(job, variables, environment, home, self.time_limit)
-        if self.command is None and "arguments" in observed.main.facts:
-            words = [f"{name}={value}" for name, value in variables.items()] + [self.engine.name, "serve"]
-            arguments = [word for word in observed.main.facts["arguments"] if word != "--model"]  # of `LLM(...)`
-            self.command = shlex.join([*words, *arguments])
-            self.passed, self.skew = (*observed.main.facts["passed"], *variables), environment.skew
-        ignored = (*observed.main.facts.get("ignored", ()), *self.launch.ignored)
+            key = key_of([job, launch.variables, environment.interpreter], home / "models")
+            observed = earlier_run(key) if attempt.purpose in _OF_A_SEARCH else None
+            run = dataclasses.replace(run, is_from_earlier=observed is not None)
+            if observed is None:
+                self._announce(run, attempt)
+                observed = run_child(job, launch.variables, environment, home, self.time_limit, stop)
+                keep_run(key, observed)
+        model = copies.get("model")
+        ignored = (*observed.main.facts.get("ignored", ()), *launch.ignored)
         shown = {name: environment.packages[name] for name in _SHOWN_PACKAGES if name in environment.packages}
+        is_the_launch = not (run.change or attempt.smaller)
         run = dataclasses.replace(
             run,
-            packages={**run.packages, **shown, **environment.skew},
-            stand_ins=stand_ins_of(observed, environment, copies.get("model"), self.python, given_up),
+            packages={**run.packages, **shown, **environment.skew, **run.packages},
+            stand_ins=stand_ins_of(observed, environment, model, self.python, given_up, attempt.revision),
             ignored=ignored,
-            log_agreement=compare_logs(self.report, observed.log) if self.report and not run.change else None,
+            log_agreement=compare_logs(self.report, observed.log) if self.report and is_the_launch else None,
+            command=self._command(launch, observed) if attempt.smaller else None,
+            entered=tuple(sorted(observed.entered)),
+            kernels=tuple(
+                sorted({kernel["function"] for kernel in observed.kernels if attempt.changed_lines is not None})
+            ),
         )
-        model = copies.get("model")
-        self.has_made_up_processor = bool(model and model.processor_is_made_up)
         known = Circumstances(
             self.reported,
-            same_release=run.release == self.reported_release,
-            machine=self.machine,
+            same_release=self.is_the_reporters(attempt.revision) and not attempt.revision.changes,
+            machine=machine,
             lacks_model=self.lacks_model,
             lacks_own_code=bool(model and model.has_own_code),
-            left_out=(*ignored, *map(flag_of, self.launch.unknown)),
+            left_out=(*ignored, *map(flag_of, launch.unknown)),
         )
-        run = judged(run, observed, known)
-        self.was_refused |= run.purpose == "launch" and run.stage == "arguments"
-        return run
+        return _Done(judged(run, observed, known), environment, observed, model)
+
+    def _not_yet_run(self, attempt: Attempt) -> Run:
+        revision, flashinfer = attempt.revision, attempt.flashinfer or self.flashinfer
+        change = f"without {flag_of(attempt.without)}" if attempt.without else None
+        if attempt.purpose == "workaround" and not attempt.without:
+            skewed = ", ".join(f"{name} {version}" for name, version in self.skew.items())
+            change = f"with the release's own requirements, in place of {skewed}"
+        packages = {self.engine.package: revision.version}
+        if revision.commit and self.is_the_reporters(revision) and not revision.changes:
+            packages[self.engine.package] = self.reported_versions[self.engine.package]
+        name = None if revision.is_a_release else revision.name
+        if flashinfer:
+            packages[flashinfer.project.package] = flashinfer.version
+        if attempt.flashinfer:
+            name = f"{revision.name} + FlashInfer {attempt.flashinfer.name}"
+        commit = revision.commit.sha if revision.commit else None
+        return Run(packages, "not-run", purpose=attempt.purpose, change=change, commit=commit, revision=name)
+
+    def _environment(self, attempt: Attempt) -> ReleaseEnvironment:
+        flashinfer = attempt.flashinfer or self.flashinfer
+        is_released = attempt.revision.is_a_release and (flashinfer is None or flashinfer.is_a_release)
+        if not is_released and (cause := why_no_sandbox()):
+            raise UnavailableError(f"Code that is not released runs only in the sandbox, and {cause}")
+        frames = self.reported.frames if self.reported else ()
+        return release_environment(
+            self.engine,
+            copy_of(attempt.revision, progress=self.progress),
+            # On another revision, the reporter's versions would be a skew of our making.
+            self.reported_versions if attempt.their_versions else {},
+            # With no list of packages, it is there as in the official images.
+            with_flashinfer="flashinfer-python" in self.reported_versions or "torch" not in self.reported_versions,
+            progress=self.progress,
+            python=self.python,
+            # What an older Python lacks shows as a module is imported.
+            must_be_that_python=self.python == "3.10"
+            and any(frame.function == "<module>" and frame.package == self.engine.name for frame in frames[-3:]),
+            flashinfer=copy_of(flashinfer, progress=self.progress) if flashinfer else None,
+        )
+
+    def _announce(self, run: Run, attempt: Attempt) -> None:
+        if self.progress:
+            how = "with a smaller launch" if attempt.smaller else run.change or ""
+            sys.stderr.write(f"Starting {self.engine.title} {run.name} {how}".strip() + "\n")
+            sys.stderr.flush()
+
+    def _command(self, launch: ReplayedLaunch, observed: Observed) -> str:
+        words = [f"{name}={value}" for name, value in launch.variables.items()] + [self.engine.name, "serve"]
+        arguments = [word for word in observed.main.facts.get("arguments", ()) if word != "--model"]  # of `LLM(...)`
+        return shlex.join([*words, *arguments])
 
     def _copy_models(self, home: Path) -> dict[str, ModelCopy]:
         models = dict(self.models)
@@ -154,48 +257,24 @@ class Replayer:
             for option, (name, files) in models.items()
         }
 
-    def _ranks_that_may_differ(self, model: ModelCopy | None) -> list[int]:
-        """Return the tensor-parallel ranks that must run beside the first. -1 is the last."""
-        error = self.reported
-        named = [int(rank) for process in (error.processes if error else ()) for rank in _RANK.findall(process)]
-        # Each rank takes its own slice of a checkpoint, and its own experts.
-        has_own_part = (model and model.has_checkpoint) or _SPLITS_THE_EXPERTS & self.launch.options.keys()
-        return [*([min(named)] if named else []), *([-1] if has_own_part else [])]
-
     def _job(
-        self, environment: ReleaseEnvironment, copies: dict[str, ModelCopy], without: str | None, *, strict: bool
+        self, attempt: Attempt, launch: ReplayedLaunch, environment: ReleaseEnvironment, copies: dict[str, ModelCopy]
     ) -> dict[str, Any]:
-        """The report's error is not in it, so the child cannot raise what is expected of it."""
-        model, machine = copies.get("model"), self.machine
-        options = self.launch.options.items()
-        words = [*self.launch.options, *self.launch.options.values(), *self.launch.variables.values()]
-        properties = dataclasses.asdict(properties_of(machine.gpu, machine.capability))
-        del properties["is_known"]
+        processes = self.reported.processes if self.reported else ()
+        named = [int(rank) for process in processes for rank in _RANK.findall(process)]
+        # Each rank takes its own slice of a checkpoint, and its own experts.
+        model = copies.get("model")
+        has_own_part = (model and model.has_checkpoint) or _SPLITS_THE_EXPERTS & launch.options.keys()
         return {
             "engine": self.engine.name,
-            "path": environment.path,
-            "missing_modules": [*environment.missing_modules, *left_out.named_by(words)],
-            "compiled_modules": environment.compiled_modules,
-            "unmet": environment.unmet,
-            "machine": {
-                **{"name": machine.gpu[:90], "count": machine.count, "memory": int(machine.memory_gib * (1 << 30))},
-                **{"major": machine.capability[0], "minor": machine.capability[1], "cuda": self.cuda},
-                **{"nvlink": machine.nvlink, "multicast": machine.multicast, **properties},
-            },
-            "also_running": self._ranks_that_may_differ(model),
-            "is_sandboxed": why_no_sandbox() is None,
-            "options": {name: value for name, value in options if without not in (name, name.partition(".")[0])},
+            **child_job.of_the_code(environment, launch),
+            **child_job.of_the_launch(launch, copies),
+            # The tensor-parallel ranks that must run beside the first. -1 is the last.
+            "also_running": [*([min(named)] if named else []), *([-1] if has_own_part else [])],
             "has_old_python": self.python in ("3.9", "3.10", "3.11"),
-            "typed": self.launch.typed,
-            "strict": strict,
-            "offline": self.launch.offline,
-            "model": model.name if model else "MODEL",
-            "lacks_model": model is None,
-            "tokenizer_is_made_up": bool(model and model.tokenizer_is_made_up),
-            "lacks_processor": bool(model and (model.processor_is_made_up or not model.has_processor)),
-            "trusts_own_code": bool(model and model.has_own_code and "trust_remote_code" in self.launch.options),
-            "models": {option: copy.name for option, copy in copies.items()},
-            "checkpoints": [copy.name for copy in copies.values() if copy.has_checkpoint],
+            # Another revision may do without a flag that it lacks, unless the refusal of a flag is the failure.
+            "strict": launch.strict and (attempt.purpose in ("launch", "after") or self.was_refused),
+            "changed_lines": attempt.changed_lines,
         }
 
 

@@ -81,7 +81,7 @@ def _is_pydantics(error: Error) -> bool:
 def _agree(reported: Error, raised: Error, same_release: bool) -> bool:
     if reported.type and reported.type.rpartition(".")[2] != raised.type:
         return False
-    expected, seen = _words(reported), _words(raised)
+    expected, seen = steady_words(reported.type, reported.message), steady_words(raised.type, raised.message)
     if ALIAS.search(reported.message):
         expected = _filled_in(expected, seen)
     shorter, longer = sorted((expected, seen), key=len)
@@ -114,8 +114,9 @@ def _filled_in(redacted: str, seen: str) -> str:
     return seen[:reached]
 
 
-def _words(error: Error) -> str:
-    message = error.message.strip().partition("\n")[0]
-    if (error.type or "").endswith("ValidationError"):
-        message = " ".join(error.message.partition("\n")[2].partition("[type=")[0].split()) or message
-    return " ".join(_VARIES.sub("#", message).split()).rstrip("`.")
+def steady_words(kind: str | None, message: str) -> str:
+    """Return the first line of an error's message, with `#` for each number and path."""
+    first = message.strip().partition("\n")[0]
+    if (kind or "").endswith("ValidationError"):
+        first = " ".join(message.partition("\n")[2].partition("[type=")[0].split()) or first
+    return " ".join(_VARIES.sub("#", first).split()).rstrip("`.")

@@ -9,6 +9,8 @@ from diagtools.tasks.replay.model_copy import ModelCopy
 from diagtools.tasks.replay.observed import Observed
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment
 from diagtools.upstream.environment.shared_torch import TORCH
+from diagtools.upstream.revisions.revision import Revision
+from diagtools.util.text import code, listing
 
 
 def stand_ins_of(
@@ -17,11 +19,17 @@ def stand_ins_of(
     model: ModelCopy | None,
     python: str | None,
     given_up: Mapping[str, str],
+    revision: Revision,
 ) -> tuple[str, ...]:
     """`python` is the reporter's. `given_up` has the made-up files that the run went without, each with its error."""
     found = list(observed.stand_ins)
-    pinned = f", in place of the {environment.pinned_torch} that the release pins" if environment.pinned_torch else ""
-    found.append(f"the CPU build of torch {TORCH}{pinned}")
+    pinned = f", in place of the {environment.pinned_torch} that the revision pins" if environment.pinned_torch else ""
+    found.append(f"the {'CUDA' if environment.has_cuda_torch else 'CPU'} build of torch {TORCH}{pinned}")
+    if revision.commit:
+        found.append(f"the version number and the bundled libraries of {revision.release}, since nothing is built")
+    if environment.refused:
+        refused = listing(code(name, 60) for name in environment.refused)
+        found.append(f"nothing in place of {refused}, since only the main branch can add a package")
     if python not in (None, environment.python):
         found.append(
             f"Python {environment.python}, in place of the reporter's {python}: {environment.why_other_python}"

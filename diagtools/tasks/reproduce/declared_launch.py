@@ -69,7 +69,7 @@ def replayer_of(scenario: LaunchScenario, settings: Mapping[str, Any], models: P
         _models(launch, models),
         lacks_model=None,
         reported=diagnose(example, redact=False).report.root_error,
-        reported_release=None,
+        reported_revision=None,
         reported_versions={},
         python=scenario.python,
     )

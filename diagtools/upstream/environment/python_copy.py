@@ -7,6 +7,7 @@ import json
 import re
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from email.message import Message
@@ -21,8 +22,10 @@ from packaging.version import Version
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import download_bar, replay_folder, why_lacking
 from diagtools.upstream.cached_folder import made_once
+from diagtools.upstream.environment.file_store import FileStore
 from diagtools.upstream.environment.flashinfer_sdist import EXPECTED_FOLDER, FLASHINFER, files_of_install
 from diagtools.upstream.environment.interpreter import Interpreter
+from diagtools.upstream.small_files import keep, kept
 
 if TYPE_CHECKING:
     from diagtools.upstream.package_index import Index, Wheel
@@ -32,17 +35,19 @@ _NEVER_READ = re.compile(
     r"|^flashinfer/data/|/third_party/.*/include/|\.(?:cu|cuh|cpp|hpp|h)$"  # what only a compiler would read
     r"|/RECORD$|/$"
 )
-_LARGEST_FILE = 4_000_000  # anything larger is a program
+LARGEST_FILE = 4_000_000  # anything larger is a program
 _ABOUT = "copy.json"
+_NONE_AS_OLD = b"none"
 
 
 @dataclass(frozen=True)
 class PythonCopy:
-    """The Python files and data files of one release, in a folder that goes on `sys.path`."""
+    """The Python files and data files of one revision, in a folder that goes on `sys.path`."""
 
     package: str
-    version: str
+    version: str  # of the release, or of the release from which a commit takes what only a build makes
     folder: Path
+    is_a_release: bool = True
 
     @cached_property
     def _about(self) -> dict[str, str]:
@@ -67,10 +72,20 @@ class PythonCopy:
         """Its `Requires-Python`."""
         return str(self._metadata.get("Requires-Python", ""))
 
+    @property
+    def requirement_lines(self) -> list[str]:
+        """Its `Requires-Dist`."""
+        return list(self._metadata.get_all("Requires-Dist", []))
+
+    @property
+    def refused(self) -> list[str]:
+        """The requirements that it asks for and may not have."""
+        return self._about.get("refused", "").split()
+
     def requirements(self, python: Interpreter, extra: str = "") -> list[Requirement]:
         """Return what an install on that Python needs. An extra may ask for another of the same package."""
         found = []
-        for requirement in map(Requirement, self._metadata.get_all("Requires-Dist", [])):
+        for requirement in map(Requirement, self.requirement_lines):
             if requirement.marker and not requirement.marker.evaluate({**python.markers, "extra": extra}):
                 continue
             if canonicalize_name(requirement.name) == self.package:
@@ -91,6 +106,32 @@ def python_copy(package: str, version: str, *, progress: bool) -> PythonCopy:
     except UnavailableError as error:
         raise UnavailableError(f"{package} {release} is {why_lacking(folder)}, and {error}") from error
     return PythonCopy(package, str(release), folder)
+
+
+def nearest_on_the_index(package: str, version: str) -> str | None:
+    """Return this version or else the one before it, or None if the index has none as old that can be copied."""
+    if replay_folder("releases", f"{package}-{version}").is_dir():
+        return version
+    # Remembered, or a warm replay would need the network.
+    remembered = replay_folder("releases", f"{package}-{version}.nearest")
+    if content := kept(remembered):  # an empty one only says that there is no wheel
+        return None if content == _NONE_AS_OLD else content.decode()
+    from diagtools.upstream.package_index import Index
+    from diagtools.upstream.pip_config import read_pip_config
+
+    index = Index(read_pip_config())
+    listed, problem = index.wheels(package)
+    if package == FLASHINFER and Version(version) not in listed:
+        sdists, sdist_problem = index.sdists(package)
+        listed, problem = {**sdists, **listed}, problem or sdist_problem
+    if Version(version) in listed:
+        return version
+    if problem:
+        raise UnavailableError(f"{package} {version} is not in the cache, and {problem}")
+    earlier = [other for other in listed if other < Version(version) and not other.is_prerelease]
+    nearest = str(max(earlier, default=""))
+    keep(remembered, nearest.encode() or _NONE_AS_OLD)
+    return nearest or None
 
 
 def _fetch(package: str, release: Version, folder: Path, progress: bool) -> None:
@@ -117,58 +158,47 @@ def _copy_sdist(index: Index, sdist: Wheel, release: Version, folder: Path, prog
     with tempfile.TemporaryFile(dir=folder) as scratch:
         WheelReader(index, sdist).copy_whole(scratch)
         scratch.seek(0)
-        files = files_of_install(scratch, release, _is_wanted)
-    others = _other_copies(FLASHINFER)
+        files = files_of_install(scratch, release, is_wanted)
+    store = FileStore()
     for path, content in files.items():
-        _write_or_link(folder / path, content, [other / path for other in others])
+        store.link(store.put(content), folder / path)
     (folder / EXPECTED_FOLDER).mkdir(parents=True, exist_ok=True)
-    _write_about(folder, set(), sdist.uploaded)
+    write_about(folder, set(), sdist.uploaded)
 
 
 def _copy_wheel(index: Index, wheel: Wheel, package: str, release: Version, folder: Path, progress: bool) -> None:
     from diagtools.upstream.wheel_reader import WheelReader
 
-    others = _other_copies(package)
+    store = FileStore()
     with tempfile.TemporaryFile(dir=folder) as scratch:
         members = WheelReader(index, wheel, scratch=scratch).members(endings=("",))
-        wanted = {path: member for path, member in members.items() if _is_wanted(path, member.size)}
+        wanted = {path: member for path, member in members.items() if is_wanted(path, member.size)}
         if progress:
             size = sum(member.end - member.start for member in wanted.values())
             print(f"Fetching {package} {release} without its kernels: {size / 1e6:.0f} MB", file=sys.stderr, flush=True)
         scratch.seek(0)
         with download_bar(wheel.filename, shown=progress and sys.stderr.isatty()) as bar:
             for path, content in WheelReader(index, wheel, scratch=scratch, bar=bar).read(wanted):
-                _write_or_link(folder / path, content, [other / path for other in others])
-    for path in filter(_is_inside, members):  # SGLang finds its kernels' sources by their folders
+                store.link(store.put(content), folder / path)
+    for path in filter(is_inside, members):  # SGLang finds its kernels' sources by their folders
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
     compiled = {path.partition(".")[0].replace("/", ".") for path in members if path.endswith(".so")}
     if package == "sgl-kernel":  # it looks for this file, and failing that imports it by its bare name
         compiled.add("common_ops")
-    _write_about(folder, compiled, wheel.uploaded)
+    write_about(folder, compiled, wheel.uploaded)
 
 
-def _other_copies(package: str) -> list[Path]:
-    return [about.parent for about in replay_folder("releases").glob(f"{package}-*/{_ABOUT}")]
-
-
-def _write_about(folder: Path, compiled: set[str], uploaded: datetime | None) -> None:
+def write_about(folder: Path, compiled: set[str], uploaded: datetime | None, refused: Sequence[str] = ()) -> None:
+    """Write what `PythonCopy` knows of a folder beside its metadata."""
     about = {"compiled": " ".join(sorted(compiled)), "uploaded": uploaded.isoformat() if uploaded else ""}
-    (folder / _ABOUT).write_text(json.dumps(about), encoding="utf-8")
+    (folder / _ABOUT).write_text(json.dumps({**about, "refused": " ".join(refused)}), encoding="utf-8")
 
 
-def _write_or_link(file: Path, content: bytes, namesakes: list[Path]) -> None:
-    """Most files do not change between two releases, and those take their space once."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    for other in namesakes:
-        if other.is_file() and other.stat().st_size == len(content) and other.read_bytes() == content:
-            file.hardlink_to(other)
-            return
-    file.write_bytes(content)
+def is_wanted(path: str, size: int = 0) -> bool:
+    """Say whether a copy holds this file."""
+    return size <= LARGEST_FILE and is_inside(path) and not _NEVER_READ.search(path)
 
 
-def _is_wanted(path: str, size: int) -> bool:
-    return size <= _LARGEST_FILE and _is_inside(path) and not _NEVER_READ.search(path)
-
-
-def _is_inside(path: str) -> bool:
+def is_inside(path: str) -> bool:
+    """Say whether a path from an archive or a commit stays in its folder."""
     return not path.startswith("/") and ".." not in PurePosixPath(path).parts

@@ -1,4 +1,4 @@
-"""Build the environment of one release, with the reporter's versions of its requirements."""
+"""Build the environment of one revision, with the reporter's versions of its requirements."""
 
 from __future__ import annotations
 
@@ -21,21 +21,17 @@ from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import replay_folder, why_lacking
 from diagtools.upstream.cached_folder import made_once
 from diagtools.upstream.environment import left_out
-from diagtools.upstream.environment.flashinfer_sdist import FLASHINFER
 from diagtools.upstream.environment.installer import NoSolutionError, Resolved, install, resolve
 from diagtools.upstream.environment.interpreter import Interpreter, find_interpreter, minor_of, own_interpreter
-from diagtools.upstream.environment.prerequisites import check_prerequisites
-from diagtools.upstream.environment.python_copy import PythonCopy, python_copy
+from diagtools.upstream.environment.python_copy import PythonCopy, nearest_on_the_index, python_copy
 from diagtools.upstream.environment.recent_failures import unless_it_failed_lately
 from diagtools.upstream.environment.shared_torch import TORCH_REQUIREMENTS, shared_torch
-from diagtools.upstream.small_files import keep, kept
 
 # Today's versions of an open-ended requirement often break an old release. So the first try sees the index as it was
 # soon after the release, and later tries see more of it, as the reporter's own versions may need.
 _DAYS_AFTER_RELEASE = (7, 90, 270, None)
 _CONTENTS = "environment.json"
 _ANY_DATE = "2200-01-01"
-_NONE_AS_OLD = b"none"
 _RECIPE = 2  # raise it when a change here must rebuild the cached environments
 
 
@@ -54,6 +50,8 @@ class ReleaseEnvironment:
     python: str  # that one's minor version, such as "3.11"
     interpreter_files: tuple[str, ...]  # what that one needs of its own installation
     why_other_python: str | None = None  # if it is not the one that was asked for
+    has_cuda_torch: bool = False
+    refused: tuple[str, ...] = ()  # requirements that a revision outside the main branch tried to add
 
     @property
     def readable(self) -> tuple[str, ...]:
@@ -63,32 +61,33 @@ class ReleaseEnvironment:
 
 def release_environment(
     engine: Server,
-    version: str,
+    main: PythonCopy,
     reported: Mapping[str, str],
     *,
     with_flashinfer: bool,
     progress: bool,
     python: str | None = None,
+    must_be_that_python: bool = False,
+    flashinfer: PythonCopy | None = None,
 ) -> ReleaseEnvironment:
-    """Return a release's environment, built unless it is cached. `reported` holds the reporter's versions.
+    """Return a revision's environment, built unless it is cached. `reported` holds the reporter's versions.
 
     A name in `reported` only chooses among versions of what the release requires, and never adds a package.
     `with_flashinfer` matters before vLLM 0.11.1, which uses FlashInfer without requiring it.
     It is built for the minor version of `python` where that can be done, and else for our own Python.
+    With `must_be_that_python`, torch's CUDA build is fetched for it if need be. `flashinfer` replaces the pinned one.
     """
-    check_prerequisites()
-    main = python_copy(engine.package, version, progress=progress)
+    given = [main, flashinfer] if flashinfer else [main]
 
     def build(interpreter: Interpreter, base: Path) -> ReleaseEnvironment:
-        return _build(engine, main, reported, interpreter, base, with_flashinfer=with_flashinfer, progress=progress)
+        return _build(engine, given, reported, interpreter, base, with_flashinfer=with_flashinfer, progress=progress)
 
     ours, why_other_python = own_interpreter(), None
     if python and minor_of(python) != ours.minor:
         try:
             theirs = find_interpreter(minor_of(python))
             _check_python(main, theirs)
-            with unless_it_failed_lately(f"torch-{theirs.abi}"):
-                base = shared_torch(theirs, progress=progress)
+            base = _torch_for(theirs, any_build=must_be_that_python, progress=progress)
             with unless_it_failed_lately(
                 f"{main.folder.name}-{_digest([theirs.abi, dict(reported), with_flashinfer])}"
             ):
@@ -97,6 +96,17 @@ def release_environment(
             why_other_python = str(error)
     _check_python(main, ours)
     return replace(build(ours, shared_torch(ours, progress=progress)), why_other_python=why_other_python)
+
+
+def _torch_for(python: Interpreter, *, any_build: bool, progress: bool) -> Path:
+    try:
+        with unless_it_failed_lately(f"torch-{python.abi}"):
+            return shared_torch(python, progress=progress)
+    except UnavailableError:
+        if not any_build:
+            raise
+    with unless_it_failed_lately(f"torch-cuda-{python.abi}"):
+        return shared_torch(python, progress=progress, with_cuda=True)
 
 
 def _check_python(main: PythonCopy, python: Interpreter) -> None:
@@ -110,7 +120,7 @@ def _digest(inputs: list[object]) -> str:
 
 def _build(
     engine: Server,
-    main: PythonCopy,
+    given: list[PythonCopy],
     reported: Mapping[str, str],
     python: Interpreter,
     base: Path,
@@ -118,14 +128,16 @@ def _build(
     with_flashinfer: bool,
     progress: bool,
 ) -> ReleaseEnvironment:
-    label = f"{engine.package} {main.version}"
+    main = given[0]
+    label = f"{engine.package} {main.version}" if main.is_a_release else f"this revision of {engine.package}"
     wanted = {name: str(release) for name, printed in reported.items() if (release := _published(printed))}
     unmet: dict[str, str] = {}
     own = main.requirements(python, engine.install_extra)
     if with_flashinfer and "flashinfer-python" not in map(_name, own):
         optional = [r for r in main.requirements(python, "flashinfer") if _name(r) == "flashinfer-python"]
         own += [Requirement("flashinfer-python")] if "flashinfer-python" in wanted else optional
-    copies = [main, *_kernel_libraries(own, wanted, unmet, progress)]
+    not_given = [requirement for requirement in own if _name(requirement) not in (copy.package for copy in given)]
+    copies = [*given, *_kernel_libraries(not_given, wanted, unmet, progress)]
     required = [*own, *(requirement for copy in copies[1:] for requirement in copy.requirements(python))]
     names = [_name(requirement) for requirement in required]
     never = left_out.never_resolved(names)
@@ -137,7 +149,7 @@ def _build(
     def fill(folder: Path) -> None:
         real = [requirement for requirement in required if _name(requirement) not in never]
         real += map(Requirement, (*TORCH_REQUIREMENTS, *left_out.BROUGHT_IN))
-        packages, dropped = _solve(real, overrides, never, main.uploaded, python)
+        packages, dropped = _solve(real, overrides, never, main.uploaded, python, may_drop=not main.is_a_release)
         install(packages, python, folder, f"what {label} requires", progress=progress)
         for requirement in required:
             if _name(requirement) in absent and (pin := _pin(requirement)):
@@ -145,7 +157,10 @@ def _build(
         versions = {name: package.version for name, package in packages.items()}
         (folder / _CONTENTS).write_text(json.dumps({"packages": versions, "unmet": dropped}), encoding="utf-8")
 
-    key = _digest([_RECIPE, python.abi, copied, overrides])
+    inputs: list[object] = [_RECIPE, python.abi, copied, overrides]
+    if not all(copy.is_a_release for copy in copies):  # commits with the same requirements share one
+        inputs.append(sorted(map(str, required)))
+    key = _digest(inputs)
     site = replay_folder("environments", f"{engine.package}-{main.version}-{key}")
     try:
         made_once(site, fill)
@@ -153,6 +168,7 @@ def _build(
         raise UnavailableError(f"what {label} needs is {why_lacking(site)}, and {error}") from error
     contents = json.loads((site / _CONTENTS).read_bytes())
     packages = {**copied, **contents["packages"]}
+    absent += [name for name in contents["unmet"] if name in names and name not in packages]
     return ReleaseEnvironment(
         path=(*(str(copy.folder) for copy in copies), str(site), str(base)),
         packages=packages,
@@ -168,6 +184,8 @@ def _build(
         interpreter=python.path,
         python=python.minor,
         interpreter_files=tuple(python.files),
+        has_cuda_torch=(base / "nvidia").is_dir(),
+        refused=tuple(name for copy in copies for name in copy.refused),
     )
 
 
@@ -186,38 +204,12 @@ def _kernel_libraries(
     copies = []
     for name, pin in pins.items():
         if version := wanted.get(name) or pin:
-            available = _nearest_on_the_index(name, version)
+            available = nearest_on_the_index(name, version)
             if available != version:
                 unmet[name] = version
             if available:
                 copies.append(python_copy(name, available, progress=progress))
     return copies
-
-
-def _nearest_on_the_index(package: str, version: str) -> str | None:
-    """Return this version or else the one before it, or None if the index has none as old that can be copied."""
-    if replay_folder("releases", f"{package}-{version}").is_dir():
-        return version
-    # Remembered, or a warm replay would need the network.
-    remembered = replay_folder("releases", f"{package}-{version}.nearest")
-    if content := kept(remembered):  # an empty one only says that there is no wheel
-        return None if content == _NONE_AS_OLD else content.decode()
-    from diagtools.upstream.package_index import Index
-    from diagtools.upstream.pip_config import read_pip_config
-
-    index = Index(read_pip_config())
-    listed, problem = index.wheels(package)
-    if package == FLASHINFER and Version(version) not in listed:
-        sdists, sdist_problem = index.sdists(package)
-        listed, problem = {**sdists, **listed}, problem or sdist_problem
-    if Version(version) in listed:
-        return version
-    if problem:
-        raise UnavailableError(f"{package} {version} is not in the cache, and {problem}")
-    earlier = [other for other in listed if other < Version(version) and not other.is_prerelease]
-    nearest = str(max(earlier, default=""))
-    keep(remembered, nearest.encode() or _NONE_AS_OLD)
-    return nearest or None
 
 
 def _solve(
@@ -226,8 +218,13 @@ def _solve(
     never: list[str],
     released: datetime | None,
     python: Interpreter,
+    *,
+    may_drop: bool,
 ) -> tuple[dict[str, Resolved], dict[str, str]]:
-    """Return the packages to install, and the versions that had to be given up: the reporter's, or the release's."""
+    """Return the packages to install, and the versions that had to be given up: the reporter's, or the release's.
+
+    With `may_drop`, it goes without a requirement that has no wheel here. A commit may have one for a few days.
+    """
     lines = [str(requirement) for requirement in required]
     exact = {_name(r): pin for r in required if (pin := _pin(r)) and str(r.specifier) == f"=={pin}"}
     pins = {name: f"{name}=={version}" for name, version in overrides.items()}
@@ -248,6 +245,10 @@ def _solve(
         if not loosened:
             loosened = {name: version for name, version in exact.items() if name in blamed}
             pins.update({name: f"{name}<={_final(version)}" for name, version in loosened.items()})
+        if not loosened and may_drop:
+            named = set(re.findall(r"you require ([\w.-]+)", failure)) - set(given_up)
+            loosened = {_name(r): _pin(r) or "0" for r in required if _name(r) in named and len(named) == 1}
+            never = [*never, *loosened]
         if not loosened:
             raise UnavailableError(failure[:400])
         given_up.update(loosened)

@@ -16,22 +16,28 @@ TORCH, _TORCHVISION, _TRITON = "2.13.0", "0.28.0", "3.6.0"
 TORCH_REQUIREMENTS = ("filelock", "fsspec", "jinja2", "networkx", "numpy", "pillow", "setuptools", "sympy")
 
 
-def shared_torch(python: Interpreter, *, progress: bool) -> Path:
+def shared_torch(python: Interpreter, *, progress: bool, with_cuda: bool = False) -> Path:
     """Return the folder that holds torch, torchvision and Triton, fetched unless it is cached."""
 
     def fill(folder: Path) -> None:
-        torch, options = _cpu_torch(python)
+        torch, options = (_cuda_torch(python), []) if with_cuda else _cpu_torch(python)
         others = resolve([f"torchvision=={_TORCHVISION}", f"triton=={_TRITON}"], python, options=["--no-deps"])
         install(torch, python, folder, "torch, once for all releases", progress=progress, options=options)
         install(others, python, folder, "Triton and torchvision, once for all releases", progress=progress)
 
-    base = replay_folder("base", f"torch-{TORCH}-{python.abi}")
+    base = replay_folder("base", f"torch-{TORCH}{'-cuda' if with_cuda else ''}-{python.abi}")
     try:
         return made_once(base, fill)
     except UnavailableError as error:
         raise UnavailableError(
             f"torch {TORCH} for Python {python.minor} is {why_lacking(base)}, and {error}"
         ) from error
+
+
+def _cuda_torch(python: Interpreter) -> dict[str, Resolved]:
+    """Return the usual build, with the libraries without which it does not load."""
+    needed = resolve([f"torch=={TORCH}"], python)
+    return {name: package for name, package in needed.items() if name == "torch" or name.startswith("nvidia-")}
 
 
 def _cpu_torch(python: Interpreter) -> tuple[dict[str, Resolved], list[str]]:

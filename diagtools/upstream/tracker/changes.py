@@ -19,6 +19,18 @@ _IS_A_REVERT = re.compile(r"(?:\[[^\]]*\] ?)*\W?revert", re.IGNORECASE)  # rever
 _QUOTED_TITLE = re.compile(r'Revert "(.+?)(?:(?: \(#\d+\))?"|(?P<is_cut>…))(?: \(#\d+\))*$')
 
 
+def own_number(subject: str) -> int | None:
+    """Return the number of the pull request that a commit's subject says it is."""
+    own = _OWN_NUMBER.search(subject)
+    return int(own[1] or own[2]) if own else None
+
+
+def title_of(subject: str) -> str:
+    """Return a commit's subject without the number at its end."""
+    own = _OWN_NUMBER.search(subject)
+    return subject[: own.start()].strip() if own and own[1] else subject
+
+
 class _Commit(NamedTuple):
     id: int
     sha: str
@@ -61,11 +73,10 @@ class _Changes:
             self._by_sha[commit.sha] = originals
             self._reverts += [(commit, original) for original in originals if original.undoes]
             return
-        own = _OWN_NUMBER.search(commit.subject)
-        number = int(own[1] or own[2]) if own else None
+        number = own_number(commit.subject)
         if number in self.by_number or number in self._not_merged:  # a fork counts its own pull requests
             number = None
-        title = commit.subject[: own.start()].strip() if own and own[1] else commit.subject
+        title = title_of(commit.subject)
         change = _Change(
             number, commit.id, title, commit.time, commit.release, commit.on_main, self._reverted_by(commit)
         )
@@ -146,7 +157,7 @@ def store_changes(index: sqlite3.Connection) -> None:
     changes.apply_reverts({tag: time for tag, time in tags.items() if not tag.is_prerelease})
     picks = {change.commit for change in changes.all}
     repeats = index.execute("SELECT id, subject FROM commits").fetchall()
-    picking = {int(own[1] or own[2]) for id_, text in repeats if id_ not in picks and (own := _OWN_NUMBER.search(text))}
+    picking = {own_number(text) for id_, text in repeats if id_ not in picks}
     for number, title, merged in index.execute("SELECT number, title, merged FROM items WHERE merged").fetchall():
         if number in changes.by_number:
             changes.by_number[number].title = title

@@ -11,8 +11,8 @@ from packaging.version import Version
 
 from diagtools.engines.engine import Engine
 from diagtools.engines.versions import parse_version
-from diagtools.upstream.tracker.git_folder import git
-from diagtools.upstream.tracker.main_branch import MainBranch
+from diagtools.upstream.revisions.git_folder import git
+from diagtools.upstream.revisions.main_branch import MainBranch
 from diagtools.util.errors import InputError
 
 _LONGEST_BODY = 8000

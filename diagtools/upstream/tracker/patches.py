@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from diagtools.upstream.tracker.git_folder import git
+from diagtools.upstream.revisions.git_folder import PLAIN_DIFF, git
 from diagtools.util.interpreters import usable_cores
 from diagtools.util.progress import progress_bar
 
@@ -18,18 +18,14 @@ _BATCH = 250  # commits; an interruption loses one batch at most
 # Past these a change is no fix, and is only found by its first words.
 _MOST_OF_A_FILE, _MOST_PATCH_WORDS = 20_000, 600
 _NOT_READ = ("*.json", "*.jsonl", "*.ipynb", "*.svg", "*.lock", "*.csv", "test/", "tests/", "benchmark/", "benchmarks/")
-# Each option that a user's own settings could change is given.
 _PATCH_OPTIONS = (
-    *("--patch", "--unified=0", "--inter-hunk-context=0", "--find-renames", "--diff-algorithm=myers", "--no-color"),
-    *(
-        "--no-prefix",
-        "--no-relative",
-        "--no-ext-diff",
-        "--no-textconv",
-        "--no-show-signature",
-        "--ignore-submodules",
-        "--root",
-    ),
+    "--patch",
+    "--unified=0",
+    "--find-renames",
+    "--no-prefix",
+    "--no-show-signature",
+    "--root",
+    *PLAIN_DIFF,
 )
 _FILE = re.compile(r"^--- (?P<old>[^\t\n]+)\t?\n\+\+\+ (?P<new>[^\t\n]+)\t?\n", re.MULTILINE)
 _FUNCTION = re.compile(r"\n(?:@@ [^@]+@@|[-+]) *(?:async def|def|class) (\w+)")
@@ -69,7 +65,7 @@ def store_patches(index: sqlite3.Connection, folder: Path, *, progress: bool) ->
 
 
 def _patches(folder: Path, attributes: Path, batch: list[tuple[str, int, str, str]]) -> dict[str, str]:
-    settings = ("-c", f"core.attributesFile={attributes}", "-c", "core.quotePath=false")
+    settings = ("-c", f"core.attributesFile={attributes}")
     paths = [":(top)", *(f":(top,exclude){pattern}" for pattern in _NOT_READ)]
     commits = "\n".join(sha for sha, *_ in batch)
     command = ("log", "--no-walk=unsorted", "--stdin", "--format=%n%x00%H", *_PATCH_OPTIONS, "--", *paths)

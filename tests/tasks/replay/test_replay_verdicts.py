@@ -10,11 +10,16 @@ from packaging.version import Version
 from replays import H100, MESSAGE, replay, run
 
 import diagtools
-from diagtools.tasks.replay.fix_search import options_to_drop, search_for_a_fix, search_releases
+from diagtools.engines.vllm import VLLM
+from diagtools.tasks.replay.fix_search import options_to_drop, search_releases
 from diagtools.tasks.replay.observed import Observed
 from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import Run
+from diagtools.tasks.replay.replay_request import Request
+from diagtools.tasks.replay.replayer import Replayer
+from diagtools.tasks.replay.searches import Searches
 from diagtools.tasks.replay.verdict import verdict_on
+from diagtools.upstream.revisions.revision import Revision
 
 FRAME = ("vllm/quantization/fp8.py", 563, "create_weights", "raise ValueError(")
 
@@ -198,38 +203,50 @@ def test_not_reproduced_needs_a_run_that_passed_the_place_of_the_crash(reported,
     assert (verdict, said) == ("not-reproduced", None) if why is None else verdict == "incomplete" and why in said
 
 
-def searched(outcomes):
-    releases = [str(position) for position in range(len(outcomes))]
-    starts, fails = (lambda r: r.outcome == "started"), (lambda r: r.outcome == "same-error")
-    return search_releases(releases, lambda release: run(outcomes[int(release)], release), starts, fails)
+def searched(signs):
+    tried = {}
+
+    def signs_of(releases):
+        tried.update({int(release): signs[int(release)] for release in releases})
+        return [signs[int(release)] for release in releases]
+
+    search_releases([str(position) for position in range(len(signs))], signs_of)
+    return tried
 
 
-@given(st.integers(0, 30), st.integers(1, 30))
+@given(st.integers(0, 20), st.integers(1, 20))
 def test_bisection_finds_the_first_release_that_starts(failing, starting):
-    runs = searched(["same-error"] * failing + ["started"] * starting)
-    assert runs[0].release == str(failing + starting - 1) and len(runs) <= 7
-    assert min(int(r.release) for r in runs if r.outcome == "started") == failing
+    tried = searched(["fails"] * failing + ["works"] * starting)
+    assert min(place for place in tried if tried[place] == "works") == failing and len(tried) <= 10
 
 
 def test_a_release_with_no_answer_is_stepped_over_and_a_newest_that_fails_ends_the_search():
-    runs = searched(["same-error", "started", "simulation-stopped", "started", "started", "not-run"])
-    assert min(r.release for r in runs if r.outcome == "started") == "1"
-    assert len(searched(["same-error"] * 9)) == 1
+    assert searched(["fails", "works", "unclear", "works", "works", "unclear"])[1] == "works"
+    assert list(searched(["fails"] * 9)) == [0, 8]
+
+
+def fix_of(monkeypatch, launch, reported, start, **flags):
+    """Search with 0.27.0 as the only later release. `start` gives the run of an attempt."""
+    monkeypatch.setattr("diagtools.tasks.replay.fix_search.replayed_releases", lambda *_: [Version("0.27.0")])
+    replayer = Replayer(
+        VLLM, SimpleNamespace(typed=flags.get("passed", ())), H100, {}, None, reported, None, {}, **flags
+    )
+    replayer.run_all = lambda attempts: list(map(start, attempts))
+    searches = Searches(replayer, None, Request(find_fix=True, releases_only=True), [launch], [])
+    found = searches.add_to(replay(launch), [(Revision.of_release(VLLM, "0.26.0"), launch)], None)
+    return searches.runs, found.fixed_in.get("vllm")
 
 
 @pytest.mark.parametrize(("without_the_flag", "fix"), [("started", None), ("same-error", "0.27.0")])
 def test_a_release_that_only_drops_the_flag_at_fault_is_no_fix(monkeypatch, without_the_flag, fix):
-    def start(release, purpose, without=None):
-        if without:
-            return run(without_the_flag, purpose=purpose, change="without --swap-space")
-        return run("started", release, purpose=purpose, ignored=("--swap-space",))
+    def start(attempt):
+        if attempt.without:
+            return run(without_the_flag, purpose=attempt.purpose, change="without --swap-space")
+        return run("started", "0.27.0", purpose=attempt.purpose, ignored=("--swap-space",))
 
-    monkeypatch.setattr("diagtools.tasks.replay.fix_search.replayed_releases", lambda *_: [Version("0.27.0")])
-    flags = {"launch": SimpleNamespace(typed=["swap_space"]), "passed": ["swap_space"], "skew": {}}
-    replayer = SimpleNamespace(engine=None, machine=H100, reported=report().root_error, run=start, **flags)
-    runs, found = search_for_a_fix(replayer, [run("same-error")], [])
+    runs, found = fix_of(monkeypatch, run("same-error"), report().root_error, start, passed=["swap_space"])
     assert found == fix
-    stored = replay(run("same-error"), *runs, verdict="reproduced-and-fixed", fixed_in={"vllm": "0.27.0"}).to_dict()
+    stored = replay(*runs, verdict="reproduced-and-fixed", fixed_in={"vllm": "0.27.0"}).to_dict()
     assert diagtools.load(stored).verdict == ("reproduced-and-fixed" if fix else "reproduced")
 
 
@@ -245,9 +262,6 @@ def test_a_flag_that_holds_json_is_dropped_whole_before_its_keys_are():
 
 @pytest.mark.parametrize(("peak", "fix"), [(70, "0.27.0"), (85, None)])
 def test_out_of_memory_is_fixed_only_if_all_that_a_rank_holds_fits(monkeypatch, peak, fix):
-    monkeypatch.setattr("diagtools.tasks.replay.fix_search.replayed_releases", lambda *_: [Version("0.27.0")])
     later = run("started", "0.27.0", weights_gib=(60,), peak_gib=peak)
     reported = report("torch.OutOfMemoryError: CUDA out of memory.").root_error
-    flags = {"launch": SimpleNamespace(typed=[]), "passed": [], "skew": {}}
-    replayer = SimpleNamespace(engine=None, machine=H100, reported=reported, run=lambda *_: later, **flags)
-    assert search_for_a_fix(replayer, [run("simulation-stopped", weights_gib=(90,))], [])[1] == fix
+    assert fix_of(monkeypatch, run("simulation-stopped", weights_gib=(90,)), reported, lambda _: later)[1] == fix

@@ -9,8 +9,7 @@ from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import replay_folder
 from diagtools.upstream.environment import flashinfer_sdist
 from diagtools.upstream.environment.interpreter import own_interpreter
-from diagtools.upstream.environment.python_copy import python_copy
-from diagtools.upstream.environment.release_environment import _nearest_on_the_index
+from diagtools.upstream.environment.python_copy import nearest_on_the_index, python_copy
 from diagtools.upstream.small_files import keep
 
 NAME = "flashinfer-python"
@@ -88,11 +87,11 @@ def test_a_remembered_lack_of_wheels_does_not_hide_it(publish, asked, taken):
     for version in ("0.3.0", "0.3.1", "0.4.0"):
         publish(version)
     keep(replay_folder("releases", f"{NAME}-{asked}.nearest"), b"")
-    assert _nearest_on_the_index(NAME, asked) == taken
+    assert nearest_on_the_index(NAME, asked) == taken
 
 
 def test_that_none_is_as_old_is_remembered(publish, monkeypatch):
     publish("0.3.1")
-    assert _nearest_on_the_index(NAME, "0.1.0") is None
+    assert nearest_on_the_index(NAME, "0.1.0") is None
     monkeypatch.setenv("PIP_NO_INDEX", "1")
-    assert _nearest_on_the_index(NAME, "0.1.0") is None
+    assert nearest_on_the_index(NAME, "0.1.0") is None

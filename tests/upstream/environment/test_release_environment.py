@@ -13,6 +13,7 @@ import pytest
 from diagtools.engines.registry import SERVERS
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment import left_out, release_environment
+from diagtools.upstream.environment.python_copy import python_copy
 
 ENGINE_NEEDS = ("helper>=1,<3", "torch==2.9.0", "nvidia-cutlass-dsl==4.5.2", "direct @ https://host.example/d.whl")
 
@@ -42,7 +43,7 @@ def build(offline, monkeypatch, tmp_path):
     monkeypatch.setattr(release_environment, "TORCH_REQUIREMENTS", ())
     monkeypatch.setattr(left_out, "BROUGHT_IN", ())
     return lambda **reported: release_environment.release_environment(
-        SERVERS["vllm"], "0.26.0", reported, with_flashinfer=False, progress=True
+        SERVERS["vllm"], python_copy("vllm", "0.26.0", progress=True), reported, with_flashinfer=False, progress=True
     )
 
 

@@ -9,9 +9,10 @@ import pytest
 
 from diagtools.engines.registry import SERVERS
 from diagtools.tasks.replay.confined_run import confined
+from diagtools.tasks.replay.missing_bytecode import bytecode_folder, compile_for_next_run
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment import interpreter, left_out, release_environment, shared_torch
-from diagtools.upstream.environment.missing_bytecode import compile_for_next_run
+from diagtools.upstream.environment.python_copy import python_copy
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a replay needs Linux")
 OURS = interpreter.own_interpreter().minor
@@ -43,7 +44,12 @@ def build(offline, monkeypatch, tmp_path):
     monkeypatch.setattr(release_environment, "TORCH_REQUIREMENTS", ())
     monkeypatch.setattr(left_out, "BROUGHT_IN", ())
     return lambda python: release_environment.release_environment(
-        SERVERS["vllm"], "0.26.0", {}, with_flashinfer=False, progress=False, python=python
+        SERVERS["vllm"],
+        python_copy("vllm", "0.26.0", progress=False),
+        {},
+        with_flashinfer=False,
+        progress=False,
+        python=python,
     )
 
 
@@ -79,7 +85,7 @@ def test_it_is_built_for_their_python_and_runs_on_it(build, theirs, tmp_path):
 
     source = Path(environment.path[0], "vllm/__init__.py")
     compile_for_next_run([str(source)], environment)
-    assert [file.name for file in source.parent.rglob("*.pyc")] == [f"__init__.cpython-{theirs.replace('.', '')}.pyc"]
+    assert [file.suffix for file in bytecode_folder().iterdir()] == [f".cpython-{theirs.replace('.', '')}"]
 
 
 def test_a_torch_that_is_not_there_is_looked_for_once_a_day(build, theirs, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -103,6 +104,11 @@ def _launch(card: Card, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 
 def _stand_in_for_operators(card: Card) -> None:
+    # Beside torch's CUDA build its library would load, and then find stand-ins in the place of its operators.
+    @after_import("torchvision._internally_replaced_utils")
+    def torchvision(module: Any) -> None:
+        answer(module, _get_extension_path=os.devnull)
+
     @around(type(torch.ops.aten), "__getattr__")
     def find(original: Callable[..., Any], namespace: Any, name: str) -> Any:
         if name.startswith("__") or not _COMPILED.fullmatch(namespace.name):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from diagtools.engines.engine import Engine
-from diagtools.upstream.tracker.git_folder import git
+from diagtools.upstream.revisions.git_folder import git
 from diagtools.util.errors import InputError
 
 

@@ -1,0 +1,124 @@
+"""Run a launch before and after a change, and say what the change does to it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from diagtools.facts.logged_error import Error
+from diagtools.tasks.replay.commit_results import Change, ChangeVerdict
+from diagtools.tasks.replay.kernel_site import is_from_compiled_code
+from diagtools.tasks.replay.proposals import Proposal
+from diagtools.tasks.replay.replay import Purpose, Run, SimulatedMachine
+from diagtools.tasks.replay.replayer import Attempt, Replayer
+from diagtools.tasks.replay.symptom import Symptom
+from diagtools.upstream.revisions.revision import Revision
+from diagtools.util.text import code, listing
+
+_SHORTEST_KERNEL_NAME = 6
+
+
+def prove(replayer: Replayer, proposals: Sequence[Proposal], base: Revision | None, runs: list[Run]) -> list[Change]:
+    """Add the two runs of each proposal to `runs`, and return the verdicts. One of FlashInfer's runs under `base`."""
+    pairs = _run(replayer, proposals, base, their_versions=False)
+    # The failure may need the reporter's versions of the requirements.
+    has_others = replayer.reported and set(replayer.reported_versions) - {replayer.engine.package}
+    versions = ""
+    if has_others and all(before.outcome == "started" and not _symptom(replayer, before) for before, _ in pairs):
+        again = _run(replayer, proposals, base, their_versions=True)
+        if any(_symptom(replayer, before) for before, _ in again):
+            pairs, versions = (
+                again,
+                " Both ran with the reporter's versions of the requirements, which the failure needs.",
+            )
+    changes = []
+    for proposal, (before, after) in zip(proposals, pairs, strict=True):
+        verdict, reason = verdict_on_change(proposal, before, after, replayer.reported, replayer.machine)
+        runs += [before, after]
+        places = len(runs) - 2, len(runs) - 1
+        changes.append(Change(verdict, *places, reason + versions, proposal.name, proposal.number, proposal.title))
+    return changes
+
+
+def _run(
+    replayer: Replayer, proposals: Sequence[Proposal], base: Revision | None, *, their_versions: bool
+) -> list[tuple[Run, Run]]:
+    attempts = []
+    for proposal in proposals:
+        removed, added = proposal.changed_lines()
+        for revision, lines in ((proposal.before, removed), (proposal.after, added)):
+            flashinfer = None if revision.project == replayer.engine else revision
+            engine, first = (base if flashinfer and base else revision), proposal.before
+            theirs = their_versions or replayer.is_the_reporters(engine if flashinfer else first)
+            purpose: Purpose = "launch" if revision is first else "after"
+            attempts.append(Attempt(engine, purpose, theirs, flashinfer=flashinfer, changed_lines=lines))
+    runs = replayer.run_all(attempts)
+    return list(zip(runs[::2], runs[1::2], strict=True))
+
+
+def _symptom(replayer: Replayer, run: Run) -> Symptom | None:
+    return Symptom.of(run, replayer.reported, replayer.machine)
+
+
+def verdict_on_change(
+    proposal: Proposal, before: Run, after: Run, reported: Error | None, machine: SimulatedMachine
+) -> tuple[ChangeVerdict, str]:
+    """Return the verdict, and the sentences that say why."""
+    for when, run in (("before", before), ("after", after)):
+        if run.outcome == "not-run":
+            return "cannot-tell", f"It could not be run {when} the change. {run.why}"
+    symptom = Symptom.of(before, reported, machine)
+    if symptom is None and before.outcome == "started" and after.outcome in ("same-error", "other-error"):
+        return "breaks", f"The launch starts before it, and then stops on {_error_of(after)}."
+    if on_the_path := _not_built_on_the_path(proposal, before, after, reported):
+        files = listing(code(path, 100) for path in on_the_path[:3])
+        return "cannot-tell", f"It changes {files} on the failing path, and no C++ or CUDA is built here."
+    verdict, reason = _by_the_runs(symptom, before, after, reported)
+    if proposal.not_built:
+        reason += f" Its changes to {listing(code(path, 100) for path in list(proposal.not_built)[:3])} were not built."
+    return verdict, reason
+
+
+def _by_the_runs(symptom: Symptom | None, before: Run, after: Run, reported: Error | None) -> tuple[ChangeVerdict, str]:
+    never_entered = "" if before.entered or after.entered else "The run never entered the code that it changes."
+    if symptom is None:
+        if before.outcome == "started":
+            lacks = "The report's error does not come back before it" if reported else "The launch starts before it"
+            also = "The launch starts after it too." if after.outcome == "started" else f"After it: {after.why}"
+            return "cannot-tell", f"{lacks}, so there is nothing to fix. {also} {never_entered}".strip()
+        return "cannot-tell", f"The run before it does not show the failure. {_how_it_stopped(before)}"
+    sign = symptom.sign(after)
+    if symptom.is_in_a_kernel:
+        if gone := symptom.numbers_gone(after):
+            handed = f"The kernel is no longer handed {listing(gone)}, which the report's error names."
+            return "changes-answer", f"{handed} Whether it then works takes a real GPU."
+        return "cannot-tell", f"The crash is in a kernel, which cannot fail here. {never_entered}".strip()
+    if sign == "works":
+        return "fixes", "The launch fails before it. After it, the engine starts and answers a request."
+    if sign == "fails" and never_entered:
+        return "cannot-tell", f"{never_entered} The launch fails in the same way after it."
+    if sign == "fails":
+        return "does-not-fix", "The run entered the code that it changes, and the launch fails in the same way."
+    if lost := symptom.lost_flags(after):
+        return "cannot-tell", f"After it the engine does not take {listing(code(flag, 60) for flag in lost)}."
+    return "cannot-tell", f"The error did not come back, but the engine did not start. {_how_it_stopped(after)}"
+
+
+def _not_built_on_the_path(proposal: Proposal, before: Run, after: Run, reported: Error | None) -> list[str]:
+    """Return the changed files of C++ or CUDA that may decide the outcome."""
+    if before.outcome == "reached-site" or (reported and is_from_compiled_code(reported)):
+        return list(proposal.not_built)
+    names = {name.rpartition(".")[2] for name in (*before.kernels, *after.kernels)}
+    names = {name for name in names if len(name) >= _SHORTEST_KERNEL_NAME}
+    return [path for path, diff in proposal.not_built.items() if names & set(re.findall(r"\w+", f"{path} {diff}"))]
+
+
+def _how_it_stopped(run: Run) -> str:
+    where = f" in the {run.stage} stage" if run.stage else ""
+    if run.outcome == "other-error":
+        return f"The engine stopped{where} on {_error_of(run)}."
+    return f"The simulation stopped{where}{f', on {_error_of(run)}' if run.error else ''}. {run.why or ''}".strip()
+
+
+def _error_of(run: Run) -> str:
+    return code(f"{run.error.type}: {run.error.message}", 200) if run.error else "an error"

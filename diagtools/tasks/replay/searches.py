@@ -1,0 +1,110 @@
+"""What follows a launch that fails: the search for its fix, for its cause, and for a smaller launch."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from packaging.version import Version
+
+from diagtools.engines.versions import release_of
+from diagtools.tasks.replay.commit_results import Culprit, Goal, Search
+from diagtools.tasks.replay.confined_run import why_no_sandbox
+from diagtools.tasks.replay.culprit_search import CulpritSearch
+from diagtools.tasks.replay.fix_search import later_releases, workarounds
+from diagtools.tasks.replay.replay import Replay, Run, why_not_an_upgrade
+from diagtools.tasks.replay.replay_request import Request
+from diagtools.tasks.replay.replayer import Replayer
+from diagtools.tasks.replay.shrink import shrink
+from diagtools.tasks.replay.symptom import Symptom
+from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.revisions.finder import Finder
+from diagtools.upstream.revisions.revision import Revision
+from diagtools.upstream.tracker.index_file import index_path
+from diagtools.util.errors import InputError
+
+
+@dataclasses.dataclass
+class Searches:
+    """Adds to `runs` and `notes` as it goes."""
+
+    replayer: Replayer
+    finder: Finder
+    request: Request
+    runs: list[Run]
+    notes: list[str]
+
+    def add_to(self, replay: Replay, launches: Sequence[tuple[Revision, Run]], good: str | None) -> Replay:
+        """Return the replay with what the request asks for. `good` is a release that the report says works."""
+        replayer, request = self.replayer, self.request
+        asked = {"fix": request.find_fix, "cause": request.find_cause, "smaller launch": request.shrink}
+        symptoms = [(revision, Symptom.of(run, replayer.reported, replayer.machine)) for revision, run in launches]
+        failing = [(revision, symptom) for revision, symptom in symptoms if symptom]
+        failing.sort(key=lambda pair: (not pair[1].is_in_a_kernel, Version(pair[0].version)))
+        if not failing:
+            wanted = " or ".join(name for name in asked if asked[name])
+            self.notes += [f"No {wanted} was looked for, since the launch did not fail as reported."] if wanted else []
+            return replay
+        revision, symptom = failing[-1]
+        if request.find_fix:
+            replay = self._fix(replay, revision, symptom)
+        if symptom.is_in_a_kernel and not symptom.numbers:
+            if request.find_cause or request.shrink:
+                self.notes.append(
+                    "The report's error names no size of the kernel's call, so there is no test to go by."
+                )
+            return replay
+        if request.find_cause:
+            search, culprit = self._in_git("cause", revision, symptom, lambda finding: finding.cause(release_of(good)))
+            replay = dataclasses.replace(replay, caused_by=culprit, searches=(*replay.searches, search))
+        if request.shrink:
+            replay = dataclasses.replace(replay, shrunk=shrink(replayer, revision, symptom, self.runs))
+        return replay
+
+    def _fix(self, replay: Replay, revision: Revision, symptom: Symptom) -> Replay:
+        self.runs += later_releases(self.replayer, revision, symptom, self.runs, self.notes)
+        released = [(release_of(run.name), run) for run in self.runs if run.revision is None and not run.change]
+        later = {release: run for release, run in released if release and release > Version(revision.version)}
+        failing = [release for release, run in later.items() if symptom.sign(run) == "fails"]
+        since = max(failing, default=Version(revision.version))
+        first = min((one for one, run in later.items() if one > since and symptom.is_gone(run)), default=None)
+        if symptom.is_in_a_kernel:
+            self.notes.append("No release is called a fix. Compare what each one hands the kernel.")
+        else:
+            self.runs += workarounds(self.replayer, revision)
+            if note := why_not_an_upgrade(self.runs, str(first)):
+                self.notes.append(note)
+            elif first:
+                replay = dataclasses.replace(replay, fixed_in={self.replayer.engine.package: str(first)})
+        if self.request.releases_only or (symptom.is_in_a_kernel and not symptom.numbers):
+            return replay
+        last = Revision.of_release(revision.project, str(since)) if failing else revision
+        search, culprit = self._in_git("fix", last, symptom, lambda finding: finding.fix(first))
+        newest_fails = bool(later) and max(later) in failing
+        search = dataclasses.replace(search, only_on_main=bool(culprit) and (search.only_on_main or newest_fails))
+        return dataclasses.replace(replay, fixed_by=culprit, searches=(*replay.searches, search))
+
+    def _in_git(
+        self,
+        goal: Goal,
+        failing: Revision,
+        symptom: Symptom,
+        search: Callable[[CulpritSearch], tuple[Search, Culprit | None]],
+    ) -> tuple[Search, Culprit | None]:
+        try:
+            if cause := why_no_sandbox():
+                raise UnavailableError(f"a commit runs only in the sandbox, and {cause}")
+            return search(CulpritSearch(self.replayer, self.finder, failing, symptom, self.runs, self._leads(goal)))
+        except (InputError, UnavailableError) as error:  # what has been run so far is worth showing
+            return Search(goal, "no-answer", (f"The commits could not be searched: {error}.",)), None
+
+    def _leads(self, goal: Goal) -> set[str]:
+        """Return the commits that the index suggests, if there is one."""
+        if self.replayer.report is None or not index_path(self.replayer.engine).is_file():
+            return set()
+        from diagtools.tasks.leads.history_search import Indexes
+        from diagtools.tasks.triage.diagnosis import Diagnosis
+
+        with Indexes() as indexes:
+            leads = indexes.search(Diagnosis(self.replayer.report))
+        return {lead.commit for lead in (leads.fixes if goal == "fix" else leads.culprits) if lead.commit}
