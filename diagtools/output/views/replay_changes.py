@@ -120,6 +120,8 @@ def _brief(replay: Replay, run: Run) -> str:
 def _ending(replay: Replay, run: Run) -> str:
     if run.outcome == "started" and not replay_words.is_over_the_card(replay, run) and not run.null_pointers:
         return "starts, and answers a request"
+    if run.outcome == "same-error":
+        return "fails as reported"
     return replay_words.outcome(replay, run)
 
 

@@ -28,7 +28,7 @@ def draw_commits(replay: Replay, search: Search) -> bytes:
     culprit = replay_commits.culprit_of(replay, search)
     strips = math.ceil(len(steps) / _MOST_IN_A_STRIP)
     across = math.ceil(len(steps) / strips)
-    title = f"{len(steps)} of {steps[-1].position - steps[0].position + 1:,} commits were run, oldest first"
+    title = f"{len(steps)} of {search.commits:,} commits were run, oldest first"
 
     def draw(figure: Figure) -> None:
         axes = blank_axes(figure)

@@ -98,9 +98,10 @@ def shrunk_section(replay: Replay) -> list[Block]:
 def _clause(replay: Replay, search: Search) -> str:
     culprit = culprit_of(replay, search)
     if culprit is None:
-        return {"fails-on-main": "still fails on main", "as-old-as-the-feature": "as old as the feature"}.get(
-            search.ending, ""
-        )
+        return {
+            "fails-on-main": "still fails on main",
+            "as-old-as-the-feature": "the launch was never valid before",
+        }.get(search.ending, "")
     only = ", on main only" if search.only_on_main else ""
     if culprit.commit is None:
         return f"the {search.goal} is one of {len(culprit.candidates)} commits{only}"
@@ -131,13 +132,12 @@ def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
     number = f" (#{culprit.number})" if culprit.number else ""
     named = f"{_short(culprit.commit or '')}{number} of {code(culprit.day, 10).strip('`')}, {code(culprit.title, 160)}."
     if is_about_a_kernel(replay, search):
-        handed = "no longer handed" if search.goal == "fix" else "first handed"
-        shown = f"With it the kernel is {handed} the size in the report's error. Whether it works takes a real GPU."
+        shown = ""  # the search's own sentence has the sizes
     elif search.goal == "fix":
-        shown = "Its parent fails as reported, and it starts."
+        shown = " The launch fails as reported on its parent, and starts on it."
     else:
-        shown = "Its parent starts, and it fails as reported."
-    return f"{named} {shown}{' No release that was tried has it.' if search.only_on_main else ''}"
+        shown = " The launch starts on its parent, and fails as reported on it."
+    return f"{named}{shown}{' No release was seen to have it.' if search.only_on_main else ''}"
 
 
 def _row(replay: Replay, search: Search, step: Step) -> list[str]:

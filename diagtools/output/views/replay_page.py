@@ -218,7 +218,12 @@ def _errors(replay: Replay) -> list[Block]:
 
 
 def _changes_in_brief(replay: Replay) -> list[str]:
-    return [f"{replay_words.change(run)}: {replay_words.outcome(replay, run)}." for run in replay.runs if run.change]
+    changed = [run for run in replay.runs if run.change]
+    alike = [run for run in changed if run.outcome == "same-error"]
+    counted = len(alike) > _LISTED_IN_TERMINAL
+    shown = [run for run in changed if not (counted and run in alike)]
+    lines = [f"{replay_words.change(run)}: {replay_words.outcome(replay, run)}." for run in shown]
+    return [*lines, f"{len(alike)} others gave the report's error."] if counted else lines
 
 
 def _releases_in_brief(replay: Replay) -> list[str]:

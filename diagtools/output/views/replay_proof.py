@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from diagtools.output.views import replay_commits, replay_kernel_calls, replay_observations, replay_words
+from diagtools.output.views import (
+    replay_changes,
+    replay_commits,
+    replay_kernel_calls,
+    replay_observations,
+    replay_words,
+)
 from diagtools.output.views.blocks import Block, Folded, Items, Paragraph, Verbatim
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -52,6 +58,9 @@ def proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
         blocks.append(Paragraph(f"{called} {replay_words.CANNOT_FAIL}", label, "plain"))
         blocks += [differences] if differences.rows else []
     blocks += replay_commits.proven(replay)
+    if any(change.verdict != "cannot-tell" for change in replay.changes):
+        label, sentences, tone = replay_changes.headline(replay)
+        blocks.append(Paragraph(sentences, label, tone))
     if _does_not_fit(diagnosis, replay):
         built = f"The model was built by {replay_words.releases([run])} on a simulated machine."
         blocks.append(Paragraph(" ".join([built, *replay_words.memory(replay)]), "Too large for the card.", "bad"))

@@ -144,7 +144,6 @@ def headline(replay: Replay) -> tuple[str, str, Tone]:
         if replay.unread and run.outcome != "not-run":
             sentences.append(f"The launch itself may fail, since it ran without {listing(replay.unread[:3])}.")
         clauses += _what_starts(replay)
-    clauses += replay_commits.clauses(replay)
     if run.null_pointers:
         tone = "bad"
         sentences[:0] = [replay_kernel_calls.null_pointers(run)[0], WOULD_FAULT]
@@ -185,6 +184,7 @@ def _what_starts(replay: Replay) -> list[str]:
     clauses = []
     if fixed := fixed_run(replay):
         clauses.append(f"first starts on {code(fixed.release, 40)}")
+    clauses += replay_commits.clauses(replay)
     if changes := [change(run) for run in workaround_runs(replay)]:
         shown, others = changes[:_WORKAROUNDS_IN_HEADLINE], len(changes) - _WORKAROUNDS_IN_HEADLINE
         more = f" (and {others} more)" if others > 0 else ""

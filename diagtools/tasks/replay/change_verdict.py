@@ -24,7 +24,7 @@ def prove(replayer: Replayer, proposals: Sequence[Proposal], base: Revision | No
     # The failure may need the reporter's versions of the requirements.
     has_others = replayer.reported and set(replayer.reported_versions) - {replayer.engine.package}
     versions = ""
-    if has_others and all(before.outcome == "started" and not _symptom(replayer, before) for before, _ in pairs):
+    if has_others and not any(_symptom(replayer, before) or after.outcome == "same-error" for before, after in pairs):
         again = _run(replayer, proposals, base, their_versions=True)
         if any(_symptom(replayer, before) for before, _ in again):
             pairs, versions = (
@@ -89,8 +89,8 @@ def _by_the_runs(symptom: Symptom | None, before: Run, after: Run, reported: Err
         return "cannot-tell", f"The run before it does not show the failure. {_how_it_stopped(before)}"
     sign = symptom.sign(after)
     if symptom.is_in_a_kernel:
-        if gone := symptom.numbers_gone(after):
-            handed = f"The kernel is no longer handed {listing(gone)}, which the report's error names."
+        if symptom.numbers_gone(after):
+            handed = f"The kernel gets {symptom.handed_instead(before, after)}, which the report's error names."
             return "changes-answer", f"{handed} Whether it then works takes a real GPU."
         return "cannot-tell", f"The crash is in a kernel, which cannot fail here. {never_entered}".strip()
     if sign == "works":

@@ -49,6 +49,7 @@ class Search:
     ending: Ending
     sentences: tuple[str, ...] = ()  # on the ending
     steps: tuple[Step, ...] = ()  # in the order in which they were run
+    commits: int = 0  # from the oldest that it looked at to the newest
     only_on_main: bool = False  # no release has the fix
 
 

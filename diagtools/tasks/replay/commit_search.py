@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, zip_longest
 
@@ -97,6 +98,15 @@ class CommitSearch:
             commit = self.line[place]
             self.steps[place] = Step(place, len(self.runs), self.symptom.sign(run), commit.number, commit.title)
             self.runs.append(run)
+
+    def is_due_to_the_requirements(self, low: int, high: int) -> bool:
+        """Say whether two neighbours differ only in the packages of their times, since a release lies between them."""
+        old, new = (self._finder.at(self.repository, self.line[place]) for place in (low, high))
+        if old.release == new.release:
+            return False
+        alike = Attempt(dataclasses.replace(old, release=new.release), "commit", their_versions=self.their_versions)
+        self.runs += self._replayer.run_all([alike])
+        return self.symptom.sign(self.runs[-1]) == self.signs[high]
 
     def _untried(self, places: Sequence[int], sign: Sign) -> list[int]:
         """Return those of the places that could still give a turn, if they had this sign."""

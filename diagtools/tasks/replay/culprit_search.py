@@ -62,7 +62,7 @@ class CulpritSearch:
                 return _ended(search, "fails-on-main", [said]), None
             return _ended(search, "no-answer", [self._why_no_turn(search, "No later commit was seen to work.")]), None
         found, culprit = self._found(search)
-        is_unreleased = culprit.commit and line[search.turn[1]].time > max(times.values())
+        is_unreleased = not fixed_release and line[search.turn[1]].time > max(times.values())
         return dataclasses.replace(found, only_on_main=bool(is_unreleased)), culprit
 
     def cause(self, good_release: Version | None) -> tuple[Search, Culprit | None]:
@@ -142,7 +142,7 @@ class CulpritSearch:
         reverts = search.repository.reverts_of(search.line[place], search.line[last].sha)
         return sorted(search.line.index(commit) for commit in reverts if commit in search.line)[:3]
 
-    def _found(self, search: CommitSearch) -> tuple[Search, Culprit]:
+    def _found(self, search: CommitSearch) -> tuple[Search, Culprit | None]:
         assert search.turn
         low, high = search.turn
         culprit = Culprit(None, before=search.steps[low].run, after=search.steps[high].run)
@@ -157,9 +157,16 @@ class CulpritSearch:
             return _ended(search, "range", said), dataclasses.replace(culprit, candidates=candidates)
         commit, diff = search.line[high], _diff(search, high)
         before, after = self.runs[search.steps[low].run], self.runs[search.steps[high].run]
-        if moved := [name for name in list(after.packages)[1:] if after.packages[name] != before.packages.get(name)]:
-            versions = listing(code(f"{name} {after.packages[name]}", 60) for name in moved)
-            said.append(f"With it came {versions}, which may be what matters.")
+        moved = [name for name in list(after.packages)[1:] if after.packages[name] != before.packages.get(name)]
+        versions = listing(code(f"{name} {after.packages[name]}", 60) for name in moved)
+        if search.is_due_to_the_requirements(low, high):
+            newer = f"No commit is the {search.goal}. It turns at {_named(commit)} only since newer packages come there"
+            return _ended(search, "no-answer", [f"{newer}{f', such as {versions}' if versions else ''}."]), None
+        said += [f"With it came {versions}, which may be what matters."] if versions else []
+        if self.symptom.is_in_a_kernel:
+            failing, other, which = (before, after, "With") if search.goal == "fix" else (after, before, "Before")
+            handed = f"{which} it the kernel gets {self.symptom.handed_instead(failing, other)}"
+            said.insert(0, f"{handed}, which the report's error names. Whether that works takes a real GPU.")
         crashing = "".join(frame.function for frame in frames_of(self.symptom.run)[:1])
         if search.goal == "cause" and set(re.findall(rf"(?m)^([-+]).*\bdef {re.escape(crashing)}\(", diff)) == {"+"}:
             said.append(f"It added {code(crashing)}, so the bug is as old as that function.")
@@ -182,9 +189,10 @@ def _never_valid(search: CommitSearch) -> list[str]:
     low, high = search.turn
     since = "The first commit that takes it is" if high - low == 1 else "The oldest commit that was seen to take it is"
     return [
-        "No older commit was seen to work: the launch was not valid before, so the bug is as old as the feature.",
+        "No older commit was seen to work, since this launch was not valid before.",
         f"{since} {_named(search.line[high])}, and it fails.",
         _why_unclear(search.symptom, search.runs[search.steps[low].run]),
+        "So the bug is as old as the feature, unless an older setting chose the same code.",
     ]
 
 
@@ -207,9 +215,10 @@ def _diff(search: CommitSearch, place: int) -> str:
 
 
 def _ended(search: CommitSearch, ending: Ending, sentences: Sequence[str]) -> Search:
-    first = min(search.steps, default=0)
+    places = [*search.steps, *search.likelihood.weighed]
+    first = min(places, default=0)
     steps = tuple(dataclasses.replace(step, position=step.position - first) for step in search.steps.values())
-    return Search(search.goal, ending, tuple(sentences), steps)
+    return Search(search.goal, ending, tuple(sentences), steps, max(places, default=-1) - first + 1)
 
 
 def _unanswered(goal: Goal, why: str) -> tuple[Search, None]:

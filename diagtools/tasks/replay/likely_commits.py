@@ -64,6 +64,11 @@ class Likelihood:
         self._names = set(_NAME.findall(message))
         self._weights: dict[int, float] = {}
 
+    @property
+    def weighed(self) -> list[int]:
+        """The places that have been weighed."""
+        return list(self._weights)
+
     def weights(self, places: range) -> dict[int, float]:
         """Return the weight of the commit at each of these places, which are past the first."""
         new = [place for place in places if place not in self._weights]

@@ -9,9 +9,10 @@ from typing import Any
 
 from diagtools.facts.logged_error import Error
 from diagtools.tasks.replay.commit_results import Sign
-from diagtools.tasks.replay.replay import STAGES, KernelCall, RaisedError, Run, SimulatedMachine
+from diagtools.tasks.replay.replay import STAGES, RaisedError, Run, SimulatedMachine
 from diagtools.tasks.replay.same_error import steady_words
 from diagtools.tasks.replay.verdict import may_matter
+from diagtools.util.text import listing
 
 # How the engines and Transformers refuse a model or a method that came later.
 _DOES_NOT_KNOW = re.compile(
@@ -38,7 +39,7 @@ class Symptom:
         if _is_too_large(run, machine) and (reported is None or "out of memory" in reported.message):
             return cls(run, machine, is_out_of_memory=True)
         if reported and run.site_call:
-            named = (number for number in _numbers_of(run.site_call) if _names(reported.message, number))
+            named = (number for number in _numbers_in(run.site_call.arguments) if _names(reported.message, number))
             return cls(run, machine, numbers=frozenset(named))
         return None
 
@@ -67,7 +68,16 @@ class Symptom:
 
     def numbers_gone(self, run: Run) -> list[int]:
         """Return the numbers of the report's message that the kernel is no longer handed."""
-        return sorted(self.numbers - set(_numbers_of(run.site_call))) if run.site_call else []
+        return sorted(self.numbers - set(_numbers_in(run.site_call.arguments))) if run.site_call else []
+
+    def handed_instead(self, failing: Run, other: Run) -> str:
+        """Return words such as "32 in place of 544", for two calls of the kernel."""
+        gone, instead = self.numbers_gone(other), set()
+        if failing.site_call and other.site_call:
+            for name, value in failing.site_call.arguments.items():
+                old, new = list(_numbers_in(value)), list(_numbers_in(other.site_call.arguments.get(name)))
+                instead |= {b for a, b in zip(old, new, strict=False) if a in gone and len(old) == len(new)}
+        return f"{listing(sorted(instead)) or 'other arguments'} in place of {listing(gone)}"
 
     def _is_in(self, run: Run) -> bool:
         if self.is_out_of_memory:
@@ -97,15 +107,12 @@ def _mark_of(error: RaisedError | None) -> tuple[str, str, str] | None:
     return (error.type, steady_words(error.type, error.message), (error.site or "").rpartition(" ")[2])
 
 
-def _numbers_of(call: KernelCall) -> list[int]:
-    def walk(value: Any) -> Iterator[int]:
-        if type(value) is int:
-            yield value
-        elif isinstance(value, dict | list):
-            for item in value.values() if isinstance(value, dict) else value:
-                yield from walk(item)
-
-    return list(walk(call.arguments))
+def _numbers_in(value: Any) -> Iterator[int]:
+    if type(value) is int:
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _numbers_in(item)
 
 
 def _names(message: str, number: int) -> bool:

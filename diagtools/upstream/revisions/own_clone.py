@@ -15,6 +15,7 @@ from filelock import FileLock
 from diagtools.engines.engine import Engine
 from diagtools.upstream.revisions.git_folder import git
 from diagtools.upstream.tracker.index_file import index_path
+from diagtools.util.errors import InputError
 
 _HISTORY = ("+HEAD:refs/heads/main", "+refs/tags/v*:refs/tags/v*")
 _WITHOUT_FILES = "--filter=blob:none"
@@ -29,11 +30,18 @@ class OwnClone:
     def __init__(self, project: Engine, *, progress: bool) -> None:
         self.folder = index_path(project).with_suffix(".git")
         self._project, self._progress = project, progress
-        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if not (self.folder / "HEAD").exists() or not self._setting("remote.origin.url"):
+                self._set_up()
+        except OSError as error:
+            raise InputError(f"the cache has no room for a clone ({str(error.strerror).lower()})") from error
+
+    def _set_up(self) -> None:
         with self._lock():
             git(self.folder, "init", "--quiet", "--bare", ".")
             git(self.folder, "symbolic-ref", "HEAD", "refs/heads/main")
-            git(self.folder, "config", "remote.origin.url", f"https://github.com/{project.repository}.git")
+            git(self.folder, "config", "remote.origin.url", f"https://github.com/{self._project.repository}.git")
 
     def update(self, *, with_files: bool = False) -> None:
         """Fetch the main branch and the tags."""
@@ -57,7 +65,10 @@ class OwnClone:
             self._fetch_files(sorted(wanted.difference(git(self.folder, *listing).split())))
 
     def _is_partial(self) -> bool:
-        return git(self.folder, "config", "--default=false", "remote.origin.promisor").strip() == "true"
+        return self._setting("remote.origin.promisor") == "true"
+
+    def _setting(self, name: str) -> str:
+        return git(self.folder, "config", "--file=config", "--default=", name).strip()
 
     def _fetch_files(self, blobs: list[str]) -> None:
         for start in range(0, len(blobs), _FILES_AT_ONCE):

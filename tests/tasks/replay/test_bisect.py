@@ -97,6 +97,16 @@ def test_commits_that_cannot_run_leave_a_range(project):
     assert "the cause is one of 2 commits" in str(replay)
 
 
+def test_a_commit_is_not_blamed_for_the_newer_packages_that_come_with_the_next_release(project, tmp_path):
+    write_wheel(tmp_path, "vllm", "0.27.0", {FILE: WORKS, "vllm/_version.py": "NEWER"}, ["helper"])
+    asks = "\n    if 'NEWER' not in open(PATH[0] + '/vllm/_version.py').read(): return 1\n"
+    project.git("tag", "--force", "v0.26.0", project.commit("Ask", {FILE: FAILS.replace("\n", asks, 1)}))
+    project.others(4)
+    project.git("tag", "v0.27.0")
+    replay = search(project, project.head, find_cause=True)
+    assert replay.caused_by is None and "No commit is the cause" in replay.searches[0].sentences[0]
+
+
 def test_another_error_is_neither_the_failure_nor_its_fix(project, broken):
     project.commit("Fail in another way", {"vllm/state.py": "raise KeyError('other')"})
     project.others(3)

@@ -166,6 +166,11 @@ def _follow_the_loader(job: dict[str, Any]) -> None:
                 module.initialize_dummy_weights(model)
                 ledger.enter("post-load")
                 _finish_dummy_loading(module, model, model_config)
+                # Kimi Linear splits its attention's weights at the end of `load_weights` itself.
+                if any(getattr(layer, "w_kc", True) is None for layer in model.modules()) and not hasattr(
+                    model, "post_load_weights"
+                ):
+                    original(iter(()))
                 return None
 
             return model

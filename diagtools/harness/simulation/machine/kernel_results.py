@@ -113,6 +113,11 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     "moe_fused_gate": lambda scores, bias, groups, chosen_groups, count, *rest: _routing(scores, count),
     "kimi_k2_moe_fused_gate": lambda scores, bias, count, *rest: _routing(scores, count),
     **dict.fromkeys(("fp8_scaled_mm", "fp8_blockwise_scaled_mm", "int8_scaled_mm"), _product),
+    # These three have no shape functions in SGLang. Marlin packs tiles of 16 rows.
+    "gptq_marlin_gemm": lambda a, *rest: a.new_empty(rest[9:11]),
+    "gptq_marlin_repack": lambda weight, order, k, n, bits: weight.new_empty((k // 16, n * bits // 2)),
+    "awq_marlin_repack": lambda weight, k, n, bits: weight.new_empty((k // 16, n * bits // 2)),
+    "awq_dequantize": lambda weight, scales, *rest: scales.new_empty((len(weight), weight.shape[1] * 8)),
     "fast_hadamard_transform": lambda x, *rest: torch.empty_like(x),
     "get_mk_alignment_for_contiguous_layout": lambda: 128,
     "fused_deepseek_v4_qnorm_rope_kv_rope_quant_insert": lambda q, *rest: q.new_empty((len(q), rest[5], q.shape[-1])),

@@ -20,7 +20,7 @@ from diagtools.harness.simulation.observers.blame import blame
 from diagtools.harness.simulation.patching import answer, around, returning
 
 _COMPILED = re.compile(r"_C(?:_\w+)?|_\w+_C|sgl_kernel|deep_gemm|sgl_\w+_ops|torchvision|symm_mem")
-_BUILDS_A_KERNEL = re.compile(r"gen_\w*module\w*|_get_compiled_\w+|build_and_load_\w+")
+_BUILDS_A_KERNEL = re.compile(r"(?:trtllm_)?gen_\w*module\w*|_get_compiled_\w+|build_and_load_\w+")
 _SHAPE_FUNCTIONS: dict[str, Callable[..., Any]] = {}  # the engines' own, by `namespace::name`
 _PYTHON_KEYS = ("CUDA", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
 
@@ -36,7 +36,8 @@ class _Operator:
             self.out = _Operator(f"{name}.out", card)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if shape_function := _SHAPE_FUNCTIONS.get(self._name):
+        shape_function = _SHAPE_FUNCTIONS.get(self._name)
+        if shape_function and self.__name__ != "awq_dequantize":  # SGLang's for that one takes other arguments
             kernel_calls.not_launched(self.__name__, args, kwargs)
             return shape_function(*args, **kwargs)
         result = _launch(self._card, self.__name__, args, kwargs)
@@ -70,7 +71,12 @@ def install(card: Card) -> None:
         # These write a kernel's source, and return what compiles it.
         generators = [name for name in vars(module) if _BUILDS_A_KERNEL.fullmatch(name)]
         generators += ["_load"] if module.__name__.endswith("jit.cake_program") else []
-        answer(module, **dict.fromkeys(generators, inert("FlashInfer")), setup_cubin_loader=None)
+        answer(
+            module,
+            **dict.fromkeys(generators, inert("FlashInfer")),
+            setup_cubin_loader=None,
+            setup_metainfo_loader=None,
+        )
 
     @after_import("deep_gemm.jit.compiler")
     def older_deep_gemm(module: Any) -> None:
