@@ -68,7 +68,7 @@ def main() -> int:
     """Print the timings and the size, and return 1 if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--culprit", type=int, default=random.Random(27).randrange(1, COMMITS))
+    parser.add_argument("--culprit", type=int, default=COMMITS // 3, help="the commit that breaks the launch")
     arguments = parser.parse_args()
 
     def check(name: str, output: str) -> None:

@@ -16,6 +16,9 @@ from diagtools.ingest.collect.answers import measured
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+# git must not reach GitHub. A test that fetches puts a folder or a server of its own in this place.
+os.environ["GIT_CONFIG_COUNT"], os.environ["GIT_CONFIG_VALUE_0"] = "1", "https://github.com/"
+os.environ["GIT_CONFIG_KEY_0"] = f"url.{os.devnull}/.insteadOf"
 
 
 @pytest.fixture(autouse=True)
@@ -45,14 +48,6 @@ def figures_must_not_be_blank(monkeypatch):
     yield
     assert not blank, "a figure, or a panel of one, is blank"
     assert not raw, "formulas are off, so matplotlib's own tick labels show as their source"
-
-
-@pytest.fixture(autouse=True)
-def git_must_not_reach_github(monkeypatch, tmp_path_factory):
-    """A test that fetches puts a repository of its own, or the address of its own server, in this place."""
-    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
-    monkeypatch.setenv("GIT_CONFIG_KEY_0", f"url.{tmp_path_factory.getbasetemp()}/no-github/.insteadOf")
-    monkeypatch.setenv("GIT_CONFIG_VALUE_0", "https://github.com/")
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ PHRASES = {
     r"See whether it has been fixed since: `diagtools triage --source`": "Press Search to look for a fix",
     r"run `diagtools index [^`]+`(?:(?:,| and) `diagtools index [^`]+`)*": "press “Update the index”",
     r"To see it: `diagtools reproduce [^`]+`": "The notebook “Known failures” can run it",
+    r"`diagtools replay` runs its commit": "Replay runs its commit",
     r"runs only with `--gpu`": "runs only with “On the GPU”",
     r"`--model-dir` names a folder": "the box “Model folder” takes a folder",
     r"`--set gpu=\.\.\.` names another": "The box “GPUs” takes another",

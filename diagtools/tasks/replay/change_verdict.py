@@ -84,7 +84,11 @@ def _by_the_runs(symptom: Symptom | None, before: Run, after: Run, reported: Err
     if symptom is None:
         if before.outcome == "started":
             lacks = "The report's error does not come back before it" if reported else "The launch starts before it"
-            also = "The launch starts after it too." if after.outcome == "started" else f"After it: {after.why}"
+            also = (
+                "The launch starts after it too."
+                if after.outcome == "started"
+                else f"After it: {_how_it_stopped(after)}"
+            )
             return "cannot-tell", f"{lacks}, so there is nothing to fix. {also} {never_entered}".strip()
         return "cannot-tell", f"The run before it does not show the failure. {_how_it_stopped(before)}"
     sign = symptom.sign(after)

@@ -62,6 +62,10 @@ class CulpritSearch:
                 return _ended(search, "fails-on-main", [said]), None
             return _ended(search, "no-answer", [self._why_no_turn(search, "No later commit was seen to work.")]), None
         found, culprit = self._found(search)
+        tag = repository.commit(f"refs/tags/v{fixed_release}")
+        if tag and culprit and culprit.commit and not repository.holds(tag.sha, culprit.commit):
+            branched = f"{code(fixed_release)} left main before it, so it has a copy of the fix or never had the bug."
+            found = dataclasses.replace(found, sentences=(*found.sentences, branched))
         is_unreleased = not fixed_release and line[search.turn[1]].time > max(times.values())
         return dataclasses.replace(found, only_on_main=bool(is_unreleased)), culprit
 

@@ -193,12 +193,12 @@ def _replayed(replay: Replay, report: Report, plan: _Plan, searches: Searches) -
         if proposal.before.project == replayer.engine
     ]
     attempts = [Attempt(revision, their_versions=replayer.is_the_reporters(revision)) for revision in plan.revisions]
-    good = None if plan.is_asked or changes else good_release(replayer.engine, report.regression, notes)
-    if good and good not in (revision.name for revision in plan.revisions):
-        attempts.append(Attempt(Revision.of_release(replayer.engine, good), "good"))
     started = replayer.run_all(attempts)
     runs += started
-    launches += zip(plan.revisions, started, strict=False)
+    launches += zip(plan.revisions, started, strict=True)
+    good = None if plan.is_asked or changes else good_release(replayer.engine, report.regression, notes)
+    if good and good not in (revision.name for revision in plan.revisions):
+        runs += replayer.run_all([Attempt(Revision.of_release(replayer.engine, good), "good")])
     replay = searches.add_to(replay, launches, good)
 
     doubt = None

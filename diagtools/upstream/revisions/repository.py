@@ -48,20 +48,23 @@ class Repository:
         self.project, self._notes = project, notes
         self.clone = None if folder else OwnClone(project, progress=progress)
         self.folder = self.clone.folder if self.clone else Path(folder or "")
-        self._is_fresh = self.clone is None
+        self._was_asked, self._failure = False, ""
 
     def refresh(self) -> None:
         """Fetch what is new. Without a network, an earlier copy serves."""
-        if self.clone and not self._is_fresh:
+        if self.clone and not self._was_asked:
+            self._was_asked = True
             try:
                 self.clone.update()
             except InputError as error:
-                if not self.commit("refs/heads/main"):
-                    raise InputError(f"{self.project.repository} cannot be fetched ({error})") from error
-                self._notes.append(f"The main branch may be out of date: {error}.")
-            self._is_fresh = True
+                if self.commit("refs/heads/main"):
+                    self._notes.append(f"The main branch may be out of date: {error}.")
+                else:
+                    self._failure = f"{self.project.repository} cannot be fetched ({error})"
             for known in ("main", "main_line"):
                 vars(self).pop(known, None)
+        if self._failure:
+            raise InputError(self._failure)
 
     @cached_property
     def main(self) -> str | None:
@@ -69,6 +72,10 @@ class Repository:
         if self.clone and not self.commit("refs/heads/main"):
             self.refresh()
         branch = main_branch(self.folder, self.project)
+        own = self.commit("refs/heads/main")
+        # The folder's own `main` counts if it is only ahead.
+        if own and branch.name != "HEAD" and self.holds(own.sha, branch.sha):
+            return own.sha
         return None if branch.name == "HEAD" else branch.sha
 
     @cached_property
@@ -88,6 +95,10 @@ class Repository:
             return self._log("-1", "--end-of-options", f"{name}^{{commit}}")[0]
         return None
 
+    def holds(self, newer: str, older: str) -> bool:
+        """Say whether a commit is, or builds on, another."""
+        return newer == older or not git(self.folder, "rev-list", "-1", older, "--not", newer, "--")
+
     def where_it_left_main(self, sha: str) -> Commit | None:
         """Return the newest commit of the main branch that this one holds, which may be itself."""
         if self.main:
@@ -97,8 +108,7 @@ class Repository:
 
     def is_the_projects_own(self, sha: str) -> bool:
         """Say whether the main branch or a release holds a commit. GitHub also serves those of any fork."""
-        left = self.where_it_left_main(sha)
-        is_on_main = left is not None and left.sha == sha
+        is_on_main = self.main is not None and self.holds(self.main, sha)
         return is_on_main or bool(git(self.folder, "for-each-ref", "--count=1", f"--contains={sha}", "refs/tags/v*"))
 
     def reverts_of(self, commit: Commit, newest: str) -> list[Commit]:

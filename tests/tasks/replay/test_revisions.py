@@ -29,6 +29,14 @@ def test_a_report_runs_on_its_commit_with_its_versions_and_the_git_folder_is_onl
     assert everything_in(project.folder) == before
 
 
+def test_a_clones_own_main_counts_where_it_is_ahead_of_its_remotes(project):
+    project.git("update-ref", "refs/remotes/origin/main", "main")
+    mine = project.commit("Mine", {FILE: FAILS})
+    assert diagtools.replay_launch(REPORT, git=project.folder, on="main").runs[0].commit == mine
+    project.git("update-ref", "refs/remotes/origin/main", theirs := project.pull_request(7, "Theirs", {}, "main~1"))
+    assert diagtools.replay_launch(REPORT, git=project.folder, on="main").runs[0].commit == theirs
+
+
 def test_without_git_the_releases_beside_the_commit_run(project):
     replay = diagtools.replay_launch(report_on(project.commit("Break", {FILE: FAILS})))
     assert [(run.name, run.commit) for run in replay.runs] == [("0.26.0", None)]

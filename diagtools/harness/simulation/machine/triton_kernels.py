@@ -10,6 +10,7 @@ import inspect
 import linecache
 import math
 import sys
+import threading
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ class _Running:
 
 
 _RUNNING = _Running()
+_ONE_AT_A_TIME = threading.Lock()  # the interpreter changes Triton for all threads while a kernel runs
 
 
 def install(card: Card) -> None:
@@ -117,9 +119,10 @@ def _interpreted(kernel: Any, grid: Any, arguments: dict[str, Any]) -> bool:
         if math.prod(programs) > (_MOST_PROGRAMS_OVER_LOGITS if reads_logits else _MOST_PROGRAMS):
             return False
         storages = [*(tensor.untyped_storage() for tensor in real), *tensors.ADDRESSED.values()]
-        _RUNNING.memory = sorted({(one.data_ptr(), one.data_ptr() + one.nbytes()) for one in storages})
-        _RUNNING.accesses = 0
-        _in_the_interpreter(kernel.fn).run(**arguments, grid=tuple(programs), warmup=False)
+        with _ONE_AT_A_TIME:
+            _RUNNING.memory = sorted({(one.data_ptr(), one.data_ptr() + one.nbytes()) for one in storages})
+            _RUNNING.accesses = 0
+            _in_the_interpreter(kernel.fn).run(**arguments, grid=tuple(programs), warmup=False)
     except Exception as error:  # the interpreter lacks many instructions; this kernel is then like any other
         print(f"{kernel.__name__} does not run in Triton's interpreter: {error!r}", file=sys.stderr)  # for --verbose
         _CANNOT_RUN.add(kernel.fn)
