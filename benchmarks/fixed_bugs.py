@@ -32,8 +32,10 @@ def replayer_of(row: Row, folder: Path, clone: Path) -> Callable[..., diagtools.
     """Return `replay_launch` for one issue."""
     issue = folder / str(row["number"])
     diagnosis = diagtools.diagnose((issue / "report.txt").read_text(encoding="utf-8"), given=row["given"])
-    folders = {"model_dir": issue / "model", "draft_dir": issue / "draft" if "draft" in row else None, "git": clone}
-    return functools.partial(diagtools.replay_launch, diagnosis, time_limit=SECONDS_A_RUN, **folders)
+    model, draft = issue / "model", issue / "draft" if "draft" in row else None
+    return functools.partial(
+        diagtools.replay_launch, diagnosis, model_dir=model, draft_dir=draft, git=clone, time_limit=SECONDS_A_RUN
+    )
 
 
 def measure(row: Row, replay: Callable[..., diagtools.Replay], pulls: list[int], *, with_cause: bool) -> list[str]:

@@ -97,9 +97,9 @@ def test_the_status_says_whether_the_replay_ran(cli, engine, report, outcome, st
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["triage", "--find-fix"], "need --replay"),
-        (["triage", "--model-dir", "m"], "need --replay"),
-        (["triage", "--release", "vllm==0.26.0"], "need --replay"),
+        (["triage", "--find-fix"], "needs --replay"),
+        (["triage", "--model-dir", "m"], "needs --replay"),
+        (["triage", "--release", "vllm==0.26.0"], "needs --replay"),
         (["replay", "-o", "out.pdf"], "cannot tell the format"),
         (["replay", "-o", "nowhere/out.json"], "there is no folder"),
         (["replay", "--set", "tp"], "KEY=VALUE"),

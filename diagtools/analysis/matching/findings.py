@@ -13,7 +13,7 @@ from diagtools.analysis.conditions.questions import version_fact
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.analysis.matching.failure import Assessment, Confidence, Failure, Finding
 from diagtools.analysis.settings.fit_advice import fitted_to_the_report
-from diagtools.engines.registry import SERVERS, SERVERS, TITLES
+from diagtools.engines.registry import SERVERS, TITLES
 from diagtools.engines.versions import Affected, VersionStatus, combined_status, parse_version
 from diagtools.facts.fact import Quote
 from diagtools.facts.logged_error import Error
@@ -230,10 +230,10 @@ def _version_note(failure: Failure, releases: Affected, report: Report) -> str:
     probed = scenario and releases.package in (scenario.package, *scenario.companions)
     probe = f"; `diagtools reproduce {failure.id} --installed` on that machine settles it"
     has_commit = version and (version.local or "").startswith("g") and releases.package in SERVERS
-    replay = " `diagtools replay` runs its commit." if has_commit else ""
+    replay = "; `diagtools replay` runs its commit" if has_commit else ""
     return {
         "affected": f"{name} is affected; {releases.fixed} has the fix.",
         "fixed": f"{name} should have the fix, which came in {releases.fixed}.",
         "not-affected": f"{name} is older than the first affected release, {releases.first}.",
-        "unknown": f"{name} is a dev build, whose number proves nothing{probe if probed else ''}.{replay}",
+        "unknown": f"{name} is a dev build, whose number proves nothing{replay}{probe if probed else ''}.",
     }[releases.status(fact.value)]

@@ -7,7 +7,11 @@ import warnings
 from collections.abc import Callable
 
 import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from diagtools.util.drawing import BAD, GOOD
 
 
 def render_png(size: tuple[float, float], draw: Callable[[Figure], None]) -> bytes:
@@ -19,3 +23,12 @@ def render_png(size: tuple[float, float], draw: Callable[[Figure], None]) -> byt
         png = io.BytesIO()
         figure.savefig(png, format="png", metadata={"Software": None})
     return png.getvalue()
+
+
+def draw_cell(axes: Axes, box: tuple[float, float, float, float], colour: str, mark: str) -> None:
+    """Draw a coloured box with a mark or a word in it."""
+    left, top, width, height = box
+    axes.add_patch(Rectangle((left, top), width, height, facecolor=colour, edgecolor="#999999", linewidth=0.5))
+    ink = "white" if colour in (BAD, GOOD) else "black"
+    size, weight = (12, "bold") if len(mark) == 1 else (8, "normal")
+    axes.text(left + width / 2, top + height / 2, mark, ha="center", va="center", color=ink, size=size, weight=weight)

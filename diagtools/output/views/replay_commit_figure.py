@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from diagtools.output.views import replay_commits
-from diagtools.output.views.canvas import render_png
-from diagtools.output.views.replay_figures import draw_cell
+from diagtools.output.views.canvas import draw_cell, render_png
 from diagtools.tasks.replay.commit_results import Search
 from diagtools.tasks.replay.replay import Replay
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
@@ -22,10 +21,9 @@ _MARGIN, _CELL, _GAP, _STRIP, _TOP = 0.2, 0.8, 0.36, 1.3, 0.4
 _MOST_IN_A_STRIP = 8
 
 
-def draw_commits(replay: Replay, search: Search) -> bytes:
-    """Return a PNG of the commits of a search, oldest first."""
+def draw_commits(replay: Replay, search: Search, words: Mapping[int, str], culprit: int | None) -> bytes:
+    """Return a PNG of the commits of a search, oldest first. `words` are by run, and the `culprit` is a run."""
     steps = sorted(search.steps, key=lambda step: step.position)
-    culprit = replay_commits.culprit_of(replay, search)
     strips = math.ceil(len(steps) / _MOST_IN_A_STRIP)
     across = math.ceil(len(steps) / strips)
     title = f"{len(steps)} of {search.commits:,} commits were run, oldest first"
@@ -36,16 +34,14 @@ def draw_commits(replay: Replay, search: Search) -> bytes:
         for place, step in enumerate(steps):
             left, top = _MARGIN + (_CELL + _GAP) * (place % across), _TOP + _STRIP * (place // across)
             centre = left + _CELL / 2
-            is_culprit = bool(culprit and culprit.commit and culprit.after == step.run)
+            is_culprit = step.run == culprit
             style: dict[str, Any] = {"ha": "center", "fontsize": 8, "weight": "bold" if is_culprit else "normal"}
             axes.text(centre, top + 0.14, shorten(printable(replay.runs[step.run].name), 10), **style)
             axes.text(centre, top + 0.3, f"#{step.number}" if step.number else "", color=NEUTRAL, **style)
             draw_cell(axes, (left, top + 0.4, _CELL, 0.42), *_LOOKS[step.sign])
-            said = replay_commits.sign_in_words(replay, search, step)
             if is_culprit:
                 axes.add_patch(Rectangle((left, top + 0.4), _CELL, 0.42, fill=False, edgecolor="black", linewidth=2))
-                said = said if replay_commits.is_about_a_kernel(replay, search) else f"the {search.goal}"
-            axes.text(centre, top + 0.9, said, va="top", color="black" if is_culprit else NEUTRAL, **style)
+            axes.text(centre, top + 0.9, words[step.run], va="top", color="black" if is_culprit else NEUTRAL, **style)
             if following := steps[place + 1 : place + 2]:
                 between, right = following[0].position - step.position - 1, left + _CELL
                 line = ":" if between else "-"

@@ -11,24 +11,24 @@ from diagtools.tasks.replay.commit_results import Culprit, Search, Step
 from diagtools.tasks.replay.replay import Replay
 from diagtools.util.text import code, listing
 
-SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}
-_KERNEL_SIGNS = {**SIGNS, "fails": "same size", "works": "other size"}
+_SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}
+_KERNEL_SIGNS = {**_SIGNS, "fails": "same size", "works": "other size"}
 _MOST_CANDIDATES, _SHORT_HASH = 6, 9
 
 
-def culprit_of(replay: Replay, search: Search) -> Culprit | None:
+def _culprit_of(replay: Replay, search: Search) -> Culprit | None:
     """Return what a search has found."""
     return replay.fixed_by if search.goal == "fix" else replay.caused_by
 
 
-def is_about_a_kernel(replay: Replay, search: Search) -> bool:
+def _is_about_a_kernel(replay: Replay, search: Search) -> bool:
     """Say whether a search went by a kernel's arguments, and so proves no fix."""
     return any(replay.runs[step.run].outcome == "reached-site" for step in search.steps if step.sign == "fails")
 
 
-def sign_in_words(replay: Replay, search: Search, step: Step) -> str:
+def _sign_in_words(replay: Replay, search: Search, step: Step) -> str:
     """Return what a commit showed, in two or three words."""
-    return (_KERNEL_SIGNS if is_about_a_kernel(replay, search) else SIGNS)[step.sign]
+    return (_KERNEL_SIGNS if _is_about_a_kernel(replay, search) else _SIGNS)[step.sign]
 
 
 def clauses(replay: Replay) -> list[str]:
@@ -46,8 +46,8 @@ def section(replay: Replay, goal: str) -> list[Block]:
     search = next((search for search in replay.searches if search.goal == goal), None)
     if search is None:
         return []
-    culprit = culprit_of(replay, search)
-    blocks: list[Block] = [Paragraph(" ".join(_sentences(replay, search))), *links(replay, culprit)]
+    culprit = _culprit_of(replay, search)
+    blocks: list[Block] = [Paragraph(" ".join(_sentences(replay, search))), *_links(replay, culprit)]
     if search.steps:
         blocks.append(Picture(functools.partial(_draw, replay, search), "The commits that were run, oldest first."))
     if culprit and culprit.diff:
@@ -63,15 +63,15 @@ def proven(replay: Replay) -> list[Block]:
     """Return a paragraph for each commit that two runs have named, for a reply."""
     blocks: list[Block] = []
     for search in replay.searches:
-        culprit = culprit_of(replay, search)
+        culprit = _culprit_of(replay, search)
         if culprit and culprit.commit:
             label = _clause(replay, search)
             said = " ".join([_what_it_does(replay, search, culprit), *search.sentences])
-            blocks += [Paragraph(said, f"{label[0].upper()}{label[1:]}."), *links(replay, culprit)]
+            blocks += [Paragraph(said, f"{label[0].upper()}{label[1:]}."), *_links(replay, culprit)]
     return blocks
 
 
-def links(replay: Replay, culprit: Culprit | None) -> list[Block]:
+def _links(replay: Replay, culprit: Culprit | None) -> list[Block]:
     """Return the link to a culprit's pull request."""
     engine = SERVERS.get(replay.engine or "")
     if not (engine and culprit and culprit.number):
@@ -96,7 +96,7 @@ def shrunk_section(replay: Replay) -> list[Block]:
 
 
 def _clause(replay: Replay, search: Search) -> str:
-    culprit = culprit_of(replay, search)
+    culprit = _culprit_of(replay, search)
     if culprit is None:
         return {
             "fails-on-main": "still fails on main",
@@ -106,13 +106,13 @@ def _clause(replay: Replay, search: Search) -> str:
     if culprit.commit is None:
         return f"the {search.goal} is one of {len(culprit.candidates)} commits{only}"
     name = f"#{culprit.number}" if culprit.number else _short(culprit.commit)
-    if is_about_a_kernel(replay, search):
+    if _is_about_a_kernel(replay, search):
         return f"its arguments {'change' if search.goal == 'fix' else 'came'} with {name}{only}"
     return f"{'fixed' if search.goal == 'fix' else 'caused'} by {name}{only}"
 
 
 def _sentences(replay: Replay, search: Search) -> list[str]:
-    culprit, said = culprit_of(replay, search), []
+    culprit, said = _culprit_of(replay, search), []
     if culprit and culprit.commit:
         said.append(_what_it_does(replay, search, culprit))
     elif culprit:
@@ -131,7 +131,7 @@ def _sentences(replay: Replay, search: Search) -> list[str]:
 def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
     number = f" (#{culprit.number})" if culprit.number else ""
     named = f"{_short(culprit.commit or '')}{number} of {code(culprit.day, 10).strip('`')}, {code(culprit.title, 160)}."
-    if is_about_a_kernel(replay, search):
+    if _is_about_a_kernel(replay, search):
         shown = ""  # the search's own sentence has the sizes
     elif search.goal == "fix":
         shown = " The launch fails as reported on its parent, and starts on it."
@@ -148,13 +148,18 @@ def _row(replay: Replay, search: Search, step: Step) -> list[str]:
         lost = [code(flag, 60) for flag in run.ignored if flag not in replay.runs[0].ignored]
         details += [f"It does not take {listing(lost)}."] if lost else []
     number = f" #{step.number}" if step.number else ""
-    return [code(run.name) + number, code(step.title, 70), sign_in_words(replay, search, step), " ".join(details)]
+    return [code(run.name) + number, code(step.title, 70), _sign_in_words(replay, search, step), " ".join(details)]
 
 
 def _draw(replay: Replay, search: Search) -> bytes:
     from diagtools.output.views.replay_commit_figure import draw_commits
 
-    return draw_commits(replay, search)
+    words = {step.run: _sign_in_words(replay, search, step) for step in search.steps}
+    culprit = _culprit_of(replay, search)
+    named = culprit.after if culprit and culprit.commit else None
+    if named is not None and not _is_about_a_kernel(replay, search):
+        words[named] = f"the {search.goal}"
+    return draw_commits(replay, search, words, named)
 
 
 def _short(sha: str) -> str:

@@ -7,10 +7,9 @@ import textwrap
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
 from diagtools.output.views import replay_words
-from diagtools.output.views.canvas import render_png
+from diagtools.output.views.canvas import draw_cell, render_png
 from diagtools.tasks.replay.replay import STAGES, Replay, Run
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import printable, shorten
@@ -105,12 +104,3 @@ def _look(replay: Replay, run: Run) -> tuple[str, str]:
     if run.outcome == "other-error" and replay.verdict is None:
         return BAD, "✗"
     return _COLOURS.get(run.outcome, "white"), replay_words.OUTCOMES[run.outcome][1]
-
-
-def draw_cell(axes: Axes, box: tuple[float, float, float, float], colour: str, mark: str) -> None:
-    """Draw a coloured box with a mark or a word in it."""
-    left, top, width, height = box
-    axes.add_patch(Rectangle((left, top), width, height, facecolor=colour, edgecolor="#999999", linewidth=0.5))
-    ink = "white" if colour in (BAD, GOOD) else "black"
-    size, weight = (12, "bold") if len(mark) == 1 else (8, "normal")
-    axes.text(left + width / 2, top + height / 2, mark, ha="center", va="center", color=ink, size=size, weight=weight)

@@ -12,8 +12,8 @@ from diagtools.tasks.replay.likely_commits import LIKELY, Likelihood
 from diagtools.tasks.replay.replay import Run
 from diagtools.tasks.replay.replayer import Attempt, Replayer, runs_at_once
 from diagtools.tasks.replay.symptom import Symptom
-from diagtools.upstream.revisions.finder import Finder
 from diagtools.upstream.revisions.repository import Commit, Repository
+from diagtools.upstream.revisions.revision_finder import Finder
 
 # Past these a search gives up. Commits that give no answer come in long rows, and each costs a start of the engine.
 _MOST_RUNS, _MOST_UNCLEAR = 80, 16

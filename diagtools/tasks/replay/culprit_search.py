@@ -18,9 +18,9 @@ from diagtools.tasks.replay.likely_commits import CHANGES_NOTHING, files_of_the_
 from diagtools.tasks.replay.replay import Run
 from diagtools.tasks.replay.replayer import Replayer
 from diagtools.tasks.replay.symptom import Symptom
-from diagtools.upstream.revisions.finder import Finder
 from diagtools.upstream.revisions.repository import Commit, Repository
 from diagtools.upstream.revisions.revision import SHORT_HASH, Revision, paths_that_run
+from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.util.errors import InputError
 from diagtools.util.text import clipped, code, listing
 

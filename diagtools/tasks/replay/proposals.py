@@ -14,10 +14,10 @@ from diagtools.engines.flashinfer import FLASHINFER
 from diagtools.engines.registry import ENGINES
 from diagtools.ingest.read.decoding import decode
 from diagtools.upstream.revisions import pull_requests
-from diagtools.upstream.revisions.finder import Finder
 from diagtools.upstream.revisions.local_changes import LARGEST_PATCH, patched
 from diagtools.upstream.revisions.revision import Revision, package_folder
 from diagtools.upstream.revisions.revision_copy import files_of, texts_of
+from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.util.errors import InputError
 
 # 123, #123, pr/123, flashinfer#123, or https://github.com/vllm-project/vllm/pull/123/files

@@ -16,8 +16,8 @@ from diagtools.tasks.replay.confined_run import why_no_sandbox
 from diagtools.tasks.replay.proposals import pull_request_named
 from diagtools.tasks.replay.release_choice import release_of_the_image, releases_for
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.revisions.finder import Finder, checkout_named, project_of, release_named
 from diagtools.upstream.revisions.revision import Revision
+from diagtools.upstream.revisions.revision_finder import Finder, checkout_named, project_of, release_named
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
 

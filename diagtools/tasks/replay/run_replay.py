@@ -38,8 +38,8 @@ from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import using_cache
 from diagtools.upstream.environment.prerequisites import check_prerequisites
-from diagtools.upstream.revisions.finder import Finder
 from diagtools.upstream.revisions.revision import Revision
+from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.util.errors import InputError, checked_time_limit
 from diagtools.util.text import code
 

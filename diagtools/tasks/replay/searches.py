@@ -18,8 +18,8 @@ from diagtools.tasks.replay.replayer import Replayer
 from diagtools.tasks.replay.shrink import shrink
 from diagtools.tasks.replay.symptom import Symptom
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.revisions.finder import Finder
 from diagtools.upstream.revisions.revision import Revision
+from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.upstream.tracker.index_file import index_path
 from diagtools.util.errors import InputError
 

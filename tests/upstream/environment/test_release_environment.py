@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import diagtools
 from diagtools.engines.registry import SERVERS
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment import left_out, release_environment
@@ -120,12 +121,11 @@ def test_what_is_damaged_and_cannot_be_fetched_is_called_damaged(build, offline,
 
 def test_without_the_extra_nothing_is_downloaded(build, offline, monkeypatch):
     monkeypatch.setitem(sys.modules, "uv", None)
-    with pytest.raises(UnavailableError, match="its extra `replay`"):
-        build()
-    assert not offline.exists()
+    assert "its extra `replay`" in diagtools.replay_launch("vllm serve", on="main").runs[0].why
+    assert not list(offline.iterdir())
 
 
 def test_off_linux_it_says_where_a_replay_can_run(build, monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
-    with pytest.raises(UnavailableError, match="in a Linux container, or in a remote JupyterLab"):
-        build()
+    (run,) = diagtools.replay_launch("vllm serve", release="vllm==0.26.0").runs
+    assert "in a Linux container, or in a remote JupyterLab" in run.why
