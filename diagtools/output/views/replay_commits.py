@@ -121,10 +121,8 @@ def _sentences(replay: Replay, search: Search) -> list[str]:
         shown += [f"{more} more"] if (more := len(culprit.candidates) - len(shown)) else []
         said.append(f"The {search.goal} lies after {ends[0]} and up to {ends[1]}: {listing(shown, 'or')}.")
     said += search.sentences
-    if runs := [replay.runs[step.run] for step in search.steps]:
-        earlier = sum(run.is_from_earlier for run in runs)
-        of_them = f"; for {earlier}, an earlier run of the same code served" if earlier else ""
-        said.append(f"{len(runs)} {plural('commit', len(runs))} {'was' if len(runs) == 1 else 'were'} tested{of_them}.")
+    if count := len(search.steps):
+        said.append(f"{count} {plural('commit', count)} {'was' if count == 1 else 'were'} run.")
     return said
 
 

@@ -126,7 +126,7 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
         ("Assumed", replay.assumed),
         ("Skipped", _skipped(replay)),
         ("Ignored", _ignored(replay, _IGNORED_IN_TERMINAL)),
-        ("Note", replay.notes),
+        ("Note", _notes(replay)),
     ]
     # On a line of its own and unbroken, so that it can be copied.
     smallest = ["", printable(replay.shrunk.command)] if replay.shrunk else []
@@ -299,6 +299,12 @@ def _ignored(replay: Replay, most: int | None = None) -> list[str]:
     return [f"{listing(names)} {'was' if len(names) == 1 else 'were'} not passed to the engine."] if names else []
 
 
+def _notes(replay: Replay) -> list[str]:
+    earlier = sum(run.is_from_earlier for run in replay.runs)
+    kept = f"For {earlier} of the {len(replay.runs)} runs, the result of an earlier one with the same inputs was taken."
+    return [*replay.notes, *([kept] if earlier else [])]
+
+
 def _stand_ins(replay: Replay) -> list[str]:
     return list(dict.fromkeys(stand_in for run in replay.runs for stand_in in run.stand_ins))
 
@@ -326,7 +332,7 @@ def _limits(replay: Replay) -> list[Block]:
         "Assumed.": replay.assumed,
         "Skipped.": _skipped(replay),
         "Ignored.": _ignored(replay),
-        "Note.": replay.notes,
+        "Note.": _notes(replay),
     }
     blocks += _labelled(lists)
     if stand_ins := _stand_ins(replay):

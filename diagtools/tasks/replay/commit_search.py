@@ -72,10 +72,12 @@ class CommitSearch:
     def find_a_turn(self, failing: Sequence[int], others: Sequence[int]) -> None:
         """Run places that should fail and places that may work, each in their order, until two show a turn."""
         while not (self.turn or self.has_given_up):
-            wanted = [self._untried(failing, "fails"), self._untried(others, "works")]
-            if not wanted[0] and not self.places_that("fails"):
+            failed = self.places_that("fails")
+            to_fail = [] if failed else [place for place in failing if place not in self.steps]
+            to_work = [place for place in others if place not in self.steps and self._beyond(failed, place)]
+            if not (failed or to_fail):
                 return
-            batch = [place for place in dict.fromkeys(chain(*zip_longest(*wanted))) if place is not None]
+            batch = [place for place in dict.fromkeys(chain(*zip_longest(to_fail, to_work))) if place is not None]
             if not batch:
                 return
             self.test(batch[: runs_at_once()])
@@ -108,13 +110,6 @@ class CommitSearch:
         self.runs += self._replayer.run_all([alike])
         return self.symptom.sign(self.runs[-1]) == self.signs[high]
 
-    def _untried(self, places: Sequence[int], sign: Sign) -> list[int]:
-        """Return those of the places that could still give a turn, if they had this sign."""
-        failing, working = self.places_that("fails"), self.places_that("works")
-        places = [place for place in places if place not in self.steps]
-        is_fix = self.goal == "fix"
-        if sign == "works":  # beyond the farthest that fails
-            return [p for p in places if not failing or (p > failing[-1] if is_fix else p < failing[0])]
-        if failing:
-            return []
-        return [p for p in places if not working or (p < working[-1] if is_fix else p > working[0])]
+    def _beyond(self, failing: Sequence[int], place: int) -> bool:
+        """Say whether a place lies past all that fail, in the direction of the search."""
+        return all(place > other if self.goal == "fix" else place < other for other in failing)

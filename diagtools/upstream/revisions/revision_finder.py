@@ -84,10 +84,12 @@ class Finder:
                 raise UnavailableError(f"{project.version_file} of {short} names no release")
             return dataclasses.replace(revision, release=release, version=f"{release}+g{short}")
         # The next release has the libraries that this commit was the first to use.
-        times = self.times(repository)
-        following = next((one for one, time in times.items() if time >= (left or commit).time), None)
-        numbered = f"{following}.dev0+g{short}" if following else f"{max(times, key=times.__getitem__)}+g{short}"
-        return dataclasses.replace(revision, release=numbered.partition("+")[0].removesuffix(".dev0"), version=numbered)
+        times, when = self.times(repository), (left or commit).time
+        earlier = [one for one in times if times[one] < when]
+        newest = max(earlier, default=Version("0"))  # a fix for an old line can be released later
+        if following := next((one for one in times if one > newest), None):
+            return dataclasses.replace(revision, release=str(following), version=f"{following}.dev0+g{short}")
+        return dataclasses.replace(revision, release=str(earlier[-1]), version=f"{earlier[-1]}+g{short}")
 
     def _commit(self, repository: Repository, words: str) -> Commit:
         name, steps = re.split(r"(?=[~^]|$)", words, maxsplit=1)

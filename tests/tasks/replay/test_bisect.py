@@ -65,6 +65,19 @@ def test_a_likely_commit_is_tried_first(project):
     assert (replay.caused_by.commit, len(replay.searches[0].steps)) == (cause, 2)
 
 
+def test_the_indexs_lead_is_tried_first(project, broken, cli, tmp_path):
+    project.others(20)
+    fix = project.commit("Give the pool of blocks room (#7)", GOOD)
+    project.others(20)
+    project.git("tag", "v0.27.0")
+    write_wheel(tmp_path, "vllm", "0.27.0", {FILE: ASKS, **GOOD}, ["helper"])
+    assert len(search(project, broken, find_fix=True).searches[0].steps) > 2
+    (tmp_path / "none.jsonl").touch()
+    assert cli("index", "vllm", "--git", project.folder, "--from", tmp_path / "none.jsonl")[0] == 0
+    replay = search(project, broken, find_fix=True)
+    assert (replay.fixed_by.commit, len(replay.searches[0].steps)) == (fix, 2)
+
+
 def test_a_fix_that_was_reverted_is_not_the_fix(project, broken):
     first = project.commit("Mend (#6)", GOOD)
     project.others(25)
@@ -163,3 +176,24 @@ def test_whatever_the_weights_and_the_gaps_the_turn_is_never_lost(data, length, 
         signs |= {at: "unclear" if at in unclear else "fails" if at < turn else "works" for at in new}
     low, high = last_turn(signs, ["fails"], "works")
     assert low < turn <= high and set(range(low + 1, high)) <= unclear
+
+
+def test_a_crash_in_a_kernel_is_followed_by_the_size_that_its_message_names(project):
+    caller = [FILE, 2, "take", "attend(cache)"]
+    told = (
+        "TOLD = [{'rank': 0, 'kernel': {'function': 'attend', 'arguments': {'cache': {'shape': %s}}, 'stack': [%s]}}]\n"
+    )
+    broken = project.commit("Start", {FILE: told % ([800, 544, 256], caller) + WORKS})
+    project.commit("More blocks (#6)", {FILE: told % ([900, 544, 256], caller) + WORKS})
+    project.commit("Smaller pages (#7)", {FILE: told % ([900, 32, 256], caller) + WORKS})
+    project.others(3)
+    report = report_on(broken).partition("    raise")[0] + "    attend(cache)\nRuntimeError: page <= 128, got 256544\n"
+    replay = diagtools.replay_launch(report, git=project.folder, find_fix=True)
+    assert (replay.fixed_by.number, replay.verdict) == (7, "incomplete") and "fixed by" not in str(replay)
+    assert "the kernel gets 32 in place of 544" in replay.searches[0].sentences[0]
+
+
+def test_a_stored_replay_that_names_a_run_which_it_lacks_is_refused(project, broken):
+    stored = search(project, broken, find_cause=True).to_dict()
+    with pytest.raises(diagtools.InputError, match="names a run that it lacks"):
+        diagtools.load({**stored, "runs": stored["runs"][:2]})

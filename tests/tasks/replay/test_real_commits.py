@@ -68,11 +68,13 @@ def test_a_bisect_is_interrupted_and_then_steps_over_a_commit_that_does_not_impo
     asks = BREAKS.replace("    _check(worker)", "    if __import__('vllm.state').state.BAD: _check(worker)")
     project.commit("Ask", {WORKER: project.whole + asks, "vllm/state.py": "BAD = False"})
     project.git("tag", "v0.10.0")  # as far back as a search goes
-    project.git("tag", "v0.26.0", project.commit("Nothing"), "--force")
+    project.revert(project.commit("A first try (#4)", {"vllm/state.py": "BAD = True # first"}))
     project.commit("Need a library", {"vllm/state.py": "import absent_module"})
     project.commit("Do without it", {"vllm/state.py": "BAD = False # again"})
+    project.commit("Need it again", {"vllm/state.py": "import absent_module # again"})
+    project.commit("Do without it again", {"vllm/state.py": "BAD = False # once more"})
     cause = project.merge(5, {"vllm/state.py": "BAD = True"})
-    project.git("tag", "--force", "v0.26.0")
+    project.git("tag", "v0.26.0")
     (tmp_path / "report.txt").write_text(REPORT)
     command = [sys.executable, "-m", "diagtools", "replay", tmp_path / "report.txt", "--on", "main", "--find-cause"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as first:
@@ -87,4 +89,5 @@ def test_a_bisect_is_interrupted_and_then_steps_over_a_commit_that_does_not_impo
                 os.killpg(first.pid, signal.SIGKILL)
     replay = diagtools.replay_launch(REPORT, on="main", find_cause=True)
     assert (replay.caused_by.commit, replay.caused_by.number) == (cause, 5)
+    assert "unclear" in [step.sign for step in replay.searches[0].steps]
     assert sum(run.is_from_earlier for run in replay.runs) >= 2
