@@ -19,7 +19,7 @@ from diagtools.util.text import printable
 # Each has a file in `commands/`.
 _COMMANDS = {
     "triage": "name the known failure in a pasted report",
-    "replay": "start a report's launch on its release, on a simulated machine",
+    "replay": "run a report's launch on simulated GPUs, on any commit or pull request",
     "reproduce": "run a known failure on released upstream code",
     "bench": "time the kernels behind the known failures on this machine's GPUs",
     "record": "run the timings and GPU reproducers, and save them as recordings",
