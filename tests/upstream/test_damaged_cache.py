@@ -72,8 +72,10 @@ def test_changed_bytecode_is_not_run(offline):
 def test_a_replays_child_compiles_cut_bytecode_again(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "module.py").write_text("print('imported')")
-    start = ROOT / "diagtools/harness/simulation/start.py"
-    code = f"import runpy, sys; runpy.run_path({str(start)!r})['_list_what_is_compiled'](); sys.path[:0] = ['.']"
+    (tmp_path / "loaded").touch()
+    (tmp_path / "compiled").touch()
+    script = ROOT / "diagtools/harness/simulation/shared_bytecode.py"
+    code = f"import runpy, sys; runpy.run_path({str(script)!r})['use']('absent'); sys.path[:0] = ['.']"
     command = [sys.executable, "-I", "-c", f"{code}; import module"]
     subprocess.run(command, cwd=tmp_path, check=True)
     os.truncate(next(tmp_path.glob("__pycache__/*.pyc")), 20)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -136,7 +137,7 @@ def release_named(project: Engine, words: str) -> str | None:
 
 def checkout_named(words: str) -> Path | None:
     """Return the folder that the words name. A plain word, such as `main`, is a folder only if a project is in it."""
-    folder = Path(words).expanduser()
+    folder = Path(os.path.expanduser(words))  # noqa: PTH111 (it never raises)
     if words.startswith(("/", ".", "~")):
         return folder
     with contextlib.suppress(OSError):

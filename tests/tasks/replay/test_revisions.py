@@ -157,6 +157,7 @@ def test_flashinfer_can_be_a_revision_too(project, tmp_path):
         (["--on=--output=x"], "is no release, commit, branch"),
         (["--on", "0.9.0"], "replayed from 0.10.0 on"),
         (["--on", "./nowhere"], "is not a folder"),
+        (["--on", "~nobody-here/vllm"], "is not a folder"),
         (["--pr", "99"], "has no #99"),
         (["--pr", "soon"], "a pull request is named as"),
         (["--pr", "https://github.com/sgl-project/sglang/pull/3"], "the pull request is of SGLang"),
