@@ -55,7 +55,7 @@ def page(replay: Replay) -> list[Block]:
         }
     )
     sections = {
-        "The fix": replay_commits.section(replay, "fix"),
+        "The commit" if _ends_at_a_kernel(replay) else "The fix": replay_commits.section(replay, "fix"),
         "The cause": replay_commits.section(replay, "cause"),
         "The smallest launch": replay_commits.shrunk_section(replay),
         _KERNEL_CALL: replay_kernel_calls.section(replay),
@@ -105,7 +105,7 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
         fields.append((name, _error_lines(replay, launch)))
     fields += [
         ("Reported", [code(replay.reported_error, 260)] if _shows_reported_error(replay) else []),
-        ("Fix", replay_commits.in_brief(replay, "fix")),
+        ("Commit" if _ends_at_a_kernel(replay) else "Fix", replay_commits.in_brief(replay, "fix")),
         ("Cause", replay_commits.in_brief(replay, "cause")),
         ("Smallest", replay_commits.shrunk_in_brief(replay)),
         ("Null", _first_few(_further_null_pointers(replay))),
@@ -142,6 +142,11 @@ def _first_few(sentences: list[str]) -> list[str]:
 def _further_null_pointers(replay: Replay) -> list[str]:
     """The banner has the first."""
     return replay_kernel_calls.null_pointers(replay_words.main_run(replay))[1:]
+
+
+def _ends_at_a_kernel(replay: Replay) -> bool:
+    """No commit is then known to be a fix."""
+    return replay_words.main_run(replay).outcome == "reached-site"
 
 
 def _has_run(replay: Replay) -> bool:

@@ -57,10 +57,9 @@ class CulpritSearch:
         if search.turn is None:
             return search_endings.without_a_turn(search, self.failing.name, farthest=tip), None
         found, culprit = search_endings.at_the_turn(search)
-        tag = repository.commit(f"refs/tags/v{fixed_release}")
-        if tag and culprit and culprit.commit and not repository.holds(tag.sha, culprit.commit):
-            branched = f"{code(fixed_release)} left main before it, so it has a copy of the fix or never had the bug."
-            found = dataclasses.replace(found, sentences=(*found.sentences, branched))
+        if fixed_release and culprit and culprit.commit:
+            doubts = _doubts_on_the_release(repository, fixed_release, culprit.commit)
+            found = dataclasses.replace(found, sentences=(*found.sentences, *doubts))
         is_unreleased = not fixed_release and line[search.turn[1]].time > max(times.values())
         return dataclasses.replace(found, only_on_main=bool(is_unreleased)), culprit
 
@@ -135,6 +134,16 @@ class CulpritSearch:
     def _reverts(self, search: CommitSearch, place: int, last: int) -> list[int]:
         reverts = search.repository.reverts_of(search.line[place], search.line[last].sha)
         return sorted(search.line.index(commit) for commit in reverts if commit in search.line)[:3]
+
+
+def _doubts_on_the_release(repository: Repository, release: Version, fix: str) -> list[str]:
+    """A release from an older branch can work because it never had the cause."""
+    tag = repository.commit(f"refs/tags/v{release}")
+    if tag is None:
+        return [f"git has no tag for {code(release)}, so whether it has this commit or never had the bug is unknown."]
+    if not repository.holds(tag.sha, fix):
+        return [f"{code(release)} left main before it, so it has a copy of the fix or never had the bug."]
+    return []
 
 
 def _place_at(line: Sequence[Commit], when: int) -> int:

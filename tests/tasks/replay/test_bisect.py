@@ -57,6 +57,15 @@ def test_it_goes_on_from_the_release_to_the_commit(project, broken, tmp_path):
     assert (replay.fixed_in, replay.fixed_by.number, replay.searches[0].only_on_main) == ({"vllm": "0.29.0"}, 7, False)
 
 
+def test_a_release_that_works_without_the_fix_is_not_said_to_have_it(project, broken, tmp_path):
+    project.commit("Mend (#7)", GOOD)
+    project.git("tag", "v0.26.1", project.pull_request(8, "A patch release", {}, base=f"{project.cause}^"))
+    write_wheel(tmp_path, "vllm", "0.26.1", {FILE: WORKS}, ["helper"])
+    replay = search(project, broken, find_fix=True)
+    assert (replay.fixed_in, replay.fixed_by.number) == ({"vllm": "0.26.1"}, 7)
+    assert "never had the bug" in replay.searches[0].sentences[-1]
+
+
 def test_a_likely_commit_is_tried_first(project):
     project.others(30)
     cause = project.commit("Speed up (#5)", {FILE: FAILS})
