@@ -130,6 +130,8 @@ def _plan(report: Report, request: Request, engine: Server, finder: Finder, note
     patch = proposals.read_patch(request.patch) if request.patch else None
     asked = asked_revisions(request, engine, finder)
     flashinfer = finder.find(FLASHINFER, str(request.flashinfer)) if request.flashinfer else None
+    if flashinfer:
+        notes.append(f"FlashInfer is {code(flashinfer.name)}, in place of the one that the engine pins.")
     changes = [proposals.of_pull_request(finder, engine, words) for words in dict.fromkeys(request.pr)]
     needs_base = patch is not None or any(change.before.project == FLASHINFER for change in changes)
     revisions = asked

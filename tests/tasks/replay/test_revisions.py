@@ -143,7 +143,9 @@ def test_flashinfer_can_be_a_revision_too(project, tmp_path):
     asks_it = FAILS.replace("\n", "\n    if open(PATH[1] + '/flashinfer/__init__.py').read() == 'NEW': return 1\n", 1)
     project.commit("Break", {FILE: asks_it})
     folders = {"git": [project.folder, library.folder], "on": "main"}
-    (run,) = diagtools.replay_launch(REPORT, flashinfer="main", **folders).runs
+    replay = diagtools.replay_launch(REPORT, flashinfer="main", **folders)
+    (run,) = replay.runs
+    assert replay.notes[0].startswith("FlashInfer is `main`")
     assert (run.outcome, run.packages["flashinfer-python"]) == ("started", f"0.6.3+g{mended[:9]}")
     assert Path(project.toy.started[0].path[1], "flashinfer/data/csrc").is_dir()
     assert diagtools.replay_launch(REPORT, pr="flashinfer#12", **folders).change.verdict == "fixes"
