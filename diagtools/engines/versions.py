@@ -12,6 +12,7 @@ from packaging.version import InvalidVersion, Version
 VersionStatus = Literal["affected", "fixed", "not-affected", "unknown"]
 # A dev build is numbered after the last tag on its branch, and has been seen two minor releases behind.
 _DEV_LAG = 2
+SHORT_HASH = 9  # the digits by which a commit is shown, as in a dev build's version
 
 
 @functools.lru_cache(1024)

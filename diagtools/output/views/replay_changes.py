@@ -129,4 +129,4 @@ def _outcome(replay: Replay, run: Run) -> str:
     if run.error is None:
         return f"{_ending(replay, run)}."
     site = f" at {code(run.error.site)}" if run.error.site else ""
-    return f"{_ending(replay, run)}: {code(f'{run.error.type}: {run.error.message}', 200)}{site}."
+    return f"{_ending(replay, run)}: {code(run.error.text, 200)}{site}."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from diagtools.engines.registry import SERVERS
+from diagtools.engines.versions import SHORT_HASH
 from diagtools.output.views.blocks import Block, Folded, Links, Listing, Paragraph, Picture, Table, Verbatim
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay.commit_results import Culprit, Search, Step
@@ -13,7 +14,7 @@ from diagtools.util.text import code, listing
 
 _SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}
 _KERNEL_SIGNS = {**_SIGNS, "fails": "same size", "works": "other size"}
-_MOST_CANDIDATES, _SHORT_HASH = 6, 9
+_MOST_CANDIDATES = 6
 
 
 def _culprit_of(replay: Replay, search: Search) -> Culprit | None:
@@ -141,7 +142,7 @@ def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
 def _row(replay: Replay, search: Search, step: Step) -> list[str]:
     run, details = replay.runs[step.run], []
     if step.sign in ("invalid", "unclear"):
-        details += [code(f"{run.error.type}: {run.error.message}", 160)] if run.error else []
+        details += [code(run.error.text, 160)] if run.error else []
         details += [run.why] if run.why else []
         lost = [code(flag, 60) for flag in run.ignored if flag not in replay.runs[0].ignored]
         details += [f"It does not take {listing(lost)}."] if lost else []
@@ -161,4 +162,4 @@ def _draw(replay: Replay, search: Search) -> bytes:
 
 
 def _short(sha: str) -> str:
-    return code(sha[:_SHORT_HASH])
+    return code(sha[:SHORT_HASH])

@@ -30,7 +30,7 @@ def requests(replay: Replay) -> list[str]:
 def passed_over(replay: Replay) -> list[str]:
     """Return a sentence for each error after which a run of the launch went on."""
     seen = [
-        (code(f"{error.type}: {error.message}", 200) + (f" at {code(error.site)}" if error.site else ""), run.name)
+        (code(error.text, 200) + (f" at {code(error.site)}" if error.site else ""), run.name)
         for run in replay_words.by_version(replay)
         for error in run.passed_over
     ]

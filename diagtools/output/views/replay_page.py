@@ -203,7 +203,7 @@ def _about_the_error(run: Run) -> list[str]:
 
 
 def _error_lines(replay: Replay, run: Run) -> list[str]:
-    lines = [code(f"{run.error.type}: {run.error.message}", 300)] if run.error else []
+    lines = [code(run.error.text, 300)] if run.error else []
     lines.append(" ".join(_about_the_error(run)))
     return [f"On {code(run.name, 60)}:", *lines] if len(replay_words.launches(replay)) > 1 else lines
 
@@ -214,7 +214,7 @@ def _errors(replay: Replay) -> list[Block]:
         where = [f"It was in the {run.stage} stage."] if run.stage and run.outcome == "same-error" else []
         blocks.append(Paragraph(" ".join([*_about_the_error(run), *where]), _whose_error(replay, run)))
         if run.error:
-            blocks.append(Verbatim(clipped(f"{run.error.type}: {run.error.message}", _MESSAGE_LINES)))
+            blocks.append(Verbatim(clipped(run.error.text, _MESSAGE_LINES)))
         if run.error and run.error.traceback:
             blocks.append(Folded("Its traceback", [Verbatim(clipped(run.error.traceback, _TRACEBACK_LINES))]))
     if _shows_reported_error(replay):
@@ -266,10 +266,10 @@ def _row(replay: Replay, run: Run) -> list[str]:
     name = f"{code(run.name, 60)} {replay_words.change(run)}" if run.change else code(run.name, 60)
     details = [run.why] if run.why else []
     if run.error and run.outcome != "same-error":
-        details.append(code(f"{run.error.type}: {run.error.message}", 160))
+        details.append(code(run.error.text, 160))
     details += replay_kernel_calls.null_pointers(run)[:1]
     if run.passed_over:
-        details.append(f"It passed over {code(f'{run.passed_over[0].type}: {run.passed_over[0].message}', 160)}.")
+        details.append(f"It passed over {code(run.passed_over[0].text, 160)}.")
     if run.skipped:
         details.append(f"It skipped {replay_words.stage_names(list(run.skipped))}.")
     return [name, replay_words.outcome(replay, run), run.stage or "", " ".join(details)]

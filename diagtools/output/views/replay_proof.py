@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from diagtools.engines.versions import SHORT_HASH
 from diagtools.output.views import (
     replay_changes,
     replay_commits,
@@ -28,7 +29,8 @@ def _fixes(replay: Replay) -> list[str]:
         upgrade = f"Upgrade to {replay_words.releases([fixed])}, the first release that started with this launch."
         fixes.append(" ".join([upgrade, *replay_words.doubts_on_the_fix(replay)]))
     elif replay.fixed_by and replay.fixed_by.commit:
-        fixes.append(f"Use a build that has {code(replay.fixed_by.commit[:9])}. That commit started with this launch.")
+        commit = code(replay.fixed_by.commit[:SHORT_HASH])
+        fixes.append(f"Use a build that has {commit}. That commit started with this launch.")
     for run in replay_words.workaround_runs(replay):
         fixes.append(f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That started.")
     return fixes

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from diagtools.facts.logged_error import Error
 from diagtools.tasks.replay.commit_results import Change, ChangeVerdict
 from diagtools.tasks.replay.kernel_site import is_from_compiled_code
 from diagtools.tasks.replay.proposals import Proposal
-from diagtools.tasks.replay.replay import Purpose, Run, SimulatedMachine
+from diagtools.tasks.replay.replay import Run, SimulatedMachine
 from diagtools.tasks.replay.replayer import Attempt, Replayer
 from diagtools.tasks.replay.symptom import Symptom
 from diagtools.upstream.revisions.revision import Revision
@@ -20,12 +21,13 @@ _SHORTEST_KERNEL_NAME = 6
 
 def prove(replayer: Replayer, proposals: Sequence[Proposal], base: Revision | None, runs: list[Run]) -> list[Change]:
     """Add the two runs of each proposal to `runs`, and return the verdicts. One of FlashInfer's runs under `base`."""
-    pairs = _run(replayer, proposals, base, their_versions=False)
+    attempts = [attempt for proposal in proposals for attempt in _attempts(replayer, proposal, base)]
+    pairs = _run_in_pairs(replayer, attempts)
     # The failure may need the reporter's versions of the requirements.
     has_others = replayer.reported and set(replayer.reported_versions) - {replayer.engine.package}
     versions = ""
     if has_others and not any(_symptom(replayer, before) or after.outcome == "same-error" for before, after in pairs):
-        again = _run(replayer, proposals, base, their_versions=True)
+        again = _run_in_pairs(replayer, [replace(attempt, their_versions=True) for attempt in attempts])
         if any(_symptom(replayer, before) for before, _ in again):
             pairs, versions = (
                 again,
@@ -40,18 +42,23 @@ def prove(replayer: Replayer, proposals: Sequence[Proposal], base: Revision | No
     return changes
 
 
-def _run(
-    replayer: Replayer, proposals: Sequence[Proposal], base: Revision | None, *, their_versions: bool
-) -> list[tuple[Run, Run]]:
-    attempts = []
-    for proposal in proposals:
-        removed, added = proposal.changed_lines()
-        for revision, lines in ((proposal.before, removed), (proposal.after, added)):
-            flashinfer = None if revision.project == replayer.engine else revision
-            engine, first = (base if flashinfer and base else revision), proposal.before
-            theirs = their_versions or replayer.is_the_reporters(engine if flashinfer else first)
-            purpose: Purpose = "launch" if revision is first else "after"
-            attempts.append(Attempt(engine, purpose, theirs, flashinfer=flashinfer, changed_lines=lines))
+def _attempts(replayer: Replayer, proposal: Proposal, base: Revision | None) -> list[Attempt]:
+    """Return the run before a proposal, and the one after it."""
+    removed, added = proposal.changed_lines()
+    if base and proposal.before.project != replayer.engine:
+        theirs = replayer.is_the_reporters(base)
+        return [
+            Attempt(base, "launch", theirs, flashinfer=proposal.before, changed_lines=removed),
+            Attempt(base, "after", theirs, flashinfer=proposal.after, changed_lines=added),
+        ]
+    theirs = replayer.is_the_reporters(proposal.before)
+    return [
+        Attempt(proposal.before, "launch", theirs, changed_lines=removed),
+        Attempt(proposal.after, "after", theirs, changed_lines=added),
+    ]
+
+
+def _run_in_pairs(replayer: Replayer, attempts: Sequence[Attempt]) -> list[tuple[Run, Run]]:
     runs = replayer.run_all(attempts)
     return list(zip(runs[::2], runs[1::2], strict=True))
 
@@ -125,4 +132,4 @@ def _how_it_stopped(run: Run) -> str:
 
 
 def _error_of(run: Run) -> str:
-    return code(f"{run.error.type}: {run.error.message}", 200) if run.error else "an error"
+    return code(run.error.text, 200) if run.error else "an error"

@@ -37,7 +37,7 @@ def later_releases(
         # A release may have dropped a flag. Whether that alone helped is asked later.
         return ["works" if symptom.is_gone(known[one]) else symptom.sign(known[one]) for one in releases]
 
-    if symptom.is_in_a_kernel and not symptom.numbers:  # nothing tells a better call from a worse one
+    if symptom.has_no_test:
         signs_of(list(dict.fromkeys(later[:1] + later[-1:])))
     else:
         search_releases(later, signs_of)

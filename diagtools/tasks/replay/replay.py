@@ -45,6 +45,11 @@ class RaisedError:
     traceback: str
     site: str | None = None  # the innermost frame of the engine: `vllm/config/model.py:123 in verify`
 
+    @property
+    def text(self) -> str:
+        """Its type and its message, as the last line of a traceback has them."""
+        return f"{self.type}: {self.message}"
+
 
 @dataclass(frozen=True)
 class Exchange:

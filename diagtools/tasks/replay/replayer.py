@@ -143,7 +143,7 @@ class Replayer:
             run, is_made_up = best.run, bool(best.model and best.model.processor_is_made_up)
             is_suspect = f"the {part}" in (run.why or "") or (part == "processor" and is_made_up)
             if run.error and run.outcome in ("other-error", "simulation-stopped") and is_suspect:
-                given_up = {**self.given_up, part: code(f"{run.error.type}: {run.error.message}", 120)}
+                given_up = {**self.given_up, part: code(run.error.text, 120)}
                 (again,) = self._side_by_side([attempt], given_up)
                 is_another_error = part == "processor" and again.run.error and again.run.error.site != run.error.site
                 if is_another_error or _stages_done(again.run) > _stages_done(run):
@@ -176,7 +176,7 @@ class Replayer:
         is_the_launch = not (run.change or attempt.smaller)
         run = dataclasses.replace(
             run,
-            packages={**run.packages, **shown, **environment.skew, **run.packages},
+            packages={**shown, **environment.skew, **run.packages},
             stand_ins=stand_ins_of(observed, environment, model, self.python, given_up, attempt.revision),
             ignored=ignored,
             log_agreement=compare_logs(self.report, observed.log) if self.report and is_the_launch else None,

@@ -28,7 +28,7 @@ from diagtools.tasks.replay.replay_request import (
     reporters_revisions,
     several,
 )
-from diagtools.tasks.replay.replayed_launch import launch_of
+from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, launch_of
 from diagtools.tasks.replay.replayer import SECONDS_A_RUN, USUAL_CUDA, Attempt, Replayer
 from diagtools.tasks.replay.searches import Searches
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
@@ -103,9 +103,10 @@ def replay_report(
             raise NotReplayableError("The report shows no launch of vLLM or SGLang.")
         if report.platform not in (None, "cuda") and report.system.gpus != ():
             raise NotReplayableError(f"The report is from {report.platform}, and only CUDA is simulated.")
-        check_prerequisites(needs_hub=folders[0] is None and launch_of(report).model is not None)
+        launch = launch_of(report, sandboxed=why_no_sandbox() is None)
+        check_prerequisites(needs_hub=folders[0] is None and launch.model is not None)
         plan = _plan(report, request, engine, finder, notes, progress)
-        replay, replayer = _prepared(replay, report, engine, folders, notes, progress)
+        replay, replayer = _prepared(replay, report, engine, launch, folders, notes, progress)
         replayer.flashinfer, replayer.time_limit = plan.flashinfer, request.time_limit or SECONDS_A_RUN
         replay = _replayed(replay, report, plan, Searches(replayer, finder, request, [], notes))
     except (NotReplayableError, UnavailableError) as reason:
@@ -147,12 +148,12 @@ def _prepared(
     replay: Replay,
     report: Report,
     engine: Server,
+    launch: ReplayedLaunch,
     folders: tuple[Path | None, Path | None],  # of the model, and of its draft
     notes: list[str],
     progress: bool,
 ) -> tuple[Replay, Replayer]:
     """Return the replay with its machine and what had to be assumed, and the launch ready to run."""
-    launch = launch_of(report, sandboxed=why_no_sandbox() is None)
     if (ranks := rank_count(launch.options)) > _MOST_RANKS:
         raise NotReplayableError(f"The launch has {ranks} ranks, and at most {_MOST_RANKS} are simulated.")
     machine, assumed = simulated_machine(report, ranks)

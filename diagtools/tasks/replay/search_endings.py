@@ -8,12 +8,13 @@ import re
 import time
 from collections.abc import Sequence
 
+from diagtools.engines.versions import SHORT_HASH
 from diagtools.tasks.replay.commit_results import Culprit, Ending, Search
 from diagtools.tasks.replay.commit_search import CommitSearch
 from diagtools.tasks.replay.likely_commits import CHANGES_NOTHING, files_of_the_crash, frames_of
 from diagtools.tasks.replay.replay import Run
 from diagtools.upstream.revisions.repository import Commit
-from diagtools.upstream.revisions.revision import SHORT_HASH, paths_that_run
+from diagtools.upstream.revisions.revision import paths_that_run
 from diagtools.util.errors import InputError
 from diagtools.util.text import clipped, code, listing
 
@@ -96,7 +97,7 @@ def _why_unclear(search: CommitSearch, place: int) -> str:
     if lost := search.symptom.lost_flags(run):
         return f"{code(run.name)} does not take {listing(code(flag, 60) for flag in lost[:3])}."
     if run.error:
-        return f"{code(run.name)} stops on {code(f'{run.error.type}: {run.error.message}', 160)}."
+        return f"{code(run.name)} stops on {code(run.error.text, 160)}."
     return f"On {code(run.name)}: {run.why or 'The kernel is not called.'}"
 
 

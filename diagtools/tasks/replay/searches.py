@@ -48,7 +48,7 @@ class Searches:
         revision, symptom = failing[-1]
         if request.find_fix:
             replay = self._fix(replay, revision, symptom)
-        if symptom.is_in_a_kernel and not symptom.numbers:
+        if symptom.has_no_test:
             if request.find_cause or request.shrink:
                 self.notes.append(
                     "The report's error names no size of the kernel's call, so there is no test to go by."
@@ -76,7 +76,7 @@ class Searches:
                 self.notes.append(note)
             elif first:
                 replay = dataclasses.replace(replay, fixed_in={self.replayer.engine.package: str(first)})
-        if self.request.releases_only or (symptom.is_in_a_kernel and not symptom.numbers):
+        if self.request.releases_only or symptom.has_no_test:
             return replay
         last = Revision.of_release(revision.project, str(since)) if failing else revision
         search, culprit = self._in_git("fix", last, symptom, lambda finding: finding.fix(first))

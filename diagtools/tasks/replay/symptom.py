@@ -48,6 +48,11 @@ class Symptom:
         """Whether only the kernel's arguments can be compared, since it cannot fail here."""
         return self.run.outcome == "reached-site" and not self.is_out_of_memory
 
+    @property
+    def has_no_test(self) -> bool:
+        """Whether it is in a kernel, and nothing tells a better call from a worse one."""
+        return self.is_in_a_kernel and not self.numbers
+
     def sign(self, run: Run) -> Sign:
         """Say what a run shows of this failure."""
         if self._is_in(run):

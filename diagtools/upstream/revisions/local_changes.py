@@ -24,10 +24,10 @@ def uncommitted(project: Engine, checkout: Path, committed: dict[str, str]) -> d
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *paths_that_run(project))
     paths = {*committed, *filter(None, os.fsdecode(git_bytes(checkout, *listing)).split("\0"))}
     changes: dict[str, str | None] = {}
+    top = checkout.resolve()
     for path in filter(is_wanted, sorted(paths)):
-        file = checkout / path
-        # A link could show any of the user's files to the run.
-        if not file.is_file() or file.resolve() != checkout.resolve() / path:
+        file = top / path
+        if not _is_plain_file(top, path):
             changes |= {path: None} if path in committed else {}
         elif file.stat().st_size <= LARGEST_FILE and blob_name(content := file.read_bytes()) != committed.get(path):
             changes[path] = FileStore().put(content)
@@ -62,9 +62,14 @@ def patched(revision: Revision, patch: str, *, progress: bool) -> tuple[dict[str
                 raise InputError(f"the patch does not apply to {project.title} {revision.name} ({cause})") from error
         changes: dict[str, str | None] = dict(revision.changes)
         for path in needed:
-            is_plain = (folder / path).is_file() and (folder / path).resolve() == folder / path
-            changes[path] = store.put((folder / path).read_bytes()) if is_plain else None
+            changes[path] = store.put((folder / path).read_bytes()) if _is_plain_file(folder, path) else None
     return changes, touched
+
+
+def _is_plain_file(top: Path, path: str) -> bool:
+    """A link, also one among its folders, could show any of the user's files to the run. `top` is a real path."""
+    file = top / path
+    return file.is_file() and file.resolve() == file
 
 
 def _touched(folder: Path, patch: str, applied: tuple[str, ...]) -> tuple[list[str], list[str]]:

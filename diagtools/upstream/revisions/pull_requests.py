@@ -6,7 +6,6 @@ import contextlib
 import re
 from typing import Any, NamedTuple
 
-from diagtools.upstream.revisions.git_folder import git
 from diagtools.upstream.revisions.repository import Commit, Repository
 from diagtools.util.errors import InputError
 
@@ -21,7 +20,6 @@ class PullRequest(NamedTuple):
     title: str
     before: Commit
     after: Commit
-    is_merged: bool
 
 
 def find(repository: Repository, number: int) -> PullRequest:
@@ -46,7 +44,7 @@ def _merged(repository: Repository, number: int) -> PullRequest | None:
     first = last = places[0]  # a later one is a revert or a cherry-pick that kept the subject
     while last + 1 in places:
         last += 1
-    return PullRequest(line[last].title, line[first - 1], line[last], is_merged=True)
+    return PullRequest(line[last].title, line[first - 1], line[last])
 
 
 def _not_merged(repository: Repository, number: int) -> PullRequest:
@@ -68,12 +66,10 @@ def _not_merged(repository: Repository, number: int) -> PullRequest:
             f"the git folder has no #{number}: it is not on main, and its commits are not there; "
             f"run `git fetch origin pull/{number}/head:pr/{number}` there, or leave `--git` out"
         )
-    before = None
-    with contextlib.suppress(InputError):
-        before = repository.commit(git(repository.folder, "merge-base", head.sha, str(base)).strip())
+    before = repository.merge_base(head.sha, base) if base else None
     if before is None or before == head:
         raise InputError(f"#{number} has no commit of its own on top of the main branch")
-    return PullRequest(str(title or head.subject), before, head, is_merged=False)
+    return PullRequest(str(title or head.subject), before, head)
 
 
 def _ask_github(repository: Repository, path: str) -> dict[str, Any]:

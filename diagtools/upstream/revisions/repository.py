@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from diagtools.engines.engine import Engine
+from diagtools.engines.versions import SHORT_HASH
 from diagtools.upstream.environment.file_store import FileStore
 from diagtools.upstream.environment.python_copy import LARGEST_FILE
 from diagtools.upstream.revisions.git_folder import PLAIN_DIFF, git, git_bytes
@@ -17,7 +18,7 @@ from diagtools.upstream.revisions.own_clone import OwnClone
 from diagtools.upstream.tracker.changes import own_number, title_of
 from diagtools.util.errors import InputError
 
-_LOG = ("log", "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%P%n%ct%n%s")
+_LOG = ("log", "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%ct%n%s")
 _MOST_BYTES = 500_000_000  # of one revision; a real one has 40 MB
 _NO_FILE = "0" * 40
 
@@ -26,7 +27,6 @@ class Commit(NamedTuple):
     """One commit."""
 
     sha: str
-    parent: str | None  # the first
     time: int
     subject: str
 
@@ -101,9 +101,12 @@ class Repository:
 
     def where_it_left_main(self, sha: str) -> Commit | None:
         """Return the newest commit of the main branch that this one holds, which may be itself."""
-        if self.main:
-            with contextlib.suppress(InputError):
-                return self.commit(git(self.folder, "merge-base", sha, self.main).strip())
+        return self.merge_base(sha, self.main) if self.main else None
+
+    def merge_base(self, one: str, other: str) -> Commit | None:
+        """Return the newest commit that both hold, if there is one."""
+        with contextlib.suppress(InputError):
+            return self.commit(git(self.folder, "merge-base", one, other).strip())
         return None
 
     def is_the_projects_own(self, sha: str) -> bool:
@@ -113,7 +116,7 @@ class Repository:
 
     def reverts_of(self, commit: Commit, newest: str) -> list[Commit]:
         """Return the later commits of a branch that say that they take this one back."""
-        names = [commit.sha[:9], commit.title, *([f"#{commit.number}"] if commit.number else [])]
+        names = [commit.sha[:SHORT_HASH], commit.title, *([f"#{commit.number}"] if commit.number else [])]
         search = ("--first-parent", "--fixed-strings", *(f"--grep={name}" for name in names))
         return [one for one in self._log(*search, f"{commit.sha}..{newest}") if "revert" in one.subject.lower()]
 
@@ -177,8 +180,8 @@ class Repository:
     def _log(self, *arguments: str) -> list[Commit]:
         commits = []
         for record in filter(None, git(self.folder, *_LOG, *arguments, "--").split("\0")):
-            sha, parents, time, subject = record.split("\n", 3)
-            commits.append(Commit(sha, parents.partition(" ")[0] or None, int(time), subject))
+            sha, time, subject = record.split("\n", 2)
+            commits.append(Commit(sha, int(time), subject))
         return commits
 
 

@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from diagtools.engines.engine import Engine
 from diagtools.upstream.revisions.repository import Commit, Repository
 
-SHORT_HASH = 9
-
 
 @dataclass(frozen=True)
 class Revision:

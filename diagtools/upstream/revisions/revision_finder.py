@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from diagtools.engines.engine import Engine, Server
 from diagtools.engines.registry import ENGINES
-from diagtools.engines.versions import parse_version
+from diagtools.engines.versions import SHORT_HASH, parse_version
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment.python_copy import nearest_on_the_index
 from diagtools.upstream.revisions import pull_requests
@@ -21,7 +21,7 @@ from diagtools.upstream.revisions.git_folder import git
 from diagtools.upstream.revisions.local_changes import uncommitted
 from diagtools.upstream.revisions.release_times import release_times
 from diagtools.upstream.revisions.repository import Commit, Repository
-from diagtools.upstream.revisions.revision import SHORT_HASH, Revision, package_folder, paths_that_run
+from diagtools.upstream.revisions.revision import Revision, package_folder, paths_that_run
 from diagtools.upstream.revisions.revision_copy import text_of
 from diagtools.util.errors import InputError
 

@@ -165,12 +165,7 @@ def _follow_the_loader(job: dict[str, Any]) -> None:
                 ledger.stand_in("the weights, which come from the engine's dummy loader")
                 module.initialize_dummy_weights(model)
                 ledger.enter("post-load")
-                _finish_dummy_loading(module, model, model_config)
-                # Kimi Linear splits its attention's weights at the end of `load_weights` itself.
-                if any(getattr(layer, "w_kc", True) is None for layer in model.modules()) and not hasattr(
-                    model, "post_load_weights"
-                ):
-                    original(iter(()))
+                _finish_dummy_loading(module, model, model_config, original)
                 return None
 
             return model
@@ -185,13 +180,16 @@ def _follow_the_loader(job: dict[str, Any]) -> None:
             ledger.enter("kv-cache")
 
 
-def _finish_dummy_loading(loader: Any, model: Any, model_config: Any) -> None:
+def _finish_dummy_loading(loader: Any, model: Any, model_config: Any, load_weights: Callable[..., Any]) -> None:
     """A model's own `load_weights` ends with this step, which each release's dummy loader takes in its own way."""
     if function := getattr(loader, "post_load_weights", None):
         function(*(model, model_config)[: len(inspect.signature(function).parameters)])
     elif hasattr(model, "post_load_weights"):
         is_a_draft = model_config.hf_config.architectures[0] == "DeepseekV3ForCausalLMNextN"
         model.post_load_weights(**({"is_nextn": True} if is_a_draft else {}))  # upstream's
+    # Kimi Linear has no such step, and splits its attention's weights in `load_weights` itself.
+    if not hasattr(model, "post_load_weights") and any(getattr(part, "w_kc", True) is None for part in model.modules()):
+        load_weights(iter(()))  # upstream's
 
 
 def _capture_one_graph() -> None:
