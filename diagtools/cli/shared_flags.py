@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 
 # Those that `add_replay_flags` adds, as a replay's request names them.
 REPLAY_FLAGS = (
@@ -38,6 +38,11 @@ def add_replay_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--find-fix", action="store_true", help="look for the release, the commit and a workaround")
     parser.add_argument("--find-cause", action="store_true", help="look for the commit that broke the launch")
     parser.add_argument("--shrink", action="store_true", help="look for the smallest launch that fails in the same way")
+
+
+def input_files(arguments: Namespace) -> list[str]:
+    """Return the report's files and any patch, none of which an output may overwrite."""
+    return [*arguments.files, arguments.patch] if arguments.patch else list(arguments.files)
 
 
 def add_result_flags(parser: ArgumentParser, other_formats: str = ".html or .md") -> None:

@@ -268,3 +268,11 @@ def test_the_triage_notebook_has_the_replay_and_reads_back(cli, triaged, report)
     assert "Upgrade to vLLM `0.29.0`" in "".join(cells[0]["source"])
     assert any("Stand-ins (2)" in page for page in cell_outputs(report.with_suffix(".ipynb"), "text/html"))
     assert json.loads(cli("triage", report.with_suffix(".ipynb"), "--json")[1])["root_error"]["message"] == MESSAGE
+
+
+@pytest.mark.parametrize("command", [["replay"], ["triage", "--replay"]])
+def test_the_output_does_not_overwrite_the_patch(cli, engine, report, command):
+    patch = report.with_name("fix.md")
+    patch.write_text("a diff")
+    status, _, error = cli(*command, report, "--patch", patch, "-o", patch)
+    assert (status, patch.read_text()) == (2, "a diff") and "would be overwritten" in error

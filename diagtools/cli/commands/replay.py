@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     """Replay one report's launch. The status is 1 if no run of it happened that the simulation did not stop."""
     as_json = Path(arguments.output or "").suffix.lower() == ".json"
-    inputs = [*arguments.files, *filter(None, [arguments.patch])]
+    inputs = shared_flags.input_files(arguments)
     if as_json:
         output: Path | None = checked_output(arguments.output, inputs, any_suffix=True)
     else:

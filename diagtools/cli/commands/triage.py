@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--gpu and --allow-gpu-fault need --reproduce")
     if not arguments.replay and (given := [name for name in shared_flags.REPLAY_FLAGS if getattr(arguments, name)]):
         raise InputError(f"--{given[0].replace('_', '-')} needs --replay")
-    output = checked(arguments.output, arguments.files)
+    output = checked(arguments.output, shared_flags.input_files(arguments))
     read = read_report(arguments)
     diagnosis = read.diagnosis
     plan = _plan(diagnosis, arguments) if arguments.reproduce else None
