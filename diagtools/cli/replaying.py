@@ -11,8 +11,10 @@ from diagtools.tasks.replay.replay import Replay
 
 def replay_as_asked(read: ReadReport, arguments: argparse.Namespace) -> Replay:
     """Replay the report. It shares the report's redactor, so that a name keeps its alias in both results."""
-    from diagtools.tasks.replay.replay_request import Request
+    from diagtools.tasks.replay.replay_options import Options
     from diagtools.tasks.replay.run_replay import replay_report
 
-    request = Request(**{name: getattr(arguments, name) for name in (*REPLAY_FLAGS, "time_limit")})
-    return replay_report(read.diagnosis.report, request, redactor=read.redactor, progress=True)
+    options = Options(**{name: getattr(arguments, name) for name in (*REPLAY_FLAGS, "serve", "time_limit")})
+    return replay_report(
+        read.diagnosis.report, options, sources=read.diagnosis.sources, redactor=read.redactor, progress=True
+    )

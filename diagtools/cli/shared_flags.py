@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
-# Those that `add_replay_flags` adds, as a replay's request names them.
+# Those that `add_replay_flags` adds, as a replay's options name them.
 REPLAY_FLAGS = (
     *("model_dir", "draft_dir", "release", "on", "git", "flashinfer"),
     *("pr", "patch", "find_fix", "find_cause", "shrink"),
+    *("request", "say", "client", "script"),
 )
 
 
@@ -38,11 +39,15 @@ def add_replay_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--find-fix", action="store_true", help="look for the release, the commit and a workaround")
     parser.add_argument("--find-cause", action="store_true", help="look for the commit that broke the launch")
     parser.add_argument("--shrink", action="store_true", help="look for the smallest launch that fails in the same way")
+    parser.add_argument("--request", metavar="FILE", help="a curl command or JSON, in place of the report's requests")
+    parser.add_argument("--say", metavar="TEXT", help="what the simulated model writes")
+    for flag, where in (("--client", "against the started launch"), ("--script", "in place of the launch")):
+        parser.add_argument(flag, metavar="FILE|N", help=f"run this Python, or the report's block N, {where}")
 
 
 def input_files(arguments: Namespace) -> list[str]:
-    """Return the report's files and any patch, none of which an output may overwrite."""
-    return [*arguments.files, arguments.patch] if arguments.patch else list(arguments.files)
+    """Return the report's files and the others that are read, none of which an output may overwrite."""
+    return [*arguments.files, *filter(None, (arguments.patch, arguments.request, arguments.client, arguments.script))]
 
 
 def add_result_flags(parser: ArgumentParser, other_formats: str = ".html or .md") -> None:

@@ -36,6 +36,7 @@ class Server(Engine):
     launch_pattern: str  # of the words that start it in a shell
     launch_words: tuple[str, ...]  # plain text, by which a launch is found in a large log
     image: str  # its official container image
+    usual_port: int
     compiled_modules: tuple[str, ...]  # these, and not its Python code, break with another torch or CUDA
     link_marks: tuple[str, ...]  # a URL that holds one of these is about this engine
     install_extra: str = ""  # where older releases keep the requirements of a CUDA install

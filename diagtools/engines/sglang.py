@@ -20,6 +20,7 @@ SGLANG = Server(
     ),
     launch_words=("sglang serve", "-m sglang.launch_server", "-m dynamo.sglang"),
     image="lmsysorg/sglang",
+    usual_port=30000,
     compiled_modules=("sgl_kernel",),
     link_marks=("sgl-project/", "sglang."),
     install_extra="srt",

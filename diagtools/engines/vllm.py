@@ -19,6 +19,7 @@ VLLM = Server(
     ),
     launch_words=("vllm serve", "-m vllm.entrypoints", "-m dynamo.vllm"),
     image="vllm/vllm-openai",
+    usual_port=8000,
     compiled_modules=("vllm._C", "vllm._C_stable_libtorch"),
     link_marks=("vllm-project/", "vllm.ai/"),
 )

@@ -16,6 +16,7 @@ from diagtools.output.views.blocks import Block, Heading
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.replay.shared_replay import shared
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code
@@ -115,7 +116,7 @@ class ProofSteps:
             # The report's own redactor follows, so that a name keeps its alias.
             arguments = ["replay", "-", "--no-redact", *folder, *flags]
             (document,) = job.results(doing, arguments, store_report(triage.whole.report))
-            replay = triage.redactor.data(Replay.from_dict(document))
+            replay = shared(Replay.from_dict(document), triage.redactor)
             if folder and any(run.outcome != "not-run" for run in replay.runs):
                 replay = dataclasses.replace(replay, assumed=(*replay.assumed, _FROM_A_FOLDER))
             if not is_weaker_replay(replay, self._triage(job).replay):

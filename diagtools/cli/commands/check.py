@@ -71,12 +71,12 @@ def _check_and_replay(
     from diagtools.output.export.write_result import write_results
     from diagtools.output.views import replay_page
     from diagtools.output.views.result_views import as_text
-    from diagtools.tasks.replay.replay_request import Request
+    from diagtools.tasks.replay.replay_options import Options
     from diagtools.tasks.replay.run_replay import replay_report
 
     # The engine needs the real values. With the check's redactor, a name has one alias in both results.
-    request = Request(model_dir=facts.model_dir, release=arguments.release, time_limit=arguments.time_limit)
-    replay = replay_report(facts.report, request, redactor=redactor, progress=True)
+    options = Options(model_dir=facts.model_dir, release=arguments.release, time_limit=arguments.time_limit)
+    replay = replay_report(facts.report, options, redactor=redactor, progress=True)
     check = check.with_replay(replay)
     if arguments.json:
         print(json.dumps({**check.to_dict(), "replay": replay.to_dict()}), flush=True)

@@ -17,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `diagtools replay`."""
     shared_flags.add_report_arguments(parser, "REPORT")
     shared_flags.add_replay_flags(parser)
+    parser.add_argument(
+        "--serve", nargs="?", type=int, const=0, metavar="PORT", help="leave the server up on loopback until Ctrl-C"
+    )
     shared_flags.add_result_flags(parser, ".html, .md or .json")
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each start of the engine")
 

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", action="store_true", help="search upstream's history and code for the fix")
     parser.add_argument("--replay", action="store_true", help="start the report's launch on a simulated machine")
     shared_flags.add_replay_flags(parser)
+    parser.set_defaults(serve=None)
     shared_flags.add_gpu_flag(parser)
     shared_flags.add_gpu_fault_flag(parser)
     shared_flags.add_result_flags(parser)

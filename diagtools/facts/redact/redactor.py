@@ -96,19 +96,19 @@ class Redactor:
             self._too_many.add(kind)
         return kind not in self._too_many
 
-    def text(self, text: str) -> str:
+    def text(self, text: str, *, keeps_prompts: bool = False) -> str:
         """Return the text with each sensitive value replaced by its alias."""
         searched = Searched(text)
         self.learn(searched)
-        return self.hide(text, self.spans_to_hide(searched), 0, len(text))
+        return self.hide(text, self.spans_to_hide(searched, keeps_prompts=keeps_prompts), 0, len(text))
 
-    def spans_to_hide(self, searched: Searched) -> list[Span]:
+    def spans_to_hide(self, searched: Searched, *, keeps_prompts: bool = False) -> list[Span]:
         """Return the spans to replace in a text, in order.
 
         Spans that overlap become one, so that no part of a value is left.
         """
         # These show wherever they stand, so there is nothing to learn of them.
-        by_form = searched.more(addresses, private_folders, prompts)
+        by_form = searched.more(addresses, private_folders, *([] if keeps_prompts else [prompts]))
         found = [*searched.spans, *by_form, *searched.more(self._known.spans, self._own_names)]
         aliases = [alias.span() for alias in ALIAS.finditer(searched.text)]
         merged: list[Span] = []

@@ -31,7 +31,10 @@ class _Shared(ctypes.Structure):
         ("progress", ctypes.c_uint64),  # grows with each import, kernel and large tensor
         ("peak_bytes", ctypes.c_uint64),  # the most that one GPU has held
         ("failed", ctypes.c_int64),  # the first process that met an error
+        ("request", ctypes.c_int64),  # the number of the last one; 0 if there is none, or several came at once
+        ("waiting", ctypes.c_int64),  # how many have no answer yet
         ("is_ready", ctypes.c_bool),
+        ("is_serving", ctypes.c_bool),  # a client, which may be silent for any time
         ("is_over", ctypes.c_bool),
     )
 

@@ -35,11 +35,22 @@ def main() -> None:
     ledger.open_replies(replies, (Path.home() / "turn").open("wb"))
     if not job["is_sandboxed"]:
         confinement.confine([*sys.path, *package.__path__, job["bytecode"]])
-    supervisor.supervise(job, functools.partial(_start_engine, job))
+    supervisor.supervise(job, functools.partial(_start_engine, job), functools.partial(_simulate, job))
     os._exit(0)
 
 
 def _start_engine(job: dict[str, Any]) -> None:
+    from diagtools.harness.simulation.workload import python_script
+
+    adapter = _simulate(job)
+    if job["workload"]["script"] is None:
+        adapter.start(job)
+    else:
+        python_script.run(job["workload"]["script"], "script.py")
+
+
+def _simulate(job: dict[str, Any]) -> Any:
+    """Give this process the simulated machine, and return the engine's adapter."""
     from diagtools.harness.simulation.machine import assembly
     from diagtools.harness.simulation.observers import all_reduce_choices, blame, changed_lines
 
@@ -51,7 +62,9 @@ def _start_engine(job: dict[str, Any]) -> None:
         blame.MADE_UP_FILES["the tokenizer"] = r"tokenization_|\.tokenizers?\b|^sentencepiece|^tiktoken|^mistral_common"
     if job["lacks_processor"]:
         blame.MADE_UP_FILES["the processor"] = r"^transformers\..*(?:processing|feature_extraction)_"
-    importlib.import_module(f"diagtools.harness.simulation.adapters.{job['engine']}_adapter").start(job)
+    adapter = importlib.import_module(f"diagtools.harness.simulation.adapters.{job['engine']}_adapter")
+    adapter.follow(job)
+    return adapter
 
 
 if __name__ == "__main__":

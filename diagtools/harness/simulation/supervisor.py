@@ -1,11 +1,13 @@
-"""The first process of a run. It starts the engine, sends it the probe, and sees whether it has failed or hangs."""
+"""The first process of a run. It starts the engine, gives it its workload, and sees whether it has failed or hangs."""
 
 from __future__ import annotations
 
 import contextlib
 import faulthandler
 import os
+import re
 import signal
+import socket
 import sys
 import threading
 import time
@@ -14,9 +16,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from diagtools.harness.simulation import ledger, probe
+from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.observers import heard_errors
 from diagtools.harness.simulation.observers.frame_facts import short
+from diagtools.harness.simulation.workload import exchanges, proxy, python_script
 
 _TICK = 0.05
 # With no import, kernel or large tensor for so long, the engine hangs. On a busy host a process can be slow for any
@@ -29,23 +32,45 @@ _SHOW_STACKS = signal.SIGRTMIN + 5  # the engines have their own uses for SIGUSR
 _LONGEST_STACKS = 8000
 
 
-def supervise(job: dict[str, Any], start_engine: Callable[[], None]) -> None:
-    """Run the engine in a fork, and return when the run is over. The parent then ends every process."""
-    folder = Path.home() / "stacks"
+def supervise(job: dict[str, Any], start_engine: Callable[[], None], simulate: Callable[[], Any]) -> None:
+    """Run the engine or a script in a fork, and return when the run is over. The parent then ends every process."""
+    folder, workload = Path.home() / "stacks", job["workload"]
     folder.mkdir()
     os.register_at_fork(after_in_child=lambda: _show_stacks_in(folder))
-    engine = os.fork()
-    if engine == 0:
-        _run(start_engine)
-    threading.Thread(target=probe.send_when_ready, args=(job["port"],), daemon=True).start()
-    _watch(engine, folder)
+    programs = {_forked(start_engine): "engine_status" if workload["script"] is None else "script_status"}
+    if workload["client"] is not None:
+        listener = socket.create_server(("127.0.0.1", job["usual_port"]))
+        programs[_forked(lambda: _run_client(job, simulate))] = "script_status"
+        threading.Thread(target=proxy.for_a_client, args=(listener, job["port"]), daemon=True).start()
+    elif workload["serves"]:
+        threading.Thread(target=proxy.for_the_user, args=(job["port"],), daemon=True).start()
+    elif workload["script"] is None:
+        threading.Thread(target=exchanges.send_all, args=(job,), daemon=True).start()
+    _watch(programs, folder)
     ledger.tell(peak_bytes=ledger.SHARED.peak_bytes, over=True)
 
 
-def _run(start_engine: Callable[[], None]) -> None:
+def _forked(program: Callable[[], None]) -> int:
+    process = os.fork()
+    if process == 0:
+        _run(program)
+    return process
+
+
+def _run_client(job: dict[str, Any], simulate: Callable[[], Any]) -> None:
+    source = job["workload"]["client"]
+    if re.search(rf"(?:import|from) +{job['engine']}", source):  # which takes seconds, and most clients do without
+        simulate()
+    python_script.send_everything_to(job["usual_port"])
+    while not ledger.SHARED.is_serving:
+        time.sleep(_TICK)
+    python_script.run(source, "client.py")
+
+
+def _run(program: Callable[[], None]) -> None:
     heard_errors.listen()
     try:
-        start_engine()
+        program()
     except BaseException as error:
         if not isinstance(error, SystemExit) or isinstance(error.code, str):
             heard_errors.heard(error, "failed")
@@ -59,19 +84,20 @@ def _show_stacks_in(folder: Path) -> None:
     faulthandler.register(_SHOW_STACKS, file)
 
 
-def _watch(engine: int, folder: Path) -> None:
+def _watch(programs: dict[int, str], folder: Path) -> None:
+    """`programs` has the processes with which the run ends, each with the name under which its status is told."""
     shared = ledger.SHARED
     progress, since, most_held = -1, 0.0, 0
     cpu_then: dict[int, float] = {}
     while not shared.is_over:
         time.sleep(_TICK)
-        ended, status = os.waitpid(engine, os.WNOHANG)
-        if ended:
-            ledger.tell(engine_status=os.waitstatus_to_exitcode(status))
+        ended, status = os.waitpid(-1, os.WNOHANG)
+        if ended in programs and not shared.is_over:
+            ledger.tell(**{programs[ended]: os.waitstatus_to_exitcode(status)})
             return
         if shared.failed and _cpu_seconds(shared.failed) is None:
             return
-        if shared.progress != progress:
+        if shared.progress != progress or (shared.is_serving and not shared.waiting):
             progress, since, cpu_then = shared.progress, time.monotonic(), {}
         quiet = time.monotonic() - since
         if quiet < 1:

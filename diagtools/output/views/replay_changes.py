@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from diagtools.engines.registry import TITLES
-from diagtools.output.views import replay_kernel_calls, replay_words
+from diagtools.output.views import replay_exchanges, replay_kernel_calls, replay_words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Table, Verbatim
 from diagtools.tasks.replay.commit_results import Change
 from diagtools.tasks.replay.replay import Replay, Run
@@ -12,8 +12,8 @@ from diagtools.util.text import clipped, code, listing
 _VERDICTS = {
     "fixes": "{} fixes it",
     "does-not-fix": "{} does not fix it",
-    "breaks": "{} breaks this launch",
-    "changes-answer": "{} changes what the kernel is handed",
+    "breaks": "{} breaks this {subject}",
+    "changes-answer": "{} changes {answer}",
     "cannot-tell": "cannot tell for {}",
 }
 _NO_GPU = "No GPU was used. The engine's own Python code ran on a simulated machine, with no kernels and no weights."
@@ -21,10 +21,10 @@ _NO_GPU = "No GPU was used. The engine's own Python code ran on a simulated mach
 
 def headline(replay: Replay) -> tuple[str, str, replay_words.Tone]:
     """Return the verdicts in one line, the sentences that qualify them, and their tone."""
-    label = "; ".join(_VERDICTS[change.verdict].format(_name(change)) for change in replay.changes)
+    label = "; ".join(_verdict(replay, change) for change in replay.changes)
     verdicts = {change.verdict for change in replay.changes}
     sentences = [change.reason for change in replay.changes] if len(replay.changes) == 1 else []
-    sentences += [replay_words.NOT_KERNELS] if "fixes" in verdicts else []
+    sentences += [replay_words.not_shown(replay)] if "fixes" in verdicts else []
     tone: replay_words.Tone = "plain"
     if verdicts & {"fixes", "does-not-fix", "breaks"}:
         tone = "good" if "fixes" in verdicts else "bad"
@@ -73,7 +73,8 @@ def test_result(replay: Replay) -> list[Block]:
     label, sentences, _ = headline(replay)
     blocks: list[Block] = [Heading("Test Result"), Paragraph(sentences, label)]
     blocks += [Verbatim(clipped(replay.command, 12))] if replay.command else []
-    blocks += section(replay)
+    blocks += [*replay_exchanges.what_was_sent(replay, replay_words.main_run(replay)), *section(replay)]
+    blocks += replay_exchanges.differences_tables(replay)
     differences = replay_kernel_calls.differences(replay)
     blocks += [differences] if differences.rows else []
     runs = [run for change in replay.changes for run in _pair(replay, change)]
@@ -99,6 +100,12 @@ def test_result(replay: Replay) -> list[Block]:
     ]
 
 
+def _verdict(replay: Replay, change: Change) -> str:
+    before, after = _pair(replay, change)
+    answer = "what the kernel is handed" if before.outcome == "reached-site" else "the answer"
+    return _VERDICTS[change.verdict].format(_name(change), subject=after.subject, answer=answer)
+
+
 def _pair(replay: Replay, change: Change) -> tuple[Run, Run]:
     return replay.runs[change.before], replay.runs[change.after]
 
@@ -119,7 +126,10 @@ def _brief(replay: Replay, run: Run) -> str:
 
 def _ending(replay: Replay, run: Run) -> str:
     if run.outcome == "started" and not replay_words.is_over_the_card(replay, run) and not run.null_pointers:
-        return "starts, and answers a request"
+        statuses = dict.fromkeys(request.status for request in run.requests if not request.is_ours)
+        if run.script:
+            return f"the {run.subject} passes"
+        return f"answers with {listing(statuses)}" if statuses else "starts, and answers a request"
     if run.outcome == "same-error":
         return "fails as reported"
     return replay_words.outcome(replay, run)

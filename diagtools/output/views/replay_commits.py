@@ -9,11 +9,12 @@ from diagtools.engines.versions import SHORT_HASH
 from diagtools.output.views.blocks import Block, Folded, Links, Listing, Paragraph, Picture, Table, Verbatim
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay.commit_results import Culprit, Search, Step
-from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.replay.replay import WORKS, Replay
 from diagtools.util.text import code, listing
 
 _SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}
 _KERNEL_SIGNS = {**_SIGNS, "fails": "same size", "works": "other size"}
+_ANSWER_SIGNS = {**_SIGNS, "fails": "same answer", "works": "other answer", "unclear": "cannot tell"}
 _MOST_CANDIDATES = 6
 
 
@@ -29,6 +30,8 @@ def _is_about_a_kernel(replay: Replay, search: Search) -> bool:
 
 def _sign_in_words(replay: Replay, search: Search, step: Step) -> str:
     """Return what a commit showed, in two or three words."""
+    if search.follows_an_answer:
+        return _ANSWER_SIGNS[step.sign]
     return (_KERNEL_SIGNS if _is_about_a_kernel(replay, search) else _SIGNS)[step.sign]
 
 
@@ -87,13 +90,18 @@ def shrunk_in_brief(replay: Replay) -> list[str]:
         return []
     layers = f" and {shrunk.layers} {plural('layer', shrunk.layers)}" if shrunk.layers else ""
     removed = f", without {listing(code(flag, 60) for flag in shrunk.removed)}" if shrunk.removed else ""
-    tries = f"{shrunk.tries} smaller {'launch was' if shrunk.tries == 1 else 'launches were'} tried."
+    tries = f"{shrunk.tries} smaller {'case was' if shrunk.tries == 1 else 'cases were'} tried."
     return [f"It fails in the same way on {shrunk.gpus} {plural('GPU', shrunk.gpus)}{layers}{removed}. {tries}"]
 
 
 def shrunk_section(replay: Replay) -> list[Block]:
     """Return the same, and the command."""
-    return [*map(Paragraph, shrunk_in_brief(replay)), Verbatim(replay.shrunk.command)] if replay.shrunk else []
+    return [*map(Paragraph, shrunk_in_brief(replay)), *map(Verbatim, smallest_case(replay))]
+
+
+def smallest_case(replay: Replay) -> list[str]:
+    """Return the command, and the request in the form that `--request` takes."""
+    return list(filter(None, (replay.shrunk.command, replay.shrunk.request))) if replay.shrunk else []
 
 
 def _clause(replay: Replay, search: Search) -> str:
@@ -105,8 +113,10 @@ def _clause(replay: Replay, search: Search) -> str:
         }.get(search.ending, "")
     only = ", on main only" if search.only_on_main else ""
     if culprit.commit is None:
-        return f"the {search.goal} is one of {len(culprit.candidates)} commits{only}"
+        return f"the {'change' if search.follows_an_answer else search.goal} is one of {len(culprit.candidates)} commits{only}"
     name = f"#{culprit.number}" if culprit.number else _short(culprit.commit)
+    if search.follows_an_answer:
+        return f"the answer changes with {name}{only}"
     if _is_about_a_kernel(replay, search):
         return f"its arguments {'change' if search.goal == 'fix' else 'came'} with {name}{only}"
     return f"{'fixed' if search.goal == 'fix' else 'caused'} by {name}{only}"
@@ -120,7 +130,9 @@ def _sentences(replay: Replay, search: Search) -> list[str]:
         ends = [code(replay.runs[place].name) for place in (culprit.before, culprit.after)]
         shown = [_short(sha) for sha in culprit.candidates[:_MOST_CANDIDATES]]
         shown += [f"{more} more"] if (more := len(culprit.candidates) - len(shown)) else []
-        said.append(f"The {search.goal} lies after {ends[0]} and up to {ends[1]}: {listing(shown, 'or')}.")
+        said.append(
+            f"The {'change' if search.follows_an_answer else search.goal} lies after {ends[0]} and up to {ends[1]}: {listing(shown, 'or')}."
+        )
     said += search.sentences
     if count := len(search.steps):
         said.append(f"{count} {plural('commit', count)} {'was' if count == 1 else 'were'} run.")
@@ -130,12 +142,15 @@ def _sentences(replay: Replay, search: Search) -> list[str]:
 def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
     number = f" (#{culprit.number})" if culprit.number else ""
     named = f"{_short(culprit.commit or '')}{number} of {code(culprit.day, 10).strip('`')}, {code(culprit.title, 160)}."
-    if _is_about_a_kernel(replay, search):
-        shown = ""  # the search's own sentence has the sizes
+    subject = replay.runs[culprit.before if search.goal == "fix" else culprit.after].subject
+    works = "is answered" if subject == "request" else WORKS[subject]
+    fails = "fails as reported" if replay.verdict in ("reproduced", "reproduced-and-fixed") else "fails"
+    if search.follows_an_answer or _is_about_a_kernel(replay, search):
+        shown = ""  # the search's own sentence has the values
     elif search.goal == "fix":
-        shown = " The launch fails as reported on its parent, and starts on it."
+        shown = f" The {subject} {fails} on its parent, and {works} on it."
     else:
-        shown = " The launch starts on its parent, and fails as reported on it."
+        shown = f" The {subject} {works} on its parent, and {fails} on it."
     return f"{named}{shown}{' No release was seen to have it.' if search.only_on_main else ''}"
 
 
@@ -156,7 +171,7 @@ def _draw(replay: Replay, search: Search) -> bytes:
     words = {step.run: _sign_in_words(replay, search, step) for step in search.steps}
     culprit = _culprit_of(replay, search)
     named = culprit.after if culprit and culprit.commit else None
-    if named is not None and not _is_about_a_kernel(replay, search):
+    if named is not None and not (search.follows_an_answer or _is_about_a_kernel(replay, search)):
         words[named] = f"the {search.goal}"
     return draw_commits(replay, search, words, named)
 

@@ -88,7 +88,9 @@ def draw_releases(replay: Replay) -> bytes:
             axes.text(centre, top + 0.14, release, ha="center", fontsize=8.5, weight="bold" if is_named else "normal")
             draw_cell(axes, (left, top + 0.22, _RELEASE - _GAP, 0.42), *_look(replay, run))
             is_first = run is fixed and not replay_words.is_over_the_card(replay, run)
-            said = textwrap.fill("first to start" if is_first else replay_words.outcome(replay, run), 13)
+            said = textwrap.fill(
+                f"first that {replay_words.works(replay)}" if is_first else replay_words.outcome(replay, run), 13
+            )
             weight = "bold" if is_first else "normal"
             axes.text(centre, top + 0.7, said, ha="center", va="top", fontsize=8, color=NEUTRAL, weight=weight)
 

@@ -1,4 +1,4 @@
-"""What else was seen in a replay: the probe, errors passed over, fallbacks, a hang's stacks and the start-up lines."""
+"""What else was seen in a replay: errors passed over, fallbacks, a hang's stacks and the start-up lines."""
 
 from __future__ import annotations
 
@@ -10,21 +10,6 @@ from diagtools.tasks.replay.replay import LogDifference, Replay
 from diagtools.util.text import clipped, code, listing, printable
 
 _STACK_LINES, _STACK_LINES_IN_BRIEF, _STACKS_IN_BRIEF = 120, 10, 3
-
-
-def requests(replay: Replay) -> list[str]:
-    """Return a sentence on each request to the main run."""
-    sentences = []
-    for request in replay_words.main_run(replay).requests:
-        if request.status is None:
-            answer = "got no answer"
-        elif request.status >= 400:
-            answer = f"failed with {request.status}" + (f": {code(request.body, 200)}" if request.body else "")
-        else:
-            answer = "returned" if request.method == "CALL" else f"was answered with {request.status}"
-        name = request.path if request.method == "CALL" else f"{request.method} {request.path}"
-        sentences.append(f"{code(name, 80)} {answer}.")
-    return list(dict.fromkeys(sentences))
 
 
 def passed_over(replay: Replay) -> list[str]:

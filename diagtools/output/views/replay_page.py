@@ -8,6 +8,7 @@ from diagtools.output.views import (
     replay_changes,
     replay_choices,
     replay_commits,
+    replay_exchanges,
     replay_kernel_calls,
     replay_observations,
     replay_words,
@@ -39,9 +40,11 @@ def why_stopped(replay: Replay) -> list[Block]:
 
 def page(replay: Replay) -> list[Block]:
     """Return the verdict, then each section that has something to say."""
+    run = replay_words.main_run(replay)
     blocks = [
         verdict(replay),
         *replay_changes.section(replay),
+        *replay_exchanges.differences_tables(replay),
         *_stages(replay),
         *_errors(replay),
         *replay_observations.stacks(replay),
@@ -51,14 +54,15 @@ def page(replay: Replay) -> list[Block]:
             "Null pointers.": _further_null_pointers(replay),
             "Passed over.": replay_observations.passed_over(replay),
             "The engine fell back.": replay_observations.fallbacks(replay),
-            "Probe.": replay_observations.requests(replay),
+            "The report's Python.": replay_exchanges.blocks_to_run(replay),
         }
     )
     sections = {
-        "The commit" if _ends_at_a_kernel(replay) else "The fix": replay_commits.section(replay, "fix"),
+        "The commit" if _proves_no_fix(replay) else "The fix": replay_commits.section(replay, "fix"),
         "The cause": replay_commits.section(replay, "cause"),
         "The smallest launch": replay_commits.shrunk_section(replay),
         _KERNEL_CALL: replay_kernel_calls.section(replay),
+        f"What was sent to {replay_words.releases([run])}": replay_exchanges.section(replay, run),
         "The runs": _runs(replay),
         "What the engine chose": replay_choices.section(replay),
         "Memory": _memory(replay),
@@ -77,12 +81,13 @@ def part(replay: Replay, name: str) -> list[Block]:
         raise InputError(f"there is no part called {name!r}; a replay has only the part proof")
     banner, *rest = page(replay)
     if replay.changes:
-        lead = [banner, *replay_changes.section(replay)]
+        lead = [banner, *replay_changes.section(replay), *replay_exchanges.differences_tables(replay)]
         rest = [block for block in rest if block not in lead]
     elif replay_words.is_reproduced(replay):
         rest, lead = [banner, *rest], []
     else:
         lead = [banner, *why_stopped(replay), *replay_kernel_calls.section(replay)]
+        lead += replay_exchanges.differences_tables(replay)
         rest = [block for block in rest if block not in lead and block != Heading(_KERNEL_CALL, 3)]
     pictures = [block for block in rest if isinstance(block, Picture)]
     if replay_words.is_over_the_card(replay, replay_words.main_run(replay)):
@@ -104,8 +109,9 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
         name = {"simulation-stopped": "Stopped", "hung": "Hung"}.get(launch.outcome, "Error" if launch.error else "Why")
         fields.append((name, _error_lines(replay, launch)))
     fields += [
+        *replay_exchanges.differences_in_brief(replay),
         ("Reported", [code(replay.reported_error, 260)] if _shows_reported_error(replay) else []),
-        ("Commit" if _ends_at_a_kernel(replay) else "Fix", replay_commits.in_brief(replay, "fix")),
+        ("Commit" if _proves_no_fix(replay) else "Fix", replay_commits.in_brief(replay, "fix")),
         ("Cause", replay_commits.in_brief(replay, "cause")),
         ("Smallest", replay_commits.shrunk_in_brief(replay)),
         ("Null", _first_few(_further_null_pointers(replay))),
@@ -113,7 +119,7 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
         ("Kernel", replay_kernel_calls.in_brief(replay)),
         ("Fell back", _first_few(replay_observations.fallbacks(replay))),
         ("Stages", _stages_in_brief(replay)),
-        ("Probe", _first_few(replay_observations.requests(replay))),
+        *replay_exchanges.in_brief(replay, replay_words.main_run(replay)),
         (
             "Revisions" if any(run.revision for run in replay_words.by_version(replay)) else "Releases",
             _releases_in_brief(replay),
@@ -126,10 +132,11 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
         ("Assumed", replay.assumed),
         ("Skipped", _skipped(replay)),
         ("Ignored", _ignored(replay, _IGNORED_IN_TERMINAL)),
+        ("Python", _first_few(replay_exchanges.blocks_to_run(replay))),
         ("Note", _notes(replay)),
     ]
     # On a line of its own and unbroken, so that it can be copied.
-    smallest = ["", printable(replay.shrunk.command)] if replay.shrunk else []
+    smallest = ["", *map(printable, replay_commits.smallest_case(replay))] if replay.shrunk else []
     summary = terminal.summary(banner.label, banner.text, fields)
     return "\n".join([summary, *replay_observations.stacks_as_text(replay), *smallest])
 
@@ -144,9 +151,10 @@ def _further_null_pointers(replay: Replay) -> list[str]:
     return replay_kernel_calls.null_pointers(replay_words.main_run(replay))[1:]
 
 
-def _ends_at_a_kernel(replay: Replay) -> bool:
-    """No commit is then known to be a fix."""
-    return replay_words.main_run(replay).outcome == "reached-site"
+def _proves_no_fix(replay: Replay) -> bool:
+    """A search by a kernel's arguments or by an answer only finds a change."""
+    follows_an_answer = any(search.follows_an_answer for search in replay.searches)
+    return follows_an_answer or replay_words.main_run(replay).outcome == "reached-site"
 
 
 def _has_run(replay: Replay) -> bool:
@@ -155,6 +163,8 @@ def _has_run(replay: Replay) -> bool:
 
 def _stages_in_brief(replay: Replay) -> list[str]:
     runs = replay_words.launches(replay)
+    if all(run.subject != "launch" and run.stage in (None, "request") and not run.skipped for run in runs):
+        return []  # the start-up is not in question
     if len(runs) == 1:
         return [replay_words.stages(run) for run in runs if run.stage]
     return [f"{code(run.name, 60)}: {replay_words.stages(run)}" for run in runs if run.stage]
@@ -190,7 +200,8 @@ def _whose_error(replay: Replay, run: Run) -> str:
         return f"The simulation stopped{on}."
     if run.outcome == "hung":
         return f"The run hung{on}."
-    return f"The engine's error{on}." if run.error else f"About the run{on}."
+    whose = f"The {run.subject}'s" if run.script and run.script.status else "The engine's"
+    return f"{whose} error{on}." if run.error else f"About the run{on}."
 
 
 def _about_the_error(run: Run) -> list[str]:
@@ -255,7 +266,8 @@ def _runs(replay: Replay) -> list[Block]:
         blocks.append(Picture(draw, f"The releases that were tried. {' '.join(releases)}"))
     if offered := replay_words.workaround_runs(replay):
         changes = [
-            f"{replay_words.releases([run])} starts in simulation {replay_words.change(run)}." for run in offered
+            f"{replay_words.releases([run])} {replay_words.works(replay)} in simulation {replay_words.change(run)}."
+            for run in offered
         ]
         blocks.append(Items(changes))
     table = Table(["Run", "Outcome", "Last stage", "Details"], [_row(replay, run) for run in runs])

@@ -6,6 +6,7 @@ from diagtools.engines.versions import SHORT_HASH
 from diagtools.output.views import (
     replay_changes,
     replay_commits,
+    replay_exchanges,
     replay_kernel_calls,
     replay_observations,
     replay_words,
@@ -25,14 +26,18 @@ def _fixes(replay: Replay) -> list[str]:
     if not replay_words.is_reproduced(replay):
         return []
     fixes, fixed = [], replay_words.fixed_run(replay)
+    subject = replay_words.main_run(replay).subject
+    worked = {"launch": "started with this launch", "request": "answered this request"}.get(
+        subject, f"passed this {subject}"
+    )
     if fixed and not replay_words.is_over_the_card(replay, fixed):
-        upgrade = f"Upgrade to {replay_words.releases([fixed])}, the first release that started with this launch."
+        upgrade = f"Upgrade to {replay_words.releases([fixed])}, the first release that {worked}."
         fixes.append(" ".join([upgrade, *replay_words.doubts_on_the_fix(replay)]))
     elif replay.fixed_by and replay.fixed_by.commit:
         commit = code(replay.fixed_by.commit[:SHORT_HASH])
-        fixes.append(f"Use a build that has {commit}. That commit started with this launch.")
+        fixes.append(f"Use a build that has {commit}. That commit {worked}.")
     for run in replay_words.workaround_runs(replay):
-        fixes.append(f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That started.")
+        fixes.append(f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That {worked.split()[0]}.")
     return fixes
 
 
@@ -48,7 +53,7 @@ def proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
     if replay_words.is_reproduced(replay):
         failing = [launch for launch in replay_words.launches(replay) if launch.outcome == "same-error"]
         site = f", {code(run.error.site)}" if run.error and run.error.site else ""
-        sentence = f"On a simulated machine this launch raises the same error at the same site{site}."
+        sentence = f"On a simulated machine this {run.subject} raises the same error at the same site{site}."
         blocks.append(Paragraph(sentence, f"Reproduced on {replay_words.releases(failing)}.", "bad"))
     if run.null_pointers and diagnosis.report.system.gpus:
         handed = f"On a simulated machine {replay_kernel_calls.null_pointers(run)[0]} {replay_words.WOULD_FAULT}"
@@ -67,7 +72,7 @@ def proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
         built = f"The model was built by {replay_words.releases([run])} on a simulated machine."
         blocks.append(Paragraph(" ".join([built, *replay_words.memory(replay)]), "Too large for the card.", "bad"))
     if fixes := _fixes(replay):
-        limit = f"{replay_words.NOT_KERNELS} It still needs a try on real GPUs."
+        limit = f"{replay_words.not_shown(replay)} It still needs a try on real GPUs."
         blocks += [Paragraph("", "What to try."), Items(fixes), Paragraph(limit)]
     return blocks
 
@@ -82,6 +87,7 @@ def basis(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
         blocks.append(Paragraph(f"{replay_words.releases([run])} on a simulated machine: {machine}."))
     if replay.command:
         blocks.append(Verbatim(clipped(replay.command, 12)))
+    blocks += replay_exchanges.what_was_sent(replay, run)
     limits = list(replay.assumed)
     if run.ignored:
         limits.append(f"Not passed to the engine: {listing(code(name, 80) for name in run.ignored)}.")

@@ -12,10 +12,11 @@ from diagtools.engines.registry import TITLES
 from diagtools.engines.versions import parse_version
 from diagtools.output.views import replay_commits, replay_kernel_calls
 from diagtools.output.views.words import plural
-from diagtools.tasks.replay.replay import STAGES, Replay, Run, Stage, change_in_words
+from diagtools.tasks.replay.replay import STAGES, WORKS, Replay, Run, Stage, change_in_words
 from diagtools.util.text import code, listing
 
 NOT_KERNELS = "Starting in simulation says nothing of kernels, since none is run."
+NOT_JUDGED = "Which answer is right is not judged."
 WOULD_FAULT = "A kernel that uses it would fault on a real GPU."
 CANNOT_FAIL = "A kernel cannot fail here, since none is run."
 # A word and a mark for each outcome, so that colour is never the only sign.
@@ -50,7 +51,10 @@ def main_run(replay: Replay) -> Run:
     """Return the run that a page describes: the first of the launches that show the most."""
     return max(
         launches(replay),
-        key=lambda run: (run.outcome == "same-error", run.outcome == "reached-site", bool(run.null_pointers)),
+        key=lambda run: (
+            *(run.outcome == "same-error", run.outcome == "reached-site", bool(run.null_pointers)),
+            run.subject != "launch" and run.outcome in ("other-error", "hung"),
+        ),
     )
 
 
@@ -115,6 +119,11 @@ def change(run: Run) -> str:
     return change_in_words(run.change, 120)
 
 
+def works(replay: Replay) -> str:
+    """Return what a revision does on which the failure is gone: it `starts`, `answers` or `passes`."""
+    return WORKS[main_run(replay).subject]
+
+
 def outcome(replay: Replay, run: Run) -> str:
     """Return how a run ended, in a few words."""
     if run.outcome == "started" and is_over_the_card(replay, run):
@@ -123,6 +132,10 @@ def outcome(replay: Replay, run: Run) -> str:
         return "null pointer"
     if run.outcome == "started" and run.passed_over:
         return "passed over an error"
+    if run.outcome == "started" and main_run(replay).subject != "launch":
+        return f"{works(replay)} in simulation"
+    if run.outcome == "other-error" and run.script and run.script.status:
+        return f"the {run.subject} fails"
     if run.outcome == "started" and (replay.verdict == "incomplete" or (replay.verdict is None and replay.unread)):
         return "ran, but inconclusive"  # it ended before the reported crash, so it must not sound healthy
     if run.outcome == "other-error" and replay.verdict is None:
@@ -159,9 +172,16 @@ def headline(replay: Replay) -> tuple[str, str, Tone]:
             clauses[0] = f"The weights do not fit the card on {releases([run])}"
         else:
             clauses.insert(1, "the weights do not fit the card")
-    if run.outcome != "reached-site" and any(run.outcome == "started" for run in replay.runs):
-        sentences.append(NOT_KERNELS)
+    if replay.differences:
+        sentences.append(NOT_JUDGED)
+    elif run.outcome != "reached-site" and any(run.outcome == "started" for run in replay.runs):
+        sentences.append(not_shown(replay))
     return f"{'; '.join(clauses)}.", " ".join(dict.fromkeys(sentences)), tone
+
+
+def not_shown(replay: Replay) -> str:
+    """Return the sentence on what a run without an error does not show."""
+    return NOT_KERNELS if main_run(replay).subject == "launch" else "No kernel is run, and no real model writes."
 
 
 def _reproduced(replay: Replay) -> tuple[list[str], list[str]]:
@@ -183,7 +203,7 @@ def _reproduced(replay: Replay) -> tuple[list[str], list[str]]:
 def _what_starts(replay: Replay) -> list[str]:
     clauses = []
     if fixed := fixed_run(replay):
-        clauses.append(f"first starts on {code(fixed.release, 40)}")
+        clauses.append(f"first {works(replay)} on {code(fixed.release, 40)}")
     clauses += replay_commits.clauses(replay)
     if changes := [change(run) for run in workaround_runs(replay)]:
         shown, others = changes[:_WORKAROUNDS_IN_HEADLINE], len(changes) - _WORKAROUNDS_IN_HEADLINE
@@ -224,6 +244,19 @@ def _not_reproduced(replay: Replay) -> tuple[str, Tone]:
     if all(run.outcome == "hung" for run in runs):
         return f"Hangs in simulation on {releases(runs)}", "plain"
     answered = [run for run in runs if run.outcome in ("started", "other-error")]
+    if replay.differences:
+        return (
+            f"The answers differ on {releases([replay.runs[place] for place in replay.differences[0].runs])}",
+            "plain",
+        )
+    is_asked = replay.verdict is None or any(run.script and run.script.status for run in runs)
+    failing = [run for run in runs if run.outcome in ("other-error", "hung")]
+    if is_asked and failing and failing[0].subject != "launch":
+        how = "hangs" if failing[0].outcome == "hung" else "fails"
+        return f"The {failing[0].subject} {how} on {releases(failing)}", "bad"
+    if is_asked and answered and not failing and answered[0].subject != "launch":
+        done = f"The {answered[0].subject} passes" if answered[0].script else "No error for the request"
+        return f"{done} on {releases(answered)}", "plain"
     if replay.verdict == "not-reproduced" and answered:
         return f"Not reproduced on {releases(answered)}", "plain"
     if replay.verdict is not None or not answered:
@@ -238,7 +271,13 @@ def _not_reproduced(replay: Replay) -> tuple[str, Tone]:
 
 
 def _how_it_ended(replay: Replay, run: Run, *, named: bool = False) -> str:
-    where = f"in the {run.stage} stage" if run.stage else "before the first stage"
+    where = (
+        f"in the {run.stage} stage"
+        if run.stage
+        else f"in the {run.subject}"
+        if run.script
+        else "before the first stage"
+    )
     if run.outcome == "not-run":
         said = run.why or "Nothing was run."
         return f"{releases([run])} was not run. {said}" if named or len(launches(replay)) > 1 else said
@@ -250,6 +289,8 @@ def _how_it_ended(replay: Replay, run: Run, *, named: bool = False) -> str:
         said = f"the run hung {where}. The cause may be the engine or the simulation."
     elif run.outcome == "started":
         said = _how_it_started(run)
+    elif run.script and run.script.status:
+        said = f"the {run.subject} exited with status {run.script.status}."
     elif replay.verdict is None:
         said = f"the engine raised an error {where}."
     else:
@@ -261,9 +302,14 @@ def _how_it_ended(replay: Replay, run: Run, *, named: bool = False) -> str:
 
 def _how_it_started(run: Run) -> str:
     skipped = f", but skipped {stage_names(list(run.skipped))}" if run.skipped else ""
+    if run.script:
+        return f"the {run.subject} came to its end{skipped}."
+    if theirs := [request for request in run.requests if not request.is_ours]:
+        statuses = listing(dict.fromkeys(request.status for request in theirs))
+        return f"the engine came up and answered {'each' if theirs[1:] else 'the'} request with {statuses}{skipped}."
     if not run.requests:  # earlier releases of diagtools sent none
         return f"start-up ran to its end{skipped}. No request was sent."
-    return f"the engine came up and answered a probe request with made-up tokens{skipped}."
+    return f"the engine came up and answered {'requests of our own' if run.requests[1:] else 'a probe request'} with made-up tokens{skipped}."
 
 
 def stage_names(stages: Sequence[str]) -> str:

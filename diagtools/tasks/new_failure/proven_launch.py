@@ -15,7 +15,7 @@ from diagtools.tasks.new_failure.skeleton import write_folder
 from diagtools.tasks.replay.launch_models import models_of
 from diagtools.tasks.replay.model_copy import VOCABULARIES, copy_name, copy_own_files
 from diagtools.tasks.replay.replay import Replay
-from diagtools.tasks.replay.replay_request import Request
+from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayed_launch import launch_of
 from diagtools.tasks.replay.run_replay import replay_report
 from diagtools.tasks.reproduce.declared_launch import MODELS, folder_name, replayer_of
@@ -47,8 +47,8 @@ def prove(report: Report, example: str, model_dir: Path | None, redactor: Redact
     _, models, lacks_model = models_of(launch_of(report), model_dir, None, [], progress=True)
     if lacks_model:
         return Proof(why_not=lacks_model)
-    request = Request(model_dir=model_dir, find_fix=True, releases_only=True)
-    replay = replay_report(report, request, redactor=redactor, progress=True)
+    options = Options(model_dir=model_dir, find_fix=True, releases_only=True)
+    replay = replay_report(report, options, redactor=redactor, progress=True)
     if replay.verdict != "reproduced-and-fixed":
         return Proof(why_not=_why_no_pair(replay), workarounds=replay.workarounds)
     scenario, whole = _scenario(replay), _files(dict(models.values()))

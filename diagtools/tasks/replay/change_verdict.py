@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from diagtools.facts.logged_error import Error
+from diagtools.tasks.replay.answer_differences import differences, in_words, may_be_chance
 from diagtools.tasks.replay.commit_results import Change, ChangeVerdict
+from diagtools.tasks.replay.exchange import Difference
 from diagtools.tasks.replay.kernel_site import is_from_compiled_code
 from diagtools.tasks.replay.proposals import Proposal
 from diagtools.tasks.replay.replay import Run, SimulatedMachine
@@ -19,8 +21,13 @@ from diagtools.util.text import code, listing
 _SHORTEST_KERNEL_NAME = 6
 
 
-def prove(replayer: Replayer, proposals: Sequence[Proposal], base: Revision | None, runs: list[Run]) -> list[Change]:
-    """Add the two runs of each proposal to `runs`, and return the verdicts. One of FlashInfer's runs under `base`."""
+def prove(
+    replayer: Replayer, proposals: Sequence[Proposal], base: Revision | None, runs: list[Run]
+) -> tuple[list[Change], list[Difference]]:
+    """Add the two runs of each proposal to `runs`, and return the verdicts and how the answers differ.
+
+    One of FlashInfer's runs under `base`.
+    """
     attempts = [attempt for proposal in proposals for attempt in _attempts(replayer, proposal, base)]
     pairs = _run_in_pairs(replayer, attempts)
     # The failure may need the reporter's versions of the requirements.
@@ -34,12 +41,28 @@ def prove(replayer: Replayer, proposals: Sequence[Proposal], base: Revision | No
                 " Both ran with the reporter's versions of the requirements, which the failure needs.",
             )
     changes = []
-    for proposal, (before, after) in zip(proposals, pairs, strict=True):
-        verdict, reason = verdict_on_change(proposal, before, after, replayer.reported, replayer.machine)
+    changed: list[Difference] = []
+    for proposal, first, (before, after) in zip(proposals, attempts[::2], pairs, strict=True):
         runs += [before, after]
         places = len(runs) - 2, len(runs) - 1
+        verdict, reason = verdict_on_change(proposal, before, after, replayer.reported, replayer.machine)
+        if found := steady_differences(replayer, first, runs, places):
+            verdict = "changes-answer"
+            reason = f"{in_words(found[0])} Which answer is right is not judged."
+        changed += found
         changes.append(Change(verdict, *places, reason + versions, proposal.name, proposal.number, proposal.title))
-    return changes
+    return changes, changed
+
+
+def steady_differences(
+    replayer: Replayer, first: Attempt, runs: Sequence[Run], places: Sequence[int]
+) -> list[Difference]:
+    """Compare the answers of the runs at these places. `first` is what gave the first of them."""
+    found = differences(runs, places)
+    if not found or not may_be_chance(found[0]) or found[0].runs[0] != places[0]:
+        return found
+    twice = [runs[places[0]], *replayer.run_all([replace(first, purpose="after")])]
+    return differences(runs, places, but={(one.request, one.what) for one in differences(twice, (0, 1))})
 
 
 def _attempts(replayer: Replayer, proposal: Proposal, base: Revision | None) -> list[Attempt]:
@@ -76,7 +99,7 @@ def verdict_on_change(
             return "cannot-tell", f"It could not be run {when} the change. {run.why}"
     symptom = Symptom.of(before, reported, machine)
     if symptom is None and before.outcome == "started" and after.outcome in ("same-error", "other-error"):
-        return "breaks", f"The launch starts before it, and then stops on {_error_of(after)}."
+        return "breaks", f"{_works(after.subject)} before it, and then stops on {_error_of(after)}."
     if on_the_path := _not_built_on_the_path(proposal, before, after, reported):
         files = listing(code(path, 100) for path in on_the_path[:3])
         return "cannot-tell", f"It changes {files} on the failing path, and no C++ or CUDA is built here."
@@ -90,12 +113,10 @@ def _by_the_runs(symptom: Symptom | None, before: Run, after: Run, reported: Err
     never_entered = "" if before.entered or after.entered else "The run never entered the code that it changes."
     if symptom is None:
         if before.outcome == "started":
-            lacks = "The report's error does not come back before it" if reported else "The launch starts before it"
-            also = (
-                "The launch starts after it too."
-                if after.outcome == "started"
-                else f"After it: {_how_it_stopped(after)}"
-            )
+            works = _works(before.subject)
+            lacks = "The report's error does not come back before it" if reported else f"{works} before it"
+            also = f"{works} after it too{', and in the same way' * (before.subject != 'launch')}."
+            also = also if after.outcome == "started" else f"After it: {_how_it_stopped(after)}"
             return "cannot-tell", f"{lacks}, so there is nothing to fix. {also} {never_entered}".strip()
         return "cannot-tell", f"The run before it does not show the failure. {_how_it_stopped(before)}"
     sign = symptom.sign(after)
@@ -105,14 +126,30 @@ def _by_the_runs(symptom: Symptom | None, before: Run, after: Run, reported: Err
             return "changes-answer", f"{handed} Whether it then works takes a real GPU."
         return "cannot-tell", f"The crash is in a kernel, which cannot fail here. {never_entered}".strip()
     if sign == "works":
-        return "fixes", "The launch fails before it. After it, the engine starts and answers a request."
+        return "fixes", f"The {before.subject} fails before it. After it, {_how_it_works(before, after)}."
     if sign == "fails" and never_entered:
-        return "cannot-tell", f"{never_entered} The launch fails in the same way after it."
+        return "cannot-tell", f"{never_entered} The {before.subject} fails in the same way after it."
     if sign == "fails":
-        return "does-not-fix", "The run entered the code that it changes, and the launch fails in the same way."
+        return (
+            "does-not-fix",
+            f"The run entered the code that it changes, and the {before.subject} fails in the same way.",
+        )
     if lost := symptom.lost_flags(after):
         return "cannot-tell", f"After it the engine does not take {listing(code(flag, 60) for flag in lost)}."
-    return "cannot-tell", f"The error did not come back, but the engine did not start. {_how_it_stopped(after)}"
+    return "cannot-tell", f"The error did not come back, but the run did not end well. {_how_it_stopped(after)}"
+
+
+def _works(subject: str) -> str:
+    return {"launch": "The launch starts", "request": "The request is answered"}.get(subject, f"The {subject} passes")
+
+
+def _how_it_works(before: Run, after: Run) -> str:
+    if before.script:
+        return "it passes"
+    pairs = zip(before.requests, after.requests, strict=False)
+    if before.subject == "request" and (now := next((new for old, new in pairs if old.has_failed), None)):
+        return f"it is {'refused' if now.is_refused else 'answered'} with {now.status}, and the server lives on"
+    return "the engine starts and answers a request"
 
 
 def _not_built_on_the_path(proposal: Proposal, before: Run, after: Run, reported: Error | None) -> list[str]:

@@ -44,7 +44,6 @@ def of_the_launch(launch: ReplayedLaunch, copies: Mapping[str, ModelCopy]) -> di
     return {
         "options": launch.options,
         "typed": launch.typed,
-        "offline": launch.offline,
         "model": model.name if model else "MODEL",
         "lacks_model": model is None,
         "tokenizer_is_made_up": bool(model and model.tokenizer_is_made_up),

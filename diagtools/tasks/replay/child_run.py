@@ -64,7 +64,12 @@ def run_child(
     ):
         readable = [*environment.readable, job["bytecode"]]
         with confined(command, variables, home=home, folder=home / "models", readable=readable, log=log) as run:
-            observed.cut_short = _listen(run, observed, time_limit, stop)
+            try:
+                observed.cut_short = _listen(run, observed, time_limit, stop)
+            except KeyboardInterrupt:
+                if "is_serving" not in observed.main.facts:
+                    raise
+                observed.main.facts["is_finished"] = True  # this is how a server that was left up ends
         if observed.cut_short and has_no_room(home):
             observed.cut_short = NO_ROOM
         observed.seconds, observed.host_bytes = round(time.monotonic() - began, 1), run.peak_bytes
@@ -92,7 +97,7 @@ def _listen(run: Confined, observed: Observed, time_limit: float, stop: threadin
     while "over" not in observed.main.facts:
         if stop.is_set():
             return "it was interrupted"
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline and "is_serving" not in observed.main.facts:
             return f"the time limit of {time_limit:g} s was reached"
         line = run.read_line(_SECONDS_BETWEEN_LOOKS)
         if line is None:

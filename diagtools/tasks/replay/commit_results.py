@@ -51,6 +51,7 @@ class Search:
     steps: tuple[Step, ...] = ()  # in the order in which they were run
     commits: int = 0  # from the oldest that it looked at to the newest
     only_on_main: bool = False  # no release has the fix
+    follows_an_answer: bool = False  # and no error, so the commit only changes that answer
 
 
 @dataclass(frozen=True)
@@ -76,3 +77,4 @@ class Shrunk:
     layers: int | None = None  # None if the model is whole
     removed: tuple[str, ...] = ()  # flags and variables
     tries: int = 0
+    request: str | None = None  # the smallest, as `--request` takes it

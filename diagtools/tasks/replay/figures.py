@@ -6,7 +6,6 @@ from typing import Any
 
 from diagtools.tasks.replay.kernel_site import as_call
 from diagtools.tasks.replay.observed import Observed
-from diagtools.tasks.replay.replay import Exchange
 
 _GIB = 1 << 30
 
@@ -29,7 +28,6 @@ def figures_of(observed: Observed) -> dict[str, Any]:
         "kv_cache_tokens": min(filter(None, tokens)) if tokens and all(tokens) else None,
         "peak_gib": round(facts.get("peak_bytes", 0) / _GIB, 2) or None,
         "host_gib": round(observed.host_bytes / _GIB, 2) or None,
-        "requests": (Exchange(**facts["request"]),) if "request" in facts else (),
         "null_pointers": tuple(as_call(call) for told in ranks[:1] for call in told.facts.get("null_pointers", ())),
         "stacks": facts.get("stacks", {}),
         "seconds": observed.seconds,

@@ -31,6 +31,8 @@ class Observed:
     errors: list[dict[str, Any]] = field(default_factory=list)  # in the order in which they came, each with its stage
     kernels: list[dict[str, Any]] = field(default_factory=list)
     missing_hooks: list[str] = field(default_factory=list)
+    exchanges: dict[int, dict[str, Any]] = field(default_factory=dict)  # by number, from 1
+    printed: list[str] = field(default_factory=list)  # by a script
     entered: set[str] = field(default_factory=set)  # the files in which a changed line was run
     loaded: list[str] = field(default_factory=list)  # the engine's files that were imported
     lines: list[str] = field(default_factory=list)  # as they came
@@ -77,6 +79,10 @@ class Observed:
                     self.steered.setdefault(choice, set()).add(stand_in)
             elif key == "error":
                 self.errors.append({**value, "stage": self.stage if rank is None else told.stages[-1]})
+            elif key == "exchange":
+                self.exchanges.setdefault(int(value.pop("number")), {}).update(value)
+            elif key == "printed":
+                self.printed.append(str(value))
             elif key == "stand_in":
                 self.stand_ins.append(value)
             elif key == "empty_module":

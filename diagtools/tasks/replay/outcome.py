@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import http
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Any
 
 from diagtools.facts.crash_site import sites_of
@@ -14,10 +14,13 @@ from diagtools.tasks.replay.kernel_site import site_call
 from diagtools.tasks.replay.observed import Observed
 from diagtools.tasks.replay.replay import STAGES, Outcome, RaisedError, Run, SimulatedMachine
 from diagtools.tasks.replay.same_error import as_error, is_same_error
+from diagtools.tasks.replay.told_exchanges import exchanges_of, request_of, script_of, worth_showing
+from diagtools.tasks.replay.workload import Workload
+from diagtools.util.processes import how_it_ended
 from diagtools.util.text import code
 
 _STAGES_OF_EVERY_RANK = ("model", "kv-cache", "request")
-_REFUSALS = range(400, 500)
+_OUR_WORDS = re.compile(r"<stand-in |\bStandIn\b|\bdiagtools[./]|meta tensor")
 _LONGEST_FALLBACK = 300
 
 
@@ -28,6 +31,7 @@ class Circumstances:
     reported: Error | None
     same_release: bool
     machine: SimulatedMachine
+    workload: Workload = field(default_factory=Workload)
     lacks_model: str | None = None  # why
     lacks_own_code: bool = False
     left_out: tuple[str, ...] = ()  # flags and variables
@@ -43,6 +47,9 @@ class _Ending:
 def judged(run: Run, observed: Observed, known: Circumstances) -> Run:
     """Fill in a run's figures and its outcome."""
     run = dataclasses.replace(run, **figures_of(observed), site_call=site_call(known.reported, observed.kernels))
+    run = dataclasses.replace(
+        run, requests=exchanges_of(observed, known.workload), script=script_of(observed, known.workload)
+    )
     ending = _ending(run, observed, known)
     if run.site_call and ending.outcome != "same-error":
         ending = dataclasses.replace(ending, outcome="reached-site")
@@ -52,6 +59,10 @@ def judged(run: Run, observed: Observed, known: Circumstances) -> Run:
         skipped["weights"] = "The checkpoint's safetensors headers are not there, so no weight went through the loader."
     passed_over = [_printed(error) for error in _passed_over(run, observed) if error is not ending.error]
     warnings = [error["warning"] for error in observed.errors if _is_the_engines_fallback(error)]
+    if ending.outcome == "started" and run.script:
+        warnings += [_printed(error).text for error in observed.errors if _is_beside_a_good_script(error, run)]
+    is_stuck = ending.outcome == "hung" or (ending.error is not None and not ending.error["request"])
+    failed = len(run.requests) if is_stuck and _lacks_an_answer(run) else (ending.error or {}).get("request")
     return dataclasses.replace(
         run,
         outcome=ending.outcome,
@@ -59,6 +70,7 @@ def judged(run: Run, observed: Observed, known: Circumstances) -> Run:
         error=_printed(ending.error) if ending.error else None,
         why=ending.why and f"{ending.why[0].upper()}{ending.why[1:].rstrip('.')}.",
         skipped=skipped,
+        requests=worth_showing(run.requests, failed),
         passed_over=tuple(dict.fromkeys(passed_over)),
         fallbacks=tuple(dict.fromkeys(warning.partition("\n")[0][:_LONGEST_FALLBACK] for warning in warnings)),
     )
@@ -68,43 +80,81 @@ def _ending(run: Run, observed: Observed, known: Circumstances) -> _Ending:
     for error in observed.errors:
         if _is_reported(error, known):
             return _Ending("same-error", error)
-    failed = next((error for error in observed.errors if error["fate"] == "failed"), None)
+    failed = next((error for error in observed.errors if _is_a_failure(error, run)), None)
     if run.peak_gib and run.peak_gib > known.machine.memory_gib:
         card = "the card has" if known.machine.memory_known else "the card is assumed to have"
         held = f"a rank held {run.peak_gib:g} GiB and {card} {known.machine.memory_gib:g}"
         return _Ending("simulation-stopped", failed, f"{held}, so a real GPU would have run out of memory first")
-    if run.requests and run.requests[-1].status in _REFUSALS:
+    if any(request.is_refused and request.origin == "probe" for request in run.requests):
         return _Ending("simulation-stopped", failed, "the engine refused the probe, which does not fit this launch")
     passed_over = _passed_over(run, observed)
     if failed:
-        doubt = _doubt(failed, known)
+        doubt = _doubt(failed, known) or _doubt_on_the_request(failed, run)
         if not doubt and any(error["fate"] != "failed" for error in passed_over):
             doubt = "it came after an error of the simulation's was passed over"
-        return _Ending("simulation-stopped" if doubt else "other-error", failed, doubt)
+        return _Ending(
+            "simulation-stopped" if doubt else "other-error", failed, doubt or _about_the_words(failed, run, known)
+        )
     if "hung" in observed.main.facts:
         return _Ending("hung", why=_why_hung(run, observed))
-    if why := _why_unanswered(run, observed, known):
+    if run.script and (run.script.status or 0) > 0:
+        return _Ending("other-error", why=f"the {run.subject} exited with status {run.script.status}")
+    if why := _why_unfinished(run, observed, known):
         return _Ending("simulation-stopped", why=why)
+    done = f"the {run.subject} came to its end" if run.script else "it answered"
     if passed_over:
-        return _Ending("simulation-stopped", passed_over[0], "the probe was answered, but this error was passed over")
-    if why := _why_unobserved(observed):
-        return _Ending("simulation-stopped", why=f"the probe was answered, but {why}")
+        return _Ending("simulation-stopped", passed_over[0], f"{done}, but this error was passed over")
+    if why := _why_unobserved(observed, is_a_script=known.workload.script is not None):
+        return _Ending("simulation-stopped", why=f"{done}, but {why}")
     return _Ending("started")
 
 
-def _is_answered(run: Run) -> bool:
-    return bool(run.requests) and all(request.status == http.HTTPStatus.OK for request in run.requests)
+def _is_a_failure(error: dict[str, Any], run: Run) -> bool:
+    """The engines log an error for a request that they refuse, too. That is an answer, unless we caused it."""
+    request = request_of(error, run.requests)
+    if error["fate"] in ("failed", "refused") and request and request.is_refused:
+        return request.origin == "probe" or bool(error["ours"] and not request.is_ours)
+    return error["fate"] in ("failed", "ended-script") and not _is_beside_a_good_script(error, run)
+
+
+def _is_beside_a_good_script(error: dict[str, Any], run: Run) -> bool:
+    """A script that ends well says that all is right, whatever the engine logged on the way."""
+    is_good = run.script is not None and run.script.status == 0 and not _lacks_an_answer(run)
+    return is_good and error["fate"] == "failed" and not error["ours"]
+
+
+def _lacks_an_answer(run: Run) -> bool:
+    return not all(request.is_answered for request in run.requests)
+
+
+def _doubt_on_the_request(error: dict[str, Any], run: Run) -> str | None:
+    request = request_of(error, run.requests)
+    if request and any(re.search("(?:made up|left out)", remark) for remark in request.remarks):
+        return "the report does not show all of this request, and what was put in its place may be the cause"
+    return None
+
+
+def _about_the_words(error: dict[str, Any], run: Run, known: Circumstances) -> str | None:
+    has_heard_the_model = run.requests or run.weights_gib
+    if error["fate"] == "ended-script" and has_heard_the_model and known.workload.say is None:
+        return "the model's words were made up, so a check of those says nothing. `--say` gives them"
+    return None
 
 
 def _passed_over(run: Run, observed: Observed) -> list[dict[str, Any]]:
     """Return the errors after which the run went on, but for those that a real machine would have had as warnings."""
+    went_on = _is_finished(run, observed) and not _lacks_an_answer(run)
     return [
         error
         for error in observed.errors
         if error["fate"] == "passed-over"
-        or (error["fate"] == "failed" and _is_answered(run))
+        or (error["fate"] == "failed" and went_on and _is_a_failure(error, run))
         or (error["fate"] == "handled" and error["ours"] and not error["is_of_an_import"])
     ]
+
+
+def _is_finished(run: Run, observed: Observed) -> bool:
+    return run.script.status == 0 if run.script else "is_finished" in observed.main.facts
 
 
 def _is_the_engines_fallback(error: dict[str, Any]) -> bool:
@@ -112,27 +162,39 @@ def _is_the_engines_fallback(error: dict[str, Any]) -> bool:
 
 
 def _why_hung(run: Run, observed: Observed) -> str:
-    waiting = "the probe got no answer" if run.requests else "it never became ready"
+    waiting = "the script did not end" if run.script and not run.script.is_a_client else "it never became ready"
+    if run.requests:
+        waiting = "the probe got no answer" if run.requests[-1].origin == "probe" else "a request got no answer"
     return (
         f"{waiting}, and nothing moved for {observed.main.facts['hung']} s. "
         "A value that no kernel wrote can cause that too"
     )
 
 
-def _why_unanswered(run: Run, observed: Observed, known: Circumstances) -> str | None:
+def _why_unfinished(run: Run, observed: Observed, known: Circumstances) -> str | None:
     facts = observed.main.facts
-    if _is_answered(run):
-        return None
     if "lacks_model" in facts:
         return known.lacks_model
-    if run.requests and (status := run.requests[-1].status):
-        return f"the probe was answered with status {status}, and no error was logged"
-    exited = "the engine exited, and no error was logged"
-    return facts.get("stopped") or observed.cut_short or exited
+    if why := facts.get("stopped") or observed.cut_short:
+        return str(why)
+    for request in run.requests:
+        name = "the probe" if request.origin == "probe" else code(request.name, 80)
+        if request.status and not request.is_answered:
+            how = "broke off" if request.is_cut else f"had the status {request.status}"
+            return f"the answer to {name} {how}, and no error was logged"
+        if _OUR_WORDS.search(request.body) and not request.is_ours:
+            return f"the answer to {name} names a stand-in"
+    if run.script and run.script.status:
+        return f"the {run.subject} {how_it_ended(run.script.status)}"
+    if not _is_finished(run, observed) or _lacks_an_answer(run):
+        return "the engine exited, and no error was logged"
+    return None
 
 
-def _why_unobserved(observed: Observed) -> str | None:
+def _why_unobserved(observed: Observed, *, is_a_script: bool) -> str | None:
     """A hook that did not attach, or was never called, may have missed anything."""
+    if is_a_script and not observed.ranks:  # it started no engine
+        return None
     if observed.missing_hooks:
         return f"this release has no {code(observed.missing_hooks[0])}, which the simulation must hook"
     running = set(observed.main.facts.get("originals", ()))

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 
 from diagtools.facts.storage import engine_first, to_data
 from diagtools.tasks.replay.commit_results import Change, Culprit, Search, Shrunk
+from diagtools.tasks.replay.exchange import Difference, Exchange, ListedBlock, Said, ScriptEnd
 from diagtools.tasks.result import Result
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
@@ -18,13 +19,15 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 Outcome = Literal[
     "same-error",  # the report's error, at the report's site
     "reached-site",  # the report's crash is in a kernel, and the engine called that kernel from the same place
-    "started",  # the probe was answered, every required hook attached, and no error was passed over
+    "started",  # the workload came to its end with no 5xx, every required hook attached, and no error was passed over
     "other-error",  # upstream's own, which no made-up value reached
     "hung",
     "simulation-stopped",  # by us, or perhaps by us
     "not-run",
 ]
 Verdict = Literal["reproduced-and-fixed", "reproduced", "not-reproduced", "incomplete"]
+# For each subject of a run, what a revision does on which its failure is gone.
+WORKS = {"launch": "starts", "request": "answers", "client": "passes", "script": "passes"}
 Purpose = Literal[
     "launch",  # as it was given, on a revision that was asked for or before a change
     "after",  # the same, after that change
@@ -49,17 +52,6 @@ class RaisedError:
     def text(self) -> str:
         """Its type and its message, as the last line of a traceback has them."""
         return f"{self.type}: {self.message}"
-
-
-@dataclass(frozen=True)
-class Exchange:
-    """One request to the simulated engine. A call of `LLM(...)` has the method `CALL`, and the function as its path."""
-
-    method: str
-    path: str
-    sent: str  # as JSON
-    status: int | None  # None if no answer came
-    body: str = ""  # of the answer
 
 
 @dataclass(frozen=True)
@@ -145,6 +137,7 @@ class Run:
     entered: tuple[str, ...] = ()  # beside a change: the files in which a changed line was run
     kernels: tuple[str, ...] = ()  # beside a change: those that were called
     command: str | None = None  # of a smaller launch
+    script: ScriptEnd | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "packages", engine_first(self.packages))
@@ -158,6 +151,17 @@ class Run:
     def name(self) -> str:
         """The engine's revision, as people call it."""
         return self.revision or self.release or ""
+
+    @property
+    def subject(self) -> str:
+        """What was put to the test: the `launch`, a `request`, a `client` or a `script`."""
+        if self.script:
+            return "client" if self.script.is_a_client else "script"
+        return (
+            "request"
+            if any(one.has_failed or not one.is_ours for one in self.requests if one.origin != "probe")
+            else "launch"
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -179,6 +183,9 @@ class Replay(Result):
     searches: tuple[Search, ...] = ()
     changes: tuple[Change, ...] = ()  # one for each pull request, or for the patch
     shrunk: Shrunk | None = None
+    differences: tuple[Difference, ...] = ()  # between the answers of runs with no error, the most telling first
+    said: Said | None = None
+    blocks: tuple[ListedBlock, ...] = ()
 
     @property
     def change(self) -> Change | None:
@@ -209,6 +216,7 @@ class Replay(Result):
         pairs = [pair for pair in (*replay.changes, replay.fixed_by, replay.caused_by) if pair]
         places = [place for pair in pairs for place in (pair.before, pair.after)]
         places += [step.run for search in replay.searches for step in search.steps]
+        places += [place for difference in replay.differences for place in difference.runs]
         if not {*places, replay.shrunk.run if replay.shrunk else 0} <= set(range(len(replay.runs))):
             raise InputError("the replay document is damaged: it names a run that it lacks")
         # Earlier releases of diagtools took such a start for a fix.

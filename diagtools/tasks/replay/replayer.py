@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import re
 import shlex
+import socket
 import sys
 import tempfile
 import threading
@@ -29,7 +31,9 @@ from diagtools.tasks.replay.observed import Observed
 from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import STAGES, Purpose, Run, SimulatedMachine
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
+from diagtools.tasks.replay.serving import relayed
 from diagtools.tasks.replay.stand_in_list import stand_ins_of
+from diagtools.tasks.replay.workload import Workload
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment, release_environment
 from diagtools.upstream.revisions.revision import Revision
@@ -59,6 +63,7 @@ class Attempt:
     # By file, from its package on: the lines of which the run tells whether it entered them.
     changed_lines: Mapping[str, Sequence[int]] | None = None
     smaller: tuple[ReplayedLaunch, SimulatedMachine] | None = None  # in place of the launch and its machine
+    workload: Workload | None = None  # in place of the replay's
 
 
 class _Done(NamedTuple):
@@ -86,6 +91,8 @@ class Replayer:
     reported_revision: str | None  # a release, or the start of a commit's hash
     reported_versions: Mapping[str, str]
     report: Report | None = None  # for its start-up lines
+    workload: Workload = field(default_factory=Workload)
+    listener: socket.socket | None = None  # for the user's tools, if the server is left up
     cuda: str = USUAL_CUDA
     python: str | None = None  # the reporter's, such as 3.12
     flashinfer: Revision | None = None  # for every run, in place of the pinned one
@@ -142,7 +149,12 @@ class Replayer:
         for part in ("processor", "tokenizer"):
             run, is_made_up = best.run, bool(best.model and best.model.processor_is_made_up)
             is_suspect = f"the {part}" in (run.why or "") or (part == "processor" and is_made_up)
-            if run.error and run.outcome in ("other-error", "simulation-stopped") and is_suspect:
+            if (
+                run.error
+                and run.outcome in ("other-error", "simulation-stopped")
+                and is_suspect
+                and _is_of_the_start(run)
+            ):
                 given_up = {**self.given_up, part: code(run.error.text, 120)}
                 (again,) = self._side_by_side([attempt], given_up)
                 is_another_error = part == "processor" and again.run.error and again.run.error.site != run.error.site
@@ -168,8 +180,10 @@ class Replayer:
             run = dataclasses.replace(run, is_from_earlier=observed is not None)
             if observed is None:
                 self._announce(run, attempt)
-                observed = run_child(job, launch.variables, environment, home, self.time_limit, stop)
-                keep_run(key, observed)
+                with relayed(self.listener, home) if self.listener else contextlib.nullcontext():
+                    observed = run_child(job, launch.variables, environment, home, self.time_limit, stop)
+                if not self.listener:
+                    keep_run(key, observed)
         model = copies.get("model")
         ignored = (*observed.main.facts.get("ignored", ()), *launch.ignored)
         shown = {name: environment.packages[name] for name in _SHOWN_PACKAGES if name in environment.packages}
@@ -190,6 +204,7 @@ class Replayer:
             self.reported,
             same_release=self.is_the_reporters(attempt.revision) and not attempt.revision.changes,
             machine=machine,
+            workload=attempt.workload or self.workload,
             lacks_model=self.lacks_model,
             lacks_own_code=bool(model and model.has_own_code),
             left_out=(*ignored, *map(flag_of, launch.unknown)),
@@ -218,6 +233,8 @@ class Replayer:
         is_released = attempt.revision.is_a_release and (flashinfer is None or flashinfer.is_a_release)
         if not is_released and (cause := why_no_sandbox()):
             raise UnavailableError(f"Code that is not released runs only in the sandbox, and {cause}")
+        if self.workload.is_a_strangers and (cause := why_no_sandbox()):
+            raise UnavailableError(f"A request or a script is run only in the sandbox, and {cause}")
         frames = self.reported.frames if self.reported else ()
         return release_environment(
             self.engine,
@@ -265,8 +282,12 @@ class Replayer:
         # Each rank takes its own slice of a checkpoint, and its own experts.
         model = copies.get("model")
         has_own_part = (model and model.has_checkpoint) or _SPLITS_THE_EXPERTS & launch.options.keys()
+        workload = attempt.workload or self.workload
         return {
             "engine": self.engine.name,
+            "usual_port": self.engine.usual_port,
+            "workload": workload.for_the_child(),
+            "offline": workload.is_offline(launch),
             **child_job.of_the_code(environment, launch),
             **child_job.of_the_launch(launch, copies),
             # The tensor-parallel ranks that must run beside the first. -1 is the last.
@@ -276,6 +297,12 @@ class Replayer:
             "strict": launch.strict and (attempt.purpose in ("launch", "after") or self.was_refused),
             "changed_lines": attempt.changed_lines,
         }
+
+
+def _is_of_the_start(run: Run) -> bool:
+    """A request or a script that needs the processor or the tokenizer would show nothing without it."""
+    failed = [request for request in run.requests if request.has_failed]
+    return run.script is None and all(request.origin == "probe" for request in failed) and len(run.requests) <= 1
 
 
 def _stages_done(run: Run) -> int:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from diagtools.engines.engine import Server
 from diagtools.engines.flashinfer import FLASHINFER
@@ -13,14 +15,19 @@ from diagtools.facts.launch import flag_of
 from diagtools.facts.redact import Redactor
 from diagtools.facts.report import Report
 from diagtools.ingest.parse.given import with_given
+from diagtools.ingest.parse.requests.in_sources import asked_in
+from diagtools.ingest.read.source import Source
 from diagtools.tasks.replay import proposals
-from diagtools.tasks.replay.change_verdict import prove
+from diagtools.tasks.replay.answer_differences import differences
+from diagtools.tasks.replay.change_verdict import prove, steady_differences
 from diagtools.tasks.replay.confined_run import why_no_sandbox
+from diagtools.tasks.replay.exchange import Said
+from diagtools.tasks.replay.given_workload import given_workload, listed_blocks
 from diagtools.tasks.replay.launch_models import checked_model_folder, models_of
 from diagtools.tasks.replay.release_choice import NotReplayableError, good_release
 from diagtools.tasks.replay.replay import Replay, Run
-from diagtools.tasks.replay.replay_request import (
-    Request,
+from diagtools.tasks.replay.replay_options import (
+    Options,
     asked_revisions,
     engine_of,
     has_uncommitted_changes,
@@ -31,8 +38,11 @@ from diagtools.tasks.replay.replay_request import (
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, launch_of
 from diagtools.tasks.replay.replayer import SECONDS_A_RUN, USUAL_CUDA, Attempt, Replayer
 from diagtools.tasks.replay.searches import Searches
+from diagtools.tasks.replay.serving import listener_on
+from diagtools.tasks.replay.shared_replay import shared
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
 from diagtools.tasks.replay.verdict import may_matter, verdict_on
+from diagtools.tasks.replay.workload import Workload, with_the_reports
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
@@ -60,14 +70,19 @@ def replay_launch(
     find_fix: bool = False,
     find_cause: bool = False,
     shrink: bool = False,
+    request: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    say: str | None = None,
+    client: str | Path | int | None = None,
+    script: str | Path | int | None = None,
+    serve: int | None = None,
     given: Mapping[str, object] | None = None,
     time_limit: float | None = None,
     redact: bool = True,
     progress: bool = False,
 ) -> Replay:
     """Start a report's launch on a simulated machine. The arguments are the flags of `diagtools replay`."""
-    facts = (report if isinstance(report, Diagnosis) else diagnose(report, redact=redact)).report
-    request = Request(
+    diagnosis = report if isinstance(report, Diagnosis) else diagnose(report, redact=redact)
+    options = Options(
         model_dir=model_dir,
         draft_dir=draft_dir,
         release=release,
@@ -79,43 +94,85 @@ def replay_launch(
         find_fix=find_fix,
         find_cause=find_cause,
         shrink=shrink,
+        request=request,
+        say=say,
+        client=client,
+        script=script,
+        serve=serve,
         time_limit=time_limit,
     )
     redactor = Redactor() if redact else None
-    return replay_report(with_given(facts, given or {}), request, redactor=redactor, progress=progress)
+    facts = with_given(diagnosis.report, given or {})
+    return replay_report(facts, options, sources=diagnosis.sources, redactor=redactor, progress=progress)
 
 
 @using_cache()
 def replay_report(
-    report: Report, request: Request, *, redactor: Redactor | None = None, progress: bool = False
+    report: Report,
+    options: Options,
+    *,
+    sources: Sequence[Source] | None = None,
+    redactor: Redactor | None = None,
+    progress: bool = False,
 ) -> Replay:
-    """Replay the launch in a report's facts. Raises InputError for a bad argument."""
-    checked_time_limit(request.time_limit)
-    folders = checked_model_folder(request.model_dir), checked_model_folder(request.draft_dir)
-    if request.pr and request.patch:
-        raise InputError("give a pull request or a patch, and not both")
+    """Replay the launch in a report's facts. Raises InputError for a bad argument.
+
+    The requests and the scripts are read from its `sources`. With None, only the probe is sent.
+    """
+    _check(options)
+    folders = checked_model_folder(options.model_dir), checked_model_folder(options.draft_dir)
     notes: list[str] = []
-    finder = Finder([Path(folder).expanduser() for folder in request.git], notes, progress=progress)
-    engine, error = engine_of(request, report, finder), report.root_error
-    replay = Replay((), engine=engine.name if engine else None, reported_error=error.headline if error else None)
+    finder = Finder([Path(folder).expanduser() for folder in options.git], notes, progress=progress)
+    engine, error = engine_of(options, report, finder), report.root_error
+    name = engine.name if engine else None
+    asked = asked_in(sources or (), name)
+    workload = given_workload(options, asked.blocks, name)
+    replay = Replay(
+        (),
+        engine=name,
+        reported_error=error.headline if error else None,
+        blocks=listed_blocks(asked.blocks, options),
+    )
     try:
-        if engine is None:
-            raise NotReplayableError("The report shows no launch of vLLM or SGLang.")
-        if report.platform not in (None, "cuda") and report.system.gpus != ():
-            raise NotReplayableError(f"The report is from {report.platform}, and only CUDA is simulated.")
-        launch = launch_of(report, sandboxed=why_no_sandbox() is None)
-        check_prerequisites(needs_hub=folders[0] is None and launch.model is not None)
-        plan = _plan(report, request, engine, finder, notes, progress)
-        replay, replayer = _prepared(replay, report, engine, launch, folders, notes, progress)
-        replayer.flashinfer, replayer.time_limit = plan.flashinfer, request.time_limit or SECONDS_A_RUN
-        replay = _replayed(replay, report, plan, Searches(replayer, finder, request, [], notes))
+        with listener_on(options.serve) if options.serve is not None else contextlib.nullcontext() as listener:
+            if engine is None:
+                raise NotReplayableError("The report shows no launch of vLLM or SGLang.")
+            if report.platform not in (None, "cuda") and report.system.gpus != () and workload.script is None:
+                raise NotReplayableError(f"The report is from {report.platform}, and only CUDA is simulated.")
+            launch = _launch(report, workload)
+            check_prerequisites(needs_hub=folders[0] is None and launch.model is not None)
+            plan = _plan(report, options, engine, finder, notes, progress)
+            replay, replayer = _prepared(replay, report, engine, launch, folders, notes, progress)
+            replayer.flashinfer, replayer.time_limit = plan.flashinfer, options.time_limit or SECONDS_A_RUN
+            if sources is not None:
+                workload = with_the_reports(workload, asked, report, launch, notes)
+            replayer.workload, replayer.listener = workload, listener
+            replay = _replayed(replay, report, plan, Searches(replayer, finder, options, [], notes))
+        if workload.say is not None:
+            where = f"line {asked.output[0].line}" if asked.output and options.say is None else None
+            replay = dataclasses.replace(replay, said=Said(workload.say, where))
     except (NotReplayableError, UnavailableError) as reason:
         why = str(reason) if isinstance(reason, NotReplayableError) else f"It cannot run here: {reason}."
         replay = dataclasses.replace(
             replay, runs=(Run({}, "not-run", why=why),), verdict="incomplete" if error else None
         )
-    replay = dataclasses.replace(replay, notes=tuple(dict.fromkeys(notes)))
-    return redactor.data(replay) if redactor else replay
+    return shared(dataclasses.replace(replay, notes=tuple(dict.fromkeys(notes))), redactor)
+
+
+def _check(options: Options) -> None:
+    checked_time_limit(options.time_limit)
+    if options.pr and options.patch:
+        raise InputError("give a pull request or a patch, and not both")
+    has_more_runs = options.pr or options.patch or options.find_fix or options.find_cause or options.shrink
+    if options.serve is not None and (has_more_runs or len(options.on) + bool(options.release) > 1):
+        raise InputError("--serve leaves one revision up, and cannot compare, search or shrink; `--on pr/N` serves one")
+
+
+def _launch(report: Report, workload: Workload) -> ReplayedLaunch:
+    """A script starts its own engine, whose model must be at hand."""
+    if workload.script is not None and (own := diagnose(workload.script, redact=False).report).launches:
+        report = dataclasses.replace(report, launches=own.launches, logged={})
+    return launch_of(report, sandboxed=why_no_sandbox() is None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,21 +184,22 @@ class _Plan:
     is_asked: bool  # the user named the revisions
 
 
-def _plan(report: Report, request: Request, engine: Server, finder: Finder, notes: list[str], progress: bool) -> _Plan:
-    patch = proposals.read_patch(request.patch) if request.patch else None
-    asked = asked_revisions(request, engine, finder)
-    flashinfer = finder.find(FLASHINFER, str(request.flashinfer)) if request.flashinfer else None
+def _plan(report: Report, options: Options, engine: Server, finder: Finder, notes: list[str], progress: bool) -> _Plan:
+    patch = proposals.read_patch(options.patch) if options.patch else None
+    asked = asked_revisions(options, engine, finder)
+    flashinfer = finder.find(FLASHINFER, str(options.flashinfer)) if options.flashinfer else None
     if flashinfer:
         notes.append(f"FlashInfer is {code(flashinfer.name)}, in place of the one that the engine pins.")
-    changes = [proposals.of_pull_request(finder, engine, words) for words in dict.fromkeys(request.pr)]
+    changes = [proposals.of_pull_request(finder, engine, words) for words in dict.fromkeys(options.pr)]
     needs_base = patch is not None or any(change.before.project == FLASHINFER for change in changes)
     revisions = asked
     if not asked and (needs_base or not changes):
-        revisions = reporters_revisions(report, engine, None if request.releases_only else finder, notes)
+        revisions = reporters_revisions(report, engine, None if options.releases_only else finder, notes)
+        revisions = revisions if options.serve is None else revisions[:1]
     base = revisions[0] if needs_base else None
     if base and patch is not None:
         changes = [proposals.of_patch(base, patch, progress=progress)]
-    return _Plan(asked[1:] if base else revisions, changes, base, flashinfer, is_asked=bool(asked or request.pr))
+    return _Plan(asked[1:] if base else revisions, changes, base, flashinfer, is_asked=bool(asked or options.pr))
 
 
 def _prepared(
@@ -189,7 +247,7 @@ def _prepared(
 
 def _replayed(replay: Replay, report: Report, plan: _Plan, searches: Searches) -> Replay:
     replayer, runs, notes = searches.replayer, searches.runs, searches.notes
-    changes = prove(replayer, plan.changes, plan.base, runs)
+    changes, changed = prove(replayer, plan.changes, plan.base, runs)
     launches = [
         (proposal.before, runs[change.before])
         for proposal, change in zip(plan.changes, changes, strict=True)
@@ -198,11 +256,20 @@ def _replayed(replay: Replay, report: Report, plan: _Plan, searches: Searches) -
     attempts = [Attempt(revision, their_versions=replayer.is_the_reporters(revision)) for revision in plan.revisions]
     started = replayer.run_all(attempts)
     runs += started
+    if attempts[1:]:
+        changed += steady_differences(replayer, attempts[0], runs, range(len(runs) - len(started), len(runs)))
     launches += zip(plan.revisions, started, strict=True)
-    good = None if plan.is_asked or changes else good_release(replayer.engine, report.regression, notes)
+    good = (
+        None
+        if plan.is_asked or changes or replayer.listener
+        else good_release(replayer.engine, report.regression, notes)
+    )
     if good and good not in (revision.name for revision in plan.revisions):
         runs += replayer.run_all([Attempt(Revision.of_release(replayer.engine, good), "good")])
-    replay = searches.add_to(replay, launches, good)
+        changed = changed or differences(runs, [len(runs) - 1, len(runs) - 2])
+    replay = searches.add_to(dataclasses.replace(replay, differences=tuple(changed)), launches, good)
+    if replayer.workload.script is not None and not any(run.stage for run in runs):  # it started no engine
+        replay = dataclasses.replace(replay, assumed=(), unread=())
 
     doubt = None
     if not replayer.machine.gpu_known:

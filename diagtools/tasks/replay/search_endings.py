@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 
 from diagtools.engines.versions import SHORT_HASH
+from diagtools.tasks.replay.answer_differences import differences, in_words
 from diagtools.tasks.replay.commit_results import Culprit, Ending, Search
 from diagtools.tasks.replay.commit_search import CommitSearch
 from diagtools.tasks.replay.likely_commits import CHANGES_NOTHING, files_of_the_crash, frames_of
@@ -25,6 +26,9 @@ def without_a_turn(search: CommitSearch, failing: str, *, farthest: int) -> Sear
     """Say why nothing was found. `farthest` is the place at which the search had to stop."""
     if search.signs.get(farthest) == "fails":
         last = f"{_named(search.line[farthest])} of {_day(search.line[farthest])}"
+        if search.symptom.followed:
+            end = "on main, at" if search.goal == "fix" else "as far back as a replay goes, at"
+            return _ended(search, "no-answer", [f"The answer is the same {end} {last}."])
         if search.goal == "fix":
             return _ended(search, "fails-on-main", [f"It still fails on main, at {last}."])
         return _ended(search, "never-worked", [f"It fails as far back as a replay goes, to {last}."])
@@ -69,6 +73,10 @@ def _about_the_commit(search: CommitSearch, low: int, high: int, diff: str) -> l
         instead = search.symptom.handed_instead(_run_at(search, failing), _run_at(search, other))
         handed = f"{'With' if is_fix else 'Before'} it the kernel gets {instead}"
         said.append(f"{handed}, which the report's error names. Whether that works takes a real GPU.")
+    if search.symptom.followed:
+        changed = differences(search.runs, [search.steps[low].run, search.steps[high].run])
+        said += [in_words(one) for one in changed if (one.request, one.what) in search.symptom.followed][:1]
+        said.append("Which answer is right is not judged.")
     for frame in frames_of(search.symptom.run)[:1]:
         if not is_fix and set(re.findall(rf"(?m)^([-+]).*\bdef {re.escape(frame.function)}\(", diff)) == {"+"}:
             said.append(f"It added {code(frame.function)}, so the bug is as old as that function.")
@@ -98,7 +106,7 @@ def _why_unclear(search: CommitSearch, place: int) -> str:
         return f"{code(run.name)} does not take {listing(code(flag, 60) for flag in lost[:3])}."
     if run.error:
         return f"{code(run.name)} stops on {code(run.error.text, 160)}."
-    return f"On {code(run.name)}: {run.why or 'The kernel is not called.'}"
+    return f"On {code(run.name)}: {run.why or 'It shows nothing of the failure.'}"
 
 
 def _diff(search: CommitSearch, place: int) -> str:
@@ -115,7 +123,14 @@ def _ended(search: CommitSearch, ending: Ending, sentences: Sequence[str]) -> Se
     places = [*search.steps, *search.likelihood.weighed]
     first = min(places, default=0)
     steps = tuple(dataclasses.replace(step, position=step.position - first) for step in search.steps.values())
-    return Search(search.goal, ending, tuple(sentences), steps, max(places, default=-1) - first + 1)
+    return Search(
+        search.goal,
+        ending,
+        tuple(sentences),
+        steps,
+        max(places, default=-1) - first + 1,
+        follows_an_answer=bool(search.symptom.followed),
+    )
 
 
 def _run_at(search: CommitSearch, place: int) -> Run:

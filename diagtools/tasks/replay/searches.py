@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from packaging.version import Version
 
 from diagtools.engines.versions import release_of
+from diagtools.tasks.replay.answer_differences import differences, is_telling, values_of
 from diagtools.tasks.replay.commit_results import Culprit, Goal, Search
 from diagtools.tasks.replay.confined_run import why_no_sandbox
 from diagtools.tasks.replay.culprit_search import CulpritSearch
 from diagtools.tasks.replay.fix_search import later_releases, workarounds
 from diagtools.tasks.replay.replay import Replay, Run, why_not_an_upgrade
-from diagtools.tasks.replay.replay_request import Request
+from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayer import Replayer
 from diagtools.tasks.replay.shrink import shrink
 from diagtools.tasks.replay.symptom import Symptom
@@ -22,6 +23,7 @@ from diagtools.upstream.revisions.revision import Revision
 from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.upstream.tracker.index_file import index_path
 from diagtools.util.errors import InputError
+from diagtools.util.text import code
 
 
 @dataclasses.dataclass
@@ -30,35 +32,64 @@ class Searches:
 
     replayer: Replayer
     finder: Finder
-    request: Request
+    options: Options
     runs: list[Run]
     notes: list[str]
 
     def add_to(self, replay: Replay, launches: Sequence[tuple[Revision, Run]], good: str | None) -> Replay:
         """Return the replay with what the request asks for. `good` is a release that the report says works."""
-        replayer, request = self.replayer, self.request
-        asked = {"fix": request.find_fix, "cause": request.find_cause, "smaller launch": request.shrink}
+        replayer, options = self.replayer, self.options
+        asked = {"fix": options.find_fix, "cause": options.find_cause, "smaller launch": options.shrink}
         symptoms = [(revision, Symptom.of(run, replayer.reported, replayer.machine)) for revision, run in launches]
         failing = [(revision, symptom) for revision, symptom in symptoms if symptom]
         failing.sort(key=lambda pair: (not pair[1].is_in_a_kernel, Version(pair[0].version)))
+        if not failing and (options.find_fix or options.find_cause) and self._has_answers(replay, launches):
+            return self._follow_the_answer(replay, launches, good)
         if not failing:
             wanted = " or ".join(name for name in asked if asked[name])
             self.notes += [f"No {wanted} was looked for, since the launch did not fail as reported."] if wanted else []
             return replay
         revision, symptom = failing[-1]
-        if request.find_fix:
+        if options.find_fix:
             replay = self._fix(replay, revision, symptom)
         if symptom.has_no_test:
-            if request.find_cause or request.shrink:
+            if options.find_cause or options.shrink:
                 self.notes.append(
                     "The report's error names no size of the kernel's call, so there is no test to go by."
                 )
             return replay
-        if request.find_cause:
+        if options.find_cause:
             search, culprit = self._in_git("cause", revision, symptom, lambda finding: finding.cause(release_of(good)))
             replay = dataclasses.replace(replay, caused_by=culprit, searches=(*replay.searches, search))
-        if request.shrink:
+        if options.shrink and replayer.workload.script is not None:
+            self.notes.append("A script is not cut down, and it has no launch to cut.")
+        elif options.shrink:
             replay = dataclasses.replace(replay, shrunk=shrink(replayer, revision, symptom, self.runs))
+        return replay
+
+    def _has_answers(self, replay: Replay, launches: Sequence[tuple[Revision, Run]]) -> bool:
+        """Say whether a search can go by what was answered, since there is no error to go by."""
+        is_asked = any(run.outcome == "started" and run.subject != "launch" for _, run in launches)
+        return bool(replay.differences) or (is_asked and self.replayer.reported is None)
+
+    def _follow_the_answer(self, replay: Replay, launches: Sequence[tuple[Revision, Run]], good: str | None) -> Replay:
+        """Between two revisions, follow their most telling difference. From one, follow any that is telling."""
+        answered = sorted((pair for pair in launches if pair[1].outcome == "started"), key=lambda pair: _age(pair[0]))
+
+        def symptom_of(run: Run) -> Symptom:
+            known = [(one.request, one.what) for one in replay.differences[:1]]
+            telling = [key for key in values_of(run) if is_telling(key[1])]
+            return Symptom(run, self.replayer.machine, followed=tuple(known or telling))
+
+        if self.options.find_fix:
+            replay = self._fix(replay, answered[0][0], symptom_of(answered[0][1]))
+        if self.options.find_cause:
+            revision, symptom = answered[-1][0], symptom_of(answered[-1][1])
+            older = release_of(good or (answered[0][0].release if answered[1:] else None))
+            search, culprit = self._in_git("cause", revision, symptom, lambda finding: finding.cause(older))
+            replay = dataclasses.replace(replay, caused_by=culprit, searches=(*replay.searches, search))
+        if self.options.shrink:
+            self.notes.append("Nothing was cut down, since there is no error that must stay.")
         return replay
 
     def _fix(self, replay: Replay, revision: Revision, symptom: Symptom) -> Replay:
@@ -68,7 +99,11 @@ class Searches:
         failing = [release for release, run in later.items() if symptom.sign(run) == "fails"]
         since = max(failing, default=Version(revision.version))
         first = min((one for one, run in later.items() if one > since and symptom.is_gone(run)), default=None)
-        if symptom.is_in_a_kernel:
+        if symptom.followed:
+            pair = [self.runs.index(symptom.run), *([self.runs.index(later[first])] if first else [])]
+            replay = dataclasses.replace(replay, differences=replay.differences or tuple(differences(self.runs, pair)))
+            self.notes += [] if first or not later else [f"The answer is the same on {code(max(later), 40)}."]
+        elif symptom.is_in_a_kernel:
             self.notes.append("No release is called a fix. Compare what each one hands the kernel.")
         else:
             self.runs += workarounds(self.replayer, revision)
@@ -76,7 +111,7 @@ class Searches:
                 self.notes.append(note)
             elif first:
                 replay = dataclasses.replace(replay, fixed_in={self.replayer.engine.package: str(first)})
-        if self.request.releases_only or symptom.has_no_test:
+        if self.options.releases_only or symptom.has_no_test:
             return replay
         last = Revision.of_release(revision.project, str(since)) if failing else revision
         search, culprit = self._in_git("fix", last, symptom, lambda finding: finding.fix(first))
@@ -108,3 +143,7 @@ class Searches:
         with Indexes() as indexes:
             leads = indexes.search(Diagnosis(self.replayer.report))
         return {lead.commit for lead in (leads.fixes if goal == "fix" else leads.culprits) if lead.commit}
+
+
+def _age(revision: Revision) -> tuple[Version, int]:
+    return Version(revision.version), revision.commit.time if revision.commit else 0

@@ -1,4 +1,4 @@
-"""Take GPUs, layers, flags and variables away from a launch for as long as it fails in the same way."""
+"""Take GPUs, parts of the request, layers and settings away from a launch, for as long as it fails in the same way."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ import dataclasses
 import json
 from collections.abc import Sequence
 
+from diagtools.facts.client_request import ClientRequest
 from diagtools.facts.launch import flag_of
+from diagtools.ingest.parse.requests.request_file import as_json
 from diagtools.ingest.read.decoding import decode
 from diagtools.tasks.replay.commit_results import Shrunk
 from diagtools.tasks.replay.replay import STAGES, Run
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
 from diagtools.tasks.replay.replayer import Attempt, Replayer, runs_at_once
+from diagtools.tasks.replay.shrink_request import fewer_and_smaller
 from diagtools.tasks.replay.simulated_gpus import rank_count
 from diagtools.tasks.replay.symptom import Symptom
+from diagtools.tasks.replay.workload import Workload
 from diagtools.upstream.revisions.revision import Revision
 
 _OVERRIDES = {"vllm": "hf_overrides", "sglang": "json_model_override_args"}
@@ -25,6 +29,7 @@ def shrink(replayer: Replayer, failing: Revision, symptom: Symptom, runs: list[R
     """Return the smallest launch that was found. Its run is added to `runs`, and the other tries are only counted."""
     shrinker = _Shrinker(replayer, failing, symptom)
     shrinker.fewer_gpus()  # first, since each later try is then faster
+    request = shrinker.smaller_request()
     layers = shrinker.fewer_layers()
     while shrinker.fewer_settings():
         shrinker.fewer_gpus()
@@ -33,13 +38,15 @@ def shrink(replayer: Replayer, failing: Revision, symptom: Symptom, runs: list[R
     left = shrinker.settings()
     removed = (name for name in _whole_flags(replayer.passed) if name not in left)
     command, gpus = shrinker.run.command or replayer.command or "", rank_count(shrinker.launch.options)
-    return Shrunk(command, gpus, runs.index(shrinker.run), layers, tuple(map(flag_of, removed)), shrinker.tries)
+    return Shrunk(
+        command, gpus, runs.index(shrinker.run), layers, tuple(map(flag_of, removed)), shrinker.tries, request
+    )
 
 
 class _Shrinker:
     def __init__(self, replayer: Replayer, failing: Revision, symptom: Symptom) -> None:
         self._replayer, self._failing, self._symptom = replayer, failing, symptom
-        self.launch, self.run, self.tries = replayer.launch, symptom.run, 0
+        self.launch, self.workload, self.run, self.tries = replayer.launch, replayer.workload, symptom.run, 0
 
     def settings(self) -> list[str]:
         left = _whole_flags([*self.launch.options, *self.launch.variables])
@@ -53,6 +60,23 @@ class _Shrinker:
         # All together first, since one size must often divide another.
         for names in (_SIZES, *([name] for name in _SIZES)):
             self._take_the_first([capped(names, most) for most in (1, 2, 4)])
+
+    def smaller_request(self) -> str | None:
+        """Return the smallest request that fails, which the later tries then send."""
+
+        def only(requests: Sequence[ClientRequest]) -> Workload:
+            origin = self.workload.origin if self.workload.requests else "given"
+            return dataclasses.replace(self.workload, requests=tuple(requests), origin=origin, made_up=())
+
+        def send(requests: Sequence[ClientRequest]) -> tuple[Run, bool]:
+            (run,) = self._try([self.launch], only(requests))
+            return run, self._symptom.sign(run) == "fails"
+
+        found = None if self.run.script else fewer_and_smaller(self.run, send)
+        if found is None:
+            return None
+        self.workload, self.run = only(found[0]), found[1]
+        return as_json(list(found[0]))
 
     def fewer_layers(self) -> int | None:
         """The engine's own flag cuts the model, so that the launch can be run as it is printed."""
@@ -105,11 +129,12 @@ class _Shrinker:
                     return True
         return False
 
-    def _try(self, launches: list[ReplayedLaunch]) -> list[Run]:
+    def _try(self, launches: list[ReplayedLaunch], workload: Workload | None = None) -> list[Run]:
         replayer, theirs = self._replayer, self._replayer.is_the_reporters(self._failing)
         machines = (dataclasses.replace(replayer.machine, count=rank_count(one.options)) for one in launches)
         attempts = [
-            Attempt(self._failing, "shrink", theirs, smaller=pair) for pair in zip(launches, machines, strict=True)
+            Attempt(self._failing, "shrink", theirs, smaller=pair, workload=workload or self.workload)
+            for pair in zip(launches, machines, strict=True)
         ]
         runs = replayer.run_all(attempts)
         self.tries += len(runs)

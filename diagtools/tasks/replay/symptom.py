@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from diagtools.facts.logged_error import Error
+from diagtools.tasks.replay.answer_differences import Key, values_of
 from diagtools.tasks.replay.commit_results import Sign
 from diagtools.tasks.replay.replay import STAGES, RaisedError, Run, SimulatedMachine
 from diagtools.tasks.replay.same_error import steady_words
@@ -30,11 +31,16 @@ class Symptom:
     is_out_of_memory: bool = False
     # For a crash in a kernel: the sizes in its call that the report's message names.
     numbers: frozenset[int] = frozenset()
+    # Where there is no error: what of the answers is followed. Any other value of one of these is the change.
+    followed: tuple[Key, ...] = ()
 
     @classmethod
     def of(cls, run: Run, reported: Error | None, machine: SimulatedMachine) -> Symptom | None:
         """Return the report's failure if the run shows it. With no error in the report, any of the engine's counts."""
-        if run.outcome == "same-error" or (reported is None and run.outcome == "other-error"):
+        is_the_script = run.script is not None and bool(run.script.status)  # it says what right means
+        if run.outcome == "same-error" or ((reported is None or is_the_script) and run.outcome == "other-error"):
+            return cls(run, machine)
+        if reported is None and run.outcome == "hung" and run.subject != "launch":
             return cls(run, machine)
         if _is_too_large(run, machine) and (reported is None or "out of memory" in reported.message):
             return cls(run, machine, is_out_of_memory=True)
@@ -65,6 +71,8 @@ class Symptom:
         """Say whether a run went past the failure and to its end, perhaps with fewer flags."""
         if self.is_in_a_kernel:
             return bool(self.numbers_gone(run))
+        if self.followed:
+            return run.outcome == "started" and not self._is_in(run)
         return run.outcome == "started" and not _is_too_large(run, self.machine)
 
     def lost_flags(self, run: Run) -> list[str]:
@@ -85,6 +93,11 @@ class Symptom:
         return f"{listing(sorted(instead)) or 'other arguments'} in place of {listing(gone)}"
 
     def _is_in(self, run: Run) -> bool:
+        if self.followed:
+            ours, theirs = values_of(self.run), values_of(run)
+            return run.outcome == "started" and all(ours.get(key) == theirs.get(key) for key in self.followed)
+        if self.run.outcome == "hung":
+            return run.outcome == "hung" and run.subject == self.run.subject
         if self.is_out_of_memory:
             return _is_too_large(run, self.machine)
         if self.is_in_a_kernel:

@@ -57,8 +57,14 @@ def _why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | 
     if run.outcome == "reached-site":
         return "The report's crash is in a kernel, which cannot fail here."
     phase, is_a_refusal = phase_of(report), bool(REFUSAL.search(error.message))
+    if run.script:
+        return f"The {run.subject} did not give the report's error."
+    if run.subject == "request" and not all(request.is_ours for request in run.requests):
+        return (
+            "The request did not give the report's error, which may need the model's own words, its kernels or a load."
+        )
     if phase == "serving":
-        return "The report's crash came while serving, and only a probe request is sent."
+        return "The report's crash came while serving, and the requests that were sent are not the reporter's."
     if phase in ("compile", "graph capture"):
         return f"The report's crash came during {phase}, which the simulation does not run as a GPU does."
     if not is_a_refusal and (is_device_fault(error) or is_from_compiled_code(error) or error.type is None):

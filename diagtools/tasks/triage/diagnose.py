@@ -70,7 +70,7 @@ def diagnose_sources(
     if redactor:
         settings = {name for failure in all_failures() for name in failure.depends_on}
         redactor.read_by_rules = ReadByRules(all_signatures(), settings)
-    return Diagnosis(redactor.data(report) if redactor else report, opening)
+    return Diagnosis(redactor.data(report) if redactor else report, opening, () if stored else sources)
 
 
 def _look_for_secrets(

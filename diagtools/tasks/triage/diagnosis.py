@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -24,6 +25,7 @@ from diagtools.facts.machine_json import describe, describe_run
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import ReportKind
 from diagtools.facts.storage import store_report, to_data
+from diagtools.ingest.read.source import Source
 from diagtools.tasks.judged_report import JudgedReport
 from diagtools.util.text import code, listing
 
@@ -39,6 +41,7 @@ class Diagnosis(JudgedReport):
     """The result of triaging one report. Made by `diagnose` or `load`."""
 
     opening: Opening = field(default=Opening(), compare=False)
+    sources: Sequence[Source] = field(default=(), compare=False)  # not redacted, and never stored; for a replay
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:

@@ -14,11 +14,10 @@ _NEEDS_CUDA = re.compile(
     r"|.*-kernels|tilelang|tokenspeed-.*|xformers|fastsafetensors|instanttensor|pynvvideocodec|nvtx"
     r"|kernels|torchaudio|torchcodec|torchao|torch-memory-saver|torch-c-dlpack-ext"
 )
-# Large, and of no use before the first request.
-_SERVES_REQUESTS = (
+# Large, and only for video, sound, data sets or clusters.
+_SELDOM_USED = (
     *("av", "datasets", "decord", "decord2", "modelscope", "numba", "opencv-python-headless", "py-spy", "ray"),
-    *("scipy", "soundfile", "soxr", "librosa", "outlines", "xgrammar", "llguidance", "ipython", "hf-xet"),
-    *("anthropic", "tml-renderers", "zstandard"),
+    *("scipy", "soundfile", "soxr", "librosa", "ipython", "hf-xet", "tml-renderers", "zstandard"),
 )
 # The engines import these without requiring them, since a package that is left out brings them in.
 BROUGHT_IN = ("cloudpickle", "dill", "jsonschema", "xxhash")
@@ -59,7 +58,7 @@ def named_by(settings: Iterable[str]) -> list[str]:
 
 def is_left_out(package: str) -> bool:
     """Say whether an empty stand-in takes a package's place."""
-    return package in _SERVES_REQUESTS or (package not in COPIED and bool(_NEEDS_CUDA.fullmatch(package)))
+    return package in _SELDOM_USED or (package not in COPIED and bool(_NEEDS_CUDA.fullmatch(package)))
 
 
 def modules_of(package: str) -> list[str]:
@@ -69,4 +68,4 @@ def modules_of(package: str) -> list[str]:
 
 def never_resolved(required: list[str]) -> list[str]:
     """Return what the resolver must leave out, also where only another requirement asks for it."""
-    return sorted({*SHARED, *COPIED, *_SERVES_REQUESTS, "torch-c-dlpack-ext", *filter(is_left_out, required)})
+    return sorted({*SHARED, *COPIED, *_SELDOM_USED, "torch-c-dlpack-ext", *filter(is_left_out, required)})

@@ -32,7 +32,7 @@ from diagtools.upstream.environment.shared_torch import TORCH_REQUIREMENTS, shar
 _DAYS_AFTER_RELEASE = (7, 90, 270, None)
 _CONTENTS = "environment.json"
 _ANY_DATE = "2200-01-01"
-_RECIPE = 2  # raise it when a change here must rebuild the cached environments
+_RECIPE = 3  # raise it when a change here must rebuild the cached environments
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from diagtools.tasks.replay.fix_search import options_to_drop, search_releases
 from diagtools.tasks.replay.observed import Observed
 from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import Run
-from diagtools.tasks.replay.replay_request import Request
+from diagtools.tasks.replay.replay_options import Request
 from diagtools.tasks.replay.replayer import Replayer
 from diagtools.tasks.replay.searches import Searches
 from diagtools.tasks.replay.verdict import verdict_on

@@ -51,7 +51,7 @@ def test_a_report_cannot_choose_a_commit_that_is_not_the_projects(project):
 
 
 def test_without_the_sandbox_no_commit_runs(project, monkeypatch):
-    for module in ("replayer", "replay_request"):
+    for module in ("replayer", "replay_options"):
         monkeypatch.setattr(f"diagtools.tasks.replay.{module}.why_no_sandbox", lambda: "bubblewrap is not installed")
     broken = project.commit("Break", {FILE: FAILS})
     (run,) = diagtools.replay_launch(REPORT, git=project.folder, on="main").runs

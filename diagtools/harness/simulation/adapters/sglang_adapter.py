@@ -13,28 +13,35 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from diagtools.harness.simulation import ledger, probe
-from diagtools.harness.simulation.adapters import safe_options
+from diagtools.harness.simulation import ledger
+from diagtools.harness.simulation.adapters import safe_options, sglang_tokens
 from diagtools.harness.simulation.import_hooks import after_import
 from diagtools.harness.simulation.machine import kernels, mailbox, ranks
 from diagtools.harness.simulation.machine.inert import inert
 from diagtools.harness.simulation.observers import loading, sglang_choices
 from diagtools.harness.simulation.patching import answer, around, hook
+from diagtools.harness.simulation.workload import exchanges, probe, python_script
 
 
-def start(job: dict[str, Any]) -> None:
-    """Run `python -m sglang.launch_server`."""
+def follow(job: dict[str, Any]) -> None:
+    """Hook the engine, whoever starts it."""
     os.environ.update(SGLANG_HOST_IP="127.0.0.1")
     if any("rust_tree_core" in module for module in job["compiled_modules"]):
         ledger.stand_in("SGLang's radix tree in Python, in place of the one in Rust")
         os.environ.update(SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND="python")
     _stand_in_for_compilers()
     _follow_the_arguments(job)
+    _follow_a_scripts_engine(job)
     _follow_the_server(job)
     _follow_the_scheduler()
     _follow_the_loader(job)
     _capture_one_graph()
+    sglang_tokens.follow(job["workload"]["say"])
     ranks.keep_groups_off_shared_memory("sglang.srt")
+
+
+def start(job: dict[str, Any]) -> None:
+    """Run `python -m sglang.launch_server`."""
     ledger.enter("arguments")
     sys.argv = ["sglang"]
     runpy.run_module("sglang.launch_server", run_name="__main__")  # upstream's
@@ -65,6 +72,17 @@ def _follow_the_arguments(job: dict[str, Any]) -> None:
                 _lay_out(sglang_choices.resolved(server_args), job)
                 sglang_choices.of_arguments(server_args)
             return original(server_args, *args, **kwargs)
+
+
+def _follow_a_scripts_engine(job: dict[str, Any]) -> None:
+    @after_import("sglang.srt.entrypoints.engine")
+    def engine_module(module: Any) -> None:
+        @around(module.Engine, "__init__")
+        def make(original: Callable[..., Any], engine: Any, **kwargs: Any) -> None:
+            ledger.enter("configuration")
+            if job["lacks_model"]:
+                ledger.finish(lacks_model=True)
+            original(engine, **python_script.with_our_model(kwargs, "model_path", job))
 
 
 def _plan_for_adapters(parsed: Any, job: dict[str, Any]) -> None:
@@ -99,7 +117,9 @@ def _follow_the_server(job: dict[str, Any]) -> None:
         @hook(module, "_wait_and_warmup")
         def warm_up(original: Callable[..., Any], server_args: Any, *args: Any, **kwargs: Any) -> None:
             # It sleeps for a second before each look at whether the server listens.
-            module.time = types.SimpleNamespace(**{**vars(time), "sleep": lambda _: probe.wait_for_port(job["port"])})
+            module.time = types.SimpleNamespace(
+                **{**vars(time), "sleep": lambda _: exchanges.wait_for_port(job["port"])}
+            )
             original(server_args, *args, **kwargs)
             module.time = time
             manager = module._global_state.tokenizer_manager  # noqa: SLF001
@@ -111,7 +131,8 @@ def _follow_the_server(job: dict[str, Any]) -> None:
                 prompt |= {"bootstrap_host": module.FAKE_BOOTSTRAP_HOST, "bootstrap_room": 0}
             if manager.is_generation:
                 sampling = {"max_new_tokens": probe.TOKENS, "ignore_eos": True}
-                probe.choose("/generate", {**prompt, "sampling_params": sampling})
+                can_chat = list(prompt) == ["text"]
+                probe.choose("/generate", {**prompt, "sampling_params": sampling}, can_chat=can_chat)
             else:
                 probe.choose("/encode", prompt)
             ledger.SHARED.is_ready = True

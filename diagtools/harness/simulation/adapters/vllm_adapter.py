@@ -3,38 +3,51 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from diagtools.harness.simulation import ledger, probe
-from diagtools.harness.simulation.adapters import repeated_layers, safe_options, vllm_compiler, vllm_graphs, vllm_ranks
+from diagtools.harness.simulation import ledger
+from diagtools.harness.simulation.adapters import (
+    repeated_layers,
+    safe_options,
+    vllm_compiler,
+    vllm_graphs,
+    vllm_offline,
+    vllm_ranks,
+    vllm_tokens,
+)
 from diagtools.harness.simulation.import_hooks import after_import, first_module
 from diagtools.harness.simulation.machine import ranks, tensors
 from diagtools.harness.simulation.observers import loading, made_up, vllm_choices
 from diagtools.harness.simulation.patching import answer, around, hook
+from diagtools.harness.simulation.workload import probe, python_script
 
 _SAMPLES = 16000
 
 
-def start(job: dict[str, Any]) -> None:
-    """Run `vllm serve`, or `LLM(...)` and one call of it."""
+def follow(job: dict[str, Any]) -> None:
+    """Hook the engine, whoever starts it."""
     os.environ.update(VLLM_PLUGINS="", VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1")
     _stand_in_for_services()
     _follow_the_configuration(job)
     _follow_the_loader(job)
     _follow_the_worker()
+    vllm_tokens.follow(job["workload"]["say"])
     vllm_ranks.copy_workers()
     vllm_compiler.configure_without_compiling()
+    after_import("vllm.logger")(lambda module: vllm_choices.listen())
+
+
+def start(job: dict[str, Any]) -> None:
+    """Run `vllm serve`, or `LLM(...)` and calls of it."""
     ledger.enter("arguments")
     serving = first_module(
         "vllm.entrypoints.common.cli_args", "vllm.entrypoints.launchers.cli_args", "vllm.entrypoints.openai.cli_args"
     )
-    vllm_choices.listen()
     if job["offline"]:
-        _call_offline(serving, job)
+        vllm_offline.call(serving, job)  # upstream's
     else:
         _serve(serving, job)
 
@@ -55,31 +68,13 @@ def _serve(serving: Any, job: dict[str, Any]) -> None:
     first_module("vllm.entrypoints.cli.main").main()  # upstream's
 
 
-def _call_offline(serving: Any, job: dict[str, Any]) -> None:
-    from vllm import LLM, EngineArgs, SamplingParams
-
-    parser = EngineArgs.add_cli_args(serving.FlexibleArgumentParser())
-    usual = vars(parser.parse_args([]))
-    given = vars(parser.parse_args(safe_options.arguments_for(parser, job, ["--model", job["model"]])))
-    options = {name: value for name, value in given.items() if repr(value) != repr(usual[name])}
-    llm = LLM(**options)  # upstream's
-    ledger.enter("request")
-    pools = llm.llm_engine.model_config.runner_type == "pooling"
-    request = {"method": "CALL", "path": "LLM.encode" if pools else "LLM.generate", "sent": json.dumps(probe.PROMPT)}
-    ledger.tell(request={**request, "status": None})
-    if pools:
-        task = next(task for task in llm.supported_tasks if task != "encode")
-        outputs = llm.encode(probe.PROMPT, pooling_task=task)  # upstream's
-        body = f"a tensor of shape {list(outputs[0].outputs.data.shape)}"
-    else:
-        outputs = llm.generate(probe.PROMPT, SamplingParams(max_tokens=probe.TOKENS, ignore_eos=True))  # upstream's
-        body = outputs[0].outputs[0].text
-    ledger.finish(request={**request, "status": 200, "body": body})
-
-
 def _follow_the_configuration(job: dict[str, Any]) -> None:
     @after_import("vllm.engine.arg_utils")
     def arguments(module: Any) -> None:
+        @around(module.EngineArgs, "__init__")
+        def name_the_copy(original: Callable[..., Any], engine_args: Any, *args: Any, **kwargs: Any) -> None:
+            original(engine_args, *args, **python_script.with_our_model(kwargs, "model", job))
+
         @hook(module, "EngineArgs.create_engine_config")
         def configure(original: Callable[..., Any], engine_args: Any, *args: Any, **kwargs: Any) -> Any:
             ledger.enter("configuration")
@@ -119,7 +114,8 @@ def _choose_the_probe(model: Any) -> None:
             "/v1/audio/transcriptions", {"max_completion_tokens": probe.TOKENS, "language": "en", "file": "silence"}
         )
     else:
-        probe.choose("/v1/completions", {"prompt": prompt, "max_tokens": probe.TOKENS, "ignore_eos": True})
+        body = {"prompt": prompt, "max_tokens": probe.TOKENS, "ignore_eos": True}
+        probe.choose("/v1/completions", body, can_chat=not model.skip_tokenizer_init)
 
 
 def _follow_the_loader(job: dict[str, Any]) -> None:

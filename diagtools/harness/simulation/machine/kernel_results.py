@@ -22,6 +22,8 @@ _A_SIZE = re.compile(
     r"(?:workspace|buffer|scratch|metadata)_?(?:size|bytes)|_size_hint$|^get_\w+_(?:size|bytes)$", re.I
 )
 _WORKSPACE_BYTES, _LATENT_WIDTH = 1 << 20, 512
+# It gets the most tokens that one step can give a request, and returns each request's.
+DRAFT_CHECKERS: list[Callable[[int], list[list[int]]]] = []
 
 
 def _attention(
@@ -39,11 +41,18 @@ def _routing(scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tens
     return scores.new_empty(shape, dtype=torch.float32), scores.new_empty(shape, dtype=torch.int32)
 
 
-def _accept_no_draft(predicts: Any, accept_index: Any, accept_token_num: Any, candidates: Any, *rest: Any) -> bool:
-    """SGLang's check of draft tokens. Each request keeps the one token that the target model gave."""
-    accept_index[:, 0] = torch.arange(len(candidates), device="cuda") * candidates.shape[1]
+def _check_drafts(
+    predicts: Any, accept_index: Any, accept_token_num: Any, candidates: Any, *rest: Any, **more: Any
+) -> bool:
+    """SGLang's check of draft tokens. Only in a chain, and not in a tree, is it known which draft follows which."""
+    requests, width = candidates.shape
+    depth = width if accept_index.shape[1] == width else 1
     predicts.zero_()
-    accept_token_num.zero_()
+    for row, tokens in enumerate((DRAFT_CHECKERS and DRAFT_CHECKERS[0](depth)) or [[0]] * requests):
+        places = torch.arange(len(tokens), device="cuda") + row * width
+        predicts[places] = torch.tensor(tokens, dtype=predicts.dtype, device="cuda")
+        accept_index[row, : len(tokens)] = places
+        accept_token_num[row] = len(tokens) - 1
     return True
 
 
@@ -121,7 +130,7 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     "fast_hadamard_transform": lambda x, *rest: torch.empty_like(x),
     "get_mk_alignment_for_contiguous_layout": lambda: 128,
     "fused_deepseek_v4_qnorm_rope_kv_rope_quant_insert": lambda q, *rest: q.new_empty((len(q), rest[5], q.shape[-1])),
-    **dict.fromkeys(("verify_tree_greedy", "tree_speculative_sampling_target_only"), _accept_no_draft),
+    **dict.fromkeys(("verify_tree_greedy", "tree_speculative_sampling_target_only"), _check_drafts),
     "hy_v4_ihc_boundary": _hyper_connection,
     # Mooncake's engine, which returns a status.
     **dict.fromkeys(("initialize", "register_memory", "batch_register_memory"), lambda *args: 0),

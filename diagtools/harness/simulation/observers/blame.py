@@ -100,7 +100,8 @@ def _plainly_ours(error: BaseException) -> str | None:
         return "a stand-in raised it"
     if any(package_of(frame) in ("tvm_ffi", "ctypes") for frame, _ in lines_in(error)[-1:]):
         return "it needs a compiled module, and none is loaded"
-    if any(package_of(frame) in _DOWNLOADERS for frame, _ in lines_in(error)):
+    is_about_an_answer = getattr(error, "response", None) is not None or type(error).__name__ == "JSONDecodeError"
+    if not is_about_an_answer and any(package_of(frame) in _DOWNLOADERS for frame, _ in lines_in(error)):
         return "it needs a download, and the simulation has no network"
     return _failed_import_named_by(error)
 

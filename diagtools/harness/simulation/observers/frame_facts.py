@@ -20,6 +20,11 @@ def is_ours(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_OURS)
 
 
+def is_a_scripts(frame: FrameType) -> bool:
+    """Say whether the frame is of the script or the client that is run."""
+    return frame.f_code.co_filename in (f"{os.environ['HOME']}/script.py", f"{os.environ['HOME']}/client.py")
+
+
 def is_torchs(frame: FrameType) -> bool:
     """Say whether the frame is torch's."""
     return package_of(frame) == "torch"

@@ -15,12 +15,24 @@ from typing import Any, Literal, NoReturn
 from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.import_hooks import after_import
 from diagtools.harness.simulation.observers.blame import blame
-from diagtools.harness.simulation.observers.frame_facts import as_data, is_ours, is_torchs, lines_in, short
+from diagtools.harness.simulation.observers.frame_facts import (
+    as_data,
+    is_a_scripts,
+    is_ours,
+    is_torchs,
+    lines_in,
+    short,
+)
 from diagtools.harness.simulation.patching import around
 
 _LONGEST_MESSAGE, _LONGEST_CHAIN = 4000, 8
-# failed: logged as an error, or not caught. handled: the engine warned and went on. passed-over: we went on.
-Fate = Literal["failed", "handled", "passed-over"]
+Fate = Literal[
+    "failed",  # logged as an error, or not caught
+    "handled",  # the engine warned and went on
+    "refused",  # the engine made an answer of 4xx from it
+    "passed-over",  # we went on
+    "ended-script",
+]
 
 
 class RefusedArgumentsError(SystemExit):
@@ -61,8 +73,8 @@ def listen() -> None:
         def answer(original: Callable[..., Any], response: Any, *args: Any, **kwargs: Any) -> None:
             original(response, *args, **kwargs)
             error = sys.exc_info()[1]
-            if response.status_code >= http.HTTPStatus.INTERNAL_SERVER_ERROR and isinstance(error, Exception):
-                heard(error, "failed")
+            if response.status_code >= http.HTTPStatus.BAD_REQUEST and isinstance(error, Exception):
+                heard(error, "refused" if response.status_code < http.HTTPStatus.INTERNAL_SERVER_ERROR else "failed")
 
     def error(parser: argparse.ArgumentParser, message: str) -> NoReturn:
         raise RefusedArgumentsError(message)
@@ -72,11 +84,11 @@ def listen() -> None:
 
 def heard(error: BaseException, fate: Fate, record: logging.LogRecord | None = None) -> None:
     """Tell the parent of an error, unless it was told already with the same fate."""
-    if vars(error).get("_fate") == fate:
+    if vars(error).get("_fate") in (fate, "ended-script"):
         return
     vars(error)["_fate"] = fate
     warning = short(record.getMessage()[:_LONGEST_MESSAGE]) if record and fate == "handled" else None
-    ledger.tell(error={**describe(error), "fate": fate, "warning": warning})
+    ledger.tell(error={**describe(error), "fate": fate, "warning": warning, "request": ledger.SHARED.request})
     if fate == "failed" and not ledger.SHARED.failed:
         ledger.SHARED.failed = os.getpid()
 
@@ -96,7 +108,7 @@ def describe(error: BaseException) -> dict[str, Any]:
         "names": sorted({name for one in blamed for name in one.names}),
         "tested_names": sorted({name for one in blamed for name in one.tested_names}),
         "is_of_an_import": any(isinstance(link, ImportError) for link in chain)
-        or any(frame.f_code.co_name == "<module>" for frame in upstream[-1:]),
+        or any(frame.f_code.co_name == "<module>" and not is_a_scripts(frame) for frame in upstream[-1:]),
     }
 
 

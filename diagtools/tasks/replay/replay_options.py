@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ _COMMIT = re.compile(r"[+.]g(?:it\.?)?([0-9a-f]{7,40})(\.d\d{8})?\b")  # 0.11.1r
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class Options:
     """The arguments of `replay_launch`, which docs/api.md describes."""
 
     model_dir: str | Path | None = None
@@ -39,6 +39,11 @@ class Request:
     find_fix: bool = False
     find_cause: bool = False
     shrink: bool = False
+    request: str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
+    say: str | None = None
+    client: str | Path | int | None = None
+    script: str | Path | int | None = None
+    serve: int | None = None
     time_limit: float | None = None
     releases_only: bool = False  # for a caller that can keep nothing but releases
 
@@ -48,30 +53,30 @@ def several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-def engine_of(request: Request, report: Report, finder: Finder) -> Server | None:
+def engine_of(options: Options, report: Report, finder: Finder) -> Server | None:
     """Return the report's engine or, if it shows none, the one that the arguments are of."""
     engine = SERVERS.get(report.engine or "")
-    if request.release is not None:
-        package, _, version = (part.strip() for part in request.release.partition("=="))
+    if options.release is not None:
+        package, _, version = (part.strip() for part in options.release.partition("=="))
         named = SERVERS.get(package.lower())
         if named is None or parse_version(version) is None:
-            raise InputError(f"a release is named as vllm==0.26.0 or sglang==0.5.10, not {request.release!r}")
+            raise InputError(f"a release is named as vllm==0.26.0 or sglang==0.5.10, not {options.release!r}")
         if engine and engine is not named:
             raise InputError(f"the launch is of {engine.title}, and the release is of {named.title}")
         return named
-    checkouts = [project_of(folder) for words in request.on if (folder := checkout_named(str(words)))]
-    projects = [*checkouts, *(pull_request_named(words)[0] for words in request.pr), *finder.given]
+    checkouts = [project_of(folder) for words in options.on if (folder := checkout_named(str(words)))]
+    projects = [*checkouts, *(pull_request_named(words)[0] for words in options.pr), *finder.given]
     given = [project for project in projects if isinstance(project, Server)]
     if engine and given and engine not in given:
         raise InputError(f"the launch is of {engine.title}, and the code that is named is of {given[0].title}")
     return engine or next(iter(given), None)
 
 
-def asked_revisions(request: Request, engine: Server, finder: Finder) -> list[Revision]:
+def asked_revisions(options: Options, engine: Server, finder: Finder) -> list[Revision]:
     """Return the revisions that the user names. Raises InputError if one is unknown."""
-    names = [str(words) for words in request.on]
-    if request.release is not None:
-        names.insert(0, release_named(engine, f"{request.release.partition('==')[2].strip()}") or request.release)
+    names = [str(words) for words in options.on]
+    if options.release is not None:
+        names.insert(0, release_named(engine, f"{options.release.partition('==')[2].strip()}") or options.release)
     return [finder.find(engine, name) for name in dict.fromkeys(names)]
 
 

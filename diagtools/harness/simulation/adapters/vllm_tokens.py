@@ -1,0 +1,83 @@
+"""Where vLLM's scheduler takes a request, and where it takes the sampled tokens, for which ours are put in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from diagtools.harness.simulation.import_hooks import after_import
+from diagtools.harness.simulation.observers import scheduled_request
+from diagtools.harness.simulation.patching import hook
+from diagtools.harness.simulation.workload import speech
+
+
+def follow(text: str | None) -> None:
+    """Make the model say `text`. The workers keep their own tokens, on which nothing that is simulated depends."""
+    speaker_for = functools.cache(lambda scheduler: speech.Speaker(_tokenizer(scheduler), text))
+
+    @after_import("vllm.v1.core.sched.scheduler")
+    def scheduler_module(module: Any) -> None:
+        @hook(module, "Scheduler.add_request")
+        def add(original: Callable[..., Any], scheduler: Any, request: Any) -> Any:
+            scheduled_request.tell(_tokenizer(scheduler), request.prompt_token_ids, request.sampling_params)
+            return original(scheduler, request)
+
+        @hook(module, "Scheduler.update_from_output")
+        def update(original: Callable[..., Any], scheduler: Any, scheduled: Any, output: Any, *args: Any) -> Any:
+            if output.sampled_token_ids and _tokenizer(scheduler) is not None:
+                _put_in(speaker_for(scheduler), scheduler, output)
+            return original(scheduler, scheduled, output, *args)
+
+
+def _tokenizer(scheduler: Any) -> Any:
+    return getattr(scheduler.structured_output_manager, "tokenizer", None)
+
+
+def _put_in(speaker: speech.Speaker, scheduler: Any, output: Any) -> None:
+    is_streamed = False
+    for name, row in output.req_id_to_index.items():
+        request = scheduler.requests.get(name)
+        if request is None or request.is_finished() or request.sampling_params is None:
+            continue
+        # As many as were sampled, so that the accepted drafts stay those that the worker has counted.
+        tokens = _next_tokens(speaker, scheduler, request, len(output.sampled_token_ids[row]))
+        output.sampled_token_ids[row] = tokens
+        if output.logprobs is not None:
+            _make_likeliest(output.logprobs, row, tokens)
+        is_streamed |= request.sampling_params.output_kind.name == "DELTA"
+    if is_streamed:
+        speech.wait_until_read()
+
+
+def _next_tokens(speaker: speech.Speaker, scheduler: Any, request: Any, count: int) -> list[int]:
+    sampling, grammar = request.sampling_params, None
+    if request.use_structured_output and scheduler.structured_output_manager.should_fill_bitmask(request):
+        grammar = request.structured_output_request.grammar
+    tokens: list[int] = []
+    advanced = 0
+    for position in range(request.num_output_tokens, request.num_output_tokens + count):
+        mask = None
+        if grammar and tokens and not grammar.is_terminated():
+            advanced += grammar.accept_tokens(request.request_id, tokens[-1:])
+        if grammar and not grammar.is_terminated():
+            words = -(-scheduler.vllm_config.model_config.get_vocab_size() // 32)
+            grammar.fill_bitmask(masks := torch.full((1, words), -1, dtype=torch.int32), 0)
+            mask = masks[0]
+        may_end = not sampling.ignore_eos and position >= sampling.min_tokens
+        tokens.append(speaker.token(position, may_end=may_end, mask=mask))
+    if grammar and advanced:
+        grammar.rollback(advanced)
+    return tokens
+
+
+def _make_likeliest(logprobs: Any, row: int, tokens: list[int]) -> None:
+    """Each line has the sampled token, and then the likeliest."""
+    starts = getattr(logprobs, "cu_num_generated_tokens", None)
+    for line, token in enumerate(tokens, starts[row] if starts else row):
+        ids, values = speech.likeliest(token, len(logprobs.logprobs[line]) - 1)
+        logprobs.logprob_token_ids[line] = [token, *ids]
+        logprobs.logprobs[line] = [0.0, *values]
+        logprobs.sampled_token_ranks[line] = 1

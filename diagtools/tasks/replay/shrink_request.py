@@ -1,0 +1,84 @@
+"""Cut down the requests of a failing launch, for as long as it fails in the same way.
+
+A start costs seconds and a request next to nothing. So one run gets many smaller requests, the smallest first, and the
+one during which the error comes is kept.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from diagtools.facts.client_request import ClientRequest
+from diagtools.tasks.replay.replay import Run
+
+_MOST_RUNS, _MOST_AT_ONCE, _SHORT_TEXT, _DEEPEST = 12, 60, 16, 6
+_NAMES_A_PART = ("model", "role", "type")
+Send = Callable[[Sequence[ClientRequest]], tuple[Run, bool]]  # gives the run, and whether it fails in the same way
+
+
+def fewer_and_smaller(run: Run, send: Send) -> tuple[tuple[ClientRequest, ...], Run] | None:
+    """Return the smallest requests that were seen to fail as `run` did, and their run. None if none is smaller."""
+    failed = _failed_place(run)
+    if failed is None or run.requests[failed].origin == "probe":
+        return None
+    all_sent = [ClientRequest(one.method, one.path, one.sent, one.copies) for one in run.requests[: failed + 1]]
+    best, needed = all_sent[-1], set[ClientRequest]()
+    alone, fails = (run, True) if failed == 0 else send([best])
+    if not fails:  # it needs what came before it
+        return None
+    for _ in range(_MOST_RUNS):
+        smaller = sorted(set(_smaller_requests(best)) - needed, key=lambda one: (len(one.sent), one.sent))[
+            :_MOST_AT_ONCE
+        ]
+        if not smaller:
+            break
+        tried, fails = send(smaller)
+        place = _failed_place(tried)
+        needed.update(smaller[: len(tried.requests) if place is None else place + 1])
+        if fails and place is not None and place < len(smaller):
+            best = smaller[place]
+        elif not tried.requests:
+            break
+    if best != all_sent[-1]:
+        # The requests before it in its run may have had a part in the error.
+        again, fails = send([best])
+        best, alone = (best, again) if fails else (all_sent[-1], alone)
+    return (best,), alone
+
+
+def _failed_place(run: Run) -> int | None:
+    return next((place for place, request in enumerate(run.requests) if request.has_failed), None)
+
+
+def _smaller_requests(request: ClientRequest) -> Iterator[ClientRequest]:
+    if request.copies > 1:
+        yield replace(request, copies=1)
+    try:
+        body = json.loads(request.sent)
+    except ValueError:
+        return
+    for smaller in _smaller(body, 0):
+        if request.method != "CALL" or smaller.keys() & {"prompts", "messages"}:
+            yield replace(request, sent=json.dumps(smaller, ensure_ascii=False))
+
+
+def _smaller(value: Any, depth: int) -> Iterator[Any]:
+    """Yield the value with one part, or one half of its parts, taken out."""
+    if isinstance(value, str) and len(value) > _SHORT_TEXT and not value.startswith("data:"):
+        yield from ("Hello", value[: len(value) // 2], value[len(value) // 2 :])
+    elif isinstance(value, list) and depth < _DEEPEST:
+        half = len(value) // 2
+        yield from (value[:1], value[-1:], value[:half], value[half:]) if half else ()
+        for place, item in enumerate(value if len(value) <= _MOST_AT_ONCE else ()):
+            yield from [[*value[:place], *value[place + 1 :]]] if half else ()
+            yield from ([*value[:place], less, *value[place + 1 :]] for less in _smaller(item, depth + 1))
+    elif isinstance(value, dict) and depth < _DEEPEST:
+        spare = [name for name in value if name not in _NAMES_A_PART]
+        half = len(spare) // 2
+        for gone in (spare[:half], spare[half:], spare[1:], spare[2:], *([name] for name in spare)):
+            yield from [{name: item for name, item in value.items() if name not in gone}] if gone else ()
+        for name in spare:
+            yield from ({**value, name: less} for less in _smaller(value[name], depth + 1))
