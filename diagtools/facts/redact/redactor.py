@@ -102,6 +102,13 @@ class Redactor:
         self.learn(searched)
         return self.hide(text, self.spans_to_hide(searched, keeps_prompts=keeps_prompts), 0, len(text))
 
+    def aliases_in(self, text: str) -> dict[str, str]:
+        """Return each secret and personal detail of a text with its alias, to hide them in what is made from it."""
+        searched = Searched(text)
+        self.learn(searched)
+        spans = self.spans_to_hide(searched, keeps_prompts=True)
+        return {text[span.start : span.end]: self._alias(span.kind, span.value) for span in spans}
+
     def spans_to_hide(self, searched: Searched, *, keeps_prompts: bool = False) -> list[Span]:
         """Return the spans to replace in a text, in order.
 

@@ -46,7 +46,7 @@ class _Finder(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> ModuleSpec | None:
         top = name.partition(".")[0]
         ledger.SHARED.progress += 1
-        if self._is_compiled(name) or (top in self._missing and (name != top or _asker() in _ENGINES)):
+        if self._is_compiled(name) or (top in self._missing and (name != top or is_asked_by_an_engine())):
             return ModuleSpec(name, self, is_package=True)
         if top not in _ENGINES and name not in _PATCHES:
             return None
@@ -98,7 +98,7 @@ def stand_in_for(missing: Sequence[str], compiled: Iterable[str], unmet: Mapping
     def find_spec(original: Callable[..., Any], name: str, package: str | None = None) -> Any:
         spec = original(name, package)
         if "." not in name and (spec is None or isinstance(spec.loader, _Finder)):
-            if _asker() not in _ENGINES:
+            if not is_asked_by_an_engine():
                 return None
             made_up.guess(name)
         return spec
@@ -153,11 +153,12 @@ def first_module(*names: str) -> Any:
     return importlib.import_module(names[-1])  # upstream's
 
 
-def _asker() -> str:
+def is_asked_by_an_engine() -> bool:
+    """Say whether the nearest caller that is not ours is an engine, or one of its kernel libraries."""
     frame: types.FrameType | None = sys._getframe(2)  # noqa: SLF001
     while frame and re.search("importlib|^diagtools", frame.f_globals.get("__name__", "")):
         frame = frame.f_back
-    return str(frame.f_globals.get("__name__", "")).partition(".")[0] if frame else ""
+    return frame is not None and str(frame.f_globals.get("__name__", "")).partition(".")[0] in _ENGINES
 
 
 def _version_of(module: str) -> str:

@@ -113,7 +113,7 @@ def _clause(replay: Replay, search: Search) -> str:
         }.get(search.ending, "")
     only = ", on main only" if search.only_on_main else ""
     if culprit.commit is None:
-        return f"the {'change' if search.follows_an_answer else search.goal} is one of {len(culprit.candidates)} commits{only}"
+        return f"the {_sought(search)} is one of {len(culprit.candidates)} commits{only}"
     name = f"#{culprit.number}" if culprit.number else _short(culprit.commit)
     if search.follows_an_answer:
         return f"the answer changes with {name}{only}"
@@ -130,9 +130,7 @@ def _sentences(replay: Replay, search: Search) -> list[str]:
         ends = [code(replay.runs[place].name) for place in (culprit.before, culprit.after)]
         shown = [_short(sha) for sha in culprit.candidates[:_MOST_CANDIDATES]]
         shown += [f"{more} more"] if (more := len(culprit.candidates) - len(shown)) else []
-        said.append(
-            f"The {'change' if search.follows_an_answer else search.goal} lies after {ends[0]} and up to {ends[1]}: {listing(shown, 'or')}."
-        )
+        said.append(f"The {_sought(search)} lies after {ends[0]} and up to {ends[1]}: {listing(shown, 'or')}.")
     said += search.sentences
     if count := len(search.steps):
         said.append(f"{count} {plural('commit', count)} {'was' if count == 1 else 'were'} run.")
@@ -174,6 +172,10 @@ def _draw(replay: Replay, search: Search) -> bytes:
     if named is not None and not (search.follows_an_answer or _is_about_a_kernel(replay, search)):
         words[named] = f"the {search.goal}"
     return draw_commits(replay, search, words, named)
+
+
+def _sought(search: Search) -> str:
+    return "change" if search.follows_an_answer else search.goal
 
 
 def _short(sha: str) -> str:

@@ -101,7 +101,7 @@ def part(replay: Replay, name: str) -> list[Block]:
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
     """Return what `replay` prints. `corrections` say where it differs from our traces."""
-    banner = verdict(replay)
+    banner, is_about_the_start = verdict(replay), replay_words.main_run(replay).subject == "launch"
     machine, stand_ins = replay_words.machine(replay), len(_stand_ins(replay))
     counted = f", with {stand_ins} {plural('stand-in', stand_ins)} that `--json` lists" if stand_ins else ""
     fields: list[tuple[str, Sequence[str]]] = [*replay_changes.in_brief(replay)]
@@ -125,8 +125,8 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
             _releases_in_brief(replay),
         ),
         ("Changes", _changes_in_brief(replay)),
-        ("Chosen", [*replay_choices.in_brief(replay), *corrections]),
-        ("Memory", replay_words.memory(replay)),
+        ("Chosen", [*(replay_choices.in_brief(replay) if is_about_the_start else ()), *corrections]),
+        ("Memory", replay_words.memory(replay) if is_about_the_start or replay.weights_fit is False else []),
         ("Log", replay_observations.log_in_brief(replay)),
         ("Simulated", [f"{machine}{counted}."] if machine and _has_run(replay) else []),
         ("Assumed", replay.assumed),
@@ -163,7 +163,7 @@ def _has_run(replay: Replay) -> bool:
 
 def _stages_in_brief(replay: Replay) -> list[str]:
     runs = replay_words.launches(replay)
-    if all(run.subject != "launch" and run.stage in (None, "request") and not run.skipped for run in runs):
+    if all(run.subject != "launch" and run.stage in (None, "request") for run in runs):
         return []  # the start-up is not in question
     if len(runs) == 1:
         return [replay_words.stages(run) for run in runs if run.stage]

@@ -309,7 +309,8 @@ def _how_it_started(run: Run) -> str:
         return f"the engine came up and answered {'each' if theirs[1:] else 'the'} request with {statuses}{skipped}."
     if not run.requests:  # earlier releases of diagtools sent none
         return f"start-up ran to its end{skipped}. No request was sent."
-    return f"the engine came up and answered {'requests of our own' if run.requests[1:] else 'a probe request'} with made-up tokens{skipped}."
+    asked = "requests of our own" if run.requests[1:] else "a probe request"
+    return f"the engine came up and answered {asked} with made-up tokens{skipped}."
 
 
 def stage_names(stages: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,7 @@ from diagtools.util.text import code
 
 _STAGES_OF_EVERY_RANK = ("model", "kv-cache", "request")
 _OUR_WORDS = re.compile(r"<stand-in |\bStandIn\b|\bdiagtools[./]|meta tensor")
+_MEDIA = re.compile(r'"(?:image(?:_url|_data)?|(?P<unread>(?:video|audio)_(?:url|data)|input_audio))"(?!: ?null)')
 _LONGEST_FALLBACK = 300
 
 
@@ -34,6 +36,7 @@ class Circumstances:
     workload: Workload = field(default_factory=Workload)
     lacks_model: str | None = None  # why
     lacks_own_code: bool = False
+    given_up: Collection[str] = ()  # the made-up files that the run went without
     left_out: tuple[str, ...] = ()  # flags and variables
 
 
@@ -57,7 +60,8 @@ def judged(run: Run, observed: Observed, known: Circumstances) -> Run:
     skipped = {}
     if stage in STAGES[STAGES.index("post-load") :] and not any("weights" in t.stages for t in observed.ranks.values()):
         skipped["weights"] = "The checkpoint's safetensors headers are not there, so no weight went through the loader."
-    passed_over = [_printed(error) for error in _passed_over(run, observed) if error is not ending.error]
+    raised = _printed(ending.error) if ending.error else None
+    passed_over = [error for error in map(_printed, _passed_over(run, observed)) if error != raised]
     warnings = [error["warning"] for error in observed.errors if _is_the_engines_fallback(error)]
     if ending.outcome == "started" and run.script:
         warnings += [_printed(error).text for error in observed.errors if _is_beside_a_good_script(error, run)]
@@ -67,7 +71,7 @@ def judged(run: Run, observed: Observed, known: Circumstances) -> Run:
         run,
         outcome=ending.outcome,
         stage=stage,
-        error=_printed(ending.error) if ending.error else None,
+        error=raised,
         why=ending.why and f"{ending.why[0].upper()}{ending.why[1:].rstrip('.')}.",
         skipped=skipped,
         requests=worth_showing(run.requests, failed),
@@ -87,6 +91,8 @@ def _ending(run: Run, observed: Observed, known: Circumstances) -> _Ending:
         return _Ending("simulation-stopped", failed, f"{held}, so a real GPU would have run out of memory first")
     if any(request.is_refused and request.origin == "probe" for request in run.requests):
         return _Ending("simulation-stopped", failed, "the engine refused the probe, which does not fit this launch")
+    if why := _why_unfit(run, known):
+        return _Ending("simulation-stopped", failed, why)
     passed_over = _passed_over(run, observed)
     if failed:
         doubt = _doubt(failed, known) or _doubt_on_the_request(failed, run)
@@ -107,6 +113,18 @@ def _ending(run: Run, observed: Observed, known: Circumstances) -> _Ending:
     if why := _why_unobserved(observed, is_a_script=known.workload.script is not None):
         return _Ending("simulation-stopped", why=f"{done}, but {why}")
     return _Ending("started")
+
+
+def _why_unfit(run: Run, known: Circumstances) -> str | None:
+    """The engine would refuse such a request, or drop a part of it, only because of what the run went without."""
+    for sent in (request.sent for request in run.requests if not request.is_ours):
+        if "tokenizer" in known.given_up and re.search(r'"(?:messages|text|prompt)": ?\[?["{]', sent):
+            return "a request has text, and the model's tokenizer is missing. `--model-dir` can hold it"
+        if "processor" in known.given_up and _MEDIA.search(sent):
+            return "a request has an image, and the model's processor is missing. `--model-dir` can hold it"
+        if (media := _MEDIA.search(sent)) and media["unread"]:
+            return "a request has sound or video, for which no decoder is installed"
+    return None
 
 
 def _is_a_failure(error: dict[str, Any], run: Run) -> bool:

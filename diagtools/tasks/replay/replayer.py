@@ -204,6 +204,7 @@ class Replayer:
             self.reported,
             same_release=self.is_the_reporters(attempt.revision) and not attempt.revision.changes,
             machine=machine,
+            given_up=given_up,
             workload=attempt.workload or self.workload,
             lacks_model=self.lacks_model,
             lacks_own_code=bool(model and model.has_own_code),

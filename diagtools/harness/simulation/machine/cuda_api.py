@@ -32,6 +32,7 @@ class _Idle(contextlib.nullcontext[Any]):
     """A stream, an event, a graph or a memory pool. All work on it is done at once."""
 
     cuda_event = device_index = priority = 0
+    wait_stream = returning(None)  # SGLang wraps it on the class
     id = (0, 0)
     default_capture_stream = None
     device = property(lambda self: torch.device("cuda", GPU.device))

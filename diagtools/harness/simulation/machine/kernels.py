@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from diagtools.harness.simulation import ledger
-from diagtools.harness.simulation.import_hooks import after_import
+from diagtools.harness.simulation.import_hooks import after_import, is_asked_by_an_engine
 from diagtools.harness.simulation.machine import kernel_results, tensors
 from diagtools.harness.simulation.machine.card import Card
 from diagtools.harness.simulation.machine.inert import LAUNCHERS, StandIn, inert
@@ -96,8 +96,15 @@ def install(card: Card) -> None:
 
     @after_import("tvm_ffi")
     def compiled_classes(module: Any) -> None:
-        module.Object = _CompiledObject
-        answer(module, register_object=lambda python_class: python_class)
+        real = {name: vars(module).pop(name) for name in ("Object", "register_object")}
+        stand_ins = {"Object": _CompiledObject, "register_object": returning(lambda python_class: python_class)}
+
+        def by_asker(name: str) -> Any:
+            if name not in real:
+                raise AttributeError(name)
+            return (stand_ins if is_asked_by_an_engine() else real)[name]  # xgrammar's classes are real
+
+        module.__getattr__ = by_asker
 
     @after_import("sgl_kernel.load_utils")
     def sgl_kernel(module: Any) -> None:

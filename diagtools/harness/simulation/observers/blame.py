@@ -88,7 +88,8 @@ def _plainly_ours(error: BaseException) -> str | None:
     if isinstance(error, OSError) and error.errno is not None:
         return "it is about a file, a program or the network, none of which is the reporter's"
     owner = getattr(error, "obj", None)
-    module = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
+    kind = owner if isinstance(owner, type) else type(owner)
+    module = owner.__name__ if isinstance(owner, ModuleType) else kind.__module__
     if isinstance(error, ImportError):
         module = error.name or ""
     if module.partition(".")[0] == "diagtools":

@@ -62,7 +62,8 @@ def asked_in(sources: Sequence[Source], engine: str | None, *, as_typed: bool = 
 class _Reader:
     def __init__(self, source: Source, engine: str | None, asked: Asked, as_typed: bool) -> None:
         self._source, self._engine, self._asked, self._as_typed = source, engine, asked, as_typed
-        self._text = source.text.replace("\r\n", "\n").replace("\r", "\n").replace(GAP, "")
+        text = source.text.replace("\r\n", "\n").replace("\r", "\n").replace(GAP, "")
+        self._text = text if as_typed else re.sub(r"(?m)^>(?: |$)", "", text)  # a quotation, or a terminal's prompt
         self._parts = list(parts_of(self._text))
         self._counted = (0, 1)  # a position, and its line
 

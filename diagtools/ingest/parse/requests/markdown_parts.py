@@ -16,6 +16,7 @@ _TOKEN = lazy_pattern(
         | [()\[\]{}\uff0c\uff1a\xa0]''',
     re.VERBOSE | re.DOTALL,
 )
+_LOST_COMMA = lazy_pattern(r"""(?<=[\w)\]}"])(?=[ ]{0,40}\n[ \t]{0,80}(?:\w{1,40}=[^=]|"\w{1,40}":))""")
 _TYPESET = {"\uff0c": ",", "\uff1a": ":", "\xa0": " "}
 
 
@@ -66,7 +67,7 @@ def bracketed(text: str, start: int) -> tuple[str, int] | None:
         elif piece in ")]}":
             opened = opened[:-1]
             if not opened:
-                return "".join([*pieces, between, piece]), position
+                return _LOST_COMMA.sub(",", "".join([*pieces, between, piece])), position
         pieces += [between, _TYPESET.get(piece, piece)]
         last = pieces[-1].strip()[-1:] or last
     return None

@@ -24,6 +24,7 @@ _SETTINGS = {"model", "sampling_params", "max_tokens", "temperature", "stream", 
 _OF_AN_ANSWER = {"choices", "meta_info", "object", "usage", "output_ids"}
 _TEXTS = {*_PROMPTS, "content", "query", "documents", "system", "instructions", "suffix", "description", "name"}
 _SCHEMAS = {"schema", "parameters", "input_schema", "guided_json", "json"}
+_ALWAYS_OURS = ("model", "url", "image_url", "image_data", "data")  # a run has its own model and images
 _MADE_UP_TEXT, _MADE_UP_IDS = "Hello", list(range(10, 22))
 _LEFT_OUT = object()
 
@@ -96,7 +97,8 @@ def request_of(method: str, path: str, body: Any, place: Place) -> ClientRequest
         return value
 
     sent = "" if body is None else json.dumps(filled(body, ""), ensure_ascii=False)
-    made_up.pop("model", None)  # every request gets the served one
+    for key in _ALWAYS_OURS:
+        made_up.pop(key, None)
     remarks = [f"{_named(made_up)} made up"] if made_up else []
     remarks += [f"{_named(left_out)} left out"] if left_out else []
     return ClientRequest(method, path, sent, place=place, remarks=tuple(remarks))
@@ -109,7 +111,7 @@ def _instead_of(key: str) -> Any:
         return {"type": "object"}
     if key in ("input_ids", "prompt_token_ids"):
         return _MADE_UP_IDS
-    return _MADE_UP_TEXT if key in (*_TEXTS, "model", "url", "image_url", "image_data", "data") else _LEFT_OUT
+    return _MADE_UP_TEXT if key in (*_TEXTS, *_ALWAYS_OURS) else _LEFT_OUT
 
 
 def _named(keys: dict[str, None]) -> str:
