@@ -94,4 +94,4 @@ class Observed:
             elif key == "missing_hook":
                 self.missing_hooks.append(value)
             else:
-                told.facts[key] = value
+                (self.main if key == "stopped" else told).facts[key] = value

@@ -57,13 +57,13 @@ def arguments_for(parser: argparse.ArgumentParser, job: Mapping[str, Any], fixed
             else:
                 ignored.append(flag + dot + tail)
         elif name in job["models"]:  # the parent has put a copy at this path
-            _add(arguments, nested, action, tail, job["models"][name])
+            _add(arguments, nested, action, name, job["models"][name])
         elif name not in job["typed"] and value == action.default:
             continue  # SGLang logs every option
         elif not job["strict"] and _is_no_choice(action, value):
             ignored.append(flag + dot + tail)  # the reporter's build took it, so it is newer than this release
         elif _is_safe(action, f"{action.dest}{dot}{tail}", value, job):
-            _add(arguments, nested, action, tail, value)
+            _add(arguments, nested, action, name, value)
             passed.append(name)
         else:
             ignored.append(flag + dot + tail)
@@ -117,8 +117,9 @@ def _is_safe(action: argparse.Action, name: str, value: Any, job: Mapping[str, A
 
 
 def _add(
-    arguments: list[str], nested: dict[str, dict[str, Any]], action: argparse.Action, key: str, value: Any
+    arguments: list[str], nested: dict[str, dict[str, Any]], action: argparse.Action, option: str, value: Any
 ) -> None:
+    head, _, key = option.partition(".")
     flag = max(
         (name for name in action.option_strings if not name.startswith("--no-")),
         key=len,
@@ -133,10 +134,13 @@ def _add(
             members = members[parent]
         members[last] = value
     elif action.nargs == 0:
+        # One switch may have names that mean the opposite, such as --enable-x and --disable-x.
+        typed = min((name for name in action.option_strings if name.startswith(f"--{head.replace('_', '-')}")), key=len)
+        opposites = (f"--no-{typed[2:]}", typed.replace("--enable-", "--disable-"))
         if value:
-            arguments.append(flag)
-        elif value is False and f"--no-{flag[2:]}" in action.option_strings:
-            arguments.append(f"--no-{flag[2:]}")
+            arguments.append(typed)
+        elif value is False:
+            arguments += [name for name in opposites if name in action.option_strings and name != typed][:1]
     elif isinstance(value, list) and action.nargs in ("+", "*"):
         arguments += [flag, *map(str, value)]
     elif value is True and action.nargs in ("?", "*"):

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from diagtools.harness.simulation import ledger
-from diagtools.harness.simulation.adapters import safe_options, sglang_tokens
+from diagtools.harness.simulation.adapters import safe_options, sglang_tokens, steady_decoding
 from diagtools.harness.simulation.import_hooks import after_import
 from diagtools.harness.simulation.machine import kernels, mailbox, ranks
 from diagtools.harness.simulation.machine.inert import inert
@@ -198,6 +198,8 @@ def _follow_the_loader(job: dict[str, Any]) -> None:
             with loading.a_model():
                 original(runner, *args, **kwargs)
             sglang_choices.watch(runner)
+            if not runner.is_draft_worker:
+                steady_decoding.skip_sglangs_model(runner)
             ledger.enter("kv-cache")
 
 

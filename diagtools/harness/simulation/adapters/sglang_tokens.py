@@ -24,7 +24,7 @@ class _Answers:
     """The requests that a scheduler is running."""
 
     text: str | None
-    speaker: speech.Speaker | None = None
+    tokenizer: Any = None
     vocabulary: int = 0
     batch: list[Any] = field(default_factory=list)  # the last that was run
     by_slot: dict[int, Any] = field(default_factory=dict)  # older releases sample a batch while the next is planned
@@ -32,7 +32,7 @@ class _Answers:
     def begin(self, scheduler: Any, batch: Any) -> None:
         if scheduler.tokenizer is None or not batch.reqs:
             return
-        self.speaker = self.speaker or speech.Speaker(scheduler.tokenizer, self.text)
+        self.tokenizer = scheduler.tokenizer
         self.vocabulary, self.batch = scheduler.model_config.vocab_size, list(batch.reqs)
         self.by_slot.update(zip(batch.req_pool_indices.tolist(), batch.reqs, strict=False))
         for request in batch.reqs:
@@ -42,7 +42,6 @@ class _Answers:
                 ledger.finish(stopped="the model's words cannot be chosen with this launch's way of decoding")
 
     def say(self, request: Any, position: int) -> int:
-        assert self.speaker
         sampling, grammar, mask = request.sampling_params, request.grammar, None
         if grammar is not None and not (getattr(grammar, "finished", False) or grammar.is_terminated()):
             masks = grammar.allocate_vocab_mask(vocab_size=self.vocabulary, batch_size=1, device="cpu")
@@ -50,14 +49,14 @@ class _Answers:
                 grammar.fill_vocab_mask(masks, 0)
                 mask = masks[0]
         may_end = not sampling.ignore_eos and position >= sampling.min_new_tokens
-        token = self.speaker.token(position, may_end=may_end, mask=mask)
+        if not hasattr(request, "speaker"):
+            request.speaker = speech.Speaker(self.tokenizer, self.text, sampling.structural_tag)
+        token: int = request.speaker.token(position, may_end=may_end, mask=mask)
         _said(request)[position:] = [token]
         return token
 
     def accept_drafts(self, depth: int) -> list[list[int]]:
         """Every draft is right, but under a grammar, whose state is known for one token only."""
-        if self.speaker is None:
-            return []
         return [
             [self.say(request, len(_said(request))) for _ in range(depth if request.grammar is None else 1)]
             for request in self.batch
@@ -98,7 +97,7 @@ def follow(text: str | None) -> None:
         @hook(module, "ModelRunner.sample")
         def sample(original: Callable[..., Any], runner: Any, logits: Any, forward_batch: Any, **kwargs: Any) -> Any:
             sampled = original(runner, logits, forward_batch, **kwargs)
-            if answers.speaker is None or runner.is_draft_worker or sampled.dim() != 1:
+            if answers.tokenizer is None or runner.is_draft_worker or sampled.dim() != 1:
                 return sampled
             tokens = sampled.tolist()
             rows = zip(forward_batch.req_pool_indices.tolist(), forward_batch.seq_lens.tolist(), strict=False)

@@ -12,6 +12,7 @@ from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.adapters import (
     repeated_layers,
     safe_options,
+    steady_decoding,
     vllm_compiler,
     vllm_graphs,
     vllm_offline,
@@ -188,6 +189,7 @@ def _follow_the_worker() -> None:
             repeated_layers.skip_during_warm_up(worker.model_runner.get_model())
             result = original(worker, *args, **kwargs)
             vllm_choices.of_communicators()
+            steady_decoding.skip_vllms_worker(worker)
             ledger.enter("request")
             return result
 

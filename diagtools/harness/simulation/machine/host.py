@@ -72,10 +72,14 @@ def _sleep_while_polling() -> None:
 
     @after_import("zmq")
     def nothing_to_read(zmq: Any) -> None:
+        seen = [0]
+
         @around(zmq.Socket, "recv")
         def receive(original: Callable[..., Any], socket: Any, *args: Any, **kwargs: Any) -> Any:
             try:
                 return original(socket, *args, **kwargs)
             except zmq.Again:
-                sleep(_NAP)
+                if ledger.SHARED.progress == seen[0]:  # or it only looks between two steps of its work
+                    sleep(_NAP)
+                seen[0] = ledger.SHARED.progress
                 raise

@@ -91,6 +91,7 @@ def _launch_first_configuration(tuner: Any, *args: Any, **kwargs: Any) -> Any:
 def _launch(kernel: Any, *args: Any, grid: Any = None, warmup: bool = False, **kwargs: Any) -> Any:
     arguments = {**dict(zip(kernel.arg_names, args, strict=False)), **kwargs}
     is_wanted = ledger.STATE.stage == "request" and not warmup and kernel.fn not in _CANNOT_RUN and not _is_in_a_layer()
+    is_wanted = is_wanted and "logprob" not in kernel.fn.__module__  # these are slow, and ours replace their results
     if is_wanted and _interpreted(kernel, grid, arguments):
         kernel_calls.record(kernel.__name__, (), arguments)
     else:

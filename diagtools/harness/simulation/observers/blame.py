@@ -50,6 +50,8 @@ def blame(error: BaseException) -> Blame:
     modules = [str(frame.f_globals.get("__name__")) for frame, _ in lines]
     if what := _what_handles(modules):
         found.doubt = f"it came while reading {what}, which is not the model's own"
+    if any(name.startswith(tuple(made_up.BEHIND_THE_SCHEDULER)) for name in modules):
+        found.doubt = "the worker had skipped steps of a long answer"
     callee = None
     for depth, (frame, line) in enumerate(reversed(lines[-_MOST_FRAMES:])):
         inputs = data_flow.inputs_of(frame.f_code.co_filename, line)

@@ -31,6 +31,7 @@ BY_LINE: dict[tuple[str, int], Guess] = {}  # each line that was running when we
 ASKED_ON_LINE: dict[tuple[str, int], Guess] = {}  # the innermost of those, which got the answer itself
 BY_FUNCTION: dict[str, Guess] = {}  # and each function's name, since its result may be cached and used again
 FAILED_IMPORTS: dict[str, BaseException] = {}  # by file; the engines pass over these
+BEHIND_THE_SCHEDULER: set[str] = set()  # the packages whose books lack the steps that were skipped
 _NEAREST = 6
 _REACH = 9  # an answer is taken to be handed up through so many callers
 _PLACES: set[tuple[Any, ...]] = set()
