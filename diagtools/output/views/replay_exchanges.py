@@ -47,7 +47,7 @@ def how_it_went(request: Exchange) -> str:
 def in_brief(replay: Replay, run: Run) -> Fields:
     """Return the requests of a run as labelled sentences, for a terminal."""
     fields: Fields = [("Model", _about_the_model(replay))]
-    whole = sorted(_worth_opening(run), key=lambda request: not request.has_failed)[:_WHOLE_IN_BRIEF]
+    whole = sorted(_worth_opening(run), key=lambda one: (not one.has_failed, one.status == 200))[:_WHOLE_IN_BRIEF]
     for request in (request for request in run.requests if request in whole):
         sent = [code(request.sent, 300)] if request.sent else []
         fields += [

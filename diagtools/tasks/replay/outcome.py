@@ -154,7 +154,8 @@ def _doubt_on_the_request(error: dict[str, Any], run: Run) -> str | None:
 
 def _about_the_words(error: dict[str, Any], run: Run, known: Circumstances) -> str | None:
     has_heard_the_model = run.requests or run.weights_gib
-    if error["fate"] == "ended-script" and has_heard_the_model and known.workload.say is None:
+    is_a_check = error["fate"] == "ended-script" and error["type"] in ("AssertionError", "SystemExit")
+    if is_a_check and has_heard_the_model and known.workload.say is None:
         return "the model's words were made up, so a check of those says nothing. `--say` gives them"
     return None
 
@@ -265,5 +266,6 @@ def _printed(raised: dict[str, Any]) -> RaisedError:
     for frame in error.frames:
         lines.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
         lines += [f"    {frame.code}"] if frame.code else []
-    site = next((f"{frame.file}:{frame.line} in {frame.function}" for frame in sites_of(error)), None)
+    of_a_script = [frame for frame in reversed(error.frames) if frame.file in ("script.py", "client.py")]
+    site = next((f"{frame.file}:{frame.line} in {frame.function}" for frame in (*sites_of(error), *of_a_script)), None)
     return RaisedError(raised["type"], raised["message"], "\n".join([*lines, error.text]), site)

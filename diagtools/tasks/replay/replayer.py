@@ -254,7 +254,7 @@ class Replayer:
 
     def _announce(self, run: Run, attempt: Attempt) -> None:
         if self.progress:
-            how = "with a smaller launch" if attempt.smaller else run.change or ""
+            how = "with a smaller case" if attempt.smaller else run.change or ""
             sys.stderr.write(f"Starting {self.engine.title} {run.name} {how}".strip() + "\n")
             sys.stderr.flush()
 

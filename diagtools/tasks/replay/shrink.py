@@ -14,7 +14,7 @@ from diagtools.tasks.replay.commit_results import Shrunk
 from diagtools.tasks.replay.replay import STAGES, Run
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
 from diagtools.tasks.replay.replayer import Attempt, Replayer, runs_at_once
-from diagtools.tasks.replay.shrink_request import fewer_and_smaller
+from diagtools.tasks.replay.shrink_request import smallest_request
 from diagtools.tasks.replay.simulated_gpus import rank_count
 from diagtools.tasks.replay.symptom import Symptom
 from diagtools.tasks.replay.workload import Workload
@@ -72,11 +72,11 @@ class _Shrinker:
             (run,) = self._try([self.launch], only(requests))
             return run, self._symptom.sign(run) == "fails"
 
-        found = None if self.run.script else fewer_and_smaller(self.run, send)
+        found = None if self.run.script else smallest_request(self.run, send)
         if found is None:
             return None
-        self.workload, self.run = only(found[0]), found[1]
-        return as_json(list(found[0]))
+        self.workload, self.run = only(found[:1]), found[1]
+        return as_json([found[0]])
 
     def fewer_layers(self) -> int | None:
         """The engine's own flag cuts the model, so that the launch can be run as it is printed."""

@@ -14,39 +14,33 @@ from typing import Any
 from diagtools.facts.client_request import ClientRequest
 from diagtools.tasks.replay.replay import Run
 
-_MOST_RUNS, _MOST_AT_ONCE, _SHORT_TEXT, _DEEPEST = 12, 60, 16, 6
+_MOST_ROUNDS, _MOST_AT_ONCE, _SHORT_TEXT, _DEEPEST = 12, 60, 16, 6
 _NAMES_A_PART = ("model", "role", "type")
 Send = Callable[[Sequence[ClientRequest]], tuple[Run, bool]]  # gives the run, and whether it fails in the same way
 
 
-def fewer_and_smaller(run: Run, send: Send) -> tuple[tuple[ClientRequest, ...], Run] | None:
-    """Return the smallest requests that were seen to fail as `run` did, and their run. None if none is smaller."""
+def smallest_request(run: Run, send: Send) -> tuple[ClientRequest, Run] | None:
+    """Return the smallest request that fails alone as `run` did, and its run. None if no request does so alone."""
     failed = _failed_place(run)
     if failed is None or run.requests[failed].origin == "probe":
         return None
-    all_sent = [ClientRequest(one.method, one.path, one.sent, one.copies) for one in run.requests[: failed + 1]]
-    best, needed = all_sent[-1], set[ClientRequest]()
+    whole = run.requests[failed]
+    best, tried = ClientRequest(whole.method, whole.path, whole.sent, whole.copies), set[ClientRequest]()
     alone, fails = (run, True) if failed == 0 else send([best])
-    if not fails:  # it needs what came before it
-        return None
-    for _ in range(_MOST_RUNS):
-        smaller = sorted(set(_smaller_requests(best)) - needed, key=lambda one: (len(one.sent), one.sent))[
+    for _ in range(_MOST_ROUNDS if fails else 0):
+        smaller = sorted(set(_smaller_requests(best)) - tried, key=lambda one: (len(one.sent), one.sent))[
             :_MOST_AT_ONCE
         ]
         if not smaller:
             break
-        tried, fails = send(smaller)
-        place = _failed_place(tried)
-        needed.update(smaller[: len(tried.requests) if place is None else place + 1])
-        if fails and place is not None and place < len(smaller):
-            best = smaller[place]
-        elif not tried.requests:
-            break
-    if best != all_sent[-1]:
-        # The requests before it in its run may have had a part in the error.
-        again, fails = send([best])
-        best, alone = (best, again) if fails else (all_sent[-1], alone)
-    return (best,), alone
+        round_run, has_the_error = send(smaller)
+        place = _failed_place(round_run)
+        tried.update(smaller[: len(round_run.requests) if place is None else place + 1] or smaller)
+        if has_the_error and place is not None and place < len(smaller):
+            # The requests before it may have had a part in the error.
+            again, has_the_error = (round_run, True) if place == 0 else send([smaller[place]])
+            best, alone = (smaller[place], again) if has_the_error else (best, alone)
+    return (best, alone) if fails else None
 
 
 def _failed_place(run: Run) -> int | None:

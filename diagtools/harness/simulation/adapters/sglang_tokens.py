@@ -13,7 +13,7 @@ from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.import_hooks import after_import
 from diagtools.harness.simulation.machine import kernel_results
 from diagtools.harness.simulation.observers import scheduled_request
-from diagtools.harness.simulation.patching import answer, around, hook
+from diagtools.harness.simulation.patching import around, hook
 from diagtools.harness.simulation.workload import speech
 
 _SHORT_ANSWER = 64  # tokens
@@ -26,14 +26,14 @@ class _Answers:
     text: str | None
     tokenizer: Any = None
     vocabulary: int = 0
-    batch: list[Any] = field(default_factory=list)  # the last that was run
+    batch: list[tuple[Any, int]] = field(default_factory=list)  # the last that was run, with each answer's length
     by_slot: dict[int, Any] = field(default_factory=dict)  # older releases sample a batch while the next is planned
 
     def begin(self, scheduler: Any, batch: Any) -> None:
         if scheduler.tokenizer is None or not batch.reqs:
             return
         self.tokenizer = scheduler.tokenizer
-        self.vocabulary, self.batch = scheduler.model_config.vocab_size, list(batch.reqs)
+        self.vocabulary, self.batch = scheduler.model_config.vocab_size, [(one, len(_said(one))) for one in batch.reqs]
         self.by_slot.update(zip(batch.req_pool_indices.tolist(), batch.reqs, strict=False))
         for request in batch.reqs:
             matters = self.text is not None or (request.sampling_params.max_new_tokens or 0) > _SHORT_ANSWER
@@ -58,8 +58,9 @@ class _Answers:
     def accept_drafts(self, depth: int) -> list[list[int]]:
         """Every draft is right, but under a grammar, whose state is known for one token only."""
         return [
-            [self.say(request, len(_said(request))) for _ in range(depth if request.grammar is None else 1)]
-            for request in self.batch
+            _said(request)[length:]
+            or [self.say(request, length + step) for step in range(1 if request.grammar else depth)]
+            for request, length in self.batch
         ]
 
 
@@ -108,8 +109,17 @@ def follow(text: str | None) -> None:
             return torch.tensor(tokens, dtype=sampled.dtype, device=sampled.device)
 
     @after_import("sglang.srt.speculative.eagle_utils")
-    def one_way_to_check(module: Any) -> None:
-        answer(getattr(module, "multi_cta_verify_sampling", None), applies=False)
+    def eagle_module(module: Any) -> None:
+        # Newer releases choose among many kernels here.
+        @around(module, "eagle_sample")
+        def check(original: Callable[..., Any], drafts: Any, *args: Any, **kwargs: Any) -> Any:
+            predicts, lengths, places = original(drafts, *args, **kwargs)
+            if len(lengths) and ledger.STATE.stage == "request":
+                kernel_results.check_drafts(
+                    predicts, places.fill_(-1), lengths, drafts.draft_token.view(len(lengths), -1)
+                )
+                lengths += 1
+            return predicts, lengths, places
 
     @after_import("sglang.srt.managers.tokenizer_manager")
     def manager_module(module: Any) -> None:

@@ -41,7 +41,7 @@ def _routing(scores: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tens
     return scores.new_empty(shape, dtype=torch.float32), scores.new_empty(shape, dtype=torch.int32)
 
 
-def _check_drafts(
+def check_drafts(
     predicts: Any, accept_index: Any, accept_token_num: Any, candidates: Any, *rest: Any, **more: Any
 ) -> bool:
     """SGLang's check of draft tokens. Only in a chain, and not in a tree, is it known which draft follows which."""
@@ -130,7 +130,7 @@ _RESULTS: dict[str, Callable[..., Any]] = {
     "fast_hadamard_transform": lambda x, *rest: torch.empty_like(x),
     "get_mk_alignment_for_contiguous_layout": lambda: 128,
     "fused_deepseek_v4_qnorm_rope_kv_rope_quant_insert": lambda q, *rest: q.new_empty((len(q), rest[5], q.shape[-1])),
-    **dict.fromkeys(("verify_tree_greedy", "tree_speculative_sampling_target_only"), _check_drafts),
+    **dict.fromkeys(("verify_tree_greedy", "tree_speculative_sampling_target_only"), check_drafts),
     "hy_v4_ihc_boundary": _hyper_connection,
     # Mooncake's engine, which returns a status.
     **dict.fromkeys(("initialize", "register_memory", "batch_register_memory"), lambda *args: 0),

@@ -20,6 +20,8 @@ def on_shapes(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         index = _mapped(lambda tensor: with_zeros(tensor) if tensor.dtype == torch.bool else tensor, args[1])
         shaped = (_without_values(args[0]), index, *_without_values(args[2:]))
         indices = tensors_in((index,))
+        if name == "__getitem__" and type(index).__name__ == "ndarray" and index.dtype == bool:
+            return func(shaped[0], tuple(map(torch.from_numpy, index.nonzero())))  # NumPy's mask would lose its values
         # A plain slice is quick, and what a mask selects depends on its values.
         if not indices or any(tensor.dtype == torch.bool for tensor in indices):
             return func(*shaped)
