@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from diagtools.output.views.blocks import Block, Folded, Paragraph, Table, Verbatim
 from diagtools.output.views.words import plural
-from diagtools.tasks.replay.answer_differences import is_telling, shown_apart
+from diagtools.tasks.replay.answer_differences import is_telling, name_of, shown_apart
 from diagtools.tasks.replay.answer_fields import chunks_of
 from diagtools.tasks.replay.exchange import Difference, Exchange
 from diagtools.tasks.replay.replay import Replay, Run
@@ -208,8 +208,6 @@ def _script_in_brief(run: Run) -> Fields:
 
 
 def _what(replay: Replay, difference: Difference) -> str:
-    if difference.request is None:
-        return "What it printed"
-    name = {"status": "The status", "prompt": "The prompt", "body": "The answer"}.get(difference.what)
-    has_several = len(replay.runs[difference.runs[0]].requests) > 1
-    return f"{name or code(difference.what, 80)}{f' of request {difference.request + 1}' if has_several else ''}"
+    if difference.request is None or len(replay.runs[difference.runs[0]].requests) == 1:
+        return name_of(difference)
+    return f"{name_of(difference)} of request {difference.request + 1}"

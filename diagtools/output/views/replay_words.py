@@ -152,6 +152,8 @@ def headline(replay: Replay) -> tuple[str, str, Tone]:
     else:
         clause, tone = _not_reproduced(replay)
         clauses, sentences = [clause], [_how_it_ended(replay, launch) for launch in launches(replay)]
+        if replay.differences:  # which the runs' statuses would only repeat
+            sentences = [_how_it_ended(replay, launch) for launch in launches(replay) if launch.outcome != "started"]
         if replay.verdict == "incomplete" and run.outcome != "not-run":
             sentences.append("This neither confirms the reported error nor rules it out.")
         if replay.unread and run.outcome != "not-run":

@@ -21,6 +21,7 @@ _TELLING = (
     r"prompt",
     r"printed",
 )
+_NAMES = {"status": "The status", "prompt": "The prompt", "body": "The answer", "printed": "What it prints"}
 _OF_SAMPLING = re.compile(r"sampling\.")
 
 
@@ -66,7 +67,12 @@ def may_be_chance(difference: Difference) -> bool:
 def in_words(difference: Difference) -> str:
     """Return a sentence on a difference between two runs."""
     before, after = shown_apart(difference.values)[:2]
-    return f"{code(difference.what, 80)} goes from {before} to {after}."
+    return f"{name_of(difference)} goes from {before} to {after}."
+
+
+def name_of(difference: Difference) -> str:
+    """Return what differs, as the start of a sentence."""
+    return _NAMES.get(difference.what) or f"The field {code(difference.what, 80)}"
 
 
 def shown_apart(values: Sequence[str | None], limit: int = 120) -> list[str]:

@@ -23,7 +23,6 @@ from diagtools.upstream.revisions.revision import Revision
 from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.upstream.tracker.index_file import index_path
 from diagtools.util.errors import InputError
-from diagtools.util.text import code
 
 
 @dataclasses.dataclass
@@ -93,16 +92,17 @@ class Searches:
         return replay
 
     def _fix(self, replay: Replay, revision: Revision, symptom: Symptom) -> Replay:
-        self.runs += later_releases(self.replayer, revision, symptom, self.runs, self.notes)
+        if not replay.differences:  # or two revisions that differ are at hand
+            self.runs += later_releases(self.replayer, revision, symptom, self.runs, self.notes)
         released = [(release_of(run.name), run) for run in self.runs if run.revision is None and not run.change]
         later = {release: run for release, run in released if release and release > Version(revision.version)}
         failing = [release for release, run in later.items() if symptom.sign(run) == "fails"]
         since = max(failing, default=Version(revision.version))
         first = min((one for one, run in later.items() if one > since and symptom.is_gone(run)), default=None)
         if symptom.followed:
-            pair = [self.runs.index(symptom.run), *([self.runs.index(later[first])] if first else [])]
-            replay = dataclasses.replace(replay, differences=replay.differences or tuple(differences(self.runs, pair)))
-            self.notes += [] if first or not later else [f"The answer is the same on {code(max(later), 40)}."]
+            if first and not replay.differences:
+                pair = self.runs.index(symptom.run), self.runs.index(later[first])
+                replay = dataclasses.replace(replay, differences=tuple(differences(self.runs, pair)))
         elif symptom.is_in_a_kernel:
             self.notes.append("No release is called a fix. Compare what each one hands the kernel.")
         else:

@@ -46,7 +46,7 @@ def skip_vllms_worker(worker: Any) -> None:
             return original(step)
         if max(cached.num_computed_tokens) + _NEAR_THE_END > config.model_config.max_model_len:
             return original(step)
-        ledger.stand_in("the worker, for most steps of a long answer")
+        ledger.stand_in("made-up tokens in place of the worker, in most steps after an answer's first few")
         made_up.BEHIND_THE_SCHEDULER.add("vllm.v1.worker")
         output = copy.copy(sys.modules["vllm.v1.outputs"].EMPTY_MODEL_RUNNER_OUTPUT)
         output.req_ids, output.sampled_token_ids = names, [[0] for _ in names]
@@ -80,7 +80,7 @@ def skip_sglangs_model(runner: Any) -> None:
         has_peers = runner.server_args.pp_size > 1 or batch.global_num_tokens_cpu
         is_plain = batch.forward_mode.is_decode() and not has_peers and ledger.STATE.stage == "request"
         if repeats.is_steady(batch.batch_size if is_plain else None):
-            ledger.stand_in("the model, for most steps of a long answer")
+            ledger.stand_in("the last logits in place of the model, in most steps after an answer's first few")
             return _fresh(last[0])
         output = original(batch, *args, **kwargs)
         last[:] = [_fresh(output)] if is_plain else []

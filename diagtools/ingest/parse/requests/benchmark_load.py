@@ -28,7 +28,9 @@ def benchmarks_in(text: str, variables: Mapping[str, str]) -> Iterator[tuple[int
     for _, found in zip(range(_MOST_COMMANDS), _COMMAND.finditer(text), strict=False):
         flags: dict[str, str] = {}
         position, flag = found.end(), ""
-        while len(flags) < _MOST_WORDS and (following := next_word(text, position, variables)):
+        for _ in range(_MOST_WORDS):
+            if (following := next_word(text, position, variables)) is None:
+                break
             word, start, position = following
             if word.startswith("--"):
                 flag, _, flags[flag] = word[2:].replace("_", "-").partition("=")

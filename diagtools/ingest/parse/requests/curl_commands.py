@@ -18,7 +18,7 @@ _HEALTH_CHECK = lazy_pattern(r"(?i)test:|healthcheck|until |while ")  # it only 
 _DATA = lazy_pattern(r"(?:-[a-zA-Z]*d|--data(?:-raw|-binary|-ascii)?|--json)(?=$|[={\[])=?")
 _METHOD = lazy_pattern(r"-[a-zA-Z]*X|--request")
 _TAKES_A_VALUE = lazy_pattern(r"-[a-zA-Z]*[HoumwxAeb]|--(?:header|output|user\S*|\S+-time\S*|write-out|\w*proxy|retry)")
-_MOST_COMMANDS, _MOST_WORDS = 200, 80
+_MOST_COMMANDS, _MOST_BROKEN, _MOST_WORDS = 200, 20, 80
 
 
 @dataclass
@@ -36,13 +36,14 @@ class Curl:
 
 def curl_commands(text: str, variables: Mapping[str, str]) -> Iterator[Curl]:
     """Yield each command that names an address or has data."""
-    position = 0
+    position = broken = 0
     for _ in range(_MOST_COMMANDS):
         found = _CURL.search(text, position)
-        if found is None:
+        if found is None or broken > _MOST_BROKEN:
             return
         curl = _read(text, Curl(found.start(), found.end()), variables)
         position, before = curl.end, text[max(0, found.start() - 80) : found.start()].rpartition("\n")[2]
+        broken += curl.body == GAP
         if curl.body is not None or (curl.url and not _HEALTH_CHECK.search(before)):
             yield curl
 

@@ -68,16 +68,18 @@ class _Reader:
         self._counted = (0, 1)  # a position, and its line
 
     def read(self) -> None:
-        asked, walk = self._asked, Walk()
-        found: list[ClientRequest] = []
+        asked = self._asked
         try:
-            if _CALLS.search(self._text):
-                for part in self._parts:
-                    walk.read(part, self._line(part.start))
+            asked.requests += sorted(self._requests(), key=lambda request: request.place.line if request.place else 0)
         except (TooLargeError, RecursionError):
-            asked.unread.append(self._place(part.start))
-        found += filter(None, (request_in(call, self._source.name, self._engine) for call in walk.calls))
-        variables = variables_in(self._text)
+            asked.unread.append(self._place(0))
+        asked.blocks += filter(None, map(self._block, self._parts))
+        if asked.output is None and (output := quoted_output(self._parts)):
+            asked.output = self._place(output[0]), output[1]
+
+    def _requests(self) -> list[ClientRequest]:
+        walk, variables = self._walked(), variables_in(self._text)
+        found = list(filter(None, (request_in(call, self._source.name, self._engine) for call in walk.calls)))
         commands = list(curl_commands(self._text, variables))
         # A body that stands alone is a request only if no command or call sends one.
         is_sent = any(request.sent for request in found) or any(isinstance(curl.body, dict) for curl in commands)
@@ -86,11 +88,18 @@ class _Reader:
         found += filter(None, (self._of_curl(curl, alone) for curl in commands))
         if not any(request.sent for request in found):
             found += [request_of("POST", self._path_near(at, body), body, self._place(at)) for at, body in alone]
-        found += [request_like(flags, own, self._place(at)) for at, own, flags in benchmarks_in(self._text, variables)]
-        asked.requests += sorted(found, key=lambda request: request.place.line if request.place else 0)
-        asked.blocks += filter(None, map(self._block, self._parts))
-        if asked.output is None and (output := quoted_output(self._parts)):
-            asked.output = self._place(output[0]), output[1]
+        loads = benchmarks_in(self._text, variables)
+        return [*found, *(request_like(flags, is_sglangs, self._place(at)) for at, is_sglangs, flags in loads)]
+
+    def _walked(self) -> Walk:
+        walk = Walk()
+        for part in self._parts if _CALLS.search(self._text) else ():
+            try:
+                walk.read(part, self._line(part.start))
+            except (TooLargeError, RecursionError):
+                self._asked.unread.append(self._place(part.start))
+                break
+        return walk
 
     def _of_curl(self, curl: Curl, alone: list[tuple[int, Scope]]) -> ClientRequest | None:
         body, place = curl.body, self._place(curl.start)

@@ -17,6 +17,7 @@ _TOKEN = lazy_pattern(
     re.VERBOSE | re.DOTALL,
 )
 _LOST_COMMA = lazy_pattern(r"""(?<=[\w)\]}"])(?=[ ]{0,40}\n[ \t]{0,80}(?:\w{1,40}=[^=]|"\w{1,40}":))""")
+_LONGEST_EXPRESSION = 1 << 16  # as the body of an issue; valid JSON and whole programs may be longer
 _TYPESET = {"\uff0c": ",", "\uff1a": ":", "\xa0": " "}
 
 
@@ -52,7 +53,7 @@ def bracketed(text: str, start: int) -> tuple[str, int] | None:
     pieces: list[str] = []
     opened: list[str] = []
     position, last = start, ""
-    for token in _TOKEN.finditer(text, start):
+    for token in _TOKEN.finditer(text, start, start + _LONGEST_EXPRESSION):
         between, piece, position = text[position : token.start()], token[0], token.end()
         last = between.rstrip()[-1:] or last
         if token["comment"]:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-import shlex
 from collections.abc import Mapping
 
 from diagtools.ingest.parse.requests.python_values import GAP
 from diagtools.util.lazy_pattern import lazy_pattern
 
-_PIECE = lazy_pattern(r"""(?s)'[^']*'|"(?:\\.|[^"\\])*"|\\[^\n ]|\$\([^()]*\)|<[\w -]{1,30}>|[^\s'"\\`|;&<>()]""")
+_PIECE = lazy_pattern(
+    r"""(?s)'[^']*'|"(?:\\.|[^"\\])*"|\\[^\n ]|\$\([^()]*\)|<[\w -]{1,30}>|[^\s'"\\`|;&<>()]{1,200}"""
+)
 _WORD = lazy_pattern(f"(?s)(?:{_PIECE.pattern.removeprefix('(?s)')}|(?<=[\\w=])&(?=\\w+=))+")
 # A line goes on after a backslash, or if the next one starts with a flag or an address. A terminal puts `>` before it.
 _SPACE = lazy_pattern(
@@ -46,9 +46,10 @@ def next_word(text: str, position: int, variables: Mapping[str, str]) -> tuple[s
 def _unquoted(piece: str, variables: Mapping[str, str]) -> str:
     if piece.startswith("'"):
         return piece[1:-1]
-    with contextlib.suppress(ValueError):
-        piece = " ".join(shlex.split(piece.replace("\\\n", "")))
-    return _expanded(piece, variables)
+    is_quoted = piece.startswith('"')
+    escape = r'\\([$`"\\\n])' if is_quoted else r"(?s)\\(.)"
+    parts = re.split(escape, piece[1:-1] if is_quoted else piece)  # every second one was escaped
+    return "".join(part.strip("\n") if place % 2 else _expanded(part, variables) for place, part in enumerate(parts))
 
 
 def _expanded(text: str, variables: Mapping[str, str]) -> str:

@@ -62,10 +62,8 @@ class Values:
         """Return a value as JSON. A list that holds another many times is small, and its JSON need not be."""
         pieces = []
         for piece in json.JSONEncoder(ensure_ascii=False, default=lambda _: GAP).iterencode(value):
-            self._made += len(piece)
+            self.spend(len(piece))
             pieces.append(piece)
-            if self._made > _MOST_MADE:
-                raise TooLargeError
         return "".join(pieces)
 
     def call(self, node: ast.Call, arguments: list[Any], keywords: Scope, scope: Scope) -> Any:
@@ -99,7 +97,8 @@ class Values:
         if name == "format" and isinstance(owner, str):
             given = iter(arguments)
             return re.sub(r"\{(\w*)\}", lambda field: self._text(keywords.get(field[1]) or next(given, GAP)), owner)
-        return getattr(owner, name)(*arguments, **keywords) if name in _METHODS[type(owner)] else GAP
+        is_known = name in _METHODS[type(owner)] and not (isinstance(owner, str) and arguments)
+        return getattr(owner, name)(*arguments, **keywords) if is_known else GAP
 
     def _value(self, node: ast.expr | None, scope: Scope) -> Any:
         if isinstance(node, ast.Constant):
@@ -128,7 +127,9 @@ class Values:
         if isinstance(node, ast.BinOp):
             return self._operated(node.op, self.of(node.left, scope), self.of(node.right, scope))
         if isinstance(node, ast.Compare) and len(node.ops) == 1:
-            return self._operated(node.ops[0], self.of(node.left, scope), self.of(node.comparators[0], scope))
+            sides = self.of(node.left, scope), self.of(node.comparators[0], scope)
+            # Two lists that each hold another many times could take for ever.
+            return GAP if all(isinstance(side, list | dict) for side in sides) else self._operated(node.ops[0], *sides)
         if isinstance(node, ast.UnaryOp) and (value := self.of(node.operand, scope)) != GAP:
             return -value if isinstance(node.op, ast.USub) else not value if isinstance(node.op, ast.Not) else GAP
         if isinstance(node, ast.IfExp) and (test := self.of(node.test, scope)) != GAP:

@@ -67,6 +67,8 @@ class Walk(Values):
 
     def read(self, part: Part, first_line: int) -> None:
         """Go through one part of a report. Raises TooLargeError."""
+        if "=" not in part.text and "(" not in part.text:
+            return
         whole = parsed(source_of(part)) if part.is_fenced else None
         for lines_above, tree in [(0, whole)] if whole else _salvaged(part.text):
             self._run(ast.increment_lineno(tree, first_line - 1 + lines_above).body, self.names)
@@ -79,8 +81,8 @@ class Walk(Values):
         """Record a call that may make a request, and follow one of the script's own functions."""
         name = dotted(node.func)
         owner, _, last = name.rpartition(".")
-        if last == "add_argument" and "default" in keywords:
-            self.names[f"args.{str(arguments[-1]).lstrip('-').replace('-', '_')}"] = keywords["default"]
+        if last == "add_argument" and "default" in keywords and isinstance(arguments[-1], str):
+            self.names[f"args.{arguments[-1].lstrip('-').replace('-', '_')}"] = keywords["default"]
         if last in self._functions and owner in ("", "self") and self._depth < _DEEPEST:
             return self._enter(last, [GAP, *arguments] if owner else arguments, keywords)
         if last in ("submit", "map", "to_thread") and node.args and dotted(node.args[0]) in self._functions:

@@ -10,7 +10,7 @@ from diagtools.facts.client_request import ClientRequest
 from diagtools.facts.fact import Place
 from diagtools.ingest.parse.options import parse_expression
 from diagtools.ingest.parse.requests.markdown_parts import bracketed
-from diagtools.ingest.parse.requests.python_values import GAP, Scope, Values
+from diagtools.ingest.parse.requests.python_values import GAP, Scope, TooLargeError, Values
 from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code, listing
 
@@ -27,6 +27,7 @@ _SCHEMAS = {"schema", "parameters", "input_schema", "guided_json", "json"}
 _ALWAYS_OURS = ("model", "url", "image_url", "image_data", "data")  # a run has its own model and images
 _MADE_UP_TEXT, _MADE_UP_IDS = "Hello", list(range(10, 22))
 _LEFT_OUT = object()
+_LONGEST_URL, _DEEPEST = 1000, 100
 
 
 def object_at(text: str, start: int, names: Scope | None = None) -> tuple[Any, int] | None:
@@ -52,6 +53,7 @@ def path_in(url: str) -> str | None:
     >>> path_in("https://gw.example/llm/v1/chat/completions?key=1"), path_in("localhost:8000"), path_in("https://a.org/b.sh")
     ('/v1/chat/completions', '/', None)
     """
+    url = url[:_LONGEST_URL]
     if known := API_PATH.search(url):
         return known[0]
     found = _URL.fullmatch(url.strip())
@@ -73,11 +75,16 @@ def path_for(body: Scope) -> str:
 
 
 def request_of(method: str, path: str, body: Any, place: Place) -> ClientRequest:
-    """Return the request. What is not known of its body is made up if it is needed, and else left out."""
+    """Return the request. What is not known of its body is made up if it is needed, and else left out.
+
+    Raises TooLargeError if it is nested too deeply.
+    """
     made_up: dict[str, None] = {}
     left_out: dict[str, None] = {}
 
-    def filled(value: Any, key: str) -> Any:
+    def filled(value: Any, key: str, depth: int) -> Any:
+        if depth > _DEEPEST:
+            raise TooLargeError
         if value == GAP:
             instead = _instead_of(key)
             (left_out if instead is _LEFT_OUT else made_up)[key] = None
@@ -89,14 +96,14 @@ def request_of(method: str, path: str, body: Any, place: Place) -> ClientRequest
             if GAP in value and value.count(GAP) < len(value):
                 left_out[f"a part of {key}"], value = None, [item for item in value if item != GAP]
             if value and value.count(GAP) == len(value):
-                return filled(GAP, key if key != "content" else "text")
-            return [filled(item, key) for item in value]
+                return filled(GAP, key if key != "content" else "text", depth)
+            return [filled(item, key, depth + 1) for item in value]
         if isinstance(value, dict):
-            members = {name: filled(item, name) for name, item in value.items()}
+            members = {name: filled(item, name, depth + 1) for name, item in value.items()}
             return {name: item for name, item in members.items() if item is not _LEFT_OUT}
         return value
 
-    sent = "" if body is None else json.dumps(filled(body, ""), ensure_ascii=False)
+    sent = "" if body is None else json.dumps(filled(body, "", 0), ensure_ascii=False)
     for key in _ALWAYS_OURS:
         made_up.pop(key, None)
     remarks = [f"{_named(made_up)} made up"] if made_up else []
