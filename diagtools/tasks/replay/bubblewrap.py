@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from diagtools.tasks.replay.system_call_filter import filter_program
 from diagtools.util.interpreter_files import own_files
 from diagtools.util.locations import PACKAGE_FOLDER
 
@@ -114,13 +115,19 @@ def wrapped(
     for name, value in variables.items():
         words += ["--setenv", name, value]
     with contextlib.ExitStack() as stack:
-        descriptors = []
-        for path, text in _made_up_files(home).items():
+        descriptors: list[int] = []
+
+        def passed(content: bytes) -> str:
             file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-            file.write(os.fsencode(text))
+            file.write(content)
             file.seek(0)
             descriptors.append(file.fileno())
-            words += ["--ro-bind-data", str(file.fileno()), path]
+            return str(file.fileno())
+
+        for path, text in _made_up_files(home).items():
+            words += ["--ro-bind-data", passed(os.fsencode(text)), path]
+        if system_calls := filter_program():
+            words += ["--seccomp", passed(system_calls)]
         words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", str(folder)]
         yield [*words, "--", *command], descriptors
 

@@ -57,7 +57,7 @@ class Meter:
     def __init__(self, limits: Limits, home: Path, log: IO[bytes], in_memory: Sequence[str]) -> None:
         self.peak_bytes = 0
         self._limits, self._home, self._log, self._in_memory = limits, home, log, in_memory
-        self._written_before = self._written()
+        self._written_before = self._written(())
         self._next_measure = 0.0
 
     def what_is_exceeded(self, resident: Mapping[int, int]) -> str | None:
@@ -72,7 +72,7 @@ class Meter:
         self.peak_bytes = max(self.peak_bytes, held)
         if held + in_files > limits.memory_bytes:
             return f"it took more than {_in_words(limits.memory_bytes)} of memory"
-        if self._written() - self._written_before > limits.written_bytes:
+        if self._written(resident) - self._written_before > limits.written_bytes:
             return f"it wrote more than {_in_words(limits.written_bytes)}"
         self._next_measure = began + min(_LONGEST_REST, (time.monotonic() - began) * _REST_PER_SECOND_MEASURED)
         return None
@@ -86,7 +86,7 @@ class Meter:
                     return sum(shutil.disk_usage(f"{root}{folder}").used for folder in self._in_memory)
         return 0
 
-    def _written(self) -> int:
+    def _written(self, processes: Iterable[int]) -> int:
         log = os.fstat(self._log.fileno())
         sizes = {log.st_ino: log.st_size}  # by inode, as the log may lie in the home
         folders = [str(self._home)]
@@ -96,7 +96,20 @@ class Meter:
                     sizes[entry.inode()] = max(_LEAST_FILE_BYTES, entry.stat(follow_symlinks=False).st_blocks * 512)
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(entry.path)
-        return sum(sizes.values())
+        return sum({**_deleted_files(processes, log.st_dev), **sizes}.values())
+
+
+def _deleted_files(processes: Iterable[int], device: int) -> dict[int, int]:
+    """Return the size of each file that is still open and has no name. It takes room all the same."""
+    sizes = {}
+    for process in processes:
+        with contextlib.suppress(OSError):
+            for link in Path(f"/proc/{process}/fd").iterdir():
+                with contextlib.suppress(OSError):
+                    file = link.stat()
+                    if file.st_dev == device and not file.st_nlink:
+                        sizes[file.st_ino] = file.st_blocks * 512
+    return sizes
 
 
 def _in_words(size: int) -> str:

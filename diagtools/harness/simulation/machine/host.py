@@ -8,6 +8,7 @@ import multiprocessing.context
 import multiprocessing.resource_tracker
 import os
 import resource
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -61,6 +62,7 @@ def _keep_shared_memory_at_home() -> None:
     folder.mkdir()
     _posixshmem.shm_open = lambda path, flags, mode=0o600: os.open(folder / path.lstrip("/"), flags, mode)
     _posixshmem.shm_unlink = lambda path: (folder / path.lstrip("/")).unlink()
+    os.memfd_create = lambda name, flags=0: tempfile.mkstemp()[0]  # the sandbox refuses what it cannot measure
     answer(multiprocessing.resource_tracker, register=None, unregister=None, ensure_running=None)
 
 
