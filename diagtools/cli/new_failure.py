@@ -9,14 +9,16 @@ from collections.abc import Sequence
 from diagtools.analysis.matching.catalogue import also_loading, get_failure
 from diagtools.cli.printing import tell, terminal
 from diagtools.cli.reading import read_report, tell_what_was_hidden
+from diagtools.cli.shared_flags import WORKLOAD_FLAGS
 from diagtools.output.views.blocks import Block, Items, Paragraph
 from diagtools.tasks.backlog.entries import PAGE, Entry, list_entries
 from diagtools.tasks.new_failure.claims import claims_among
 from diagtools.tasks.new_failure.error_marks import Marks, marks_of
-from diagtools.tasks.new_failure.failure_files import example_text, readme_text, rule_text
+from diagtools.tasks.new_failure.failure_files import example_text, readme_text, rule_text, subject_of
 from diagtools.tasks.new_failure.proven_launch import Proof, prove
 from diagtools.tasks.new_failure.skeleton import commands_to_try, new_folder, write_folder
 from diagtools.tasks.replay.launch_models import checked_model_folder
+from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.util.errors import InputError
 from diagtools.util.text import code, listing
@@ -27,7 +29,8 @@ _CLAIMS_SHOWN = 100
 def make_from_report(arguments: argparse.Namespace) -> int:
     """Make a failure from a solved report. The status is 1 if its rule does not know its own example."""
     # Whatever can be refused comes before the replays, which take minutes.
-    folder, model_dir = new_folder(arguments.id, arguments.new), checked_model_folder(arguments.model_dir)
+    folder = new_folder(arguments.id, arguments.new)
+    checked_model_folder(arguments.model_dir)
     entries = None if arguments.against is None else list_entries(arguments.against)
     read = read_report(arguments)
     tell_what_was_hidden(read)
@@ -38,7 +41,9 @@ def make_from_report(arguments: argparse.Namespace) -> int:
     example = example_text(report, marks)
     proof = Proof(why_not="none has been written")
     if not arguments.no_replay:
-        proof = prove(report, example, model_dir, read.redactor)
+        assert read.redactor
+        options = Options(**{name: getattr(arguments, name) for name in ("model_dir", *WORKLOAD_FLAGS)})
+        proof = prove(read.diagnosis, example, options, read.redactor)
     links = [page[0] for name in arguments.files if (page := PAGE.match(name))]
     texts = {
         "rule.py": rule_text(arguments.id, report, marks, proof, links),
@@ -54,7 +59,8 @@ def make_from_report(arguments: argparse.Namespace) -> int:
         if entries:
             own = set(map(os.path.realpath, arguments.files))
             _print_claims(arguments.id, [one for one in entries if os.path.realpath(one.path or "") not in own])
-    print("\nRead example.txt before you share it. Write the cause and the advice in rule.py, and try it:\n")
+    to_read = listing(["example.txt", *(name for name in proof.files if "/" not in name)])
+    print(f"\nRead {to_read} before you share it. Write the cause and the advice in rule.py, and try it:\n")
     print(*commands_to_try(arguments.id, folder, has_reproducer=bool(proof.scenario)), sep="\n")
     print(f"  diagtools failures {arguments.id} --against FOLDER-OF-REPORTS")
     return 0
@@ -74,7 +80,9 @@ def _what_was_made(marks: Marks, proof: Proof) -> list[Block]:
         line = f", at {code(marks.site.code)}" if marks.needs_its_site else ""
         said.append(f"Its crash site is {code(marks.site.function)}{line}.")
     if scenario := proof.scenario:
-        said.append(f"Its launch fails on {scenario.package} {scenario.broken}, and starts on {scenario.fixed}.")
+        said.append(
+            f"Its {subject_of(scenario)} fails on {scenario.package} {scenario.broken}, and works on {scenario.fixed}."
+        )
     else:
         said.append(f"It has no reproducer: {proof.why_not}.")
     return [Items(said)]

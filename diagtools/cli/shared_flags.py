@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 
+WORKLOAD_FLAGS = ("request", "say", "client", "script")
 # Those that `add_replay_flags` adds, as a replay's options name them.
 REPLAY_FLAGS = (
     *("model_dir", "draft_dir", "release", "on", "git", "flashinfer"),
     *("pr", "patch", "find_fix", "find_cause", "shrink"),
-    *("request", "say", "client", "script"),
+    *WORKLOAD_FLAGS,
 )
 
 
@@ -39,6 +40,11 @@ def add_replay_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--find-fix", action="store_true", help="look for the release, the commit and a workaround")
     parser.add_argument("--find-cause", action="store_true", help="look for the commit that broke the launch")
     parser.add_argument("--shrink", action="store_true", help="look for the smallest launch that fails in the same way")
+    add_workload_flags(parser)
+
+
+def add_workload_flags(parser: _ActionsContainer) -> None:
+    """Add the flags that say what a started engine is given to do."""
     parser.add_argument("--request", metavar="FILE", help="a curl command or JSON, in place of the report's requests")
     parser.add_argument("--say", metavar="TEXT", help="what the simulated model writes")
     for flag, where in (("--client", "against the started launch"), ("--script", "in place of the launch")):

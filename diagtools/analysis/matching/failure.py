@@ -97,12 +97,17 @@ class GpuScenario(Scenario):
 class LaunchScenario(Scenario):
     """A launch that a replay starts, so that the failure needs no `reproducer.py`.
 
-    The files of each model that the command names are in the failure's folder, under `models/`.
+    The files of each model that the command names are in the failure's folder, under `models/`. So are the files that
+    `request`, `client` and `script` name, which are as for the flags of `replay`.
     """
 
     command: str = ""  # `$name` in it stands for a value of `broken_with` or `fixed_with`
     gpu: str = "1 x NVIDIA H100 80GB HBM3"
     facts: dict[str, str] = field(default_factory=dict)  # as for `--set`, such as multicast
+    request: str = ""
+    client: str = ""
+    script: str = ""
+    say: str | None = None
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,11 @@ def vet_failure(failure: Any, folder: Path) -> Failure:
     if launch := failure.launch_scenario:
         _vet_scenario(launch)
         _require(launch.package in SERVERS, f"a launch is of {' or '.join(SERVERS)}, not of {launch.package!r}")
-        _require(launch.command, "the launch has no command")
+        _require(launch.command or launch.script, "the launch has no command")
+        files = [name for name in (launch.request, launch.client, launch.script) if name]
+        _require(len(files) <= 1, "a launch takes one of request, client and script")
+        for name in files:
+            _require((folder / name).is_file(), f"it has no {name}")
         _require(not launch.companions, "a launch runs with its release's own requirements, and takes no companions")
         _require(launch.contrast == failure.contrast or not failure.scenario, "its two scenarios differ in contrast")
     return failure

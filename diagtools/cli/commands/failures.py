@@ -6,6 +6,7 @@ import argparse
 import json
 
 from diagtools.analysis.matching.catalogue import all_failures, file_of, get_failure, is_plugin
+from diagtools.cli import shared_flags
 from diagtools.util.errors import InputError
 
 
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     solved.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a fact that it lacks")
     solved.add_argument("--model-dir", metavar="DIR", help="the model's JSON files, in place of the Hugging Face hub")
     solved.add_argument("--no-replay", action="store_true", help="make the rule alone, with no release pair")
+    shared_flags.add_workload_flags(solved)
     parser.set_defaults(no_redact=False)  # a failure is made to be shared
 
 
@@ -30,6 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--from needs --new: `diagtools failures ID --new FOLDER --from REPORT`")
     if not arguments.files and (arguments.set or arguments.model_dir or arguments.no_replay):
         raise InputError("--set, --model-dir and --no-replay are about the report that --from names")
+    given = [name for name in shared_flags.WORKLOAD_FLAGS if getattr(arguments, name) is not None]
+    if given and (arguments.no_replay or not arguments.files):
+        raise InputError(f"--{given[0]} is for the replay of the report that --from names")
     if arguments.new is not None:
         return _start_own(arguments)
     if arguments.against is not None:

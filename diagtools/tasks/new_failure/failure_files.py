@@ -16,7 +16,7 @@ from diagtools.facts.report import Report
 from diagtools.tasks.new_failure.error_marks import Marks
 from diagtools.tasks.new_failure.proven_launch import Proof
 from diagtools.tasks.replay.replay import change_in_words
-from diagtools.util.text import code, printable, shorten
+from diagtools.util.text import code, listing, printable, shorten
 
 _RULE = Path(__file__).with_name("rule_from_a_report.template")
 _FRAMES, _MESSAGE_LINES, _LONGEST_LINE = 8, 12, 600
@@ -68,11 +68,11 @@ def _as_typed(launch: Launch) -> str:
 def advice_of(proof: Proof) -> list[str]:
     """Return only what a replay has shown."""
     advice = [
-        f"Upgrade to {TITLES[package]} {release} or later. A replay of the first report's launch started there."
+        f"Upgrade to {TITLES[package]} {release} or later. A replay of the first report worked there."
         for package, release in proof.fixed_in.items()
     ]
     for change in proof.workarounds:
-        advice.append(f"On the reporter's release, that launch started {change_in_words(change)}.")
+        advice.append(f"On the reporter's release, it worked {change_in_words(change)}.")
     return advice or [NO_FIX]
 
 
@@ -110,6 +110,11 @@ def rule_text(failure_id: str, report: Report, marks: Marks, proof: Proof, links
     )
 
 
+def subject_of(scenario: LaunchScenario) -> str:
+    """Return what fails in a scenario: its `request`, its `client`, its `script` or its `launch`."""
+    return next((name for name in ("request", "client", "script") if getattr(scenario, name)), "launch")
+
+
 def title_of(marks: Marks) -> str:
     """Return a title, for the author to improve."""
     return code(marks.error.headline, 70) + (f" in {code(marks.site.function, 60)}" if marks.site else "")
@@ -122,8 +127,11 @@ def readme_text(failure_id: str, marks: Marks, proof: Proof, links: Sequence[str
         parts.append(f"It is raised in {code(marks.site.function)}, in {code(marks.site.file)}.")
     parts.append(f"**What to do.** {' '.join(advice_of(proof))}")
     if scenario := proof.scenario:
-        pair = f"It fails on {scenario.broken}, and starts on {scenario.fixed}."
-        parts.append(f"**The reproducer** replays {code(scenario.command, 600)} on {code(scenario.gpu)}. {pair}")
+        pair = f"It fails on {scenario.broken}, and works on {scenario.fixed}."
+        run = listing(
+            code(part, 600) for part in (scenario.command, scenario.request, scenario.client, scenario.script) if part
+        )
+        parts.append(f"**The reproducer** replays {run} on {code(scenario.gpu)}. {pair}")
     parts += ["\n".join(f"- {link}" for link in links)] if links else []
     return "\n\n".join(parts) + "\n"
 

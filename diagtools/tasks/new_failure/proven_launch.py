@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from diagtools.analysis.matching.failure import LaunchScenario
+from diagtools.facts.client_request import ClientRequest
 from diagtools.facts.redact import Redactor
-from diagtools.facts.report import Report
+from diagtools.ingest.parse.requests.in_sources import asked_in
+from diagtools.ingest.parse.requests.request_file import as_json
 from diagtools.tasks.new_failure.skeleton import write_folder
-from diagtools.tasks.replay.launch_models import models_of
+from diagtools.tasks.replay.given_workload import given_workload, launch_for
+from diagtools.tasks.replay.launch_models import checked_model_folder, models_of
 from diagtools.tasks.replay.model_copy import VOCABULARIES, copy_name, copy_own_files
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.replay_options import Options
-from diagtools.tasks.replay.replayed_launch import launch_of
+from diagtools.tasks.replay.replayer import MADE_UP_MODEL
 from diagtools.tasks.replay.run_replay import replay_report
+from diagtools.tasks.replay.workload import Workload
 from diagtools.tasks.reproduce.declared_launch import MODELS, folder_name, replayer_of
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import using_cache
 from diagtools.upstream.environment.prerequisites import check_prerequisites
+
+_REQUEST, _SCRIPT = "request.json", "script.py"
 
 
 @dataclass(frozen=True)
@@ -36,33 +45,59 @@ class Proof:
 
 
 @using_cache()
-def prove(report: Report, example: str, model_dir: Path | None, redactor: Redactor | None) -> Proof:
+def prove(diagnosis: Diagnosis, example: str, options: Options, redactor: Redactor) -> Proof:
     """Replay the report and look for its fix. Then run the pair as the new failure will declare it."""
+    report, model_dir = diagnosis.report, checked_model_folder(options.model_dir)
     if report.engine is None:
         return Proof(why_not="the report shows no launch")
+    workload = given_workload(options, asked_in(diagnosis.sources, report.engine).blocks, report.engine)
+    launch = launch_for(report, workload)
     try:
-        check_prerequisites(needs_hub=model_dir is None)
+        check_prerequisites(needs_hub=model_dir is None and launch.model is not None)
     except UnavailableError as lack:
         return Proof(why_not=str(lack))
-    _, models, lacks_model = models_of(launch_of(report), model_dir, None, [], progress=True)
-    if lacks_model:
+    _, models, lacks_model = models_of(launch, model_dir, None, [], progress=True)
+    if lacks_model and launch.model and workload.script is None:
         return Proof(why_not=lacks_model)
-    options = Options(model_dir=model_dir, find_fix=True, releases_only=True)
-    replay = replay_report(report, options, redactor=redactor, progress=True)
+    options = replace(options, find_fix=True, releases_only=True)
+    replay = replay_report(report, options, sources=diagnosis.sources, redactor=redactor, progress=True)
     if replay.verdict != "reproduced-and-fixed":
         return Proof(why_not=_why_no_pair(replay), workarounds=replay.workarounds)
-    scenario, whole = _scenario(replay), _files(dict(models.values()))
+    whole = _files(dict(models.values()))
     small = {path: content for path, content in whole.items() if not _is_large(path)}
-    for files in (small, whole) if small != whole else (small,):
-        if _holds(scenario, files, example):
-            return Proof(scenario, files, fixed_in=replay.fixed_in, workarounds=replay.workarounds)
-    why_not = "the launch fails only with more of the reporter's environment than a failure declares"
+    for scenario, kept in _with_the_workload(_scenario(replay), replay, workload, redactor):
+        for files in (small, whole) if small != whole else (small,):
+            if _holds(scenario, files | kept, example):
+                return Proof(scenario, files | kept, fixed_in=replay.fixed_in, workarounds=replay.workarounds)
+    why_not = "it fails only with more of the reporter's environment, or of their own words, than a failure keeps"
     return Proof(why_not=why_not, fixed_in=replay.fixed_in, workarounds=replay.workarounds)
+
+
+def _with_the_workload(
+    scenario: LaunchScenario, replay: Replay, workload: Workload, redactor: Redactor
+) -> Iterator[tuple[LaunchScenario, dict[str, bytes]]]:
+    """Yield the scenario with its redacted script or request, and the file of that. The smallest comes first."""
+    run = next(run for run in replay.runs if run.outcome == "same-error")
+    scenario = replace(scenario, say=replay.said.text if replay.said else None)
+    if source := workload.script or workload.client:
+        is_the_reporters = any(block.has_run for block in replay.blocks)
+        content = redactor.text(source, keeps_prompts=not is_the_reporters).encode(errors="replace")
+        if workload.script:
+            yield replace(scenario, script=_SCRIPT, command=""), {_SCRIPT: content}
+        else:
+            yield replace(scenario, client=_SCRIPT), {_SCRIPT: content}
+    elif run.subject == "request":
+        failed = next((place for place, one in enumerate(run.requests) if one.has_failed), len(run.requests) - 1)
+        sent = [ClientRequest(one.method, one.path, one.sent, one.copies) for one in run.requests[: failed + 1]]
+        for text in dict.fromkeys((as_json(sent[-1:]), as_json(sent))):
+            yield replace(scenario, request=_REQUEST), {_REQUEST: f"{text}\n".encode(errors="backslashreplace")}
+    else:
+        yield scenario, {}
 
 
 def _why_no_pair(replay: Replay) -> str:
     if replay.verdict == "reproduced":
-        return "a replay gave the error, but no later release started"
+        return "a replay gave the error, but no later release was without it"
     why = replay.runs[0].why or next(reversed(replay.notes), "")
     return f"a replay did not give the error. {why}".rstrip(". ")
 
@@ -72,12 +107,14 @@ def _scenario(replay: Replay) -> LaunchScenario:
     ((package, fixed),) = replay.fixed_in.items()
     failed = [Version(run.release) for run in replay.runs if run.release and run.outcome == "same-error"]
     machine = replay.machine
-    assert machine and replay.command
+    assert machine
+    # Where the report names no model, the replay makes one up again.
+    command = re.sub(rf"(?: --model-path)? {MADE_UP_MODEL}", "", replay.command or "")
     return LaunchScenario(
         package,
         broken=str(max(release for release in failed if release < Version(fixed))),
         fixed=fixed,
-        command=replay.command,
+        command=command,
         gpu=f"{machine.count} x {machine.gpu}",
         facts={"multicast": "yes" if machine.multicast else "no"} if machine.count > 1 else {},
         contrast="release",
@@ -104,7 +141,7 @@ def _holds(scenario: LaunchScenario, files: dict[str, bytes], example: str) -> b
         folder = Path(scratch, "failure")
         write_folder(folder, files)
         try:
-            replayer = replayer_of(scenario, {}, folder / MODELS, example)
+            replayer = replayer_of(scenario, {}, folder, example)
         except UnavailableError:
             return False
         replayer.progress = True

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from diagtools.facts.client_request import PythonBlock
+from diagtools.facts.report import Report
 from diagtools.ingest.parse.requests.request_file import requests_of
 from diagtools.ingest.read.not_text import checked_text
+from diagtools.tasks.replay.confined_run import why_no_sandbox
 from diagtools.tasks.replay.exchange import ListedBlock
 from diagtools.tasks.replay.replay_options import Options
+from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, launch_of
 from diagtools.tasks.replay.workload import Workload
+from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.util.errors import InputError
 
 _LARGEST_FILE, _LONGEST_SAYING, _MOST_REQUESTS = 1 << 20, 100_000, 100
@@ -41,6 +46,13 @@ def given_workload(options: Options, blocks: Sequence[PythonBlock], engine: str 
         client=_program(options.client, blocks),
         serves=options.serve is not None,
     )
+
+
+def launch_for(report: Report, workload: Workload) -> ReplayedLaunch:
+    """Return the report's launch or, if a script starts an engine of its own, that one. Its model must be at hand."""
+    if workload.script is not None and (own := diagnose(workload.script, redact=False).report).launches:
+        report = dataclasses.replace(report, launches=own.launches, logged={})
+    return launch_of(report, sandboxed=why_no_sandbox() is None)
 
 
 def listed_blocks(blocks: Sequence[PythonBlock], options: Options) -> tuple[ListedBlock, ...]:

@@ -20,9 +20,8 @@ from diagtools.ingest.read.source import Source
 from diagtools.tasks.replay import proposals
 from diagtools.tasks.replay.answer_differences import differences
 from diagtools.tasks.replay.change_verdict import prove, steady_differences
-from diagtools.tasks.replay.confined_run import why_no_sandbox
 from diagtools.tasks.replay.exchange import Said
-from diagtools.tasks.replay.given_workload import given_workload, listed_blocks
+from diagtools.tasks.replay.given_workload import given_workload, launch_for, listed_blocks
 from diagtools.tasks.replay.launch_models import checked_model_folder, models_of
 from diagtools.tasks.replay.release_choice import NotReplayableError, good_release
 from diagtools.tasks.replay.replay import Replay, Run
@@ -35,14 +34,14 @@ from diagtools.tasks.replay.replay_options import (
     reporters_revisions,
     several,
 )
-from diagtools.tasks.replay.replayed_launch import ReplayedLaunch, launch_of
+from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
 from diagtools.tasks.replay.replayer import SECONDS_A_RUN, USUAL_CUDA, Attempt, Replayer
 from diagtools.tasks.replay.searches import Searches
 from diagtools.tasks.replay.serving import listener_on
 from diagtools.tasks.replay.shared_replay import shared
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
 from diagtools.tasks.replay.verdict import may_matter, verdict_on
-from diagtools.tasks.replay.workload import Workload, with_the_reports
+from diagtools.tasks.replay.workload import with_the_reports
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
@@ -139,7 +138,7 @@ def replay_report(
                 raise NotReplayableError("The report shows no launch of vLLM or SGLang.")
             if report.platform not in (None, "cuda") and report.system.gpus != () and workload.script is None:
                 raise NotReplayableError(f"The report is from {report.platform}, and only CUDA is simulated.")
-            launch = _launch(report, workload)
+            launch = launch_for(report, workload)
             check_prerequisites(needs_hub=folders[0] is None and launch.model is not None)
             plan = _plan(report, options, engine, finder, notes, progress)
             replay, replayer = _prepared(replay, report, engine, launch, folders, notes, progress)
@@ -166,13 +165,6 @@ def _check(options: Options) -> None:
     has_more_runs = options.pr or options.patch or options.find_fix or options.find_cause or options.shrink
     if options.serve is not None and (has_more_runs or len(options.on) + bool(options.release) > 1):
         raise InputError("--serve leaves one revision up, and cannot compare, search or shrink; `--on pr/N` serves one")
-
-
-def _launch(report: Report, workload: Workload) -> ReplayedLaunch:
-    """A script starts its own engine, whose model must be at hand."""
-    if workload.script is not None and (own := diagnose(workload.script, redact=False).report).launches:
-        report = dataclasses.replace(report, launches=own.launches, logged={})
-    return launch_of(report, sandboxed=why_no_sandbox() is None)
 
 
 @dataclasses.dataclass(frozen=True)

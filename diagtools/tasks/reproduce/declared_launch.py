@@ -13,8 +13,9 @@ from diagtools.analysis.matching.catalogue import example_of, file_of
 from diagtools.analysis.matching.failure import Failure, LaunchScenario
 from diagtools.engines.registry import SERVERS
 from diagtools.tasks.replay import replay
-from diagtools.tasks.replay.confined_run import why_no_sandbox
-from diagtools.tasks.replay.replayed_launch import DRAFT_MODELS, ReplayedLaunch, launch_of
+from diagtools.tasks.replay.given_workload import given_workload, launch_for
+from diagtools.tasks.replay.replay_options import Options
+from diagtools.tasks.replay.replayed_launch import DRAFT_MODELS, ReplayedLaunch
 from diagtools.tasks.replay.replayer import Replayer
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
 from diagtools.tasks.reproduce.pythons import processor
@@ -23,7 +24,8 @@ from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment.prerequisites import check_prerequisites
 from diagtools.upstream.environment.shared_torch import TORCH
-from diagtools.util.text import code
+from diagtools.util.errors import InputError
+from diagtools.util.text import code, listing
 
 MODELS = "models"  # in the failure's folder
 
@@ -34,7 +36,7 @@ def run_launch(
     """Start the failure's launch on a release, and return the fields of its Run. Raises UnavailableError."""
     scenario = failure.launch_scenario
     assert scenario
-    replayer = replayer_of(scenario, settings, file_of(failure, MODELS), example_of(failure.id))
+    replayer = replayer_of(scenario, settings, file_of(failure, MODELS).parent, example_of(failure.id))
     replayer.time_limit, replayer.progress = time_limit or replayer.time_limit, progress
     run = replayer.run(release)
     if run.outcome == "not-run":
@@ -48,29 +50,38 @@ def run_launch(
         "error": RunError(run.error.type, run.error.message, run.error.traceback) if run.error else None,
         "seconds": run.seconds,
         "stand_ins": (f"The machine, {code(scenario.gpu)}, and a model with no weights.", *run.stand_ins),
-        "log": (f"$ {replayer.command}",) if replayer.command else (),
+        "log": (
+            *([f"$ {replayer.command}"] if replayer.command else ()),
+            *(f"{one.name} {one.sent} -> {one.status or 'no answer'}" for one in run.requests if not one.is_ours),
+        ),
     }
 
 
-def replayer_of(scenario: LaunchScenario, settings: Mapping[str, Any], models: Path, example: str) -> Replayer:
+def replayer_of(scenario: LaunchScenario, settings: Mapping[str, Any], folder: Path, example: str) -> Replayer:
     """Return the scenario's launch, ready to run. The root error of `example` is the one to look for."""
     engine = SERVERS[scenario.package or ""]
     check_prerequisites()
-    command = Template(scenario.command).safe_substitute(settings)
+    command = Template(scenario.command).safe_substitute(settings) or f"{engine.name} serve"
     report = diagnose(command, redact=False, given={"gpu": scenario.gpu, **scenario.facts}).report
-    launch = launch_of(report, sandboxed=why_no_sandbox() is None)
-    if report.engine != engine.name or launch.model is None:
-        raise UnavailableError(f"{code(command)} is not a launch of {engine.title} with a model")
+    if report.engine != engine.name:
+        raise UnavailableError(f"{code(command)} is not a launch of {engine.title}")
+    files = {name: folder / file for name in ("request", "client", "script") if (file := getattr(scenario, name))}
+    try:
+        workload = given_workload(Options(say=scenario.say, **files), (), engine.name)
+    except InputError as error:
+        raise UnavailableError(str(error)) from error
+    launch = launch_for(report, workload)
     return Replayer(
         engine,
         # A release that lacks one of the flags must not start without it, and pass for the fix.
         dataclasses.replace(launch, strict=True),
         simulated_machine(report, rank_count(launch.options))[0],
-        _models(launch, models),
+        _models(launch, folder / MODELS),
         lacks_model=None,
         reported=diagnose(example, redact=False).report.root_error,
         reported_revision=None,
         reported_versions={},
+        workload=workload,
         python=scenario.python,
     )
 
@@ -89,15 +100,24 @@ def _models(launch: ReplayedLaunch, models: Path) -> dict[str, tuple[str, Path]]
     return found
 
 
+def _what_went_well(run: replay.Run) -> str:
+    if run.script:
+        return f"the {run.subject} passed"
+    if statuses := dict.fromkeys(request.status for request in run.requests if not request.is_ours):
+        return f"the server answered with {listing(statuses)}, and lived on"
+    return "the server started and answered a request"
+
+
 def _judged(failure: Failure, run: replay.Run, replayer: Replayer) -> dict[str, Any]:
     if run.outcome == "started" and not run.ignored:
-        return {"outcome": "healthy", "summary": "the server started and answered a request"}
+        return {"outcome": "healthy", "summary": _what_went_well(run)}
     if run.error and run.outcome in ("same-error", "other-error"):
         # Only with a module is a class of any name, such as OutOfResources, read as an error.
         traceback = run.error.traceback.replace(f"\n{run.error.type}", f"\nmodule.{run.error.type}", 1)
         told = diagnose(f"{traceback}\n", redact=False)
         if any(found.id == failure.id and found.explains_root_error for found in told.findings):
-            summary = f"the launch stopped in the {run.stage} stage"
+            at_the_start = f"the launch stopped in the {run.stage} stage"
+            summary = at_the_start if run.subject == "launch" else f"the {run.subject} failed"
             return {"outcome": "failure-seen", "saw": "reported-error", "summary": summary}
     if run.stage == "arguments":
         reason = "this release does not take the launch's flags"

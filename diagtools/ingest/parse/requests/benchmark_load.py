@@ -13,7 +13,7 @@ from diagtools.ingest.parse.requests.request_bodies import object_at, path_in, r
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _COMMAND = lazy_pattern(
-    r"(?:(?P<sglang>bench_serving|bench_one_batch_server|sglang\.benchmark\.serving)"
+    r"(?<!`)(?<!benchmarks\.)(?:(?P<sglang>bench_serving|bench_one_batch_server|sglang\.benchmark\.serving)"
     r"|benchmark_serving|vllm bench serve)(?:\.py)?(?=[ \t\\\n]+--\w)"
 )
 _MOST_COMMANDS, _MOST_WORDS = 20, 120

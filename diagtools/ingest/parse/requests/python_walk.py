@@ -82,7 +82,8 @@ class Walk(Values):
         name = dotted(node.func)
         owner, _, last = name.rpartition(".")
         if last == "add_argument" and "default" in keywords and isinstance(arguments[-1], str):
-            self.names[f"args.{arguments[-1].lstrip('-').replace('-', '_')}"] = keywords["default"]
+            option = f"args.{arguments[-1].lstrip('-').replace('-', '_')}"
+            self.names[option] = scope[option] = keywords["default"]
         if last in self._functions and owner in ("", "self") and self._depth < _DEEPEST:
             return self._enter(last, [GAP, *arguments] if owner else arguments, keywords)
         if last in ("submit", "map", "to_thread") and node.args and dotted(node.args[0]) in self._functions:
