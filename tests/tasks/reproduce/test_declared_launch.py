@@ -19,7 +19,7 @@ def test_the_release_raises_the_error_and_the_other_path_starts(failure):
     (result,) = diagtools.run_reproducers(failure)
     broken, fixed = result.runs
     assert (broken.outcome, fixed.outcome) == ("failure-seen", "healthy"), result.runs
-    assert "vllm serve" in broken.observed["command"]
+    assert " serve " in broken.observed["command"]
     assert failure in causes(broken.error.traceback + "\n\n")
 
 

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, Signature, sight
+
+_SIGNATURE = Signature(
+    "structural-tag-no-schema", ("for JSONSchemaFormat",), r"validation errors? for JSONSchemaFormat"
+)
+
+
+def assess(report: Report) -> Assessment | None:
+    seen = sight(report, _SIGNATURE)
+    if seen is None or not any(
+        frame.function == "dispatch_structural_tag" for frame in (seen.error.frames if seen.error else ())
+    ):
+        return None
+    return Assessment(
+        seen=seen,
+        conditions=[],
+        advice=[
+            "Upgrade to SGLang 0.5.6 or later.",
+            "Until then, give each tool and each tag a schema, even if it is only `{}`.",
+        ],
+    )
+
+
+FAILURE = Failure(
+    id="structural-tag-no-schema",
+    title="A structural tag without a schema kills SGLang's scheduler",
+    cause="xgrammar refuses a null schema with an error of pydantic's, which the scheduler does not catch. A "
+    "strict tool that has no `parameters` makes such a tag.",
+    links=(
+        "https://github.com/sgl-project/sglang/issues/13068",
+        "https://github.com/sgl-project/sglang/pull/13752",
+    ),
+    assess=assess,
+    signatures=(_SIGNATURE,),
+    engines=("sglang",),
+    any_platform=True,
+    affected=(Affected("sglang", "0", "0.5.6"),),
+    launch_scenario=LaunchScenario(
+        "sglang",
+        broken="0.5.5.post3",
+        fixed="0.5.6",
+        command="sglang serve",
+        request="request.json",
+        contrast="release",
+    ),
+)
