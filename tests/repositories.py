@@ -22,6 +22,7 @@ REPORT = (
     f'Traceback (most recent call last):\n  File "/env/site-packages/{FILE}", line 2, in take\n'
     f"    raise ValueError(\nValueError: {MESSAGE}\n"
 )
+PROBE = {"method": "POST", "path": "/", "sent": "{}", "origin": "probe"}
 WORKS = "def take():\n    return 1\n"
 FAILS = f"def take():\n    raise ValueError({MESSAGE!r})\n"
 
@@ -172,15 +173,32 @@ class Toy:
             names["take"]()
             entries += names.get("TOLD", [])
         except Exception as error:
-            told = {"type": type(error).__name__, "message": str(error), "other_message": None, "causes": []}
-            told |= {"frames": [[FILE, 2, "take", "raise ValueError("]], "fate": "failed", "warning": None}
-            told |= {"ours": None, "doubt": None, "names": [], "tested_names": []}
-            entries.append({"rank": 0, "error": {**told, "is_of_an_import": isinstance(error, ImportError)}})
+            entries.append(self._raised(error))
         else:
             entries += [{"rank": 0, "stage": stage, "weight_bytes": 1} for stage in ("kv-cache", "request")]
-            entries.append({"request": {"method": "POST", "path": "/", "sent": "{}", "status": 200}})
+            entries += self._exchanges(job["workload"], names.get("answer"))
         lines = [json.dumps({"rank": None, **entry}) for entry in entries]
         return Observed.from_json(json.dumps([lines, [FILE], "", 0.1, 0]).encode())
+
+    def _exchanges(self, workload, answer):
+        """pool.py's `answer` gets the body of each request, and returns that of the answer."""
+        entries = []
+        for number, request in enumerate([*workload["requests"], PROBE], 1):
+            told = {"number": number, **request, "status": 200, "body": "{}"}
+            try:
+                if request is not PROBE:
+                    told["body"] = json.dumps(answer(json.loads(request["sent"])))
+            except Exception as error:
+                told["status"] = 500
+                entries.append(self._raised(error, number))
+            entries.append({"exchange": told})
+        return [*entries, {"is_finished": True}]
+
+    def _raised(self, error, request=0):
+        told = {"type": type(error).__name__, "message": str(error), "other_message": None, "causes": []}
+        told |= {"frames": [[FILE, 2, "take", "raise ValueError("]], "fate": "failed", "warning": None}
+        told |= {"ours": None, "doubt": None, "names": [], "tested_names": [], "request": request}
+        return {"rank": 0, "error": {**told, "is_of_an_import": isinstance(error, ImportError)}}
 
 
 def toy_project(tmp_path, monkeypatch, pool=WORKS):

@@ -24,8 +24,8 @@ OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2
 def engine(monkeypatch):
     """Set its `result`, and read its `calls`."""
 
-    def replay_report(report, request, **options):
-        fake.calls.append((report, {**{name: value for name, value in vars(request).items() if value}, **options}))
+    def replay_report(report, options, **more):
+        fake.calls.append((report, {**{name: value for name, value in vars(options).items() if value}, **more}))
         return fake.result
 
     fake = SimpleNamespace(replay_report=replay_report, result=fixed(), calls=[])
@@ -67,11 +67,14 @@ def test_the_flags_reach_the_engine(cli, engine, report, command):
         "9",
         "--set",
         "tp=4",
+        *("--request", "r.json", "--say", "Hi", "--client", "1", "--script", "s.py"),
     ]
     status, out, _ = cli(*command, report, *flags, "--json", "--no-redact")
     ((given, options),) = engine.calls
     assert given.setting("tensor_parallel_size").value == "4"
     expected = {"model_dir": "m", "draft_dir": "d", "release": "vllm==0.27.0", "find_fix": True, "time_limit": 9.0}
+    expected |= {"request": "r.json", "say": "Hi", "client": "1", "script": "s.py"}
+    assert [source.text for source in options.pop("sources")] == [REPORT]
     assert options == {**expected, "redactor": None, "progress": True}
     assert status == 0 and diagtools.load(json.loads(out).get("replay") or json.loads(out)) == fixed()
 

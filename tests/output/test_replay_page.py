@@ -92,8 +92,8 @@ def drawn(monkeypatch):
             "Reproduced on vLLM 0.11.1.",
         ),
         (replay(run("started"), verdict="not-reproduced"), "Not reproduced on vLLM 0.26.0."),
-        (replay(run("started"), verdict="incomplete"), "No answer on vLLM 0.26.0."),
-        (replay(run("simulation-stopped")), "No answer on vLLM 0.26.0."),
+        (replay(run("started"), verdict="incomplete"), "Inconclusive on vLLM 0.26.0."),
+        (replay(run("simulation-stopped")), "Inconclusive on vLLM 0.26.0."),
         (replay(run("started")), "Starts in simulation on vLLM 0.26.0."),
         (replay(run("other-error")), "Fails to start on vLLM 0.26.0."),
         (replay(run("started", weights_gib=(440.0,))), "The weights do not fit the card on vLLM 0.26.0."),
@@ -106,7 +106,7 @@ def drawn(monkeypatch):
         ),
         (replay(run("other-error", null_pointers=(NULL,))), "Fails to start on vLLM 0.26.0; passes a null pointer."),
         (replay(run("hung")), "Hangs in simulation on vLLM 0.26.0."),
-        (replay(run("started", passed_over=(OURS,))), "No answer on vLLM 0.26.0; 1 error passed over."),
+        (replay(run("started", passed_over=(OURS,))), "Inconclusive on vLLM 0.26.0; 1 error passed over."),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -143,7 +143,7 @@ def test_an_incomplete_replay_never_looks_healthy(drawn):
 
 def test_a_release_with_no_answer_leaves_the_fix_in_doubt():
     runs = [run("same-error"), later("started", "0.29.0"), later("simulation-stopped", "0.27.0")]
-    assert "vLLM 0.27.0 gave no answer, so the fix may be earlier" in printed(replay(*runs, **FIX))
+    assert "vLLM 0.27.0 gave no result, so the fix may be earlier" in printed(replay(*runs, **FIX))
     assert "may be earlier" not in printed(replay(*runs, later("same-error", "0.28.0"), **FIX))
 
 
@@ -172,7 +172,7 @@ def test_memory_is_told_or_plainly_does_not_fit():
 def test_the_figures_show_stages_releases_in_version_order_and_memory(drawn):
     stages, strip, memory = drawn(too_large())
     assert stages.count("✓") == 2 + 8 and stages.count("✗") == 1
-    assert [text for text in strip if text[0].isdigit()] == ["0.5.9", "0.5.10"] and "first to start" in strip
+    assert [text for text in strip if text[0].isdigit()] == ["0.5.9", "0.5.10"] and "first that starts" in strip
     assert {"0.5.9, ranks 1-2", "64.5", "23.9", "the card: 45.0 GiB", "weights that do not fit"} <= set(memory)
 
 
@@ -245,7 +245,9 @@ def test_each_observation_is_in_the_terminal_and_on_the_page(shown):
     assert "9 of the 11 start-up values" in plain(in_a_kernel())
     assert "is the KV cache's size: 1886993 tokens there, 1417058 tokens here." in plain(in_a_kernel())
     refused = run("other-error", requests=(Exchange("POST", "/generate", "{}", 500, "no room"),))
-    assert "POST /generate failed with 500: no room" in plain(replay(refused))
+    assert "POST /generate (our probe) failed with 500" in plain(replay(refused)) and "no room" in plain(
+        replay(refused)
+    )
 
 
 def test_many_ranks_keep_the_figure_small(drawn):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from diagtools.output.views.blocks import Block, Folded, Paragraph, Table, Verbatim
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay.answer_differences import is_telling, name_of, shown_apart
-from diagtools.tasks.replay.answer_fields import chunks_of
+from diagtools.tasks.replay.answer_fields import chunks_of, fields_of
 from diagtools.tasks.replay.exchange import Difference, Exchange
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.text import clipped, code, listing, shorten
@@ -124,7 +124,12 @@ def what_was_sent(replay: Replay, run: Run) -> list[Block]:
 
 
 def _worth_opening(run: Run) -> list[Exchange]:
-    return [one for one in run.requests if not one.is_ours or (one.has_failed and one.origin != "probe")]
+    def has_news(request: Exchange) -> bool:
+        if request.origin == "probe":  # it is always the same, so only its answer can tell anything
+            return (request.status or 0) >= 400
+        return request.has_failed or not request.is_ours
+
+    return list(filter(has_news, run.requests))
 
 
 def _summed_up(requests: Sequence[Exchange]) -> list[str]:
@@ -162,12 +167,11 @@ def _indented(text: str) -> str:
 
 
 def _answer(request: Exchange) -> list[tuple[str, str]]:
+    fields = request.answer or fields_of(request.path, request.body)  # an older result has only the body
     telling = [
-        (name, value)
-        for name, value in request.answer.items()
-        if is_telling(name) and not name.endswith(("id", "type"))
+        (name, value) for name, value in fields.items() if is_telling(name) and not name.endswith(("id", "type"))
     ]
-    return (telling or list(request.answer.items()))[: _FIELDS_IN_BRIEF + 3 * bool(telling)]
+    return (telling or list(fields.items()))[: _FIELDS_IN_BRIEF + 3 * bool(telling)]
 
 
 def _remarks(request: Exchange) -> list[str]:

@@ -227,7 +227,7 @@ def doubts_on_the_fix(replay: Replay) -> list[str]:
             unanswered = []
         elif run.outcome != "started":
             unanswered.append(run)
-    doubts = [f"{releases(unanswered)} gave no answer, so the fix may be earlier."] if unanswered else []
+    doubts = [f"{releases(unanswered)} gave no result, so the fix may be earlier."] if unanswered else []
     if lost := [code(flag, 60) for flag in fixed.ignored if flag not in main_run(replay).ignored]:
         doubts.append(f"{releases([fixed])} was started without {listing(lost)}, which it does not take as given.")
     if is_over_the_card(replay, fixed):
@@ -262,11 +262,11 @@ def _not_reproduced(replay: Replay) -> tuple[str, Tone]:
     if replay.verdict == "not-reproduced" and answered:
         return f"Not reproduced on {releases(answered)}", "plain"
     if replay.verdict is not None or not answered:
-        return f"No answer on {releases(runs)}", "plain"
+        return f"Inconclusive on {releases(runs)}", "plain"
     if failing := [run for run in runs if run.outcome == "other-error"]:
         return f"Fails to start on {releases(failing)}", "bad"
     if any(run.passed_over for run in runs):
-        return f"No answer on {releases(runs)}", "plain"
+        return f"Inconclusive on {releases(runs)}", "plain"
     if replay.unread:
         return f"Only part of the launch was replayed on {releases(answered)}", "plain"
     return f"Starts in simulation on {releases(answered)}", "good" if answered == runs else "plain"

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from diagtools.tasks.replay.exchange import Exchange
 from diagtools.tasks.replay.replay import STAGES, Stage
+
+_OF_AN_ERROR = (
+    *("type", "message", "other_message", "frames", "causes", "request"),
+    *("fate", "warning", "ours", "doubt", "names", "tested_names", "is_of_an_import"),
+)
 
 
 @dataclass
@@ -31,7 +37,7 @@ class Observed:
     errors: list[dict[str, Any]] = field(default_factory=list)  # in the order in which they came, each with its stage
     kernels: list[dict[str, Any]] = field(default_factory=list)
     missing_hooks: list[str] = field(default_factory=list)
-    exchanges: dict[int, dict[str, Any]] = field(default_factory=dict)  # by number, from 1
+    exchanges: dict[int, Exchange] = field(default_factory=dict)  # by number, from 1
     printed: list[str] = field(default_factory=list)  # by a script
     entered: set[str] = field(default_factory=set)  # the files in which a changed line was run
     loaded: list[str] = field(default_factory=list)  # the engine's files that were imported
@@ -63,7 +69,7 @@ class Observed:
         return observed
 
     def add(self, entry: dict[str, Any]) -> None:
-        """Take in one line."""
+        """Take in one line. A script can write one too, so one of another form raises here, and not later."""
         rank = entry.pop("rank")
         told = self.main if rank is None else self.ranks.setdefault(rank, Told())
         for key, value in entry.items():
@@ -78,9 +84,10 @@ class Observed:
                 for choice, stand_in in value.items():
                     self.steered.setdefault(choice, set()).add(stand_in)
             elif key == "error":
-                self.errors.append({**value, "stage": self.stage if rank is None else told.stages[-1]})
+                error = {name: value[name] for name in _OF_AN_ERROR}
+                self.errors.append({**error, "stage": self.stage if rank is None else told.stages[-1]})
             elif key == "exchange":
-                self.exchanges.setdefault(int(value.pop("number")), {}).update(value)
+                self._add_to_an_exchange(**value)
             elif key == "printed":
                 self.printed.append(str(value))
             elif key == "stand_in":
@@ -95,3 +102,7 @@ class Observed:
                 self.missing_hooks.append(value)
             else:
                 (self.main if key == "stopped" else told).facts[key] = value
+
+    def _add_to_an_exchange(self, number: int, **parts: Any) -> None:
+        earlier = self.exchanges.get(number) or Exchange("", "", "", None)
+        self.exchanges[int(number)] = replace(earlier, **parts)

@@ -36,12 +36,12 @@ class Searches:
     notes: list[str]
 
     def add_to(self, replay: Replay, launches: Sequence[tuple[Revision, Run]], good: str | None) -> Replay:
-        """Return the replay with what the request asks for. `good` is a release that the report says works."""
+        """Return the replay with what the options ask for. `good` is a release that the report says works."""
         replayer, options = self.replayer, self.options
         asked = {"fix": options.find_fix, "cause": options.find_cause, "smaller launch": options.shrink}
         symptoms = [(revision, Symptom.of(run, replayer.reported, replayer.machine)) for revision, run in launches]
         failing = [(revision, symptom) for revision, symptom in symptoms if symptom]
-        failing.sort(key=lambda pair: (not pair[1].is_in_a_kernel, Version(pair[0].version)))
+        failing.sort(key=lambda pair: (not pair[1].is_in_a_kernel, _age(pair[0])))
         if not failing and (options.find_fix or options.find_cause) and self._has_answers(replay, launches):
             return self._follow_the_answer(replay, launches, good)
         if not failing:
@@ -146,4 +146,5 @@ class Searches:
 
 
 def _age(revision: Revision) -> tuple[Version, int]:
-    return Version(revision.version), revision.commit.time if revision.commit else 0
+    """A commit's version ends in its hash, which says nothing of the order."""
+    return Version(revision.version.partition("+")[0]), revision.commit.time if revision.commit else 0

@@ -16,8 +16,7 @@ def exchanges_of(observed: Observed, workload: Workload) -> tuple[Exchange, ...]
     """Return every request in the order in which it was sent."""
     exchanges = []
     for number, told in sorted(observed.exchanges.items()):
-        exchange = Exchange(**told)
-        exchange = replace(exchange, answer=fields_of(exchange.path, exchange.body))
+        exchange = replace(told, answer=fields_of(told.path, told.body))
         if number <= len(workload.requests):
             request = workload.requests[number - 1]
             is_placed = request.place and workload.origin == "report"

@@ -98,6 +98,9 @@ def _sendable(asked: Asked, launch: ReplayedLaunch, notes: list[str]) -> tuple[C
     if asked.requests and (cause := why_no_sandbox()):
         notes.append(f"The report's request was not sent, since that needs the sandbox, and {cause}.")
         return ()
+    if asked.requests and launch.options.get("disaggregation_mode") in ("prefill", "decode"):
+        notes.append("The report's request was not sent, since it needs a router and the other half of the pair.")
+        return ()
     requests = [request for request in asked.requests if not _RUNS_CODE.search(request.path)]
     if len(requests) < len(asked.requests):
         notes.append("A request that hands the engine code was not sent. `--request` sends it.")

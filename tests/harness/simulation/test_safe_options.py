@@ -12,12 +12,18 @@ from diagtools.harness.simulation import ledger
 from diagtools.harness.simulation.adapters import safe_options
 
 
+class EitherWay(argparse.Action):
+    def __call__(self, parser, values, _, name):
+        setattr(values, self.dest, name.startswith("--enable"))
+
+
 def parsed(options, strict=True, models=None, sandboxed=False):
     """Return the parsed values that differ from their defaults, and the flags that were ignored."""
     parser = argparse.ArgumentParser()
     parser.error = sys.exit
     parser.add_argument("--tensor-parallel-size", "-tp", type=int, default=1)
     parser.add_argument("--enable-prefix-caching", action=argparse.BooleanOptionalAction)
+    parser.add_argument("--enable-graphs", "--disable-graphs", action=EitherWay, nargs=0)
     parser.add_argument("--trust-remote-code", action="store_true")
     parser.add_argument("--cuda-graph-bs", type=int, nargs="+")
     parser.add_argument("--load-format", choices=["auto", "pt"])
@@ -128,3 +134,8 @@ def test_the_sandbox_lets_through_what_was_dropped_from_caution(name, value, pas
 )
 def test_the_reporters_files_hosts_and_code_stay_out_of_the_sandbox_too(name, value):
     assert parsed({name: value}, sandboxed=True)[0] == {}
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_a_switch_is_not_turned_round_by_a_longer_name_for_its_opposite(is_on):
+    assert parsed({"enable_graphs": json.dumps(is_on)}) == ({"enable_graphs": is_on}, [])

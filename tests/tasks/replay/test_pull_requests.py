@@ -24,7 +24,7 @@ CALLS_A_KERNEL = (
         ({FILE: FAILS.replace("):", "(  ):").replace("((", "(")}, "does-not-fix", "entered the code"),
         ({"vllm/other.py": "A = 1\n"}, "cannot-tell", "never entered"),
         ({"docs/a.md": "words"}, "cannot-tell", "never entered"),
-        ({FILE: "def take():\n    raise KeyError(1)\n"}, "cannot-tell", "did not start"),
+        ({FILE: "def take():\n    raise KeyError(1)\n"}, "cannot-tell", "did not end well"),
         ({FILE: "import absent_module\n"}, "cannot-tell", "simulation stopped"),
         ({FILE: f"# no block_size\n{WORKS}"}, "cannot-tell", "does not take `--block-size`"),
         ({FILE: CALLS_A_KERNEL, "csrc/a.cu": "void paged_copy() {}\n"}, "cannot-tell", "`csrc/a.cu` on the failing"),

@@ -15,7 +15,7 @@ from diagtools.tasks.replay.fix_search import options_to_drop, search_releases
 from diagtools.tasks.replay.observed import Observed
 from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import Run
-from diagtools.tasks.replay.replay_options import Request
+from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayer import Replayer
 from diagtools.tasks.replay.searches import Searches
 from diagtools.tasks.replay.verdict import verdict_on
@@ -30,13 +30,15 @@ def report(error=f"ValueError: {MESSAGE}", frame=FRAME):
     return diagtools.diagnose(f"vllm serve org/m -tp 8\n{traceback}\n    {code}\n{error}\n").report
 
 
-ANSWER = {"method": "POST", "path": "/generate", "sent": "{}", "status": 200}
+def answer(status=200, number=1, origin="probe", **more):
+    sent = {"number": number, "method": "POST", "path": "/generate", "sent": "{}", "origin": origin}
+    return {"exchange": {**sent, "status": status, **more}, "is_finished": True}
 
 
 def error(**changes):
     told = {"type": "ValueError", "message": MESSAGE, "other_message": None, "frames": [FRAME], "causes": []}
     told |= {"ours": None, "doubt": None, "names": [], "is_of_an_import": False, "fate": "failed", "warning": None}
-    return {"rank": 0, "error": {**told, "tested_names": changes.get("names", []), **changes}}
+    return {"rank": 0, "error": {**told, "tested_names": changes.get("names", []), "request": 0, **changes}}
 
 
 def start(rank=0, weights=1, stages=("model", "kv-cache", "request")):
@@ -129,30 +131,30 @@ def test_the_words_of_an_error_do_not_say_whose_it_is(words):
         ([error(fate="passed-over", ours="a stand-in"), error(message="x")], "simulation-stopped", "came after"),
         ([error()], "other-error", ""),
         ([{"missing_hook": "Worker.load"}], "simulation-stopped", "no `Worker.load`"),
-        ([{"request": {**ANSWER, "status": 500}}], "simulation-stopped", "status 500"),
-        ([{"request": {**ANSWER, "status": 400}}, error()], "simulation-stopped", "refused the probe"),
-        ([{"request": {**ANSWER, "status": None}}], "simulation-stopped", "engine exited"),
-        ([{"request": {**ANSWER, "status": None}, "hung": 20, "stacks": {"a": "b"}}], "hung", "no answer"),
+        ([answer(500)], "simulation-stopped", "status 500"),
+        ([answer(400), error()], "simulation-stopped", "refused the probe"),
+        ([answer(None)], "simulation-stopped", "engine exited"),
+        ([{**answer(None), "hung": 20, "stacks": {"a": "b"}}], "hung", "no answer"),
         ([{"peak_bytes": 90 << 30}], "simulation-stopped", "run out of memory"),
     ],
 )
 def test_started_needs_an_answer_every_hook_and_no_error_passed_over(entries, outcome, why):
-    result = told(*start(), {"request": ANSWER}, *entries)
+    result = told(*start(), answer(), *entries)
     assert result.outcome == outcome and why in (result.why or "")
 
 
 def test_only_the_engines_own_fallback_is_shown_as_one():
     warnings = [error(fate="handled", warning="Theirs"), error(fate="handled", warning="Ours", ours="a stand-in")]
-    assert told(*start(), {"request": ANSWER}, *warnings).fallbacks == ("Theirs",)
+    assert told(*start(), answer(), *warnings).fallbacks == ("Theirs",)
 
 
 def test_a_hook_that_was_never_called_is_missed_too():
-    result = told(*start(stages=("model", "request")), {"request": ANSWER})
+    result = told(*start(stages=("model", "request")), answer())
     assert result.outcome == "simulation-stopped" and "kv-cache stage" in result.why
 
 
 def test_a_pipeline_has_started_only_when_each_of_its_stages_has():
-    first = [*start(0, weights=3), {"request": ANSWER}]
+    first = [*start(0, weights=3), answer()]
     assert told(*first, originals=(0, 0, 2, 2)).outcome == "simulation-stopped"
     both = told(*first, *start(2), originals=(0, 0, 2, 2))
     assert (both.outcome, both.weights_gib, list(both.skipped)) == ("started", (3, 3, 1, 1), ["weights"])
@@ -175,7 +177,7 @@ KERNEL = {"function": "paged_attention", "arguments": {"page": 544}}
 )
 def test_the_site_is_reached_only_by_the_same_call_of_compiled_code(reported, ours, is_reached):
     kernel = {"kernel": {**KERNEL, "stack": [ours, ("flashinfer/prefill.py", 1, "paged_attention", "run(")]}}
-    result = told(*start(), kernel, {"request": ANSWER}, reported=reported)
+    result = told(*start(), kernel, answer(), reported=reported)
     assert result.outcome == ("reached-site" if is_reached else "started")
     assert (result.site_call and result.site_call.arguments) == ({"page": 544} if is_reached else None)
 
@@ -232,7 +234,7 @@ def fix_of(monkeypatch, launch, reported, start, **flags):
         VLLM, SimpleNamespace(typed=flags.get("passed", ())), H100, {}, None, reported, None, {}, **flags
     )
     replayer.run_all = lambda attempts: list(map(start, attempts))
-    searches = Searches(replayer, None, Request(find_fix=True, releases_only=True), [launch], [])
+    searches = Searches(replayer, None, Options(find_fix=True, releases_only=True), [launch], [])
     found = searches.add_to(replay(launch), [(Revision.of_release(VLLM, "0.26.0"), launch)], None)
     return searches.runs, found.fixed_in.get("vllm")
 

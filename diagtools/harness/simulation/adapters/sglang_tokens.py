@@ -89,7 +89,7 @@ def follow(text: str | None) -> None:
 
         @hook(module, "Scheduler.process_batch_result")
         def pass_on(original: Callable[..., Any], scheduler: Any, batch: Any, *args: Any, **kwargs: Any) -> Any:
-            if any(request.stream for request in batch.reqs):
+            if any(request.stream for request in batch.reqs or ()):  # older releases start with an empty batch
                 speech.wait_until_read()
             return original(scheduler, batch, *args, **kwargs)
 
@@ -120,6 +120,11 @@ def follow(text: str | None) -> None:
                 )
                 lengths += 1
             return predicts, lengths, places
+
+    @after_import("outlines.models.transformers")
+    def outlines_module(module: Any) -> None:
+        # Its own hash needs the large library `datasets`, and is only the key of a cache.
+        module.TransformerTokenizer.__hash__ = object.__hash__
 
     @after_import("sglang.srt.managers.tokenizer_manager")
     def manager_module(module: Any) -> None:

@@ -232,6 +232,8 @@ def _keeps_values(shaped: torch.Tensor, place: str) -> bool:
     # While a model is built, large integer tensors are packed weights. None is packed into 64 bits.
     is_building = ledger.STATE.stage in ("model", "weights", "post-load")
     is_index = shaped.dtype == torch.int64 if is_building else shaped.dtype in _INDEX_TYPES
+    # SGLang's pipeline passes its pickled requests through the GPU.
+    is_index |= ledger.STATE.stage == "request" and shaped.dtype == torch.uint8 and shaped.dim() == 1
     return place == "cuda" and (shaped.numel() <= _MOST_VALUES or (is_index and shaped.nbytes <= _MOST_INDEX_BYTES))
 
 

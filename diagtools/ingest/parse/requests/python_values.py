@@ -17,12 +17,13 @@ from typing import Any
 # It stands for a value that is not known, or for a part of a string.
 GAP = "\ufffc"
 Scope = dict[str, Any]
-_MOST_STEPS, _MOST_MADE, _LARGEST_NUMBER = 300_000, 8_000_000, 1 << 70
+_MOST_STEPS, _MOST_MADE, _LARGEST_NUMBER, _LARGEST_POWER = 300_000, 8_000_000, 1 << 70, 70
 _JSON_NAMES = {"true": True, "false": False, "null": None}
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.BitOr: operator.or_},
     **{ast.Div: operator.truediv, ast.FloorDiv: operator.floordiv, ast.Eq: operator.eq, ast.NotEq: operator.ne},
     **{ast.Is: operator.is_, ast.IsNot: operator.is_not, ast.Lt: operator.lt, ast.Gt: operator.gt},
+    ast.Pow: lambda base, power: base ** operator.index(power),  # a root could be complex
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{"dict": dict, "list": list, "tuple": list, "len": len, "int": int, "float": float, "dedent": textwrap.dedent},
@@ -113,6 +114,8 @@ class Values:
             )
         if isinstance(node, ast.JoinedStr):
             return "".join(self._text(self.of(part, scope)) for part in node.values)
+        if isinstance(node, ast.FormattedValue) and (node.format_spec or node.conversion != -1):
+            return GAP
         if isinstance(node, ast.FormattedValue | ast.Await):
             return self.of(node.value, scope)
         if isinstance(node, ast.Call):
@@ -149,7 +152,9 @@ class Values:
 
     def _operated(self, operation: ast.AST, left: Any, right: Any) -> Any:
         if GAP in (left, right) and not isinstance(operation, ast.Add):
-            return left if isinstance(operation, ast.Mult) and isinstance(left, str) else GAP
+            return left + GAP if isinstance(operation, ast.Mult) and isinstance(left, str) and left != GAP else GAP
+        if isinstance(operation, ast.Pow) and (abs(right) > _LARGEST_POWER or abs(left) > _LARGEST_NUMBER):
+            return GAP
         sizes = [len(one) for one in (left, right) if isinstance(one, str | list | dict)]
         times = [one for one in (left, right) if isinstance(one, int) and isinstance(operation, ast.Mult)]
         self.spend(sum(sizes) * max([1, *times]))

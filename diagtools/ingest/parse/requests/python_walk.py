@@ -90,7 +90,9 @@ class Walk(Values):
             return self._enter(dotted(node.args[0]), arguments[1:] if last != "map" else [], keywords)
         if _SENDS.search(name) and not isinstance(scope.get(owner), dict):
             by_place, by_name = json.loads(self.as_json([arguments, keywords]))
-            self.calls.append(Call(name, self._makers.get(owner), by_place, by_name, node.lineno))
+            made = getattr(node.func, "value", None)
+            maker = dotted(made.func) if isinstance(made, ast.Call) else self._makers.get(owner)
+            self.calls.append(Call(name, maker, by_place, by_name, node.lineno))
         return super().call(node, arguments, keywords, scope)
 
     def _enter(self, name: str, arguments: list[Any], keywords: Scope) -> Any:
