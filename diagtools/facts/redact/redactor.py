@@ -18,6 +18,7 @@ from diagtools.facts.redact.personal import is_personal
 from diagtools.facts.redact.private_paths import private_folders
 from diagtools.facts.redact.prompts import prompts
 from diagtools.facts.redact.sensitive_spans import Searched
+from diagtools.facts.redact.strange_words import all_strange_words
 from diagtools.facts.redact.unescaped import APART, Reading
 from diagtools.facts.redact.value_looks import could_be_secret
 from diagtools.facts.redact.visit_strings import map_strings
@@ -108,6 +109,10 @@ class Redactor:
         self.learn(searched)
         spans = self.spans_to_hide(searched, keeps_prompts=True)
         return {text[span.start : span.end]: self._alias(span.kind, span.value) for span in spans}
+
+    def names_in(self, text: str) -> dict[str, str]:
+        """Return each word of a text that the engines never use, with its alias."""
+        return {span.value: self._alias(span.kind, span.value) for span in all_strange_words(text)}
 
     def spans_to_hide(self, searched: Searched, *, keeps_prompts: bool = False) -> list[Span]:
         """Return the spans to replace in a text, in order.

@@ -15,7 +15,8 @@ from diagtools.facts.redact.prompts import is_a_phrase
 from diagtools.facts.redact.visit_strings import map_strings
 
 # A template or a parser may cut a text at any of these.
-_BETWEEN_PIECES = re.compile(r"""<[^<>\n]{1,60}>|[\n"\\<>{}\[\]]""")
+_TAG = r"<[^<>\n]{1,60}>"
+_BETWEEN_PIECES = re.compile(rf"""{_TAG}|[\n"\\<>{{}}\[\]]""")
 _TOKEN_IDS = re.compile(r"(?<=\[)\d+(?:, ?\d+){3,}(?=\])")
 _OUR_IDS = {str(number) for number in range(10, 22)}
 _START = 8  # letters, by which a value is found
@@ -37,19 +38,31 @@ class PrivateWords:
 
     def add_request(self, path: str, sent: str, *, is_the_reporters: bool) -> None:
         """Learn what is private in a request."""
-        texts = _strings_in(sent)
         aliases = self._redactor.aliases_in(f"{path}\n{sent}")
         if is_the_reporters:
             ids = [ids for ids in _TOKEN_IDS.findall(sent) if has_token_ids(f"[{ids}]")]
-            aliases |= {words: self._redactor.prompt(words) for words in (*_phrases_in(texts), *ids)}
+            aliases |= {words: self._redactor.prompt(words) for words in ids}
+            aliases = self._own_words(_strings_in(sent), aliases) | aliases
         self._add(aliases)
 
     def add_said(self, text: str, *, is_the_reporters: bool) -> None:
         """Learn what is private in the model's words."""
         aliases = self._redactor.aliases_in(text)
         if is_the_reporters:
-            aliases |= {words: self._redactor.prompt(words) for words in _phrases_in([text])}
+            aliases = self._own_words([text], aliases) | aliases
         self._said = set(self._add(aliases))
+
+    def _own_words(self, texts: list[str], known: dict[str, str]) -> dict[str, str]:
+        """Return an alias for each phrase, and for each name that stands alone, such as a tool's or a customer's."""
+        aliases = {}
+        for tag in {tag for text in texts for tag in re.findall(_TAG, text)}:  # <function=NAME>
+            aliases |= self._redactor.names_in(tag)
+        for piece in dict.fromkeys(piece.strip() for text in texts for piece in _BETWEEN_PIECES.split(text)):
+            if not is_a_phrase(piece):
+                aliases |= {} if piece in known else self._redactor.names_in(piece)
+            elif piece.strip(" a"):  # a benchmark's prompt is ours
+                aliases[piece] = self._redactor.prompt(piece)
+        return aliases
 
     def _add(self, aliases: dict[str, str]) -> list[str]:
         forms = {form: alias for value, alias in aliases.items() for form in _forms_of(value)}
@@ -102,15 +115,11 @@ def _strings_in(sent: str) -> list[str]:
         return text
 
     try:
-        map_strings(json.loads(sent), note)
+        body = json.loads(sent)
+        map_strings({**body, "model": ""} if isinstance(body, dict) else body, note)  # which the run has replaced
     except (ValueError, RecursionError):
         return [sent]
     return found
-
-
-def _phrases_in(texts: list[str]) -> list[str]:
-    pieces = (piece.strip() for text in texts for piece in _BETWEEN_PIECES.split(text))
-    return [piece for piece in pieces if is_a_phrase(piece) and piece.strip(" a")]  # a benchmark's prompt is ours
 
 
 def _forms_of(value: str) -> set[str]:

@@ -92,6 +92,17 @@ def test_the_reporters_words_are_hidden_wherever_they_come_back_and_the_triagers
     assert words in ours and "QwErTy" not in ours
 
 
+def test_a_name_that_stands_alone_in_the_reporters_request_is_hidden_too(project):
+    commit = project.commit("Echo", {FILE: f"{WORKS}def answer(body):\n    return body\n"})
+    body = {"prompt": "Zyxcorp", "stop": ["<to=Marguerite>"], "tools": [{"tanager_id": {"type": "string"}}], "top_k": 3}
+    asks = f"vllm serve\ncurl localhost:8000/v1/completions -d '{json.dumps(body)}'"
+    shown = json.dumps(diagtools.replay_launch(asks, git=project.folder, on=commit).to_dict())
+    assert [word for word in ("Zyxcorp", "Marguerite", "tanager", "top_k", "string") if word in shown] == [
+        "top_k",
+        "string",
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
