@@ -20,6 +20,8 @@ _LOOKS = {"fails": (BAD, "✗"), "works": (GOOD, "✓"), "invalid": ("white", "-
 _MARGIN, _CELL, _GAP, _STRIP, _TOP = 0.2, 0.8, 0.36, 1.3, 0.4
 _MOST_IN_A_STRIP = 8
 
+_ANSWER_LOOKS = {**_LOOKS, "fails": ("#f0e4c3", "A"), "works": ("#d9d2ec", "B")}  # neither is called right
+
 
 def draw_commits(replay: Replay, search: Search, words: Mapping[int, str], culprit: int | None) -> bytes:
     """Return a PNG of the commits of a search, oldest first. `words` are by run, and the `culprit` is a run."""
@@ -27,6 +29,8 @@ def draw_commits(replay: Replay, search: Search, words: Mapping[int, str], culpr
     strips = math.ceil(len(steps) / _MOST_IN_A_STRIP)
     across = math.ceil(len(steps) / strips)
     title = f"{len(steps)} of {search.commits:,} commits were run, oldest first"
+
+    looks = _ANSWER_LOOKS if search.follows_an_answer else _LOOKS
 
     def draw(figure: Figure) -> None:
         axes = blank_axes(figure)
@@ -38,7 +42,7 @@ def draw_commits(replay: Replay, search: Search, words: Mapping[int, str], culpr
             style: dict[str, Any] = {"ha": "center", "fontsize": 8, "weight": "bold" if is_culprit else "normal"}
             axes.text(centre, top + 0.14, shorten(printable(replay.runs[step.run].name), 10), **style)
             axes.text(centre, top + 0.3, f"#{step.number}" if step.number else "", color=NEUTRAL, **style)
-            draw_cell(axes, (left, top + 0.4, _CELL, 0.42), *_LOOKS[step.sign])
+            draw_cell(axes, (left, top + 0.4, _CELL, 0.42), *looks[step.sign])
             if is_culprit:
                 axes.add_patch(Rectangle((left, top + 0.4), _CELL, 0.42, fill=False, edgecolor="black", linewidth=2))
             axes.text(centre, top + 0.9, words[step.run], va="top", color="black" if is_culprit else NEUTRAL, **style)

@@ -120,6 +120,12 @@ def what_was_sent(replay: Replay, run: Run) -> list[Block]:
     blocks: list[Block] = []
     for request in (failed or differing or _worth_opening(run))[:1]:
         blocks += [Verbatim(clipped(f"{request.name}\n{request.sent}", 12)), *map(Paragraph, _remarks(request))]
+    if run.script:
+        blocks += [
+            Paragraph(f"The {run.subject} is the Python block that starts on {block.where} of the report.")
+            for block in replay.blocks
+            if block.has_run
+        ]
     return [*blocks, *map(Paragraph, _about_the_model(replay))]
 
 

@@ -31,3 +31,4 @@ def write_plain_model(folder: Path) -> None:
     """Write the config.json of a Llama of two layers. `copy_model` adds a tokenizer to it."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(_CONFIG, indent=2), encoding="utf-8")
+    (folder / "generation_config.json").write_text("{}", encoding="utf-8")  # or SGLang warns that it falls back

@@ -54,7 +54,7 @@ class PrivateWords:
 
     def _own_words(self, texts: list[str], known: dict[str, str]) -> dict[str, str]:
         """Return an alias for each phrase, and for each name that stands alone, such as a tool's or a customer's."""
-        aliases = {}
+        aliases: dict[str, str] = {}
         for tag in {tag for text in texts for tag in re.findall(_TAG, text)}:  # <function=NAME>
             aliases |= self._redactor.names_in(tag)
         for piece in dict.fromkeys(piece.strip() for text in texts for piece in _BETWEEN_PIECES.split(text)):
