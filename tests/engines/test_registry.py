@@ -13,7 +13,7 @@ from diagtools.engines.engine import Server
 ACME = Server(
     name="acme", package="acme", title="Acme", oldest_swept="1", oldest_in_tables="1", oldest_with_defaults="1",
     launch_pattern=r"acme\\s+serve", launch_words=("acme serve",), image="acme/acme",
-    compiled_modules=(), link_marks=(), oldest_replayed="1", repository="acme/acme",
+    compiled_modules=(), link_marks=(), oldest_replayed="1", repository="acme/acme", usual_port=1,
 )
 """
 REPORT = """acme==2.0.0

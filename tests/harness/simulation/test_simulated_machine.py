@@ -217,7 +217,7 @@ def test_an_engine_that_waits_for_a_dead_thread_or_for_nothing_is_ended_with_its
         supervisor._QUIET_SECONDS, supervisor._SECONDS_AFTER_AN_ERROR = 3, 1
         import os, signal
         os.setpgrp()
-        supervisor.supervise(dict(port=1), engine)
+        supervisor.supervise(dict(port=1, workload=dict(script=None, client=None, serves=False)), engine, None)
         signal.signal(signal.SIGTERM, lambda *_: None)
         os.killpg(0, signal.SIGTERM)
         result = None
@@ -242,7 +242,7 @@ def test_an_engine_that_only_fills_its_memory_does_not_hang(tmp_path):
                 time.sleep(0.5)
 
         supervisor._QUIET_SECONDS, supervisor._GROWTH = 3, 8 << 20
-        supervisor.supervise(dict(port=1), engine)
+        supervisor.supervise(dict(port=1, workload=dict(script=None, client=None, serves=False)), engine, None)
         result = None
         """
     assert run(tmp_path, script, setup="")[1][0] == {"rank": None, "engine_status": 0}

@@ -77,7 +77,9 @@ def test_a_checkpoint_goes_through_the_real_loader_and_what_names_code_is_ignore
     ],
 )
 def test_sglang_goes_through_every_stage(tmp_path, release):
-    launch, folder = "python -m sglang.launch_server --model-path org/m --tp 2", checkpoint(tmp_path, WEIGHTS)
+    # With so small a model, the list of a whole card's free slots would take GBs.
+    launch = "python -m sglang.launch_server --model-path org/m --tp 2 --max-total-tokens 65536"
+    folder = checkpoint(tmp_path, WEIGHTS)
     (run,) = replayed(launch, release=f"sglang=={release}", model_dir=folder, given={"gpu": "2 x H100"}).runs
     assert (run.outcome, run.stage, run.skipped, run.chosen["attention"]) == ("started", "request", {}, "fa3")
     assert len(run.kv_cache_gib) == 2

@@ -18,7 +18,7 @@ CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required"
 CALL = '<tool_call>\n{"name": "weather", "arguments": {"city": "Oslo"}}\n</tool_call>'
 LAUNCHES = {
     "vllm": "vllm serve --enable-auto-tool-choice --tool-call-parser hermes",
-    "sglang": "sglang serve --tool-call-parser qwen25",
+    "sglang": "sglang serve --tool-call-parser qwen",
 }
 NULL_STOP = example("null-stop-token")
 
@@ -28,7 +28,7 @@ NULL_STOP = example("null-stop-token")
     [
         "vllm==0.26.0",
         "sglang==0.5.10",
-        pytest.param("sglang==0.5.1", marks=only_in_ci),
+        pytest.param("vllm==0.11.1", marks=only_in_ci),
         *(pytest.param(f"{name}=={NEWEST[name]}", marks=[only_in_ci, pytest.mark.newest_release]) for name in LAUNCHES),
     ],
 )

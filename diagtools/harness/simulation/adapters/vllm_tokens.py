@@ -30,6 +30,12 @@ def follow(text: str | None) -> None:
             return original(scheduler, scheduled, output, *args)
 
 
+def as_sampled(output: Any, tokens: list[int]) -> Any:
+    """Return one request's tokens in the form that a worker's output declares. Some releases have arrays there."""
+    is_an_array = "ndarray" in str(type(output).__annotations__["sampled_token_ids"])
+    return torch.tensor(tokens, dtype=torch.int64).numpy() if is_an_array else tokens
+
+
 def _tokenizer(scheduler: Any) -> Any:
     return getattr(scheduler.structured_output_manager, "tokenizer", None)
 
@@ -44,7 +50,7 @@ def _put_in(text: str | None, scheduler: Any, output: Any) -> None:
         tokens = _next_tokens(
             _speaker(text, scheduler, request), scheduler, request, len(output.sampled_token_ids[row])
         )
-        output.sampled_token_ids[row] = tokens
+        output.sampled_token_ids[row] = as_sampled(output, tokens)
         if output.logprobs is not None:
             _make_likeliest(output.logprobs, row, tokens)
         if of_the_prompt := output.prompt_logprobs_dict.get(name):

@@ -326,6 +326,7 @@ def _compute(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
             _marked(tensor, _place(tensor))
     is_made_up = any(map(_is_made_up, given))
     is_read = name in _READS or (name == "where" and len(args) == 1)
+    is_read |= name == "__reduce_ex__" and args[0].numel() <= _MOST_VALUES  # a pipeline pickles its logprobs
     if is_made_up and is_read:
         made_up.guess("a tensor's values")
     if not any(tensor.is_meta for tensor in given):
