@@ -86,6 +86,14 @@ def install() -> None:
         tensor.data = args[0]
         return tensor
 
+    @around(_Tensor, "__reduce_ex__")  # nor this. SGLang's pipeline pickles its logprobs.
+    def pickled(original: Callable[..., Any], tensor: torch.Tensor, protocol: int) -> Any:
+        if has_values(tensor) or tensor.numel() > _MOST_VALUES:
+            return original(tensor, protocol)
+        made_up.guess("a tensor's values")
+        with torch._C.DisableTorchFunction():  # noqa: SLF001
+            return original(with_zeros(tensor), protocol)
+
     context.__enter__, context.__exit__ = enter, leave  # type: ignore[method-assign]
     vars(torch).update(get_default_device=_get_default, set_default_device=_set_default)
     answer(_Tensor, record_stream=None)  # torch would refuse our stream before the mode saw it
@@ -326,7 +334,6 @@ def _compute(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
             _marked(tensor, _place(tensor))
     is_made_up = any(map(_is_made_up, given))
     is_read = name in _READS or (name == "where" and len(args) == 1)
-    is_read |= name == "__reduce_ex__" and args[0].numel() <= _MOST_VALUES  # a pipeline pickles its logprobs
     if is_made_up and is_read:
         made_up.guess("a tensor's values")
     if not any(tensor.is_meta for tensor in given):
