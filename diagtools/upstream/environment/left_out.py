@@ -18,6 +18,7 @@ _NEEDS_CUDA = re.compile(
 _SELDOM_USED = (
     *("av", "datasets", "decord", "decord2", "modelscope", "numba", "opencv-python-headless", "py-spy", "ray"),
     *("scipy", "soundfile", "soxr", "librosa", "ipython", "hf-xet", "tml-renderers", "zstandard"),
+    "scikit-learn",  # Transformers imports it if it is there, and it cannot be imported without scipy
 )
 # The engines import these without requiring them, since a package that is left out brings them in.
 BROUGHT_IN = ("cloudpickle", "dill", "jsonschema", "xxhash")
@@ -43,6 +44,7 @@ _MODULES = {
     "opencv-python-headless": "cv2",
     "pynvvideocodec": "PyNvVideoCodec",
     "quack-kernels": "quack",
+    "scikit-learn": "sklearn",
     "sgl-deep-ep": "deep_ep",
     "sgl-deep-gemm": "deep_gemm",
     "sgl-flash-mla": "flash_mla",

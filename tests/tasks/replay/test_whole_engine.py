@@ -99,6 +99,12 @@ def test_ranks_that_differ_run_together_and_answer(tmp_path, release, launch):
 
 
 @only_in_ci
+def test_a_release_starts_whose_requirements_bring_in_scikit_learn():
+    (run,) = replayed("sglang serve", release="sglang==0.5.17").runs
+    assert run.outcome == "started"
+
+
+@only_in_ci
 def test_the_all2all_example_fails_on_its_release_and_starts_on_the_next(tmp_path):
     text, folder = example("all2all-prepare-workspace"), moe(tmp_path, quantization_config=NVFP4)
     (broken,) = replayed(text, model_dir=folder, given={"dp": 2}).runs
