@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from diagtools.tasks.backlog.run_backlog import triage_backlog
     from diagtools.tasks.bench.run_timings import run_timings
     from diagtools.tasks.bench.timing import Timing
+    from diagtools.tasks.investigate.investigation import Investigation
+    from diagtools.tasks.investigate.investigator import investigate
     from diagtools.tasks.leads.lead_search import find_leads
     from diagtools.tasks.leads.leads import Leads
     from diagtools.tasks.machine.check import Check, check_launch
@@ -38,6 +40,7 @@ __all__ = [
     "Comparison",
     "Diagnosis",
     "InputError",
+    "Investigation",
     "Leads",
     "Replay",
     "Reproduction",
@@ -49,6 +52,7 @@ __all__ = [
     "diagnose",
     "explain",
     "find_leads",
+    "investigate",
     "load",
     "panel",
     "replay_launch",
@@ -66,6 +70,8 @@ _HOMES = {
     "triage_backlog": "tasks.backlog.run_backlog",
     "Diagnosis": "tasks.triage.diagnosis",
     "diagnose": "tasks.triage.diagnose",
+    "Investigation": "tasks.investigate.investigation",
+    "investigate": "tasks.investigate.investigator",
     "load": "tasks.result",
     "compare": "tasks.machine.compare",
     "find_leads": "tasks.leads.lead_search",

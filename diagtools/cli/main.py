@@ -18,7 +18,7 @@ from diagtools.util.text import printable
 
 # Each has a file in `commands/`.
 _COMMANDS = {
-    "triage": "name the known failure in a pasted report",
+    "triage": "name the failure in a report, or investigate it",
     "replay": "run a report's launch on simulated GPUs, on any commit or pull request",
     "reproduce": "run a known failure on released upstream code",
     "bench": "time the kernels behind the known failures on this machine's GPUs",
@@ -29,7 +29,7 @@ _COMMANDS = {
     "stacks": "dump a live engine's processes with py-spy, and say where its ranks wait",
     "check": "say what a launch would run into, without running it",
     "diff": "compare snapshots or pasted reports",
-    "backlog": "triage many reports, and group the duplicates",
+    "backlog": "sort many reports by their next action, and group the duplicates",
     "index": "keep a local index of a project's commits, pull requests and issues",
     "redact": "replace secrets, names and addresses in a log or a notebook",
     "lab": "open a copy of the notebooks in JupyterLab, which gets any other flags",

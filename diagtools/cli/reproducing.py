@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from diagtools.cli.printing import tell
 from diagtools.output.export.output_path import is_notebook
+from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
@@ -35,14 +36,14 @@ def run_and_write(
     if output is None:
         return results
     from diagtools.output.export import write_result
-    from diagtools.output.views.reply import NOT_WORTH_POSTING, worth_posting
+    from diagtools.output.views.reply import NOT_WORTH_POSTING
 
     if is_notebook(output):
         tell("Executing the notebook")
     results = write_result.write_triage(output, diagnosis, inside, results, redacted=redact, leads=leads, replay=replay)
     tell(f"Wrote {output}")
     is_reply = output.suffix.lower() == ".md"
-    if is_reply and diagnosis and not worth_posting(diagnosis, leads, replay):
+    if is_reply and diagnosis and not conclude(diagnosis, leads, replay).worth_posting:
         tell(NOT_WORTH_POSTING)
     return results
 

@@ -1,6 +1,8 @@
 """The one list of engines, and the forms in which other modules need it."""
 
-from diagtools.engines.engine import Project, Server
+import re
+
+from diagtools.engines.engine import Engine, Project, Server
 from diagtools.engines.flashinfer import FLASHINFER
 from diagtools.engines.sglang import SGLANG
 from diagtools.engines.vllm import VLLM
@@ -21,3 +23,9 @@ _TRITON = Project(name="triton", package="triton", title="Triton", oldest_swept=
 # By package. Nothing outside this table is ever fetched as source.
 PROJECTS = {project.package: project for project in (*SERVERS.values(), *ENGINES, _TRITON)}
 TITLES = {package: project.title for package, project in PROJECTS.items()}
+
+
+def engine_named(words: str) -> Engine | None:
+    """Return the engine that `OWNER/REPO`, its URL or its plain name stands for."""
+    name = re.sub(r"^(?:https?://)?github\.com/|(?:\.git)?/*$", "", words.strip().lower())
+    return next((engine for engine in ENGINES if name in (engine.repository, engine.name)), None)

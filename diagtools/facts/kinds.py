@@ -15,7 +15,8 @@ class Kind(NamedTuple):
     holds_facts_of: Literal["one machine", "several machines"] | None = None
 
 
-_ROWS = (
+_ROWS = (  # a class comes before the one that it is derived from
+    Kind("investigation", "Triage", "investigate.investigation:Investigation", "investigation_page", "one machine"),
     Kind("diagnosis", "Triage", "triage.diagnosis:Diagnosis", "triage_page", "one machine"),
     Kind("snapshot", "System snapshot", "machine.snapshot:Snapshot", "snapshot_page", "one machine"),
     Kind("check", "Check before launch", "machine.check:Check", "check_page", "one machine"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from diagtools.facts.fact import UNKNOWN, Fact, Place
-from diagtools.util.text import listing
+from diagtools.util.text import code, listing
 
 # The value of a setting that is known not to be given. It is the same in every release that has the setting.
 DEFAULTS = {
@@ -62,3 +62,15 @@ def flag_of(name: str) -> str:
     """Return an option's name as a flag, and a variable's as it is."""
     head, dot, tail = name.partition(".")
     return name if is_variable(name) else f"--{head.replace('_', '-')}{dot}{tail}"
+
+
+def change_in_words(change: str | None, limit: int = 240) -> str:
+    """Return a change to a launch as Markdown, with its setting as code.
+
+    >>> change_in_words("without --enforce-eager")
+    'without `--enforce-eager`'
+    """
+    word, _, setting = (change or "").partition(" ")
+    if word in ("with", "without") and setting:
+        return f"{word} {code(setting, limit)}"
+    return f"with {code(change, limit)}"

@@ -14,3 +14,5 @@ class Opening:
     number: int | None = None  # of the issue
     time: int | None = None  # when the issue was opened, in seconds since 1970
     engine: str | None = None  # the package on whose tracker the issue is
+    last_post: int | None = None  # when the reporter last wrote a comment
+    is_open: bool = False  # the issue is known to be

@@ -17,7 +17,11 @@ from diagtools.facts.tried import KERNEL_LOG, Tried
 from diagtools.facts.waits import Progress, Stack
 
 ReportKind = Literal["crash", "hang", "wrong-output", "slow", "install", "other"]
-Enclosure = Literal["request", "benchmark", "model config", "kernel log", "picture"]
+Enclosure = Literal["request", "benchmark", "model config", "kernel log", "picture", "script", "cause", "patch"]
+# It names no line, since it is shared with the rest.
+LIVE_SECRET = (
+    "The report holds what looks like a live token or key. It must be revoked: editing a post does not unpublish it."
+)
 _GPUS_OF_A_NODE = 8  # usually
 
 
@@ -133,6 +137,11 @@ class Report:
         """Whether the error is in FlashInfer, and nothing shows that a server called it."""
         frames = self.located_error.frames if self.located_error else ()
         return self.engine is None and any(frame.package == "flashinfer" for frame in frames)
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether the reporter has given the cause or a patch."""
+        return "cause" in self.enclosures or "patch" in self.enclosures
 
     def has_tried(self, *names: str) -> bool:
         """Return whether the reporter tells of a run with one of these settings, or shows one."""

@@ -64,7 +64,7 @@ def run_scenario(
         summary = "the scenario stopped on an error that is not this failure"
         result = {"outcome": "other-error", "summary": summary, "error": _describe(error)}
         if isinstance(error, ImportError) and error.name in sys.stdlib_module_names:
-            reason = f"this build needs a newer Python than {platform.python_version()}; name one with --python"
+            reason = f"this build needs a newer Python than {platform.python_version()}; name one (--python)"
             result.update(outcome="not-run", summary=reason, reason=reason)
     return {
         **result,

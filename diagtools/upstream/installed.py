@@ -34,6 +34,6 @@ def find_installed(project: str, python: str | None = None) -> Build:
     except (OSError, subprocess.SubprocessError, ValueError, IndexError) as error:
         raise UnavailableError(f"that Python could not be asked where {project} is installed") from error
     if folder is None:
-        where = "that environment" if python else "this environment; name another with --python PATH"
+        where = "that environment" if python else "this environment; name another Python (--python)"
         raise UnavailableError(f"{project} is not installed in {where}")
     return Build(project, version, folder)

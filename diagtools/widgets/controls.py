@@ -14,7 +14,6 @@ from diagtools.output.views.blocks import Block, Folded, Picture
 from diagtools.output.views.html import inline, to_html
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
-from diagtools.widgets.button_advice import naming_buttons, naming_buttons_in
 
 WIDE_LABEL = {"description_width": "7.5em"}
 _PAGE = '<div class="jp-RenderedHTMLCommon">{}</div>'  # the class gives it the look of a notebook's own text
@@ -72,7 +71,7 @@ class Status:
 
     def say(self, sentence: str, *, bad: bool = False) -> None:
         """Show a sentence, in the error colour if it is `bad`."""
-        self.text = naming_buttons(sentence) or self.hint
+        self.text = sentence or self.hint
         look = "diagtools-refusal" if bad else "" if sentence else "diagtools-hint"
         line = f'<div role="status" class="{look}">{inline(self.text)}</div>'
         self.widget.value = _PAGE.format(line) if self.text else ""
@@ -80,7 +79,7 @@ class Status:
     def show_error(self, error: Exception) -> None:
         """Say why something was refused, or that diagtools failed."""
         if isinstance(error, InputError):
-            self.say(f"Cannot do that: {code(naming_buttons(str(error)), 700)}", bad=True)
+            self.say(f"Cannot do that: {code(error, 700)}", bad=True)
         else:
             self.say(f"diagtools failed: {code(f'{type(error).__name__}: {error}', 700)}", bad=True)
 
@@ -96,7 +95,7 @@ class View:
     def show(self, make: Callable[..., Sequence[Block]], *inputs: Any) -> None:
         """Show `make(*inputs)`. With the same inputs as before nothing is drawn, and open folds stay open."""
         if (make, *inputs) != self._made_from:
-            self.blocks = drawn_once(naming_buttons_in(make(*inputs)))
+            self.blocks = drawn_once(make(*inputs))
             self.widget.value = _PAGE.format(to_html(self.blocks)) if self.blocks else ""
             self._made_from = (make, *inputs)
 

@@ -11,17 +11,19 @@ import ipywidgets
 from diagtools.analysis.matching.catalogue import get_failure
 from diagtools.engines.registry import REPOSITORIES
 from diagtools.facts.storage import store_report
-from diagtools.output.views import fixes_section, leads_page, replay_page, replay_words, reproduction_page
+from diagtools.output.views import conclusion_text, leads_page, replay_page, replay_words, reproduction_page
 from diagtools.output.views.blocks import Block, Heading
+from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.leads import Leads
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.shared_replay import shared
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code
 from diagtools.widgets.background_command import Job
-from diagtools.widgets.controls import flag, show_if, text_box
+from diagtools.widgets.controls import View, flag, show_if, text_box
 from diagtools.widgets.triage_state import HoldsATriage, Triage
 from diagtools.widgets.weaker_results import EARLIER_STAYS, is_weaker_replay, is_weaker_reproduction, is_weaker_search
 
@@ -43,6 +45,7 @@ class ProofSteps:
         self.index = self.searching.button("Update the index", "download", lambda: self._search(with_index=True))
         self.on_gpu = ipywidgets.Checkbox(description="On the GPU", indent=False, layout={"width": "8em"})
         self.model_dir = text_box("Model folder", "if not on the hub", "18em")
+        self.owners = View()  # it is left out of what the notebook saves
         self._titled = {
             Reproduction.kind().title: self.reproducing,
             Replay.kind().title: self.replaying,
@@ -55,6 +58,7 @@ class ProofSteps:
             self.reproducing.widget(self.reproduce, self.on_gpu),
             self.replaying.widget(self.replay, self.model_dir),
             self.searching.widget(self.search, self.index),
+            self.owners.widget,
         ]
 
     def show(self, triage: Triage | None) -> None:
@@ -62,6 +66,7 @@ class ProofSteps:
         self.reproducing.result.show(_reproduced, triage.results if triage else ())
         self.replaying.result.show(_replayed, triage and triage.replay)
         self.searching.result.show(_searched, triage and triage.leads)
+        self.owners.show(leads_page.owners, triage and triage.leads)
         show_if(bool(triage and triage.leads), self.index)
 
     def blocks(self) -> list[Block]:
@@ -125,14 +130,14 @@ class ProofSteps:
 
         def work(job: Job) -> str:
             replay = run(job, "Replaying")
-            if replay_words.is_reproduced(replay):  # a second command, so that Cancel keeps the first result
+            if what_ran.is_reproduced(replay):  # a second command, so that Cancel keeps the first result
                 replay = run(job, "Reproduced. Looking for a release that starts", "--find-fix")
             now, (headline, sentences, _) = self._triage(job), replay_words.headline(replay)
             if now.replay is not replay:
                 return f"{headline} {sentences} {EARLIER_STAYS}"
             if now.leads and now.leads.starts_on != replay.fixed_in:
                 self._rank(job, now.leads)
-            return headline if replay_words.is_reproduced(replay) else ""
+            return headline if what_ran.is_reproduced(replay) else ""
 
         triage, folder = self._panel.current(), flag("--model-dir", self.model_dir)
         self.replaying.start(work)
@@ -162,7 +167,7 @@ class ProofSteps:
             why = [*leads.problems, *leads.index_problems][:1]
             return " ".join([EARLIER_STAYS, *map(code, why), *([_ONLY_THE_FACTS] if triage.is_restored else [])])
         self._panel.update(job, leads=leads)
-        return _in_a_sentence(leads)
+        return _in_a_sentence(leads, self._triage(job).conclusion)
 
     def _triage(self, job: Job) -> Triage:
         """The job's report as it is now. Another step may have added a result since the job began."""
@@ -172,9 +177,9 @@ class ProofSteps:
         return triage
 
 
-def _in_a_sentence(leads: Leads) -> str:
-    if leads.strong_fix:
-        return f"Probably fixed by {fixes_section.name_of(leads.strong_fix)}."
+def _in_a_sentence(leads: Leads, conclusion: Conclusion) -> str:
+    if conclusion.basis in ("index", "run"):
+        return conclusion_text.headline(conclusion)
     if leads.problems or leads.index_problems:
         return "The search is incomplete."
     return "No strong lead." if leads.searched else "There is no index, so no fix was looked for."

@@ -11,7 +11,7 @@ from diagtools.output.export.output_path import write_whole
 from diagtools.output.export.static_page import render_document
 from diagtools.output.export.write_result import write_triage
 from diagtools.output.views.blocks import Block, Folded, Picture, Verbatim
-from diagtools.output.views.reply import NOT_WORTH_POSTING, reply, worth_posting
+from diagtools.output.views.reply import NOT_WORTH_POSTING, reply
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
@@ -47,7 +47,7 @@ class ShareStep:
             self.preview.show(list)
             return
         self.preview.show(_previewed, triage.diagnosis, triage.results, triage.leads, triage.replay)
-        is_worth_it = worth_posting(triage.diagnosis, triage.leads, triage.replay)
+        is_worth_it = triage.conclusion.worth_posting
         self.step.status.hint = "Read it before you post it." if is_worth_it else NOT_WORTH_POSTING
         if not self.step.is_busy:  # what was copied or written is no longer what is shown
             self.step.status.say("")

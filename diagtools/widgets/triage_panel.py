@@ -14,6 +14,7 @@ from diagtools.output.views.blocks import Block, Folded, Paragraph
 from diagtools.output.views.first_screen import opening
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.output.views.triage_details import details
+from diagtools.tasks.conclusion.conclusion import ActionKind
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -29,6 +30,11 @@ from diagtools.widgets.share_step import ShareStep
 from diagtools.widgets.triage_state import Triage, example_triage, saved_triage, triage_of
 
 _EXAMPLE = "mnnvl-null-multicast"
+_BY_BUTTON: dict[ActionKind, str] = {
+    "search": "Press Search to look for a fix.",
+    "investigate": "Press Replay to run the launch.",
+    "give-model": "To replay it, put a folder with the model's `config.json` into the box “Model folder”.",
+}
 _UNREAD = "The box has changed. Press Diagnose; any other button does that first."
 
 
@@ -107,6 +113,7 @@ class Panel(BasePanel):
         diagnosis, leads, replay = triage.diagnosis, triage.leads, triage.replay
         self._verdict.show(_verdict, diagnosis, leads, replay)
         self._details.show(details, diagnosis)
+        leads = leads.to_share() if leads else None
         unshown = stored_but_not_shown((diagnosis.report, leads, replay), whole_triage(diagnosis, (), leads, replay))
         reply = Folded("The reply", self.share.preview.blocks)
         blocks = [*_named(triage.name), *self._verdict.blocks, *self.proof.blocks(), reply, *self._details.blocks]
@@ -198,4 +205,4 @@ def _named(name: str | None) -> list[Block]:
 
 
 def _verdict(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
-    return [*opening(diagnosis, leads, replay), *triage_page.asides(diagnosis)]
+    return [*opening(diagnosis, leads, replay, _BY_BUTTON), *triage_page.asides(diagnosis)]

@@ -14,6 +14,8 @@ from diagtools.facts.redact import Redactor
 from diagtools.facts.storage import store_report, to_data
 from diagtools.ingest.read.source import Source
 from diagtools.output.export.minimal import only_what_is_needed
+from diagtools.tasks.conclusion.conclude import conclude
+from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
@@ -55,6 +57,11 @@ class Triage:
         return self.needed.with_replay(self.replay) if self.replay else self.needed
 
     @cached_property
+    def conclusion(self) -> Conclusion:
+        """What all that was found comes to."""
+        return conclude(self.diagnosis, self.leads, self.replay)
+
+    @cached_property
     def basis(self) -> str:
         """The facts that a replay and a search rest on, as text. A change of the wording leaves it as it is."""
         report, root = self.whole.report, self.whole.report.located_error
@@ -92,7 +99,7 @@ class Triage:
         state = {
             "name": self.name,
             "reproductions": [result.to_dict() for result in self.results],
-            "leads": self.leads.to_dict() if self.leads else None,
+            "leads": self.leads.to_share().to_dict() if self.leads else None,
             "replay": self.replay.to_dict() if self.replay else None,
         }
         return Saved(state, store_report(self.diagnosis.report))

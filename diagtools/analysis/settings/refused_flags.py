@@ -61,6 +61,36 @@ def refused_flags(report: Report, except_in: str = "") -> Iterator[Remark]:
             yield from _bad_choice(engine, version, name, fact)
 
 
+def refused_in(report: Report, message: str) -> tuple[str, ...]:
+    """Return what the tables know of the flags and values that a parser's error names.
+
+    There is nothing for another program's parser, such as a benchmark's.
+    """
+    engine = report.engine or ""
+    version = report.system.package(engine).value
+    named = re.findall(r"(?<![\w-])--[a-z][\w-]+", message.partition("choose from")[0])[:_MOST_NAMED]
+    typed = _typed_flags(report.launches[0]) if report.launches else []
+    remarks = [remark for remark in refused_flags(report) if remark.is_problem]
+    said = [remark.text for remark in remarks if any(f"`{flag}`" in remark.text for flag in named)]
+    if said or _checked(engine, version):
+        return tuple(said)
+    # The release is not known, but the parser has said that it lacks the flag.
+    lacking = [flag for flag in named if flag in typed and "unrecognized arguments" in message]
+    return tuple(filter(None, (_releases_with(engine, flag) for flag in lacking)))
+
+
+def _releases_with(engine: str, flag: str) -> str | None:
+    name = flag.lstrip("-").replace("-", "_")
+    if name not in flags.defaults_table(engine)[1]:
+        return None
+    listed = [release for release in checked_releases(engine) if release >= COMPLETE_FROM[engine]]
+    having = [release for release in listed if not lacks_setting(engine, release, name)]
+    if not having or having == listed:
+        return None
+    last = "on" if having[-1] == listed[-1] else f"to {having[-1]}"
+    return f"{TITLES[engine]} has {code(flag, 80)} from {having[0]} {last}."
+
+
 def _typed_flags(launch: Launch) -> list[str]:
     typed = launch.flags
     if typed is None:  # a check that was stored before they were kept

@@ -18,19 +18,39 @@ _OUR_TITLE = rb'^# Backlog\n\n\*\*|<body>\n<h1>Backlog</h1>|"# Backlog\\n",\s+"\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `diagtools backlog`."""
-    parser.add_argument("reports", metavar="DIR", help="a folder of reports, or the JSON of `gh issue list`")
+    parser.add_argument(
+        "reports", metavar="DIR", help="a folder, the JSON of `gh issue list`, or an indexed OWNER/REPO"
+    )
+    parser.add_argument("--replay", action="store_true", help="run each report that can be run on the main branch")
+    parser.add_argument("--ray", action="store_true", help="do those runs on the Ray cluster that RAY_ADDRESS names")
+    parser.add_argument("--git", action="append", default=[], metavar="DIR", help="a clone, in place of fetching")
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each start of an engine")
     parser.add_argument("-j", "--jobs", type=int, metavar="N", help="default: one for each core")
     shared_flags.add_result_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Triage the reports, and print their groups or a JSON line for each."""
-    output = checked(arguments.output, [arguments.reports])
+    """Triage the reports, and print their queue or a JSON line for each."""
+    if not arguments.replay and (arguments.ray or arguments.git or arguments.time_limit is not None):
+        raise InputError("--ray, --git and --time-limit need --replay")
+    output, redact = checked(arguments.output, [arguments.reports]), not arguments.no_redact
     entries = list_entries(arguments.reports)
     if output and output.is_file():
         entries = _without_our_own(output, entries)
+    if arguments.replay:
+        from diagtools.tasks.backlog.runs_on_main import with_replays
+
+        entries = with_replays(
+            entries,
+            arguments.jobs,
+            arguments.git,
+            arguments.time_limit,
+            ray=arguments.ray,
+            redact=redact,
+            progress=True,
+        )
     on_line = print if arguments.json else None
-    backlog = run_backlog(entries, arguments.jobs, on_line, redact=not arguments.no_redact, progress=True)
+    backlog = run_backlog(entries, arguments.jobs, on_line, redact=redact, progress=True)
     if not arguments.json:
         deliver(backlog, arguments, output)
     elif output:

@@ -23,7 +23,8 @@ def run(arguments: argparse.Namespace) -> int:
     engine = engine_of_repository(arguments.repository)
     held = update_index(engine, arguments.git, arguments.export, progress=True)
     path = index_path(engine)
-    counts = f"{held.commits:,} commits, {held.pull_requests:,} merged pull requests, {held.issues:,} issues"
+    pulls = f"{held.pull_requests:,} merged and {held.open_pull_requests:,} open pull requests"
+    counts = f"{held.commits:,} commits, {pulls}, {held.issues:,} issues"
     print(f"{engine.repository}: {counts}")
     if arguments.git:
         print(f"Read as its main branch: {held.main_branch}")

@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 from typing import TYPE_CHECKING
 
 from diagtools.analysis.decisions.decide import corrections_of
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
-from diagtools.cli.reading import read_report, tell_what_was_hidden
+from diagtools.cli.reading import ReadReport, read_report, tell_what_was_hidden
+from diagtools.facts.storage import to_data
+from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 
 if TYPE_CHECKING:
+    from diagtools.tasks.investigate.investigation import Investigation
     from diagtools.tasks.leads.leads import Leads
     from diagtools.tasks.replay.replay import Replay
     from diagtools.tasks.reproduce.plan import Plan
     from diagtools.tasks.reproduce.reproduction import Reproduction
 
+_OF_AN_INVESTIGATION = ("model_dir", "draft_dir", "git")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `diagtools triage`."""
     shared_flags.add_report_arguments(parser, "FILE")
+    parser.add_argument("--investigate", action="store_true", help="search, run and bisect, up to one conclusion")
     parser.add_argument("--reproduce", action="store_true", help="run each finding's broken and fixed path")
     parser.add_argument("--source", action="store_true", help="search upstream's history and code for the fix")
     parser.add_argument("--replay", action="store_true", help="start the report's launch on a simulated machine")
@@ -31,34 +38,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared_flags.add_gpu_flag(parser)
     shared_flags.add_gpu_fault_flag(parser)
     shared_flags.add_result_flags(parser)
-    shared_flags.add_run_time_limit(parser, "; it also limits each run of a replay")
+    shared_flags.add_run_time_limit(parser, "; also for each run of a replay, or for all of --investigate (900)")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Diagnose one report, then replay, search and reproduce if asked to."""
-    if (arguments.gpu or arguments.allow_gpu_fault) and not arguments.reproduce:
-        raise InputError("--gpu and --allow-gpu-fault need --reproduce")
-    if not arguments.replay and (given := [name for name in shared_flags.REPLAY_FLAGS if getattr(arguments, name)]):
-        raise InputError(f"--{given[0].replace('_', '-')} needs --replay")
+    """Diagnose one report, then investigate, or replay and search, and reproduce if asked to."""
+    _check_flags(arguments)
     output = checked(arguments.output, shared_flags.input_files(arguments))
     read = read_report(arguments)
-    diagnosis = read.diagnosis
-    plan = _plan(diagnosis, arguments) if arguments.reproduce else None
-    replay = None
-    if arguments.replay:  # before anything is printed, since it can overrule a trace and what that predicts
-        from diagtools.cli.replaying import replay_as_asked
-
-        replay = replay_as_asked(read, arguments)
-        diagnosis = diagnosis.with_replay(replay)
+    plan = _plan(read.diagnosis, arguments) if arguments.reproduce else None
+    diagnosis, leads, replay = (_investigated if arguments.investigate else _examined)(read, arguments)
+    if replay:  # it can overrule a trace, and what that predicts
         plan = plan and _plan(diagnosis, arguments)
-    if not arguments.json:
-        print(terminal().diagnosis(diagnosis, is_searched=arguments.source), flush=True)
     if arguments.reproduce and (reason := diagnosis.why_not_reproduced):
         tell(reason)
-    tell_what_was_hidden(read)
-    if replay and not arguments.json:
-        _print_replay(diagnosis, replay)
-    leads = _leads(diagnosis, replay, shown=not arguments.json) if arguments.source else None
     results: list[Reproduction] = []
     try:
         if plan or output:
@@ -80,6 +73,55 @@ def run(arguments: argparse.Namespace) -> int:
     return int(any(map(went_wrong, results)))
 
 
+def _check_flags(arguments: argparse.Namespace) -> None:
+    if (arguments.gpu or arguments.allow_gpu_fault) and not arguments.reproduce:
+        raise InputError("--gpu and --allow-gpu-fault need --reproduce")
+    given = [name for name in shared_flags.REPLAY_FLAGS if getattr(arguments, name)]
+    if arguments.investigate:
+        if others := [name for name in given if name not in _OF_AN_INVESTIGATION]:
+            raise InputError(f"--investigate chooses its own runs; --{others[0].replace('_', '-')} goes with --replay")
+    elif not arguments.replay and (others := [name for name in given if not (name == "git" and arguments.source)]):
+        raise InputError(f"--{others[0].replace('_', '-')} needs --replay")
+
+
+def _examined(read: ReadReport, arguments: argparse.Namespace) -> tuple[Diagnosis, Leads | None, Replay | None]:
+    diagnosis, replay, is_shown = read.diagnosis, None, not arguments.json
+    if arguments.replay:  # before anything is printed, since it can overrule a trace
+        from diagtools.cli.replaying import replay_as_asked
+
+        replay = replay_as_asked(read, arguments)
+        diagnosis = diagnosis.with_replay(replay)
+    if is_shown:
+        print(terminal().diagnosis(diagnosis, goes_on=arguments.source or arguments.replay), flush=True)
+    tell_what_was_hidden(read)
+    if replay and is_shown:
+        _print_replay(diagnosis, replay)
+    leads = _leads(diagnosis, replay, arguments) if arguments.source else None
+    if (leads or replay) and is_shown:
+        print(f"\n{terminal().conclusion(diagnosis, conclude(diagnosis, leads, replay))}", flush=True)
+    return diagnosis, leads, replay
+
+
+def _investigated(read: ReadReport, arguments: argparse.Namespace) -> tuple[Diagnosis, Leads | None, Replay | None]:
+    if not arguments.json:  # at once, since what follows takes a while even to import
+        print(f"{terminal().diagnosis(read.diagnosis, goes_on=True)}\n", flush=True)
+    tell_what_was_hidden(read)
+    from diagtools.output.views import investigation_page
+    from diagtools.tasks.investigate.investigator import Investigator
+    from diagtools.tasks.replay.replay_options import Options
+
+    def show(found: Investigation) -> None:
+        if found.steps[-1].name != "rules":
+            text = investigation_page.step_text(found, found.steps[-1], terminal())
+            print(text, file=sys.stderr if arguments.json else sys.stdout, flush=True)
+
+    options = Options(**{name: getattr(arguments, name) for name in (*_OF_AN_INVESTIGATION, "time_limit")})
+    found = Investigator(read.diagnosis, options, read.redactor, progress=sys.stderr.isatty()).run(show)
+    if not arguments.json:
+        print(investigation_page.ending(found, terminal()), flush=True)
+    return found, found.leads, found.replay
+
+
 def _print_json(
     diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None, reproductions: list[Reproduction] | None
 ) -> None:
@@ -87,19 +129,18 @@ def _print_json(
     if reproductions is not None:
         document["reproductions"] = [result.to_dict() for result in reproductions]
     if leads or replay:
-        from diagtools.output.views.reply import worth_posting
-
+        conclusion = conclude(diagnosis, leads, replay)
         document |= {name: result.to_dict() for name, result in (("leads", leads), ("replay", replay)) if result}
-        document["worth_posting"] = worth_posting(diagnosis, leads, replay)
+        document |= {"conclusion": to_data(conclusion), "worth_posting": conclusion.worth_posting}
     print(json.dumps(document))
 
 
-def _leads(diagnosis: Diagnosis, replay: Replay | None, *, shown: bool) -> Leads:
+def _leads(diagnosis: Diagnosis, replay: Replay | None, arguments: argparse.Namespace) -> Leads:
     from diagtools.output.views.result_views import as_text
     from diagtools.tasks.leads.lead_search import find_leads
 
-    leads = find_leads(diagnosis, progress=True, replay=replay)
-    if shown:
+    leads = find_leads(diagnosis, progress=True, replay=replay, git=arguments.git)
+    if not arguments.json:
         print(f"\n{as_text(leads, terminal())}", flush=True)
     return leads
 

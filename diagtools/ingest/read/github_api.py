@@ -57,12 +57,12 @@ def _issue(named: re.Match[str], url: str) -> list[Source]:
             )
         return comment_sources(issue, comment, f"#{named['number']}")
     notes = (f"Only the first {len(comments):,} comments were read.",) if has_more else ()
-    return issue_sources({**issue, "comments": comments}, f"#{named['number']}", notes)
+    return issue_sources({**issue, "comments": comments}, f"#{named['number']}", notes, files_follow=True)
 
 
-def list_items(repository: str, since: int) -> Iterator[list[Any]]:
+def list_items(repository: str, since: int, state: str = "all") -> Iterator[list[Any]]:
     """Yield pages of the issues and pull requests that were updated after `since`, roughly the oldest update first."""
-    query = {"state": "all", "sort": "updated", "direction": "asc", "per_page": "100"}
+    query = {"state": state, "sort": "updated", "direction": "asc", "per_page": "100"}
     if since > 0:
         query["since"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since))
     with connected(_PATIENCE_WITH_A_TOKEN if has_token() else _PATIENCE_WITHOUT) as api:

@@ -45,28 +45,37 @@ def comment_sources(issue: dict[str, Any], comment: dict[str, Any], name: str) -
     return [*sources, Source(name, _text(issue, "body"), post=0)] if is_own else sources
 
 
-def issue_sources(issue: dict[str, Any], name: str, notes: tuple[str, ...] = ()) -> list[Source]:
+def issue_sources(
+    issue: dict[str, Any], name: str, notes: tuple[str, ...] = (), *, files_follow: bool = False
+) -> list[Source]:
     """Return an issue and its comments as the parts of a report.
 
     What the reporter adds later is part of the report. Anyone else's comment is a post of its own.
     """
     reporter, listed = _author(issue).get("login"), issue.get("comments")
-    comments = []
+    comments, last_post = [], None
     for number, comment in enumerate(listed if isinstance(listed, list) else (), start=1):
         author = _author(comment) if isinstance(comment, dict) else {"type": "Bot"}
         if author.get("type") != "Bot" and author.get("login") != "github-actions" and _text(comment, "body"):
             is_own = reporter is not None and author.get("login") == reporter
+            last_post = _created(comment) if is_own else last_post
             comments.append(Source(f"{name} comment {number}", _text(comment, "body"), post=0 if is_own else number))
     body = _text(issue, "body")
     own = "".join([body, *(comment.text for comment in comments if not comment.post)])
-    if attached := len(set(re.findall(_ATTACHMENT, own))):
+    if not files_follow and (attached := len(set(re.findall(_ATTACHMENT, own)))):
         files = "1 file" if attached == 1 else f"{attached} files"
         notes += (f"The reporter attached {files}. Download and pass them too.",)
     numbered = issue["number"] if type(issue.get("number")) is int else None
-    opened = time_of(issue.get("created_at") or issue.get("createdAt"))
     address = (_text(issue, "html_url") or _text(issue, "url")).lower()
     engine = next((package for package, tracker in REPOSITORIES.items() if f"/{tracker}/" in address), None)
-    about = Opening(_text(issue, "title").strip(), number=numbered, time=opened, engine=engine)
+    about = Opening(
+        _text(issue, "title").strip(),
+        number=numbered,
+        time=_created(issue),
+        engine=engine,
+        last_post=last_post,
+        is_open=str(issue.get("state")).lower() == "open",
+    )
     # The title comes last, so that the body's lines keep their numbers and its errors come first.
     return [
         Source(name, body, post=0, notes=notes, issue=about),
@@ -86,6 +95,10 @@ def time_of(stamp: object) -> int | None:
     except ValueError:
         return None
     return int((time if time.tzinfo else time.replace(tzinfo=timezone.utc)).timestamp())
+
+
+def _created(post: dict[str, Any]) -> int | None:
+    return time_of(post.get("created_at") or post.get("createdAt"))
 
 
 def _author(post: dict[str, Any]) -> dict[str, Any]:

@@ -99,11 +99,29 @@ class Reader:
     def _path(self, path: str) -> list[Source]:
         """Sources are named without their folders, which can give away a user name."""
         if re.match(r"https?://|(?:www\.)?github\.com/", path) and not Path(path).exists():
-            from diagtools.ingest.read.github_api import fetch_issue
-
-            return fetch_issue(path)
+            return self._issue(path)
         with _opened(path, MAX_BYTES) as (file, label):
             return self._stream("stdin" if path == "-" else Path(path).name, label, file, 0)
+
+    def _issue(self, url: str) -> list[Source]:
+        """Read an issue's thread, and then the reporter's attached files as parts of their post."""
+        from diagtools.ingest.read import attachments
+        from diagtools.ingest.read.github_api import fetch_issue
+
+        sources = fetch_issue(url)
+        paths, notes = attachments.attached_to(sources), []
+        for path in paths[: attachments.MOST_FILES]:
+            name = path.rpartition("/")[2]
+            try:
+                parts = self._stream(name, "it", io.BytesIO(attachments.download(path)), 0)
+                if any(stored_facts(part.text) is not None for part in parts):
+                    raise InputError("it is a result of diagtools, which is a whole report; pass it alone")
+                sources += [dataclasses.replace(part, post=0) for part in parts]
+            except InputError as error:
+                notes.append(f"Skipped the attached {code(_if_plain(name))}: {code(str(error), 200)}.")
+        if paths[attachments.MOST_FILES :]:
+            notes.append(f"Of {len(paths)} attached files, only the first {attachments.MOST_FILES} were read.")
+        return _with_notes(sources, notes)
 
     def _stream(self, name: str, label: str, file: IO[bytes], depth: int) -> list[Source]:
         chunks = self._chunks(file, label, depth)

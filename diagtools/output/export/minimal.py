@@ -19,16 +19,18 @@ def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:
 
     A cut is kept only if the rules say the same after it, so there is no list of needed facts to keep up to date.
     """
+    diagnosis = Diagnosis(diagnosis.report, diagnosis.opening)  # an investigation's leads and runs are stored apart
     for cut in _cuts(diagnosis.report):
         smaller = Diagnosis(cut(diagnosis.report), diagnosis.opening)
-        if _conclusions(smaller) == _conclusions(diagnosis):
+        if _all_that_is_said(smaller) == _all_that_is_said(diagnosis):
             diagnosis = smaller
     return diagnosis
 
 
-def _conclusions(diagnosis: Diagnosis) -> tuple[object, ...]:
+def _all_that_is_said(diagnosis: Diagnosis) -> tuple[object, ...]:
     site, hang = crash_site(diagnosis.report), (diagnosis.report_kind, clue_text.stall(diagnosis))
-    return diagnosis.status, diagnosis.findings, diagnosis.decisions, diagnosis.clues, diagnosis.warnings, site, hang
+    found = diagnosis.findings, diagnosis.decisions, diagnosis.clues, diagnosis.warnings
+    return diagnosis.status, diagnosis.conclusion, *found, site, hang
 
 
 def _cuts(report: Report) -> Iterator[Callable[[Report], Report]]:

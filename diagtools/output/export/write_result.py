@@ -44,6 +44,7 @@ def write_triage(
 
     A notebook runs the `plan` itself, and those results are returned. Otherwise they are the `results` passed in.
     """
+    leads = leads.to_share() if leads else None
     if not is_notebook(path):
         write_whole(path, render_document(path.suffix.lower(), diagnosis, results, leads, replay))
         return list(results)

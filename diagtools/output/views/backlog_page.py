@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from diagtools.engines.registry import TITLES
+from diagtools.output.views import conclusion_text
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table
-from diagtools.output.views.fixes_section import name_of
 from diagtools.output.views.words import plural
 from diagtools.tasks.backlog.backlog import UNREADABLE, Backlog, Row
 from diagtools.util.text import code, listing
@@ -20,22 +20,29 @@ _STATUSES = {
     UNREADABLE: "unreadable",
 }
 _GROUPS, _GROUPS_IN_BRIEF, _GROUPS_DRAWN, _ROWS, _FACTS = 30, 12, 20, 200, 8
+_UNFOLDED = 25
 
 
 def page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
-    """Return the counts, the groups of duplicates, and the reports that an upgrade would close."""
+    """Return the counts, the reports by their next action, and the groups of duplicates."""
     duplicates = [rows for rows in backlog.grouped_rows if len(rows) > 1]
-    known_once = sorted((rows[0] for rows in backlog.grouped_rows if len(rows) == 1), key=lambda row: row.failure_id)
     most = _GROUPS_IN_BRIEF if brief else _ROWS
-    blocks = [_verdict(backlog, duplicates), *_duplicates(backlog, duplicates, brief), *_likely(backlog, most)]
-    if known_once:
-        names = Table(["Failure", "Report"], [[code(row.failure_id), code(row.source)] for row in known_once[:most]])
-        blocks += [Heading("Known failures with no duplicate"), *([names] if brief else _reports(known_once[:most]))]
-        blocks += _rest(len(known_once) - most, "other")
-    blocks += [*_upgrades(backlog.reports, 6 if brief else _ROWS), *_probably_fixed(backlog.reports, most)]
-    if not brief:
-        blocks += _ungrouped(backlog)
-    return blocks + _unreadable([row for row in backlog.reports if row.status == UNREADABLE], 5 if brief else _ROWS)
+    blocks: list[Block] = [_verdict(backlog, duplicates)]
+    for action, rows in backlog.queue.items():
+        listed = [*_reports(rows[:most], brief=brief), *_rest(len(rows) - most, "other")]
+        is_folded = not brief and len(rows) > _UNFOLDED
+        blocks.append(Heading(f"{conclusion_text.QUEUE[action]} ({len(rows):,})"))
+        blocks += [Folded(_counted(len(rows), "report"), listed)] if is_folded else listed
+    blocks += [*_duplicates(backlog, duplicates, brief), *_likely(backlog, most)]
+    if (closed := [row for row in backlog.reports if row.is_closed]) and not brief:
+        listed = [*_reports(closed[:most]), *_rest(len(closed) - most, "other")]
+        blocks += [Heading("Closed already"), Folded(_counted(len(closed), "report"), listed)]
+    most = 5 if brief else _ROWS
+    return [
+        *blocks,
+        *_not_run(backlog, most),
+        *_unreadable([row for row in backlog.reports if not row.conclusion], most),
+    ]
 
 
 def _verdict(backlog: Backlog, duplicates: Sequence[Sequence[Row]]) -> Paragraph:
@@ -45,7 +52,9 @@ def _verdict(backlog: Backlog, duplicates: Sequence[Sequence[Row]]) -> Paragraph
         found = f"{sum(map(len, duplicates)):,} of them in {_counted(len(duplicates), 'group')} of duplicates"
     else:
         found = "and no sure duplicates" if backlog.likely_duplicates else "and no duplicates"
-    return Paragraph(f"{counts}.", f"{_counted(len(backlog.reports), 'report')}, {found}.", "plain")
+    ran = sum(bool(row.ran_on) for row in backlog.reports)
+    runs = f"{ran:,} ran on the main branch, on a simulated machine." if ran else "None was run."
+    return Paragraph(f"{counts}. {runs}", f"{_counted(len(backlog.reports), 'report')}, {found}.", "plain")
 
 
 def _duplicates(backlog: Backlog, groups: Sequence[Sequence[Row]], brief: bool) -> list[Block]:
@@ -66,20 +75,23 @@ def _duplicates(backlog: Backlog, groups: Sequence[Sequence[Row]], brief: bool) 
     return blocks + _rest(len(groups) - len(shown), "smaller group")
 
 
-def _reports(rows: Sequence[Row]) -> list[Block]:
-    """A table with each report's error, versions and fix, and links to those that are issues."""
-    cells = [[code(row.source), _error(row), _versions(row), _fix(row)] for row in rows]
-    blocks: list[Block] = [Table(["Report", "Error", "Versions", "Fix"], cells)]
+def _reports(rows: Sequence[Row], *, brief: bool = False) -> list[Block]:
+    """A table with each report's subject and conclusion, and links to those that are issues."""
+    if brief:
+        cells = [[code(row.source), _subject(row, 70), _conclusion(row)] for row in rows]
+        return [Table(["Report", "About", "Conclusion"], cells)]
+    cells = [[code(row.source), _subject(row, 160), _versions(row), _conclusion(row) + _advice(row)] for row in rows]
+    blocks: list[Block] = [Table(["Report", "About", "Versions", "Conclusion"], cells)]
     if urls := [row.url for row in rows if row.url]:
         blocks.append(Links(urls, "The reports"))
-    if fixes := dict.fromkeys(row.probably_fixed_by.url for row in rows if row.probably_fixed_by):
-        blocks.append(Links(list(fixes), "The probable fixes"))
+    if named := dict.fromkeys(row.conclusion.change.url for row in rows if row.conclusion and row.conclusion.change):
+        blocks.append(Links(list(named), "What they name"))
     return blocks
 
 
-def _error(row: Row) -> str:
-    error = row.error or row.title  # a backlog of the first release has only the title
-    return code(error, 160) if error else "none seen"
+def _subject(row: Row, most: int) -> str:
+    subject = row.issue_title or row.error or row.title  # a backlog of the first release has only the last
+    return code(subject, most) if subject else "no error seen"
 
 
 def _versions(row: Row) -> str:
@@ -87,17 +99,19 @@ def _versions(row: Row) -> str:
     return ", ".join(stated) or "not stated"
 
 
-def _fix(row: Row) -> str:
-    if row.basis == "known-failure":
-        advice = f"Upgrade to {_upgrade(row)}." if row.closed_by else row.advice
-        return f"{code(row.failure_id)}: {advice}" if advice else code(row.failure_id)
-    if fix := row.probably_fixed_by:
-        return f"Probably {name_of(fix)}, in {TITLES[fix.project]} {code(fix.release)}."
-    return "unknown"
+def _conclusion(row: Row) -> str:
+    if row.conclusion is None:
+        return ""
+    if row.duplicate_of:
+        return f"A duplicate of {code(row.duplicate_of)}."
+    if row.conclusion.why:  # its group says the rest
+        return conclusion_text.grounds(row.conclusion)
+    known = f" {code(row.failure_id)}" if row.conclusion.verdict == "fixed" and row.conclusion.basis == "rule" else ""
+    return conclusion_text.headline(row.conclusion) + known
 
 
-def _upgrade(row: Row) -> str:
-    return listing((code(f"{TITLES.get(name, name)} {fixed}") for name, fixed in row.closed_by.items()), "or")
+def _advice(row: Row) -> str:
+    return f" {row.advice}" if row.advice and not row.closed_by else ""
 
 
 def _counted(count: int, noun: str) -> str:
@@ -134,29 +148,13 @@ def _likely(backlog: Backlog, most: int) -> list[Block]:
     return [Heading("Likely duplicates"), about, table] if pairs else []
 
 
-def _probably_fixed(reports: Sequence[Row], most: int) -> list[Block]:
-    fixed = [(row, row.probably_fixed_by) for row in reports if row.probably_fixed_by]
-    cells = [
-        [code(row.source), f"{TITLES[fix.project]} {code(fix.release)}", f"{name_of(fix)} {code(fix.title, 110)}"]
-        for row, fix in fixed[:most]
-    ]
-    about = Paragraph("Each has a strong lead in the index. None was run, so ask the reporter to confirm it.")
-    links = Links(list(dict.fromkeys(fix.url for _, fix in fixed[:most])))
-    blocks: list[Block] = [Heading("Probably fixed"), about, Table(["Report", "In", "By"], cells), links]
-    return [*blocks, *_rest(len(fixed) - most, "other")] if fixed else []
-
-
-def _upgrades(reports: Sequence[Row], most: int) -> list[Block]:
-    closing: dict[tuple[str, str], list[Row]] = {}
-    for row in reports:
-        if row.closed_by:
-            closing.setdefault((_upgrade(row), row.failure_id), []).append(row)
-    largest = sorted(closing.items(), key=lambda item: -len(item[1]))
-    table = Table(
-        ["Upgrade to", "Failure", "Reports"], [[to, code(name), _sources(rows, most)] for (to, name), rows in largest]
-    )
-    none = Paragraph("None: no report has a known failure that a later release fixes.")
-    return [Heading("What an upgrade would close"), table if closing else none]
+def _not_run(backlog: Backlog, most: int) -> list[Block]:
+    by_reason: dict[str, list[Row]] = {}
+    for row in backlog.reports:
+        if row.why_not_run:
+            by_reason.setdefault(row.why_not_run, []).append(row)
+    items = [f"{_sources(rows, 3)}: {code(why, 300)}" for why, rows in by_reason.items()]
+    return [Heading("Not run"), Items(items[:most]), *_rest(len(items) - most, "other reason")] if items else []
 
 
 def _group(backlog: Backlog, number: int, rows: Sequence[Row]) -> Folded:
@@ -180,16 +178,6 @@ def _group(backlog: Backlog, number: int, rows: Sequence[Row]) -> Folded:
     else:
         blocks.append(Paragraph("The machines have nothing in common that half of them state."))
     return Folded(f"{number}. {_name(first)}: {len(rows):,} reports", blocks)
-
-
-def _ungrouped(backlog: Backlog) -> list[Block]:
-    grouped = {rows[0].group for rows in backlog.grouped_rows}
-    alone = [row for row in backlog.reports if row.group not in grouped and row.status != UNREADABLE]
-    why = Paragraph(
-        "These have no duplicate, or show only a symptom or a generic message, which is not enough to group them."
-    )
-    table = Folded(_counted(len(alone), "report"), [*_reports(alone[:_ROWS]), *_rest(len(alone) - _ROWS, "other")])
-    return [Heading("In no group"), why, table] if alone else []
 
 
 def _unreadable(rows: Sequence[Row], most: int) -> list[Block]:

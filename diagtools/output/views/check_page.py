@@ -54,7 +54,7 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     elif settled := decision_section.in_brief(check.decisions):
         blocks += [Heading("What vLLM will choose", 3), Items(settled)]
     if check.possible:
-        hint = "" if report.launches else " Add `-- vllm serve ...` to settle it."
+        hint = "" if report.launches else " The launch command would settle it (`-- vllm serve ...`)."
         blocks += [
             Heading("Not ruled out", 3),
             Paragraph(f"These releases have the failure, but a condition is unknown.{hint}"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from diagtools.analysis.clues.to_ask import ASK_XID, SIGNALS
+from diagtools.analysis.clues.to_ask import SIGNALS
 from diagtools.analysis.matching.findings import open_silent_failures
 from diagtools.analysis.settings.changed import ChangedSetting, changed_defaults
 from diagtools.engines.registry import TITLES
@@ -113,14 +113,3 @@ def _setting(setting: ChangedSetting) -> str:
     if setting.default not in (None, "unset", "false", "0"):
         text += f" (default {code(setting.default, 30)})"
     return text
-
-
-def to_ask(diagnosis: Diagnosis) -> list[str]:
-    """Return the questions to ask the reporter."""
-    clues = diagnosis.clues
-    if diagnosis.symptom:  # its own advice says how to narrow it down
-        return [question for question in clues.ask if question != ASK_XID]
-    questions = list(clues.ask)
-    if clues.rerun:
-        questions.append(clues.rerun)
-    return [*clues.ask_if.values(), *questions]

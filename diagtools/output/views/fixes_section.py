@@ -37,28 +37,43 @@ def verdict(leads: Leads) -> list[Block]:
         blocks.append(Paragraph(sentence, f"A replay started on {TITLES[project]} {code(release)}.", "good"))
     if leads.strong_fix:
         return [*blocks, *strong_lead(leads)]
-    sentence = "No change stands out as the fix. The candidates are for you, and stay out of the reply."
-    return [*blocks, Paragraph(sentence if leads.fixes else "No later change matches.", "Nothing convincing.", "plain")]
+    sentence = "No later change matches."
+    if _with_a_reason(leads.fixes):
+        sentence = "The candidates are for you, and stay out of the reply."
+    return [*blocks, Paragraph(sentence, "No merged change stands out as the fix.", "plain")]
+
+
+def _with_a_reason(fixes: Sequence[Fix]) -> list[Fix]:
+    return [fix for fix in fixes if fix.has_a_reason]
 
 
 def section(leads: Leads, *, brief: bool) -> list[Block]:
     """Return the weak candidates, the similar issues, and what was searched. With `brief`, the folds are left out."""
     blocks: list[Block] = []
-    if weak := [fix for fix in leads.fixes if fix.strength == "weak"]:
+    if pulls := _with_a_reason(leads.open):
+        blocks.append(Heading("Open pull requests", 3))
+        blocks += _listed([(candidate(pull), pull.url) for pull in pulls], "pull requests", brief)
+    if weak := [fix for fix in _with_a_reason(leads.fixes) if fix.strength == "weak"]:
         blocks.append(Heading("Other candidates" if leads.strong_fix else "Candidates", 3))
-        blocks += _listed([(_candidate(fix), fix.url) for fix in weak], "candidates", brief)
+        blocks += _listed([(candidate(fix), fix.url) for fix in weak], "candidates", brief)
     if leads.culprits:
         basis = f"Of {leads.changes_in_range} changes after the good version, these share most words with the report."
         blocks += [Heading("What may have broken it", 3), Paragraph(basis)]
-        blocks += _listed([(_candidate(change), change.url) for change in leads.culprits], "changes", brief)
-    if leads.similar:
+        blocks += _listed([(candidate(change), change.url) for change in leads.culprits], "changes", brief)
+    if similar := [issue for issue in leads.similar if issue.has_a_reason]:
         blocks.append(Heading("Similar issues", 3))
-        blocks += _listed([(_issue(issue), issue.url) for issue in leads.similar], "issues", brief)
-    notes = [*map(_searched, leads.searched), *(f"Not searched: {code(problem)}." for problem in leads.index_problems)]
+        blocks += _listed([(_issue(issue), issue.url) for issue in similar], "issues", brief)
+    notes = [*map(_searched, leads.searched), *not_searched(leads)]
+    return [*blocks, Paragraph(" ".join(notes))] if notes else blocks
+
+
+def not_searched(leads: Leads) -> list[str]:
+    """Return a sentence for each index that is missing or cannot be used."""
+    notes = [f"Not searched: {code(problem)}." for problem in leads.index_problems]
     if leads.not_indexed:
         commands = listing(code(f"diagtools index {REPOSITORIES[project]}") for project in leads.not_indexed)
-        notes.append(f"To search for the pull request that fixed it, run {commands}.")
-    return [*blocks, Paragraph(" ".join(notes))] if notes else blocks
+        notes.append(f"To search for the pull request that fixed it, update the index ({commands}).")
+    return notes
 
 
 def _listed(entries: Sequence[tuple[str, str]], noun: str, brief: bool) -> list[Block]:
@@ -74,8 +89,16 @@ def name_of(fix: Fix) -> str:
     return code(f"#{fix.number}") if fix.number else f"commit {code((fix.commit or '')[:10])}"
 
 
-def _candidate(fix: Fix) -> str:
+def title_of(found: Fix | Similar) -> str:
+    """Return a title as a sentence. It is someone else's text, so it is set as code."""
+    return f"{code(found.title)}."
+
+
+def candidate(fix: Fix) -> str:
+    """Return a fix in one line, with the reasons for it."""
     where = f"in {TITLES[fix.project]} {code(fix.release)}" if fix.release else f"merged on {code(fix.merged)}"
+    if fix.opened:
+        where = f"open since {code(fix.opened)}"
     return f"{name_of(fix)}, {where}: {code(fix.title)}. {' '.join(fix.why)}".rstrip()
 
 
@@ -83,7 +106,8 @@ def _issue(issue: Similar) -> str:
     state = "open" if issue.state == "open" else "closed"
     if issue.fixed_by:
         state += f" and fixed by {listing(code(f'#{pull}') for pull in issue.fixed_by)}"
-    return f"{code(f'#{issue.number}')} of {code(issue.opened)}, {state}: {code(issue.title)}"
+    same = ". It shows the same crash." if issue.is_same_crash else ""
+    return f"{code(f'#{issue.number}')} of {code(issue.opened)}, {state}: {code(issue.title)}{same}"
 
 
 def _searched(searched: Searched) -> str:

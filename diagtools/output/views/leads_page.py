@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from diagtools.engines.registry import TITLES
-from diagtools.engines.versions import parse_version, release_of
+from diagtools.engines.versions import SHORT_HASH, parse_version, release_of
 from diagtools.output.views import fixes_section
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Listing, Paragraph
 from diagtools.output.views.terminal import Terminal
@@ -22,7 +22,7 @@ _COLOURS = {"+": "32", "-": "31", "@": "36", ">": "1"}
 
 
 def page(leads: Leads, *, brief: bool = False) -> list[Block]:
-    """Return the verdict, the candidates and twins, each crash site with its later changes, and the dependency skew.
+    """Return the verdict, the candidates and twins, each crash site with its changes, its owners, and the skew.
 
     `brief` is for a terminal, which cannot fold.
     """
@@ -35,7 +35,26 @@ def page(leads: Leads, *, brief: bool = False) -> list[Block]:
             blocks.append(Folded(f"The crashing code in {TITLES[site.project]}", _site(site, brief)[1:]))
         elif site.changes and not leads.strong_fix:
             blocks.append(Paragraph(f"The crashing code changed in {_first_changes(site)}."))
-    return [*blocks, *_skew(leads, brief)]
+    if leads.without_git:
+        titles = listing(TITLES[project] for project in leads.without_git)
+        blocks.append(Paragraph(f"The history of the crashing code needs the index of {titles}, or a clone (`--git`)."))
+    return [*blocks, *owners(leads), *_skew(leads)]
+
+
+def owners(leads: Leads | None) -> list[Block]:
+    """Return who knows the crashing code. It is for the triager's eyes only."""
+    return [Paragraph(" ".join(said), "Owners.")] if (said := owner_sentences(leads)) else []
+
+
+def owner_sentences(leads: Leads | None) -> list[str]:
+    """Return the same as sentences."""
+    found = leads.owners if leads else ()
+    said = []
+    if named := dict.fromkeys(code(owner.name, 60) for owner in found if owner.source == "codeowners"):
+        said.append(f"CODEOWNERS names {listing(named)}.")
+    if authors := [f"{code(owner.name, 60)} ({owner.lines})" for owner in found if owner.source == "blame"]:
+        said.append(f"Most lines of the crashing function are by {listing(authors)}.")
+    return said
 
 
 def part(leads: Leads, name: str) -> list[Block]:
@@ -43,11 +62,11 @@ def part(leads: Leads, name: str) -> list[Block]:
     if name != "candidates":
         raise InputError(f"there is no part called {name!r}; leads have only the part candidates")
     said = [*other_release(leads), *fixes_section.strong_lead(leads)]
-    rest = [block for block in page(leads) if block not in said]
+    rest = [block for block in page(leads.to_share()) if block not in said]
     return [Folded("Other candidates, similar issues and the crashing code", rest)] if leads.strong_fix else rest
 
 
-def other_release(leads: Leads | None) -> list[Block]:
+def other_release(leads: Leads | None) -> list[Paragraph]:
     """Return a warning for each traceback that fits another release than the report states."""
     return [
         Paragraph(
@@ -62,8 +81,9 @@ def other_release(leads: Leads | None) -> list[Block]:
 
 
 def skew_reply(leads: Leads | None, *, in_the_error: bool) -> list[Block]:
-    """Return the mismatches of the packages that the error's message names, or else those of the others."""
-    skews = [skew for skew in (leads.skew if leads else ()) if (skew.seen_in == "message") == in_the_error]
+    """Return the mismatches of the packages that the error's message names, or else that its traceback enters."""
+    seen_in = "message" if in_the_error else "traceback"
+    skews = [skew for skew in (leads.skew if leads else ()) if skew.seen_in == seen_in]
     if not (leads and skews):
         return []
     return [Paragraph("These packages are not what the release requires:"), _mismatches(leads, skews)]
@@ -102,20 +122,22 @@ def _verdict(leads: Leads) -> Paragraph:
             "A fix may still lie in other code.", "No later change to the crashing code was found.", "plain"
         )
     if any(site.function for site in leads.sites):
-        where = " in the cache" if leads.problems else ""
-        return Paragraph("", f"There is no later release to compare with{where}.")
+        return Paragraph("", "The crashing code was found, but not its later changes.", "plain")
     verb = "read" if leads.problems else "found"
     return Paragraph("", f"The crashing code could not be {verb}.", "plain")
 
 
 def _first_changes(site: Site) -> str:
-    releases = (str(parse_version(change.release)) for change in site.changes if change.of != "line")
-    return f"{TITLES[site.project]} {listing(dict.fromkeys(releases))}"
+    named = []
+    for change in (change for change in site.changes if change.of != "line"):
+        release = str(parse_version(change.release)) if change.release else "main"
+        named.append(f"{release} (#{change.number})" if change.number else release)
+    return f"{TITLES[site.project]} {listing(dict.fromkeys(named))}"
 
 
 def _problems(leads: Leads) -> list[Block]:
     causes = "; ".join(code(problem) for problem in leads.problems[:3])
-    sentence = f"Some releases could not be read: {causes}. This page has only the others, and what is in the cache."
+    sentence = f"Some code could not be read: {causes}. This page has only the rest, and what is in the cache."
     return [Paragraph(sentence, "Incomplete.")] if leads.problems else []
 
 
@@ -144,6 +166,8 @@ def _site(site: Site, brief: bool) -> list[Block]:
     blocks.append(excerpt)
     if excerpt != whole:
         blocks.append(Folded("The whole function", [whole]))
+    if site.written_by:
+        blocks.append(Paragraph(f"The crashing line comes from {_commit(site.written_by)}."))
     for change in site.changes:
         blocks.append(Paragraph(_changed(site, change)))
         if change.diff:
@@ -215,7 +239,23 @@ def _diff(change: Change) -> Listing:
     return Listing(f"{change.excerpt}\n… the whole diff has {total} lines", "diff")
 
 
+def _commit(change: Change) -> str:
+    name = f"#{change.number}" if change.number else code((change.commit or "")[:SHORT_HASH])
+    release = f"in {parse_version(change.release)}" if change.release else "in no release yet"
+    return f"{name}, {code(change.title, 160)}, {release}"
+
+
 def _changed(site: Site, change: Change) -> str:
+    if change.commit is None:
+        return _changed_in_a_release(site, change)
+    if change.file is None:
+        return f"It is taken out of its file by {_commit(change)}."
+    if change.touches_line:
+        return f"The crashing line itself changes with {_commit(change)}."
+    return f"It first changes with {_commit(change)}{', away from the crashing line' if site.marked_line else ''}."
+
+
+def _changed_in_a_release(site: Site, change: Change) -> str:
     release, since = _named(site.project, change.release), parse_version(change.previous)
     if change.file is None:
         return f"It is last seen in {since}. In {release} it is gone from its file, and is in no other likely file."
@@ -245,8 +285,10 @@ def _changed(site: Site, change: Change) -> str:
 def _newest(site: Site) -> str:
     assert site.newest
     newest, release = site.newest, f"{_named(site.project, site.newest.release)}, the newest release read"
+    if newest.release == "main":
+        release = "the main branch"
     if newest.file is None:
-        sentence = f"It was not found in the likely files of {release}."
+        sentence = f"It was not found in {release}."
     elif not site.changes:
         sentence = f"It is the same in {release}."
     elif all(change.of in ("inputs", "build") for change in site.changes):
@@ -262,13 +304,10 @@ def _newest(site: Site) -> str:
     return sentence
 
 
-def _skew(leads: Leads, brief: bool) -> list[Block]:
-    if not any(one.packages for one in leads.checked) or (brief and not leads.skew):
-        return []
-    counts = [f"{one.packages} of {TITLES[one.project]} {_span(one.releases)}" for one in leads.checked]
-    sentence = f"Requirements that the report has a version for: {listing(counts)}."
-    found = [_mismatches(leads, leads.skew), Paragraph(sentence)] if leads.skew else [Paragraph(f"None. {sentence}")]
-    return [Heading("Dependency skew", 3), *found]
+def _skew(leads: Leads) -> list[Block]:
+    """Nearly every machine has some package of another version, so only those of the error are shown."""
+    skews = [skew for skew in leads.skew if skew.seen_in]
+    return [Heading("Dependency skew", 3), _mismatches(leads, skews)] if skews else []
 
 
 def _mismatches(leads: Leads, skews: Sequence[Skew]) -> Items:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from diagtools.engines.registry import TITLES
 from diagtools.output.views import replay_exchanges, replay_kernel_calls, replay_words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Table, Verbatim
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.commit_results import Change
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.text import clipped, code, listing
@@ -73,7 +74,7 @@ def test_result(replay: Replay) -> list[Block]:
     label, sentences, _ = headline(replay)
     blocks: list[Block] = [Heading("Test Result"), Paragraph(sentences, label)]
     blocks += [Verbatim(clipped(replay.command, 12))] if replay.command else []
-    blocks += [*replay_exchanges.what_was_sent(replay, replay_words.main_run(replay)), *section(replay)]
+    blocks += [*replay_exchanges.what_was_sent(replay, what_ran.main_run(replay)), *section(replay)]
     blocks += replay_exchanges.differences_tables(replay)
     differences = replay_kernel_calls.differences(replay)
     blocks += [differences] if differences.rows else []
@@ -125,7 +126,7 @@ def _brief(replay: Replay, run: Run) -> str:
 
 
 def _ending(replay: Replay, run: Run) -> str:
-    if run.outcome == "started" and not replay_words.is_over_the_card(replay, run) and not run.null_pointers:
+    if run.outcome == "started" and not what_ran.is_over_the_card(replay, run) and not run.null_pointers:
         statuses = dict.fromkeys(request.status for request in run.requests if not request.is_ours)
         if run.script:
             return f"the {run.subject} passes"

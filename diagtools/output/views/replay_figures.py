@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from diagtools.output.views import replay_words
 from diagtools.output.views.canvas import draw_cell, render_png
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import STAGES, Replay, Run
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import printable, shorten
@@ -30,7 +31,7 @@ _MOST_IN_A_STRIP, _MOST_WORKAROUNDS = 10, 4
 
 def draw_stages(replay: Replay) -> bytes:
     """Return a PNG with a row of stages for each launch, for the first release that started, and for workarounds."""
-    runs = [*replay_words.compared_runs(replay), *replay_words.workaround_runs(replay)[:_MOST_WORKAROUNDS]]
+    runs = [*replay_words.compared_runs(replay), *what_ran.workaround_runs(replay)[:_MOST_WORKAROUNDS]]
 
     def draw(figure: Figure) -> None:
         axes = blank_axes(figure)
@@ -66,7 +67,7 @@ def _stage_row(axes: Axes, replay: Replay, run: Run, top: float) -> None:
 
 def draw_releases(replay: Replay) -> bytes:
     """Return a PNG with a cell for each release that was tried, in the order of their versions."""
-    runs, fixed = replay_words.by_version(replay), replay_words.fixed_run(replay)
+    runs, fixed = what_ran.by_version(replay), what_ran.fixed_run(replay)
     strips = math.ceil(len(runs) / _MOST_IN_A_STRIP)
     across = math.ceil(len(runs) / strips)
 
@@ -87,7 +88,7 @@ def draw_releases(replay: Replay) -> bytes:
             release = shorten(printable(run.name), 12)
             axes.text(centre, top + 0.14, release, ha="center", fontsize=8.5, weight="bold" if is_named else "normal")
             draw_cell(axes, (left, top + 0.22, _RELEASE - _GAP, 0.42), *_look(replay, run))
-            is_first = run is fixed and not replay_words.is_over_the_card(replay, run)
+            is_first = run is fixed and not what_ran.is_over_the_card(replay, run)
             said = textwrap.fill(
                 f"first that {replay_words.works(replay)}" if is_first else replay_words.outcome(replay, run), 13
             )
@@ -99,7 +100,7 @@ def draw_releases(replay: Replay) -> bytes:
 
 def _look(replay: Replay, run: Run) -> tuple[str, str]:
     """The colour and the mark of a run's outcome."""
-    if run.outcome == "started" and (run.null_pointers or replay_words.is_over_the_card(replay, run)):
+    if run.outcome == "started" and (run.null_pointers or what_ran.is_over_the_card(replay, run)):
         return BAD, "!"
     if run.outcome == "started" and (run.passed_over or replay.verdict == "incomplete"):
         return _PASSED, "?"

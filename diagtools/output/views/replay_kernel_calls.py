@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from diagtools.facts.launch import change_in_words
 from diagtools.output.views.blocks import Block, Folded, Paragraph, Table
-from diagtools.tasks.replay.replay import KernelCall, Replay, Run, change_in_words
+from diagtools.tasks.replay.replay import KernelCall, Replay, Run
 from diagtools.util.text import code, listing
 
 _MOST_ITEMS, _MOST_IN_BRIEF, _DEEPEST = 6, 4, 3

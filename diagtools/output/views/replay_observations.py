@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from diagtools.facts.start_up import MEASURED
-from diagtools.output.views import replay_words
 from diagtools.output.views.blocks import Block, Folded, Paragraph, Table, Verbatim
 from diagtools.output.views.words import plural
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import LogDifference, Replay
 from diagtools.util.text import clipped, code, listing, printable
 
@@ -16,7 +16,7 @@ def passed_over(replay: Replay) -> list[str]:
     """Return a sentence for each error after which a run of the launch went on."""
     seen = [
         (code(error.text, 200) + (f" at {code(error.site)}" if error.site else ""), run.name)
-        for run in replay_words.by_version(replay)
+        for run in what_ran.by_version(replay)
         for error in run.passed_over
     ]
     return _with_releases(replay, seen)
@@ -24,7 +24,7 @@ def passed_over(replay: Replay) -> list[str]:
 
 def fallbacks(replay: Replay) -> list[str]:
     """Return a sentence for each warning with which the engine took another way."""
-    runs = replay_words.by_version(replay)
+    runs = what_ran.by_version(replay)
     return _with_releases(replay, [(code(warning, 260), run.name) for run in runs for warning in run.fallbacks])
 
 
@@ -32,7 +32,7 @@ def _with_releases(replay: Replay, seen: list[tuple[str, str]]) -> list[str]:
     releases: dict[str, list[str]] = {}
     for text, release in dict.fromkeys(seen):
         releases.setdefault(text, []).append(code(release, 40))
-    if len(replay_words.by_version(replay)) == 1:
+    if len(what_ran.by_version(replay)) == 1:
         return list(releases)
     return [f"On {listing(names)}: {text}" for text, names in releases.items()]
 
@@ -55,7 +55,7 @@ def stacks_as_text(replay: Replay) -> list[str]:
 
 def _waits(replay: Replay) -> list[tuple[str, str]]:
     processes: dict[str, list[str]] = {}
-    hung = next((run for run in replay_words.launches(replay) if run.stacks), None)
+    hung = next((run for run in what_ran.launches(replay) if run.stacks), None)
     for name, stack in hung.stacks.items() if hung else ():
         processes.setdefault(stack, []).append(code(name, 60))
     return [
@@ -66,7 +66,7 @@ def _waits(replay: Replay) -> list[tuple[str, str]]:
 
 def log_in_brief(replay: Replay) -> list[str]:
     """Return how many of the report's start-up values agree with ours, and the first that differs."""
-    agreement = replay_words.main_run(replay).log_agreement
+    agreement = what_ran.main_run(replay).log_agreement
     if agreement is None:
         return []
     total = agreement.same + len(agreement.different)
@@ -80,7 +80,7 @@ def log_in_brief(replay: Replay) -> list[str]:
 
 def log_section(replay: Replay) -> list[Block]:
     """Return the same, with a table of all that differ."""
-    agreement = replay_words.main_run(replay).log_agreement
+    agreement = what_ran.main_run(replay).log_agreement
     if agreement is None:
         return []
     blocks: list[Block] = [Paragraph(f"{log_in_brief(replay)[0]} Measured sizes may be {MEASURED:.0%} apart.")]

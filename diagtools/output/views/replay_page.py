@@ -16,6 +16,7 @@ from diagtools.output.views import (
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table, Verbatim
 from diagtools.output.views.terminal import Terminal
 from diagtools.output.views.words import plural
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.errors import InputError
 from diagtools.util.text import clipped, code, listing, printable
@@ -33,14 +34,14 @@ def verdict(replay: Replay) -> Paragraph:
 
 def why_stopped(replay: Replay) -> list[Block]:
     """Return the reason that the simulation gave no answer, to show beside a folded page."""
-    run = replay_words.main_run(replay)
+    run = what_ran.main_run(replay)
     why = [Paragraph(run.why)] if run.outcome in ("simulation-stopped", "hung") and run.why else []
     return [*why, *_labelled({"Passed over.": replay_observations.passed_over(replay)})]
 
 
 def page(replay: Replay) -> list[Block]:
     """Return the verdict, then each section that has something to say."""
-    run = replay_words.main_run(replay)
+    run = what_ran.main_run(replay)
     blocks = [
         verdict(replay),
         *replay_changes.section(replay),
@@ -83,14 +84,14 @@ def part(replay: Replay, name: str) -> list[Block]:
     if replay.changes:
         lead = [banner, *replay_changes.section(replay), *replay_exchanges.differences_tables(replay)]
         rest = [block for block in rest if block not in lead]
-    elif replay_words.is_reproduced(replay):
+    elif what_ran.is_reproduced(replay):
         rest, lead = [banner, *rest], []
     else:
         lead = [banner, *why_stopped(replay), *replay_kernel_calls.section(replay)]
         lead += replay_exchanges.differences_tables(replay)
         rest = [block for block in rest if block not in lead and block != Heading(_KERNEL_CALL, 3)]
     pictures = [block for block in rest if isinstance(block, Picture)]
-    if replay_words.is_over_the_card(replay, replay_words.main_run(replay)):
+    if what_ran.is_over_the_card(replay, what_ran.main_run(replay)):
         shown = pictures[-1:]  # the memory
     else:
         shown = pictures[1:2] if _releases_in_brief(replay) and len(pictures) > 1 else pictures[:1]
@@ -101,7 +102,7 @@ def part(replay: Replay, name: str) -> list[Block]:
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
     """Return what `replay` prints. `corrections` say where it differs from our traces."""
-    banner, is_about_the_start = verdict(replay), replay_words.main_run(replay).subject == "launch"
+    banner, is_about_the_start = verdict(replay), what_ran.main_run(replay).subject == "launch"
     machine, stand_ins = replay_words.machine(replay), len(_stand_ins(replay))
     counted = f", with {stand_ins} {plural('stand-in', stand_ins)} that `--json` lists" if stand_ins else ""
     fields: list[tuple[str, Sequence[str]]] = [*replay_changes.in_brief(replay)]
@@ -119,9 +120,9 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
         ("Kernel", replay_kernel_calls.in_brief(replay)),
         ("Fell back", _first_few(replay_observations.fallbacks(replay))),
         ("Stages", _stages_in_brief(replay)),
-        *replay_exchanges.in_brief(replay, replay_words.main_run(replay)),
+        *replay_exchanges.in_brief(replay, what_ran.main_run(replay)),
         (
-            "Revisions" if any(run.revision for run in replay_words.by_version(replay)) else "Releases",
+            "Revisions" if any(run.revision for run in what_ran.by_version(replay)) else "Releases",
             _releases_in_brief(replay),
         ),
         ("Changes", _changes_in_brief(replay)),
@@ -148,13 +149,13 @@ def _first_few(sentences: list[str]) -> list[str]:
 
 def _further_null_pointers(replay: Replay) -> list[str]:
     """The banner has the first."""
-    return replay_kernel_calls.null_pointers(replay_words.main_run(replay))[1:]
+    return replay_kernel_calls.null_pointers(what_ran.main_run(replay))[1:]
 
 
 def _proves_no_fix(replay: Replay) -> bool:
     """A search by a kernel's arguments or by an answer only finds a change."""
     follows_an_answer = any(search.follows_an_answer for search in replay.searches)
-    return follows_an_answer or replay_words.main_run(replay).outcome == "reached-site"
+    return follows_an_answer or what_ran.main_run(replay).outcome == "reached-site"
 
 
 def _has_run(replay: Replay) -> bool:
@@ -162,7 +163,7 @@ def _has_run(replay: Replay) -> bool:
 
 
 def _stages_in_brief(replay: Replay) -> list[str]:
-    runs = replay_words.launches(replay)
+    runs = what_ran.launches(replay)
     if all(run.subject != "launch" and run.stage in (None, "request") for run in runs):
         return []  # the start-up is not in question
     if len(runs) == 1:
@@ -185,17 +186,17 @@ def _stages(replay: Replay) -> list[Block]:
 
 def _launches_with_errors(replay: Replay) -> list[Run]:
     """The launches that have an error or a reason to show. Where two gave the report's error, one is enough."""
-    main = replay_words.main_run(replay)
-    runs = [main, *(run for run in replay_words.launches(replay) if run is not main and run.outcome != "same-error")]
+    main = what_ran.main_run(replay)
+    runs = [main, *(run for run in what_ran.launches(replay) if run is not main and run.outcome != "same-error")]
     return [run for run in runs if run.outcome != "not-run" and (run.error or run.why)]
 
 
 def _shows_reported_error(replay: Replay) -> bool:
-    return bool(replay.reported_error) and _has_run(replay) and not replay_words.is_reproduced(replay)
+    return bool(replay.reported_error) and _has_run(replay) and not what_ran.is_reproduced(replay)
 
 
 def _whose_error(replay: Replay, run: Run) -> str:
-    on = f" on {code(run.name, 60)}" if len(replay_words.launches(replay)) > 1 else ""
+    on = f" on {code(run.name, 60)}" if len(what_ran.launches(replay)) > 1 else ""
     if run.outcome == "simulation-stopped":
         return f"The simulation stopped{on}."
     if run.outcome == "hung":
@@ -216,7 +217,7 @@ def _about_the_error(run: Run) -> list[str]:
 def _error_lines(replay: Replay, run: Run) -> list[str]:
     lines = [code(run.error.text, 300)] if run.error else []
     lines.append(" ".join(_about_the_error(run)))
-    return [f"On {code(run.name, 60)}:", *lines] if len(replay_words.launches(replay)) > 1 else lines
+    return [f"On {code(run.name, 60)}:", *lines] if len(what_ran.launches(replay)) > 1 else lines
 
 
 def _errors(replay: Replay) -> list[Block]:
@@ -243,7 +244,7 @@ def _changes_in_brief(replay: Replay) -> list[str]:
 
 
 def _releases_in_brief(replay: Replay) -> list[str]:
-    runs = replay_words.by_version(replay)
+    runs = what_ran.by_version(replay)
     if len(runs) <= max(1, len(replay.changes)):
         return []
     by_outcome: dict[str, list[str]] = {}
@@ -258,13 +259,13 @@ def _runs(replay: Replay) -> list[Block]:
 
         return draw_releases(replay)
 
-    runs = [*replay_words.by_version(replay), *(run for run in replay.runs if run.purpose == "workaround")]
+    runs = [*what_ran.by_version(replay), *(run for run in replay.runs if run.purpose == "workaround")]
     if len(runs) <= max(1, len(replay.changes)):
         return []
     blocks: list[Block] = []
     if releases := _releases_in_brief(replay):
         blocks.append(Picture(draw, f"The releases that were tried. {' '.join(releases)}"))
-    if offered := replay_words.workaround_runs(replay):
+    if offered := what_ran.workaround_runs(replay):
         changes = [
             f"{replay_words.releases([run])} {replay_words.works(replay)} in simulation {replay_words.change(run)}."
             for run in offered
@@ -297,7 +298,7 @@ def _memory(replay: Replay) -> list[Block]:
 
         return draw_memory(replay, run)
 
-    sentences, is_over = replay_words.memory(replay), replay_words.is_over_the_card(replay, run)
+    sentences, is_over = replay_words.memory(replay), what_ran.is_over_the_card(replay, run)
     return [
         Paragraph(" ".join(sentences), tone="bad" if is_over else None),
         Picture(draw, f"Memory on each rank. {sentences[0]}"),
@@ -305,12 +306,12 @@ def _memory(replay: Replay) -> list[Block]:
 
 
 def _skipped(replay: Replay) -> list[str]:
-    skipped = [pair for run in replay_words.launches(replay) for pair in run.skipped.items()]
+    skipped = [pair for run in what_ran.launches(replay) for pair in run.skipped.items()]
     return [f"{code(stage, 40)}: {why}" for stage, why in dict.fromkeys(skipped)]
 
 
 def _ignored(replay: Replay, most: int | None = None) -> list[str]:
-    names = list(dict.fromkeys(code(name, 80) for run in replay_words.launches(replay) for name in run.ignored))
+    names = list(dict.fromkeys(code(name, 80) for run in what_ran.launches(replay) for name in run.ignored))
     if most and len(names) > most:
         names[most:] = [f"{len(names) - most} more"]
     return [f"{listing(names)} {'was' if len(names) == 1 else 'were'} not passed to the engine."] if names else []
@@ -337,7 +338,7 @@ def _labelled(lists: Mapping[str, Sequence[str]]) -> list[Block]:
 
 
 def _limits(replay: Replay) -> list[Block]:
-    run = replay_words.main_run(replay)
+    run = what_ran.main_run(replay)
     blocks: list[Block] = []
     if _has_run(replay):
         packages = listing(code(f"{name}=={version}", 80) for name, version in run.packages.items())

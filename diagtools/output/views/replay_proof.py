@@ -12,76 +12,77 @@ from diagtools.output.views import (
     replay_words,
 )
 from diagtools.output.views.blocks import Block, Folded, Items, Paragraph, Verbatim
+from diagtools.tasks.conclusion.conclusion import Action, Conclusion, Evidence
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay
-from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import clipped, code, listing
 
-
-def offers_a_fix(replay: Replay | None) -> bool:
-    """Say whether the report's error came back, and a release or a change was seen to start."""
-    return bool(replay and _fixes(replay))
+_WORKED = {"launch": "started with this launch", "request": "answered this request"}
 
 
-def _fixes(replay: Replay) -> list[str]:
-    if not replay_words.is_reproduced(replay):
-        return []
-    fixes, fixed = [], replay_words.fixed_run(replay)
-    subject = replay_words.main_run(replay).subject
-    worked = {"launch": "started with this launch", "request": "answered this request"}.get(
-        subject, f"passed this {subject}"
-    )
-    if fixed and not replay_words.is_over_the_card(replay, fixed):
-        upgrade = f"Upgrade to {replay_words.releases([fixed])}, the first release that {worked}."
-        fixes.append(" ".join([upgrade, *replay_words.doubts_on_the_fix(replay)]))
-    elif replay.fixed_by and replay.fixed_by.commit:
-        commit = code(replay.fixed_by.commit[:SHORT_HASH])
-        fixes.append(f"Use a build that has {commit}. That commit {worked}.")
-    for run in replay_words.workaround_runs(replay):
-        fixes.append(f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That {worked.split()[0]}.")
-    return fixes
-
-
-def _does_not_fit(diagnosis: Diagnosis, replay: Replay) -> bool:
-    # Against a card that we assumed, it would prove nothing.
-    return bool(diagnosis.report.system.gpus) and replay_words.is_over_the_card(replay, replay_words.main_run(replay))
-
-
-def proof(diagnosis: Diagnosis, replay: Replay) -> list[Block]:
-    """Return what the replay shows about the report, and what to try. It is empty if the replay shows nothing."""
-    run = replay_words.main_run(replay)
-    blocks: list[Block] = []
-    if replay_words.is_reproduced(replay):
-        failing = [launch for launch in replay_words.launches(replay) if launch.outcome == "same-error"]
-        site = f", {code(run.error.site)}" if run.error and run.error.site else ""
-        sentence = f"On a simulated machine this {run.subject} raises the same error at the same site{site}."
-        blocks.append(Paragraph(sentence, f"Reproduced on {replay_words.releases(failing)}.", "bad"))
-    if run.null_pointers and diagnosis.report.system.gpus:
-        handed = f"On a simulated machine {replay_kernel_calls.null_pointers(run)[0]} {replay_words.WOULD_FAULT}"
-        blocks.append(Paragraph(handed, f"A null pointer on {replay_words.releases([run])}.", "bad"))
-    if run.outcome == "reached-site" and run.site_call:
-        called = f"On a simulated machine this launch calls {code(run.site_call.function, 80)} from the same place."
-        label = f"Reaches the kernel on {replay_words.releases([run])}."
-        differences = replay_kernel_calls.differences(replay)
-        blocks.append(Paragraph(f"{called} {replay_words.CANNOT_FAIL}", label, "plain"))
-        blocks += [differences] if differences.rows else []
-    blocks += replay_commits.proven(replay)
-    if any(change.verdict != "cannot-tell" for change in replay.changes):
-        label, sentences, tone = replay_changes.headline(replay)
-        blocks.append(Paragraph(sentences, label, tone))
-    if _does_not_fit(diagnosis, replay):
-        built = f"The model was built by {replay_words.releases([run])} on a simulated machine."
-        blocks.append(Paragraph(" ".join([built, *replay_words.memory(replay)]), "Too large for the card.", "bad"))
-    if fixes := _fixes(replay):
+def proof(conclusion: Conclusion, replay: Replay) -> list[Block]:
+    """Return the evidence of the replay that the conclusion names, and what to try. It may be empty."""
+    blocks = [block for kind in conclusion.evidence for block in _shown(kind, replay)]
+    tried = [action for action in conclusion.actions if action.kind in ("upgrade", "use-build", "change")]
+    if tried:
         limit = f"{replay_words.not_shown(replay)} It still needs a try on real GPUs."
-        blocks += [Paragraph("", "What to try."), Items(fixes), Paragraph(limit)]
+        blocks += [Paragraph("", "What to try."), Items([_to_try(one, replay) for one in tried]), Paragraph(limit)]
     return blocks
 
 
-def basis(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
+def _shown(kind: Evidence, replay: Replay) -> list[Block]:
+    run = what_ran.main_run(replay)
+    release = replay_words.releases([run])
+    site = f", {code(run.error.site)}" if run.error and run.error.site else ""
+    if kind == "reproduced":
+        failing = {launch.name: launch for launch in what_ran.launches(replay) if launch.outcome == "same-error"}
+        sentence = f"On a simulated machine this {run.subject} raises the same error at the same site{site}."
+        return [Paragraph(sentence, f"Reproduced on {replay_words.releases(list(failing.values()))}.", "bad")]
+    if kind == "request-fails" and run.error:
+        sentence = f"On a simulated machine the engine raises {code(run.error.text, 200)} for it{site}."
+        return [Paragraph(sentence, f"The request fails on {release}.", "bad")]
+    if kind == "null-pointer":
+        handed = f"On a simulated machine {replay_kernel_calls.null_pointers(run)[0]} {replay_words.WOULD_FAULT}"
+        return [Paragraph(handed, f"A null pointer on {release}.", "bad")]
+    if kind == "reached-kernel" and run.site_call:
+        called = f"On a simulated machine this launch calls {code(run.site_call.function, 80)} from the same place."
+        reached = Paragraph(f"{called} {replay_words.CANNOT_FAIL}", f"Reaches the kernel on {release}.", "plain")
+        differences = replay_kernel_calls.differences(replay)
+        return [reached, differences] if differences.rows else [reached]
+    if kind == "on-main":
+        on_main = what_ran.run_on_main(replay)
+        at = f", at {code(on_main.commit[:SHORT_HASH])}" if on_main and on_main.commit else ""
+        return [Paragraph(f"It fails in the same way on the main branch{at}.")]
+    if kind == "commits":
+        return replay_commits.proven(replay)
+    if kind == "pull-request-run":
+        label, sentences, tone = replay_changes.headline(replay)
+        return [Paragraph(sentences, label, tone)]
+    if kind == "too-large":
+        built = f"The model was built by {release} on a simulated machine."
+        return [Paragraph(" ".join([built, *replay_words.memory(replay)]), "Too large for the card.", "bad")]
+    return []
+
+
+def _to_try(action: Action, replay: Replay) -> str:
+    subject = what_ran.main_run(replay).subject
+    worked = _WORKED.get(subject, f"passed this {subject}")
+    if action.kind == "upgrade" and (fixed := what_ran.fixed_run(replay)):
+        upgrade = f"Upgrade to {replay_words.releases([fixed])}, the first release that {worked}."
+        return " ".join([upgrade, *replay_words.doubts_on_the_fix(replay)])
+    if action.value == what_ran.MAIN:
+        return f"Use a build of the main branch, which {worked}."
+    if action.kind == "use-build":
+        return f"Use a build that has {code((action.value or '')[:SHORT_HASH])}. That commit {worked}."
+    run = next(run for run in what_ran.workaround_runs(replay) if run.change == action.value)
+    return f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That {worked.split()[0]}."
+
+
+def basis(conclusion: Conclusion, replay: Replay | None) -> list[Block]:
     """Return a fold with what the proof rests on, so that the reporter can check it. With no proof there is none."""
-    if not (replay and proof(diagnosis, replay)):
+    if not (replay and proof(conclusion, replay)):
         return []
-    run = replay_words.main_run(replay)
+    run = what_ran.main_run(replay)
     blocks: list[Block] = []
     if machine := replay_words.machine(replay):
         blocks.append(Paragraph(f"{replay_words.releases([run])} on a simulated machine: {machine}."))
@@ -91,7 +92,7 @@ def basis(diagnosis: Diagnosis, replay: Replay | None) -> list[Block]:
     limits = list(replay.assumed)
     if run.ignored:
         limits.append(f"Not passed to the engine: {listing(code(name, 80) for name in run.ignored)}.")
-    for started in (replay_words.fixed_run(replay), *replay_words.workaround_runs(replay)):
+    for started in (what_ran.fixed_run(replay), *what_ran.workaround_runs(replay)):
         if started and started.skipped:
             limits.append(f"A run that started skipped {replay_words.stage_names(list(started.skipped))}.")
     limits += replay_observations.log_in_brief(replay)

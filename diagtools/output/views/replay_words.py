@@ -6,13 +6,21 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from packaging.version import Version
-
 from diagtools.engines.registry import TITLES
-from diagtools.engines.versions import parse_version
+from diagtools.facts.launch import change_in_words
 from diagtools.output.views import replay_commits, replay_kernel_calls
 from diagtools.output.views.words import plural
-from diagtools.tasks.replay.replay import STAGES, WORKS, Replay, Run, Stage, change_in_words
+from diagtools.tasks.replay.replay import STAGES, WORKS, Replay, Run, Stage
+from diagtools.tasks.replay.what_ran import (
+    by_version,
+    fixed_run,
+    is_over_the_card,
+    is_reproduced,
+    launches,
+    main_run,
+    version_of,
+    workaround_runs,
+)
 from diagtools.util.text import code, listing
 
 NOT_KERNELS = "Starting in simulation says nothing of kernels, since none is run."
@@ -42,50 +50,6 @@ class RankGroup(NamedTuple):
     is_upper_bound: bool  # the KV cache is
 
 
-def launches(replay: Replay) -> list[Run]:
-    """Return the runs of the launch as it was given. A dev build has two, on the releases on either side."""
-    return [run for run in replay.runs if run.purpose == "launch"] or [replay.runs[0]]
-
-
-def main_run(replay: Replay) -> Run:
-    """Return the run that a page describes: the first of the launches that show the most."""
-    return max(
-        launches(replay),
-        key=lambda run: (
-            *(run.outcome == "same-error", run.outcome == "reached-site", bool(run.null_pointers)),
-            run.subject != "launch" and run.outcome in ("other-error", "hung"),
-        ),
-    )
-
-
-def by_version(replay: Replay) -> list[Run]:
-    """Return the runs of the unchanged launch, from the oldest release to the newest."""
-    unchanged = [run for run in replay.runs if run.purpose in ("launch", "release", "good") and run.release]
-    return sorted(unchanged, key=_version)
-
-
-def _version(run: Run) -> Version:
-    return parse_version(run.release) or Version("0")
-
-
-def fixed_run(replay: Replay) -> Run | None:
-    """Return the run on the first release that was seen to start, if there is one."""
-    return next((run for run in _starts(replay, by_version(replay)) if run.release in replay.fixed_in.values()), None)
-
-
-def workaround_runs(replay: Replay) -> list[Run]:
-    """Return the workarounds to offer. One that a real GPU has no room for, or would fault on, would not help."""
-    started = [run for run in _starts(replay, replay.runs) if run.change]
-    return [run for run in started if not is_over_the_card(replay, run) and not run.null_pointers]
-
-
-def _starts(replay: Replay, runs: Sequence[Run]) -> list[Run]:
-    """The runs whose start is news. Beside a crash in a kernel none is, since that kernel cannot fail."""
-    if main_run(replay).outcome == "reached-site":
-        return []
-    return [run for run in runs if run.outcome == "started" and not run.passed_over]
-
-
 def compared_runs(replay: Replay) -> list[Run]:
     """Return the runs to compare: the launches, those after a change, the good release, and the first to start."""
     runs, fixed = (
@@ -93,16 +57,6 @@ def compared_runs(replay: Replay) -> list[Run]:
         fixed_run(replay),
     )
     return [*runs, fixed] if fixed and fixed not in runs else runs
-
-
-def is_over_the_card(replay: Replay, run: Run) -> bool:
-    """Say whether the weights were measured, and do not fit on some rank's card."""
-    return bool(replay.machine and replay.machine.is_too_small_for(run.weights_gib))
-
-
-def is_reproduced(replay: Replay) -> bool:
-    """Say whether the launch raised the report's own error."""
-    return replay.verdict in ("reproduced", "reproduced-and-fixed") and main_run(replay).outcome == "same-error"
 
 
 def releases(runs: Sequence[Run]) -> str:
@@ -192,7 +146,7 @@ def _reproduced(replay: Replay) -> tuple[list[str], list[str]]:
     sentences = ["The report's error came back at the same site, on a simulated machine."]
     others = [run for run in launches(replay) if run.outcome != "same-error" and run.revision]
     sentences += [_how_it_ended(replay, run, named=True) for run in others]
-    later = [run for run in by_version(replay) if _version(run) > max(map(_version, failing)) and run not in others]
+    later = [run for run in by_version(replay) if version_of(run) > max(map(version_of, failing)) and run not in others]
     if later and not fixed_run(replay):
         newest = later[-1]
         if newest.outcome == "same-error":

@@ -7,17 +7,18 @@ from collections.abc import Iterable, Sequence
 from diagtools._version import __version__
 from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, SIGNALS
 from diagtools.analysis.matching.failure import Finding
-from diagtools.output.views import leads_page, reply_details, stall_text, words
+from diagtools.facts.report import LIVE_SECRET
+from diagtools.output.views import evidence, reply_details, stall_text, words
 from diagtools.output.views.blocks import Block, Folded, Items, Links, Paragraph, Verbatim
-from diagtools.output.views.first_screen import from_upstream, offers_a_fix
-from diagtools.output.views.reply_questions import questions
+from diagtools.tasks.conclusion.conclude import conclude
+from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
-from diagtools.tasks.triage.diagnosis import LIVE_SECRET, Diagnosis
+from diagtools.tasks.triage.diagnosis import Diagnosis
 
 NOT_WORTH_POSTING = "The reply is not worth posting: it has no cause, lead or request that the reporter needs."
-_ADVICE_SHOWN = 3
+_ADVICE_SHOWN, _MOST_QUESTIONS = 3, 3
 _HOW_SURE = {
     "confirmed": "Known failure:",
     "likely": "Probably a known failure:",
@@ -35,39 +36,30 @@ def reply(
 ) -> list[Block]:
     """Return the blocks of the reply to a report. `source` is the URL where the reporter can get diagtools.
 
-    Of a `replay` it holds only what that proves, and of the `leads` only what is strong or certain.
+    It holds only the evidence that the conclusion names. With none and nothing to ask, it is only its details.
     """
-    skew = leads_page.skew_reply(leads, in_the_error=True)
-    found = [*from_upstream(diagnosis, leads, replay), *skew]
-    known, has_a_fix = diagnosis.main_finding, offers_a_fix(leads, replay)
-    # Beside a fix, a symptom's advice on how to narrow it down is no longer needed.
-    general: list[Block] = []
-    if known and known.confidence == "symptom" and has_a_fix:
-        general = _known_failure(known)
-    elif known:
-        found += [*_known_failure(known), *_proof(known, results)]
-    if not (has_a_fix or skew):
-        found += [*_seen(diagnosis), *_questions(diagnosis, source)]
+    conclusion, known = conclude(diagnosis, leads, replay), diagnosis.main_finding
+    advice = _for_the_reporter(conclusion.values_of("advice"))
+    found, general = [*evidence.from_upstream(conclusion, leads, replay), *evidence.refusal(conclusion)], []
+    if known and "known-failure" in conclusion.evidence:
+        found += [*_known_failure(known, advice), *_proof(known, results)]
+    else:
+        found += [Items(advice)] if advice else []
+        general = _known_failure(known, _for_the_reporter(known.advice)) if known else []
+    found += [*_seen(diagnosis, conclusion), *_questions(conclusion.values_of("send")[:_MOST_QUESTIONS], source)]
     secret = [Paragraph(LIVE_SECRET, "Warning.")] if LIVE_SECRET in diagnosis.report.warnings else []
-    details = [*general, *reply_details.details(diagnosis, results, leads, replay)]
+    details = [*general, *reply_details.details(diagnosis, conclusion, results, leads, replay)]
     details.append(Paragraph(f"Triaged with diagtools {__version__}."))
-    return [*secret, *(found or [Paragraph("We have not found the cause.")]), Folded("Details", details)]
+    return [*secret, *found, Folded("Details", details)]
 
 
-def worth_posting(diagnosis: Diagnosis, leads: Leads | None = None, replay: Replay | None = None) -> bool:
-    """Say whether the reply has something that the reporter needs."""
-    if diagnosis.worth_posting or from_upstream(diagnosis, leads, replay):
-        return True
-    return bool(leads_page.skew_reply(leads, in_the_error=True))
-
-
-def _known_failure(known: Finding) -> list[Block]:
+def _known_failure(known: Finding, advice: Sequence[str]) -> list[Block]:
     if known.confidence == "symptom":
         blocks: list[Block] = [Paragraph(known.cause, f"{known.title}.")]
     else:
         version = _for_the_reporter([known.version_note or ""])
         blocks = [Paragraph(" ".join([f"{known.title}.", known.cause, *version]), _HOW_SURE[known.confidence])]
-    if advice := _for_the_reporter(known.advice):
+    if advice:
         blocks.append(Items(advice[:_ADVICE_SHOWN]))
     if advice[_ADVICE_SHOWN:]:
         blocks.append(Folded("If that does not help", [Items(advice[_ADVICE_SHOWN:])]))
@@ -96,22 +88,19 @@ def _proof(known: Finding, results: Sequence[Reproduction]) -> list[Block]:
     return []
 
 
-def _seen(diagnosis: Diagnosis) -> list[Block]:
+def _seen(diagnosis: Diagnosis, conclusion: Conclusion) -> list[Block]:
     """What the reporter may not have read from their own log."""
-    if diagnosis.answer:
-        return []
     stall, signal, said = diagnosis.stall, diagnosis.clues.signal, []
-    if stall and stall.is_telling:
+    if stall and "stall" in conclusion.evidence:
         said = [*stall_text.sentences(stall), *stall_text.advice(stall)]
-    elif signal:
+    elif signal and "signal" in conclusion.evidence:
         said = [f"A process died of {signal}: {SIGNALS[signal]}."]
-    elif diagnosis.status == "cause-not-in-log":
+    elif "cause-not-in-log" in conclusion.evidence:
         said = ["The errors in this log follow from an earlier one, which it does not show."]
     return [Paragraph(" ".join(said))] if said else []
 
 
-def _questions(diagnosis: Diagnosis, source: str | None) -> list[Block]:
-    asked = questions(diagnosis)
+def _questions(asked: Sequence[str], source: str | None) -> list[Block]:
     if not asked:
         return []
     intro = Paragraph("To narrow it down, please send or try the following.")

@@ -9,6 +9,7 @@ from diagtools.analysis.matching.failure import Finding
 from diagtools.output.views import clue_text, decision_section, leads_page, replay_proof, stall_text, words
 from diagtools.output.views.blocks import Block, Folded, Items, Paragraph, Picture, Table, Verbatim
 from diagtools.output.views.reproduction_overview import overview
+from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
@@ -17,7 +18,11 @@ from diagtools.util.text import code, shorten
 
 
 def details(
-    diagnosis: Diagnosis, results: Sequence[Reproduction], leads: Leads | None, replay: Replay | None
+    diagnosis: Diagnosis,
+    conclusion: Conclusion,
+    results: Sequence[Reproduction],
+    leads: Leads | None,
+    replay: Replay | None,
 ) -> list[Block]:
     """Return the error that was taken as the root, each finding's evidence, the runs, and the traces that matter."""
     blocks: list[Block] = []
@@ -36,7 +41,7 @@ def details(
         blocks += [*overview(results, with_figure=False), *([Folded("Stand-ins", [Items(named)])] if named else [])]
     return [
         *blocks,
-        *replay_proof.basis(diagnosis, replay),
+        *replay_proof.basis(conclusion, replay),
         *leads_page.skew_reply(leads, in_the_error=False),
         *_traces(diagnosis.decisions),
     ]

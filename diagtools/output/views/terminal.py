@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING
 
 from diagtools.analysis.matching.failure import Finding
 from diagtools.facts.crash_site import crash_site
+from diagtools.facts.launch import change_in_words
 from diagtools.facts.report import Report
-from diagtools.output.views import clue_text, decision_section, words
+from diagtools.output.views import clue_text, conclusion_text, decision_section, words
 from diagtools.output.views.blocks import Block, Heading, Items, Links, Paragraph, Table
+from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, printable, spans
 
@@ -37,8 +39,8 @@ class Terminal:
     width: int = 100
     colour: bool = False
 
-    def diagnosis(self, diagnosis: Diagnosis, *, is_searched: bool = False) -> str:
-        """Return the one-screen summary of a diagnosis. `is_searched` says that its leads will follow."""
+    def diagnosis(self, diagnosis: Diagnosis, *, goes_on: bool = False) -> str:
+        """Return the one-screen summary of a diagnosis. With `goes_on`, what to do and to ask will come later."""
         report = diagnosis.report
         label, sentence = words.verdict(diagnosis)
         known = diagnosis.main_finding
@@ -57,8 +59,8 @@ class Terminal:
         lines += self._field("Suspects", clue_text.suspects(diagnosis))
         lines += self._field("Decisions", [" ".join(decision_section.in_brief(diagnosis.decisions))])
         lines += self._field("Version", [known.version_note] if known and known.version_note else [])
-        lines += self._field("Next step", words.next_steps(diagnosis, is_searched=is_searched))
-        lines += self._field("Ask", [] if diagnosis.explanation else clue_text.to_ask(diagnosis))
+        if not goes_on:
+            lines += self._to_do(diagnosis, diagnosis.conclusion)
         lines += self._field("Warning", known.cautions if known else ())
         for other in diagnosis.findings:
             if other is not known:
@@ -67,6 +69,23 @@ class Terminal:
         lines += self._field("Note", diagnosis.warnings)
         lines += self._field("Upstream", known.links[:1] if known else ())
         return "\n".join(lines)
+
+    def conclusion(self, diagnosis: Diagnosis, conclusion: Conclusion) -> str:
+        """Return what a search or a replay comes to, and what to do about it."""
+        lines = [*map(self._bold, self._wrapped(f"Conclusion: {conclusion_text.headline(conclusion)}"))]
+        lines += self._wrapped(conclusion_text.grounds(conclusion))
+        for label, named in (("See", conclusion.change), ("Cause", conclusion.cause)):
+            lines += self._field(label, filter(None, (named.title and code(named.title), named.url)) if named else ())
+        lines += self._field("Works", map(change_in_words, conclusion.values_of("change")))
+        return "\n".join([*lines, *self._to_do(diagnosis, conclusion)])
+
+    def _to_do(self, diagnosis: Diagnosis, conclusion: Conclusion) -> list[str]:
+        steps = words.next_steps(diagnosis, conclusion, conclusion_text.BY_COMMAND)
+        return [*self._field("Next step", steps), *self._field("Ask", conclusion.values_of("send"))]
+
+    def field(self, label: str, sentences: Iterable[str]) -> str:
+        """Return sentences beside their label, or "" if there is none."""
+        return "\n".join(self._field(label, sentences))
 
     def summary(self, label: str, sentence: str, fields: Iterable[tuple[str, Sequence[str]]]) -> str:
         """Return a verdict in bold, its sentence, and then each field that has sentences, beside its name."""

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from diagtools.output.views import clue_text, decision_section, words
+from collections.abc import Mapping
+
+from diagtools.facts.report import LIVE_SECRET
+from diagtools.output.views import clue_text, conclusion_text, decision_section, words
 from diagtools.output.views.blocks import Block, Items, Paragraph, Verbatim
 from diagtools.output.views.terminal import Terminal
 from diagtools.output.views.triage_details import details
 from diagtools.output.views.triage_sections import SECTIONS
-from diagtools.tasks.triage.diagnosis import LIVE_SECRET, Diagnosis
+from diagtools.tasks.conclusion.conclusion import ActionKind, Conclusion
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 from diagtools.util.text import code, shorten
 
 _CHANGES_SHOWN = 20
 
 
-def verdict(diagnosis: Diagnosis, *, is_searched: bool = False, has_a_fix: bool = False) -> list[Block]:
-    """Return the top of a triage page: the verdict, the error, and what to do or ask.
-
-    With `has_a_fix`, upstream's own fix stands above it, so nothing is asked.
-    """
+def verdict(
+    diagnosis: Diagnosis, conclusion: Conclusion, phrases: Mapping[ActionKind, str] = conclusion_text.BY_COMMAND
+) -> list[Block]:
+    """Return the top of a triage page: the rules' verdict, the error, and what the conclusion says to do or ask."""
     label, sentence = words.verdict(diagnosis)
     blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis.findings else "plain")]
     if root := diagnosis.report.root_error:
@@ -28,9 +31,9 @@ def verdict(diagnosis: Diagnosis, *, is_searched: bool = False, has_a_fix: bool 
         blocks.append(Paragraph(known.version_note, "Version."))
     if not diagnosis.explanation:
         blocks += _clues(diagnosis)
-    if steps := words.next_steps(diagnosis, is_searched=is_searched):
-        blocks += [Paragraph("", "General advice." if has_a_fix else "What to do."), Items(steps)]
-    if not (diagnosis.explanation or has_a_fix) and (questions := clue_text.to_ask(diagnosis)):
+    if steps := words.next_steps(diagnosis, conclusion, phrases):
+        blocks += [Paragraph("", "What to do."), Items(steps)]
+    if questions := conclusion.values_of("send"):
         blocks += [Paragraph("", "What to ask."), Items(questions)]
     if known:
         blocks += [Paragraph(caution, "Warning.") for caution in known.cautions]
@@ -62,7 +65,7 @@ def _clues(diagnosis: Diagnosis) -> list[Block]:
 
 def page(diagnosis: Diagnosis) -> list[Block]:
     """Return the verdict, then the details."""
-    return [*verdict(diagnosis), *asides(diagnosis), *details(diagnosis)]
+    return [*verdict(diagnosis, diagnosis.conclusion), *asides(diagnosis), *details(diagnosis)]
 
 
 def part(diagnosis: Diagnosis, name: str) -> list[Block]:
@@ -70,7 +73,7 @@ def part(diagnosis: Diagnosis, name: str) -> list[Block]:
     kind, has_ids, ids = name.partition(":")
     decisions = [decision for decision in diagnosis.decisions if not has_ids or decision.id in ids.split(",")]
     if name == "verdict":
-        return [*verdict(diagnosis), *asides(diagnosis)]
+        return [*verdict(diagnosis, diagnosis.conclusion), *asides(diagnosis)]
     if kind == "details":
         return details(diagnosis, decisions=decisions)
     if kind == "decisions":

@@ -27,7 +27,7 @@ def _symptom(failure: Failure) -> list[Block]:
         raise InputError(f"the rule of {failure.id} does not match its own example.txt")
     evidence = triage_sections.evidence(finding, shown=diagnosis.report.root_error)
     if finding is diagnosis.main_finding:
-        banner, *rest = triage_page.verdict(diagnosis)
+        banner, *rest = triage_page.verdict(diagnosis, diagnosis.conclusion)
         error = [block for block in rest if isinstance(block, Verbatim)]
         return [banner, *error, *evidence, *(block for block in rest if block not in error)]
     banner = Paragraph(f"{finding.title}.", f"{finding.confidence.capitalize()}: {code(finding.id)}.", "bad")

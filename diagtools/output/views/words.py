@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from diagtools.analysis.decisions.attention import OVER_LIMIT
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.matching.failure import Condition, Finding
 from diagtools.engines.registry import ENGINES, TITLES
-from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment
-from diagtools.output.views import stall_text
+from diagtools.output.views import conclusion_text, stall_text
+from diagtools.tasks.conclusion.conclusion import ActionKind, Conclusion
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing, printable
 
@@ -85,6 +85,8 @@ def verdict(diagnosis: Diagnosis) -> tuple[str, str]:
         return f"Known failure: {code(best.id)} ({best.confidence}).", f"{best.title}."
     if silent := diagnosis.answer:
         return f"Wrong output, which fits the known failure {code(silent.id)}.", f"{silent.title}."
+    if diagnosis.conclusion.verdict == "refused":
+        return conclusion_text.headline(diagnosis.conclusion), conclusion_text.NO_CRASH
     if diagnosis.status == "cause-not-in-log" and diagnosis.report.located_error:
         return "A stack, but no error message.", "It shows where the process was, and not why it stopped."
     if diagnosis.status == "no-error-seen" and diagnosis.report_kind in _WITHOUT_AN_ERROR:
@@ -103,17 +105,10 @@ def aside(diagnosis: Diagnosis, finding: Finding) -> str:
     return f"{finding.title}. {finding.advice[0]}"
 
 
-def next_steps(diagnosis: Diagnosis, *, is_searched: bool = False) -> tuple[str, ...]:
-    """Return the advice of the known failure or for the stall or, unless `is_searched`, how to search for a fix."""
-    for_the_stall = stall_text.advice(diagnosis.stall) if diagnosis.stall else ()
-    if best := diagnosis.main_finding:
-        return (*for_the_stall, *best.advice)
-    if diagnosis.status != "unknown-error" or is_searched:
-        return tuple(for_the_stall)
-    root = diagnosis.report.root_error
-    if (crash_site(diagnosis.report) or (root and root.raising_line)) and not diagnosis.no_leads_because:
-        return ("See whether it has been fixed since: `diagtools triage --source`.",)
-    return ("Search the engine's issues for the error's first line.",)
+def next_steps(diagnosis: Diagnosis, conclusion: Conclusion, phrases: Mapping[ActionKind, str]) -> list[str]:
+    """Return the advice for a stall, the conclusion's advice, and the triager's actions in the words of `phrases`."""
+    for_the_stall = stall_text.advice(diagnosis.stall) if diagnosis.stall else []
+    return [*for_the_stall, *conclusion.values_of("advice"), *conclusion_text.for_the_triager(conclusion, phrases)]
 
 
 def answer(condition: Condition) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
+from diagtools.engines.registry import REPOSITORIES
 from diagtools.facts.storage import to_data
 from diagtools.tasks.backlog.grouping import Basis
+from diagtools.tasks.conclusion.conclusion import Conclusion, NextAction, Reference, Verdict
 from diagtools.tasks.leads.leads import Fix
 from diagtools.tasks.result import Result
 
@@ -32,6 +34,24 @@ class Row:
     advice: str = ""  # the known failure's best
     url: str | None = None  # of the issue
     failure: str | None = None  # the id of the known failure
+    issue_title: str = ""
+    is_closed: bool = False
+    conclusion: Conclusion | None = None  # None if it could not be read
+    duplicate_of: str | None = None  # the source of an earlier report of the backlog
+    ran_on: tuple[str, ...] = ()  # the revisions
+    why_not_run: str | None = None  # of one that `--replay` should have run
+
+    @property
+    def next_action(self) -> NextAction | None:
+        """The group of the queue that it is in. One that is closed or unreadable is in none."""
+        return self.conclusion.next_action if self.conclusion and not self.is_closed else None
+
+    @property
+    def reference(self) -> Reference | None:
+        """The issue, if it is in an engine's tracker."""
+        address, _, number = (self.url or "").lower().rpartition("/issues/")
+        project = next((name for name, tracker in REPOSITORIES.items() if address.endswith(f"/{tracker}")), None)
+        return Reference(project, int(number)) if project and number.isdecimal() and int(number) else None
 
     @property
     def failure_id(self) -> str:
@@ -63,6 +83,18 @@ class Backlog(Result):
 
     reports: tuple[Row, ...]
     likely_duplicates: tuple[LikelyPair, ...] = ()  # the likest first
+
+    @classmethod
+    def from_dict(cls, document: Any) -> Backlog:
+        """Open a stored backlog. A row that was stored without a conclusion gets the one that its fields give."""
+        backlog = super().from_dict(document)
+        return replace(backlog, reports=tuple(map(_with_a_conclusion, backlog.reports)))
+
+    @cached_property
+    def queue(self) -> dict[NextAction, list[Row]]:
+        """The open reports by their next action. An action that none needs is left out."""
+        groups = {name: [row for row in self.reports if row.next_action == name] for name in get_args(NextAction)}
+        return {name: rows for name, rows in groups.items() if rows}
 
     @cached_property
     def grouped_rows(self) -> list[list[Row]]:
@@ -104,6 +136,7 @@ class Backlog(Result):
             for rows in self.grouped_rows
         ]
         return {
+            "queue": {action: [row.source for row in rows] for action, rows in self.queue.items()},
             "groups": groups,
             "reports": to_data(self.reports),
             "likely_duplicates": to_data(self.likely_duplicates),
@@ -111,3 +144,16 @@ class Backlog(Result):
 
     def __repr__(self) -> str:
         return f"<Backlog of {len(self.reports)} reports in {len(self.grouped_rows)} groups>"
+
+
+def _with_a_conclusion(row: Row) -> Row:
+    if row.conclusion or row.status == UNREADABLE:
+        return row
+    conclusion = Conclusion("unknown", "look")
+    if row.basis == "known-failure":
+        verdict: Verdict = "fixed" if row.closed_by else "known"
+        conclusion = Conclusion(verdict, "ask", "rule", fixed_in=row.closed_by, failure=row.failure_id)
+    elif (fix := row.probably_fixed_by) and fix.release:
+        change = Reference(fix.project, fix.number, fix.title, fix.commit)
+        conclusion = Conclusion("fixed", "close", "index", change, fixed_in={fix.project: fix.release})
+    return replace(row, conclusion=conclusion)

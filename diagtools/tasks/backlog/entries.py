@@ -1,4 +1,4 @@
-"""The reports of a backlog: the files under a folder, or the issues in the JSON of `gh issue list`."""
+"""The reports of a backlog: the files under a folder, the JSON of `gh issue list`, or an index's open issues."""
 
 from __future__ import annotations
 
@@ -6,14 +6,21 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from diagtools.engines.engine import Engine
+from diagtools.engines.registry import engine_named
 from diagtools.ingest.read.issue_json import issue_sources
 from diagtools.ingest.read.not_text import checked_text
 from diagtools.ingest.read.report_files import read_bytes
 from diagtools.ingest.read.source import Source
+from diagtools.tasks.leads.history_search import Indexes
+from diagtools.tasks.leads.leads import url_of
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.report_reader import reader
+from diagtools.upstream.tracker.index_file import failing_as_input
 from diagtools.util.errors import InputError
 
 _GH = "`gh issue list --limit 1000 --json number,title,body,author,comments,url`"
@@ -27,6 +34,13 @@ class Entry(NamedTuple):
     name: str
     path: str | None = None
     issue: Any = None
+    replay: Replay | str | None = None  # of `--replay`; a sentence if it could not be run
+
+    @property
+    def number(self) -> int | None:
+        """The issue's number, if its JSON has one."""
+        number = self.issue.get("number") if isinstance(self.issue, dict) else None
+        return number if isinstance(number, int) else None
 
     @property
     def is_closed(self) -> bool:
@@ -54,11 +68,27 @@ class Entry(NamedTuple):
 
 
 def list_entries(path: str) -> list[Entry]:
-    """Return an entry for each file under a folder, or for each issue in a JSON file ("-" is standard input)."""
+    """Return an entry for each file under a folder, each issue in a JSON file, or each open one of a project."""
+    if not os.path.lexists(path) and (engine := engine_named(path)):
+        return _open_issues(engine)
     is_folder = path != "-" and Path(path).is_dir()
     entries = list(_files(Path(path).absolute())) if is_folder else _issues(path)
     if not entries:
         raise InputError(f"{'standard input' if path == '-' else path} contains no reports")
+    return entries
+
+
+def _open_issues(engine: Engine) -> list[Entry]:
+    with Indexes() as indexes, failing_as_input(engine):
+        issues = indexes.history(engine).open_issues() if engine in indexes.present else []
+    if not issues:
+        raise InputError(f"no open issue of {engine.title} is indexed; run `diagtools index {engine.repository}`")
+    entries = []
+    for issue, body in issues:
+        created = datetime.fromtimestamp(issue.created, timezone.utc).isoformat()
+        url = url_of(engine.package, "issues", issue.number)
+        told = {"number": issue.number, "title": issue.title, "state": issue.state, "created_at": created}
+        entries.append(Entry(f"#{issue.number}", issue={**told, "html_url": url, "body": body}))
     return entries
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from diagtools.engines.registry import TITLES
 from diagtools.facts.crash_site import crash_site
@@ -16,8 +17,10 @@ from diagtools.tasks.backlog.backlog import UNREADABLE, Row
 from diagtools.tasks.backlog.entries import Entry
 from diagtools.tasks.backlog.grouping import group_of
 from diagtools.tasks.backlog.likely_duplicates import Terms, terms_of
+from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.leads import Fix
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
@@ -52,20 +55,42 @@ def _triaged(entry: Entry, indexes: Indexes, redact: bool, with_json: bool) -> T
     try:
         diagnosis = diagnose_sources(entry.sources(), redactor)
         name = redactor.text(entry.name) if redactor else entry.name
-        fix = indexes.search(diagnosis).strong_fix if indexes.present and not entry.is_closed else None
-        row = _row(diagnosis, name, entry, fix if fix and fix.release else None)
+        replay = entry.replay if isinstance(entry.replay, Replay) else None
+        diagnosis = diagnosis.with_replay(replay) if replay else diagnosis
+        is_searched = indexes.present and not entry.is_closed
+        leads = indexes.search(diagnosis, replay=replay, only_strong=True) if is_searched else None
+        conclusion = conclude(diagnosis, leads, replay) if leads or replay else diagnosis.conclusion
+        fix = leads.strong_fix if leads and "merged-fix" in conclusion.evidence else None
+        title = shorten(printable(diagnosis.opening.title if entry.issue else ""), _LONGEST_TITLE)
+        row = dataclasses.replace(
+            _row(diagnosis, name, entry, fix if fix and fix.release else None),
+            issue_title=redactor.text(title) if redactor and title else title,
+            is_closed=entry.is_closed,
+            conclusion=conclusion,
+            ran_on=tuple(run.name for run in replay.runs if run.outcome != "not-run") if replay else (),
+            why_not_run=entry.replay if isinstance(entry.replay, str) else None,
+        )
         added = {
             "source": name,
             "group": row.group,
             "failure": row.failure,
             "probably_fixed_by": to_data(row.probably_fixed_by),
+            "worth_posting": conclusion.worth_posting,
         }
-        line = json.dumps({**diagnosis.to_dict(), **added}) if with_json else ""
+        line = _line(diagnosis, added, entry.replay) if with_json else ""
         return Triaged(row, line, terms_of(diagnosis, row.basis))
     except InputError as error:
         return unreadable(entry, str(error), redact=redact)
     except Exception as error:
         return unreadable(entry, f"diagtools failed on it: {type(error).__name__}: {error}", redact=redact)
+
+
+def _line(diagnosis: Diagnosis, added: dict[str, Any], replay: Replay | str | None) -> str:
+    document = {**diagnosis.to_dict(), **added}
+    del document["conclusion"]  # which is final only once the duplicates are known
+    if replay:
+        document |= {"replay": replay.to_dict()} if isinstance(replay, Replay) else {"why_not_run": replay}
+    return json.dumps(document)
 
 
 def _row(diagnosis: Diagnosis, name: str, entry: Entry, fix: Fix | None) -> Row:

@@ -1,37 +1,50 @@
-"""Triage a backlog on all cores."""
+"""Triage a backlog on all cores, and give each report its next action."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-import gc
-import multiprocessing
+import json
 import os
-import signal
-import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.facts.redact.file_names import name_in_a_list
-from diagtools.tasks.backlog.backlog import Backlog, LikelyPair
+from diagtools.facts.storage import to_data
+from diagtools.tasks.backlog.backlog import Backlog, LikelyPair, Row
 from diagtools.tasks.backlog.entries import Entry, list_entries
 from diagtools.tasks.backlog.likely_duplicates import likely_pairs
 from diagtools.tasks.backlog.rows import Triaged, triage_entries, unreadable
+from diagtools.tasks.backlog.worker_pool import in_processes
+from diagtools.tasks.conclusion.conclude import as_a_duplicate
 from diagtools.util.errors import InputError
 from diagtools.util.interpreters import usable_cores
 from diagtools.util.progress import progress_bar
 
 _BATCH = 32
-_AHEAD = 4  # batches for each worker, so that a slow reader of the output does not fill the memory
 
 
 def triage_backlog(
-    path: str | os.PathLike[str], *, jobs: int | None = None, redact: bool = True, progress: bool = False
+    path: str | os.PathLike[str],
+    *,
+    jobs: int | None = None,
+    replay: bool = False,
+    ray: bool = False,
+    git: str | Path | Sequence[str | Path] = (),
+    time_limit: float | None = None,
+    redact: bool = True,
+    progress: bool = False,
 ) -> Backlog:
-    """Triage each file under a folder, or each issue in the JSON of `gh issue list`, and group the duplicates."""
-    return run_backlog(list_entries(os.fspath(path)), jobs, None, redact=redact, progress=progress)
+    """Triage a folder, the JSON of `gh issue list`, or the open issues in the index of `OWNER/REPO`."""
+    entries = list_entries(os.fspath(path))
+    if replay:
+        from diagtools.tasks.backlog.runs_on_main import with_replays
+
+        entries = with_replays(entries, jobs, git, time_limit, ray=ray, redact=redact, progress=progress)
+    elif ray or git or time_limit is not None:
+        raise InputError("`ray`, `git` and `time_limit` need `replay=True`")
+    return run_backlog(entries, jobs, None, redact=redact, progress=progress)
 
 
 def run_backlog(
@@ -40,75 +53,57 @@ def run_backlog(
     """Triage the entries in worker processes. `on_line` gets each report's JSON, in the order of the entries."""
     from tqdm import tqdm
 
-    if jobs is not None and jobs < 1:
-        raise InputError("the number of jobs must be 1 or more")
     if redact:
         entries = [entry._replace(name=name_in_a_list(entry.name, at)) for at, entry in enumerate(entries, start=1)]
     all_failures()  # here, so that the workers inherit them and a broken plug-in is reported once
-    cores = usable_cores()
     tqdm.monitor_interval = 0  # no thread may be running when the workers fork
-    rows, terms = [], []
+    oldest_first = sorted(range(len(entries)), key=lambda place: entries[place].number or 0)
+    triaged = in_processes(
+        [entries[place] for place in oldest_first],
+        functools.partial(triage_entries, redact=redact, with_json=bool(on_line)),
+        functools.partial(unreadable, reason="the process that was reading it died", redact=redact),
+        jobs=checked_jobs(jobs) or usable_cores(),
+        largest_batch=_BATCH,
+    )
+    rows: list[Row] = []
+    terms, waiting = [], {}
     with progress_bar(f"Triaging {len(entries):,} reports", shown=progress, total=len(entries), unit=" reports") as bar:
-        for row, line, own in _triaged(entries, min(jobs or cores, len(entries)), redact, with_json=bool(on_line)):
-            rows.append(row)
-            terms.append(own)
-            if on_line:
-                on_line(line)
+        for place, one in zip(oldest_first, _with_duplicates(triaged), strict=True):
+            waiting[place] = one
             bar.update()
+            while len(rows) in waiting:
+                row, line, own = waiting.pop(len(rows))
+                rows.append(row)
+                terms.append(own)
+                if on_line:
+                    on_line(_with_its_action(line, row))
     # The reports of one known failure read alike even if their bugs differ.
     pairs = sorted(likely_pairs(terms, [row.failure or row.group for row in rows]), key=lambda pair: -pair[2])
     likely = (LikelyPair(rows[one].source, rows[other].source, round(likeness, 2)) for one, other, likeness in pairs)
     return Backlog(tuple(rows), tuple(likely))
 
 
-def _triaged(entries: Sequence[Entry], jobs: int, redact: bool, *, with_json: bool) -> Iterator[Triaged]:
-    work = functools.partial(triage_entries, redact=redact, with_json=with_json)
-    size = max(1, min(_BATCH, len(entries) // (jobs * _AHEAD)))
-    batches = deque(entries[start : start + size] for start in range(0, len(entries), size))
-    while batches:
-        try:
-            yield from _in_a_pool(batches, jobs, work)
-        except BrokenProcessPool:
-            # Which entry killed its worker is not known, so the next ones are tried alone.
-            for entry in batches.popleft():
-                try:
-                    yield from _in_a_pool(deque([[entry]]), 1, work)
-                except BrokenProcessPool:
-                    yield unreadable(entry, "the process that was reading it died", redact=redact)
+def checked_jobs(jobs: int | None) -> int | None:
+    """Return the number of jobs that the user asks for. Raises InputError if it is none."""
+    if jobs is not None and jobs < 1:
+        raise InputError("the number of jobs must be 1 or more")
+    return jobs
 
 
-def _in_a_pool(
-    batches: deque[Sequence[Entry]], jobs: int, work: Callable[[Sequence[Entry]], list[Triaged]]
-) -> Iterator[Triaged]:
-    """Yield the results of the batches in order. A batch leaves the queue only once it is done."""
-    pool, others = ProcessPoolExecutor(jobs, initializer=_start_worker), multiprocessing.active_children()
-    running: deque[Future[list[Triaged]]] = deque()
-    try:
-        while batches:
-            while len(running) < min(jobs * _AHEAD, len(batches)):
-                running.append(pool.submit(work, batches[len(running)]))
-            done = running.popleft().result()
-            batches.popleft()
-            yield from done
-    except KeyboardInterrupt:
-        # A batch of large logs could keep the user waiting for minutes.
-        for worker in set(multiprocessing.active_children()) - set(others):
-            worker.kill()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _with_duplicates(oldest_first: Iterable[Triaged]) -> Iterator[Triaged]:
+    """The first open report of a group keeps its own action, and the others wait for it."""
+    originals: dict[str | None, Row] = {}
+    for triaged in oldest_first:
+        row = triaged.row
+        if row.conclusion and row.next_action and row.basis != "alone":
+            original = originals.setdefault(row.group, row)
+            conclusion = as_a_duplicate(row.conclusion, original.reference)
+            if original is not row and conclusion is not row.conclusion:
+                row = dataclasses.replace(row, conclusion=conclusion, duplicate_of=original.source)
+        yield triaged._replace(row=row)
 
 
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    gc.freeze()
-    gc.set_threshold(200_000)  # a report makes many objects and hardly a cycle
-
-
-def _end_with_the_parent() -> None:
-    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _with_its_action(line: str, row: Row) -> str:
+    """A worker cannot know of duplicates, so these keys are added to its line here."""
+    added = {"next_action": row.next_action, "conclusion": to_data(row.conclusion), "duplicate_of": row.duplicate_of}
+    return f"{line[:-1]}, {json.dumps(added)[1:]}"

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from diagtools.engines.engine import Engine
-from diagtools.engines.registry import ENGINES
+from diagtools.engines.registry import ENGINES, engine_named
 from diagtools.upstream.revisions.main_branch import main_branch
 from diagtools.upstream.revisions.own_clone import OwnClone
-from diagtools.upstream.tracker import changes, commits, items, patches
+from diagtools.upstream.tracker import changes, commits, items, open_files, patches
 from diagtools.upstream.tracker.index_file import index_path, opened
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing
@@ -24,6 +23,7 @@ class Updated:
 
     commits: int
     pull_requests: int  # the merged ones, with their descriptions
+    open_pull_requests: int
     issues: int
     new_commits: int
     new_items: int | None  # None if the issues could not all be read
@@ -33,10 +33,8 @@ class Updated:
 
 def engine_of_repository(named: str) -> Engine:
     """Return the engine that `OWNER/REPO`, its URL or its plain name stands for."""
-    name = re.sub(r"^(?:https?://)?github\.com/|(?:\.git)?/*$", "", named.strip().lower())
-    for engine in ENGINES:
-        if name in (engine.repository, engine.name):
-            return engine
+    if engine := engine_named(named):
+        return engine
     raise InputError(f"only {listing(engine.repository for engine in ENGINES)} can be indexed")
 
 
@@ -59,7 +57,7 @@ def update_index(engine: Engine, clone: Path | None, export: Path | None, *, pro
 
 
 def _update(engine: Engine, clone: Path | None, export: Path | None, progress: bool) -> Updated:
-    folder = clone
+    folder, ours = clone, None
     if folder is None:
         ours = OwnClone(engine, progress=progress)
         ours.update(with_files=True)
@@ -69,6 +67,7 @@ def _update(engine: Engine, clone: Path | None, export: Path | None, progress: b
     with opened(engine, to_write=True) as index:
         commits.store_commits(index, folder, main)
         new_commits = patches.store_patches(index, folder, progress=progress)
+        open_files.store_owners(index, folder, main.sha)
         new_items, problem = None, None
         try:
             if export:
@@ -83,6 +82,10 @@ def _update(engine: Engine, clone: Path | None, export: Path | None, progress: b
         finally:
             index.rollback()
             changes.store_changes(index)
-        counted = ("commits", "items WHERE merged", "items WHERE NOT is_pull")
-        read, pulls, issues = (index.execute(f"SELECT count(*) FROM {rows}").fetchone()[0] for rows in counted)
-        return Updated(read, pulls, issues, new_commits, new_items, problem, main.name)
+        try:
+            open_files.store_open_files(index, folder, main.sha, ours)
+        except InputError as error:
+            problem = problem or f"the files of open pull requests could not be read ({error})"
+        counted = ("commits", "items WHERE merged", "open_pulls", "items WHERE NOT is_pull")
+        read, merged, waiting, issues = (index.execute(f"SELECT count(*) FROM {one}").fetchone()[0] for one in counted)
+        return Updated(read, merged, waiting, issues, new_commits, new_items, problem, main.name)

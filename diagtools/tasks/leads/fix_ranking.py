@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from diagtools.tasks.leads.change_kind import calls_itself_a_fix
+from diagtools.tasks.leads.linked_pulls import Link
 from diagtools.tasks.leads.report_time import DAY, ReportTime
 from diagtools.tasks.leads.search_words import Words
 from diagtools.tasks.leads.similar_issues import Twin
@@ -18,7 +20,8 @@ _SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.5, 0.5  # for the root of each part's BM
 _LINE, _FUNCTION, _TWIN = 2.5, 1, 1  # in full for the innermost frame or the nearest twin, half for the next, ...
 _TIME, _CALLS_ITSELF_A_FIX, _BEFORE_THE_REPORT, _MISSES_THE_CODE = 1.2, 1, -2, -1.5
 _MAY_BE_THE_CAUSE = -2  # no fix by its title, and merged before a report whose exact build is unknown
-_DIFF_AGREES, _CLOSES_THE_SAME_CRASH, _CLOSES_THIS_ISSUE = 1, 4, 100
+_CLOSES_THE_SAME_CRASH = 4
+_LINKS: dict[Link | None, float] = {"claims": 100, "offered": 50, "names": 6, None: 0}
 _FAR_BEHIND = 8  # a candidate that trails the first by this much is left out
 _TWINS_ASKED, _RARE_QUOTE = 5, 5
 _GRACE = 30 * DAY  # a fix may follow the commit that rewrote the crashing line
@@ -34,10 +37,9 @@ class Candidate:
     changes_function: int | None
     fixed_twin: Issue | None
     fixed_same_crash: Issue | None
-    closes_report: bool
+    link: Link | None  # to the report itself
     misses_the_code: bool  # by the traceback's lines, it is about later code
     quotes_error: bool
-    diff_agrees: bool  # it edits the crashing file, for the release in which the crashing code first changes
     may_be_in_build: bool  # it is older than the report, whose exact build is unknown
 
 
@@ -48,20 +50,15 @@ def rank_fixes(
     time: ReportTime,
     twins: list[Twin],
     same_crash: list[Issue],
-    own: Issue | None,
-    code_changed_in: str | None,
+    links: Mapping[int, Link],
 ) -> list[Candidate]:
-    """Return the likeliest of these changes, the best first.
-
-    `own` is the report itself, if the index has it. `code_changed_in` is the release that the function's diff names.
-    """
+    """Return the likeliest of these changes, the best first."""
     first_commit = min((change.commit for change in changes if change.commit), default=0)
     first_pull = min((change.number for change in changes if change.number), default=0)
     subjects = history.scores("subject", words.all(title_times=2), first_commit)
     # A description that has the traceback's names is as a rule about another bug in the same code.
     descriptions = history.scores("description", [*words.title * 3, *words.error, *words.prose], first_pull)
     patches = history.scores("patch", words.all(title_times=1), first_commit)
-    closing = set(history.pulls_that_close(own.number)) if own else set()
     twin_of: dict[int | None, int] = {}
     for position, twin in enumerate(twins[:_TWINS_ASKED]):
         for pull in history.pulls_that_close(twin.issue.number):
@@ -70,9 +67,6 @@ def rank_fixes(
     if len(same_crash_of) > 1:  # a crash that had several fixes has several causes
         same_crash_of = {}
     lines, functions = time.lines.line_changed, time.lines.function_changed
-
-    def diff_agrees(change: Merged) -> bool:
-        return change.commit in time.lines.crash_file_changed and (change.release or "") == code_changed_in
 
     def evidence(change: Merged) -> float:
         commit = change.commit or 0
@@ -83,12 +77,13 @@ def rank_fixes(
             + _LINE / (1 + lines.get(commit, math.inf))
             + _FUNCTION / (1 + functions.get(commit, math.inf))
             + _TWIN / (1 + twin_of.get(change.number, math.inf))
-            + _DIFF_AGREES * diff_agrees(change)
             + _CLOSES_THE_SAME_CRASH * (change.number in same_crash_of)
-            + _CLOSES_THIS_ISSUE * (change.number in closing)
+            + _LINKS[links.get(change.number or 0)]
         )
 
-    changes = [change for change in changes if change.number in closing or not time.evidently_has(change)]
+    changes = [
+        change for change in changes if links.get(change.number or 0) == "claims" or not time.evidently_has(change)
+    ]
     scored = [(found + _likelihood(change, time), change) for change in changes if (found := evidence(change))]
     best = heapq.nlargest(MOST_FIXES, scored, key=lambda pair: pair[0])
     quoting = history.rows_with("description", words.quote) if words.quote else set()
@@ -100,10 +95,9 @@ def rank_fixes(
             changes_function=functions.get(change.commit or 0),
             fixed_twin=twins[twin_of[change.number]].issue if change.number in twin_of else None,
             fixed_same_crash=same_crash_of.get(change.number or 0),
-            closes_report=change.number in closing,
+            link=links.get(change.number or 0),
             misses_the_code=_misses_the_code(change, time),
             quotes_error=change.number in quoting and len(quoting) <= _RARE_QUOTE,
-            diff_agrees=diff_agrees(change),
             may_be_in_build=time.may_have(change),
         )
         for score, change in best

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from diagtools.tasks.leads.fix_ranking import Candidate
+from diagtools.tasks.leads.linked_pulls import LINK_IN_WORDS
 from diagtools.tasks.leads.report_time import DAY, ReportTime
-from diagtools.tasks.leads.search_words import Words
+from diagtools.tasks.leads.search_words import Words, shared_with_a_title
 from diagtools.upstream.tracker.lookups import History, Part
 from diagtools.util.text import code, listing
 
@@ -31,33 +32,38 @@ def reasons_for(history: History, best: Sequence[Candidate], words: Words, time:
     return reasons
 
 
+def has_a_reason(history: History, candidate: Candidate, words: Words) -> bool:
+    """Say whether more speaks for a candidate than its rank: every report shares some words with some change."""
+    if candidate.link or candidate.quotes_error or candidate.fixed_same_crash:
+        return True
+    if candidate.misses_the_code or candidate.change.is_reverted:
+        return False
+    edits_the_crash = candidate.changes_line is not None or candidate.changes_function == 0
+    return edits_the_crash or bool(shared_with_a_title(history, words, candidate.change.title))
+
+
 def _sentences(candidate: Candidate, shared: list[str], words: Words, time: ReportTime) -> Iterator[str]:
     if candidate.change.is_reverted:
         yield "It was reverted later."
-    if candidate.closes_report:
-        yield "It says that it fixes this issue."
+    if candidate.link:
+        yield LINK_IN_WORDS[candidate.link]
     if candidate.changes_line is not None:
         line = "a line of the traceback" if candidate.changes_line else "the crashing line"
         yield f"It changes {line}, in {code(words.frames[candidate.changes_line].function)}."
     elif candidate.changes_function is not None:
         where = "which the traceback passes through" if candidate.changes_function else "where the crash is"
         yield f"It changes {code(words.frames[candidate.changes_function].function)}, {where}."
-    elif candidate.diff_agrees:
-        yield "It edits the crashing file, for the release in which the crashing code changed."
     if candidate.quotes_error:
         yield "Its description quotes the error."
     if candidate.fixed_same_crash:
         yield f"It says that it fixes {code(f'#{candidate.fixed_same_crash.number}')}, which shows the same crash."
     elif candidate.fixed_twin:
         yield f"It fixed a similar issue, {code(f'#{candidate.fixed_twin.number}')}."
-    yield (
-        f"It shares {listing(map(code, shared))} with the report."
-        if shared
-        else "It shares no rare word with the report."
-    )
+    if shared:
+        yield f"It shares {listing(map(code, shared))} with the report."
     if time.day and abs(candidate.change.time - time.day) <= _SOON * DAY:
         yield "It was merged within two weeks of the report."
-    if candidate.may_be_in_build and time.day and not candidate.closes_report and candidate.changes_line != 0:
+    if candidate.may_be_in_build and time.day and not candidate.link and candidate.changes_line != 0:
         yield "The reporter may have it already, so it may as well be the cause."
     if candidate.misses_the_code:
         yield "By the traceback's lines, it was made for newer code than the reporter's."

@@ -6,28 +6,32 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timezone
 
 from packaging.version import Version
 
 from diagtools.engines.engine import Engine
 from diagtools.engines.registry import ENGINES
-from diagtools.facts.crash_site import crash_site
 from diagtools.tasks.leads.culprits import changes_between, likeliest
 from diagtools.tasks.leads.fix_ranking import MOST_FIXES, Candidate, rank_fixes
-from diagtools.tasks.leads.fix_reasons import reasons_for
-from diagtools.tasks.leads.leads import Fix, Leads, Searched, Similar, url_of
-from diagtools.tasks.leads.report_time import report_time
+from diagtools.tasks.leads.fix_reasons import has_a_reason, reasons_for
+from diagtools.tasks.leads.leads import Fix, Leads, Owner, Searched, Similar, url_of
+from diagtools.tasks.leads.linked_pulls import linked_pulls
+from diagtools.tasks.leads.open_ranking import MOST_OPEN, rank_open
+from diagtools.tasks.leads.owners import code_owners
+from diagtools.tasks.leads.report_time import ReportTime, day_of, report_time
 from diagtools.tasks.leads.same_crash import issues_with_the_crash
-from diagtools.tasks.leads.search_words import Words, words_of
-from diagtools.tasks.leads.similar_issues import MOST_SIMILAR, Twin, own_issue, similar_issues
-from diagtools.tasks.leads.strong_lead import is_strong
-from diagtools.tasks.leads.traceback_history import traceback_history
+from diagtools.tasks.leads.search_words import Words, shared_with_a_title, words_of
+from diagtools.tasks.leads.similar_issues import MOST_SIMILAR, own_issue, similar_issues
+from diagtools.tasks.leads.strong_lead import is_strong, may_mend_the_code
+from diagtools.tasks.leads.traceback_history import TracebackHistory, traceback_history
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.tracker.index_file import failing_as_input, index_path, opened
-from diagtools.upstream.tracker.lookups import History, Merged
+from diagtools.upstream.tracker.lookups import History, Issue, Merged
 from diagtools.util.errors import InputError
+from diagtools.util.text import code, listing
+
+_SAME_CRASH = 100  # such an issue comes before any that only shares words
 
 
 @dataclasses.dataclass
@@ -36,6 +40,8 @@ class _Found:
 
     fixes: list[tuple[Candidate, Fix]] = dataclasses.field(default_factory=list)
     similar: list[tuple[float, Similar]] = dataclasses.field(default_factory=list)
+    open: list[Fix] = dataclasses.field(default_factory=list)
+    owners: list[Owner] = dataclasses.field(default_factory=list)
     culprits: tuple[Fix, ...] = ()
     changes_in_range: int = 0
 
@@ -48,21 +54,38 @@ class Indexes(contextlib.ExitStack):
         self._open: dict[Engine, History] = {}
         self.present = [engine for engine in ENGINES if index_path(engine).is_file()]
 
-    def search(self, diagnosis: Diagnosis, followed: Leads | None = None, replay: Replay | None = None) -> Leads:
-        """Add the fixes and the similar issues to what the released code has shown. A `replay` narrows the fixes."""
+    def history(self, engine: Engine) -> History:
+        """Return an engine's index. Raises InputError if it cannot be used."""
+        if engine not in self._open:
+            self._open[engine] = History(engine, self.enter_context(opened(engine)))
+        return self._open[engine]
+
+    def search(
+        self,
+        diagnosis: Diagnosis,
+        followed: Leads | None = None,
+        replay: Replay | None = None,
+        *,
+        only_strong: bool = False,
+    ) -> Leads:
+        """Add the pull requests and the similar issues to what the code has shown. A `replay` narrows the fixes.
+
+        With `only_strong`, nothing is ranked that could only give a weak lead.
+        """
         followed = followed or Leads()
         words = words_of(diagnosis.report, diagnosis.opening)
         named = {diagnosis.report.engine, *(frame.package for frame in words.frames)}
-        engines = [engine for engine in ENGINES if engine.name in named] or self.present
+        tracker = diagnosis.opening.engine
+        engines = [engine for engine in ENGINES if engine.name in named or engine.package == tracker] or self.present
         found, searched, problems = _Found(), [], []
         for engine in (engine for engine in engines if engine in self.present):
             try:
-                if engine not in self._open:
-                    self._open[engine] = History(engine, self.enter_context(opened(engine)))
+                history = self.history(engine)
                 with failing_as_input(engine):
-                    if not self._open[engine].changes:
+                    if not history.changes:
                         raise InputError(f"the index of {engine.title} is unfinished; run diagtools index again")
-                    searched.append(_search(self._open[engine], diagnosis, followed, words, replay, found))
+                    _search(history, diagnosis, followed, words, replay, found, only_strong)
+                    searched.append(Searched(engine.package, day_of(history.changes[-1].time), day_of(history.newest)))
             except InputError as error:
                 problems.append(str(error))
         ranked = sorted(found.fixes, key=lambda pair: -pair[0].score)
@@ -80,38 +103,63 @@ class Indexes(contextlib.ExitStack):
             not_indexed=tuple(engine.package for engine in engines if engine not in self.present),
             index_problems=tuple(problems),
             starts_on=replay.fixed_in if replay else {},
+            open=tuple(sorted(found.open, key=lambda fix: fix.strength != "strong")[:MOST_OPEN]),
+            owners=tuple(dict.fromkeys((*found.owners, *followed.owners))),
             culprits=found.culprits,
             changes_in_range=found.changes_in_range,
         )
 
 
 def _search(
-    history: History, diagnosis: Diagnosis, followed: Leads, words: Words, replay: Replay | None, found: _Found
-) -> Searched:
+    history: History,
+    diagnosis: Diagnosis,
+    followed: Leads,
+    words: Words,
+    replay: Replay | None,
+    found: _Found,
+    only_strong: bool,
+) -> None:
     engine, opening = history.engine, diagnosis.opening
     site = next((site for site in followed.sites if site.project == engine.package), None)
     version = diagnosis.report.system.package(engine.package).value
     if site and version and site.is_from_another_release:
         version = min(site.fitting[0], version, key=Version)  # the older leaves out no candidate
+    fits = not (site and (site.fitting or site.line_fit in ("shifted", "absent")))
     words = dataclasses.replace(words, frames=[frame for frame in words.frames if frame.package == engine.name])
     if own := own_issue(history, opening):
         opening = dataclasses.replace(opening, time=own.created)
-    fits = not (site and (site.fitting or site.line_fit in ("shifted", "absent")))
+    is_its_tracker = opening.engine == engine.package if opening.engine else diagnosis.report.engine == engine.name
+    links = linked_pulls(history, own, diagnosis.sources if own or is_its_tracker else ())
+    same_crash = issues_with_the_crash(history, diagnosis.report, words, own)
+    if words.frames and not diagnosis.no_leads_because:
+        found.owners += code_owners(history.codeowners, engine, words.frames[0].file)
+
+    by_its_version = report_time(history, version, opening, TracebackHistory(), fits_the_version=fits)
+    if only_strong:
+        found.open += rank_open(history, None, None, links, same_crash)
+        tied = {*links, *(pull for issue in same_crash for pull in history.pulls_that_close(issue.number))}
+        has_a_tie = any(by_its_version.may_lack(change) for change in history.changes_numbered(tied))
+        if not (has_a_tie or may_mend_the_code(history, diagnosis, by_its_version.may_lack)):
+            found.similar += [(0, _similar(history, issue, words, by_its_version, own, True)) for issue in same_crash]
+            return
+
     time = report_time(history, version, opening, traceback_history(history, words), fits_the_version=fits)
     twins = similar_issues(history, words, time, own)
-    error = diagnosis.report.root_error
-    same_crash = issues_with_the_crash(history, error, crash_site(diagnosis.report), twins) if error else []
     changes = list(_agreeing_with(replay, engine, [change for change in history.changes if time.may_lack(change)]))
-    code_changed_in = site.changes[0].release if site and site.changes else None
-    candidates = rank_fixes(history, changes, words, time, twins, same_crash, own, code_changed_in)
+    candidates = rank_fixes(history, changes, words, time, twins, same_crash, links)
     for candidate, why in zip(candidates, reasons_for(history, candidates, words, time), strict=True):
-        found.fixes.append((candidate, _fix(history, candidate.change, why)))
-    found.similar += [(twin.score, _similar(history, twin)) for twin in twins]
+        found.fixes.append((candidate, _fix(history, candidate.change, why, has_a_reason(history, candidate, words))))
+    scores = {issue: score for score, issue in twins}
+    for issue in dict.fromkeys([*same_crash, *scores]):
+        score = scores.get(issue, 0) + _SAME_CRASH * (issue in same_crash)
+        found.similar.append((score, _similar(history, issue, words, time, own, issue in same_crash)))
+    if only_strong:
+        return
+    found.open += rank_open(history, words, time, links, same_crash)
     if (regression := diagnosis.report.regression) and (between := changes_between(history, regression)):
-        found.culprits = tuple(_fix(history, change, ()) for change in likeliest(history, between, words))
+        likely = likeliest(history, between, words)
+        found.culprits = tuple(_culprit(history, change, words, time) for change in likely)
         found.changes_in_range = len(between)
-    newest_issue = max((issue.created for issue in history.issues.values()), default=None)
-    return Searched(engine.package, _day(history.changes[-1].time), _day(newest_issue))
 
 
 def _agreeing_with(replay: Replay | None, engine: Engine, changes: Sequence[Merged]) -> Iterator[Merged]:
@@ -125,17 +173,40 @@ def _agreeing_with(replay: Replay | None, engine: Engine, changes: Sequence[Merg
         yield from (change for change in changes if change.release and fails < Version(change.release) <= starts)
 
 
-def _fix(history: History, change: Merged, why: tuple[str, ...]) -> Fix:
+def _fix(history: History, change: Merged, why: tuple[str, ...], is_shown: bool) -> Fix:
     project, sha = history.engine.package, history.sha_of(change.commit)
     url = url_of(project, "pull", change.number) if change.number else url_of(project, "commit", sha)
-    return Fix(project, change.number, url, change.title, change.release, "weak", why, sha, _day(change.time))
+    merged = day_of(change.time)
+    return Fix(project, change.number, url, change.title, change.release, "weak", why, sha, merged, None, is_shown)
 
 
-def _similar(history: History, twin: Twin) -> Similar:
-    project, issue = history.engine.package, twin.issue
-    url, pulls = url_of(project, "issues", issue.number), tuple(history.pulls_that_close(issue.number))
-    return Similar(project, issue.number, url, issue.title, issue.state, _day(issue.created), pulls)
+def _culprit(history: History, change: Merged, words: Words, time: ReportTime) -> Fix:
+    why = []
+    if change.commit in time.lines.surely_wrote | time.lines.may_have_written:
+        why.append("It wrote a part of the traceback.")
+    elif time.lines.function_changed.get(change.commit or 0) == 0:
+        why.append("It changes the function where the crash is.")
+    if shared := shared_with_a_title(history, words, change.title):
+        why.append(f"Its title shares {listing(map(code, shared))} with the report.")
+    return _fix(history, change, tuple(why), bool(why))
 
 
-def _day(time: int | None) -> str | None:
-    return datetime.fromtimestamp(time, timezone.utc).date().isoformat() if time else None
+def _similar(
+    history: History, issue: Issue, words: Words, time: ReportTime, own: Issue | None, is_same_crash: bool
+) -> Similar:
+    project = history.engine.package
+    return Similar(
+        project,
+        issue.number,
+        url_of(project, "issues", issue.number),
+        issue.title,
+        issue.state,
+        day_of(issue.created),
+        tuple(history.pulls_that_close(issue.number)),
+        is_same_crash,
+        # Without the report's own time, the issue may be the report itself.
+        is_earlier=issue.number < own.number
+        if own
+        else bool(time.day and issue.created < time.day - time.day_is_off_by),
+        has_a_reason=is_same_crash or bool(shared_with_a_title(history, words, issue.title)),
+    )

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -16,35 +17,69 @@ from diagtools.facts.crash_site import sites_of, telling_frames
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.report import Report
 from diagtools.tasks.leads import skew
-from diagtools.tasks.leads.function_history import History
+from diagtools.tasks.leads.code_history import with_history
 from diagtools.tasks.leads.functions import MODULE, Function, Module
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.leads import Change, Leads, LineFit, Site
 from diagtools.tasks.leads.matching_releases import fit_release, is_echo, releases_around
-from diagtools.tasks.leads.moved_function import Located
+from diagtools.tasks.leads.owners import code_owners
 from diagtools.tasks.leads.project_releases import Shelf
 from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.replay.replay_options import several
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.release_files import Sources
+from diagtools.upstream.revisions.revision_finder import Finder
+from diagtools.upstream.tracker.open_files import owners_file
+from diagtools.util.errors import InputError
 from diagtools.util.progress import progress_bar
 
 BUDGET = 29_000_000  # bytes; with the headers, under 30 MB
 
 
-def find_leads(diagnosis: Diagnosis, *, progress: bool = False, replay: Replay | None = None) -> Leads:
-    """Rank fixes and similar issues in the local index, follow the crashing code, and check the report's packages.
+def find_leads(
+    diagnosis: Diagnosis,
+    *,
+    progress: bool = False,
+    replay: Replay | None = None,
+    git: str | Path | Sequence[str | Path] = (),
+) -> Leads:
+    """Rank pull requests and similar issues in the local index, follow the crashing code, and check the packages.
 
     If a `replay` of the report found a release that starts, only that release's changes are offered as the fix.
+    `git` names clones to read, in place of those in the cache.
     """
     if not isinstance(diagnosis, Diagnosis):
         raise TypeError(f"find_leads() takes what diagnose() returns, not {type(diagnosis).__name__}")
+    finder = Finder([Path(folder).expanduser() for folder in several(git)], [], progress=progress)
     followed = search_releases(diagnosis.report, progress=progress, withheld=diagnosis.no_leads_because)
     with Indexes() as indexes:
-        return indexes.search(diagnosis, followed, replay)
+        return indexes.search(diagnosis, with_git(followed, finder), replay)
+
+
+def with_git(followed: Leads, finder: Finder) -> Leads:
+    """Add each site's history and owners, where its project's git folder is on this machine."""
+    sites, owners, problems, without_git = [], [], list(followed.problems), []
+    for site in followed.sites:
+        project = next(engine for engine in ENGINES if engine.package == site.project)
+        try:
+            repository = finder.repository_on_disk(project)
+            if repository is None:
+                without_git.append(site.project)
+            elif site.function and repository.main:
+                repository.complete_history(".github/CODEOWNERS", [repository.main])
+                owners += code_owners(owners_file(repository.folder, repository.main), project, site.frame.file)
+                site, authors = with_history(site, repository)
+                owners += authors
+        except InputError as error:
+            problems.append(str(error))
+        sites.append(site)
+    return dataclasses.replace(
+        followed, sites=tuple(sites), owners=tuple(owners), problems=tuple(problems), without_git=tuple(without_git)
+    )
 
 
 def search_releases(report: Report, *, progress: bool = False, withheld: str | None = None) -> Leads:
-    """Follow the crash site through the releases, and check the report's packages against their requirements.
+    """Find the crashing code in its release, and check the report's packages against their requirements.
 
     This needs the package index or a cache. What cannot be read is listed in the result, and raises nothing.
     With `withheld`, the reason not to follow the crash site, only the packages are checked.
@@ -135,19 +170,17 @@ def _followed(site: Site, shelf: Shelf, error: Error, pinned: Version | None) ->
     if (module := modules[fit.release]) is None or (found := _locate(frame, module)) is None:
         return site
     function, line, line_fit = found
-    history = History(shelf, Located(fit.release, frame.file, function), line, error.message)
-    changes, newest = history.trace(max([fit.release, *fit.fitting]))
+    changes = []
     if fit.lacking_it:
-        changes = (Change(str(fit.release), str(fit.lacking_it), "build", True, frame.file, function.name), *changes)
+        changes.append(Change(str(fit.release), str(fit.lacking_it), "build", True, frame.file, function.name))
     return dataclasses.replace(
         site,
         function=function.name,
         line_fit=line_fit,
         first_line=function.first,
         marked_line=line,
-        source="\n".join(function.lines(function.first, function.last)),
-        changes=changes,
-        newest=newest,
+        source=function.source,
+        changes=tuple(changes),
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from diagtools.engines.registry import REPOSITORIES
@@ -20,10 +20,10 @@ SeenIn = Literal["traceback", "message"]
 
 @dataclass(frozen=True)
 class Change:
-    """A release in which the crashing function or the crashing line changed."""
+    """A commit that changed the crashing function or the crashing line. A stored one may name only its release."""
 
-    release: str
-    previous: str  # the last release seen without it
+    release: str | None  # the first that holds it; None if only the main branch does
+    previous: str | None = None  # without a commit: the last release seen without it
     # inputs: what the line takes from the rest of its file. build: the code is new there, and unlike the reporter's.
     of: Literal["function", "line", "inputs", "build"] = "function"
     may_be_in_build: bool = False  # the traceback fits this release or a later one too
@@ -32,11 +32,14 @@ class Change:
     touches_line: bool = False  # the crashing statement itself changed, or was removed
     diff: str = ""
     excerpt: str = ""  # the part of the diff that is nearest to the crashing line
+    commit: str | None = None
+    number: int | None = None  # of its pull request
+    title: str | None = None
 
 
 @dataclass(frozen=True)
 class Newest:
-    """The state of the crashing function in the newest release that could be read."""
+    """The state of the crashing function on the main branch, or in the newest release."""
 
     release: str
     file: str | None = None  # None if the function was not found
@@ -63,6 +66,7 @@ class Site:
     source: str = ""
     changes: tuple[Change, ...] = ()  # oldest first
     newest: Newest | None = None
+    written_by: Change | None = None  # the last commit to the crashing line before the reporter's release
 
     @property
     def is_from_another_release(self) -> bool:
@@ -96,7 +100,7 @@ class Checked:
 
 @dataclass(frozen=True)
 class Fix:
-    """A merged pull request, or a commit that has none, which may be the report's fix."""
+    """A pull request, or a commit that has none, which may be the report's fix."""
 
     project: str
     number: int | None
@@ -107,6 +111,8 @@ class Fix:
     why: tuple[str, ...]
     commit: str | None = None  # None if the index has only the pull request, so its release is unknown
     merged: str | None = None  # the day
+    opened: str | None = None  # the day, of one that is still open
+    has_a_reason: bool = True  # more than its rank; without one it is not shown
 
     def __post_init__(self) -> None:
         _check_link(self.project, self.url)
@@ -123,9 +129,23 @@ class Similar:
     state: str
     opened: str | None = None  # the day
     fixed_by: tuple[int, ...] = ()  # the merged pull requests that say so
+    is_same_crash: bool = False  # the same error, from the same line of the same function
+    is_earlier: bool = False  # it is known to be older than the report
+    has_a_reason: bool = True
 
     def __post_init__(self) -> None:
         _check_link(self.project, self.url)
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Someone who knows the crashing code. It is for the triager, and never shared."""
+
+    project: str
+    name: str  # a user or a team of GitHub, or an author's name in git
+    source: Literal["codeowners", "blame"]
+    file: str
+    lines: int | None = None  # of the crashing function, that they last changed
 
 
 @dataclass(frozen=True)
@@ -166,11 +186,24 @@ class Leads(Result):
     starts_on: dict[str, str] = field(default_factory=dict)  # by a replay; the fixes are those of that release
     culprits: tuple[Fix, ...] = ()  # of a regression: the changes in its range that fit best, all of them weak
     changes_in_range: int = 0
+    open: tuple[Fix, ...] = ()  # open pull requests, the best first; one with a link to the report is strong
+    owners: tuple[Owner, ...] = ()
+    without_git: tuple[str, ...] = ()  # the projects of a site, of which there was no git folder
+
+    def to_share(self) -> Leads:
+        """Return them without the people, for a file that leaves the triager."""
+        return replace(self, owners=())
 
     @property
     def strong_fix(self) -> Fix | None:
         """The lead that can be passed on to the reporter, if there is one."""
         return next((fix for fix in self.fixes[:1] if fix.strength == "strong"), None)
+
+    @property
+    def earlier_twin(self) -> Similar | None:
+        """The oldest open issue that shows the very same crash, if one is older than the report."""
+        twins = (issue for issue in self.similar if issue.is_same_crash and issue.is_earlier and issue.state == "open")
+        return min(twins, key=lambda issue: issue.number, default=None)
 
     @classmethod
     def from_dict(cls, document: Any) -> Leads:
@@ -179,6 +212,7 @@ class Leads(Result):
         named = {site.project for site in leads.sites} | {skew.project for skew in leads.skew}
         named |= {checked.project for checked in leads.checked}
         named |= {searched.project for searched in leads.searched} | {*leads.not_indexed, *leads.starts_on}
+        named |= {owner.project for owner in leads.owners} | set(leads.without_git)
         if not named <= REPOSITORIES.keys():
             raise InputError("the leads document is damaged: it names a project that is not an engine")
         return leads
@@ -186,5 +220,5 @@ class Leads(Result):
     def __repr__(self) -> str:
         if self.strong_fix:
             return f"<Leads: probably fixed by {self.strong_fix.url}>"
-        changed = [f"{site.project} {site.changes[0].release}" for site in self.sites if site.changes]
+        changed = [f"{site.project} {site.changes[0].release or 'main'}" for site in self.sites if site.changes]
         return f"<Leads: {'changed in ' + ', '.join(changed) if changed else 'no change found'}>"

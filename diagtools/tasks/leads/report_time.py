@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
+from datetime import datetime, timezone
 
 from packaging.version import Version
 
@@ -68,6 +69,11 @@ class ReportTime:
         if not start:
             return -math.log(_DAYS_OF_A_PROJECT)
         return math.log((_FALL - 1) / width) - _FALL * math.log(1 + abs(time - start) / DAY / width)
+
+
+def day_of(time: int | None) -> str | None:
+    """Return a time's day in UTC, such as 2026-01-31."""
+    return datetime.fromtimestamp(time, timezone.utc).date().isoformat() if time else None
 
 
 def report_time(

@@ -11,9 +11,11 @@ from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import Report
 from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.upstream.tracker.lookups import History
 
 _MOST_TERMS, _MOST_PROSE_TERMS, _MOST_FRAMES, _FRAMES_AS_WORDS = 40, 120, 12, 3
 _SHORTEST_QUOTE, _LONGEST_QUOTE = 4, 12  # words
+_LEAST_SHARED, _TERMS_SHOWN, _RARE = 3, 4, 600  # terms, terms and rows
 _IN_ANY_REPORT = """
     an and are as at be but by can do does for from had has have if in is it my no not of on or that the this to use
     details summary text bash output collect_env used using was we when will with you
@@ -59,6 +61,16 @@ def words_of(report: Report, opening: Opening) -> Words:
         quote=_quote(error) if error else None,
         frames=frames,
     )
+
+
+def shared_with_a_title(history: History, words: Words, title: str) -> list[str]:
+    """Return the rare terms that another title shares with the report's title and error, if they are enough to tell."""
+    theirs = set(terms_in(title))
+    shared = [term for term in dict.fromkeys([*words.title, *words.error]) if term in theirs]
+    whole = [term for term in shared if not any(term in other and term != other for other in shared)]
+    counts = {term: history.rarity("subject", term) or history.rarity("issue title", term) for term in whole}
+    rare = [term for term in whole if (counts[term] or _RARE) < _RARE]
+    return whole[:_TERMS_SHOWN] if rare and len(whole) >= _LEAST_SHARED else []
 
 
 def terms_in(text: str) -> list[str]:

@@ -26,8 +26,10 @@ class Twin(NamedTuple):
 
 def own_issue(history: History, opening: Opening) -> Issue | None:
     """Return the report itself, if the index has it."""
-    for issue in history.issues.values():
-        if issue.title.strip() != opening.title or opening.number not in (None, issue.number):
+    if opening.engine == history.engine.package and opening.number in history.issues:
+        return history.issues[opening.number]  # its title may have been edited
+    for issue in history.issues_by_title.get(opening.title, ()):
+        if opening.number not in (None, issue.number):
             continue
         if opening.number or history.text_of_issue(issue.number)[:_START] == telling_text(opening.text)[:_START]:
             return issue

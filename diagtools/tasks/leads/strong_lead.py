@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from diagtools.analysis.clues.error_words import has_many_causes
 from diagtools.facts.crash_site import sites_of
@@ -11,7 +12,7 @@ from diagtools.tasks.leads.change_kind import adds_behaviour, calls_itself_a_fix
 from diagtools.tasks.leads.fix_ranking import Candidate
 from diagtools.tasks.leads.traceback_history import copies_of, telling_line
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.upstream.tracker.lookups import History, Touch
+from diagtools.upstream.tracker.lookups import History, Merged, Touch
 
 # Much is changed in a busy function. So an edit of the crashing code needs this score too, and this lead on the next.
 _LEAST_SCORE, _LEAST_BY_GIT_ALONE, _LEAST_GAP = 12, 9, 2
@@ -19,11 +20,12 @@ _ABOUT_TESTS_OR_DOCS = re.compile(r"(?<!la)test|\bci\b|\bdocs?\b|document|readme
 # The functions that every traceback of a process starts with.
 _OUTER = re.compile(r"_?(?:main|serve\w*|run|(?:run|launch)_\w+|\w*(?:event|busy)_loop\w*)")
 _IN_EVERY_CLASS = ("__init__", "forward")
+_WITHOUT_A_DEF = ("<", "torch_dynamo_resume_in_")
 _DEFINITION = re.compile(r"^(?:async def|def|class) (\w+)", re.MULTILINE)
 
 
 def is_strong(history: History, diagnosis: Diagnosis, first: Candidate, next_score: float) -> bool:
-    """Say whether a change says that it fixes this issue or its twin, or mends the crashing code."""
+    """Say whether a change is tied to this issue or its twin as the fix, or mends the crashing code."""
     change, touches = first.change, history.touches_of(first.change.commit)
     if change.is_reverted or only_refuses(change.title, shipped(touches)):
         return False
@@ -31,7 +33,9 @@ def is_strong(history: History, diagnosis: Diagnosis, first: Candidate, next_sco
     is_test_or_doc = not shipped(touches) and bool(touches or _ABOUT_TESTS_OR_DOCS.search(change.title))
     if is_test_or_doc and not _ABOUT_TESTS_OR_DOCS.search(diagnosis.opening.title):
         return False
-    if first.closes_report:
+    if first.link and (diagnosis.opening.last_post or 0) > change.time and diagnosis.opening.is_open:
+        return False  # the reporter wrote again after it, and nobody has closed the issue
+    if first.link in ("claims", "offered") or (first.link and calls_itself_a_fix(change.title)):
         return True
     known = diagnosis.explanation
     if first.misses_the_code or (known and known.confidence == "confirmed"):  # a rule that is sure has its own advice
@@ -54,6 +58,21 @@ def is_strong(history: History, diagnosis: Diagnosis, first: Candidate, next_sco
     return _edits_function(history, patch, site) and adds_behaviour(patch)
 
 
+def may_mend_the_code(history: History, diagnosis: Diagnosis, may_lack: Callable[[Merged], bool]) -> bool:
+    """Say whether any change could be strong by its patch. That is far quicker to tell than their ranks."""
+    site = crashing_frame(diagnosis, history.engine.name)
+    if site is None:
+        return False
+    for patch in history.touches(site.file):
+        if site.function not in patch.functions and not site.function.startswith(_WITHOUT_A_DEF):
+            continue
+        change = history.changes_by_commit.get(patch.commit)
+        is_a_later_fix = change and may_lack(change) and calls_itself_a_fix(change.title)
+        if is_a_later_fix and (_replaces_line(patch, site) or _edits_function(history, patch, site)):
+            return True
+    return False
+
+
 def crashing_frame(diagnosis: Diagnosis, package: str) -> Frame | None:
     """Return a project's frame at which the crash is, or None if the traceback does not show where the fault lies."""
     error = diagnosis.report.root_error
@@ -68,7 +87,7 @@ def crashing_frame(diagnosis: Diagnosis, package: str) -> Frame | None:
 def _replaces_line(patch: Touch, site: Frame) -> bool:
     """The traceback shows that line, so the reporter's build is older than a patch that takes it away."""
     line = telling_line(site)
-    has_no_def = site.function.startswith(("<", "torch_dynamo_resume_in_"))
+    has_no_def = site.function.startswith(_WITHOUT_A_DEF)
     is_in_the_function = has_no_def or site.function in patch.functions.split(" ")
     return bool(line and is_in_the_function and copies_of(line, patch.removed) > copies_of(line, patch.added))
 

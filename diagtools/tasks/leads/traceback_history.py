@@ -22,7 +22,6 @@ class TracebackHistory:
 
     function_changed: dict[int, int] = field(default_factory=dict)  # by commit, the innermost such position
     line_changed: dict[int, int] = field(default_factory=dict)
-    crash_file_changed: set[int] = field(default_factory=set)  # the commits
     # The commits that brought in a line, a function or the message of the traceback.
     surely_wrote: set[int] = field(default_factory=set)
     may_have_written: set[int] = field(default_factory=set)  # the file may have had that code before
@@ -49,8 +48,6 @@ def traceback_history(history: History, words: Words) -> TracebackHistory:
                 found.function_changed.setdefault(touch.commit, position)
             if line and copies_of(line, touch.removed):
                 found.line_changed.setdefault(touch.commit, position)
-            if position == 0:
-                found.crash_file_changed.add(touch.commit)
         on_main = [touch for touch in touches[frame.file] if touch.on_main]  # a cherry-pick would count twice
         for piece in _pieces(frame, words.quote if position == 0 else None):
             life = _life_of(piece, on_main)

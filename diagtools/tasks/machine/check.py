@@ -184,7 +184,7 @@ def _too_few_gpus(report: Report) -> Iterator[Remark]:
     asked = system.fact(GPUS_ASKED_FOR).number
     if report.launches and system.gpus == ():
         # A CPU build of torch may well be meant for vLLM's CPU backend.
-        text = "No GPU was found on this machine. To judge for another, name its GPUs with `--set gpu=...`."
+        text = "No GPU was found on this machine. To judge for another, name its GPUs (`--set gpu=...`)."
         yield Remark("no-gpu", text, bool(system.torch_cuda.value))
     if asked and system.gpus and asked > len(system.gpus):
         yield Remark(
@@ -207,22 +207,22 @@ def _limits(check: Check) -> Iterator[str]:
     if version.value is None and not check.saw_packages:
         image = check.report.launch_settings.get(IMAGE)
         why = f"The tag of {code(image.value)} names no release" if image else f"{engine.title} is not installed here"
-        yield f"{why}, so no known failure was checked. Name a release with `--release {engine.package}==VERSION`."
+        yield f"{why}, so no known failure was checked. Name a release (`--release {engine.package}==VERSION`)."
     elif version.gap or (version.value is None and system.python.value):
         yield (
             f"{engine.title} is not installed in this environment, so no known failure was checked. "
-            "Name another environment with `--python`, or a release with `--release`."
+            "Name another Python (`--python`), or a release (`--release`)."
         )
     elif version.value is None:
         yield "The installed packages could not be listed, so no known failure was checked."
     elif not check.saw_packages:
         yield from _on_the_release(engine, version)
     if not check.saw_machine and any(gpu.name == UNNAMED for gpu in system.gpus or ()):
-        yield "The model of the GPUs is unknown. Name it with `--set gpu=...`."
+        yield "The model of the GPUs is unknown. Name the GPUs (`--set gpu=...`)."
     elif system.gpus is None and "gpus" in system.details:
         yield f"The GPUs are unknown: {code(system.fact('gpus').note)}."
     elif system.gpus is None and not check.saw_machine:
-        yield "The GPUs are unknown. Name them with `--set gpu=...`."
+        yield "The GPUs are unknown. Name them (`--set gpu=...`)."
     for module in ("torch", engine.name):
         fact = system.details.get(f"{module}_import")
         if fact and fact.value is None and fact.gap != "absent":
@@ -231,7 +231,8 @@ def _limits(check: Check) -> Iterator[str]:
 
 def _on_the_release(engine: Server, version: Fact) -> Iterator[str]:
     if version.place == HERE:
-        yield f"{engine.title} {code(version.value)} was taken because it is installed here; `--release` names another."
+        taken = f"{engine.title} {code(version.value)} was taken because it is installed here."
+        yield f"{taken} Or name a release (`--release`)."
     release, known = release_of(version.value), checked_releases(engine.package)
     if release and release not in known and release < known[-1]:
         yield f"{engine.title} {release} is not among the releases that diagtools has tables for."

@@ -117,7 +117,7 @@ def snapshot_cluster(
         answers = Answers(child)
     if answers.get("nodes") is None:
         if "No module named 'ray'" in (answers.trouble or ""):
-            raise InputError("Ray is not installed here: add the `ray` extra, or name its environment with --python")
+            raise InputError("Ray is not installed here: add the `ray` extra, or name its Python (--python)")
         raise InputError(f"cannot join a Ray cluster: {answers.reason('nodes')}")
     listed = sorted(answers.get("nodes"), key=lambda node: (not node["head"], not node["alive"], node["host"]))
     nodes = [_node(number, node, answers, redact) for number, node in enumerate(listed, start=1)]

@@ -99,7 +99,9 @@ def _release_as_fact(release: str | None, given: Mapping[str, object]) -> dict[s
     spelling, _, version = (part.strip() for part in release.partition("=="))
     package = package_name(spelling)
     if package not in SERVERS or parse_version(version) is None:
-        raise InputError(f"--release takes vllm==VERSION or sglang==VERSION, such as vllm==0.26.0, not {release!r}")
+        raise InputError(
+            f"a release is named as vllm==VERSION or sglang==VERSION, such as vllm==0.26.0, not {release!r}"
+        )
     if with_given(Report(), given).system.package(package).value not in (None, version):
         raise InputError(f"--release and --set name different versions of {package}")
     return {package: version.removeprefix("v")}

@@ -11,11 +11,10 @@ from string import Template
 
 from diagtools.analysis.matching.failure import LaunchScenario
 from diagtools.engines.registry import SERVERS, TITLES
-from diagtools.facts.launch import Launch, flag_of, is_variable
+from diagtools.facts.launch import Launch, change_in_words, flag_of, is_variable
 from diagtools.facts.report import Report
 from diagtools.tasks.new_failure.error_marks import Marks
 from diagtools.tasks.new_failure.proven_launch import Proof
-from diagtools.tasks.replay.replay import change_in_words
 from diagtools.util.text import code, listing, printable, shorten
 
 _RULE = Path(__file__).with_name("rule_from_a_report.template")

@@ -54,7 +54,9 @@ class CommitSearch:
 
     @property
     def has_given_up(self) -> bool:
-        """Whether it has used up its runs."""
+        """Whether it has used up its runs, or its time."""
+        if not self._replayer.seconds_left:
+            return True
         unanswered = ("unclear", "invalid") if self.goal == "fix" else ("unclear",)
         return len(self.steps) >= _MOST_RUNS or sum(sign in unanswered for sign in self.signs.values()) >= _MOST_UNCLEAR
 

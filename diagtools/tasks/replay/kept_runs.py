@@ -18,7 +18,7 @@ from diagtools.util.locations import PACKAGE_FOLDER
 
 def key_of(inputs: list[Any], models: Path) -> str:
     """Return the name of a run, from its job, the model's files, and the simulation's own code."""
-    digest = hashlib.sha256(json.dumps([inputs, _simulation()], sort_keys=True).encode())
+    digest = hashlib.sha256(json.dumps([inputs, simulation_digest()], sort_keys=True).encode())
     for file in sorted(path for path in models.rglob("*") if path.is_file()):
         digest.update(f"{file.relative_to(models)} {file.stat().st_size}".encode())
         with file.open("rb") as opened:
@@ -43,7 +43,8 @@ def keep_run(key: str, observed: Observed) -> None:
 
 
 @functools.cache
-def _simulation() -> str:
+def simulation_digest() -> str:
+    """Return a name for the simulation's own code."""
     files = sorted(Path(PACKAGE_FOLDER, "harness", "simulation").rglob("*.py"))
     reading = [Path(__file__).with_name(name) for name in ("observed.py", "child_run.py")]
     return hashlib.sha256(b"".join(file.read_bytes() for file in (*files, *reading))).hexdigest()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from pathlib import Path
+from typing import Literal
 
 from diagtools.facts.launch import flag_of
 from diagtools.tasks.replay.replayed_launch import DRAFT_MODELS, ReplayedLaunch
@@ -15,8 +16,8 @@ from diagtools.util.text import code
 
 _DRAFT_REVISIONS = ("speculative_config.revision", "speculative_draft_model_revision")
 _GGUF = re.compile(r"(?i)\.gguf$|:(?:UD-)?(?:[IT]?Q\d\w*|B?F16|F32)$")  # a file, or `org/model:Q4_K_M`
-_MODEL_HINT = "`--model-dir` names a folder with its config.json"
-_DRAFT_HINT = "`--draft-dir` names a folder with its config.json"
+_MODEL_HINT = "give a model folder with its config.json (`--model-dir`)"
+_DRAFT_HINT = "give a folder with its config.json (`--draft-dir`)"
 
 
 def checked_model_folder(model_dir: str | Path | None) -> Path | None:
@@ -77,6 +78,16 @@ def models_of(
             notes.append(f"Speculative decoding was left out: {why}; {_DRAFT_HINT}.")
             return _without_speculation(launch), {"model": (name, files)}, None
     return launch, models, None
+
+
+def who_has(model: str | None) -> Literal["hub", "reporter"]:
+    """Say where the files of a launch's model are."""
+    return "hub" if model and repository_of(model) and not _GGUF.search(model) else "reporter"
+
+
+def without_its_draft(launch: ReplayedLaunch) -> ReplayedLaunch:
+    """Return a launch that needs no second model."""
+    return _without_speculation(launch) if any(map(launch.options.get, DRAFT_MODELS)) else launch
 
 
 def _without_speculation(launch: ReplayedLaunch) -> ReplayedLaunch:

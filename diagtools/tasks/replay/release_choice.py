@@ -23,7 +23,7 @@ def releases_for(engine: Server, system: System, notes: list[str]) -> list[str]:
     """Return the reporter's release or, for a dev build, the releases on either side."""
     printed = system.package(engine.package).value
     version = parse_version(printed)
-    hint = f"`--release {engine.package}==X` names a release to replay on."
+    hint = f"Give a version to replay on (`--release {engine.package}==X`)."
     if version is None or (not release_of(printed) and version.release[:2] in ((0, 0), (0, 1))):
         # Built without its tags. Its FlashInfer still dates it, since each release pins one.
         flashinfer = system.package("flashinfer-python").value

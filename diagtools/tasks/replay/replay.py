@@ -186,6 +186,8 @@ class Replay(Result):
     differences: tuple[Difference, ...] = ()  # between the answers of runs with no error, the most telling first
     said: Said | None = None
     blocks: tuple[ListedBlock, ...] = ()
+    # The model's files could not be had: from the `hub`, or at all, since only the `reporter` has them.
+    lacks_model: Literal["hub", "reporter"] | None = None
 
     @property
     def change(self) -> Change | None:
@@ -239,15 +241,3 @@ def why_not_an_upgrade(runs: Sequence[Run], release: str | None) -> str | None:
             "and the failing release starts without that too."
         )
     return None
-
-
-def change_in_words(change: str | None, limit: int = 240) -> str:
-    """Return a run's change as Markdown, with its setting as code.
-
-    >>> change_in_words("without --enforce-eager")
-    'without `--enforce-eager`'
-    """
-    word, _, setting = (change or "").partition(" ")
-    if word in ("with", "without") and setting:
-        return f"{word} {code(setting, limit)}"
-    return f"with {code(change, limit)}"

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
+from diagtools.analysis.clues.refusal import BY_THE_PARSER
 from diagtools.facts.fact import Fact
 from diagtools.facts.launch import is_variable
 from diagtools.facts.report import Report
@@ -28,7 +29,6 @@ _UNSAFE_VARIABLE = re.compile(
 _TAKES_A_WORD = re.compile(r".*_(?:BACKEND|LAYOUT|MODE|DTYPE|METHOD|STRATEGY)")
 _NUMBER_OR_SWITCH = re.compile(r"(?i)\d[\d.,]{0,400}|true|false|yes|no|on|off")
 _NO_PATH_OR_CLASS = re.compile(r"[\w,=+ -]{1,400}", re.ASCII)
-REFUSAL = re.compile(r"unrecognized arguments|invalid choice|ambiguous option")
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def launch_of(report: Report, *, sandboxed: bool = False) -> ReplayedLaunch:
         options={name: value for name, value in values.items() if not is_variable(name)},
         variables=safe,
         typed=tuple(name for name in values if name in chosen or (report.engine == "vllm" and not commanded)),
-        strict=bool(commanded) and not is_wrapped and (error is None or bool(REFUSAL.search(error.message))),
+        strict=bool(commanded) and not is_wrapped and (error is None or bool(BY_THE_PARSER.search(error.message))),
         offline=bool(report.launches) and report.launches[0].command.startswith(("LLM", "EngineArgs")),
         unknown=tuple(name for name in settings if name not in values),
         ignored=ignored,

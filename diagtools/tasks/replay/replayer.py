@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 import re
 import shlex
 import socket
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -43,6 +45,7 @@ from diagtools.util.text import code
 
 SECONDS_A_RUN, USUAL_CUDA = 600, "12.9"
 MADE_UP_MODEL = "made-up/small-llama"
+OUT_OF_TIME = "The time limit was reached."
 _RANK = re.compile(r"(?:TP|rank=)(\d{1,4})")
 _SPLITS_THE_EXPERTS = {"enable_expert_parallel", "ep_size", "expert_parallel_size", "moe_a2a_backend"}
 _SHOWN_PACKAGES = ("flashinfer-python", "sgl-kernel", "sglang-kernel", "transformers")
@@ -97,6 +100,8 @@ class Replayer:
     python: str | None = None  # the reporter's, such as 3.12
     flashinfer: Revision | None = None  # for every run, in place of the pinned one
     time_limit: float = SECONDS_A_RUN
+    deadline: float = math.inf  # by `time.monotonic`; no run goes past it
+    reuses_every_run: bool = False  # and not only those of a search
     progress: bool = False
     command: str | None = None
     passed: tuple[str, ...] = ()
@@ -104,6 +109,11 @@ class Replayer:
     was_refused: bool = False
     skew: dict[str, str] = field(default_factory=dict)
     given_up: dict[str, str] = field(default_factory=dict)  # each made-up part that did not fit, with its error
+
+    @property
+    def seconds_left(self) -> float:
+        """How long a run that starts now may take."""
+        return max(0, min(self.time_limit, self.deadline - time.monotonic()))
 
     def is_the_reporters(self, revision: Revision) -> bool:
         """Say whether the report is from this revision, leaving aside a patch of ours."""
@@ -164,6 +174,8 @@ class Replayer:
 
     def _start(self, attempt: Attempt, given_up: dict[str, str], stop: threading.Event) -> _Done:
         run = self._not_yet_run(attempt)
+        if not self.seconds_left:
+            return _Done(dataclasses.replace(run, why=OUT_OF_TIME))
         try:
             with _ONE_BUILD:
                 environment = self._environment(attempt)
@@ -176,12 +188,14 @@ class Replayer:
             job = self._job(attempt, launch, environment, copies) | child_job.of_the_machine(machine, self.cuda)
             job |= {"text_only": "processor" in given_up, "no_tokenizer": "tokenizer" in given_up}
             key = key_of([job, launch.variables, environment.interpreter], home / "models")
-            observed = earlier_run(key) if attempt.purpose in _OF_A_SEARCH else None
+            observed = earlier_run(key) if self._may_reuse(attempt) else None
             run = dataclasses.replace(run, is_from_earlier=observed is not None)
             if observed is None:
+                if not (seconds := self.seconds_left):  # the downloads took the rest
+                    return _Done(dataclasses.replace(run, why=OUT_OF_TIME))
                 self._announce(run, attempt)
                 with relayed(self.listener, home) if self.listener else contextlib.nullcontext():
-                    observed = run_child(job, launch.variables, environment, home, self.time_limit, stop)
+                    observed = run_child(job, launch.variables, environment, home, seconds, stop)
                 if not self.listener:
                     keep_run(key, observed)
         model = copies.get("model")
@@ -211,6 +225,11 @@ class Replayer:
             left_out=(*ignored, *map(flag_of, launch.unknown)),
         )
         return _Done(judged(run, observed, known), environment, observed, model)
+
+    def _may_reuse(self, attempt: Attempt) -> bool:
+        # A second run of the same launch is made to see what differs by chance.
+        is_a_repeat = attempt.purpose == "after" and attempt.changed_lines is None
+        return attempt.purpose in _OF_A_SEARCH or (self.reuses_every_run and not is_a_repeat)
 
     def _not_yet_run(self, attempt: Attempt) -> Run:
         revision, flashinfer = attempt.revision, attempt.flashinfer or self.flashinfer

@@ -1,10 +1,9 @@
-"""Replay a report's launch: choose the revisions, fetch the model's files, run, and draw the verdict."""
+"""Replay a report's launch as the user asks: choose the revisions, run, and draw the verdict."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,38 +20,33 @@ from diagtools.tasks.replay import proposals
 from diagtools.tasks.replay.answer_differences import differences
 from diagtools.tasks.replay.change_verdict import prove, steady_differences
 from diagtools.tasks.replay.exchange import Said
-from diagtools.tasks.replay.given_workload import given_workload, launch_for, listed_blocks
-from diagtools.tasks.replay.launch_models import checked_model_folder, models_of
+from diagtools.tasks.replay.given_workload import given_workload, listed_blocks
+from diagtools.tasks.replay.launch_models import checked_model_folder
+from diagtools.tasks.replay.preparation import NO_LAUNCH, not_run, prepared, replayable_launch
 from diagtools.tasks.replay.release_choice import NotReplayableError, good_release
-from diagtools.tasks.replay.replay import Replay, Run
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.replay_options import (
     Options,
     asked_revisions,
     engine_of,
     has_uncommitted_changes,
-    reported_revision,
     reporters_revisions,
     several,
 )
-from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
-from diagtools.tasks.replay.replayer import SECONDS_A_RUN, USUAL_CUDA, Attempt, Replayer
+from diagtools.tasks.replay.replayer import SECONDS_A_RUN, Attempt, Replayer
 from diagtools.tasks.replay.searches import Searches
 from diagtools.tasks.replay.serving import listener_on
 from diagtools.tasks.replay.shared_replay import shared
-from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
-from diagtools.tasks.replay.verdict import may_matter, verdict_on
+from diagtools.tasks.replay.verdict import verdict_on
 from diagtools.tasks.replay.workload import with_the_reports
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import using_cache
-from diagtools.upstream.environment.prerequisites import check_prerequisites
 from diagtools.upstream.revisions.revision import Revision
 from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.util.errors import InputError, checked_time_limit
 from diagtools.util.text import code
-
-_MOST_RANKS = 1024
 
 
 def replay_launch(
@@ -135,13 +129,10 @@ def replay_report(
     try:
         with listener_on(options.serve) if options.serve is not None else contextlib.nullcontext() as listener:
             if engine is None:
-                raise NotReplayableError("The report shows no launch of vLLM or SGLang.")
-            if report.platform not in (None, "cuda") and report.system.gpus != () and workload.script is None:
-                raise NotReplayableError(f"The report is from {report.platform}, and only CUDA is simulated.")
-            launch = launch_for(report, workload)
-            check_prerequisites(needs_hub=folders[0] is None and launch.model is not None)
+                raise NotReplayableError(NO_LAUNCH)
+            launch = replayable_launch(report, workload, folders[0])
             plan = _plan(report, options, engine, finder, notes, progress)
-            replay, replayer = _prepared(replay, report, engine, launch, folders, notes, progress)
+            replay, replayer = prepared(replay, report, engine, launch, folders, notes, progress)
             replayer.flashinfer, replayer.time_limit = plan.flashinfer, options.time_limit or SECONDS_A_RUN
             if sources is not None:
                 workload = with_the_reports(workload, asked, report, launch, notes)
@@ -151,10 +142,7 @@ def replay_report(
             where = f"line {asked.output[0].line}" if asked.output and options.say is None else None
             replay = dataclasses.replace(replay, said=Said(workload.say, where))
     except (NotReplayableError, UnavailableError) as reason:
-        why = str(reason) if isinstance(reason, NotReplayableError) else f"It cannot run here: {reason}."
-        replay = dataclasses.replace(
-            replay, runs=(Run({}, "not-run", why=why),), verdict="incomplete" if error else None
-        )
+        replay = not_run(replay, reason)
     return shared(dataclasses.replace(replay, notes=tuple(dict.fromkeys(notes))), redactor)
 
 
@@ -194,49 +182,6 @@ def _plan(report: Report, options: Options, engine: Server, finder: Finder, note
     return _Plan(asked[1:] if base else revisions, changes, base, flashinfer, is_asked=bool(asked or options.pr))
 
 
-def _prepared(
-    replay: Replay,
-    report: Report,
-    engine: Server,
-    launch: ReplayedLaunch,
-    folders: tuple[Path | None, Path | None],  # of the model, and of its draft
-    notes: list[str],
-    progress: bool,
-) -> tuple[Replay, Replayer]:
-    """Return the replay with its machine and what had to be assumed, and the launch ready to run."""
-    if (ranks := rank_count(launch.options)) > _MOST_RANKS:
-        raise NotReplayableError(f"The launch has {ranks} ranks, and at most {_MOST_RANKS} are simulated.")
-    machine, assumed = simulated_machine(report, ranks)
-    if launch.unknown:
-        flags = ", ".join(code(flag_of(name)) for name in launch.unknown)
-        assumed.append(f"The report does not show the value of {flags}, so the default is used.")
-    unread = [f"the value of {code(flag)}" for flag in map(flag_of, launch.unknown) if may_matter(flag)]
-    if report.unread_launch and not report.shows_launch:
-        assumed.append(f"{report.unread_launch} The replay is without it.")
-        unread = [*report.launches[0].unread, *unread]
-    launch, models, lacks_model = models_of(launch, *folders, notes, progress)
-    if launch.model is None and not models:
-        lacks_model = None
-        assumed.append("The report names no model, so a small Llama is made up. `--model-dir` gives the real one.")
-    cuda = re.match(r"\d{2}\.\d", report.system.torch_cuda.value or "")
-    python = re.match(r"3\.\d{1,2}", report.system.python.value or "")
-    replayer = Replayer(
-        engine,
-        launch,
-        machine,
-        models,
-        lacks_model,
-        reported=report.root_error,
-        report=report,
-        reported_revision=reported_revision(report, engine),
-        reported_versions={name: fact.value for name, fact in report.system.packages.items() if fact.value},
-        cuda=cuda[0] if cuda else USUAL_CUDA,
-        python=python[0] if python else None,
-        progress=progress,
-    )
-    return dataclasses.replace(replay, machine=machine, assumed=tuple(assumed), unread=tuple(unread)), replayer
-
-
 def _replayed(replay: Replay, report: Report, plan: _Plan, searches: Searches) -> Replay:
     replayer, runs, notes = searches.replayer, searches.runs, searches.notes
     changes, changed = prove(replayer, plan.changes, plan.base, runs)
@@ -263,18 +208,26 @@ def _replayed(replay: Replay, report: Report, plan: _Plan, searches: Searches) -
     if replayer.workload.script is not None and not any(run.stage for run in runs):  # it started no engine
         replay = dataclasses.replace(replay, assumed=(), unread=())
 
+    replay = dataclasses.replace(replay, runs=tuple(runs), changes=tuple(changes))
+    chosen = None if plan.is_asked else [revision for revision, _ in launches]
+    return with_verdict(replay, report, replayer, chosen, notes)
+
+
+def with_verdict(
+    replay: Replay, report: Report, replayer: Replayer, chosen: Sequence[Revision] | None, notes: list[str]
+) -> Replay:
+    """Add what the runs say of the report's error. `chosen` are the revisions, unless the user has named them."""
     doubt = None
     if not replayer.machine.gpu_known:
         doubt = "The GPU is assumed, and the crash may depend on it."
     elif not replayer.models:
         doubt = "The model is not the reporter's, and the crash may depend on it."
-    elif not plan.is_asked and not any(replayer.is_the_reporters(revision) for revision, _ in launches):
+    elif chosen is not None and not any(map(replayer.is_the_reporters, chosen)):
         doubt = "A dev build may have a fault that no release has."
-    elif not plan.is_asked and has_uncommitted_changes(report, replayer.engine):
+    elif chosen is not None and has_uncommitted_changes(report, replayer.engine):
         doubt = "The reporter's build had uncommitted changes, on which the crash may depend."
-    unknown, first = tuple(map(flag_of, replayer.launch.unknown)), [run for run in runs if run.purpose == "launch"]
+    unknown = tuple(map(flag_of, replayer.launch.unknown))
+    first = [run for run in replay.runs if run.purpose == "launch"]
     verdict, why = verdict_on(report, first, unknown, doubt, is_fixed=bool(replay.fixed_in))
     notes += [why] if why else []
-    return dataclasses.replace(
-        replay, runs=tuple(runs), verdict=verdict, command=replayer.command, changes=tuple(changes)
-    )
+    return dataclasses.replace(replay, verdict=verdict, command=replayer.command)

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 
 from diagtools.analysis.clues.crash import is_device_fault, phase_of
+from diagtools.analysis.clues.refusal import BY_THE_PARSER
 from diagtools.facts.report import Report
 from diagtools.tasks.replay.kernel_site import is_from_compiled_code
 from diagtools.tasks.replay.replay import STAGES, Run, Stage, Verdict
-from diagtools.tasks.replay.replayed_launch import REFUSAL
 from diagtools.util.text import code
 
 # The first that a frame's function matches is the stage of the crash.
@@ -56,7 +56,7 @@ def _why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | 
         return "Nothing was run."
     if run.outcome == "reached-site":
         return "The report's crash is in a kernel, which cannot fail here."
-    phase, is_a_refusal = phase_of(report), bool(REFUSAL.search(error.message))
+    phase, is_a_refusal = phase_of(report), bool(BY_THE_PARSER.search(error.message))
     if run.script:
         return f"The {run.subject} did not give the report's error."
     if run.subject == "request" and not all(request.is_ours for request in run.requests):

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from diagtools.analysis.clues.crash import phase_of
+from diagtools.analysis.clues.refusal import BY_THE_PARSER
 from diagtools.facts.client_request import ClientRequest
 from diagtools.facts.report import Report
 from diagtools.ingest.parse.requests.in_sources import Asked
 from diagtools.tasks.replay.confined_run import why_no_sandbox
 from diagtools.tasks.replay.exchange import Origin
-from diagtools.tasks.replay.replayed_launch import REFUSAL, ReplayedLaunch
+from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
 from diagtools.util.text import code, listing
 
 _MOST_REQUESTS = 8
@@ -88,7 +89,7 @@ def _fails_to_start(report: Report) -> bool:
         return False
     if any(frame.function in ("run_asgi", "handle_generate_request") for frame in error.frames):
         return False
-    return bool(REFUSAL.search(error.message)) or phase_of(report) not in (None, "serving")
+    return bool(BY_THE_PARSER.search(error.message)) or phase_of(report) not in (None, "serving")
 
 
 def _sendable(asked: Asked, launch: ReplayedLaunch, notes: list[str]) -> tuple[ClientRequest, ...]:

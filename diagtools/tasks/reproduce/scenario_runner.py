@@ -49,7 +49,9 @@ class Runner:
         try:
             if scenario is None:
                 lacking = f"it has no reproducer: {failure.why_no_reproducer}"
-                raise UnavailableError("its reproducer runs only with `--gpu`" if failure.gpu_scenario else lacking)
+                raise UnavailableError(
+                    "its reproducer runs only on the GPU (`--gpu`)" if failure.gpu_scenario else lacking
+                )
             if isinstance(scenario, LaunchScenario):
                 return Run(path, packages, settings=settings, **self._in_a_replay(failure, releases, settings))
             own = self._installed_builds(scenario, releases)

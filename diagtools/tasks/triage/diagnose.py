@@ -15,6 +15,7 @@ from diagtools.facts.redact import Redactor
 from diagtools.facts.redact.kept_facts import ReadByRules
 from diagtools.facts.redact.live_secrets import lines_with_live_secrets
 from diagtools.facts.redact.sensitive_spans import Searched
+from diagtools.facts.report import LIVE_SECRET
 from diagtools.facts.storage import load_report
 from diagtools.ingest.parse.described_trouble import blamed_settings, described_trouble
 from diagtools.ingest.parse.given import with_given
@@ -24,7 +25,7 @@ from diagtools.ingest.parse.whole_report import parse_report
 from diagtools.ingest.read.issue_json import opened_if_an_issue
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import quotes_a_result, stored_facts
-from diagtools.tasks.triage.diagnosis import LIVE_SECRET, Diagnosis
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 

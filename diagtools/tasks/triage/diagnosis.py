@@ -1,21 +1,14 @@
-"""A report's facts, and what the rules find in them."""
+"""The result of a triage: what a report shows, and what that comes to."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
-from diagtools.analysis.clues.gather import Clues, gather_clues
-from diagtools.analysis.clues.report_kind import kind_of, shows_a_stall
-from diagtools.analysis.clues.stall import Stall, find_stall
-from diagtools.analysis.clues.to_ask import TRY_THE_NEWEST
-from diagtools.analysis.decisions.decide import Decision, decide_all
 from diagtools.analysis.health import health_remarks
 from diagtools.analysis.matching.catalogue import failure_that_covers, get_failure
-from diagtools.analysis.matching.failure import Finding
 from diagtools.analysis.matching.findings import rules_that_failed
 from diagtools.analysis.newer_release import newer_than_checked
 from diagtools.analysis.settings.renamed import settings_without_effect
@@ -23,102 +16,30 @@ from diagtools.facts.crash_site import crash_site
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.machine_json import describe, describe_run
 from diagtools.facts.opening import Opening
-from diagtools.facts.report import ReportKind
 from diagtools.facts.storage import store_report, to_data
 from diagtools.ingest.read.source import Source
-from diagtools.tasks.judged_report import JudgedReport
-from diagtools.util.text import code, listing
-
-Status = Literal["known", "unknown-error", "cause-not-in-log", "no-error-seen"]
-# It names no line, since it is shared with the rest.
-LIVE_SECRET = (
-    "The report holds what looks like a live token or key. It must be revoked: editing a post does not unpublish it."
-)
+from diagtools.tasks.conclusion.conclude import conclude
+from diagtools.tasks.conclusion.conclusion import Conclusion
+from diagtools.tasks.triage.examined_report import ExaminedReport
+from diagtools.util.text import listing
 
 
 @dataclass(frozen=True, repr=False)
-class Diagnosis(JudgedReport):
+class Diagnosis(ExaminedReport):
     """The result of triaging one report. Made by `diagnose` or `load`."""
 
     opening: Opening = field(default=Opening(), compare=False)
     sources: Sequence[Source] = field(default=(), compare=False)  # not redacted, and never stored; for a replay
 
-    @cached_property
-    def decisions(self) -> tuple[Decision, ...]:
-        """The traces of vLLM's choices for this report, then the fallbacks in its log."""
-        return decide_all(self.report)
-
-    @cached_property
-    def clues(self) -> Clues:
-        """What the report shows about its crash without any rule, and what to ask the reporter."""
-        return gather_clues(self.report)
-
-    @property
-    def report_kind(self) -> ReportKind:
-        """The kind of trouble: a crash, a hang, wrong output, low speed, the install, or something else."""
-        return kind_of(self.report)
-
-    @cached_property
-    def stall(self) -> Stall | None:
-        """Where the ranks wait, or None. After a crash there is none, since the others only wait for the dead rank."""
-        return find_stall(self.report) if self.report_kind == "hang" or shows_a_stall(self.report) else None
-
     @property
     def worth_posting(self) -> bool:
         """Whether this alone has something that the reporter needs. A routine question is not enough."""
-        report, clues = self.report, self.clues
-        if self.answer or self.symptom or LIVE_SECRET in report.warnings or (self.stall and self.stall.is_telling):
-            return True
-        if clues.ask_if or clues.rerun not in (None, TRY_THE_NEWEST):
-            return True
-        is_only_in_a_picture = "picture" in report.enclosures and self.report_kind in ("crash", "install")
-        return report.root_error is None and (bool(report.errors) or is_only_in_a_picture)
+        return self.conclusion.worth_posting
 
-    @property
-    def answer(self) -> Finding | None:
-        """The finding that may be given as the cause: the error's, or for wrong output a silent failure that fits."""
-        if self.explanation or self.report_kind != "wrong-output":
-            return self.explanation
-        return next((finding for finding in self.findings if get_failure(finding.id).is_silent), None)
-
-    @property
-    def main_finding(self) -> Finding | None:
-        """The finding that the verdict is about: the answer, or else a known symptom."""
-        return self.answer or self.symptom
-
-    @property
-    def explanation(self) -> Finding | None:
-        """The best finding that explains the root error. A symptom explains nothing."""
-        causes = (finding for finding in self.findings if finding.confidence != "symptom")
-        return next((finding for finding in causes if finding.explains_root_error), None)
-
-    @property
-    def symptom(self) -> Finding | None:
-        """The finding that marks the root error as a known symptom, if no finding gives its cause."""
-        explaining = (finding for finding in self.findings if finding.explains_root_error)
-        return None if self.explanation else next(explaining, None)
-
-    @property
-    def no_leads_because(self) -> str | None:
-        """The reason not to look for later changes to the crashing function, or None if there is no such reason."""
-        known, root = self.explanation, self.report.root_error
-        if known and known.confidence == "confirmed":
-            return f"The failure is known: {code(known.id)}."
-        if root and re.search(r"(?i)out of memory|OutOfMemory|^MemoryError|Cannot allocate memory", root.text[:1000]):
-            return "Memory runs out at whichever allocation comes last, so the crash site does not show the cause."
-        if self.clues.may_be_bystander:
-            return "A device reports a fault at some later call, so the crash site may not be where it happened."
-        return None
-
-    @property
-    def status(self) -> Status:
-        """The overall result: a known failure, an unknown error, a cause that is not in the log, or no error."""
-        if self.explanation:
-            return "known"
-        if self.report.root_error:
-            return "unknown-error"
-        follows_on = any(error.role == "follow-on" for error in self.report.errors)
-        return "cause-not-in-log" if follows_on else "no-error-seen"
+    @cached_property
+    def conclusion(self) -> Conclusion:
+        """What the report comes to before anything is searched or run."""
+        return conclude(self)
 
     @property
     def ids_to_reproduce(self) -> list[str]:
@@ -138,7 +59,7 @@ class Diagnosis(JudgedReport):
         if left_out:
             return (
                 f"Not reproduced: {listing(left_out)}. A run would only demonstrate the symptom, and is no evidence "
-                f"about this report. To see it: `diagtools reproduce {' '.join(left_out)}`."
+                f"about this report. It can be run alone (`diagtools reproduce {' '.join(left_out)}`)."
             )
         return None if self.ids_to_reproduce else "No finding here has a reproducer that is relevant to this report."
 
@@ -159,6 +80,7 @@ class Diagnosis(JudgedReport):
             "regression": to_data(report.regression),
             "stall": to_data(self.stall),
             "worth_posting": self.worth_posting,
+            "conclusion": to_data(self.conclusion),
             **describe_run(report),
             "root_error": _error(root) if root else None,
             "other_errors": [_error(error) for error in report.errors if error is not root],

@@ -11,7 +11,7 @@ from diagtools.util.errors import InputError
 
 _WHOLE_HASH = re.compile(r"[0-9a-f]{40}")
 # Where GitHub, and the usual ways to fetch them, keep a pull request's commits.
-_HEADS = ("refs/pull/{}/head", "refs/remotes/upstream/pr/{}", "refs/remotes/origin/pr/{}", "refs/heads/pr/{}")
+HEADS = ("refs/pull/{}/head", "refs/remotes/upstream/pr/{}", "refs/remotes/origin/pr/{}", "refs/heads/pr/{}")
 
 
 class PullRequest(NamedTuple):
@@ -50,7 +50,7 @@ def _merged(repository: Repository, number: int) -> PullRequest | None:
 def _not_merged(repository: Repository, number: int) -> PullRequest:
     title, base = None, repository.main
     if clone := repository.clone:
-        name = _HEADS[0].format(number)
+        name = HEADS[0].format(number)
         try:
             clone.fetch(name, name)  # an earlier copy must not pass for what its author has pushed since
         except InputError as error:
@@ -60,7 +60,7 @@ def _not_merged(repository: Repository, number: int) -> PullRequest:
         if isinstance(target, dict) and target.get("ref") != "main" and _WHOLE_HASH.fullmatch(str(target.get("sha"))):
             base = target["sha"]
             clone.fetch(target["sha"], f"refs/pull/{number}/base")
-    head = next(filter(None, (repository.commit(name.format(number)) for name in _HEADS)), None)
+    head = next(filter(None, (repository.commit(name.format(number)) for name in HEADS)), None)
     if head is None:
         raise InputError(
             f"the git folder has no #{number}: it is not on main, and its commits are not there; "

@@ -173,6 +173,13 @@ class Repository:
         printed = git(self.folder, "diff-tree", *options, *PLAIN_DIFF, "--", *_from_the_top(paths), given=given)
         return [diff.lstrip("\n") for diff in f"\n{printed}".split("\n\0")[1:]]
 
+    def complete_history(self, path: str, commits: Sequence[str]) -> None:
+        """Make sure that the folder has each state of a file up to these commits, as blame needs."""
+        if self.clone and self.clone.is_partial():
+            options = ("--format=", "--raw", "--no-abbrev", "--no-renames", "--full-history", "-m")
+            listed = git(self.folder, "log", *options, *commits, "--", *_from_the_top([path]))
+            self._complete(blob for line in listed.splitlines() for blob in line.split()[2:4] if blob != _NO_FILE)
+
     def _complete(self, blobs: Iterable[str]) -> None:
         if self.clone:
             self.clone.complete(blobs)

@@ -19,6 +19,7 @@ from diagtools.upstream.environment.python_copy import nearest_on_the_index
 from diagtools.upstream.revisions import pull_requests
 from diagtools.upstream.revisions.git_folder import git
 from diagtools.upstream.revisions.local_changes import uncommitted
+from diagtools.upstream.revisions.own_clone import clone_folder
 from diagtools.upstream.revisions.release_times import release_times
 from diagtools.upstream.revisions.repository import Commit, Repository
 from diagtools.upstream.revisions.revision import Revision, package_folder, paths_that_run
@@ -50,6 +51,13 @@ class Finder:
             folder = self._folders.get(project)
             self._repositories[project] = Repository(project, folder, self._notes, progress=self._progress)
         return self._repositories[project]
+
+    def repository_on_disk(self, project: Engine) -> Repository | None:
+        """Return the git folder of a project if there is one already, so that no history is fetched."""
+        if project in self._folders:
+            return self.repository(project)
+        has_a_clone = clone_folder(project).is_dir()
+        return self.repository(project) if has_a_clone and self.repository(project).commit("refs/heads/main") else None
 
     def times(self, repository: Repository) -> dict[Version, int]:
         """Return the time of each release, oldest first."""

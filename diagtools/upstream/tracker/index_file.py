@@ -42,6 +42,15 @@ _TABLES = f"""
     CREATE INDEX changes_by_time ON changes (time);
     PRAGMA user_version = {FORMAT};
 """
+# What is open. An index may lack these tables: a writer adds them, and a reader gets empty ones.
+_OPEN_TABLES = f"""
+    CREATE TABLE {{place}}.open_issues (number INTEGER PRIMARY KEY, body TEXT);
+    CREATE TABLE {{place}}.open_pulls (number INTEGER PRIMARY KEY, head TEXT, files TEXT);
+    CREATE VIRTUAL TABLE {{place}}.open_words USING fts5(title, body, {_WORDS});
+    -- The numbers that an open or a merged pull request names, and whether it says that it fixes them.
+    CREATE TABLE {{place}}.mentions (issue INTEGER, pull INTEGER, claims INTEGER, PRIMARY KEY (issue, pull));
+    CREATE INDEX {{place}}.mentions_by_pull ON mentions (pull);
+"""
 
 
 def index_path(engine: Engine) -> Path:
@@ -60,6 +69,8 @@ def opened(engine: Engine, *, to_write: bool = False) -> Iterator[sqlite3.Connec
                 f"BEGIN; {_TABLES} INSERT INTO state VALUES ('repository', '{engine.repository}'); COMMIT;"
             )
         _check(index, engine)
+        if not index.execute("SELECT 1 FROM sqlite_master WHERE name = 'mentions'").fetchone():
+            index.executescript(f"BEGIN; {_OPEN_TABLES.format(place='main' if to_write else 'temp')} COMMIT;")
         yield index
 
 

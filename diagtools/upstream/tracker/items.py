@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from diagtools.engines.engine import Engine
+from diagtools.ingest.parse.references import issues_closed_by, numbers_named_in
 from diagtools.ingest.parse.telling_text import telling_text
 from diagtools.ingest.read.github_api import list_items
 from diagtools.ingest.read.issue_json import time_of
@@ -21,9 +21,6 @@ from diagtools.util.progress import progress_bar
 _BATCH = 1000
 _OVERLAP = 3600  # seconds; GitHub may list an update late
 _SHAPE = "an issue or a pull request as GitHub's REST list of issues gives it"
-# GitHub's own keywords, and the ways in which people say the same: "Fix for issue #1", "fixes: [#1](...)".
-_CLOSES = r"(?i)\b(?:fix|clos|resolv|solv)[a-z]{0,3}\b(?:\W{1,4}(?:the|this|for|of|issues?|bugs?|in)\b){0,3}\W{1,6}?"
-_HEDGE = re.compile(r"(?i)(?:\bnot|n't|\bpart(?:ly|ial|ially)|\bmay|\bmight)\s+(?:\w+\s+)?$")
 
 
 def store_from_file(index: sqlite3.Connection, engine: Engine, path: Path, *, progress: bool) -> int:
@@ -42,10 +39,15 @@ def store_from_github(index: sqlite3.Connection, engine: Engine, *, progress: bo
     # An index with only the older key, `github_since`, may have gaps, and so is read from the start.
     changed, read_to = 0, int(recall(index, "github_read_to") or 0)
     with progress_bar("Reading issues and pull requests from GitHub", shown=progress, unit=" items") as bar:
+        if read_to and not recall(index, "has_what_is_open"):
+            for page in list_items(engine.repository, since=0, state="open"):
+                changed += _store_page(index, engine, page)
+                index.commit()
+                bar.update(len(page))
+        remember(index, "has_what_is_open", True)
+        index.commit()
         for page in list_items(engine.repository, since=read_to - _OVERLAP):
-            if not all(map(_is_item, page)):
-                raise InputError("GitHub's answer is not a list of issues")
-            changed += _store(index, engine, page)
+            changed += _store_page(index, engine, page)
             # A few items have a later `updated_at` than their place in the list, so only the earliest is safe.
             earliest = min(item["updated_at"] for item in page)
             read_to = max(read_to, time_of(earliest) or 0)
@@ -54,6 +56,12 @@ def store_from_github(index: sqlite3.Connection, engine: Engine, *, progress: bo
             bar.set_postfix_str(f"up to {earliest[:10]}", refresh=False)
             bar.update(len(page))
     return changed
+
+
+def _store_page(index: sqlite3.Connection, engine: Engine, page: list[Any]) -> int:
+    if not all(map(_is_item, page)):
+        raise InputError("GitHub's answer is not a list of issues")
+    return _store(index, engine, page)
 
 
 def _items_in(path: Path, engine: Engine) -> Iterator[dict[str, Any]]:
@@ -87,8 +95,7 @@ def _store(index: sqlite3.Connection, engine: Engine, items: Iterable[dict[str, 
     for item in items:
         number, is_pull = item["number"], item.get("pull_request") is not None
         created, updated = time_of(item["created_at"]), time_of(item.get("updated_at"))
-        stored = index.execute("SELECT updated FROM items WHERE number = ?", (number,)).fetchone()
-        if stored and updated and stored[0] and stored[0] >= updated:
+        if _is_stored(index, number, updated):
             continue
         title, body = (text.encode(errors="replace").decode() for text in (item["title"], item.get("body") or ""))
         merged = time_of(item["pull_request"].get("merged_at")) if is_pull else None
@@ -103,18 +110,37 @@ def _store(index: sqlite3.Connection, engine: Engine, items: Iterable[dict[str, 
             index.execute("DELETE FROM closes WHERE pull = ?", (number,))
             closed = issues_closed_by(f"{title}\n{body}", engine.repository)
             index.executemany("INSERT INTO closes VALUES (?, ?)", ((issue, number) for issue in closed))
+        if is_pull:
+            _store_open_pull(index, number, (title, body) if state == "open" else None)
+            _store_mentions(index, engine, number, f"{title}\n{body}" if merged or state == "open" else "")
+        elif state == "open":
+            index.execute("INSERT OR REPLACE INTO open_issues VALUES (?, ?)", (number, body))
+        else:
+            index.execute("DELETE FROM open_issues WHERE number = ?", (number,))
         changed += 1
     return changed
 
 
-def issues_closed_by(description: str, repository: str) -> set[int]:
-    """Return the issues that a pull request says it fixes.
+def _is_stored(index: sqlite3.Connection, number: int, updated: int | None) -> bool:
+    stored = index.execute("SELECT updated, state FROM items WHERE number = ?", (number,)).fetchone()
+    if not (stored and updated and stored[0] and stored[0] >= updated):
+        return False
+    text = "SELECT 1 FROM open_issues WHERE number = ?1 UNION SELECT 1 FROM open_pulls WHERE number = ?1"
+    return stored[1] != "open" or stored[0] > updated or bool(index.execute(text, (number,)).fetchone())
 
-    >>> sorted(issues_closed_by("Fixes #1, #2 and https://github.com/a/b/issues/3. See #4. Fix c/d#5", "a/b"))
-    [1, 2, 3]
-    """
-    reference = rf"(?:(?<![\w/])#|(?:https://github\.com/)?{re.escape(repository)}(?:#|/issues/))(\d{{1,9}})\b"
-    visible = re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", description)  # a template's example
-    lists = re.finditer(rf"{_CLOSES}{reference}(?:(?:[ ,&]|and){{1,6}}{reference}){{0,9}}", visible)
-    meant = (found for found in lists if not _HEDGE.search(visible[max(0, found.start() - 24) : found.start()]))
-    return {int(number) for found in meant for number in re.findall(reference, found[0], re.IGNORECASE)}
+
+def _store_open_pull(index: sqlite3.Connection, number: int, texts: tuple[str, str] | None) -> None:
+    """`texts` are its title and its description, or None once it is closed."""
+    if texts:
+        words = (number, texts[0], telling_text(texts[1]))
+        index.execute("INSERT OR REPLACE INTO open_words (rowid, title, body) VALUES (?, ?, ?)", words)
+        index.execute("INSERT OR IGNORE INTO open_pulls (number) VALUES (?)", (number,))
+    elif index.execute("DELETE FROM open_pulls WHERE number = ?", (number,)).rowcount:
+        index.execute("DELETE FROM open_words WHERE rowid = ?", (number,))
+
+
+def _store_mentions(index: sqlite3.Connection, engine: Engine, pull: int, description: str) -> None:
+    index.execute("DELETE FROM mentions WHERE pull = ?", (pull,))
+    if named := numbers_named_in(description, engine.repository):
+        claimed = issues_closed_by(description, engine.repository)
+        index.executemany("INSERT INTO mentions VALUES (?, ?, ?)", ((one, pull, one in claimed) for one in named))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -12,8 +12,9 @@ from packaging.version import Version
 
 from diagtools.engines.engine import Engine
 from diagtools.engines.versions import parse_version
+from diagtools.upstream.tracker.index_file import recall
 
-Part = Literal["subject", "description", "patch", "issue title", "issue"]
+Part = Literal["subject", "description", "patch", "issue title", "issue", "open title", "open"]
 # The table of each part, and its columns.
 _PARTS: dict[Part, tuple[str, str]] = {
     "subject": ("commit_words", "subject"),
@@ -21,6 +22,8 @@ _PARTS: dict[Part, tuple[str, str]] = {
     "patch": ("commit_words", "files patch"),
     "issue title": ("issue_words", "title"),
     "issue": ("issue_words", "title body"),
+    "open title": ("open_words", "title"),
+    "open": ("open_words", "title body"),
 }
 _ALWAYS_RARE, _COMMON = 100, 0.15  # rows, and the share of a table
 _TOUCHES = 'SELECT id, time, functions, removed, added, file, on_main FROM touches JOIN commits ON id = "commit"'
@@ -45,6 +48,23 @@ class Issue(NamedTuple):
     title: str
     state: str
     created: int
+
+
+class OpenPull(NamedTuple):
+    """A pull request that is open."""
+
+    number: int
+    title: str
+    created: int
+    files: str  # a line for each; empty if they are not known
+
+
+class Mention(NamedTuple):
+    """An open or a merged pull request that names an issue."""
+
+    pull: int
+    claims: bool  # it says that it fixes the issue
+    issues_named: int
 
 
 class Touch(NamedTuple):
@@ -82,10 +102,60 @@ class History:
         return list(map(Merged._make, rows))
 
     @cached_property
+    def changes_by_commit(self) -> dict[int | None, Merged]:
+        """The same, by the row of their commit."""
+        return {change.commit: change for change in self.changes}
+
+    def changes_numbered(self, numbers: Iterable[int]) -> list[Merged]:
+        """Return those of these pull requests that are merged."""
+        return [self._changes_by_number[number] for number in numbers if number in self._changes_by_number]
+
+    @cached_property
+    def _changes_by_number(self) -> dict[int | None, Merged]:
+        return {change.number: change for change in self.changes}
+
+    @cached_property
+    def newest(self) -> int | None:
+        """When the newest issue was opened."""
+        return max((issue.created for issue in self.issues.values()), default=None)
+
+    @cached_property
     def issues(self) -> dict[int, Issue]:
         """The issues by number. An index of git alone has none."""
         rows = self._index.execute("SELECT number, title, state, created FROM items WHERE NOT is_pull")
         return {row[0]: Issue(*row) for row in rows}
+
+    @cached_property
+    def issues_by_title(self) -> dict[str, list[Issue]]:
+        """The issues that have each title."""
+        found: dict[str, list[Issue]] = {}
+        for issue in self.issues.values():
+            found.setdefault(issue.title.strip(), []).append(issue)
+        return found
+
+    @cached_property
+    def open_pulls(self) -> dict[int, OpenPull]:
+        """The open pull requests by number."""
+        query = "SELECT number, title, created, coalesce(files, '') FROM open_pulls JOIN items USING (number)"
+        return {row[0]: OpenPull(*row) for row in self._index.execute(f"{query} WHERE state = 'open'")}
+
+    @cached_property
+    def codeowners(self) -> str:
+        """The main branch's file of that name, or ""."""
+        return recall(self._index, "codeowners") or ""
+
+    def open_issues(self) -> list[tuple[Issue, str]]:
+        """Return each open issue with its opening post, the oldest first."""
+        query = "SELECT number, title, state, created, body FROM open_issues JOIN items USING (number)"
+        return [(Issue(*row[:4]), row[4]) for row in self._index.execute(f"{query} WHERE state = 'open' ORDER BY 1")]
+
+    def mentions_of(self, issue: int) -> list[Mention]:
+        """Return the open and the merged pull requests that name an issue."""
+        others = (
+            "SELECT count(*) FROM mentions AS o JOIN items ON number = o.issue WHERE o.pull = m.pull AND NOT is_pull"
+        )
+        rows = self._index.execute(f"SELECT pull, claims, ({others}) FROM mentions AS m WHERE issue = ?", (issue,))
+        return list(map(Mention._make, rows))
 
     @cached_property
     def has_descriptions(self) -> bool:
@@ -111,10 +181,11 @@ class History:
             self._counts[table, term] = count if 0 < count < most else None
         return self._counts[table, term]
 
-    def rows_with(self, part: Part, term: str) -> set[int]:
-        """Return the rows of a part's table that have a term."""
+    def rows_with(self, part: Part, *terms: str) -> set[int]:
+        """Return the rows of a part's table that have all of these terms."""
         table, _ = _PARTS[part]
-        rows = self._index.execute(f"SELECT rowid FROM {table} WHERE {table} MATCH ?", (_phrase(term),))
+        query = " AND ".join(map(_phrase, terms))
+        rows = self._index.execute(f"SELECT rowid FROM {table} WHERE {table} MATCH ?", (query,))
         return {row for (row,) in rows}
 
     @cached_property

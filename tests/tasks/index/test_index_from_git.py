@@ -10,9 +10,9 @@ from filelock import FileLock
 from histories import BROKEN, MENDED, POOL, REPOSITORY, Clone, item
 
 from diagtools.engines.vllm import VLLM
+from diagtools.ingest.parse.references import issues_closed_by
 from diagtools.upstream.tracker import patches
 from diagtools.upstream.tracker.index_file import index_path, opened
-from diagtools.upstream.tracker.items import issues_closed_by
 from diagtools.upstream.tracker.lookups import History
 
 

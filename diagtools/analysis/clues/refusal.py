@@ -1,0 +1,54 @@
+"""Tell an engine's deliberate refusal of a launch from a crash."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from diagtools.analysis.clues.crash import phase_of
+from diagtools.engines.registry import SERVERS
+from diagtools.facts.logged_error import Error
+from diagtools.facts.report import Report
+
+BY_THE_PARSER = re.compile(r"unrecognized arguments|invalid choice|ambiguous option")
+_OF_A_CHECK = ("ValueError", "NotImplementedError", "AssertionError", "RuntimeError")
+# Where the engines check their settings. "Unsupported dtype" in a layer is as often a bug as a refusal.
+_CHECKS_THE_SETTINGS = re.compile(r"(?:server_args|arg_utils|cli_args)\.py$|/arg_groups/|^vllm/config(?:/|\.py$)")
+_IS_NOT_OFFERED = re.compile(
+    r"(?i)not (?:yet |currently )?(?:support|compatible|allowed|available)|unsupported|incompatible|only support"
+    r"|(?:only|must) be used|can ?not be (?:used|enabled|set)|requires?\b|mutually exclusive|must be"
+    r"|only (?:works|available)"
+)
+_NAMES_A_COMBINATION = re.compile(
+    r"(?i)(?:not (?:yet |currently )?(?:supported|compatible)|incompatible|can ?not be (?:used|enabled))"
+    r" (?:yet )?(?:together|with|when)\b|mutually exclusive"
+)
+
+
+class Refusal(NamedTuple):
+    """The engine stopped on purpose."""
+
+    message: str
+    of_flags: tuple[str, ...] = ()  # for each flag that its parser refused: which releases take it, or what was meant
+
+
+def refusal_in(report: Report) -> Refusal | None:
+    """Return the report's root error as a refusal, or None if it may be a crash."""
+    error = report.root_error
+    if error is None or report.engine not in SERVERS:
+        return None
+    if BY_THE_PARSER.search(error.message):
+        from diagtools.analysis.settings.refused_flags import refused_in  # its tables are seldom needed
+
+        known = refused_in(report, error.message)
+        return Refusal(error.headline, known) if known else None
+    if report.regression or not _is_raised_by_the_engine(error, report.engine):
+        return None  # what worked before is refused by mistake, or at least to someone's surprise
+    if _CHECKS_THE_SETTINGS.search(error.frames[-1].file) and _IS_NOT_OFFERED.search(error.message[:500]):
+        return Refusal(error.headline)
+    is_a_combination = _NAMES_A_COMBINATION.search(error.message[:500]) and phase_of(report) != "serving"
+    return Refusal(error.headline) if is_a_combination else None
+
+
+def _is_raised_by_the_engine(error: Error, engine: str | None) -> bool:
+    return error.type in _OF_A_CHECK and bool(error.frames) and error.frames[-1].package == engine

@@ -1,0 +1,78 @@
+"""Do the same work for many items in worker processes. One that kills its worker costs only itself."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+_AHEAD = 4  # batches for each worker, so that a slow reader of the output does not fill the memory
+
+
+def in_processes(
+    items: Sequence[Item],
+    work: Callable[[Sequence[Item]], list[Made]],
+    if_it_dies: Callable[[Item], Made],
+    *,
+    jobs: int,
+    largest_batch: int,
+) -> Iterator[Made]:
+    """Yield what `work` makes of each item, in their order."""
+    size = max(1, min(largest_batch, len(items) // (jobs * _AHEAD)))
+    batches = deque(items[start : start + size] for start in range(0, len(items), size))
+    while batches:
+        try:
+            yield from _in_a_pool(batches, min(jobs, len(batches)), work)
+        except BrokenProcessPool:
+            # Which item killed its worker is not known, so the next ones are tried alone.
+            for item in batches.popleft():
+                try:
+                    yield from _in_a_pool(deque([[item]]), 1, work)
+                except BrokenProcessPool:
+                    yield if_it_dies(item)
+
+
+def _in_a_pool(
+    batches: deque[Sequence[Item]], jobs: int, work: Callable[[Sequence[Item]], list[Made]]
+) -> Iterator[Made]:
+    """Yield the results of the batches in order. A batch leaves the queue only once it is done."""
+    pool, others = ProcessPoolExecutor(jobs, initializer=_start_worker), multiprocessing.active_children()
+    running: deque[Future[list[Made]]] = deque()
+    try:
+        while batches:
+            while len(running) < min(jobs * _AHEAD, len(batches)):
+                running.append(pool.submit(work, batches[len(running)]))
+            done = running.popleft().result()
+            batches.popleft()
+            yield from done
+    except KeyboardInterrupt:
+        # A batch of large logs could keep the user waiting for minutes.
+        for worker in set(multiprocessing.active_children()) - set(others):
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    gc.freeze()
+    gc.set_threshold(200_000)  # a report makes many objects and hardly a cycle
+
+
+def _end_with_the_parent() -> None:
+    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,57 @@
+"""Why a report has no answer yet, and so who must act."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from diagtools.analysis.clues.crash import is_device_fault
+from diagtools.tasks.conclusion.conclusion import Verdict, Why
+
+if TYPE_CHECKING:
+    from diagtools.tasks.replay.replay import Replay
+    from diagtools.tasks.triage.examined_report import ExaminedReport
+
+_BY_KIND: dict[str, Why] = {"wrong-output": "values", "slow": "speed", "hang": "hang"}
+_OUT_OF_MEMORY = re.compile(r"(?i)(?:CUDA|HIP|GPU) out of memory|OutOfMemoryError")
+
+
+def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Verdict, Why]:
+    """Return `needs-reporter`, `needs-gpu` or `unknown`, and the reason."""
+    report, kind = diagnosis.report, diagnosis.report_kind
+    has_a_launch = bool(report.launches) or report.shows_launch
+    if report.root_error is None and (report.errors or kind in ("crash", "install")) and kind != "hang":
+        return "needs-reporter", "no-error"
+    if kind == "other" and report.root_error is None and not (has_a_launch or "request" in report.enclosures):
+        return "unknown", "nothing-to-run"
+    if why := _why_only_a_gpu(diagnosis):
+        return "needs-gpu", why
+    if not has_a_launch and report.root_error and "script" not in report.enclosures:
+        return "needs-reporter", "no-launch"
+    if replay is None:
+        return "unknown", "not-run" if has_a_launch else "nothing-to-run"
+    outcomes = {run.outcome for run in replay.runs if run.purpose == "launch"}
+    if "reached-site" in outcomes:
+        return "needs-gpu", "kernel"
+    if replay.lacks_model:
+        return ("unknown", "model-files") if replay.lacks_model == "hub" else ("needs-reporter", "no-model")
+    if outcomes <= {"not-run"} or report.root_error is None:
+        return "unknown", "nothing-to-run" if outcomes <= {"not-run"} else "not-reproduced"
+    if diagnosis.clues.phase in ("compile", "graph capture"):
+        return "needs-gpu", "graphs"
+    if diagnosis.clues.phase == "import" or kind == "install":  # it is in the reporter's environment
+        return "needs-reporter", "not-reproduced"
+    return "needs-gpu", "not-reproduced" if outcomes & {"started", "other-error"} else "simulation-stopped"
+
+
+def _why_only_a_gpu(diagnosis: ExaminedReport) -> Why | None:
+    report, error = diagnosis.report, diagnosis.report.root_error
+    if report.platform not in (None, "cuda", "cpu") and diagnosis.report_kind != "install":
+        return "platform"
+    if error and _OUT_OF_MEMORY.search(error.headline):
+        return "memory"
+    if error and is_device_fault(error):
+        return "kernel"
+    if error and diagnosis.report_kind != "hang":
+        return None
+    return _BY_KIND.get(diagnosis.report_kind)
