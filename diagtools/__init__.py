@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from diagtools.output.views.reproduction_page import show_reproductions
     from diagtools.output.views.walk_through import explain
     from diagtools.tasks.backlog.backlog import Backlog
-    from diagtools.tasks.backlog.run_backlog import triage_backlog
+    from diagtools.tasks.backlog.triage_backlog import triage_backlog
     from diagtools.tasks.bench.run_timings import run_timings
     from diagtools.tasks.bench.timing import Timing
     from diagtools.tasks.investigate.investigation import Investigation
@@ -67,7 +67,7 @@ __all__ = [
 # Imported on first use: reproducer children import this package on interpreters that have only torch.
 _HOMES = {
     "Backlog": "tasks.backlog.backlog",
-    "triage_backlog": "tasks.backlog.run_backlog",
+    "triage_backlog": "tasks.backlog.triage_backlog",
     "Diagnosis": "tasks.triage.diagnosis",
     "diagnose": "tasks.triage.diagnose",
     "Investigation": "tasks.investigate.investigation",

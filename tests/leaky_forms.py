@@ -186,7 +186,7 @@ FORMS = [
     ("flag", "--middleware ⟦orchid⟧.auth.Check --ray-address ⟦head7⟧:6379"),
     (
         "launch",
-        "docker run --name ⟦paula-test⟧ -v /home/⟦pkowal⟧:/x -e X=⟦Summer2024⟧ ⟦harbor.orchid.io⟧/⟦search⟧/vllm-openai:v0.11.0-⟦pkowal⟧ --model Qwen/Qwen3-8B",
+        "docker run --name ⟦paula-test⟧ -v /home/⟦pkowal⟧:/x -e X=⟦Summer2024⟧ ⟦harbor.orchid.io⟧/⟦ranking-team⟧/vllm-openai:v0.11.0-⟦pkowal⟧ --model Qwen/Qwen3-8B",
     ),
     ("dump", "NCCL_IB_HCA=mlx5_0\nNCCL_COMM_ID=⟦orion⟧:4000\nVLLM_CONFIG_ROOT=D:\\⟦Kunden⟧\\⟦orchid⟧"),
     ("dump", "GPU 2: NVIDIA B200, S/N ⟦1650923004417⟧, rack ⟦kestrel⟧"),

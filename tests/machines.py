@@ -1,5 +1,11 @@
 """Machines for the fake driver, and Python environments to inspect."""
 
+import contextlib
+import json
+import os
+import secrets
+import subprocess
+import sys
 import venv
 from pathlib import Path
 
@@ -56,3 +62,16 @@ def environment(folder, packages=None, requires=(), files=None):
         (site / path).parent.mkdir(parents=True, exist_ok=True)
         (site / path).write_text(text)
     return str(folder / "bin" / "python")
+
+
+@contextlib.contextmanager
+def ray_cluster(monkeypatch, nodes):
+    """Start a Ray node on loopback for each dict of variables, and yield the process that holds them."""
+    loopback_only = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    # With a token of its own, Ray writes none into the home folder.
+    for name, value in {**loopback_only, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}.items():
+        monkeypatch.setenv(name, value)
+    command = [sys.executable, Path(__file__).with_name("ray_nodes_on_loopback.py"), *map(json.dumps, nodes)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ) as ray:
+        monkeypatch.setenv("RAY_ADDRESS", next(line for line in ray.stdout if line.startswith("address")).split()[1])
+        yield ray

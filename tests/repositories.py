@@ -158,9 +158,11 @@ class Toy:
         self.started, self.before_a_run = [], lambda: None
 
     def __call__(self, job, variables, environment, home, time_limit, stop):
+        self.job = job
         self.before_a_run()
         self.started.append(environment)
         names = {"OPTIONS": job["options"], "PACKAGES": environment.packages, "PATH": environment.path}
+        names["HAS_MODEL"] = (home / "models").is_dir()
         source = Path(environment.path[0], FILE).read_text()
         passed = [name for name in job["options"] if f"# no {name}" not in source]
         ignored = [f"--{name.replace('_', '-')}" for name in job["options"] if name not in passed]
@@ -207,6 +209,14 @@ def toy_project(tmp_path, monkeypatch, pool=WORKS):
     for name, version in [("helper", "1.0"), ("helper", "2.0"), ("stranger", "1.0")]:
         write_wheel(tmp_path, name, version)
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    files = {"vllm/__init__.py": "", FILE: pool, "requirements/cuda.txt": "helper\n"}
+    repository = Repository(tmp_path / "upstream", int(time.time()) - 5000 * HOUR, files)
+    repository.git("tag", "v0.26.0")
+    return repository, use_a_toy(tmp_path, monkeypatch)
+
+
+def use_a_toy(tmp_path, monkeypatch):
+    """Put a toy in the place of the simulated engine in this process, and return it."""
     built = "diagtools.upstream.environment.release_environment"
     monkeypatch.setattr(f"{built}.shared_torch", lambda python, progress: tmp_path / "torch")
     monkeypatch.setattr(f"{built}.TORCH_REQUIREMENTS", ())
@@ -214,10 +224,7 @@ def toy_project(tmp_path, monkeypatch, pool=WORKS):
     monkeypatch.setattr("diagtools.tasks.replay.replayer.run_child", toy := Toy())
     for module in ("replayer", "commit_search", "fix_search", "shrink"):
         monkeypatch.setattr(f"diagtools.tasks.replay.{module}.runs_at_once", lambda: 2)
-    files = {"vllm/__init__.py": "", FILE: pool, "requirements/cuda.txt": "helper\n"}
-    repository = Repository(tmp_path / "upstream", int(time.time()) - 5000 * HOUR, files)
-    repository.git("tag", "v0.26.0")
-    return repository, toy
+    return toy
 
 
 def report_on(commit, more=""):

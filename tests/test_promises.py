@@ -36,7 +36,7 @@ def test_the_public_api():
         "take_snapshot",
     }
     names |= {"Timing", "run_timings", "explain", "panel", "Leads", "find_leads", "Backlog", "triage_backlog"}
-    names |= {"Replay", "replay_launch", "show_reproductions"}
+    names |= {"Replay", "replay_launch", "show_reproductions", "Investigation", "investigate"}
     assert set(diagtools.__all__) == names
     assert all(getattr(diagtools, name) for name in names)
 

@@ -72,3 +72,9 @@ def crash_site(report: Report) -> Frame | None:
         return None
     native = [frame for frame in reversed(error.frames) if error.is_bare_stack and is_telling_native(frame)]
     return next(iter(sites_of(error) or native), None)
+
+
+def can_have_a_duplicate(report: Report) -> bool:
+    """Say whether the crash is surely what the report is about. A bare message may be pasted in passing."""
+    site = crash_site(report)
+    return site is not None and not site.file.endswith(("/check_env.py", "/collect_env.py"))  # the form asks for these

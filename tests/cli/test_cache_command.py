@@ -94,7 +94,7 @@ def test_work_under_way_keeps_the_cache(cli, cache, monkeypatch, in_its_midst, w
 @pytest.mark.parametrize("module", ["uv", "huggingface_hub"])
 def test_a_replay_without_its_extra_fetches_nothing(offline, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.setattr("diagtools.tasks.replay.run_replay.models_of", None)
+    monkeypatch.setattr("diagtools.tasks.replay.preparation.models_of", None)
     (run,) = diagtools.replay_launch("vllm serve org/m", release="vllm==0.26.0").runs
     assert (run.outcome, "its extra `replay`" in run.why, list(offline.iterdir())) == ("not-run", True, [])
 

@@ -141,7 +141,8 @@ def test_any_result_can_be_written_with_a_replay_after_it(tmp_path, suffix):
 
 def test_the_reply_opens_with_the_proof_and_asks_for_nothing_more(triaged):
     text = triaged(fixed(), ".md")
-    marks = ("**Reproduced on vLLM `0.26.0`.**", "Upgrade to vLLM `0.29.0`", "launch without `--moe-backend`")
+    marks = ("**Fixed in vLLM `0.29.0`.**", "**Reproduced on vLLM `0.26.0`.**", "Upgrade to vLLM `0.29.0`")
+    marks += ("launch without `--moe-backend`",)
     marks += ("says nothing of kernels", MESSAGE, "How it was replayed", "Not passed to the engine: `--worker-cls`")
     places = [text.index(mark) for mark in marks]
     assert places == sorted(places) and places[0] == 0

@@ -28,8 +28,9 @@ from support import figures_in
 import diagtools
 from diagtools.facts.redact import Redactor
 from diagtools.output.export.static_page import render_results
-from diagtools.output.views import first_screen
+from diagtools.output.views import evidence
 from diagtools.output.views.markdown import to_markdown
+from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.replay.replay import (
     Exchange,
     KernelCall,
@@ -224,9 +225,8 @@ def test_a_start_with_a_null_pointer_is_no_cure():
 
 def test_a_triage_opens_with_a_kernels_call_or_a_null_pointer_on_the_reporters_gpus():
     def opening(result, **given):
-        return to_markdown(
-            first_screen.from_upstream(diagtools.diagnose("vllm serve org/m", given=given), None, result)
-        )
+        conclusion = conclude(diagtools.diagnose("vllm serve org/m", given=given), None, result)
+        return to_markdown(evidence.from_upstream(conclusion, None, result))
 
     assert "null `multicast_ptr`" in opening(null_multicast(), gpu="4 x H200 NVL")
     assert opening(null_multicast()) == ""

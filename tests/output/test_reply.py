@@ -51,7 +51,7 @@ def test_the_proof_is_one_line():
 
 def test_an_unknown_error_asks_only_for_what_is_missing():
     assert all(asked in reply(CRASH) for asked in ("The whole launch command", "collect-env", "The request"))
-    assert note_of(reply(WHOLE)).strip() == "We have not found the cause."
+    assert note_of(reply(WHOLE)).strip() == ""
 
 
 def test_our_collector_is_asked_for_only_where_it_can_be_installed(monkeypatch):

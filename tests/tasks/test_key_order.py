@@ -79,6 +79,7 @@ def a_comparison():
 
 
 FRESH = {
+    "investigation": lambda _: diagtools.load(stored("investigation-1")),
     "diagnosis": lambda _: diagtools.diagnose(REPORT),
     "snapshot": lambda _: a_snapshot(),
     "check": lambda _: diagtools.check_launch(LAUNCH, release="vllm==0.26.0", given={"gpu": "2 x H100 NVL"}),

@@ -63,7 +63,7 @@ def test_against_an_installed_build_that_is_not_there(panel):
     panel._tick(THREE[:1])
     panel.place.value = "against the installed build"
     assert finish(panel.running, panel.run) == "Done."
-    assert "vllm is not installed" in shown(panel) and "in the box “Python”" in shown(panel)
+    assert "vllm is not installed" in shown(panel) and "name another Python" in shown(panel)
 
 
 def test_the_caption_says_what_ran_and_not_what_was_asked_for(panel, plug_in):

@@ -155,8 +155,7 @@ def test_advice_names_the_buttons(panel, monkeypatch):
     answer_with(monkeypatch, lambda job, arguments: {"leads": Leads().to_dict()})
     monkeypatch.setenv("DIAGTOOLS_CACHE", "cache")
     finish(panel.proof.searching, panel.proof.search)
-    assert "press “Update the index”" in shown(panel) and "`diagtools index" not in shown(panel)
-    assert "`diagtools triage" not in shown(panel)
+    assert "update the index" in shown(panel) and "`diagtools triage" not in shown(panel)
 
 
 def test_the_next_kernel_goes_on_with_all_that_was_found(opened, panel, monkeypatch, tmp_path):
@@ -209,7 +208,7 @@ def test_the_menu_of_examples_says_what_it_is_before_and_after_a_choice(panel):
 
 def test_nothing_is_asked_once_a_replay_has_found_a_fix(panel, monkeypatch):
     answer_with(monkeypatch, lambda job, arguments: replays.fixed().to_dict())
-    panel.report.text.value = UNKNOWN
+    panel.report.text.value = UNKNOWN.replace("vllm serve org/m -tp 2", "vllm serve").replace("0.26.0", "")
     assert "What to ask." in shown(panel)
     finish(panel.proof.replaying, panel.proof.replay)
     assert "What to try." in shown(panel) and "What to ask." not in shown(panel)

@@ -25,6 +25,8 @@ WORDS = (
 )
 _PLACEHOLDER = r"(?i)x{4}|\*{3}|\.{3}|your|example|dummy|placeholder|redacted|abc123|123456"
 _LONG_ENOUGH, _VARIED_ENOUGH = 16, 10
+# GitHub itself signs the address of an uploaded picture, for five minutes.
+_OF_A_PICTURE = r"private-user-images\.githubusercontent\.com/[\w/.-]+\?jwt=$"
 
 
 def lines_with_live_secrets(searched: Searched, start: int = 0) -> Iterator[int]:
@@ -35,6 +37,9 @@ def lines_with_live_secrets(searched: Searched, start: int = 0) -> Iterator[int]
     first_places: dict[str, int] = {}
     for span in sorted(searched.spans):
         if span.start >= start and span.kind == "secret" and not span.is_guess:
+            before = searched.text[max(0, span.start - 300) : span.start]
+            if re.search(_OF_A_PICTURE, before):
+                continue
             first_places.setdefault(span.value, span.start)
     line, last_reported = 1, 0
     for value, place in first_places.items():

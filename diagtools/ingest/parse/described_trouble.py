@@ -41,6 +41,8 @@ def described_trouble(opening: Opening, *, has_error: bool) -> ReportKind | None
     >>> described_trouble(Opening("It does not crash, but hangs at TP 2"), has_error=False)
     'hang'
     """
+    if not has_error and re.search(r"(?i)\b(?:memory|VRAM) leak", opening.title):
+        return None  # it may end in a crash, whose error would say nothing
     if named := _named_in(opening.title):
         # "Hangs, and then crashes" is a hang, but "the latency benchmark crashes" is no complaint of speed.
         return "crash" if "crash" in named and named[0] not in ("hang", "wrong-output") else named[0]

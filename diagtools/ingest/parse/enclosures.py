@@ -36,10 +36,23 @@ _GIVES_THE_CAUSE = lazy_pattern(
         | (?:proposed|suggested)[ ]solution | 根因(?:分析)? | 根本原因 | 修复方案
       ) \** (?:[:\uff1a]|[ ]\(|[ ]*\r?$)
     | \b the[ ]root[ ]cause[ ]is[ ](?!(?:still[ ])?(?:un|not[ ]))
+    | \b the[ ](?:problem|bug)[ ]is[ ]here\b
     | \b I(?:[ ]have|'ve)?[ ](?:opened|submitted|prepared|have|sent)[ ]a[ ](?:fix|patch|PR|pull[ ]request)\b
     """
 )
-_WORDS_OF_A_CAUSE = ("oot cause", "oot Cause", "Fix", "fix", "atch", "olution", " PR", "pull request", "根", "修复")
+_WORDS_OF_A_CAUSE = (
+    " is here",
+    "oot cause",
+    "oot Cause",
+    "Fix",
+    "fix",
+    "atch",
+    "olution",
+    " PR",
+    "pull request",
+    "根",
+    "修复",
+)
 _MOST_SEARCHED = 40_000  # characters at either end of a post; a log lies between
 
 

@@ -80,7 +80,7 @@ def _reports(rows: Sequence[Row], *, brief: bool = False) -> list[Block]:
     if brief:
         cells = [[code(row.source), _subject(row, 70), _conclusion(row)] for row in rows]
         return [Table(["Report", "About", "Conclusion"], cells)]
-    cells = [[code(row.source), _subject(row, 160), _versions(row), _conclusion(row) + _advice(row)] for row in rows]
+    cells = [[code(row.source), _about(row), _versions(row), _conclusion(row) + _advice(row)] for row in rows]
     blocks: list[Block] = [Table(["Report", "About", "Versions", "Conclusion"], cells)]
     if urls := [row.url for row in rows if row.url]:
         blocks.append(Links(urls, "The reports"))
@@ -92,6 +92,10 @@ def _reports(rows: Sequence[Row], *, brief: bool = False) -> list[Block]:
 def _subject(row: Row, most: int) -> str:
     subject = row.issue_title or row.error or row.title  # a backlog of the first release has only the last
     return code(subject, most) if subject else "no error seen"
+
+
+def _about(row: Row) -> str:
+    return f"{_subject(row, 160)} {code(row.error, 160)}" if row.issue_title and row.error else _subject(row, 160)
 
 
 def _versions(row: Row) -> str:

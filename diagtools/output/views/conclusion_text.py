@@ -21,10 +21,10 @@ BY_COMMAND: Mapping[ActionKind, str] = {
 WHY: Mapping[Why | None, str] = {
     "no-error": "The report does not show its first error.",
     "no-launch": "The report does not show its launch.",
-    "no-model": "The model is a folder on the reporter's machine, or is not named.",
+    "no-model": "The report does not say which model it ran.",
     "platform": "It is not from an NVIDIA GPU, and only those are simulated.",
     "kernel": "The fault is in a kernel, and no kernel runs in a simulation.",
-    "memory": "It ran out of the GPU's memory, which a simulation only estimates.",
+    "memory": "It is about the GPU's memory, which a simulation only estimates.",
     "graphs": "It fails in compiling or in graph capture, which a simulation does not run as a GPU does.",
     "values": "It is about a model's output, and a simulation has no weights.",
     "speed": "It is about speed.",
@@ -32,7 +32,7 @@ WHY: Mapping[Why | None, str] = {
     "not-reproduced": "It ran in simulation, and the failure did not show.",
     "simulation-stopped": "The simulation stopped before it could show the failure.",
     "not-run": "It has not been run.",
-    "model-files": "The model's files could not be fetched.",
+    "model-files": "The model's files are not at hand.",
     "nothing-to-run": "It has no launch that can be run.",
     None: "",
 }

@@ -99,7 +99,7 @@ def candidate(fix: Fix) -> str:
     where = f"in {TITLES[fix.project]} {code(fix.release)}" if fix.release else f"merged on {code(fix.merged)}"
     if fix.opened:
         where = f"open since {code(fix.opened)}"
-    return f"{name_of(fix)}, {where}: {code(fix.title)}. {' '.join(fix.why)}".rstrip()
+    return f"{name_of(fix)}, {where}: {code(fix.title.rstrip('.'))}. {' '.join(fix.why)}".rstrip()
 
 
 def _issue(issue: Similar) -> str:

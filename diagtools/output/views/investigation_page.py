@@ -21,6 +21,7 @@ from diagtools.output.views.triage_details import details
 from diagtools.tasks.investigate.investigation import Investigation, Step, StepName
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay import what_ran
+from diagtools.tasks.replay.answer_differences import in_words
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.text import code, listing
 
@@ -88,7 +89,9 @@ def _of_the_index(leads: Leads) -> list[str]:
     said = [f"{block.label} {block.text}" for block in leads_page.other_release(leads)]
     if fix := leads.strong_fix:
         said.append(f"Probably fixed by {fixes_section.candidate(fix)}")
-    said += [fixes_section.candidate(pull) for pull in leads.open if pull.has_a_reason][:3]
+    linked = [fixes_section.candidate(pull) for pull in leads.open if pull.strength == "strong"]
+    alike = [f"Perhaps {fixes_section.candidate(pull)}" for pull in leads.open if pull.has_a_reason]
+    said += (linked or alike)[:3]
     if twin := leads.earlier_twin:
         said.append(f"The same crash as #{twin.number}, {fixes_section.title_of(twin)}")
     if leads.searched and not said:
@@ -99,7 +102,8 @@ def _of_the_index(leads: Leads) -> list[str]:
 def _of_the_runs(replay: Replay, step: Step) -> list[str]:
     runs = [replay.runs[place] for place in step.runs]
     if step.name in ("reported", "newest"):
-        return [_run(replay, run) for run in runs]
+        changed = [in_words(one) for one in replay.differences[:2] if one.runs[-1] in step.runs]
+        return [*(_run(replay, run) for run in runs), *changed]
     if step.name == "cause":
         return replay_commits.in_brief(replay, "cause")
     if step.name == "pull-request":

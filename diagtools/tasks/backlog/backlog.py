@@ -34,7 +34,7 @@ class Row:
     advice: str = ""  # the known failure's best
     url: str | None = None  # of the issue
     failure: str | None = None  # the id of the known failure
-    issue_title: str = ""
+    issue_title: str = ""  # of an issue in an engine's own tracker
     is_closed: bool = False
     conclusion: Conclusion | None = None  # None if it could not be read
     duplicate_of: str | None = None  # the source of an earlier report of the backlog

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from diagtools.engines.registry import TITLES
-from diagtools.facts.crash_site import crash_site
+from diagtools.facts.crash_site import can_have_a_duplicate, crash_site
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.redact import Redactor
 from diagtools.facts.report import Report
@@ -35,6 +35,7 @@ class Triaged(NamedTuple):
     row: Row
     line: str  # of JSON, if that is wanted
     terms: Terms = Terms()
+    may_repeat: bool = False  # its group is enough to call it a duplicate
 
 
 def triage_entries(entries: Sequence[Entry], *, redact: bool, with_json: bool) -> list[Triaged]:
@@ -61,7 +62,8 @@ def _triaged(entry: Entry, indexes: Indexes, redact: bool, with_json: bool) -> T
         leads = indexes.search(diagnosis, replay=replay, only_strong=True) if is_searched else None
         conclusion = conclude(diagnosis, leads, replay) if leads or replay else diagnosis.conclusion
         fix = leads.strong_fix if leads and "merged-fix" in conclusion.evidence else None
-        title = shorten(printable(diagnosis.opening.title if entry.issue else ""), _LONGEST_TITLE)
+        is_public = entry.issue and diagnosis.opening.engine  # no other prose of a report is stored
+        title = shorten(printable(diagnosis.opening.title if is_public else ""), _LONGEST_TITLE)
         row = dataclasses.replace(
             _row(diagnosis, name, entry, fix if fix and fix.release else None),
             issue_title=redactor.text(title) if redactor and title else title,
@@ -78,7 +80,8 @@ def _triaged(entry: Entry, indexes: Indexes, redact: bool, with_json: bool) -> T
             "worth_posting": conclusion.worth_posting,
         }
         line = _line(diagnosis, added, entry.replay) if with_json else ""
-        return Triaged(row, line, terms_of(diagnosis, row.basis))
+        may_repeat = row.basis == "known-failure" or (row.basis != "alone" and can_have_a_duplicate(diagnosis.report))
+        return Triaged(row, line, terms_of(diagnosis, row.basis), may_repeat)
     except InputError as error:
         return unreadable(entry, str(error), redact=redact)
     except Exception as error:

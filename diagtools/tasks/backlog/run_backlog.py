@@ -5,46 +5,21 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.facts.redact.file_names import name_in_a_list
 from diagtools.facts.storage import to_data
 from diagtools.tasks.backlog.backlog import Backlog, LikelyPair, Row
-from diagtools.tasks.backlog.entries import Entry, list_entries
+from diagtools.tasks.backlog.entries import Entry
 from diagtools.tasks.backlog.likely_duplicates import likely_pairs
 from diagtools.tasks.backlog.rows import Triaged, triage_entries, unreadable
-from diagtools.tasks.backlog.worker_pool import in_processes
+from diagtools.tasks.backlog.worker_pool import checked_jobs, in_processes
 from diagtools.tasks.conclusion.conclude import as_a_duplicate
-from diagtools.util.errors import InputError
 from diagtools.util.interpreters import usable_cores
 from diagtools.util.progress import progress_bar
 
 _BATCH = 32
-
-
-def triage_backlog(
-    path: str | os.PathLike[str],
-    *,
-    jobs: int | None = None,
-    replay: bool = False,
-    ray: bool = False,
-    git: str | Path | Sequence[str | Path] = (),
-    time_limit: float | None = None,
-    redact: bool = True,
-    progress: bool = False,
-) -> Backlog:
-    """Triage a folder, the JSON of `gh issue list`, or the open issues in the index of `OWNER/REPO`."""
-    entries = list_entries(os.fspath(path))
-    if replay:
-        from diagtools.tasks.backlog.runs_on_main import with_replays
-
-        entries = with_replays(entries, jobs, git, time_limit, ray=ray, redact=redact, progress=progress)
-    elif ray or git or time_limit is not None:
-        raise InputError("`ray`, `git` and `time_limit` need `replay=True`")
-    return run_backlog(entries, jobs, None, redact=redact, progress=progress)
 
 
 def run_backlog(
@@ -72,7 +47,7 @@ def run_backlog(
             waiting[place] = one
             bar.update()
             while len(rows) in waiting:
-                row, line, own = waiting.pop(len(rows))
+                row, line, own, _ = waiting.pop(len(rows))
                 rows.append(row)
                 terms.append(own)
                 if on_line:
@@ -83,19 +58,12 @@ def run_backlog(
     return Backlog(tuple(rows), tuple(likely))
 
 
-def checked_jobs(jobs: int | None) -> int | None:
-    """Return the number of jobs that the user asks for. Raises InputError if it is none."""
-    if jobs is not None and jobs < 1:
-        raise InputError("the number of jobs must be 1 or more")
-    return jobs
-
-
 def _with_duplicates(oldest_first: Iterable[Triaged]) -> Iterator[Triaged]:
     """The first open report of a group keeps its own action, and the others wait for it."""
     originals: dict[str | None, Row] = {}
     for triaged in oldest_first:
         row = triaged.row
-        if row.conclusion and row.next_action and row.basis != "alone":
+        if row.conclusion and row.next_action and triaged.may_repeat:
             original = originals.setdefault(row.group, row)
             conclusion = as_a_duplicate(row.conclusion, original.reference)
             if original is not row and conclusion is not row.conclusion:

@@ -13,8 +13,7 @@ from diagtools.tasks.backlog.entries import Entry
 from diagtools.tasks.backlog.kept_jobs import KeptJobs, keep_job
 from diagtools.tasks.backlog.main_job import Done, Job, run_jobs
 from diagtools.tasks.backlog.ray_cluster import on_ray
-from diagtools.tasks.backlog.run_backlog import checked_jobs
-from diagtools.tasks.backlog.worker_pool import in_processes
+from diagtools.tasks.backlog.worker_pool import checked_jobs, in_processes
 from diagtools.tasks.investigate.trial import why_not_to_run
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.kept_runs import simulation_digest

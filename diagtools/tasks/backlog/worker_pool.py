@@ -13,9 +13,18 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
+from diagtools.util.errors import InputError
+
 Item = TypeVar("Item")
 Made = TypeVar("Made")
 _AHEAD = 4  # batches for each worker, so that a slow reader of the output does not fill the memory
+
+
+def checked_jobs(jobs: int | None) -> int | None:
+    """Return the number of jobs that the user asks for. Raises InputError if it is under 1."""
+    if jobs is not None and jobs < 1:
+        raise InputError("the number of jobs must be 1 or more")
+    return jobs
 
 
 def in_processes(

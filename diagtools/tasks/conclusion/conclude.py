@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from diagtools.analysis.clues.refusal import refusal_in
 from diagtools.analysis.clues.to_ask import TRY_THE_NEWEST
 from diagtools.engines.versions import parse_version
+from diagtools.facts.crash_site import can_have_a_duplicate
 from diagtools.facts.report import LIVE_SECRET
 from diagtools.tasks.conclusion.conclusion import Action, Conclusion, Evidence, NextAction, Reference, Verdict
 from diagtools.tasks.conclusion.open_questions import ASK_FOR_THE_MODEL, questions
@@ -36,6 +37,8 @@ def conclude(diagnosis: ExaminedReport, leads: Leads | None = None, replay: Repl
     """Return the one conclusion on a report."""
     proven = proven_by(replay, diagnosis.report)
     led = _unrefuted(leads, proven)
+    if not can_have_a_duplicate(diagnosis.report):
+        led = replace(led, twin=None)
     proven, dropped = _with_one_release(diagnosis, proven)
     found = _verdict(diagnosis, proven, led, is_rule_refuted=bool(dropped))
     if found is None:
@@ -180,11 +183,13 @@ def _for_the_triager(
     diagnosis: ExaminedReport, found: Conclusion, leads: Leads | None, replay: Replay | None
 ) -> list[Action]:
     actions = []
-    if leads is None and diagnosis.status == "unknown-error" and found.basis == "report" and not diagnosis.symptom:
+    is_telling = diagnosis.status == "unknown-error" and not (diagnosis.symptom or diagnosis.no_leads_because)
+    if leads is None and is_telling and found.basis == "report":
         actions.append(Action("search"))
     if found.why == "not-run":
         actions.append(Action("investigate"))
-    if replay and replay.lacks_model and found.basis != "run":
+    is_open = found.basis != "run" and found.verdict not in ("fixed", "needs-gpu", "needs-reporter")
+    if replay and replay.lacks_model in ("hub", "folder") and is_open:
         actions.append(Action("give-model"))
     if replay and found.basis != "run":
         actions += [Action("run-script", str(block.number)) for block in replay.blocks[:1] if not block.has_run]

@@ -33,8 +33,8 @@ def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Ve
     outcomes = {run.outcome for run in replay.runs if run.purpose == "launch"}
     if "reached-site" in outcomes:
         return "needs-gpu", "kernel"
-    if replay.lacks_model:
-        return ("unknown", "model-files") if replay.lacks_model == "hub" else ("needs-reporter", "no-model")
+    if replay.lacks_model and not (outcomes == {"other-error"} and replay.runs[0].stage == "arguments"):
+        return ("needs-reporter", "no-model") if replay.lacks_model == "reporter" else ("unknown", "model-files")
     if outcomes <= {"not-run"} or report.root_error is None:
         return "unknown", "nothing-to-run" if outcomes <= {"not-run"} else "not-reproduced"
     if diagnosis.clues.phase in ("compile", "graph capture"):

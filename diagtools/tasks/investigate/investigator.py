@@ -148,6 +148,7 @@ class Investigator:
             trial.run_on([], with_the_newest_release=trial.fails)
             raise
         trial.run_on([main], with_the_newest_release=trial.fails)
+        trial.compare_the_answers()
 
     def _find_the_fix(self, trial: Trial) -> None:
         trial.find_fix()

@@ -11,7 +11,7 @@ from packaging.version import Version
 from diagtools.engines.registry import SERVERS
 from diagtools.ingest.parse.requests.in_sources import asked_in
 from diagtools.tasks.replay import proposals, what_ran
-from diagtools.tasks.replay.change_verdict import prove
+from diagtools.tasks.replay.change_verdict import prove, steady_differences
 from diagtools.tasks.replay.exchange import Said
 from diagtools.tasks.replay.fix_search import workarounds
 from diagtools.tasks.replay.given_workload import listed_blocks
@@ -121,6 +121,19 @@ class Trial:
             runs = self._with_a_made_up_model(attempts) or runs
         self.runs += runs
         self._launches += zip(revisions, runs, strict=False)
+
+    def compare_the_answers(self) -> None:
+        """Where the reporter's request raises nothing, note how the last revision answers it unlike the first."""
+        (revision, first), (_, last) = self._launches[0], self._launches[-1]
+        if (
+            self._report.root_error is None
+            and first is not last
+            and first.subject == "request"
+            and self.replayer.models
+        ):
+            attempt = Attempt(revision, their_versions=self.replayer.is_the_reporters(revision))
+            found = steady_differences(self.replayer, attempt, self.runs, [0, self.runs.index(last)])
+            self._replay = dataclasses.replace(self._replay, differences=tuple(found))
 
     def find_fix(self) -> None:
         """Look for the release and the commit with which the failure went, and for a workaround."""

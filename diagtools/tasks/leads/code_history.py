@@ -28,7 +28,9 @@ def with_history(site: Site, repository: Repository) -> tuple[Site, list[Owner]]
         raise InputError(f"the git folder of {repository.project.title} has no {lacking}")
     repository.complete_history(path, [start.sha, main])
     written_by, authors = _blamed(site, repository, start.sha, path)
-    changes, newest = _later(site, repository, f"{start.sha}..{main}", path)
+    changes, newest = list[Change](), Newest("main", site.frame.file, has_line=True)
+    if not repository.holds(start.sha, main):  # `git log -L` refuses a range with no commit
+        changes, newest = _later(site, repository, f"{start.sha}..{main}", path)
     return dataclasses.replace(site, written_by=written_by, changes=(*site.changes, *changes), newest=newest), authors
 
 

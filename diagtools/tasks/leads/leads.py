@@ -191,8 +191,14 @@ class Leads(Result):
     without_git: tuple[str, ...] = ()  # the projects of a site, of which there was no git folder
 
     def to_share(self) -> Leads:
-        """Return them without the people, for a file that leaves the triager."""
-        return replace(self, owners=())
+        """Return them for a file that leaves the triager: without the people, and without what no page shows."""
+        return replace(
+            self,
+            owners=(),
+            fixes=tuple(fix for fix in self.fixes if fix.has_a_reason or fix.strength == "strong"),
+            open=tuple(pull for pull in self.open if pull.has_a_reason),
+            similar=tuple(issue for issue in self.similar if issue.has_a_reason),
+        )
 
     @property
     def strong_fix(self) -> Fix | None:

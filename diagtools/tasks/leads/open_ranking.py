@@ -17,7 +17,7 @@ from diagtools.util.text import code, listing
 MOST_OPEN = 5
 # A score adds up like the logarithm of odds, as for the merged changes.
 _TITLE, _DESCRIPTION, _TIME, _CALLS_ITSELF_A_FIX, _FILE = 0.6, 0.9, 1.0, 1.0, 2.0
-_LINKS: dict[Link | None, float] = {"claims": 100, "offered": 90, "names": 50, None: 0}
+_LINKS: dict[Link, float] = {"claims": 300, "offered": 200, "names": 100}
 _CLAIMS_THE_SAME_CRASH, _RARE_QUOTE = 40, 3
 
 
@@ -40,10 +40,11 @@ def rank_open(
         return next((at for at, file in enumerate(files) if history.engine.source_folder + file in changed), None)
 
     def score(pull: OpenPull) -> tuple[float, int]:
+        if pull.number in links:  # of two that claim it, the first is most often the one that is merged
+            return _LINKS[links[pull.number]], -pull.number
         position = file_changed(pull)
         total = (
-            _LINKS[links.get(pull.number)]
-            + _CLAIMS_THE_SAME_CRASH * (pull.number in twin_of)
+            _CLAIMS_THE_SAME_CRASH * (pull.number in twin_of)
             + _TITLE * math.sqrt(titles.get(pull.number, 0))
             + _DESCRIPTION * math.sqrt(texts.get(pull.number, 0))
             + _CALLS_ITSELF_A_FIX * calls_itself_a_fix(pull.title)
@@ -67,7 +68,7 @@ def rank_open(
     candidates = (pulls[number] for number in {*links, *twin_of, *texts} if number in pulls)
     project, fixes = history.engine.package, []
     for pull in heapq.nlargest(MOST_OPEN, candidates, key=score):
-        is_linked, why = pull.number in links or pull.number in twin_of, reasons(pull)
+        is_linked, why = pull.number in links, reasons(pull)
         url = url_of(project, "pull", pull.number)
         fix = Fix(
             project,

@@ -22,6 +22,10 @@ _IN_ANY_REPORT = """
     bug error file line link self py python none true false srt
 """
 _SAY_NOTHING = {*_IN_ANY_REPORT.split(), *ENGINE_MODULES}
+_OF_MANY_ERRORS = {
+    *("attributeerror", "assertionerror", "keyerror", "runtimeerror", "typeerror", "valueerror", "attribute"),
+    *("nonetype", "type", "object", "illegal", "memory", "access", "cuda", "failure", "failed", "fix", "crash"),
+}
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:(?:[_-]+|(?<=\d)\.(?=\d))[A-Za-z0-9]+)*")  # fused_moe, Qwen3.5-27B
 _INSTALL_FOLDER = re.compile(r"(?<![^\s(\"'])/\S{0,200}-packages/")
 _HUMP = re.compile(r"[A-Z]+\d*(?![a-z])|[A-Z]?[a-z]+\d*")
@@ -66,7 +70,9 @@ def words_of(report: Report, opening: Opening) -> Words:
 def shared_with_a_title(history: History, words: Words, title: str) -> list[str]:
     """Return the rare terms that another title shares with the report's title and error, if they are enough to tell."""
     theirs = set(terms_in(title))
-    shared = [term for term in dict.fromkeys([*words.title, *words.error]) if term in theirs]
+    shared = [
+        term for term in dict.fromkeys([*words.title, *words.error]) if term in theirs and term not in _OF_MANY_ERRORS
+    ]
     whole = [term for term in shared if not any(term in other and term != other for other in shared)]
     counts = {term: history.rarity("subject", term) or history.rarity("issue title", term) for term in whole}
     rare = [term for term in whole if (counts[term] or _RARE) < _RARE]

@@ -186,8 +186,9 @@ class Replay(Result):
     differences: tuple[Difference, ...] = ()  # between the answers of runs with no error, the most telling first
     said: Said | None = None
     blocks: tuple[ListedBlock, ...] = ()
-    # The model's files could not be had: from the `hub`, or at all, since only the `reporter` has them.
-    lacks_model: Literal["hub", "reporter"] | None = None
+    # The model's files could not be had: the `hub` gave none, they are in a `folder` that is named after the model,
+    # or only the `reporter` knows which model it is.
+    lacks_model: Literal["hub", "folder", "reporter"] | None = None
 
     @property
     def change(self) -> Change | None:

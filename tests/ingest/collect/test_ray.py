@@ -1,29 +1,17 @@
 import json
-import os
 import platform
-import secrets
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
-from machines import DRIVER, bridged, environment, no_driver, switched
+from machines import DRIVER, bridged, environment, no_driver, ray_cluster, switched
 
 import diagtools
 from diagtools.tasks.machine.cluster import Cluster, Node
 
-LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-
 
 def test_a_real_cluster_of_two_nodes(cli, monkeypatch, tmp_path):
-    # With a token of its own, Ray writes none into the home folder.
-    for name, value in {**LOOPBACK_ONLY, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}.items():
-        monkeypatch.setenv(name, value)
     machines = [bridged(), bridged(driver="570.86.15")]
-    nodes = [json.dumps({"PYTHONPATH": str(DRIVER), "FAKE_MACHINE": json.dumps(machine)}) for machine in machines]
-    command = [sys.executable, Path(__file__).with_name("ray_cluster.py"), *nodes]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ) as ray:
-        monkeypatch.setenv("RAY_ADDRESS", next(line for line in ray.stdout if line.startswith("address")).split()[1])
+    nodes = [{"PYTHONPATH": str(DRIVER), "FAKE_MACHINE": json.dumps(machine)} for machine in machines]
+    with ray_cluster(monkeypatch, nodes) as ray:
         status, out, _ = cli("collect", "--ray", "--quick", "--json", "-o", tmp_path / "nodes.html")
         result = json.loads(out)
         assert status == 0 and result["odd_nodes"] == ["node-2"]

@@ -1,6 +1,7 @@
 """An issue's URL, against a server on loopback that answers as GitHub's docs describe."""
 
 import contextlib
+import gzip
 import json
 import ssl
 import threading
@@ -11,7 +12,7 @@ import pytest
 import trustme
 from support import ALL2ALL_ERROR, dump
 
-from diagtools.ingest.read import github_client
+from diagtools.ingest.read import attachments, github_client
 
 URL, PATH = "https://github.com/org/repo/issues/7#top", "/repos/org/repo/issues/7"
 TOKEN = "made-up-token"
@@ -45,6 +46,7 @@ def serving():
 def api(monkeypatch):
     with serving() as server:
         monkeypatch.setattr(github_client, "API", server.url)
+        monkeypatch.setattr(attachments, "_SITE", server.url)
         monkeypatch.setattr(time, "sleep", (slept := []).append)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.setenv("GH_TOKEN", TOKEN)
@@ -85,8 +87,8 @@ def test_an_issue_that_moved_with_two_pages_of_comments(api, cli):
     assert (result["root_error"]["source"], result["root_error"]["line"], result["status"]) == ("#7", 1, "known")
     assert (result["system"]["packages"]["vllm"], "tensor_parallel_size" in result["settings"]) == ("0.11.0", False)
     assert [other["system"]["packages"]["vllm"] for other in result["other_environments"]] == ["0.12.0"]
-    assert any("attached 1 file" in warning for warning in result["warnings"])
-    assert [token for _, token in api.requests] == [f"Bearer {TOKEN}"] * 4
+    assert any("Skipped the attached `a.log`" in warning and "404" in warning for warning in result["warnings"])
+    assert [token for _, token in api.requests] == [*[f"Bearer {TOKEN}"] * 4, None]
 
 
 def test_no_token_is_needed(api, cli, monkeypatch):
@@ -176,3 +178,38 @@ def test_the_systems_certificates_count_and_a_bad_one_is_named(api, cli, monkeyp
     assert "certificate is not trusted" in cli("triage", URL)[2]
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
     assert cli("triage", URL)[0] == 0
+
+
+def attached(number, name):
+    return f"[{name}](https://github.com/user-attachments/files/{number}/{name})"
+
+
+def test_the_reporters_attached_log_is_read_and_a_strangers_is_not(api, cli):
+    thread = {"comments": 1, "comments_url": f"{api.url}/comments"}
+    api.answers = {
+        PATH: [ok(post("reporter", f"It dies: {attached(1, 'server.log.gz')}.", title="[Bug]: it fails", **thread))],
+        "/comments?per_page=100": [ok([post("other", attached(2, "mine.log"))])],
+        "/user-attachments/files/1/server.log.gz": [(302, {"Location": "/stored/1"}, b"")],
+        "/stored/1": [ok(gzip.compress(ALL2ALL_ERROR.encode()))],
+    }
+    result = json.loads(cli("triage", URL, "--json")[1])
+    assert (result["root_error"]["source"], result["status"]) == ("server.log.gz", "known")
+    assert [(path, token) for path, token in api.requests[2:]] == [
+        ("/user-attachments/files/1/server.log.gz", None),
+        ("/stored/1", None),
+    ]
+
+
+def test_an_attachment_that_leads_elsewhere_or_is_too_large_costs_only_itself(api, cli, monkeypatch):
+    monkeypatch.setattr(attachments, "_LARGEST", 100)
+    body = " ".join([ALL2ALL_ERROR, "\n", *(attached(number, f"{number}.log") for number in range(7))])
+    with serving() as elsewhere:
+        api.answers = {
+            PATH: [ok(post("reporter", body, title="[Bug]: it fails"))],
+            "/user-attachments/files/0/0.log": [(302, {"Location": f"{elsewhere.url}/x"}, b"")],
+            "/user-attachments/files/1/1.log": [ok(b"x" * 101)],
+        }
+        result = json.loads(cli("triage", URL, "--json")[1])
+    notes = " ".join(result["warnings"])
+    assert result["status"] == "known" and not elsewhere.requests and len(api.requests) == 6
+    assert "leads away from GitHub" in notes and "it is over" in notes and "only the first 5" in notes

@@ -153,7 +153,7 @@ def test_the_groups_by_size_what_they_share_and_what_an_upgrade_closes(folder):
 def test_the_notebook(cli, folder):
     assert cli("backlog", folder, "-o", folder / "out.ipynb")[0] == 0
     page = "".join(cell_outputs(folder / "out.ipynb", "text/html"))
-    assert all(text in page for text in ("NVIDIA L4", "vLLM 0.11.1", "&lt;b&gt;rope")) and "<b>rope" not in page
+    assert all(text in page for text in ("NVIDIA L4", "vLLM <code>0.11.1", "&lt;b&gt;rope")) and "<b>rope" not in page
     assert (len(cell_outputs(folder / "out.ipynb", "image/png")), leaks_in((folder / "out.ipynb").read_text())) == (
         1,
         [],
@@ -217,8 +217,8 @@ def page_of(backlog):
 
 def test_a_group_leads_to_each_reports_error_versions_and_fix(folder):
     shown = page_of(diagtools.triage_backlog(folder))
-    assert re.search(r"old/0\.txt\s*AttributeError: .{30,99}vLLM 0\.11\.0.{0,70}Upgrade to vLLM 0\.11\.1", shown)
-    assert re.search(r"rope-3\.md\s*KeyError: .{1,60}vLLM 0\.23\.0.{0,30}unknown", shown)
+    assert re.search(r"old/0\.txt\s*AttributeError: .{30,99}vLLM 0\.11\.0.{0,70}(?i:fixed) in vLLM 0\.11\.1", shown)
+    assert re.search(r"rope-3\.md\s*KeyError: .{1,60}vLLM 0\.23\.0.{0,30}A duplicate of", shown)
 
 
 def test_no_duplicates_are_said_plainly_and_not_drawn(tmp_path):

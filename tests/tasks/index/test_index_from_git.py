@@ -239,7 +239,8 @@ ONE = json.dumps(item(7, "Über", "text \ud800"))
 def test_a_file_as_people_save_it(clone, cli, tmp_path, content):
     (tmp_path / "f").write_bytes(content.encode())
     assert (
-        "0 merged pull requests, 1 issues" in cli("index", "vllm", "--git", clone.folder, "--from", tmp_path / "f")[1]
+        "0 merged and 0 open pull requests, 1 issues"
+        in cli("index", "vllm", "--git", clone.folder, "--from", tmp_path / "f")[1]
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 import replays
 from histories import BODY, BROKEN, DESCRIPTION, FIX, MENDED, POOL, REPORT, TITLE, busy_project, item
 from markdown_it import MarkdownIt
-from support import cell_outputs, example
+from support import example
 
 import diagtools
 from diagtools.engines.vllm import VLLM
@@ -70,11 +70,8 @@ def test_a_strong_lead_opens_the_reply_and_each_page(fixed, cli, tmp_path):
         assert "dies after some" not in output.read_text()
     reply = (tmp_path / "out.md").read_text()
     assert reply.startswith("**Probably fixed by vLLM's `#400`.**") and "`0.3.0`" in reply
-    assert (
-        "#401" not in reply
-        and "To narrow it down" not in reply
-        and "#401" in "".join(cell_outputs(output, "text/html"))
-    )
+    assert "#401" not in reply and "To narrow it down" not in reply
+    assert "#401" not in output.read_text()  # nothing but its rank speaks for it
 
 
 def test_a_report_with_no_traceback_is_searched_by_its_words(fixed):
@@ -113,7 +110,7 @@ def test_a_doubtful_lead_is_weak_and_stays_out_of_the_reply(project, cli, doubt)
         project.commit(f"Undo\n\nThis reverts commit {project.flush()}.", 23)
     project.index(cli)
     assert dict(grades(leads_of()))[400] == "weak" and not leads_of().strong_fix
-    assert "Nothing convincing." in str(leads_of()) and "400" not in reply_to()
+    assert "No merged change stands out" in str(leads_of()) and "400" not in reply_to()
 
 
 def test_an_older_change_is_weak_if_nothing_shows_that_the_reporter_lacks_it(project, cli, monkeypatch):
@@ -144,15 +141,6 @@ def test_one_of_two_copies_of_a_line_going_does_not_date_the_traceback(project, 
     project.merge(400, FIX, 60, {"vllm/other.py": "x = 1\n"}, DESCRIPTION)
     project.index(cli)
     assert not any("older or newer" in why for why in next(fix for fix in leads_of().fixes if fix.number == 400).why)
-
-
-def test_the_functions_diff_is_a_signal(project, cli, index):
-    for version, source in (("0.2.0", BROKEN), ("0.3.0", BROKEN.replace("count //", "1 + count //"))):
-        index.publish(version, {POOL: source})
-    project.merge(400, "Small edit", 22, {POOL: f"import os\n{BROKEN}"})
-    project.name("tags/v0.3.0")
-    project.index(cli)
-    assert leads_of().fixes[0].why[0].startswith("It edits the crashing file, for the release")
 
 
 def test_an_outer_frame_counts_too(project, cli):

@@ -6,7 +6,11 @@ import pytest
 from histories import DESCRIPTION, FIX, busy_project
 from lab import wait_until
 from panels import finish, shown
+from repositories import Repository
 from support import cell_outputs
+
+from diagtools.engines.vllm import VLLM
+from diagtools.upstream.revisions.own_clone import clone_folder
 
 REPORT = """Traceback (most recent call last):
   File "/venv/site-packages/vllm/pool.py", line 2, in take
@@ -19,7 +23,12 @@ IndexError: pop from empty list
 def report(index, tmp_path):
     """Give the path of a report whose crashing function changes in 0.2.0."""
     index.publish("0.1.0", {"vllm/pool.py": "def take():\n    return free.pop()\n"})
-    index.publish("0.2.0", {"vllm/pool.py": "def take():\n    refill()\n    return free.pop()\n"})
+    files = {"vllm/__init__.py": "", "vllm/pool.py": "def take():\n    return free.pop()\n"}
+    clone = Repository(tmp_path / "upstream", 1_700_000_000, files)
+    clone.git("tag", "v0.1.0")
+    clone.commit("Top up (#2)", {"vllm/pool.py": "def take():\n    refill()\n    return free.pop()\n"})
+    clone.git("tag", "v0.2.0")
+    clone.git("clone", "--quiet", "--bare", ".", clone_folder(VLLM))
     (tmp_path / "report.txt").write_text(REPORT)
     return tmp_path / "report.txt"
 
@@ -79,6 +88,6 @@ def test_the_button_searches_the_index_by_the_reports_own_words(panel, cli, tmp_
     project = busy_project(tmp_path / "clone.git")
     project.merge(400, FIX, 22, body=DESCRIPTION)
     project.index(cli)
-    panel.report.text.value = "vLLM hangs\n\nJamba stops with chunked prefill."
+    panel.report.text.value = "[Bug]: mamba pool hangs with chunked prefill\n\nJamba stops."
     finish(panel.proof.searching, panel.proof.search)
     assert "#400" in shown(panel)

@@ -76,9 +76,9 @@ def test_the_model_folder_gives_the_architecture(cli, tmp_path):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"release": "0.26.0"}, "takes vllm==VERSION"),
-        ({"release": "torch==2.9.0"}, "takes vllm==VERSION"),
-        ({"release": "vllm==latest"}, "takes vllm==VERSION"),
+        ({"release": "0.26.0"}, "named as vllm==VERSION"),
+        ({"release": "torch==2.9.0"}, "named as vllm==VERSION"),
+        ({"release": "vllm==latest"}, "named as vllm==VERSION"),
         ({"release": "sglang==0.5.9"}, "starts vLLM, but the release that was given is SGLang's"),
         ({"release": "vllm==0.26.0", "given": {"vllm": "0.27.0"}}, "different versions"),
         ({"given": {"colour": "red"}}, "no rule reads"),

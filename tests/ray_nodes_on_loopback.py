@@ -14,7 +14,8 @@ try:
     nodes = []
     for variables in map(json.loads, sys.argv[1:]):
         os.environ.update(variables)
-        nodes.append(cluster.add_node(num_cpus=0, num_gpus=0, object_store_memory=80 << 20, include_dashboard=False))
+        cpus = int(variables.get("CPUS", 0))
+        nodes.append(cluster.add_node(num_cpus=cpus, num_gpus=0, object_store_memory=80 << 20, include_dashboard=False))
     print("address", cluster.address, flush=True)
     for _ in sys.stdin:
         cluster.remove_node(nodes.pop(), allow_graceful=True)

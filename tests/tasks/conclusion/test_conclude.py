@@ -1,0 +1,99 @@
+"""What a report comes to with no run, and what is left unsaid."""
+
+import json
+
+import pytest
+from histories import BODY, TITLE, busy_project, item
+from support import ILLEGAL_ACCESS, dump
+
+import diagtools
+from diagtools.output.export.static_page import render_document
+from diagtools.tasks.conclusion.conclude import conclude
+
+URL = "https://github.com/vllm-project/vllm/issues/2000"
+
+
+def raised(file, error, version="0.26.0"):
+    frame = f'  File "/venv/site-packages/vllm/{file}", line 9, in check\n    raise error'
+    return f"{dump(version)}vllm serve org/m\nTraceback (most recent call last):\n{frame}\n{error}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict", "why"),
+    [
+        (raised("config/cache.py", "ValueError: Sparse pages are not supported on this GPU"), "refused", None),
+        (raised("layers/moe.py", "ValueError: Unsupported dtype: torch.int4"), "unknown", "not-run"),
+        (raised("config/cache.py", "KeyError: 'not supported'"), "unknown", "not-run"),
+        (raised("layers/moe.py", "KeyError: 'w13'") + "\n## Root cause\nThe name changed.", "explained", None),
+        (raised("layers/moe.py", "KeyError: 'w13'") + "\nThe root cause is unknown.", "unknown", "not-run"),
+        ("[Bug]: VRAM leak, and then it crashes\n\nIt grows for hours.", "unknown", "nothing-to-run"),
+        ("[Bug]: it crashes\n\nSee the picture.", "needs-reporter", "no-error"),
+        (raised("layers/moe.py", "KeyError: 'w13'").replace("vllm serve org/m", ""), "needs-reporter", "no-launch"),
+    ],
+)
+def test_the_verdict(text, verdict, why):
+    conclusion = diagtools.diagnose(text).conclusion
+    assert (conclusion.verdict, conclusion.why) == (verdict, why)
+
+
+def test_who_gave_the_cause_is_asked_nothing():
+    assert diagtools.diagnose(ILLEGAL_ACCESS).conclusion.values_of("send")
+    assert not diagtools.diagnose(f"{ILLEGAL_ACCESS}\n\n**Proposed fix:** clamp the index.").conclusion.values_of(
+        "send"
+    )
+
+
+def test_a_refused_flag_is_told_which_releases_take_it():
+    text = f"{dump('0.11.0')}vllm serve org/m --moe-backend triton\nvllm: error: unrecognized arguments: --moe-backend triton"
+    conclusion = diagtools.diagnose(text).conclusion
+    (advice,) = conclusion.values_of("advice")
+    assert conclusion.verdict == "refused" and "`--moe-backend`" in advice and "0.1" in advice
+
+
+def test_githubs_own_token_in_a_pictures_address_is_no_leak():
+    token = "eyJ0eXAiOiJKV1QiLCJhbGciOiJIUzI1NiJ9.eyJpc3MiOiJnaXRodWIuY29tIiwieCI6MX0.Zm9vYmFyMTIzNDU2Nzg5MGFiY2RlZg"
+    for host, is_live in (("private-user-images.githubusercontent.com", False), ("example.org", True)):
+        assert diagtools.diagnose(f"See https://{host}/1/2-a.png?jwt={token}").worth_posting == is_live
+
+
+def concluded(tmp_path, cli, body, *others, comments=()):
+    clone, own = busy_project(tmp_path / "clone.git"), item(2000, TITLE, body, 20, state="open", html_url=URL)
+    clone.items += [own, *others]
+    clone.index(cli)
+    diagnosis = diagtools.diagnose(json.dumps({**own, "comments": [{"body": text} for text in comments]}))
+    leads = diagtools.find_leads(diagnosis)
+    return conclude(diagnosis, leads), leads, render_document(".md", diagnosis, [], leads)
+
+
+def open_pull(number, title, body=""):
+    return item(number, title, body, 21, state="open", pull_request={"merged_at": None})
+
+
+def test_the_first_pull_request_that_claims_it_is_named_and_nobody_is_mentioned(offline, cli, tmp_path):
+    pulls = open_pull(2003, "Refill, thanks to @someone", "Fixes #2000"), open_pull(2005, TITLE, f"Closes {URL}")
+    conclusion, leads, reply = concluded(tmp_path, cli, BODY, *pulls)
+    assert (conclusion.change.number, conclusion.basis, [pull.number for pull in leads.open]) == (
+        2003,
+        "index",
+        [2003, 2005],
+    )
+    assert "may fix it" in reply and "`Refill, thanks to @someone`" in reply and "please send" not in reply
+
+
+def test_a_pull_request_that_the_thread_offers_counts(offline, cli, tmp_path):
+    conclusion, _, _ = concluded(tmp_path, cli, BODY, open_pull(2003, "Refill"), comments=["Could you try #2003?"])
+    assert conclusion.change.number == 2003
+
+
+def test_one_that_only_shares_words_or_a_crash_is_for_the_triager(offline, cli, tmp_path):
+    pulls = open_pull(2003, "Fix the mamba pool with chunked prefill"), open_pull(2005, "Refill", "Fixes #1500")
+    conclusion, leads, reply = concluded(tmp_path, cli, BODY, item(1500, "Another", BODY, 5), *pulls)
+    assert {pull.number for pull in leads.open if pull.has_a_reason} == {2003, 2005}
+    assert conclusion.change is None and "2003" not in reply and "2005" not in reply
+
+
+def test_an_error_that_is_pasted_in_passing_makes_no_duplicate(offline, cli, tmp_path):
+    body = "vllm==0.2.0\nThe form's script fails here:\n```\nModuleNotFoundError: No module named 'resource'\n```"
+    conclusion, leads, _ = concluded(tmp_path, cli, body, item(1500, "Another bug", body, 5, state="open"))
+    assert leads.earlier_twin and conclusion.verdict != "duplicate"
+    assert [row.next_action for row in diagtools.triage_backlog("vllm").reports] == ["ask", "ask"]
