@@ -43,6 +43,8 @@ def described_trouble(opening: Opening, *, has_error: bool) -> ReportKind | None
     """
     if not has_error and re.search(r"(?i)\b(?:memory|VRAM) leak", opening.title):
         return None  # it may end in a crash, whose error would say nothing
+    if not has_error and re.search(r"(?i)\bbench_\w+.{0,80}\b(?:incorrect|wrong|calculat)", opening.title):
+        return None  # a benchmark's own sums, and not the engine's speed
     if named := _named_in(opening.title):
         # "Hangs, and then crashes" is a hang, but "the latency benchmark crashes" is no complaint of speed.
         return "crash" if "crash" in named and named[0] not in ("hang", "wrong-output") else named[0]

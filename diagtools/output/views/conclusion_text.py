@@ -76,6 +76,8 @@ def headline(conclusion: Conclusion) -> str:
         return f"A duplicate of {name_of(change) if change else 'an earlier report'}."
     if verdict == "known" and conclusion.failure:
         return f"Known failure: {code(conclusion.failure)}."
+    if conclusion.why in ("platform", "speed"):
+        return "Needs the reporter's hardware."
     return f"{_PLAIN[verdict]}."
 
 

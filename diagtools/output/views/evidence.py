@@ -14,6 +14,8 @@ def from_upstream(conclusion: Conclusion, leads: Leads | None, replay: Replay | 
     blocks: list[Block] = []
     if conclusion.basis == "run" and conclusion.verdict != "reproduced":
         blocks.append(Paragraph("", conclusion_text.headline(conclusion), conclusion_text.tone(conclusion)))
+        if conclusion.verdict == "pull-request" and conclusion.change:
+            blocks.append(Links([conclusion.change.url], "Pull request"))
     proof = replay_proof.proof(conclusion, replay) if replay else []
     found = [block for kind in conclusion.evidence for block in _of_the_leads(kind, conclusion, leads)]
     wrong_version = leads_page.other_release(leads) if "other-release" in conclusion.evidence else []
@@ -41,6 +43,7 @@ def _of_the_leads(kind: Evidence, conclusion: Conclusion, leads: Leads | None) -
         )
         return [Paragraph(sentence, conclusion_text.headline(conclusion), "good"), Links([pull.url])]
     if kind == "same-crash" and (twin := leads.earlier_twin):
-        sentence = f"{fixes_section.title_of(twin)} It is open, and has the same error from the same line."
-        return [Paragraph(sentence, f"The same crash as #{twin.number}.", "plain"), Links([twin.url])]
+        same = "the same error from the same line" if twin.is_same_crash else "nearly the same title and text"
+        sentence = f"{fixes_section.title_of(twin)} It is open, and has {same}."
+        return [Paragraph(sentence, f"{fixes_section.same_as(twin)}.", "plain"), Links([twin.url])]
     return []

@@ -94,6 +94,11 @@ def title_of(found: Fix | Similar) -> str:
     return f"{code(found.title)}."
 
 
+def same_as(twin: Similar) -> str:
+    """Return a few words on an issue that the report repeats."""
+    return f"The same {'crash' if twin.is_same_crash else 'report'} as #{twin.number}"
+
+
 def candidate(fix: Fix) -> str:
     """Return a fix in one line, with the reasons for it."""
     where = f"in {TITLES[fix.project]} {code(fix.release)}" if fix.release else f"merged on {code(fix.merged)}"

@@ -93,7 +93,7 @@ def _of_the_index(leads: Leads) -> list[str]:
     alike = [f"Perhaps {fixes_section.candidate(pull)}" for pull in leads.open if pull.has_a_reason]
     said += (linked or alike)[:3]
     if twin := leads.earlier_twin:
-        said.append(f"The same crash as #{twin.number}, {fixes_section.title_of(twin)}")
+        said.append(f"{fixes_section.same_as(twin)}, {fixes_section.title_of(twin)}")
     if leads.searched and not said:
         said.append("No fix, open pull request or duplicate stands out.")
     return [*said, *fixes_section.not_searched(leads)]

@@ -36,6 +36,8 @@ def _shown(kind: Evidence, replay: Replay) -> list[Block]:
     site = f", {code(run.error.site)}" if run.error and run.error.site else ""
     if kind == "reproduced":
         failing = {launch.name: launch for launch in what_ran.launches(replay) if launch.outcome == "same-error"}
+        if len(failing) > 1:
+            failing.pop(what_ran.MAIN, None)  # it has a sentence of its own
         sentence = f"On a simulated machine this {run.subject} raises the same error at the same site{site}."
         return [Paragraph(sentence, f"Reproduced on {replay_words.releases(list(failing.values()))}.", "bad")]
     if kind == "request-fails" and run.error:

@@ -37,7 +37,7 @@ def conclude(diagnosis: ExaminedReport, leads: Leads | None = None, replay: Repl
     """Return the one conclusion on a report."""
     proven = proven_by(replay, diagnosis.report)
     led = _unrefuted(leads, proven)
-    if not can_have_a_duplicate(diagnosis.report):
+    if led.twin and not (led.twin.is_same_text or can_have_a_duplicate(diagnosis.report)):
         led = replace(led, twin=None)
     proven, dropped = _with_one_release(diagnosis, proven)
     found = _verdict(diagnosis, proven, led, is_rule_refuted=bool(dropped))
@@ -115,7 +115,9 @@ def _verdict(diagnosis: ExaminedReport, proven: Proven, led: _Led, *, is_rule_re
     if led.merged:
         fixed_in = {led.merged.project: led.merged.release} if led.merged.release else {}
         return Conclusion("fixed", "close", "index", _reference(led.merged), fixed_in=fixed_in)
-    if known and known.confidence != "unexpected" and not is_rule_refuted:
+    # A rule with no fixing release names only a kind of cause. A copy, or a run on main, says more.
+    is_outranked = known and not known.fixed_in and (proven.fails_on_main or (led.twin and led.twin.is_same_text))
+    if known and known.confidence != "unexpected" and not (is_rule_refuted or is_outranked):
         is_sure = known.confidence == "confirmed"
         if known.fixed_in and known.explains_root_error:
             return Conclusion("fixed", "close" if is_sure else "ask", "rule", fixed_in=known.fixed_in)
@@ -150,6 +152,9 @@ def _evidence(
 ) -> tuple[Evidence, ...]:
     known, stall = diagnosis.main_finding, diagnosis.stall
     has_a_way = found.has_a_way_forward or diagnosis.report.is_explained
+    # Beside this bug's own fix, the general advice on a symptom or a kind of cause would lead away from it.
+    is_led = found.verdict in ("fixed", "pull-request") and found.basis != "rule"
+    is_moot = known and ((known.confidence == "symptom" and has_a_way) or (is_led and not known.fixed_in))
     shown: dict[Evidence, object] = {
         "other-release": leads and any(site.is_from_another_release for site in leads.sites),
         **dict.fromkeys(proven.evidence, True),
@@ -158,8 +163,7 @@ def _evidence(
         "refusal": found.verdict == "refused",
         "same-crash": led.twin and found.verdict in ("duplicate", "pull-request"),
         "skew": has_skew,
-        # Beside a fix, a symptom's advice on how to narrow it down is no longer needed.
-        "known-failure": known and not (known.confidence == "symptom" and has_a_way),
+        "known-failure": known and not is_moot,
     }
     if not (is_settled or diagnosis.answer):
         if stall and stall.is_telling:

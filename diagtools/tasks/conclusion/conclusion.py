@@ -42,7 +42,7 @@ Evidence = Literal[
     "open-pull-request",
     "merged-fix",
     "refusal",
-    "same-crash",
+    "same-crash",  # or the same text
     "skew",
     "known-failure",
     "stall",

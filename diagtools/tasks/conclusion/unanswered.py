@@ -33,6 +33,12 @@ def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Ve
     outcomes = {run.outcome for run in replay.runs if run.purpose == "launch"}
     if "reached-site" in outcomes:
         return "needs-gpu", "kernel"
+    if (
+        report.root_error is None
+        and not any(run.subject == "request" for run in replay.runs)
+        and outcomes == {"started"}
+    ):
+        return "unknown", "not-reproduced"
     if replay.lacks_model and not (outcomes == {"other-error"} and replay.runs[0].stage == "arguments"):
         return ("needs-reporter", "no-model") if replay.lacks_model == "reporter" else ("unknown", "model-files")
     if outcomes <= {"not-run"} or report.root_error is None:

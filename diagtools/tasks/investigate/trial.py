@@ -36,8 +36,8 @@ _IN_ITS_PLACE = "The model's files are missing, so a small made-up Llama ran in 
 def why_not_to_run(diagnosis: Diagnosis) -> str | None:
     """Return a sentence on why a run would show nothing new, or None if it may."""
     report, known = diagnosis.report, diagnosis.explanation
-    if known and known.confidence == "confirmed":
-        return "The failure is known."
+    if known and known.confidence == "confirmed" and known.fixed_in:
+        return "The failure and its fix are known."
     if report.engine not in SERVERS:
         return NO_LAUNCH
     if report.root_error is None and diagnosis.report_kind == "slow":

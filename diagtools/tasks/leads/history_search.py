@@ -19,9 +19,10 @@ from diagtools.tasks.leads.linked_pulls import linked_pulls
 from diagtools.tasks.leads.open_ranking import MOST_OPEN, rank_open
 from diagtools.tasks.leads.owners import code_owners
 from diagtools.tasks.leads.report_time import ReportTime, day_of, report_time
+from diagtools.tasks.leads.reposts import reposted
 from diagtools.tasks.leads.same_crash import issues_with_the_crash
 from diagtools.tasks.leads.search_words import Words, shared_with_a_title, words_of
-from diagtools.tasks.leads.similar_issues import MOST_SIMILAR, own_issue, similar_issues
+from diagtools.tasks.leads.similar_issues import MOST_SIMILAR, Twin, own_issue, similar_issues
 from diagtools.tasks.leads.strong_lead import is_strong, may_mend_the_code
 from diagtools.tasks.leads.traceback_history import TracebackHistory, traceback_history
 from diagtools.tasks.replay.replay import Replay
@@ -31,7 +32,7 @@ from diagtools.upstream.tracker.lookups import History, Issue, Merged
 from diagtools.util.errors import InputError
 from diagtools.util.text import code, listing
 
-_SAME_CRASH = 100  # such an issue comes before any that only shares words
+_THE_SAME = 100  # such an issue comes before any that only shares words
 
 
 @dataclasses.dataclass
@@ -140,7 +141,7 @@ def _search(
         tied = {*links, *(pull for issue in same_crash for pull in history.pulls_that_close(issue.number))}
         has_a_tie = any(by_its_version.may_lack(change) for change in history.changes_numbered(tied))
         if not (has_a_tie or may_mend_the_code(history, diagnosis, by_its_version.may_lack)):
-            found.similar += [(0, _similar(history, issue, words, by_its_version, own, True)) for issue in same_crash]
+            found.similar += _similar(history, diagnosis, words, by_its_version, own, same_crash, [])
             return
 
     time = report_time(history, version, opening, traceback_history(history, words), fits_the_version=fits)
@@ -149,10 +150,7 @@ def _search(
     candidates = rank_fixes(history, changes, words, time, twins, same_crash, links)
     for candidate, why in zip(candidates, reasons_for(history, candidates, words, time), strict=True):
         found.fixes.append((candidate, _fix(history, candidate.change, why, has_a_reason(history, candidate, words))))
-    scores = {issue: score for score, issue in twins}
-    for issue in dict.fromkeys([*same_crash, *scores]):
-        score = scores.get(issue, 0) + _SAME_CRASH * (issue in same_crash)
-        found.similar.append((score, _similar(history, issue, words, time, own, issue in same_crash)))
+    found.similar += _similar(history, diagnosis, words, time, own, same_crash, twins)
     if only_strong:
         return
     found.open += rank_open(history, words, time, links, same_crash)
@@ -192,21 +190,33 @@ def _culprit(history: History, change: Merged, words: Words, time: ReportTime) -
 
 
 def _similar(
-    history: History, issue: Issue, words: Words, time: ReportTime, own: Issue | None, is_same_crash: bool
-) -> Similar:
-    project = history.engine.package
-    return Similar(
-        project,
-        issue.number,
-        url_of(project, "issues", issue.number),
-        issue.title,
-        issue.state,
-        day_of(issue.created),
-        tuple(history.pulls_that_close(issue.number)),
-        is_same_crash,
-        # Without the report's own time, the issue may be the report itself.
-        is_earlier=issue.number < own.number
-        if own
-        else bool(time.day and issue.created < time.day - time.day_is_off_by),
-        has_a_reason=is_same_crash or bool(shared_with_a_title(history, words, issue.title)),
-    )
+    history: History,
+    diagnosis: Diagnosis,
+    words: Words,
+    time: ReportTime,
+    own: Issue | None,
+    same_crash: Sequence[Issue],
+    twins: Sequence[Twin],
+) -> list[tuple[float, Similar]]:
+    project, scores = history.engine.package, {issue: score for score, issue in twins}
+    copies = reposted(history, diagnosis.opening, own, scores)
+    # Without the report's own time, an issue may be the report itself.
+    before = time.day - time.day_is_off_by if time.day else 0
+    found = []
+    for issue in dict.fromkeys([*same_crash, *copies, *scores]):
+        is_the_same = issue in same_crash or issue in copies
+        similar = Similar(
+            project,
+            issue.number,
+            url_of(project, "issues", issue.number),
+            issue.title,
+            issue.state,
+            day_of(issue.created),
+            tuple(history.pulls_that_close(issue.number)),
+            is_same_crash=issue in same_crash,
+            is_same_text=issue in copies,
+            is_earlier=issue.number < own.number if own else issue.created < before,
+            has_a_reason=is_the_same or bool(shared_with_a_title(history, words, issue.title)),
+        )
+        found.append((scores.get(issue, 0) + _THE_SAME * is_the_same, similar))
+    return found

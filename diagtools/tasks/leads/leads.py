@@ -130,6 +130,7 @@ class Similar:
     opened: str | None = None  # the day
     fixed_by: tuple[int, ...] = ()  # the merged pull requests that say so
     is_same_crash: bool = False  # the same error, from the same line of the same function
+    is_same_text: bool = False  # nearly the same title and text
     is_earlier: bool = False  # it is known to be older than the report
     has_a_reason: bool = True
 
@@ -207,8 +208,9 @@ class Leads(Result):
 
     @property
     def earlier_twin(self) -> Similar | None:
-        """The oldest open issue that shows the very same crash, if one is older than the report."""
-        twins = (issue for issue in self.similar if issue.is_same_crash and issue.is_earlier and issue.state == "open")
+        """The oldest open issue with the very same crash or text, if one is older than the report."""
+        older = (issue for issue in self.similar if issue.is_earlier and issue.state == "open")
+        twins = (issue for issue in older if issue.is_same_crash or issue.is_same_text)
         return min(twins, key=lambda issue: issue.number, default=None)
 
     @classmethod

@@ -84,11 +84,9 @@ def who_has(model: str | None) -> Literal["hub", "folder", "reporter"]:
     """Say where the files of a launch's model are. A `folder` has a name by which a triager can find them."""
     if model and repository_of(model) and not _GGUF.search(model):
         return "hub"
-    return (
-        "folder"
-        if re.search(r"[A-Za-z]{2}[\w.-]{0,40}\d", (model or "").rstrip("/").rpartition("/")[2])
-        else "reporter"
-    )
+    name = (model or "").rstrip("/").rpartition("/")[2]
+    is_an_alias = "<" in name
+    return "folder" if re.search(r"[A-Za-z]{2}[\w.-]{0,40}\d", name) and not is_an_alias else "reporter"
 
 
 def without_its_draft(launch: ReplayedLaunch) -> ReplayedLaunch:

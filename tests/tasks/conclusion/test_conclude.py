@@ -4,7 +4,7 @@ import json
 
 import pytest
 from histories import BODY, TITLE, busy_project, item
-from support import ILLEGAL_ACCESS, dump
+from support import ILLEGAL_ACCESS, dump, example
 
 import diagtools
 from diagtools.output.export.static_page import render_document
@@ -27,6 +27,7 @@ def raised(file, error, version="0.26.0"):
         (raised("layers/moe.py", "KeyError: 'w13'") + "\n## Root cause\nThe name changed.", "explained", None),
         (raised("layers/moe.py", "KeyError: 'w13'") + "\nThe root cause is unknown.", "unknown", "not-run"),
         ("[Bug]: VRAM leak, and then it crashes\n\nIt grows for hours.", "unknown", "nothing-to-run"),
+        ("[Bug]: bench_serving's TPOT is incorrect\n\nIt divides by too much.", "unknown", "nothing-to-run"),
         ("[Bug]: it crashes\n\nSee the picture.", "needs-reporter", "no-error"),
         (raised("layers/moe.py", "KeyError: 'w13'").replace("vllm serve org/m", ""), "needs-reporter", "no-launch"),
     ],
@@ -97,3 +98,27 @@ def test_an_error_that_is_pasted_in_passing_makes_no_duplicate(offline, cli, tmp
     conclusion, leads, _ = concluded(tmp_path, cli, body, item(1500, "Another bug", body, 5, state="open"))
     assert leads.earlier_twin and conclusion.verdict != "duplicate"
     assert [row.next_action for row in diagtools.triage_backlog("vllm").reports] == ["ask", "ask"]
+
+
+PROSE = (
+    "With padding, one token that is not a number spreads to every row of the attention kernel's output. "
+    + " ".join(
+        f"step_{word}"
+        for word in ["install", "launch", "query", "compare", "observe", "repeat", "shrink", "trace", "print", "expect"]
+    )
+)
+
+
+@pytest.mark.parametrize(("other", "original"), [(f"{PROSE} Thanks.", 1500), (BODY, None)])
+def test_a_copy_is_a_duplicate_and_a_title_alone_is_not(offline, cli, tmp_path, other, original):
+    conclusion, _, reply = concluded(tmp_path, cli, PROSE, item(1500, TITLE, other, 19, state="open"))
+    assert (conclusion.change and conclusion.change.number, "The same report as" in reply) == (original, bool(original))
+    assert (diagtools.triage_backlog("vllm").reports[1].next_action == "duplicate") == bool(original)
+
+
+def test_beside_its_own_pull_request_a_rules_general_advice_is_left_out(offline, cli, tmp_path):
+    text = example("nvcc-not-found")
+    assert diagtools.diagnose(text).conclusion.values_of("advice")
+    conclusion, _, reply = concluded(tmp_path, cli, text, open_pull(2003, "Avoid the build", "Fixes #2000"))
+    assert conclusion.verdict == "pull-request" and not conclusion.values_of("advice")
+    assert "toolkit" not in reply.partition("<details>")[0]

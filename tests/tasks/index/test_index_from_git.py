@@ -1,5 +1,6 @@
 """`diagtools index` on a made-up git folder and a file of items."""
 
+import contextlib
 import json
 import shutil
 import sqlite3
@@ -7,10 +8,12 @@ import subprocess
 
 import pytest
 from filelock import FileLock
-from histories import BROKEN, MENDED, POOL, REPOSITORY, Clone, item
+from histories import BROKEN, MENDED, POOL, REPORT, REPOSITORY, TITLE, Clone, item
 
+import diagtools
 from diagtools.engines.vllm import VLLM
 from diagtools.ingest.parse.references import issues_closed_by
+from diagtools.tasks.leads.history_search import Indexes
 from diagtools.upstream.tracker import patches
 from diagtools.upstream.tracker.index_file import index_path, opened
 from diagtools.upstream.tracker.lookups import History
@@ -306,3 +309,32 @@ def test_a_busy_a_newer_or_a_damaged_index_is_left_alone(clone, cli):
 )
 def test_what_a_description_says_it_fixes(description, issues):
     assert issues_closed_by(description, "a/b") == issues
+
+
+def test_what_is_open_is_kept_with_its_files_until_it_closes(clone, cli):
+    waiting = {"state": "open", "pull_request": {"merged_at": None}}
+    clone.name("heads/pr/7")
+    clone.commit("Mend", 1, {POOL: MENDED}, branch="pr/7")
+    clone.items = [item(5, "It fails", "All of it", state="open"), item(7, "Mend", "Fixes #5", **waiting)]
+    clone.index(cli)
+    with Indexes() as indexes:
+        history = indexes.history(VLLM)
+        assert (history.open_pulls[7].files, history.open_issues()[0][1]) == (POOL, "All of it")
+        assert [(one.pull, one.claims) for one in history.mentions_of(5)] == [(7, True)]
+    clone.items = [item(5, "It fails", day=1), item(7, "Mend", "Fixes #5", 1, pull_request={"merged_at": None})]
+    clone.index(cli)
+    with Indexes() as indexes:
+        history = indexes.history(VLLM)
+        assert (history.open_pulls, history.open_issues(), history.mentions_of(5)) == ({}, [], [])
+
+
+def test_an_index_without_the_open_tables_is_searched_unchanged_and_gets_them_at_its_next_update(clone, cli):
+    clone.items = [item(5, TITLE, "All of it", state="open")]
+    clone.index(cli)
+    with contextlib.closing(sqlite3.connect(index_path(VLLM))) as index:
+        for table in ("open_issues", "open_pulls", "open_words", "mentions"):
+            index.execute(f"DROP TABLE {table}")
+    before = index_path(VLLM).read_bytes()
+    assert diagtools.find_leads(diagtools.diagnose(REPORT)).searched and index_path(VLLM).read_bytes() == before
+    clone.index(cli)
+    assert [row.source for row in diagtools.triage_backlog("vllm").reports] == ["#5"]
