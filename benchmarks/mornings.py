@@ -30,7 +30,10 @@ from diagtools.upstream.tracker.index_file import index_path
 
 LABELS = Path(__file__).with_suffix(".jsonl")
 FIRST_MONDAY, WEEKS = date(2025, 9, 1), 39
-TUNED_ON = ("2025-09-29", "2025-11-10", "2026-01-19", "2026-02-16", "2026-03-16", "2026-05-25")
+TUNED_ON = (
+    *("2025-09-29", "2025-10-06", "2025-11-10", "2026-01-19", "2026-02-02"),
+    *("2026-02-16", "2026-03-02", "2026-03-16", "2026-05-25"),
+)
 MORNINGS, REPORTS, LEAST_HELPED, MOST_MISLED = 3, 40, 16, 1
 
 

@@ -37,7 +37,8 @@ _GIVES_THE_CAUSE = lazy_pattern(
       ) \** (?:[:\uff1a]|[ ]\(|[ ]*\r?$)
     | \b the[ ]root[ ]cause[ ]is[ ](?!(?:still[ ])?(?:un|not[ ]))
     | \b the[ ](?:problem|bug)[ ]is[ ]here\b
-    | \b I(?:[ ]have|'ve)?[ ](?:opened|submitted|prepared|have|sent)[ ]a[ ](?:fix|patch|PR|pull[ ]request)\b
+    | \b I(?:[ ]have|'ve)?[ ](?:opened|submitted|prepared|made|created|have|sent)
+      [ ]a[ ](?:fix|patch|PR|pull[ ]request)\b
     """
 )
 _WORDS_OF_A_CAUSE = (

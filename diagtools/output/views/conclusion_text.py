@@ -19,7 +19,7 @@ BY_COMMAND: Mapping[ActionKind, str] = {
     "run-script": "The report has Python, which was not run. Read it, and then: `diagtools replay --script {}`.",
 }
 WHY: Mapping[Why | None, str] = {
-    "no-error": "The report does not show its first error.",
+    "no-error": "Its first error was not found in its text.",
     "no-launch": "The report does not show its launch.",
     "no-model": "The report does not say which model it ran.",
     "platform": "It is not from an NVIDIA GPU, and only those are simulated.",

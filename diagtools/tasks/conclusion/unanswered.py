@@ -21,7 +21,8 @@ def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Ve
     report, kind = diagnosis.report, diagnosis.report_kind
     has_a_launch = bool(report.launches) or report.shows_launch
     if report.root_error is None and (report.errors or kind in ("crash", "install")) and kind != "hang":
-        return "needs-reporter", "no-error"
+        # With neither its traces nor a picture, the error may well be there in words that we cannot read.
+        return "needs-reporter" if report.errors or "picture" in report.enclosures else "unknown", "no-error"
     if kind == "other" and report.root_error is None and not (has_a_launch or "request" in report.enclosures):
         return "unknown", "nothing-to-run"
     if why := _why_only_a_gpu(diagnosis):

@@ -137,7 +137,7 @@ def _search(
 
     by_its_version = report_time(history, version, opening, TracebackHistory(), fits_the_version=fits)
     if only_strong:
-        found.open += rank_open(history, None, None, links, same_crash)
+        found.open += rank_open(history, words, by_its_version, links, same_crash, only_linked=True)
         tied = {*links, *(pull for issue in same_crash for pull in history.pulls_that_close(issue.number))}
         has_a_tie = any(by_its_version.may_lack(change) for change in history.changes_numbered(tied))
         if not (has_a_tie or may_mend_the_code(history, diagnosis, by_its_version.may_lack)):

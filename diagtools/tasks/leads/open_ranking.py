@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from diagtools.tasks.leads.change_kind import calls_itself_a_fix
 from diagtools.tasks.leads.leads import Fix, url_of
 from diagtools.tasks.leads.linked_pulls import LINK_IN_WORDS, Link
-from diagtools.tasks.leads.report_time import ReportTime, day_of
-from diagtools.tasks.leads.search_words import Words, shared_with_a_title
+from diagtools.tasks.leads.report_time import DAY, ReportTime, day_of
+from diagtools.tasks.leads.search_words import Words, is_a_telling_quote, shared_with_a_title
 from diagtools.upstream.tracker.lookups import History, Issue, OpenPull
 from diagtools.util.text import code, listing
 
@@ -19,21 +19,25 @@ MOST_OPEN = 5
 _TITLE, _DESCRIPTION, _TIME, _CALLS_ITSELF_A_FIX, _FILE = 0.6, 0.9, 1.0, 1.0, 2.0
 _LINKS: dict[Link, float] = {"claims": 300, "offered": 200, "names": 100}
 _CLAIMS_THE_SAME_CRASH, _RARE_QUOTE = 40, 3
+_RECENT = 14 * DAY
 
 
 def rank_open(
-    history: History, words: Words | None, time: ReportTime | None, links: Mapping[int, Link], twins: Sequence[Issue]
+    history: History,
+    words: Words,
+    time: ReportTime,
+    links: Mapping[int, Link],
+    twins: Sequence[Issue],
+    *,
+    only_linked: bool = False,
 ) -> list[Fix]:
-    """Return the likeliest open pull requests, the best first. `twins` show the report's very crash.
-
-    Without `words` and `time`, only the links count.
-    """
+    """Return the likeliest open pull requests, the best first. `twins` show the report's very crash."""
     pulls = history.open_pulls
     twin_of = {one.pull: twin for twin in twins for one in history.mentions_of(twin.number) if one.claims}
-    titles = history.scores("open title", words.all(title_times=2)) if words else {}
-    texts = history.scores("open", words.all(title_times=2)) if words else {}
-    quoting = history.rows_with("open", words.quote) if words and words.quote else set()
-    files = [frame.file for frame in words.frames] if words else []
+    titles = {} if only_linked else history.scores("open title", words.all(title_times=2))
+    texts = {} if only_linked else history.scores("open", words.all(title_times=2))
+    quoting = history.rows_with("open", str(words.quote)) if is_a_telling_quote(words) and not only_linked else set()
+    files = [frame.file for frame in words.frames]
 
     def file_changed(pull: OpenPull) -> int | None:
         changed = pull.files.split("\n")
@@ -49,7 +53,7 @@ def rank_open(
             + _DESCRIPTION * math.sqrt(texts.get(pull.number, 0))
             + _CALLS_ITSELF_A_FIX * calls_itself_a_fix(pull.title)
             + (0 if position is None else _FILE / (1 + position))
-            + (_TIME * time.closeness(pull.created) if time else 0)
+            + _TIME * time.closeness(pull.created)
         )
         return total, -pull.number
 
@@ -61,14 +65,21 @@ def rank_open(
             why.append("Its description quotes the error.")
         if file_changed(pull) == 0 and calls_itself_a_fix(pull.title):
             why.append(f"It changes the crashing file, {code(files[0].rpartition('/')[2])}.")
-        if words and (shared := shared_with_a_title(history, words, pull.title)):
+        # A model's name is shared by many titles, so an old pull request needs more.
+        is_recent = pull.number in links or time.day is None or pull.created > time.day - _RECENT
+        if is_recent and (shared := shared_with_a_title(history, words, pull.title)):
             why.append(f"Its title shares {listing(map(code, shared))} with the report.")
         return why
+
+    def is_strong(pull: OpenPull) -> bool:
+        if links.get(pull.number) == "names":  # a new feature may name a bug that its author met on the way
+            return calls_itself_a_fix(pull.title) or bool(shared_with_a_title(history, words, pull.title))
+        return pull.number in links
 
     candidates = (pulls[number] for number in {*links, *twin_of, *texts} if number in pulls)
     project, fixes = history.engine.package, []
     for pull in heapq.nlargest(MOST_OPEN, candidates, key=score):
-        is_linked, why = pull.number in links, reasons(pull)
+        why = reasons(pull)
         url = url_of(project, "pull", pull.number)
         fix = Fix(
             project,
@@ -76,7 +87,7 @@ def rank_open(
             url,
             pull.title,
             release=None,
-            strength="strong" if is_linked else "weak",
+            strength="strong" if is_strong(pull) else "weak",
             why=tuple(why),
             opened=day_of(pull.created),
             has_a_reason=bool(why),

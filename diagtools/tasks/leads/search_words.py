@@ -67,6 +67,11 @@ def words_of(report: Report, opening: Opening) -> Words:
     )
 
 
+def is_a_telling_quote(words: Words) -> bool:
+    """Say whether the report has an error's message to quote, which is not that of every fault of a GPU."""
+    return bool(words.quote) and not re.search(r"illegal memory|device side assert|out of memory", str(words.quote))
+
+
 def shared_with_a_title(history: History, words: Words, title: str) -> list[str]:
     """Return the rare terms that another title shares with the report's title and error, if they are enough to tell."""
     theirs = set(terms_in(title))

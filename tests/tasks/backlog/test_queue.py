@@ -51,7 +51,7 @@ def test_each_open_issue_of_the_index_has_one_next_action(offline, cli, tmp_path
         2002: ("[Bug]: router fails", crash("route", "TypeError: the router table is no list")),
         2004: ("[Bug]: no slot", f"{no_slot}\n### Root cause\nThe slot is freed twice."),
         2006: ("[Bug]: no slot again", no_slot),
-        2008: ("[Bug]: it crashes", "The server crashes at once. See the picture."),
+        2008: ("[Bug]: it crashes", "The server crashes at once. ![image](a.png)"),
         2010: ("[Bug]: fault", crash("attend", ILLEGAL_ACCESS)),
         2012: ("A wish", "Please add a dashboard."),
     }

@@ -28,7 +28,8 @@ def raised(file, error, version="0.26.0"):
         (raised("layers/moe.py", "KeyError: 'w13'") + "\nThe root cause is unknown.", "unknown", "not-run"),
         ("[Bug]: VRAM leak, and then it crashes\n\nIt grows for hours.", "unknown", "nothing-to-run"),
         ("[Bug]: bench_serving's TPOT is incorrect\n\nIt divides by too much.", "unknown", "nothing-to-run"),
-        ("[Bug]: it crashes\n\nSee the picture.", "needs-reporter", "no-error"),
+        ("[Bug]: it crashes\n\n![image](a.png)", "needs-reporter", "no-error"),
+        ("[Bug]: it crashes\n\nIt says that it cannot load its vocabulary.", "unknown", "no-error"),
         (raised("layers/moe.py", "KeyError: 'w13'").replace("vllm serve org/m", ""), "needs-reporter", "no-launch"),
     ],
 )
@@ -79,6 +80,12 @@ def test_the_first_pull_request_that_claims_it_is_named_and_nobody_is_mentioned(
         [2003, 2005],
     )
     assert "may fix it" in reply and "`Refill, thanks to @someone`" in reply and "please send" not in reply
+
+
+@pytest.mark.parametrize(("title", "verdict"), [("Add a new model", "unknown"), ("Fix the refill", "pull-request")])
+def test_naming_the_issue_is_not_enough(offline, cli, tmp_path, title, verdict):
+    conclusion, _, _ = concluded(tmp_path, cli, f"vllm serve m\n{BODY}", open_pull(2003, title, "I also met #2000."))
+    assert conclusion.verdict == verdict
 
 
 def test_a_pull_request_that_the_thread_offers_counts(offline, cli, tmp_path):

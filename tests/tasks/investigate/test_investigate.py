@@ -11,6 +11,8 @@ from support import STORED, example
 import diagtools
 from diagtools.output.export.static_page import render_document
 from diagtools.output.views.conclusion_text import headline
+from diagtools.tasks.investigate import trial
+from diagtools.tasks.replay.made_up_model import write_plain_model
 
 REFUSES = "def take():\n    if 'enforce_eager' in OPTIONS: raise ValueError('{}')\n"
 
@@ -128,6 +130,18 @@ def test_without_the_model_only_the_reports_own_error_counts(project, pool, verd
     found = investigated(project, report_on(commit).replace("vllm serve", "vllm serve /data/mine"))
     assert found.conclusion.verdict == verdict and "made-up Llama" in str(found)
     assert "ZeroDivisionError" not in json.dumps(found.to_dict())
+
+
+@pytest.mark.parametrize(("folder", "asked"), [("/data/Qwen3-8B", ["Qwen/Qwen3-8B"]), ("/data/Qwen3-8B-acme", [])])
+def test_a_folder_that_is_named_after_a_published_model_gets_its_files(project, monkeypatch, tmp_path, folder, asked):
+    (tmp_path / "model").mkdir()
+    write_plain_model(tmp_path / "model")
+    names = []
+    monkeypatch.setattr(trial, "hub_model", lambda name, *_, **__: names.append(name) or tmp_path / "model")
+    text = f"vLLM Version: 0.26.0\n{REPORT}".replace("vllm serve", f"vllm serve {folder}")
+    found = investigated(project, text, redact=False)
+    assert names == asked and (found.replay.lacks_model is None) == bool(asked)
+    assert any("by the name of its folder" in sentence for sentence in found.replay.assumed) == bool(asked)
 
 
 def test_a_known_failure_runs_nothing_and_a_reports_script_is_only_listed(project):
