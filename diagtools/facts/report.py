@@ -17,7 +17,9 @@ from diagtools.facts.tried import KERNEL_LOG, Tried
 from diagtools.facts.waits import Progress, Stack
 
 ReportKind = Literal["crash", "hang", "wrong-output", "slow", "install", "other"]
-Enclosure = Literal["request", "benchmark", "model config", "kernel log", "picture", "script", "cause", "patch"]
+Enclosure = Literal[
+    "request", "benchmark", "model config", "kernel log", "picture", "script", "cause", "patch", "command"
+]
 # It names no line, since it is shared with the rest.
 LIVE_SECRET = (
     "The report holds what looks like a live token or key. It must be revoked: editing a post does not unpublish it."

@@ -26,6 +26,17 @@ _SIGNS: dict[Enclosure, tuple[str, ...]] = {
     "kernel log": ("NVRM: Xid", "Killed process"),
     "picture": ("<img ", "![image]", "![Image]"),
     "script": ("```python", "```py\n"),
+    # Of any program, so it may be all that there is to run.
+    "command": (
+        "sglang generate",
+        "sglang serve",
+        "vllm serve",
+        "_router",
+        "docker ",
+        "pytest",
+        "pip install",
+        "\nmake ",
+    ),
     "patch": ("```diff", "diff --git a/"),
 }
 # A heading or a label of its own, as in `## Root cause` or `**Proposed fix:**`, or a sentence that says so.

@@ -21,7 +21,7 @@ BY_COMMAND: Mapping[ActionKind, str] = {
 WHY: Mapping[Why | None, str] = {
     "no-error": "Its first error was not found in its text.",
     "no-launch": "The report does not show its launch.",
-    "no-model": "The report does not say which model it ran.",
+    "no-model": "Its launch does not show which model it is.",
     "platform": "It is not from an NVIDIA GPU, and only those are simulated.",
     "kernel": "The fault is in a kernel, and no kernel runs in a simulation.",
     "memory": "It is about the GPU's memory, which a simulation only estimates.",

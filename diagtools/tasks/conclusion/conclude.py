@@ -12,7 +12,7 @@ from diagtools.engines.versions import parse_version
 from diagtools.facts.crash_site import can_have_a_duplicate
 from diagtools.facts.report import LIVE_SECRET
 from diagtools.tasks.conclusion.conclusion import Action, Conclusion, Evidence, NextAction, Reference, Verdict
-from diagtools.tasks.conclusion.open_questions import ASK_FOR_THE_MODEL, questions
+from diagtools.tasks.conclusion.open_questions import questions
 from diagtools.tasks.conclusion.proven import Proven, proven_by
 from diagtools.tasks.conclusion.unanswered import why_unanswered
 
@@ -54,8 +54,6 @@ def conclude(diagnosis: ExaminedReport, leads: Leads | None = None, replay: Repl
     evidence = _evidence(diagnosis, leads, proven, led, found, has_skew=has_skew, is_settled=is_settled)
     advice = [Action("advice", text) for text in _advice(diagnosis, evidence, dropped)]
     asked = [] if is_settled else [Action("send", text) for text in questions(diagnosis)]
-    if found.why == "no-model":
-        asked.insert(0, Action("send", ASK_FOR_THE_MODEL))
     return replace(
         found,
         evidence=evidence,
@@ -192,8 +190,8 @@ def _for_the_triager(
         actions.append(Action("search"))
     if found.why == "not-run":
         actions.append(Action("investigate"))
-    is_open = found.basis != "run" and found.verdict not in ("fixed", "needs-gpu", "needs-reporter")
-    if replay and replay.lacks_model in ("hub", "folder") and is_open:
+    may_be_run = found.basis != "run" and found.verdict in ("pull-request", "unknown", "explained")
+    if replay and replay.lacks_model and may_be_run and diagnosis.report.launches:
         actions.append(Action("give-model"))
     if replay and found.basis != "run":
         actions += [Action("run-script", str(block.number)) for block in replay.blocks[:1] if not block.has_run]

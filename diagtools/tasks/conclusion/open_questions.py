@@ -9,8 +9,6 @@ from diagtools.analysis.clues.to_ask import ASK_XID, TRY_THE_NEWEST, ask_for_the
 if TYPE_CHECKING:
     from diagtools.tasks.triage.examined_report import ExaminedReport
 
-ASK_FOR_THE_MODEL = "The model's name on the Hugging Face hub, or else its `config.json`."
-
 
 def questions(diagnosis: ExaminedReport) -> list[str]:
     """Return the things to ask for or to have tried, the most telling first."""

@@ -27,10 +27,10 @@ def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Ve
         return "unknown", "nothing-to-run"
     if why := _why_only_a_gpu(diagnosis):
         return "needs-gpu", why
-    if not has_a_launch and report.root_error and "script" not in report.enclosures:
+    if not has_a_launch and report.root_error and {"script", "command"}.isdisjoint(report.enclosures):
         return "needs-reporter", "no-launch"
     if replay is None:
-        return "unknown", "not-run" if has_a_launch else "nothing-to-run"
+        return "unknown", "not-run" if has_a_launch and report.platform in (None, "cuda") else "nothing-to-run"
     outcomes = {run.outcome for run in replay.runs if run.purpose == "launch"}
     if "reached-site" in outcomes:
         return "needs-gpu", "kernel"
@@ -41,7 +41,8 @@ def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Ve
     ):
         return "unknown", "not-reproduced"
     if replay.lacks_model and not (outcomes == {"other-error"} and replay.runs[0].stage == "arguments"):
-        return ("needs-reporter", "no-model") if replay.lacks_model == "reporter" else ("unknown", "model-files")
+        # Its prose most often names the model, which a triager can read and we cannot.
+        return "unknown", "no-model" if replay.lacks_model == "reporter" else "model-files"
     if outcomes <= {"not-run"} or report.root_error is None:
         return "unknown", "nothing-to-run" if outcomes <= {"not-run"} else "not-reproduced"
     if diagnosis.clues.phase in ("compile", "graph capture"):
@@ -61,4 +62,6 @@ def _why_only_a_gpu(diagnosis: ExaminedReport) -> Why | None:
         return "kernel"
     if error and diagnosis.report_kind != "hang":
         return None
+    if diagnosis.report_kind == "hang" and not (error or diagnosis.stall or report.launches):
+        return None  # it may be in a client or a router
     return _BY_KIND.get(diagnosis.report_kind)

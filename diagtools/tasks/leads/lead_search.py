@@ -97,7 +97,8 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
             shelf, site = Shelf(sources, project), None
             if error and package in frames:
                 pinned = skew.pinned(required, project)
-                sites[package] = site = _followed(Site(project, frames[package], reported), shelf, error, pinned)
+                stated = reported if _is_of_the_stated_machine(report, error) else None
+                sites[package] = site = _followed(Site(project, frames[package], stated), shelf, error, pinned)
             likely = _likely_releases(shelf, reported, site)
             by_release = shelf.ask(lambda release: skew.requirements_in(release.metadata()), likely)
             if by_release and len(by_release) == len(likely):
@@ -114,6 +115,12 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
             sources.downloaded,
             withheld,
         )
+
+
+def _is_of_the_stated_machine(report: Report, error: Error) -> bool:
+    """A traceback in a comment is someone else's or of a later try, unless the versions are in that comment too."""
+    place = report.environment.place
+    return " comment " not in error.place.source or (place is not None and place.source == error.place.source)
 
 
 def _sites(report: Report, error: Error, sources: Sources) -> list[Frame]:

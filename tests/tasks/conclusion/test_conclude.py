@@ -27,6 +27,12 @@ def raised(file, error, version="0.26.0"):
         (raised("layers/moe.py", "KeyError: 'w13'") + "\n## Root cause\nThe name changed.", "explained", None),
         (raised("layers/moe.py", "KeyError: 'w13'") + "\nThe root cause is unknown.", "unknown", "not-run"),
         ("[Bug]: VRAM leak, and then it crashes\n\nIt grows for hours.", "unknown", "nothing-to-run"),
+        (
+            raised("layers/moe.py", "KeyError: 'w13'").replace("vllm serve org/m", "pytest a.py"),
+            "unknown",
+            "nothing-to-run",
+        ),
+        ("[Bug]: the gRPC client hangs\n\nAfter an abort it waits for ever.", "unknown", "nothing-to-run"),
         ("[Bug]: bench_serving's TPOT is incorrect\n\nIt divides by too much.", "unknown", "nothing-to-run"),
         ("[Bug]: it crashes\n\n![image](a.png)", "needs-reporter", "no-error"),
         ("[Bug]: it crashes\n\nIt says that it cannot load its vocabulary.", "unknown", "no-error"),

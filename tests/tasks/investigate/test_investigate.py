@@ -118,12 +118,10 @@ def test_an_older_open_issue_with_the_same_crash_makes_it_a_duplicate(project, b
 
 def test_what_does_not_fail_here_is_never_called_fixed(project):
     conclusion = investigated(project, f"vLLM Version: 0.26.0\n{REPORT}").conclusion
-    assert (conclusion.verdict, conclusion.why, conclusion.fixed_in) == ("needs-reporter", "no-model", {})
+    assert (conclusion.verdict, conclusion.why, conclusion.fixed_in) == ("unknown", "no-model", {})
 
 
-@pytest.mark.parametrize(
-    ("pool", "verdict"), [(FAILS, "still-on-main"), ("def take():\n    1 / 0\n", "needs-reporter")]
-)
+@pytest.mark.parametrize(("pool", "verdict"), [(FAILS, "still-on-main"), ("def take():\n    1 / 0\n", "unknown")])
 def test_without_the_model_only_the_reports_own_error_counts(project, pool, verdict):
     needs_a_model = pool.replace("\n", "\n    if not HAS_MODEL: raise OSError('no config.json')\n", 1)
     commit = project.commit("Change (#5)", {FILE: needs_a_model})

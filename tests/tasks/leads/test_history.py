@@ -219,6 +219,8 @@ def test_a_traceback_from_another_release_is_said_first(index):
     assert words(leads).startswith("Has it been fixed? The traceback is not from vLLM 0.2.0.")
     assert render_document(".md", diagnosis, [], leads).startswith("**The traceback is not from vLLM 0.2.0.**")
     assert "not from" not in words(leads_of(two_frames("0.1.0", 9)))
+    thread = {"title": "It fails", "body": dump("0.2.0"), "comments": [{"body": two_frames(None, 9)}]}
+    assert "not from" not in words(leads_of(json.dumps(thread)))
 
 
 def test_the_line_that_raised_is_found_in_a_traceback_that_ray_thinned(index):
