@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -40,8 +41,13 @@ class Triaged(NamedTuple):
 
 def triage_entries(entries: Sequence[Entry], *, redact: bool, with_json: bool) -> list[Triaged]:
     """Return a row for each entry, with its line of JSON if `with_json` is set."""
-    with Indexes() as indexes:
-        return [_triaged(entry, indexes, redact, with_json) for entry in entries]
+    return [_triaged(entry, _indexes_of_this_worker(), redact, with_json) for entry in entries]
+
+
+@functools.cache
+def _indexes_of_this_worker() -> Indexes:
+    """They stay open until it ends, since they learn which words are common."""
+    return Indexes()
 
 
 def unreadable(entry: Entry, reason: str, *, redact: bool) -> Triaged:

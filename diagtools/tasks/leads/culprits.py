@@ -28,11 +28,11 @@ def changes_between(history: History, regression: Regression) -> list[Merged]:
 
 def likeliest(history: History, changes: list[Merged], words: Words) -> list[Merged]:
     """Return the few changes whose title, description and patch fit the report best."""
-    first_commit = min((change.commit for change in changes if change.commit), default=0)
-    first_pull = min((change.number for change in changes if change.number), default=0)
-    subjects = history.scores("subject", words.all(title_times=2), first_commit)
-    descriptions = history.scores("description", words.all(title_times=2), first_pull)
-    patches = history.scores("patch", words.all(title_times=1), first_commit)
+    commits = [change.commit for change in changes if change.commit]
+    pulls = [change.number for change in changes if change.number]
+    subjects = history.scores("subject", words.all(title_times=2), commits)
+    descriptions = history.scores("description", words.all(title_times=2), pulls)
+    patches = history.scores("patch", words.all(title_times=1), commits)
 
     def score(change: Merged) -> float:
         commit, pull = change.commit or 0, change.number or 0

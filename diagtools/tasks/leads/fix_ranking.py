@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 
 from diagtools.tasks.leads.change_kind import calls_itself_a_fix
 from diagtools.tasks.leads.linked_pulls import Link
-from diagtools.tasks.leads.report_time import DAY, ReportTime
+from diagtools.tasks.leads.report_time import DAY, MOST_CLOSENESS, ReportTime
 from diagtools.tasks.leads.search_words import Words
 from diagtools.tasks.leads.similar_issues import Twin
 from diagtools.upstream.tracker.lookups import History, Issue, Merged
@@ -18,8 +19,10 @@ MOST_FIXES = 10
 # A score adds up like the logarithm of odds. The weights are rounded from a fit on even-numbered SGLang issues.
 _SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.5, 0.5  # for the root of each part's BM25
 _LINE, _FUNCTION, _TWIN = 2.5, 1, 1  # in full for the innermost frame or the nearest twin, half for the next, ...
+MOST_FOR_A_TWIN = _TWIN
 _TIME, _CALLS_ITSELF_A_FIX, _BEFORE_THE_REPORT, _MISSES_THE_CODE = 1.2, 1, -2, -1.5
 _MAY_BE_THE_CAUSE = -2  # no fix by its title, and merged before a report whose exact build is unknown
+_MOST_LIKELIHOOD = _TIME * MOST_CLOSENESS + _CALLS_ITSELF_A_FIX
 _CLOSES_THE_SAME_CRASH = 4
 _LINKS: dict[Link | None, float] = {"claims": 100, "offered": 50, "names": 6, None: 0}
 _FAR_BEHIND = 8  # a candidate that trails the first by this much is left out
@@ -53,12 +56,12 @@ def rank_fixes(
     links: Mapping[int, Link],
 ) -> list[Candidate]:
     """Return the likeliest of these changes, the best first."""
-    first_commit = min((change.commit for change in changes if change.commit), default=0)
-    first_pull = min((change.number for change in changes if change.number), default=0)
-    subjects = history.scores("subject", words.all(title_times=2), first_commit)
+    commits = [change.commit for change in changes if change.commit]
+    pulls = [change.number for change in changes if change.number]
+    subjects = history.scores("subject", words.all(title_times=2), commits)
     # A description that has the traceback's names is as a rule about another bug in the same code.
-    descriptions = history.scores("description", [*words.title * 3, *words.error, *words.prose], first_pull)
-    patches = history.scores("patch", words.all(title_times=1), first_commit)
+    descriptions = history.scores("description", [*words.title * 3, *words.error, *words.prose], pulls)
+    patches = history.scores("patch", words.all(title_times=1), commits)
     twin_of: dict[int | None, int] = {}
     for position, twin in enumerate(twins[:_TWINS_ASKED]):
         for pull in history.pulls_that_close(twin.issue.number):
@@ -84,8 +87,7 @@ def rank_fixes(
     changes = [
         change for change in changes if links.get(change.number or 0) == "claims" or not time.evidently_has(change)
     ]
-    scored = [(found + _likelihood(change, time), change) for change in changes if (found := evidence(change))]
-    best = heapq.nlargest(MOST_FIXES, scored, key=lambda pair: pair[0])
+    best = _best([(found, change) for change in changes if (found := evidence(change))], time)
     quoting = history.rows_with("description", words.quote) if words.quote else set()
     return [
         Candidate(
@@ -103,6 +105,18 @@ def rank_fixes(
         for score, change in best
         if score >= best[0][0] - _FAR_BEHIND
     ]
+
+
+def _best(evidenced: list[tuple[float, Merged]], time: ReportTime) -> list[tuple[float, Merged]]:
+    """Add each change's likelihood to its evidence. That is slow, so leave out those that it cannot lift enough."""
+
+    def best_of(pairs: Iterable[tuple[float, Merged]]) -> list[tuple[float, Merged]]:
+        scored = ((found + _likelihood(change, time), change) for found, change in pairs)
+        return heapq.nlargest(MOST_FIXES, scored, key=itemgetter(0))
+
+    first = best_of(heapq.nlargest(10 * MOST_FIXES, evidenced, key=itemgetter(0)))
+    least = first[-1][0] - _MOST_LIKELIHOOD if first else 0
+    return best_of(pair for pair in evidenced if pair[0] >= least)
 
 
 def _likelihood(change: Merged, time: ReportTime) -> float:

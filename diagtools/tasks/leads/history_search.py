@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
@@ -15,7 +16,7 @@ from diagtools.tasks.leads.culprits import changes_between, likeliest
 from diagtools.tasks.leads.fix_ranking import MOST_FIXES, Candidate, rank_fixes
 from diagtools.tasks.leads.fix_reasons import has_a_reason, reasons_for
 from diagtools.tasks.leads.leads import Fix, Leads, Owner, Searched, Similar, url_of
-from diagtools.tasks.leads.linked_pulls import linked_pulls
+from diagtools.tasks.leads.linked_pulls import Link, linked_pulls
 from diagtools.tasks.leads.open_ranking import MOST_OPEN, rank_open
 from diagtools.tasks.leads.owners import code_owners
 from diagtools.tasks.leads.report_time import ReportTime, day_of, report_time
@@ -23,7 +24,7 @@ from diagtools.tasks.leads.reposts import reposted
 from diagtools.tasks.leads.same_crash import issues_with_the_crash
 from diagtools.tasks.leads.search_words import Words, shared_with_a_title, words_of
 from diagtools.tasks.leads.similar_issues import MOST_SIMILAR, Twin, own_issue, similar_issues
-from diagtools.tasks.leads.strong_lead import is_strong, may_mend_the_code
+from diagtools.tasks.leads.strong_lead import is_strong, may_mend_the_code, may_stand_out
 from diagtools.tasks.leads.traceback_history import TracebackHistory, traceback_history
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -135,18 +136,20 @@ def _search(
     if words.frames and not diagnosis.no_leads_because:
         found.owners += code_owners(history.codeowners, engine, words.frames[0].file)
 
-    by_its_version = report_time(history, version, opening, TracebackHistory(), fits_the_version=fits)
+    dated = functools.partial(report_time, history, version, opening, fits_the_version=fits)
+    by_its_version = dated(TracebackHistory())
     if only_strong:
         found.open += rank_open(history, words, by_its_version, links, same_crash, only_linked=True)
-        tied = {*links, *(pull for issue in same_crash for pull in history.pulls_that_close(issue.number))}
-        has_a_tie = any(by_its_version.may_lack(change) for change in history.changes_numbered(tied))
-        if not (has_a_tie or may_mend_the_code(history, diagnosis, by_its_version.may_lack)):
+        if not _may_have_a_strong_fix(history, diagnosis, words, dated, by_its_version, links, same_crash):
             found.similar += _similar(history, diagnosis, words, by_its_version, own, same_crash, [])
             return
 
-    time = report_time(history, version, opening, traceback_history(history, words), fits_the_version=fits)
-    twins = similar_issues(history, words, time, own)
+    time = dated(traceback_history(history, words))
     changes = list(_agreeing_with(replay, engine, [change for change in history.changes if time.may_lack(change)]))
+    offered = [change for change in changes if links.get(change.number or 0) in ("claims", "offered")]
+    if only_strong and len(offered) == 1 and not time.evidently_has(offered[0]):  # no words could outrank it
+        changes, words = offered, dataclasses.replace(words, title=[], error=[], code=[], prose=[])
+    twins = similar_issues(history, words, time, own)
     candidates = rank_fixes(history, changes, words, time, twins, same_crash, links)
     for candidate, why in zip(candidates, reasons_for(history, candidates, words, time), strict=True):
         found.fixes.append((candidate, _fix(history, candidate.change, why, has_a_reason(history, candidate, words))))
@@ -158,6 +161,25 @@ def _search(
         likely = likeliest(history, between, words)
         found.culprits = tuple(_culprit(history, change, words, time) for change in likely)
         found.changes_in_range = len(between)
+
+
+def _may_have_a_strong_fix(
+    history: History,
+    diagnosis: Diagnosis,
+    words: Words,
+    dated: Callable[[TracebackHistory], ReportTime],
+    by_its_version: ReportTime,
+    links: Mapping[int, Link],
+    same_crash: list[Issue],
+) -> bool:
+    """Look only at the few changes that could be strong, since ranking all takes ten times as long."""
+    tied = {*links, *(pull for issue in same_crash for pull in history.pulls_that_close(issue.number))}
+    if any(map(by_its_version.may_lack, history.changes_numbered(tied))):
+        return True
+    if not (menders := may_mend_the_code(history, diagnosis, by_its_version.may_lack)):
+        return False
+    best = rank_fixes(history, menders, words, dated(traceback_history(history, words)), [], same_crash, links)
+    return bool(best) and may_stand_out(history, best[0])
 
 
 def _agreeing_with(replay: Replay | None, engine: Engine, changes: Sequence[Merged]) -> Iterator[Merged]:

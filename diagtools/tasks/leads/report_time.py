@@ -22,6 +22,7 @@ _UNTAGGED_BELOW = Version("0.1.2")  # a checkout without tags calls itself 0.1.d
 # Half of the fixes come within four days of their report, and a few after months. That is a power law, whose peak
 # is this many days wide: narrow if the report's day is known, and wide if only the age of its code is.
 _FALL, _WIDTH_BY_DAY, _WIDTH_BY_CODE = 1.4, 2, 10
+MOST_CLOSENESS = math.log((_FALL - 1) / _WIDTH_BY_DAY)
 _DAYS_OF_A_PROJECT = 1000
 
 

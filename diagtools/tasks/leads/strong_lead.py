@@ -9,7 +9,7 @@ from diagtools.analysis.clues.error_words import has_many_causes
 from diagtools.facts.crash_site import sites_of
 from diagtools.facts.logged_error import Frame
 from diagtools.tasks.leads.change_kind import adds_behaviour, calls_itself_a_fix, only_refuses, shipped
-from diagtools.tasks.leads.fix_ranking import Candidate
+from diagtools.tasks.leads.fix_ranking import MOST_FOR_A_TWIN, Candidate
 from diagtools.tasks.leads.traceback_history import copies_of, telling_line
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.tracker.lookups import History, Merged, Touch
@@ -49,8 +49,7 @@ def is_strong(history: History, diagnosis: Diagnosis, first: Candidate, next_sco
     if first.fixed_same_crash:
         return True
 
-    least = _LEAST_SCORE if history.has_descriptions else _LEAST_BY_GIT_ALONE
-    stands_out = first.score >= least and first.score - next_score >= _LEAST_GAP
+    stands_out = first.score >= _least_score(history) and first.score - next_score >= _LEAST_GAP
     if not (site and patch and stands_out and calls_itself_a_fix(change.title)) or only_refuses(change.title, [patch]):
         return False
     if replaces_line:
@@ -58,19 +57,30 @@ def is_strong(history: History, diagnosis: Diagnosis, first: Candidate, next_sco
     return _edits_function(history, patch, site) and adds_behaviour(patch)
 
 
-def may_mend_the_code(history: History, diagnosis: Diagnosis, may_lack: Callable[[Merged], bool]) -> bool:
-    """Say whether any change could be strong by its patch. That is far quicker to tell than their ranks."""
+def may_mend_the_code(history: History, diagnosis: Diagnosis, may_lack: Callable[[Merged], bool]) -> list[Merged]:
+    """Return the changes that could be strong by their patch. That is far quicker to tell than their ranks."""
     site = crashing_frame(diagnosis, history.engine.name)
     if site is None:
-        return False
+        return []
+    menders = []
     for patch in history.touches(site.file):
         if site.function not in patch.functions and not site.function.startswith(_WITHOUT_A_DEF):
             continue
         change = history.changes_by_commit.get(patch.commit)
-        is_a_later_fix = change and may_lack(change) and calls_itself_a_fix(change.title)
-        if is_a_later_fix and (_replaces_line(patch, site) or _edits_function(history, patch, site)):
-            return True
-    return False
+        if not (change and may_lack(change) and calls_itself_a_fix(change.title)):
+            continue
+        if _replaces_line(patch, site) or _edits_function(history, patch, site):
+            menders.append(change)
+    return menders
+
+
+def may_stand_out(history: History, candidate: Candidate) -> bool:
+    """Say whether a candidate that was scored without the similar issues could reach a strong one's score."""
+    return candidate.score + MOST_FOR_A_TWIN >= _least_score(history)
+
+
+def _least_score(history: History) -> float:
+    return _LEAST_SCORE if history.has_descriptions else _LEAST_BY_GIT_ALONE
 
 
 def crashing_frame(diagnosis: Diagnosis, package: str) -> Frame | None:

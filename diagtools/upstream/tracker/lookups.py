@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -26,6 +26,7 @@ _PARTS: dict[Part, tuple[str, str]] = {
     "open": ("open_words", "title body"),
 }
 _ALWAYS_RARE, _COMMON = 100, 0.15  # rows, and the share of a table
+_FEW_ROWS = 200
 _TOUCHES = 'SELECT id, time, functions, removed, added, file, on_main FROM touches JOIN commits ON id = "commit"'
 
 
@@ -162,13 +163,19 @@ class History:
         """Whether any pull request was read from GitHub or a file."""
         return bool(self._index.execute("SELECT 1 FROM items WHERE merged LIMIT 1").fetchone())
 
-    def scores(self, part: Part, terms: Sequence[str], first_row: int = 0) -> dict[int, float]:
-        """Return the BM25 of each row that has any of the terms in this part. A repeated term counts again."""
+    def scores(self, part: Part, terms: Sequence[str], among: Collection[int] | None = None) -> dict[int, float]:
+        """Return the BM25 of each row that has any of the terms in this part. A repeated term counts again.
+
+        Rows that are not `among` the wanted ones may be left out.
+        """
         table, columns = _PARTS[part]
         # A common term adds little to a score, and much to the time.
         if not (rare := [term for term in terms if self.rarity(part, term) is not None]):
             return {}
         query = f"SELECT rowid, -bm25({table}) FROM {table} WHERE {table} MATCH ? AND rowid >= ?"
+        first_row = min(among or (), default=0)
+        if among is not None and len(among) <= _FEW_ROWS:  # with the plus, FTS5 searches once and not for each row
+            query += f" AND +rowid IN ({', '.join(str(int(row)) for row in among)})"
         return dict(self._index.execute(query, (f"{{{columns}}}: ({' OR '.join(map(_phrase, rare))})", first_row)))
 
     def rarity(self, part: Part, term: str) -> int | None:
