@@ -42,7 +42,7 @@ def reply(
     advice = _for_the_reporter(conclusion.values_of("advice"))
     found, general = [*evidence.from_upstream(conclusion, leads, replay), *evidence.refusal(conclusion)], []
     if known and "known-failure" in conclusion.evidence:
-        found += [*_known_failure(known, advice), *_proof(known, results)]
+        found += [*_known_failure(known, advice, is_refuted="on-main" in conclusion.evidence), *_proof(known, results)]
     else:
         found += [Items(advice)] if advice else []
         general = _known_failure(known, _for_the_reporter(known.advice)) if known else []
@@ -53,11 +53,11 @@ def reply(
     return [*secret, *found, Folded("Details", details)]
 
 
-def _known_failure(known: Finding, advice: Sequence[str]) -> list[Block]:
+def _known_failure(known: Finding, advice: Sequence[str], *, is_refuted: bool = False) -> list[Block]:
     if known.confidence == "symptom":
         blocks: list[Block] = [Paragraph(known.cause, f"{known.title}.")]
     else:
-        version = _for_the_reporter([known.version_note or ""])
+        version = [] if is_refuted else _for_the_reporter([known.version_note or ""])
         blocks = [Paragraph(" ".join([f"{known.title}.", known.cause, *version]), _HOW_SURE[known.confidence])]
     if advice:
         blocks.append(Items(advice[:_ADVICE_SHOWN]))

@@ -14,6 +14,7 @@ from diagtools.ingest.parse.requests.in_sources import asked_in
 from diagtools.tasks.investigate.published_model import published_as
 from diagtools.tasks.replay import proposals, what_ran
 from diagtools.tasks.replay.change_verdict import prove, steady_differences
+from diagtools.tasks.replay.culprit_search import STALE_SECONDS
 from diagtools.tasks.replay.exchange import Said
 from diagtools.tasks.replay.fix_search import workarounds
 from diagtools.tasks.replay.given_workload import listed_blocks
@@ -118,7 +119,12 @@ class Trial:
 
     def main(self, commit: str = what_ran.MAIN) -> Revision:
         """Return the main branch, at its newest commit or at this one. Raises InputError or UnavailableError."""
-        return dataclasses.replace(self._finder.find(self._engine, commit), name=what_ran.MAIN)
+        revision = self._finder.find(self._engine, commit)
+        if revision.commit and revision.repository:
+            release, made = list(self._finder.times(revision.repository).items())[-1]
+            if made > revision.commit.time + STALE_SECONDS:  # "still on main" would be said of old code
+                raise UnavailableError(f"the main branch in git ends before {release} was released; fetch it")
+        return dataclasses.replace(revision, name=what_ran.MAIN)
 
     def run_on(self, revisions: Sequence[Revision], *, with_the_newest_release: bool = False) -> None:
         """Run the launch as it is. Without the model's files, try whether any model shows the error."""

@@ -22,6 +22,7 @@ from diagtools.util.errors import InputError
 from diagtools.util.text import code
 
 _DAY = 86400
+STALE_SECONDS = 2 * _DAY  # a main branch with no commit for so long before a release has not been fetched
 _DAYS_BEFORE_A_RELEASE = (0, 4, 10, 20, 40)  # at which its branch may have left main
 _DISTANCES = (60, 250, 700, 1500, 3000, 6000)  # in commits
 _MOST_WEIGHED_AT_FIRST = 2000
@@ -46,6 +47,9 @@ class CulpritSearch:
         starts, tip = self._starts(repository, line), len(line) - 1
         if self.failing.commit is None and times.get(Version(self.failing.release), 0) > line[tip].time + 7 * _DAY:
             too_old = f"The main branch in git ends before {code(self.failing.name)} was released."
+            return Search("fix", "no-answer", (too_old,)), None
+        if fixed_release in times and times[fixed_release] > line[tip].time + STALE_SECONDS:
+            too_old = f"The main branch in git ends before {code(fixed_release)} was released."
             return Search("fix", "no-answer", (too_old,)), None
         end = _place_at(line, times[fixed_release]) if fixed_release in times else tip
         search = self._search("fix", repository, line)

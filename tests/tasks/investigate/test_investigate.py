@@ -5,7 +5,7 @@ import time
 
 import pytest
 from histories import item
-from repositories import FAILS, FILE, MESSAGE, REPORT, WORKS, report_on, write_wheel
+from repositories import FAILS, FILE, HOUR, MESSAGE, REPORT, WORKS, report_on, write_wheel
 from support import STORED, example
 
 import diagtools
@@ -82,6 +82,18 @@ def test_still_on_main_with_its_cause(project, broken, cli, tmp_path):
     result = json.loads(cli("triage", report, "--investigate", "--git", project.folder, "--json")[1])
     assert (result["conclusion"]["cause"]["number"], result["conclusion"]["next_action"]) == (5, "assign")
     assert len(project.toy.started) == runs  # each run was kept
+
+
+def test_a_clone_that_is_behind_the_newest_release_is_not_taken_for_main(project, broken, tmp_path):
+    project.git("checkout", "--quiet", "--detach")
+    project.now += 100 * HOUR
+    project.commit("Mend (#7)", {FILE: WORKS})
+    project.git("tag", "v0.27.0")
+    project.git("checkout", "--quiet", "main")
+    write_wheel(tmp_path, "vllm", "0.27.0", {FILE: WORKS}, ["helper"])
+    found = investigated(project, report_on(broken))
+    assert (found.conclusion.verdict, found.conclusion.fixed_in) == ("fixed", {"vllm": "0.27.0"})
+    assert "ends before 0.27.0 was released" in " ".join(str(found).split())
 
 
 def test_each_pull_request_that_claims_it_is_run_and_the_run_outranks_the_claim(project, broken, cli):
