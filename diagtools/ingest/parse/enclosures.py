@@ -73,7 +73,7 @@ def enclosures_in(sources: Sequence[Source]) -> tuple[Enclosure, ...]:
     text = "\n".join(source.text for source in sources if not source.post)
     found = [kind for kind, words in _SIGNS.items() if any(word in text for word in words)]
     ends = text if len(text) < 2 * _MOST_SEARCHED else f"{text[:_MOST_SEARCHED]}\n{text[-_MOST_SEARCHED:]}"
-    lines = (line for line in ends.split("\n") if any(word in line for word in _WORDS_OF_A_CAUSE))
+    lines = (line for line in ends.splitlines() if any(word in line for word in _WORDS_OF_A_CAUSE))
     if any(map(_GIVES_THE_CAUSE.search, lines)):
         found.append("cause")
     return tuple(found)

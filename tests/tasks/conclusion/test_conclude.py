@@ -51,6 +51,11 @@ def test_who_gave_the_cause_is_asked_nothing():
     )
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_cause_is_seen_with_any_line_ends(end):
+    assert diagtools.diagnose(end.join(["KeyError: 'a'", "## Root cause", "A typo."])).conclusion.verdict == "explained"
+
+
 def test_a_refused_flag_is_told_which_releases_take_it():
     text = f"{dump('0.11.0')}vllm serve org/m --moe-backend triton\nvllm: error: unrecognized arguments: --moe-backend triton"
     conclusion = diagtools.diagnose(text).conclusion
