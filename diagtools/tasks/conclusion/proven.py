@@ -38,7 +38,8 @@ def proven_by(replay: Replay | None, report: Report) -> Proven:
 
     project, run = replay.engine, what_ran.main_run(replay)
     is_reproduced, request_fails = what_ran.is_reproduced(replay), what_ran.fails_with_no_reported_error(replay)
-    fails = is_reproduced or request_fails
+    # A crash is not what the reporter of wrong output or of low speed has seen.
+    fails = is_reproduced or (request_fails and report.described_as not in ("wrong-output", "slow"))
     fails_on_main = fails and what_ran.fails_on_main(replay)
     fix, cause = (_named(project, culprit) if fails else None for culprit in (replay.fixed_by, replay.caused_by))
 

@@ -69,10 +69,10 @@ def is_reproduced(replay: Replay) -> bool:
 
 
 def fails_with_no_reported_error(replay: Replay) -> bool:
-    """Say whether the report shows no error, and the engine raised one for the reporter's own request."""
+    """Say whether the report shows no error, and the engine raised one for the reporter's own request and model."""
     run = main_run(replay)
     has_failed = any(request.has_failed and request.origin == "report" for request in run.requests)
-    return replay.verdict is None and run.outcome == "other-error" and has_failed
+    return replay.verdict is None and run.outcome == "other-error" and has_failed and not replay.lacks_model
 
 
 def run_on_main(replay: Replay) -> Run | None:

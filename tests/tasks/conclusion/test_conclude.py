@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import replays
 from histories import BODY, TITLE, busy_project, item
 from support import ILLEGAL_ACCESS, dump, example
 
@@ -54,6 +55,25 @@ def test_who_gave_the_cause_is_asked_nothing():
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_cause_is_seen_with_any_line_ends(end):
     assert diagtools.diagnose(end.join(["KeyError: 'a'", "## Root cause", "A typo."])).conclusion.verdict == "explained"
+
+
+def test_a_warning_from_another_shell_does_not_explain_low_speed():
+    warning = (
+        "/v/site-packages/torch/cuda/__init__.py:182: UserWarning: CUDA initialization: Unexpected error from "
+        "cudaGetDeviceCount(). Error 802: system not yet initialized"
+    )
+    assert diagtools.diagnose(warning).conclusion.failure == "fabric-manager-802"
+    assert diagtools.diagnose(f"[Bug]: low throughput at EP32\n\n{warning}").conclusion.verdict != "known"
+
+
+@pytest.mark.parametrize(
+    ("title", "lacks_model", "verdict"),
+    [("it fails", None, "reproduced"), ("it fails", "reporter", "unknown"), ("garbled output", None, "needs-gpu")],
+)
+def test_an_error_that_the_report_lacks_counts_only_with_its_model_and_its_kind_of_trouble(title, lacks_model, verdict):
+    request = replays.Exchange("POST", "/v1/completions", "{}", 500, "{}", origin="report", has_failed=True)
+    replay = replays.replay(replays.run("other-error", stage="request", requests=(request,)), lacks_model=lacks_model)
+    assert conclude(diagtools.diagnose(f"[Bug]: {title}\n\nvllm serve org/m"), None, replay).verdict == verdict
 
 
 def test_a_refused_flag_is_told_which_releases_take_it():
