@@ -44,6 +44,10 @@ def refusal_in(report: Report) -> Refusal | None:
         return Refusal(error.headline, known) if known else None
     if report.regression or not _is_raised_by_the_engine(error, report.engine):
         return None  # what worked before is refused by mistake, or at least to someone's surprise
+    if error.type == "AssertionError" and re.search(
+        r"must be (?:[<>=]|less|greater|at |a multiple|divisible)", error.message
+    ):
+        return None  # an assert on numbers often trips over one that the engine has worked out itself
     if _CHECKS_THE_SETTINGS.search(error.frames[-1].file) and _IS_NOT_OFFERED.search(error.message[:500]):
         return Refusal(error.headline)
     is_a_combination = _NAMES_A_COMBINATION.search(error.message[:500]) and phase_of(report) != "serving"

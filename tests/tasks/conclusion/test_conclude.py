@@ -23,6 +23,11 @@ def raised(file, error, version="0.26.0"):
     ("text", "verdict", "why"),
     [
         (raised("config/cache.py", "ValueError: Sparse pages are not supported on this GPU"), "refused", None),
+        (
+            raised("config/vllm.py", "AssertionError: block_size (544) must be <= the budget (512)"),
+            "unknown",
+            "not-run",
+        ),
         (raised("layers/moe.py", "ValueError: Unsupported dtype: torch.int4"), "unknown", "not-run"),
         (raised("config/cache.py", "KeyError: 'not supported'"), "unknown", "not-run"),
         (raised("layers/moe.py", "KeyError: 'w13'") + "\n## Root cause\nThe name changed.", "explained", None),
