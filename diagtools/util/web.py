@@ -73,6 +73,14 @@ class Adapter(HTTPAdapter):
             conn.ConnectionCls = type("PacedConnection", (conn.ConnectionCls,), {"response_class": _PacedResponse})
 
 
+def new_session() -> requests.Session:
+    """Return a session that has our transport, with the system's certificates."""
+    session = requests.Session()
+    session.mount("https://", Adapter(system_trust=True))
+    session.mount("http://", Adapter(system_trust=False))
+    return session
+
+
 def describe_failure(error: Exception, certificates: str = "pip's cert setting") -> str:
     """Return why a request failed, without the URL, which may contain a login or a private host."""
     if isinstance(error, requests.HTTPError) and error.response is not None:

@@ -28,7 +28,6 @@ _NAMES_A_COMBINATION = re.compile(
 class Refusal(NamedTuple):
     """The engine stopped on purpose."""
 
-    message: str
     of_flags: tuple[str, ...] = ()  # for each flag that its parser refused: which releases take it, or what was meant
 
 
@@ -41,7 +40,7 @@ def refusal_in(report: Report) -> Refusal | None:
         from diagtools.analysis.settings.refused_flags import refused_in  # its tables are seldom needed
 
         known = refused_in(report, error.message)
-        return Refusal(error.headline, known) if known else None
+        return Refusal(known) if known else None
     if report.regression or not _is_raised_by_the_engine(error, report.engine):
         return None  # what worked before is refused by mistake, or at least to someone's surprise
     if error.type == "AssertionError" and re.search(
@@ -49,9 +48,9 @@ def refusal_in(report: Report) -> Refusal | None:
     ):
         return None  # an assert on numbers often trips over one that the engine has worked out itself
     if _CHECKS_THE_SETTINGS.search(error.frames[-1].file) and _IS_NOT_OFFERED.search(error.message[:500]):
-        return Refusal(error.headline)
+        return Refusal()
     is_a_combination = _NAMES_A_COMBINATION.search(error.message[:500]) and phase_of(report) != "serving"
-    return Refusal(error.headline) if is_a_combination else None
+    return Refusal() if is_a_combination else None
 
 
 def _is_raised_by_the_engine(error: Error, engine: str | None) -> bool:

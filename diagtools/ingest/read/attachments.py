@@ -11,7 +11,7 @@ import requests
 
 from diagtools.ingest.read.source import Source
 from diagtools.util.errors import InputError
-from diagtools.util.web import Adapter, describe_failure
+from diagtools.util.web import describe_failure, new_session
 
 MOST_FILES = 5
 _LARGEST = 25 << 20  # GitHub takes no larger file
@@ -33,9 +33,7 @@ def attached_to(sources: Iterable[Source]) -> list[str]:
 def download(path: str) -> bytes:
     """Return an attached file. Raises InputError, with the cause."""
     site = (os.environ.get("DIAGTOOLS_GITHUB_API") or _SITE).rstrip("/")  # a mirror serves them too
-    with requests.Session() as session:
-        session.mount("https://", Adapter(system_trust=True))
-        session.mount("http://", Adapter(system_trust=False))
+    with new_session() as session:
         try:
             return _followed(session, site + path)
         except requests.RequestException as error:

@@ -18,7 +18,7 @@ import requests
 from diagtools._version import __version__
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
-from diagtools.util.web import Adapter, describe_failure
+from diagtools.util.web import describe_failure, new_session
 
 API = "https://api.github.com"
 A_MINUTE = 60  # what GitHub asks for if it names no time
@@ -43,9 +43,7 @@ def _token() -> str:
 @contextlib.contextmanager
 def connected(patience: int = A_MINUTE) -> Iterator[Client]:
     """Yield a client, and close its connections afterwards."""
-    with requests.Session() as session:
-        session.mount("https://", Adapter(system_trust=True))
-        session.mount("http://", Adapter(system_trust=False))
+    with new_session() as session:
         yield Client(session, patience)
 
 

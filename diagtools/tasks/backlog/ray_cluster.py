@@ -7,10 +7,10 @@ import os
 from collections.abc import Iterator, Sequence
 
 from diagtools.tasks.backlog.main_job import Done, Job, run_job
+from diagtools.tasks.replay.replayer import BYTES_A_RUN
 from diagtools.util.errors import InputError
 
 _RETRIES = 2  # after its worker or its node died
-_BYTES_A_JOB = 3 << 30
 _CHECK_SECONDS = 30
 
 
@@ -26,12 +26,12 @@ def on_ray(jobs: Sequence[Job]) -> Iterator[tuple[int, Done]]:
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise InputError(f"no Ray cluster could be joined ({type(error).__name__}); RAY_ADDRESS names one") from None
     try:
-        task = ray.remote(num_cpus=1, memory=_BYTES_A_JOB, max_retries=_RETRIES)(run_job)
+        task = ray.remote(num_cpus=1, memory=BYTES_A_RUN, max_retries=_RETRIES)(run_job)
         pending = {task.remote(job): place for place, job in enumerate(jobs)}
         while pending:
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-            if not any(node.get("CPU", 0) >= 1 and node.get("memory", 0) >= _BYTES_A_JOB for node in nodes):
-                raise InputError(f"no node of the Ray cluster has a CPU and {_BYTES_A_JOB >> 30} GiB for a run")
+            if not any(node.get("CPU", 0) >= 1 and node.get("memory", 0) >= BYTES_A_RUN for node in nodes):
+                raise InputError(f"no node of the Ray cluster has a CPU and {BYTES_A_RUN >> 30} GiB for a run")
             for ready in ray.wait(list(pending), timeout=_CHECK_SECONDS)[0]:
                 try:
                     done = ray.get(ready)

@@ -77,9 +77,11 @@ def with_replays(
 def _engines_to_run(entries: Sequence[Entry]) -> list[str | None]:
     engines: list[str | None] = [None] * len(entries)
     for place, entry in enumerate(entries):
+        if entry.is_closed:
+            continue
         with contextlib.suppress(Exception):  # the triage that follows meets it again, and its row says why
             diagnosis = diagnose_sources(entry.sources(), None)
-            if not (entry.is_closed or why_not_to_run(diagnosis)):
+            if not why_not_to_run(diagnosis):
                 engines[place] = diagnosis.report.engine
     return engines
 

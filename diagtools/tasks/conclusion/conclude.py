@@ -174,8 +174,9 @@ def _evidence(
 
 
 def _advice(diagnosis: ExaminedReport, evidence: Sequence[Evidence], dropped_releases: Sequence[str]) -> list[str]:
-    refusal, known = refusal_in(diagnosis.report), diagnosis.main_finding
-    advice = list(refusal.of_flags) if refusal and "refusal" in evidence else []
+    known, advice = diagnosis.main_finding, list[str]()
+    if "refusal" in evidence and (refusal := refusal_in(diagnosis.report)):
+        advice += refusal.of_flags
     if known and "known-failure" in evidence:
         advice += [text for text in known.advice if not any(release in text for release in dropped_releases)]
     return advice

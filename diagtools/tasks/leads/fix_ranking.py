@@ -18,8 +18,8 @@ from diagtools.upstream.tracker.lookups import History, Issue, Merged
 MOST_FIXES = 10
 # A score adds up like the logarithm of odds. The weights are rounded from a fit on even-numbered SGLang issues.
 _SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.5, 0.5  # for the root of each part's BM25
-_LINE, _FUNCTION, _TWIN = 2.5, 1, 1  # in full for the innermost frame or the nearest twin, half for the next, ...
-MOST_FOR_A_TWIN = _TWIN
+# In full for the innermost frame or the nearest twin, half for the next, ...
+_LINE, _FUNCTION, MOST_FOR_A_TWIN = 2.5, 1, 1
 _TIME, _CALLS_ITSELF_A_FIX, _BEFORE_THE_REPORT, _MISSES_THE_CODE = 1.2, 1, -2, -1.5
 _MAY_BE_THE_CAUSE = -2  # no fix by its title, and merged before a report whose exact build is unknown
 _MOST_LIKELIHOOD = _TIME * MOST_CLOSENESS + _CALLS_ITSELF_A_FIX
@@ -79,7 +79,7 @@ def rank_fixes(
             + _PATCH * math.sqrt(patches.get(commit, 0))
             + _LINE / (1 + lines.get(commit, math.inf))
             + _FUNCTION / (1 + functions.get(commit, math.inf))
-            + _TWIN / (1 + twin_of.get(change.number, math.inf))
+            + MOST_FOR_A_TWIN / (1 + twin_of.get(change.number, math.inf))
             + _CLOSES_THE_SAME_CRASH * (change.number in same_crash_of)
             + _LINKS[links.get(change.number or 0)]
         )

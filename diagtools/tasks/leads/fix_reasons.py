@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from diagtools.tasks.leads.fix_ranking import Candidate
 from diagtools.tasks.leads.linked_pulls import LINK_IN_WORDS
 from diagtools.tasks.leads.report_time import DAY, ReportTime
-from diagtools.tasks.leads.search_words import Words, shared_with_a_title
+from diagtools.tasks.leads.search_words import Words, shared_with_a_title, whole_terms
 from diagtools.upstream.tracker.lookups import History, Part
 from diagtools.util.text import code, listing
 
@@ -27,8 +27,7 @@ def reasons_for(history: History, best: Sequence[Candidate], words: Words, time:
     for candidate in best:
         number, commit = candidate.change.number, candidate.change.commit
         shared = [term for term in terms if number in pulls.get(term, ()) or commit in commits.get(term, ())]
-        whole = [term for term in shared if not any(term in other and term != other for other in shared)]
-        reasons.append(tuple(_sentences(candidate, whole[:_TERMS_SHOWN], words, time)))
+        reasons.append(tuple(_sentences(candidate, whole_terms(shared)[:_TERMS_SHOWN], words, time)))
     return reasons
 
 

@@ -78,10 +78,15 @@ def shared_with_a_title(history: History, words: Words, title: str) -> list[str]
     shared = [
         term for term in dict.fromkeys([*words.title, *words.error]) if term in theirs and term not in _OF_MANY_ERRORS
     ]
-    whole = [term for term in shared if not any(term in other and term != other for other in shared)]
+    whole = whole_terms(shared)
     counts = {term: history.rarity("subject", term) or history.rarity("issue title", term) for term in whole}
     rare = [term for term in whole if (counts[term] or _RARE) < _RARE]
     return whole[:_TERMS_SHOWN] if rare and len(whole) >= _LEAST_SHARED else []
+
+
+def whole_terms(terms: list[str]) -> list[str]:
+    """Return the terms that are no part of another one."""
+    return [term for term in terms if not any(term in other and term != other for other in terms)]
 
 
 def terms_in(text: str) -> list[str]:

@@ -46,11 +46,9 @@ class CulpritSearch:
         line, times = repository.main_line, self.finder.times(repository)
         starts, tip = self._starts(repository, line), len(line) - 1
         if self.failing.commit is None and times.get(Version(self.failing.release), 0) > line[tip].time + 7 * _DAY:
-            too_old = f"The main branch in git ends before {code(self.failing.name)} was released."
-            return Search("fix", "no-answer", (too_old,)), None
+            return _main_ends_before(self.failing.name), None
         if fixed_release in times and times[fixed_release] > line[tip].time + STALE_SECONDS:
-            too_old = f"The main branch in git ends before {code(fixed_release)} was released."
-            return Search("fix", "no-answer", (too_old,)), None
+            return _main_ends_before(str(fixed_release)), None
         end = _place_at(line, times[fixed_release]) if fixed_release in times else tip
         search = self._search("fix", repository, line)
         if fixed_release:
@@ -138,6 +136,10 @@ class CulpritSearch:
     def _reverts(self, search: CommitSearch, place: int, last: int) -> list[int]:
         reverts = search.repository.reverts_of(search.line[place], search.line[last].sha)
         return sorted(search.line.index(commit) for commit in reverts if commit in search.line)[:3]
+
+
+def _main_ends_before(release: str) -> Search:
+    return Search("fix", "no-answer", (f"The main branch in git ends before {code(release)} was released.",))
 
 
 def _doubts_on_the_release(repository: Repository, release: Version, fix: str) -> list[str]:

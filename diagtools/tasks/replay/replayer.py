@@ -49,7 +49,7 @@ OUT_OF_TIME = "The time limit was reached."
 _RANK = re.compile(r"(?:TP|rank=)(\d{1,4})")
 _SPLITS_THE_EXPERTS = {"enable_expert_parallel", "ep_size", "expert_parallel_size", "moe_a2a_backend"}
 _SHOWN_PACKAGES = ("flashinfer-python", "sgl-kernel", "sglang-kernel", "transformers")
-_MOST_AT_ONCE, _BYTES_A_RUN = 8, 3 << 30
+_MOST_AT_ONCE, BYTES_A_RUN = 8, 3 << 30
 _ONE_BUILD = threading.Lock()  # runs mostly need the same downloads, and sysconfig is not safe in threads
 _OF_A_SEARCH = ("release", "commit", "workaround", "shrink")
 
@@ -78,7 +78,7 @@ class _Done(NamedTuple):
 
 def runs_at_once() -> int:
     """Return how many runs this machine has the cores and the memory for."""
-    return max(1, min(usable_cores(), Limits().memory_bytes // _BYTES_A_RUN, _MOST_AT_ONCE))
+    return max(1, min(usable_cores(), Limits().memory_bytes // BYTES_A_RUN, _MOST_AT_ONCE))
 
 
 @dataclass
