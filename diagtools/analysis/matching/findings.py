@@ -172,6 +172,8 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
     # Where the log has no root error, a line that shows the failure stands in for one.
     stands_in = confidence != "at-risk" and (error is None or error.role == "follow-on")
     is_root = error is report.root_error if report.root_error else stands_in
+    if error and (error.type or "").endswith("Warning") and report.described_as in ("slow", "wrong-output"):
+        is_root = False  # the engine ran, so a warning that CUDA did not start is from another shell
     return Finding(
         id=failure.id,
         title=failure.title,

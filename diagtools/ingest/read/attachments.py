@@ -4,30 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
 from urllib.parse import urljoin, urlsplit
 
 import requests
 
-from diagtools.ingest.read.source import Source
 from diagtools.util.errors import InputError
 from diagtools.util.web import describe_failure, new_session
 
 MOST_FILES = 5
 _LARGEST = 25 << 20  # GitHub takes no larger file
 _SITE = "https://github.com"
-_ATTACHED = re.compile(
-    r"https://github\.com(/(?:user-attachments|\w[\w.-]{0,38}/\w[\w.-]{0,99})/files/\d{1,12}/\w[\w.%+~-]{0,200})",
-    re.ASCII,
-)
 _STORAGE = re.compile(r"https://[\w-]+\.githubusercontent\.com", re.ASCII)  # to which the site redirects
 _MOST_REDIRECTS, _TIMEOUT = 4, 30
-
-
-def attached_to(sources: Iterable[Source]) -> list[str]:
-    """Return the path on GitHub of each file in the reporter's own posts."""
-    found = (path.rstrip(".") for source in sources if not source.post for path in _ATTACHED.findall(source.text))
-    return list(dict.fromkeys(found))
 
 
 def download(path: str) -> bytes:

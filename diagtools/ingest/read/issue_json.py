@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from typing import Any
 
@@ -13,7 +14,16 @@ from diagtools.facts.opening import Opening
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import as_json_object
 
-_ATTACHMENT = r"github\.com/(?:user-attachments|[\w.-]{1,39}/[\w.-]{1,100})/files/\d+/"
+_ATTACHED = re.compile(
+    r"https://github\.com(/(?:user-attachments|\w[\w.-]{0,38}/\w[\w.-]{0,99})/files/\d{1,12}/\w[\w.%+~-]{0,200})",
+    re.ASCII,
+)
+
+
+def attached_to(sources: Iterable[Source]) -> list[str]:
+    """Return the path on GitHub of each file in the reporter's own posts."""
+    found = (path.rstrip(".") for source in sources if not source.post for path in _ATTACHED.findall(source.text))
+    return list(dict.fromkeys(found))
 
 
 def opened_if_an_issue(source: Source) -> list[Source]:
@@ -61,8 +71,7 @@ def issue_sources(
             last_post = _created(comment) if is_own else last_post
             comments.append(Source(f"{name} comment {number}", _text(comment, "body"), post=0 if is_own else number))
     body = _text(issue, "body")
-    own = "".join([body, *(comment.text for comment in comments if not comment.post)])
-    if not files_follow and (attached := len(set(re.findall(_ATTACHMENT, own)))):
+    if not files_follow and (attached := len(attached_to([Source(name, body), *comments]))):
         files = "1 file" if attached == 1 else f"{attached} files"
         notes += (f"The reporter attached {files}. Download and pass them too.",)
     numbered = issue["number"] if type(issue.get("number")) is int else None

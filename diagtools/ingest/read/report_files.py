@@ -107,9 +107,10 @@ class Reader:
         """Read an issue's thread, and then the reporter's attached files as parts of their post."""
         from diagtools.ingest.read import attachments
         from diagtools.ingest.read.github_api import fetch_issue
+        from diagtools.ingest.read.issue_json import attached_to
 
         sources = fetch_issue(url)
-        paths, notes = attachments.attached_to(sources), []
+        paths, notes = attached_to(sources), []
         for path in paths[: attachments.MOST_FILES]:
             name = path.rpartition("/")[2]
             try:

@@ -37,9 +37,7 @@ def proven_by(replay: Replay | None, report: Report) -> Proven:
     from diagtools.tasks.replay import what_ran  # a plain triage is timed, and needs none of it
 
     project, run = replay.engine, what_ran.main_run(replay)
-    is_reproduced, request_fails = what_ran.is_reproduced(replay), what_ran.fails_with_no_reported_error(replay)
-    # A crash is not what the reporter of wrong output or of low speed has seen.
-    fails = is_reproduced or (request_fails and report.described_as not in ("wrong-output", "slow"))
+    is_reproduced, fails = what_ran.is_reproduced(replay), what_ran.fails_as_reported(replay, report)
     fails_on_main = fails and what_ran.fails_on_main(replay)
     fix, cause = (_named(project, culprit) if fails else None for culprit in (replay.fixed_by, replay.caused_by))
 
@@ -58,7 +56,7 @@ def proven_by(replay: Replay | None, report: Report) -> Proven:
     # Against a card that we assumed, a null pointer or a full card would prove nothing.
     shown: dict[Evidence, object] = {
         "reproduced": is_reproduced,
-        "request-fails": request_fails,
+        "request-fails": fails and not is_reproduced,
         "null-pointer": run.null_pointers and report.system.gpus,
         "reached-kernel": run.outcome == "reached-site" and run.site_call,
         "on-main": fails_on_main,

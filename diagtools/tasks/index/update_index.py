@@ -12,7 +12,7 @@ from diagtools.engines.registry import ENGINES, engine_named
 from diagtools.upstream.revisions.main_branch import main_branch
 from diagtools.upstream.revisions.own_clone import OwnClone
 from diagtools.upstream.tracker import changes, commits, items, open_files, patches
-from diagtools.upstream.tracker.index_file import index_path, opened
+from diagtools.upstream.tracker.index_file import compact, index_path, opened
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing
 
@@ -86,6 +86,7 @@ def _update(engine: Engine, clone: Path | None, export: Path | None, progress: b
             open_files.store_open_files(index, folder, main.sha, ours)
         except InputError as error:
             problem = problem or f"the files of open pull requests could not be read ({error})"
+        compact(index)
         counted = ("commits", "items WHERE merged", "open_pulls", "items WHERE NOT is_pull")
         read, merged, waiting, issues = (index.execute(f"SELECT count(*) FROM {one}").fetchone()[0] for one in counted)
         return Updated(read, merged, waiting, issues, new_commits, new_items, problem, main.name)

@@ -5,13 +5,11 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 from packaging.version import Version
 
 from diagtools.engines.registry import SERVERS
 from diagtools.ingest.parse.requests.in_sources import asked_in
-from diagtools.tasks.investigate.published_model import published_as
 from diagtools.tasks.replay import proposals, what_ran
 from diagtools.tasks.replay.change_verdict import prove, steady_differences
 from diagtools.tasks.replay.culprit_search import STALE_SECONDS
@@ -23,7 +21,6 @@ from diagtools.tasks.replay.preparation import NO_LAUNCH, prepared, replayable_l
 from diagtools.tasks.replay.release_choice import NotReplayableError, good_release, replayed_releases
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.replay_options import Options, reporters_revisions
-from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
 from diagtools.tasks.replay.replayer import Attempt
 from diagtools.tasks.replay.run_replay import with_verdict
 from diagtools.tasks.replay.searches import Searches
@@ -31,7 +28,6 @@ from diagtools.tasks.replay.symptom import Symptom
 from diagtools.tasks.replay.workload import Workload, with_the_reports
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.hub_model import hub_model, repository_of
 from diagtools.upstream.revisions.revision import Revision
 from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.util.text import code
@@ -71,8 +67,6 @@ class Trial:
         asked, error = asked_in(diagnosis.sources, report.engine), report.root_error
         folders = checked_model_folder(options.model_dir), checked_model_folder(options.draft_dir)
         launch = replayable_launch(report, Workload(), folders[0])
-        published = None if folders[0] else _published_files(launch, notes, progress)
-        folders = folders[0] or published, folders[1]
         workload = with_the_reports(Workload(), asked, report, launch, notes)
         empty = Replay(
             (),
@@ -82,9 +76,6 @@ class Trial:
             said=Said(asked.output[1], f"line {asked.output[0].line}") if asked.output else None,
         )
         self._replay, self.replayer = prepared(empty, report, self._engine, launch, folders, notes, progress)
-        if published:
-            taken = f"The model is taken to be {code(published_as(str(launch.model)))}, by the name of its folder."
-            self._replay = dataclasses.replace(self._replay, assumed=(*self._replay.assumed, taken))
         self.replayer.workload, self.replayer.deadline, self.replayer.reuses_every_run = workload, deadline, True
         self.runs: list[Run] = []
         self._launches: list[tuple[Revision, Run]] = []
@@ -100,7 +91,7 @@ class Trial:
     @property
     def fails(self) -> bool:
         """Whether a run has shown the report's failure, so that a search has a test to go by."""
-        return what_ran.is_reproduced(self.replay) or what_ran.fails_with_no_reported_error(self.replay)
+        return what_ran.fails_as_reported(self.replay, self._report)
 
     @property
     def lacks_its_model(self) -> bool:
@@ -198,18 +189,6 @@ class Trial:
         good = good_release(self._engine, self._report.regression, self._notes)
         searches = Searches(self.replayer, self._finder, options, self.runs, self._notes)
         self._replay = searches.add_to(self._replay, launches, good)
-
-
-def _published_files(launch: ReplayedLaunch, notes: list[str], progress: bool) -> Path | None:
-    """Return the hub's files for a model that the launch names only by its folder, if it has them."""
-    name = published_as(launch.model or "") if "/" not in (repository_of(launch.model or "") or "") else None
-    if name is None:
-        return None
-    try:
-        return hub_model(name, None, progress=progress)
-    except UnavailableError as error:
-        notes.append(f"By its folder the model is {code(name)}, but {error}.")
-        return None
 
 
 def _shows_the_error(runs: Sequence[Run]) -> bool:

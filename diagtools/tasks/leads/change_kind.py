@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ _MESSAGE = re.compile(r"""(?<=^raise) .*|, \(? ?f?["'].*""")
 _REFUSES, _LEADS_TO_IT = ("raise", "assert "), ("if ", "elif ", "else:", "import ", "from ")
 
 
+@functools.cache  # a backlog asks this of the same titles for every report
 def calls_itself_a_fix(title: str) -> bool:
     """Say whether a title is that of a fix.
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from diagtools.facts.launch import flag_of
+from diagtools.tasks.replay.published_model import published_as
 from diagtools.tasks.replay.replayed_launch import DRAFT_MODELS, ReplayedLaunch
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.hub_model import CONFIGS, hub_model, is_revision, repository_of, snapshot_of
@@ -41,7 +42,7 @@ def models_of(
     def from_the_hub(model: str, revision: str | None) -> Path:
         if _GGUF.search(model):
             raise UnavailableError("it is a GGUF file, which has no config.json")
-        repository = repository_of(model)
+        repository = taken_for(model) or repository_of(model)
         if repository is None:
             raise UnavailableError("it is a folder on the reporter's machine")
         if revision and not is_revision(revision):
@@ -78,6 +79,11 @@ def models_of(
             notes.append(f"Speculative decoding was left out: {why}; {_DRAFT_HINT}.")
             return _without_speculation(launch), {"model": (name, files)}, None
     return launch, models, None
+
+
+def taken_for(model: str) -> str | None:
+    """Return the published model that a folder is named after. A launch that names the hub's own gives None."""
+    return None if "/" in (repository_of(model) or "") else published_as(model)
 
 
 def who_has(model: str | None) -> Literal["hub", "folder", "reporter"]:

@@ -10,7 +10,7 @@ from diagtools.engines.engine import Server
 from diagtools.facts.launch import flag_of
 from diagtools.facts.report import Report
 from diagtools.tasks.replay.given_workload import launch_for
-from diagtools.tasks.replay.launch_models import models_of, who_has
+from diagtools.tasks.replay.launch_models import models_of, taken_for, who_has
 from diagtools.tasks.replay.release_choice import NotReplayableError
 from diagtools.tasks.replay.replay import Replay, Run, Verdict
 from diagtools.tasks.replay.replay_options import reported_revision
@@ -64,6 +64,9 @@ def prepared(
         assumed.append(f"{report.unread_launch} The replay is without it.")
         unread = [*report.launches[0].unread, *unread]
     launch, models, lacks_model = models_of(launch, *folders, notes, progress)
+    for name, files in dict.fromkeys(models.values()):
+        if files not in folders and (published := taken_for(name)):
+            assumed.append(f"The model is taken to be {code(published)}, by the name of its folder.")
     if launch.model is None and not models:
         lacks_model = None
         assumed.append("The report names no model, so a small Llama is made up. `--model-dir` gives the real one.")

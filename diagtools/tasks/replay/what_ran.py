@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from packaging.version import Version
 
 from diagtools.engines.versions import parse_version
+from diagtools.facts.report import Report
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.verdict import may_matter
 
@@ -73,6 +74,12 @@ def fails_with_no_reported_error(replay: Replay) -> bool:
     run = main_run(replay)
     has_failed = any(request.has_failed and request.origin == "report" for request in run.requests)
     return replay.verdict is None and run.outcome == "other-error" and has_failed and not replay.lacks_model
+
+
+def fails_as_reported(replay: Replay, report: Report) -> bool:
+    """Say whether a run has shown the report's failure. A crash is not what a report of wrong output has seen."""
+    is_about_a_crash = report.described_as not in ("wrong-output", "slow")
+    return is_reproduced(replay) or (is_about_a_crash and fails_with_no_reported_error(replay))
 
 
 def run_on_main(replay: Replay) -> Run | None:

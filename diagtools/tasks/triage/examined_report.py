@@ -59,9 +59,6 @@ class ExaminedReport(JudgedReport):
     @property
     def explanation(self) -> Finding | None:
         """The best finding that explains the root error. A symptom explains nothing."""
-        root = self.report.root_error
-        if root and (root.type or "").endswith("Warning") and self.report.described_as in ("slow", "wrong-output"):
-            return None  # the engine ran, so a warning that CUDA did not start is from another shell
         causes = (finding for finding in self.findings if finding.confidence != "symptom")
         return next((finding for finding in causes if finding.explains_root_error), None)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -176,7 +177,15 @@ class History:
         first_row = min(among or (), default=0)
         if among is not None and len(among) <= _FEW_ROWS:  # with the plus, FTS5 searches once and not for each row
             query += f" AND +rowid IN ({', '.join(str(int(row)) for row in among)})"
-        return dict(self._index.execute(query, (f"{{{columns}}}: ({' OR '.join(map(_phrase, rare))})", first_row)))
+        # BM25 is a sum over the terms, and FTS5 would read a repeated term's rows again each time.
+        by_count: dict[int, list[str]] = defaultdict(list)
+        for term, count in Counter(rare).items():
+            by_count[count].append(_phrase(term))
+        scores: dict[int, float] = {}
+        for count, phrases in by_count.items():
+            for row, score in self._index.execute(query, (f"{{{columns}}}: ({' OR '.join(phrases)})", first_row)):
+                scores[row] = scores.get(row, 0) + count * score
+        return scores
 
     def rarity(self, part: Part, term: str) -> int | None:
         """Return how many rows of a part's table have a term, or None if none or too many do."""

@@ -68,7 +68,8 @@ def test_a_warning_from_another_shell_does_not_explain_low_speed():
         "cudaGetDeviceCount(). Error 802: system not yet initialized"
     )
     assert diagtools.diagnose(warning).conclusion.failure == "fabric-manager-802"
-    assert diagtools.diagnose(f"[Bug]: low throughput at EP32\n\n{warning}").conclusion.verdict != "known"
+    slow = diagtools.diagnose(f"[Bug]: low throughput at EP32\n\n{warning}")
+    assert (slow.conclusion.failure, slow.conclusion.evidence, slow.symptom) == (None, (), None)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +79,8 @@ def test_a_warning_from_another_shell_does_not_explain_low_speed():
 def test_an_error_that_the_report_lacks_counts_only_with_its_model_and_its_kind_of_trouble(title, lacks_model, verdict):
     request = replays.Exchange("POST", "/v1/completions", "{}", 500, "{}", origin="report", has_failed=True)
     replay = replays.replay(replays.run("other-error", stage="request", requests=(request,)), lacks_model=lacks_model)
-    assert conclude(diagtools.diagnose(f"[Bug]: {title}\n\nvllm serve org/m"), None, replay).verdict == verdict
+    conclusion = conclude(diagtools.diagnose(f"[Bug]: {title}\n\nvllm serve org/m"), None, replay)
+    assert conclusion.verdict == verdict and ("request-fails" in conclusion.evidence) == (verdict == "reproduced")
 
 
 def test_a_refused_flag_is_told_which_releases_take_it():

@@ -11,7 +11,7 @@ from support import STORED, example
 import diagtools
 from diagtools.output.export.static_page import render_document
 from diagtools.output.views.conclusion_text import headline
-from diagtools.tasks.investigate import trial
+from diagtools.tasks.replay import launch_models
 from diagtools.tasks.replay.made_up_model import write_plain_model
 
 REFUSES = "def take():\n    if 'enforce_eager' in OPTIONS: raise ValueError('{}')\n"
@@ -147,7 +147,7 @@ def test_a_folder_that_is_named_after_a_published_model_gets_its_files(project, 
     (tmp_path / "model").mkdir()
     write_plain_model(tmp_path / "model")
     names = []
-    monkeypatch.setattr(trial, "hub_model", lambda name, *_, **__: names.append(name) or tmp_path / "model")
+    monkeypatch.setattr(launch_models, "hub_model", lambda name, *_, **__: names.append(name) or tmp_path / "model")
     text = f"vLLM Version: 0.26.0\n{REPORT}".replace("vllm serve", f"vllm serve {folder}")
     found = investigated(project, text, redact=False)
     assert names == asked and (found.replay.lacks_model is None) == bool(asked)

@@ -36,6 +36,8 @@ def models_of(arguments, model_dir=None, draft_dir=None):
         ("org/m --revision refs/pr/3", [("org/m", "refs/pr/3")]),
         (f"/cache/models--org--m/snapshots/{COMMIT}/", [("org/m", COMMIT)]),
         (WITH_A_DRAFT, [("org/m", None), ("org/draft", "v2")]),
+        (WITH_A_DRAFT.replace("org/m", "/data/Qwen3-8B"), [("Qwen/Qwen3-8B", None), ("org/draft", "v2")]),
+        ("/data/Qwen3-8B-acme", []),
     ],
 )
 def test_the_hub_is_asked_for_the_launchs_revision(asked, arguments, expected):
