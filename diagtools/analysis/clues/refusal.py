@@ -14,6 +14,7 @@ BY_THE_PARSER = re.compile(r"unrecognized arguments|invalid choice|ambiguous opt
 _OF_A_CHECK = ("ValueError", "NotImplementedError", "AssertionError", "RuntimeError")
 # Where the engines check their settings. "Unsupported dtype" in a layer is as often a bug as a refusal.
 _CHECKS_THE_SETTINGS = re.compile(r"(?:server_args|arg_utils|cli_args)\.py$|/arg_groups/|^vllm/config(?:/|\.py$)")
+_LOOKS_FOR_THE_MODEL = re.compile(r"model_loader/utils\.py$|models/registry\.py$")
 _IS_NOT_OFFERED = re.compile(
     r"(?i)not (?:yet |currently )?(?:support|compatible|allowed|available)|unsupported|incompatible|only support"
     r"|(?:only|must) be used|can ?not be (?:used|enabled|set)|requires?\b|mutually exclusive|must be"
@@ -43,6 +44,8 @@ def refusal_in(report: Report) -> Refusal | None:
         return Refusal(known) if known else None
     if report.regression or not _is_raised_by_the_engine(error, report.engine):
         return None  # what worked before is refused by mistake, or at least to someone's surprise
+    if _LOOKS_FOR_THE_MODEL.search(error.frames[-1].file):
+        return None  # a model whose import has failed is called unsupported too
     if error.type == "AssertionError" and re.search(
         r"must be (?:[<>=]|less|greater|at |a multiple|divisible)", error.message
     ):

@@ -34,6 +34,8 @@ _SIGNS: dict[Enclosure, tuple[str, ...]] = {
         "_router",
         "docker ",
         "pytest",
+        "def test_",
+        "def setUpClass",
         "pip install",
         "\nmake ",
     ),

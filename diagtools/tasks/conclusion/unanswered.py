@@ -28,7 +28,7 @@ def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Ve
     if why := _why_only_a_gpu(diagnosis):
         return "needs-gpu", why
     if not has_a_launch and report.root_error and {"script", "command"}.isdisjoint(report.enclosures):
-        return "needs-reporter", "no-launch"
+        return ("unknown", "nothing-to-run") if kind == "install" else ("needs-reporter", "no-launch")
     if replay is None:
         return "unknown", "not-run" if has_a_launch and report.platform in (None, "cuda") else "nothing-to-run"
     outcomes = {run.outcome for run in replay.runs if run.purpose == "launch"}

@@ -83,6 +83,23 @@ def test_an_error_that_the_report_lacks_counts_only_with_its_model_and_its_kind_
     assert conclusion.verdict == verdict and ("request-fails" in conclusion.evidence) == (verdict == "reproduced")
 
 
+@pytest.mark.parametrize(
+    ("above", "file", "error", "verdict"),
+    [
+        ("", "srt/layers/x.py", "IndexError: index 1", "needs-reporter"),
+        ("def test_video(self):\n    pass\n", "srt/layers/x.py", "IndexError: index 1", "unknown"),
+        ("", "srt/layers/x.py", "ModuleNotFoundError: No module named 'saver'", "unknown"),
+        ("sglang serve m\n", "srt/layers/x.py", "ValueError: A is not compatible with B", "refused"),
+        ("sglang serve m\n", "srt/model_loader/utils.py", "ValueError: A is not compatible with B", "unknown"),
+    ],
+)
+def test_a_test_or_an_install_needs_no_launch_and_a_missing_model_is_no_refusal(above, file, error, verdict):
+    frame = f'  File "site-packages/sglang/{file}", line 9, in f\n    raise it\n'
+    assert (
+        diagtools.diagnose(f"{above}Traceback (most recent call last):\n{frame}{error}").conclusion.verdict == verdict
+    )
+
+
 def test_a_refused_flag_is_told_which_releases_take_it():
     text = f"{dump('0.11.0')}vllm serve org/m --moe-backend triton\nvllm: error: unrecognized arguments: --moe-backend triton"
     conclusion = diagtools.diagnose(text).conclusion
