@@ -7,6 +7,7 @@ dependencies:
   - python>=3.10,<3.14
   - jupyterlab
   - ipywidgets
+  - markdown-it-py>=3
   - anywidget
   - pytorch
   - nvidia-ml-py

@@ -10,6 +10,7 @@ from diagtools.util.errors import InputError
 
 if TYPE_CHECKING:
     from diagtools.output.views.reproduction_page import show_reproductions
+    from diagtools.output.views.second_opinion import run_again
     from diagtools.output.views.walk_through import explain
     from diagtools.tasks.backlog.backlog import Backlog
     from diagtools.tasks.backlog.triage_backlog import triage_backlog
@@ -56,6 +57,7 @@ __all__ = [
     "load",
     "panel",
     "replay_launch",
+    "run_again",
     "run_reproducers",
     "run_timings",
     "show_reproductions",
@@ -84,6 +86,7 @@ _HOMES = {
     "Timing": "tasks.bench.timing",
     "run_timings": "tasks.bench.run_timings",
     "explain": "output.views.walk_through",
+    "run_again": "output.views.second_opinion",
     "show_reproductions": "output.views.reproduction_page",
     "panel": "widgets",
     "Check": "tasks.machine.check",

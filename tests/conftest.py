@@ -7,12 +7,14 @@ from hypothesis import settings
 from machines import DRIVER
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from repositories import toy_project
 from support import is_drawn
 
 import diagtools
 from diagtools.cli import main
 from diagtools.ingest.collect import operating_system
 from diagtools.ingest.collect.answers import measured
+from diagtools.tasks.replay.confined_run import why_no_sandbox
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -118,3 +120,14 @@ def opened(monkeypatch, tmp_path):
         return panel
 
     return open_panel
+
+
+@pytest.fixture
+def project(offline, monkeypatch, tmp_path):
+    """A toy vLLM's repository. Its `toy` has the environment of each run."""
+    pytest.importorskip("uv")
+    if cause := why_no_sandbox():
+        pytest.skip(cause)
+    repository, toy = toy_project(tmp_path, monkeypatch)
+    repository.toy = toy
+    return repository

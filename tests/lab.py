@@ -123,7 +123,7 @@ class Notebook:
     def keys(self, *keys):
         """Press keys in the text area that is in view."""
         for key in keys:
-            self.panel.locator("textarea:visible").press(key)
+            self.panel.locator("textarea:visible").first.press(key)
 
     def type(self, label, text):
         box = self.panel.get_by_label(label, exact=True).or_(self.panel.get_by_placeholder(re.compile(f"^{label}")))
@@ -136,7 +136,24 @@ class Notebook:
             self.shows(until)
 
     def shows(self, text):
-        self.panel.get_by_text(text).locator("visible=true").first.wait_for()
+        """Wait for a text. It ends at once if the panel says that diagtools failed."""
+        failed = self.panel.get_by_text("diagtools failed:")
+        self.panel.get_by_text(text).or_(failed).locator("visible=true").first.wait_for()
+        assert not failed.count(), failed.inner_text()
+
+    def open_tab(self, title):
+        self.panel.locator(".lm-TabBar-tab", has_text=title).click()
+
+    def run_only(self, step, until=None):
+        """Press the button of one step of the timeline."""
+        self.open_tab("Findings")
+        self.panel.get_by_title(re.compile(f"^Run only: .*{step}")).click()
+        if until:
+            self.shows(until)
+
+    def kept(self, pattern):
+        """The newest such file in the reports' folders."""
+        return max(self.path.parent.glob(f"triaged/*/{pattern}"), key=lambda path: path.stat().st_mtime_ns)
 
     def screen(self):
         """The text in view. That of the page also has the entries of closed menus."""

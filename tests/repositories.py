@@ -180,7 +180,7 @@ class Toy:
             entries += [{"rank": 0, "stage": stage, "weight_bytes": 1} for stage in ("kv-cache", "request")]
             entries += self._exchanges(job["workload"], names.get("answer"))
         lines = [json.dumps({"rank": None, **entry}) for entry in entries]
-        return Observed.from_json(json.dumps([lines, [FILE], "", 0.1, 0]).encode())
+        return Observed.from_json(json.dumps([lines, [FILE], "", 0.1, 0, {"model": 0.05}]).encode())
 
     def _exchanges(self, workload, answer):
         """pool.py's `answer` gets the body of each request, and returns that of the answer."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 # Control characters, and the invisible ones that reorder or hide text.
 UNSEEN = "\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff"
 _UNPRINTABLE = re.compile(f"[\r{UNSEEN}]")
+OPENING_QUOTE = "“"
 _SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 
 
@@ -31,6 +32,11 @@ def code(value: object, limit: int = 240) -> str:
     text = shorten(" ".join(printable(str(value)).split()), limit) or '""'
     fence = fence_for(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def quoted(value: object, limit: int = 240) -> str:
+    """Return someone's prose, such as a title. It is as safe as `code`, and a page sets it as ordinary text."""
+    return f"{OPENING_QUOTE}{code(value, limit)}”"
 
 
 def spans(sentence: str) -> Iterator[tuple[str, bool]]:

@@ -21,7 +21,7 @@ def panel(name: str) -> None:
     try:
         module = importlib.import_module(f"{__name__}.{name}_panel")
     except ModuleNotFoundError as error:
-        if error.name not in ("ipywidgets", "anywidget"):
+        if error.name not in ("ipywidgets", "anywidget", "markdown_it"):
             raise
         raise InputError(f"the panels need {error.name}: add the `lab` extra, and start JupyterLab again") from error
     from diagtools.widgets.saved_copy import running_cell, saved_in_notebook

@@ -12,6 +12,7 @@ import ipywidgets
 from IPython.display import publish_display_data
 
 from diagtools.output.views.blocks import Block
+from diagtools.output.views.html import Pages
 from diagtools.widgets.background_command import Job
 from diagtools.widgets.notebook_link import NotebookLink
 from diagtools.widgets.saved_copy import Saved, outputs_of
@@ -24,8 +25,9 @@ class BasePanel(ABC):
     name: str
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self.link = NotebookLink()
+        self.pages: Pages = None  # of the numbers that are shown
         self._root = ipywidgets.VBox().add_class("diagtools-panel")
         self.link.panel_id = self._root.model_id
 
@@ -49,16 +51,16 @@ class BasePanel(ABC):
 
     def step(self, hint: str = "") -> Step:
         """Return a new step of this panel."""
-        return Step(self._lock, hint)
+        return Step(self.lock, hint)
 
     @contextlib.contextmanager
     def changing(self, job: Job | None = None) -> Iterator[None]:
         """Change the state in this block, and have it shown and saved. A cancelled `job` changes nothing."""
-        with self._lock:
+        with self.lock:
             if job:
                 job.go_on()
             yield
-            self.link.outputs = outputs_of(self.name, *self._show())
+            self.link.outputs = outputs_of(self.name, *self._show(), self.pages)
 
     def display(self) -> None:
         """Display the panel in the running cell, with its saved copy after it."""

@@ -11,12 +11,11 @@ from typing import Any
 import ipywidgets
 
 from diagtools.output.views.blocks import Block, Folded, Picture
-from diagtools.output.views.html import inline, to_html
+from diagtools.output.views.html import Pages, inline, to_html
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
 
 WIDE_LABEL = {"description_width": "7.5em"}
-_PAGE = '<div class="jp-RenderedHTMLCommon">{}</div>'  # the class gives it the look of a notebook's own text
 
 
 def row(*widgets: Any) -> Any:
@@ -30,15 +29,31 @@ def part(*widgets: Any, title: str = "") -> Any:
     return ipywidgets.VBox([*heading, *widgets]).add_class("diagtools-part")
 
 
+def enter_presses(default: Any, *widgets: Any) -> Any:
+    """Return widgets in a column, in whose boxes Enter presses the `default` button. notebook_link.js does that."""
+    default.add_class("diagtools-default")
+    return ipywidgets.VBox(widgets).add_class("diagtools-form")
+
+
+def as_a_page(html: str) -> str:
+    """Return HTML with the look of a notebook's own text."""
+    return f'<div class="jp-RenderedHTMLCommon">{html}</div>'
+
+
 def text_block(html: str) -> Any:
     """Return a widget that shows this HTML."""
-    return ipywidgets.HTML(_PAGE.format(html))
+    return ipywidgets.HTML(as_a_page(html))
 
 
 def text_box(label: str, example: str, width: str = "22em") -> Any:
     """Return a box for one line. Its value changes at Enter, or when the user leaves it."""
     style, layout = {"description_width": "initial"}, {"width": width}
     return ipywidgets.Text(description=label, placeholder=example, continuous_update=False, style=style, layout=layout)
+
+
+def tick_box(label: str) -> Any:
+    """Return a box to tick, with room for a long label."""
+    return ipywidgets.Checkbox(description=label, indent=False, layout={"width": "auto"})
 
 
 def flag(name: str, box: Any) -> list[str]:
@@ -74,7 +89,7 @@ class Status:
         self.text = sentence or self.hint
         look = "diagtools-refusal" if bad else "" if sentence else "diagtools-hint"
         line = f'<div role="status" class="{look}">{inline(self.text)}</div>'
-        self.widget.value = _PAGE.format(line) if self.text else ""
+        self.widget.value = as_a_page(line) if self.text else ""
 
     def show_error(self, error: Exception) -> None:
         """Say why something was refused, or that diagtools failed."""
@@ -92,11 +107,11 @@ class View:
         self.blocks: list[Block] = []
         self._made_from: tuple[Any, ...] | None = None
 
-    def show(self, make: Callable[..., Sequence[Block]], *inputs: Any) -> None:
+    def show(self, make: Callable[..., Sequence[Block]], *inputs: Any, pages: Pages = None) -> None:
         """Show `make(*inputs)`. With the same inputs as before nothing is drawn, and open folds stay open."""
         if (make, *inputs) != self._made_from:
             self.blocks = drawn_once(make(*inputs))
-            self.widget.value = _PAGE.format(to_html(self.blocks)) if self.blocks else ""
+            self.widget.value = as_a_page(to_html(self.blocks, pages)) if self.blocks else ""
             self._made_from = (make, *inputs)
 
 
@@ -112,8 +127,8 @@ def drawn_once(blocks: Sequence[Block]) -> list[Block]:
     return kept
 
 
-def free_name(stem: str, suffix: str) -> Path:
-    """Return an unused file name beside the notebook: `reply.md`, then `reply-2.md`, and so on."""
+def free_name(stem: Path, suffix: str) -> Path:
+    """Return an unused path: `name.md`, then `name-2.md`, and so on."""
     path, number = Path(f"{stem}{suffix}"), 1
     while path.exists():
         number += 1

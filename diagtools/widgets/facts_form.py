@@ -11,20 +11,19 @@ from diagtools.ingest.parse.given import pairs_of
 from diagtools.util.errors import InputError
 from diagtools.widgets.controls import WIDE_LABEL, row
 
-TITLE = "Facts missing from the report"
-_OTHERS = "others"
+OTHERS = "others"
 _FIELDS = {
     "vllm": ("vLLM", "0.26.0"),
     "sglang": ("SGLang", "0.5.10"),
     "flashinfer": ("FlashInfer", "0.6.14"),
     "gpu": ("GPUs", "4 x H100 NVL"),
     "tp": ("TP size", "2"),
-    _OTHERS: ("Others", "nodes=2"),
+    OTHERS: ("Others", "nodes=2"),
 }
 
 
 class FactsForm:
-    """A folded form. `boxes` are by the keys of `--set`."""
+    """A form. `boxes` are by the keys of `--set`."""
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         look = {"style": WIDE_LABEL, "layout": {"width": "19.5em"}}
@@ -34,7 +33,7 @@ class FactsForm:
         }
         answers = [("as reported", ""), ("present", "present"), ("absent", "absent")]
         self.boxes["multicast"] = ipywidgets.Dropdown(description="Multicast", options=answers, **look)
-        self.widget = ipywidgets.Accordion([row(*self.boxes.values())], titles=[TITLE])
+        self.widget = row(*self.boxes.values())
         self._on_change = on_change
         self._is_filling = False
         for box in self.boxes.values():
@@ -53,8 +52,6 @@ class FactsForm:
         self._is_filling = False
 
     def _changed(self, _: object) -> None:
-        count = len(self.typed)  # the form is usually folded
-        self.widget.titles = [f"{TITLE} ({count} set)" if count else TITLE]
         if not self._is_filling:
             self._on_change()
 
@@ -62,7 +59,7 @@ class FactsForm:
 def given_by(typed: Mapping[str, str]) -> dict[str, str]:
     """Return what was typed as facts, or raise InputError if the box “Others” cannot be read."""
     try:
-        others = pairs_of(shlex.split(typed.get(_OTHERS, "")))
+        others = pairs_of(shlex.split(typed.get(OTHERS, "")))
     except ValueError as error:
         raise InputError(str(error)) from error
-    return {key: value for key, value in typed.items() if key != _OTHERS} | others
+    return {key: value for key, value in typed.items() if key != OTHERS} | others

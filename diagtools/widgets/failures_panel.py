@@ -48,15 +48,18 @@ class Panel(BasePanel):
             failure.id: ipywidgets.Checkbox(indent=False, disabled=not failure.modes, tooltip=failure.id)
             for failure in all_failures()
         }
+        self._entries = [entry(failure) for failure in all_failures()]
         self._rows = {
-            failure.id: ipywidgets.HBox([self.ticks[failure.id], text_block(to_html([entry(failure)]))])
-            for failure in all_failures()
+            name: ipywidgets.HBox([tick, text_block(to_html([described]))])
+            for (name, tick), described in zip(self.ticks.items(), self._entries, strict=True)
         }
         self.listed = list(self.ticks)
         self._list = ipywidgets.VBox().add_class("diagtools-catalogue")
         self._count = Status()
         self.running = step = self.step()
-        self.search = ipywidgets.Text(placeholder="Search: words of an error, or all of it", layout={"width": "26em"})
+        self.search = ipywidgets.Textarea(  # a box for one line would drop the line breaks of a pasted log
+            placeholder="Search: words of an error, or a whole log", rows=1, layout={"width": "26em"}
+        )
         self.search.observe(step.guarded(self._filter), "value")
         for tick in self.ticks.values():
             tick.observe(lambda _: self._say_what_is_ticked(), "value")
@@ -89,7 +92,7 @@ class Panel(BasePanel):
             "reproductions": [result.to_dict() for result in self.results],
             "earlier": [result.to_dict() for result in self.earlier],
         }
-        return self.running.result.blocks, Saved(state)
+        return [*self.running.result.blocks, Folded("The catalogue", self._entries)], Saved(state)
 
     def _filter(self) -> None:
         self.listed = [failure.id for failure in search_failures(self.search.value)]
@@ -134,7 +137,7 @@ class Panel(BasePanel):
 
         if not (results := (*self.results, *self.earlier)):
             raise InputError("press Run first")
-        self.running.start(lambda job: job.write_beside_the_notebook("failures", ".ipynb", write))
+        self.running.start(lambda job: job.write_file(Path("failures"), ".ipynb", write))
 
 
 def _still_needed(

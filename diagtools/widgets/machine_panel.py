@@ -19,7 +19,7 @@ from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.util.text import code, listing
 from diagtools.widgets.background_command import Job
 from diagtools.widgets.base_panel import BasePanel
-from diagtools.widgets.controls import flag, row, text_box
+from diagtools.widgets.controls import enter_presses, flag, row, text_box
 from diagtools.widgets.report_box import ReportBox, now
 from diagtools.widgets.saved_copy import Saved
 from diagtools.widgets.triage_state import triage_of
@@ -73,7 +73,9 @@ class Panel(BasePanel):
         box = self.report
         tabs = [
             self.steps["snapshot"].widget(self.snapshot),
-            ipywidgets.VBox([self.command, row(self.release, self.gpus), self.steps["check"].widget(self.check)]),
+            enter_presses(
+                self.check, self.command, row(self.release, self.gpus), self.steps["check"].widget(self.check)
+            ),
             box.widget(self.steps["comparison"].widget(self.compare, box.upload, box.path)),
         ]
         return [self.python, ipywidgets.Tab(tabs, titles=list(_TITLES.values()))]

@@ -2,6 +2,7 @@
 
 const WIDGET = "application/vnd.jupyter.widget-view+json";
 const WAIT_MS = 250; // for further changes, or for the running cell's last outputs
+const WAIT_FOR_THE_TEXT_MS = 50;
 
 const revisionOf = (output) => output.metadata?.diagtools_copy;
 
@@ -27,6 +28,22 @@ async function copyToClipboard(model, text) {
     model.send({ copied: false });
   }
 }
+
+// Enter in a form presses its button. A shell command goes on after a backslash, and Shift+Enter is a new line.
+function pressOnEnter(event) {
+  const box = event.target;
+  const form = box.closest?.(".diagtools-form");
+  if (!form || event.key !== "Enter" || event.isComposing || !box.matches("input, textarea")) return;
+  if (event.shiftKey && box.matches("textarea")) return event.stopPropagation(); // or JupyterLab would run the cell
+  if (box.closest(".diagtools-prose") || box.value.slice(0, box.selectionStart).trimEnd().endsWith("\\")) return;
+  event.preventDefault();
+  box.dispatchEvent(new Event("change", { bubbles: true })); // the kernel must have the text first
+  setTimeout(() => form.querySelector(".diagtools-default")?.click(), WAIT_FOR_THE_TEXT_MS);
+}
+
+// Each panel loads this module anew, and the page needs only one listener.
+if (!window.diagtoolsHearsEnter) window.addEventListener("keydown", pressOnEnter, true);
+window.diagtoolsHearsEnter = true;
 
 function render({ model, el }) {
   const notebook = model.widget_manager.context; // JupyterLab's and Jupyter Notebook's open document

@@ -18,6 +18,7 @@ from diagtools.util.errors import InputError
 from diagtools.widgets.chunked_upload import ChunkedUpload, Uploaded
 from diagtools.widgets.controls import text_box
 from diagtools.widgets.edit_watcher import Change, EditWatcher
+from diagtools.widgets.second_report import second_report
 
 _SHORTEST_PASTE = 16  # characters
 _START_OF_A_LOG = 10_000  # characters; an excerpt keeps them, however its log grows
@@ -58,6 +59,7 @@ class ReportBox:
         self.is_another = False  # the last change brought another report, and was no edit
         self.is_whole = False  # the last change brought all of one, so nobody is in the middle of typing
         self.is_undone = False  # the last change brought back a text that another had replaced
+        self.joined: str | None = None  # the text as it was pasted, if a second report was taken out of it
         self._on_change = on_change
         self._uploaded: Taken | InputError | None = None
         self._is_clearing = False
@@ -85,9 +87,16 @@ class ReportBox:
     def clear(self, *, but: Any = None) -> None:
         """Empty it, except for one of its boxes. `on_change` is not called."""
         self._is_clearing, self._uploaded, self.is_unread = True, None, False
+        self.joined = self.joined if but is self.text else None
         for box in (self.text, self.path):
             if box is not but:
                 box.value = ""
+        self._is_clearing = False
+
+    def put(self, text: str) -> None:
+        """Show a text that has been read already. `on_change` is not called."""
+        self.clear()
+        self._is_clearing, self.text.value = True, text
         self._is_clearing = False
 
     def take(self) -> Taken:
@@ -115,6 +124,10 @@ class ReportBox:
         kind = self.watcher.last_change()
         if kind == "edit" and not change.old.strip():
             kind = "replaced"
+        self.joined = None
+        if kind == "edit" and (second := second_report(change.old, change.new)):
+            self.put(second)
+            self.joined, kind = change.new, "replaced"
         self._text_changed(kind, was_a_url=bool(re.fullmatch(_ISSUE_URL, change.old)))
 
     def _text_changed(self, kind: Change, *, was_a_url: bool = False) -> None:

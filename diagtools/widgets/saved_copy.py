@@ -19,6 +19,7 @@ from diagtools.facts.storage import FORMAT
 from diagtools.ingest.read.stored_facts import RESULT_KEY
 from diagtools.output.views.blocks import Block
 from diagtools.output.views.display import bundles_of
+from diagtools.output.views.html import Pages
 from diagtools.util.errors import InputError
 
 STATE_KEY = "diagtools_panel"
@@ -38,7 +39,7 @@ class Saved(NamedTuple):
     document: dict[str, Any] | None = None  # the facts or the snapshot, which `triage` and `diff` read too
 
 
-def outputs_of(panel_name: str, blocks: Sequence[Block], saved: Saved) -> list[dict[str, Any]]:
+def outputs_of(panel_name: str, blocks: Sequence[Block], saved: Saved, pages: Pages = None) -> list[dict[str, Any]]:
     """Return the notebook outputs of a panel's saved copy."""
     stored: dict[str, Any] = {STATE_KEY: {"kind": "panel", "format": FORMAT, "panel": panel_name, **saved.state}}
     if saved.document:
@@ -48,7 +49,7 @@ def outputs_of(panel_name: str, blocks: Sequence[Block], saved: Saved) -> list[d
     end = f'<p class="diagtools-copy-end"><em>{written_by}</em></p>'
     outputs = [
         ({"text/html": start, "text/plain": _TO_GO_ON}, stored),
-        *((bundle, {}) for bundle in bundles_of(blocks)),
+        *((bundle, {}) for bundle in bundles_of(blocks, pages)),
         ({"text/html": end, "text/plain": written_by}, {_REVISION_KEY: secrets.token_hex(4)}),
     ]
     return [{"output_type": "display_data", "data": data, "metadata": metadata} for data, metadata in outputs]

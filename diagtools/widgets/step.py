@@ -19,6 +19,7 @@ class Step:
 
     def __init__(self, lock: AbstractContextManager[Any], hint: str = "") -> None:
         """`lock` is the panel's. It is held during each callback."""
+        self.on_idle: Callable[[], None] | None = None  # called when a job has ended, or was cancelled
         self._lock = lock
         self._job: Job | None = None
         self._buttons: list[Any] = []
@@ -95,3 +96,5 @@ class Step:
         show_if(job is not None, self._bar, self.cancel_button)
         for starter in self._buttons:
             starter.disabled = job is not None
+        if job is None and self.on_idle:
+            self.on_idle()

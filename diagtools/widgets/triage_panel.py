@@ -1,208 +1,259 @@
-"""The triage panel: the report, the verdict, the proof, and what to share."""
+"""The triage panel: a report, its conclusion, and tabs for the findings, the bench and the reply."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import ipywidgets
 
-from diagtools.analysis.matching.catalogue import all_failures
-from diagtools.output.export.static_page import whole_triage
-from diagtools.output.views import triage_page
+from diagtools.output.views import leads_page, triage_findings
 from diagtools.output.views.blocks import Block, Folded, Paragraph
-from diagtools.output.views.first_screen import opening
+from diagtools.output.views.number_links import pages_of
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.output.views.triage_details import details
-from diagtools.tasks.conclusion.conclusion import ActionKind
-from diagtools.tasks.leads.leads import Leads
-from diagtools.tasks.replay.replay import Replay
-from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.tasks.conclusion.conclusion import Conclusion
+from diagtools.tasks.replay.replay_options import Options
 from diagtools.util.errors import InputError
+from diagtools.util.text import code
 from diagtools.widgets.background_command import Job
 from diagtools.widgets.base_panel import BasePanel
-from diagtools.widgets.controls import View, part, show_if
-from diagtools.widgets.facts_form import FactsForm
-from diagtools.widgets.proof_steps import ProofSteps
-from diagtools.widgets.report_box import ReportBox, has_only_grown
+from diagtools.widgets.bench_step import BenchStep
+from diagtools.widgets.controls import Status, View, show_if, text_block, text_box, tick_box
+from diagtools.widgets.queue_step import QueueStep
+from diagtools.widgets.record_list import all_results
+from diagtools.widgets.records import Record
+from diagtools.widgets.reply_step import ReplyStep
+from diagtools.widgets.report_box import Taken
+from diagtools.widgets.report_folder import ROOT, ReportFolders
+from diagtools.widgets.report_intake import ReportIntake
 from diagtools.widgets.saved_copy import Saved
-from diagtools.widgets.share_step import ShareStep
-from diagtools.widgets.triage_state import Triage, example_triage, saved_triage, triage_of
+from diagtools.widgets.timeline import Timeline
+from diagtools.widgets.triage_state import EXAMPLE, Triage, example_triage, saved_triage
 
-_EXAMPLE = "mnnvl-null-multicast"
-_BY_BUTTON: dict[ActionKind, str] = {
-    "search": "Press Search to look for a fix.",
-    "investigate": "Press Replay to run the launch.",
-    "give-model": "To replay it, put a folder with the model's `config.json` into the box “Model folder”.",
-}
-_UNREAD = "The box has changed. Press Diagnose; any other button does that first."
+_FIRST_EXAMPLE = "mnnvl-null-multicast"
+TABS = ("Findings", "Bench", "Reply", "Details", "Facts and settings", "All results", "Queue")
 
 
 class Panel(BasePanel):
-    """Takes a report, and holds its `triage`. That is None after a report was refused or cleared."""
+    """Holds the `triage` of one report. That is None after a report was refused or cleared."""
 
     name = "triage"
 
     def __init__(self) -> None:
         super().__init__()
         self.triage: Triage | None = None
-        self._previous: Triage | None = None
-        self._box_has_another = False  # not an edit of the report under triage
-        self._form_is_for_the_next = False  # facts that are typed before there is a report stay for it
-        self.reading = step = self.step()
-        prompt = "Paste the issue here: its collect_env output, command and log, or its URL."
-        self.report = ReportBox(prompt, step.guarded(self._box_changed), rows=4)
-        self.facts = FactsForm(step.guarded(self.current))
-        # Not None, which ipywidgets shows as an empty menu.
-        choices = [("Or an example…", ""), *((failure.id, failure.id) for failure in all_failures())]
-        self.example = ipywidgets.Dropdown(options=choices, layout={"width": "13em"})
-        self.example.observe(step.guarded(self._take_example), "value")
-        self.diagnose = step.button("Diagnose", "stethoscope", self._diagnose, main=True)
-        self.clear = step.button("Clear", "times", lambda: self._switch_to(None))
-        self.back = step.button("Back", "undo", lambda: self._switch_to(self._previous))
-        self.proof, self.share = ProofSteps(self), ShareStep(self, self.link)
-        self._name, self._verdict, self._details = View(), View(), View()
+        self.previous: Triage | None = None
+        self.folders = ReportFolders()
+        self._settings: dict[str, Any] = {}
+        self.intake = ReportIntake(self, self.step())
+        self.timeline = Timeline(self)
+        self.reply = ReplyStep(self, lambda: self._open_the_tab("Reply"))
+        self.bench = BenchStep(self, lambda text, ending: self.reply.copy_text(text, ending, self.bench.step))
+        self.queue = QueueStep(self.step(), self._take_from_the_queue, lambda path: self._remember("queue", path))
+        self.model_dir = text_box("Model folder", "with its config.json, if the hub lacks the model", "36em")
+        self.clone = text_box("Git clone", "of this engine, in place of fetching from GitHub", "36em")
+        self.keeps_text = tick_box(f"Keep each report's own text in its folder, under {ROOT}/")
+        self.tabs = ipywidgets.Tab()
+        self._not_kept = Status()
+        self._views = {name: View() for name in ("conclusion", "verdict", "proof", "owners", "details", "results")}
 
     def current(self) -> Triage:
-        """Return the triage of what is in the box and the form, even if Diagnose was not pressed."""
-        if self.report.is_unread or (self.triage is None and not self.report.is_empty):
-            self._read()
-        if self.triage is None:
-            raise InputError("paste a report, upload one, or type its path")
-        if self.facts.typed != self.triage.typed:
-            self._amend(self.triage.with_facts(self.facts.typed))
-        self.reading.status.say(self.triage.redactor.summary())
-        return self.triage
+        """Return the triage of what is in the box and the form, or raise InputError."""
+        return self.intake.current()
 
-    def update(self, job: Job, **results: Any) -> None:
+    def options(self, triage: Triage) -> Options:
+        """Return the folders that the triager has named for the runs of a report."""
+        clone = self._settings.get(_clone_key(triage))
+        return Options(model_dir=triage.model_dir or None, git=[clone] if clone else [])
+
+    def add(self, job: Job, record: Record) -> None:
         """Add what a job has found to the triage. A job is cancelled when its report goes."""
         with self.changing(job):
             assert self.triage
-            self.triage = dataclasses.replace(self.triage, **results)
+            self.triage = self.triage.with_record(record)
 
-    def _layout(self) -> list[Any]:
-        box = self.report
-        taking = self.reading.widget(self.diagnose, box.upload, box.path, self.example, self.clear, self.back)
-        self._about_a_report = [
-            part(*self.proof.widgets(), title="Proof"),
-            part(*self.share.widgets(), title="Share"),
-            part(self._details.widget),
-        ]
-        verdict = part(self._name.widget, self._verdict.widget)
-        return [box.widget(taking, self.facts.widget), verdict, *self._about_a_report]
-
-    def _take_up(self, saved: Saved | None) -> None:
-        if saved is None:
-            self.triage = example_triage(_EXAMPLE)
-        elif saved.document:
-            self.triage = saved_triage(saved)
-        self._form_is_for_the_next = self.triage is None
-
-    def _show(self) -> tuple[list[Block], Saved]:
-        triage = self.triage
-        show_if(triage is not None, self.clear, *self._about_a_report)
-        show_if(self._previous is not None, self.back)
-        self.back.tooltip = f"To the report before: {self._previous.private_name}" if self._previous else ""
-        self._name.show(_named, triage and triage.private_name)
-        self.proof.show(triage)
-        self.share.show(triage)
-        if triage is None:
-            self._verdict.show(list)
-            self._details.show(list)
-            return _named(None), Saved({})
-        diagnosis, leads, replay = triage.diagnosis, triage.leads, triage.replay
-        self._verdict.show(_verdict, diagnosis, leads, replay)
-        self._details.show(details, diagnosis)
-        leads = leads.to_share() if leads else None
-        unshown = stored_but_not_shown((diagnosis.report, leads, replay), whole_triage(diagnosis, (), leads, replay))
-        reply = Folded("The reply", self.share.preview.blocks)
-        blocks = [*_named(triage.name), *self._verdict.blocks, *self.proof.blocks(), reply, *self._details.blocks]
-        return [*blocks, *unshown], triage.saved()
-
-    def _box_changed(self) -> None:
-        box = self.report
-        is_called_off = box.is_empty and self._box_has_another
-        for known in filter(None, (self.triage, self._previous)):
-            if (box.is_undone and known.taken.in_the_box == box.text.value) or (is_called_off and known is self.triage):
-                self._go_on_with(known)
-                return
-        if box.is_another:
-            self._expect_another()
-        if box.is_whole:
-            self.current()
-        else:
-            self.reading.status.say(_UNREAD if box.is_unread else "")
-
-    def _expect_another(self) -> None:
-        """Facts that were set for one report say nothing of the next."""
-        if not self._form_is_for_the_next:
-            self.facts.fill({})
-        self._box_has_another, self._form_is_for_the_next = True, False
-
-    def _diagnose(self) -> None:
-        if self.report.path.value.strip():  # the log may have grown
-            self._read()
-        self.current()
-
-    def _read(self) -> None:
-        self.reading.status.say("Reading…")
-        # If its last edit was refused, the report is the previous one.
-        edited = None if self._box_has_another else self.triage or self._previous
-        try:
-            taken = self.report.take()
-            if edited and self.report.names_a_file and not has_only_grown(edited.taken, taken):
-                self._expect_another()
-                edited = None
-            read = triage_of(taken, self.facts.typed)
-        except Exception:
-            self._replace(None)  # or the last verdict would be taken for this report's
-            raise
-        if edited and self.triage:
-            self._amend(edited.amended_to(read))
-        else:
-            self._replace(edited.amended_to(read) if edited else read)
-        self._box_has_another = False
-
-    def _amend(self, later: Triage) -> None:
+    def amend(self, later: Triage) -> None:
+        """Take the same report with another text or other facts. What runs goes on, with the facts that it had."""
         assert self.triage
-        if later.basis != self.triage.basis:
-            self.proof.follow_the_facts(self.triage, later)
         if later.whole != self.triage.whole:
-            self.share.step.reset()
+            self.reply.step.reset()
+        self.edit(later)
+
+    def edit(self, later: Triage, *, is_typing: bool = False) -> None:
+        """Take the same report with a change. While the triager types, only its folder follows."""
+        if is_typing:
+            self.triage = later
+            self._keep()
+            return
         with self.changing():
             self.triage = later
 
-    def _replace(self, triage: Triage | None) -> None:
-        self.proof.reset()
-        self.share.step.reset()
+    def replace(self, triage: Triage | None) -> None:
+        """Take another report, or none."""
+        self.timeline.step.reset()
+        self.bench.reset()
+        self.reply.step.reset()
         with self.changing():
-            if self.triage or triage is self._previous:
-                self._previous = self.triage
+            if self.triage or triage is self.previous:
+                self.previous = self.triage
             self.triage = triage
 
-    def _switch_to(self, triage: Triage | None) -> None:
-        """Go to a report that does not come from the box."""
-        self.report.clear()
-        self._go_on_with(triage)
+    def stem(self) -> Path:
+        """Return the start of the path of each file that is written for the report."""
+        self._write_the_folder()
+        assert self.triage and self.triage.folder
+        return self.folders.root / self.triage.folder.name / self.triage.folder.name
 
-    def _go_on_with(self, triage: Triage | None) -> None:
-        """Take up a report that has been read already, with its own facts."""
-        self.report.is_unread = self._box_has_another = False
-        self._form_is_for_the_next = triage is None
-        self.facts.fill(triage.typed if triage else {})
-        self.reading.status.say("")
-        if triage is None or triage is not self.triage:
-            self._replace(triage)
+    def _layout(self) -> list[Any]:
+        views = {name: view.widget for name, view in self._views.items()}
+        beside = ipywidgets.HBox([views["verdict"], self.timeline.widget()]).add_class("diagtools-columns")
+        findings = ipywidgets.VBox([beside, views["proof"], views["owners"]])
+        hint = text_block("<p>A fact that you set here beats the report's. Empty its box to unset it.</p>")
+        settings = [hint, self.intake.facts.widget, self.model_dir, self.clone, self.keeps_text, self.timeline.on_gpu]
+        self._of_a_report = [findings, self.bench.widget(), self.reply.widget()]
+        rest = [views["details"], ipywidgets.VBox(settings), views["results"], self.queue.widget()]
+        self.tabs.children = [*(ipywidgets.VBox([tab]) for tab in self._of_a_report), *rest]
+        self.tabs.selected_index = 0
+        buttons = self.timeline.step.widget(self.timeline.investigate, self.reply.copy)
+        in_view = ipywidgets.VBox([views["conclusion"], buttons, self._not_kept.widget]).add_class("diagtools-bar")
+        return [self.intake.widget(), in_view, self.tabs]
 
-    def _take_example(self) -> None:
-        if self.example.value:
-            self._switch_to(example_triage(self.example.value))
-            self.example.index = 0
+    def _take_up(self, saved: Saved | None) -> None:
+        guarded = self.intake.step.guarded
+        guarded(self._take_the_settings)()
+        self.model_dir.observe(guarded(self._model_dir_changed), "value")
+        self.clone.observe(guarded(lambda: self._remember(_clone_key(self.triage), self.clone.value.strip())), "value")
+        self.keeps_text.observe(guarded(self._keeps_text_changed), "value")
+        self.tabs.observe(guarded(self._show_the_bench), "selected_index")
+        if saved is None:
+            self.intake.switch_to(example_triage(_FIRST_EXAMPLE))
+        elif not saved.document:
+            self.intake.switch_to(None)
+        else:
+            self._go_on_from(saved)
+
+    def _go_on_from(self, saved: Saved) -> None:
+        """The report's folder has its text and what was typed. The notebook may have come without that folder."""
+        triage, problem = saved_triage(saved), None
+        name = self.folders.with_the_id(saved.state["folder"]) if saved.state.get("folder") else None
+        try:
+            if name and self.folders.has_the_report(name):
+                triage = self.folders.open(name).with_records_of(triage)
+            elif name:
+                triage = self.folders.open(name, triage.taken).with_records_of(triage)
+        except InputError as error:
+            problem = error
+        self.intake.switch_to(triage)
+        if problem:
+            self.intake.step.status.show_error(problem)
+
+    def _take_the_settings(self) -> None:
+        self._settings = self.folders.settings
+        self.keeps_text.value = bool(self._settings.get("keeps_text", True))
+        self.queue.path.value = str(self._settings.get("queue", ""))
+
+    def _remember(self, name: str, value: object) -> None:
+        if self._settings.get(name, "") != value:
+            self._settings[name] = value
+            self.folders.remember(**{name: value})
+
+    def _model_dir_changed(self) -> None:
+        if self.triage and self.triage.model_dir != self.model_dir.value.strip():
+            self.edit(dataclasses.replace(self.triage, model_dir=self.model_dir.value.strip()))
+
+    def _keeps_text_changed(self) -> None:
+        self._remember("keeps_text", self.keeps_text.value)
+        self._keep()
+
+    def _show(self) -> tuple[list[Block], Saved]:
+        triage, views = self.triage, self._views
+        if triage is None:
+            return self._show_no_report()
+        diagnosis, leads, replay, records = triage.diagnosis, triage.leads, triage.replay, triage.records
+        self.pages = pages = pages_of(*(result for record in records for result in (record.leads, record.replay)))
+        # What the triager waits for comes first, since each view is sent as soon as it is made.
+        views["conclusion"].show(_conclusion, triage.conclusion, triage.private_name, triage.set_by_hand, pages=pages)
+        self.timeline.show(triage, pages)
+        views["verdict"].show(triage_findings.verdict, diagnosis, leads, replay, pages=pages)
+        self.reply.show(triage)
+        self._show_the_bench()
+        self._keep()
+        self._show_the_controls()
+        views["proof"].show(triage_findings.proof, diagnosis, triage.results, leads, replay, pages=pages)
+        views["owners"].show(leads_page.owners, leads)  # no saved copy has them
+        views["details"].show(details, diagnosis)
+        views["results"].show(all_results, records, triage.basis, pages=pages)
+
+        blocks = [*_conclusion(triage.conclusion, triage.name, triage.set_by_hand), *views["verdict"].blocks]
+        blocks += [*self.timeline.blocks(), *views["proof"].blocks, *self.bench.blocks(), *self.reply.blocks(triage)]
+        blocks += views["details"].blocks
+        blocks += [Folded("All results", views["results"].blocks)] if records else []
+        stored = (diagnosis.report, [_results_of(record.to_share) for record in records])
+        assert self.triage  # it has its folder by now
+        return [*blocks, *stored_but_not_shown(stored, blocks)], self.triage.saved()
+
+    def _show_no_report(self) -> tuple[list[Block], Saved]:
+        blocks: list[Block] = [Paragraph("There is no report.")]
+        for name, view in self._views.items():
+            view.show(list, blocks if name == "conclusion" else ())
+        self.timeline.show(None, None)
+        self.reply.show(None)
+        self._show_the_bench()
+        self._show_the_controls()
+        return blocks, Saved({})
+
+    def _show_the_controls(self) -> None:
+        triage = self.triage
+        self.intake.show()
+        show_if(triage is not None, *self._of_a_report)
+        counts = {"All results": len(triage.records), "Facts and settings": len(triage.typed)} if triage else {}
+        self.tabs.titles = [f"{title} ({counts[title]})" if counts.get(title) else title for title in TABS]
+        self.model_dir.value = triage.model_dir if triage else ""
+        self.clone.value = self._settings.get(_clone_key(triage), "")
+
+    def _show_the_bench(self) -> None:
+        self.bench.show(self.triage, self.pages, is_in_view=self.tabs.selected_index == TABS.index("Bench"))
+
+    def _open_the_tab(self, title: str) -> None:
+        self.tabs.selected_index = TABS.index(title)
+
+    def _take_from_the_queue(self, taken: Taken) -> None:
+        self.intake.take(taken)
+        self._open_the_tab("Findings")
+
+    def _keep(self) -> None:
+        """An example gets a folder only once there is work to keep. A folder that cannot be written stops nothing."""
+        triage, problem = self.triage, ""
+        if triage and (triage.records or triage.draft or triage.folder or not _has_no_text_to_keep(triage)):
+            try:
+                self._write_the_folder()
+            except InputError as error:
+                problem = f"Only this notebook keeps the results: {code(error)}"
+        self._not_kept.say(problem, bad=True)
+
+    def _write_the_folder(self) -> None:
+        assert self.triage
+        if self.triage.folder is None:
+            self.triage = dataclasses.replace(self.triage, folder=self.folders.new_for(self.triage))
+        self.folders.keep(self.triage, with_its_text=self.keeps_text.value)
 
 
-def _named(name: str | None) -> list[Block]:
-    return [Paragraph(f"{name}.", "Report:")] if name else [Paragraph("There is no report.")]
+def _conclusion(conclusion: Conclusion, name: str, set_by_hand: str) -> list[Block]:
+    named = f"{name}. Set by hand: {set_by_hand}." if set_by_hand else f"{name}."
+    return [triage_findings.banner(conclusion), Paragraph(named, "Report:")]
 
 
-def _verdict(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
-    return [*opening(diagnosis, leads, replay, _BY_BUTTON), *triage_page.asides(diagnosis)]
+def _results_of(record: Record) -> Sequence[object]:
+    return record.leads, record.replay, [step.why_not for step in record.ran_on.steps]
+
+
+def _clone_key(triage: Triage | None) -> str:
+    return f"clone of {triage.whole.report.engine if triage else None}"
+
+
+def _has_no_text_to_keep(triage: Triage) -> bool:
+    """It is an example, or the bare facts that a notebook has saved."""
+    return triage.taken.is_paste and (triage.is_restored or triage.taken.sources[0].name == EXAMPLE)

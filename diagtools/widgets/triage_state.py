@@ -3,40 +3,61 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from diagtools.analysis.matching.catalogue import example_of
 from diagtools.facts.redact import Redactor
 from diagtools.facts.storage import store_report, to_data
 from diagtools.ingest.read.source import Source
 from diagtools.output.export.minimal import only_what_is_needed
+from diagtools.output.views import words
 from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing
 from diagtools.widgets.background_command import Job
-from diagtools.widgets.facts_form import given_by
-from diagtools.widgets.report_box import Taken
+from diagtools.widgets.facts_form import OTHERS, given_by
+from diagtools.widgets.records import RanOn, Record, best_replay, best_reproductions, best_search, new_id
+from diagtools.widgets.report_box import Taken, now
 from diagtools.widgets.saved_copy import Saved
 from diagtools.widgets.step import Step
 
+EXAMPLE = "example"  # the name of an example's source
+_FROM_A_FOLDER = "The model's files came from a folder that the triager chose, and are taken to be the reporter's."
 _FILES_NAMED = 3
 _SAVED = "saved"  # the name of the source that holds a notebook's facts
 # Where a fact stands in the text, and what is only said around the facts.
 _OF_THE_WORDING = ("place", "log_end", "sources", "warnings", "mentioned", "described_as", "blamed", "enclosures")
 
 
+class Folder(NamedTuple):
+    """Where a report is kept. A notebook saves only the id, since the name may have the report's words."""
+
+    name: str
+    id: str
+
+
+class Draft(NamedTuple):
+    """A reply as the triager has edited it. It is not redacted."""
+
+    text: str
+    made_from: str  # a digest of the reply that was edited
+
+
 @dataclass(frozen=True)
 class Triage:
-    """A report under triage. `private_name`, `taken` and `typed` are not redacted, and never leave the panel."""
+    """A report under triage. `private_name`, `taken` and what was typed are not redacted, and are in no notebook."""
 
     name: str
     private_name: str  # with the files' own names
@@ -45,11 +66,26 @@ class Triage:
     whole: Diagnosis  # a replay and a search can use more facts than the verdict needs
     needed: Diagnosis  # with only the facts that may leave the panel
     redactor: Redactor
-    reproduced: tuple[Reproduction, ...] = ()
-    leads: Leads | None = None
-    replay: Replay | None = None
-    # What was found for this report under other facts, by their `basis`. It comes back with them.
-    set_aside: Mapping[str, tuple[Leads | None, Replay | None]] = field(default_factory=dict)
+    records: tuple[Record, ...] = ()  # the oldest first, and those under other facts too
+    folder: Folder | None = None
+    draft: Draft | None = None
+    model_dir: str = ""
+
+    @cached_property
+    def current(self) -> tuple[Record, ...]:
+        """The records that hold for the present facts. A reproducer's depends on none."""
+        return tuple(one for one in self.records if one.reproduction or one.ran_on.basis == self.basis)
+
+    @cached_property
+    def leads(self) -> Leads | None:
+        """The leads that the conclusion goes by."""
+        best = best_search(self.current)
+        return best.leads if best else None
+
+    @cached_property
+    def replay(self) -> Replay | None:
+        """The runs that the conclusion goes by."""
+        return best_replay(self.current)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -63,13 +99,12 @@ class Triage:
 
     @cached_property
     def basis(self) -> str:
-        """The facts that a replay and a search rest on, as text. A change of the wording leaves it as it is."""
+        """The facts that a replay and a search rest on, as a digest. A change of the wording leaves it as it is."""
         report, root = self.whole.report, self.whole.report.located_error
         # Whatever is typed right below an error is read as the rest of its message.
         errors = [root.headline, root.frames] if root else []
-        return json.dumps(
-            _without_wording({**to_data(report), "errors": to_data(errors), "replayed": []}), sort_keys=True
-        )
+        facts = _without_wording({**to_data(report), "errors": to_data(errors), "replayed": []})
+        return digest(json.dumps(facts, sort_keys=True))
 
     @property
     def is_restored(self) -> bool:
@@ -79,15 +114,54 @@ class Triage:
     @cached_property
     def results(self) -> tuple[Reproduction, ...]:
         """The reproductions of the present findings, best first."""
-        by_id = {result.id: result for result in self.reproduced}
+        by_id = best_reproductions(self.records)
         return tuple(by_id[name] for name in self.diagnosis.ids_to_reproduce if name in by_id)
 
     def amended_to(self, later: Triage) -> Triage:
-        """Return this report after an edit or a changed fact. A reproduction depends on neither, so it stays."""
-        found = {**self.set_aside, self.basis: (self.leads, self.replay)}
-        leads, replay = found.pop(later.basis, (None, None))
-        set_aside = {basis: results for basis, results in found.items() if any(results)}
-        return dataclasses.replace(later, reproduced=self.reproduced, leads=leads, replay=replay, set_aside=set_aside)
+        """Return this report after an edit or a changed fact, with all the work on it."""
+        return dataclasses.replace(
+            later, records=self.records, folder=self.folder, draft=self.draft, model_dir=self.model_dir
+        )
+
+    def ran_on(self, kind: Literal["investigation", "bench", "reproducer"]) -> RanOn:
+        """Return the marks of a record that is made now."""
+        facts = words.machine(self.whole.report) or "The report names no GPU and no version."
+        if self.typed:
+            facts += f" Set by hand: {self.set_by_hand}."
+        if self.model_dir:
+            facts += f" The model's folder was {code(self.redactor.text(self.model_dir))}."
+        return RanOn(new_id(), kind, now(), self.basis, facts, had_the_text=not self.is_restored)
+
+    @property
+    def set_by_hand(self) -> str:
+        """The facts of the form, redacted, as a phrase."""
+        pairs = (value if key == OTHERS else f"{key}={value}" for key, value in self.typed.items())
+        return listing(code(self.redactor.text(pair)) for pair in pairs)
+
+    def with_record(self, record: Record) -> Triage:
+        """Return it with a new record, or with the later state of one."""
+        by_id = {one.ran_on.id: one for one in (*self.records, record)}
+        return dataclasses.replace(self, records=tuple(by_id[name] for name in sorted(by_id)))
+
+    def with_records_of(self, saved: Triage) -> Triage:
+        """Return it with those records of a saved notebook that it lacks."""
+        triage, known = self, {record.ran_on.id for record in self.records}
+        for record in saved.records:
+            if record.ran_on.id not in known:
+                triage = triage.with_record(record)
+        # With no text of its own, it has the notebook's facts.
+        is_the_same = self.taken == saved.taken
+        return triage.with_as_current([record.ran_on.id for record in saved.current]) if is_the_same else triage
+
+    def with_as_current(self, ids: Collection[str]) -> Triage:
+        """Take these records to be for the present facts. Stored facts, or a later reader, give another digest."""
+        records = (
+            dataclasses.replace(one, ran_on=dataclasses.replace(one.ran_on, basis=self.basis))
+            if one.ran_on.id in ids
+            else one
+            for one in self.records
+        )
+        return dataclasses.replace(self, records=tuple(records))
 
     def with_facts(self, typed: Mapping[str, str]) -> Triage:
         """Return this report with other facts set by hand, or raise InputError."""
@@ -98,9 +172,10 @@ class Triage:
         """Return what the notebook keeps of it."""
         state = {
             "name": self.name,
-            "reproductions": [result.to_dict() for result in self.results],
-            "leads": self.leads.to_share().to_dict() if self.leads else None,
-            "replay": self.replay.to_dict() if self.replay else None,
+            "folder": self.folder.id if self.folder else None,
+            "records": [record.to_share.document for record in self.records],
+            "current": [record.ran_on.id for record in self.current],
+            "reply": [self.redactor.text(self.draft.text), self.draft.made_from] if self.draft else None,
         }
         return Saved(state, store_report(self.diagnosis.report))
 
@@ -109,6 +184,7 @@ class HoldsATriage(Protocol):
     """What a step needs of the triage panel."""
 
     triage: Triage | None
+    lock: threading.RLock
 
     def step(self, hint: str = "") -> Step:
         """Return a new step of the panel."""
@@ -116,8 +192,29 @@ class HoldsATriage(Protocol):
     def current(self) -> Triage:
         """Return the triage of what is in the box and the form, or raise InputError."""
 
-    def update(self, job: Job, **results: Any) -> None:
+    def options(self, triage: Triage) -> Options:
+        """Return the folders that the triager has named for the runs of a report."""
+
+    def add(self, job: Job, record: Record) -> None:
         """Add what a job has found to the triage."""
+
+
+def digest(text: str) -> str:
+    """Return a short name by which a text is known again."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def with_its_folder_named(replay: Replay, options: Options) -> Replay:
+    """Return a replay that says so if its model came from the triager's folder."""
+    if options.model_dir and any(run.outcome != "not-run" for run in replay.runs):
+        return dataclasses.replace(replay, assumed=(*replay.assumed, _FROM_A_FOLDER))
+    return replay
+
+
+def only_its_facts(taken: Taken) -> Taken:
+    """Return a report without its own words: only the redacted facts, with none set by hand."""
+    facts = store_report(diagnose_sources(taken.sources, Redactor()).report)
+    return Taken([Source(_SAVED, json.dumps(facts))], taken.how, is_paste=True)
 
 
 def triage_of(taken: Taken, typed: Mapping[str, str]) -> Triage:
@@ -132,18 +229,30 @@ def triage_of(taken: Taken, typed: Mapping[str, str]) -> Triage:
 def example_triage(failure_id: str) -> Triage:
     """Return the triage of a failure's example report."""
     how = f"a made-up example of {code(failure_id)}"
-    return triage_of(Taken([Source("example", example_of(failure_id))], how, is_paste=True), {})
+    return triage_of(Taken([Source(EXAMPLE, example_of(failure_id))], how, is_paste=True), {})
 
 
 def saved_triage(saved: Saved) -> Triage:
     """Return the triage that a notebook kept, or raise InputError if it is damaged."""
     state, name = saved.state, str(saved.state.get("name", "the one that this notebook saved"))
-    return dataclasses.replace(
-        triage_of(Taken([Source(_SAVED, json.dumps(saved.document))], name, is_paste=True), {}),
-        reproduced=tuple(map(Reproduction.from_dict, state.get("reproductions", ()))),
-        leads=Leads.from_dict(state["leads"]) if state.get("leads") else None,
-        replay=Replay.from_dict(state["replay"]) if state.get("replay") else None,
-    )
+    triage = triage_of(Taken([Source(_SAVED, json.dumps(saved.document))], name, is_paste=True), {})
+    records = [*map(Record.from_dict, state.get("records", ())), *_from_before_records(state, triage)]
+    draft = Draft(*map(str, state["reply"])) if state.get("reply") else None
+    return dataclasses.replace(triage, records=tuple(records), draft=draft).with_as_current(state.get("current", ()))
+
+
+def _from_before_records(state: Mapping[str, Any], triage: Triage) -> Iterator[Record]:
+    """A notebook may have been saved with only the last result of each kind, and with no time."""
+
+    def ran_on(kind: Literal["investigation", "reproducer"]) -> RanOn:
+        return dataclasses.replace(triage.ran_on(kind), when="at an earlier time", had_the_text=True)
+
+    for document in state.get("reproductions", ()):
+        yield Record(ran_on("reproducer"), reproduction=Reproduction.from_dict(document))
+    leads = Leads.from_dict(state["leads"]) if state.get("leads") else None
+    replay = Replay.from_dict(state["replay"]) if state.get("replay") else None
+    if leads or replay:
+        yield Record(ran_on("investigation"), leads, replay)
 
 
 def _without_wording(data: Any) -> Any:

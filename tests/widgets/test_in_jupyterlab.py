@@ -1,10 +1,10 @@
 """Each panel in a real browser: a job, a reload and another job. The screen, the saved and the written files agree."""
 
 import json
+import re
 
 import nbformat
-import pytest
-from lab import Notebook, chromium, jupyterlab, wait_until
+from lab import wait_until
 from support import cell_outputs, example, leaks_in, leaky_report, released, triage
 
 from diagtools.cli import main
@@ -13,26 +13,6 @@ MNNVL, PAGE, ENUM = "mnnvl-null-multicast", "trtllm-page-size", "op-schema-enum-
 HEALTHY_LINE = (
     "INFO 01-22 09:14:05 [loggers.py:257] Engine 000: Avg prompt throughput: 12.5 tokens/s, Running: 3 reqs\n"
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """One Chromium for all the tests of this file."""
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def open_and_run(browser, tmp_path):
-    """A function that opens one of the notebooks in a JupyterLab of the test's own, and runs it."""
-    with jupyterlab(tmp_path) as url:
-
-        def open_notebook(name, **options):
-            notebook = Notebook(browser, url, tmp_path / "work" / name, **options)
-            notebook.run()
-            return notebook
-
-        yield open_notebook
 
 
 def findings_in(path, cli):
@@ -45,67 +25,71 @@ def test_triage(open_and_run, cli):
     with open_and_run("1-triage.ipynb") as notebook:
         notebook.paste(leaky_report().replace("0.26.0", "0.35.0"))
         notebook.shows("Redacted")
-        notebook.panel.get_by_text("Facts missing from the report").click()
+        notebook.open_tab("Facts and settings")
         notebook.type("vLLM", "0.26.0")
+        notebook.open_tab("Findings")
         notebook.shows(f"At-risk: {MNNVL}")
-        notebook.press("Reproduce")
+        notebook.run_only("reproducer")
         notebook.press("Cancel", until="Cancelled.")
-        notebook.press("Reproduce", until="Done.")
-        notebook.press("Write the notebook", until="shared.ipynb")
+        notebook.run_only("reproducer", until="Done.")
+        notebook.open_tab("Reply")
+        notebook.press("Write the notebook", until=".ipynb")
         notebook.press("Copy the reply", until="Copied")
-        assert notebook.page.evaluate("navigator.clipboard.readText()") == notebook.written("reply.md")
+        assert notebook.page.evaluate("navigator.clipboard.readText()") == notebook.kept("*-reply.md").read_text()
         notebook.saved(having="reproduced-and-fixed")
         expected = [found["id"] for found in triage(leaky_report())["findings"]]
-        for name in (notebook.path.name, "reply.md", "shared.ipynb"):
-            assert leaks_in(notebook.written(name)) == [] and "reproduced-and-fixed" in notebook.written(name), name
-        assert findings_in(notebook.path, cli) == findings_in(notebook.path.with_name("shared.ipynb"), cli) == expected
+        for path in (notebook.path, *map(notebook.kept, ("*-reply.md", "*.ipynb", "results/*.json"))):
+            assert leaks_in(path.read_text()) == [] and "reproduced-and-fixed" in path.read_text(), path
+        assert findings_in(notebook.path, cli) == findings_in(notebook.kept("*.ipynb"), cli) == expected
         document = nbformat.read(notebook.path, as_version=4)
         nbformat.validate(document)
         assert cell_outputs(notebook.path, "image/png") and "widgets" not in document.metadata
 
         notebook.reload()
         notebook.paste(example(PAGE))
-        notebook.shows(f"Known failure: {PAGE}")
-        notebook.press("Write the page", until="shared.html")
-        for text in (notebook.screen(), notebook.saved(having=PAGE), notebook.written("shared.html")):
+        notebook.shows(f"known failure {PAGE}")
+        notebook.open_tab("Reply")
+        notebook.press("Write the page", until=".html")
+        notebook.open_tab("Findings")
+        for text in (notebook.screen(), notebook.saved(having=PAGE), notebook.kept("*.html").read_text()):
             assert PAGE in text and MNNVL not in text and "set by hand" not in text
-        assert notebook.screen().count(f"Known failure: {PAGE}") == 1
+        assert notebook.screen().count(f"It is the known failure {PAGE}") == 1
 
         notebook.close_and_reopen()
         notebook.paste(example(ENUM))
-        notebook.press("Reproduce", until="Done.")
+        notebook.run_only("reproducer", until="Done.")
         assert PAGE not in notebook.saved(having="reproduced-and-fixed") and findings_in(notebook.path, cli) == [ENUM]
 
         notebook.come_back_the_next_day()
         notebook.page.get_by_text("To go on from here, run this cell").wait_for()
         assert f"Known failure: {ENUM}" in notebook.screen() and "Error displaying widget" not in notebook.screen()
         notebook.run()
-        notebook.press("Copy the reply", until="reply-2.md")
         assert "an upgrade fixed it" in notebook.screen() and "saved copy" not in notebook.screen()
-        assert "enum" in notebook.written("reply-2.md") and "Reproduced:" in notebook.written("reply-2.md")
+        notebook.press("Copy the reply", until=f"vllm-{ENUM}-reply.md")
+        assert "Reproduced:" in notebook.kept(f"vllm-{ENUM}-reply.md").read_text()
 
 
 def test_an_edit_keeps_the_work_and_a_second_report_gets_none_of_it(open_and_run):
     def has_the_work():
         text = notebook.screen()
-        return [mark in text for mark in ("(1 set)", "FlashInfer 0.6.11", "an upgrade fixed it")]
+        return [mark in text for mark in ("settings (1)", "flashinfer=0.6.11", "an upgrade fixed it")]
 
     released("vllm", "0.14.1"), released("vllm", "0.15.0")
     first, second = (f"Seen by team {team}.\n{example(ENUM)}" for team in "AB")
     with open_and_run("1-triage.ipynb") as notebook:
         notebook.paste(first)
         notebook.shows(f"Known failure: {ENUM}")
-        notebook.panel.get_by_text("Facts missing from the report").click()
+        notebook.open_tab("Facts and settings")
         notebook.type("FlashInfer", "0.6.11")
-        notebook.press("Reproduce", until="Done.")
+        notebook.run_only("reproducer", until="Done.")
 
         notebook.page.evaluate("navigator.clipboard.writeText('It happens on every start.')")
         notebook.keys("Control+Home", "H", "i", "Enter", "Control+v", "Enter")
         notebook.shows("The box has changed")
-        notebook.press("Diagnose", until=f"{first.strip().count(chr(10)) + 3} lines pasted")
+        notebook.press("Read", until=f"{first.strip().count(chr(10)) + 3} lines pasted")
         assert all(has_the_work())
 
-        edited = notebook.panel.locator("textarea").input_value()
+        edited = notebook.panel.locator(".diagtools-report textarea").input_value()
         notebook.paste(second)
         wait_until(lambda: not any(has_the_work()), 30)
         notebook.keys("Control+z")
@@ -131,7 +115,7 @@ def test_a_log_of_50_mb_by_upload_and_by_path_and_one_of_13_mb_as_a_paste(open_a
         notebook.shows("engine.log, read on")
         assert f"Known failure: {ENUM}" in notebook.screen()
         notebook.page.evaluate("text => navigator.clipboard.writeText(text)", log("a", MNNVL, 13).read_text())
-        notebook.panel.locator("textarea").press("Control+v")
+        notebook.panel.locator(".diagtools-report textarea").press("Control+v")
         notebook.shows(f"Known failure: {MNNVL}")
 
 
@@ -147,6 +131,9 @@ def test_known_failures(open_and_run):
     for release in ("0.11.0", "0.11.1", "0.14.1", "0.15.0"):
         released("vllm", release)
     with open_and_run("2-known-failures.ipynb") as notebook:
+        notebook.paste(HEALTHY_LINE * 500 + example(PAGE))
+        notebook.shows(re.compile(r"^[12] of \d+ listed"))
+        assert PAGE in notebook.screen()
         run_only(ENUM)
         notebook.saved(having=ENUM + "</code>: reproduced")
         notebook.reload()
@@ -155,7 +142,8 @@ def test_known_failures(open_and_run):
         notebook.saved(having="all2all-prepare-workspace</code>: reproduced")
         for path in (notebook.path, notebook.path.with_name("failures.ipynb")):
             text = "".join(cell_outputs(path, "text/html"))
-            assert "all2all-prepare-workspace" in text and ENUM not in text
+            assert "all2all-prepare-workspace</code>: repro" in text and f"{ENUM}</code>: repro" not in text
+        assert "**Cause.**" in notebook.written("failures.ipynb") and "The catalogue" in notebook.path.read_text()
 
 
 def test_this_machine(open_and_run):
@@ -179,28 +167,29 @@ def test_this_machine(open_and_run):
         assert 0 < result.bounding_box()["y"] - button.bounding_box()["y"] < 150
 
 
-def test_a_command_that_is_pasted_over_three_lines_arrives_whole(open_and_run):
+def test_a_command_that_is_pasted_over_three_lines_arrives_whole_and_enter_checks_it(open_and_run):
     with open_and_run("3-this-machine.ipynb") as notebook:
         notebook.panel.get_by_text("Check before launch").click()
         notebook.paste("vllm serve Qwen/Qwen3-32B \\\n  --max-model-len 4096 \\\n  --tensor-parallel-size 2")
-        notebook.type("GPUs", "2 x H100 NVL")
-        notebook.type("Release", "vllm==0.26.0")
-        notebook.press("Check", until="for vllm==0.26.0")
+        notebook.panel.get_by_label("GPUs").fill("2 x H100 NVL")
+        notebook.panel.get_by_label("Release").fill("vllm==0.26.0")
+        notebook.keys("Enter")
+        notebook.shows("for vllm==0.26.0")
         assert f"At risk of {MNNVL}" in notebook.screen() and "No problem found" not in notebook.screen()
 
 
 def test_fallback_decisions(open_and_run):
     with open_and_run("4-fallback-decisions.ipynb", height=800) as notebook:
-        release = notebook.panel.get_by_label("vLLM", exact=True)
+        release = notebook.panel.get_by_label("Release", exact=True)
         release.select_option("0.27.0")
         notebook.saved(having="All-reduce: trtllm")
         notebook.reload()
         release.select_option("0.25.0")
         notebook.shows("All-reduce: crash")
-        for text in (notebook.screen(), notebook.saved(having="vllm=0.25.0")):
+        for text in (notebook.screen(), notebook.saved(having="vLLM `0.25.0`")):
             assert MNNVL in text and "All-reduce: trtllm" not in text
         chart, control = notebook.panel.locator("img").first.bounding_box(), release.bounding_box()
-        assert chart["x"] > control["x"] + control["width"] and chart["y"] - control["y"] < 100
+        assert chart["x"] > control["x"] + control["width"] and abs(chart["y"] - control["y"]) < 100
 
 
 def test_the_exported_page_makes_no_request_and_runs_nothing(browser, tmp_path):

@@ -4,16 +4,23 @@ import json
 
 import pytest
 import replays
-from panels import answer_with, finish, shown, through_a_notebook
+from panels import (
+    investigate,
+    runs_give,
+    shown,
+    through_a_notebook,
+)
 from support import STORED, dump
 
+import diagtools
 from diagtools.widgets import decisions_panel, failures_panel, triage_panel
 from diagtools.widgets.saved_copy import saved_in_notebook
 
 
 @pytest.fixture
-def saved_earlier(monkeypatch):
+def saved_earlier(monkeypatch, tmp_path):
     """A function from a cell of panel-1/panels.ipynb to its panel. Commit 4b79665 ran and saved each."""
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("JPY_SESSION_NAME", str(STORED / "panel-1/panels.ipynb"))
 
     def take_up(module, cell):
@@ -45,10 +52,10 @@ def test_a_saved_answer_is_not_taken_for_the_menus_model(saved_earlier):
 
 def test_the_screen_and_the_reply_are_the_same_in_the_next_kernel(opened, monkeypatch, tmp_path):
     panel = opened("triage")
-    answer_with(monkeypatch, lambda job, arguments: json.loads((STORED / "replay-1.json").read_text()))
+    runs_give(monkeypatch, diagtools.load(json.loads((STORED / "replay-1.json").read_text())))
     launch = "NCCL_DEBUG=INFO vllm serve org/m --swap-space 2 -tp 2 --enforce-eager --dtype half"
-    panel.report.text.value = f"{dump('0.26.0', '0.6.14')}{launch}\n{replays.TRACEBACK.replace('192', 'odd')}"
-    finish(panel.proof.replaying, panel.proof.replay)
+    panel.intake.box.text.value = f"{dump('0.26.0', '0.6.14')}{launch}\n{replays.TRACEBACK.replace('192', 'odd')}"
+    investigate(panel, "reported")
     before = shown(panel)
     panel.link.outputs = through_a_notebook(panel.link.outputs, tmp_path / "saved.ipynb")
     assert shown(opened("triage", after=panel)) == before and "Upgrade to vLLM `0.27.0`" in before

@@ -12,13 +12,15 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from diagtools._version import __version__
-from diagtools.analysis.matching.catalogue import VARIABLE, is_plugin
+from diagtools.analysis.matching.catalogue import VARIABLE, find_failure, is_plugin
+from diagtools.engines.registry import SERVERS
 from diagtools.facts.storage import FORMAT, store_report
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 from diagtools.output.export.minimal import only_what_is_needed
 from diagtools.output.export.static_page import whole_triage
 from diagtools.output.views import replay_page, triage_page
 from diagtools.output.views.blocks import Block, Heading, Paragraph
+from diagtools.output.views.catalogue_entry import entry
 from diagtools.output.views.first_screen import opening
 from diagtools.output.views.markdown import to_markdown
 from diagtools.output.views.result_views import page
@@ -32,6 +34,10 @@ from diagtools.tasks.result import Result
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing
 
+_RUN_AGAIN = """import diagtools
+
+ON = None  # "reported", "main", a release, a commit, "pr/123", or the folder of your own checkout
+diagtools.run_again(FACTS, {}on=ON, model_dir=None)"""
 _HIDDEN = {"jupyter": {"source_hidden": True}}
 
 
@@ -50,7 +56,10 @@ def triage_notebook(
     """
     if diagnosis is None:
         title = new_markdown_cell(f"# {Reproduction.kind().title}\n\nWritten by diagtools {__version__}.")
-        return _notebook([title, _reproduction_cell(plan, results, redacted, brief=False)])
+        ids = [failure.id for failure in plan.failures] if plan else [result.id for result in results]
+        entries = [entry(failure) for failure in map(find_failure, dict.fromkeys(ids)) if failure]
+        about: list[Block] = [Heading("The cause and the fix"), *entries] if entries else []
+        return _notebook(_as_cells([title, _reproduction_cell(plan, results, redacted, brief=False), *about]))
     diagnosis = only_what_is_needed(diagnosis)
     # Text that follows text shares its cell, which keeps the proof on the first screen.
     parts: list[Block | NotebookNode] = [Heading(diagnosis.kind().title, 1), *opening(diagnosis, leads, replay)]
@@ -62,7 +71,10 @@ def triage_notebook(
     if leads:
         parts += [Heading(leads.kind().title), _stored_cell("LEADS", leads, '"candidates"')]
     details = _code_cell('diagnosis = diagtools.load(FACTS)\ndiagnosis.show("details")')
-    parts += [_facts_cell(store_report(diagnosis.report)), details]
+    parts.append(_facts_cell(store_report(diagnosis.report)))
+    if diagnosis.report.engine in SERVERS and diagnosis.report.launches:
+        parts += [Heading("Check it yourself"), new_code_cell(_RUN_AGAIN.format("REPLAY, " if replay else ""))]
+    parts.append(details)
     parts += [Heading("About this notebook"), Paragraph(_about(diagnosis, redacted))]
     parts += stored_but_not_shown((diagnosis.report, leads, replay), whole_triage(diagnosis, (), leads, replay))
     return _notebook(_as_cells(parts))

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from diagtools.output.export.install_url import public_source
 from diagtools.output.views import leads_page, replay_changes, replay_page, reproduction_page, triage_page
 from diagtools.output.views.blocks import Block, Heading
+from diagtools.output.views.display import DARK_FIGURE
 from diagtools.output.views.first_screen import opening
-from diagtools.output.views.html import to_html
+from diagtools.output.views.html import Pages, to_html
 from diagtools.output.views.markdown import to_comment
+from diagtools.output.views.number_links import pages_of
 from diagtools.output.views.reply import reply
 from diagtools.output.views.result_views import page
 from diagtools.output.views.triage_details import details
@@ -24,14 +26,16 @@ _HEAD = """<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>diagtools</title>
 <style>
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 1rem auto; padding: 0 1rem; color: #1f2328 }
-h2 { border-bottom: 1px solid #d1d9e0; margin-top: 2rem }
-code { background: #f1f3f5; padding: .1em .3em; border-radius: 4px; font-size: 87%; overflow-wrap: break-word }
-pre { background: #f1f3f5; padding: .8em; border-radius: 6px } pre code { padding: 0 }
-table { border-collapse: collapse; margin: 1em 0 } th, td { border: 1px solid #d1d9e0; padding: .3em .7em }
-img { max-width: 100% }
+:root { color-scheme: light dark; --line: #8886; --shade: #8881 }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: 1rem auto; padding: 0 1rem }
+h2 { border-bottom: 1px solid var(--line); margin-top: 2rem }
+code { font-size: 90%; overflow-wrap: break-word }
+pre { background: var(--shade); padding: .8em; border-radius: 6px }
+table { border-collapse: collapse; margin: 1em 0 } th, td { border: 1px solid var(--line); padding: .3em .7em }
+img { max-width: 100% } summary { cursor: pointer }
+@media (prefers-color-scheme: dark) { img { DARK_FIGURE } }
 </style></head><body>
-"""
+""".replace("DARK_FIGURE", DARK_FIGURE)
 
 
 def render_document(
@@ -49,7 +53,7 @@ def render_document(
         return _render(suffix, reply(diagnosis, results, public_source(), leads, replay))
     if diagnosis is None:
         return _render(suffix, [Heading(Reproduction.kind().title, 1), *reproduction_page.section(results)])
-    return _render(suffix, whole_triage(diagnosis, results, leads, replay))
+    return _render(suffix, whole_triage(diagnosis, results, leads, replay), pages_of(leads, replay))
 
 
 def whole_triage(
@@ -74,8 +78,8 @@ def render_results(suffix: str, results: Sequence[Result], replay: Replay | None
     blocks = [Heading(results[0].kind().title, 1), *(block for result in results for block in page(result))]
     if replay:
         blocks += [Heading(replay.kind().title), *page(replay)]
-    return _render(suffix, blocks)
+    return _render(suffix, blocks, pages_of(*results, replay))
 
 
-def _render(suffix: str, blocks: Sequence[Block]) -> str:
-    return f"{_HEAD}{to_html(blocks)}\n</body></html>\n" if suffix == ".html" else to_comment(blocks)
+def _render(suffix: str, blocks: Sequence[Block], pages: Pages = None) -> str:
+    return f"{_HEAD}{to_html(blocks, pages)}\n</body></html>\n" if suffix == ".html" else to_comment(blocks)

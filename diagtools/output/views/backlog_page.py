@@ -10,7 +10,7 @@ from diagtools.output.views import conclusion_text
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table
 from diagtools.output.views.words import plural
 from diagtools.tasks.backlog.backlog import UNREADABLE, Backlog, Row
-from diagtools.util.text import code, listing
+from diagtools.util.text import code, listing, quoted
 
 _STATUSES = {
     "known": "with a known failure",
@@ -90,7 +90,9 @@ def _reports(rows: Sequence[Row], *, brief: bool = False) -> list[Block]:
 
 
 def _subject(row: Row, most: int) -> str:
-    subject = row.issue_title or row.error or row.title  # a backlog of the first release has only the last
+    if row.issue_title:
+        return quoted(row.issue_title, most)
+    subject = row.error or row.title  # a backlog of the first release has only the last
     return code(subject, most) if subject else "no error seen"
 
 
@@ -164,7 +166,7 @@ def _not_run(backlog: Backlog, most: int) -> list[Block]:
 def _group(backlog: Backlog, number: int, rows: Sequence[Row]) -> Folded:
     first = rows[0]
     if first.basis == "known-failure":
-        about = f"Known failure: {code(first.title)}."
+        about = f"Known failure: {quoted(first.title)}."
     else:
         about = f"The group {code(first.group)} crashes at {code(first.site or 'no known site')}."
     blocks = [Paragraph(about), *_reports(rows[:_ROWS]), *_rest(len(rows) - _ROWS, "other")]

@@ -5,8 +5,8 @@ Strings are sentences in the sense of `diagtools.util.text`: nothing in them but
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -40,6 +40,7 @@ class Table:
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    marked: Collection[tuple[int, int]] = ()  # the row and the column of each cell that differs from its neighbours
 
 
 @dataclass(frozen=True)
@@ -77,12 +78,17 @@ class Folded:
 class Picture:
     """A figure, with a description for readers who cannot see it."""
 
-    draw: Callable[[], bytes]  # a PNG, made only by a format that shows it
+    draw: Callable[[], bytes] = field(compare=False)  # a PNG, made only by a format that shows it
     description: str
     mermaid: str | None = None  # the same for Markdown, which shows no picture
 
 
 Block = Heading | Paragraph | Items | Table | Verbatim | Listing | Links | Folded | Picture
+
+
+def unlike_the_first(rows: Sequence[Sequence[str]]) -> set[tuple[int, int]]:
+    """Return the cells that differ from the first value of their row. A row starts with its name."""
+    return {(line, column) for line, row in enumerate(rows) for column in range(2, len(row)) if row[column] != row[1]}
 
 
 def link_label(url: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from diagtools.engines.registry import REPOSITORIES, TITLES
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Links, Paragraph
 from diagtools.tasks.leads.leads import Fix, Leads, Searched, Similar
-from diagtools.util.text import code, listing
+from diagtools.util.text import code, listing, printable, quoted, shorten
 
 _SHOWN = 3
 
@@ -24,7 +24,7 @@ def strong_lead(leads: Leads | None) -> list[Block]:
         advice = f"It was merged on {code(fix.merged)}, so try a release or a build from after that day."
     label = f"Probably fixed by {TITLES[fix.project]}'s {name_of(fix)}."
     basis = f"{' '.join(fix.why)} It was found by a search of the project's history, and was not run."
-    return [Paragraph(f"{code(fix.title)}. {advice}", label, "good"), Paragraph(basis), Links([fix.url])]
+    return [Paragraph(f"{quoted(fix.title)}. {advice}", label, "good"), Paragraph(basis), Links([fix.url])]
 
 
 def verdict(leads: Leads) -> list[Block]:
@@ -90,8 +90,8 @@ def name_of(fix: Fix) -> str:
 
 
 def title_of(found: Fix | Similar) -> str:
-    """Return a title as a sentence. It is someone else's text, so it is set as code."""
-    return f"{code(found.title)}."
+    """Return a title as a sentence."""
+    return f"{quoted(found.title)}."
 
 
 def same_as(twin: Similar) -> str:
@@ -104,7 +104,27 @@ def candidate(fix: Fix) -> str:
     where = f"in {TITLES[fix.project]} {code(fix.release)}" if fix.release else f"merged on {code(fix.merged)}"
     if fix.opened:
         where = f"open since {code(fix.opened)}"
-    return f"{name_of(fix)}, {where}: {code(fix.title.rstrip('.'))}. {' '.join(fix.why)}".rstrip()
+    return f"{name_of(fix)}, {where}: {quoted(fix.title.rstrip('.'))}. {' '.join(fix.why)}".rstrip()
+
+
+def to_offer(leads: Leads) -> dict[str, list[Block]]:
+    """Return each candidate's line in a menu, with the words in which a triager can put it into a reply."""
+    offers: dict[str, list[Block]] = {}
+
+    def offer(number: int | None, title: str, label: str, sentence: str, url: str) -> None:
+        line = shorten(printable(f"{f'#{number}' if number else 'A commit'}: {title}"), 110)
+        offers[line] = [Paragraph(f"{quoted(title)}. {sentence}", label), Links([url])]
+
+    for pull in _with_a_reason(leads.open):
+        offer(pull.number, pull.title, "An open pull request may fix this.", "Could you try it?", pull.url)
+    for fix in _with_a_reason(leads.fixes):
+        where = f"{TITLES[fix.project]} {code(fix.release)}" if fix.release else "a build of the main branch"
+        offer(fix.number, fix.title, "This may be fixed already.", f"Could you try {where}?", fix.url)
+    for change in leads.culprits:
+        offer(change.number, change.title, "This change may have caused it.", "Could you try its parent?", change.url)
+    for issue in (issue for issue in leads.similar if issue.has_a_reason):
+        offer(issue.number, issue.title, "This looks like another issue.", "Is it the same?", issue.url)
+    return offers
 
 
 def _issue(issue: Similar) -> str:
@@ -112,7 +132,7 @@ def _issue(issue: Similar) -> str:
     if issue.fixed_by:
         state += f" and fixed by {listing(code(f'#{pull}') for pull in issue.fixed_by)}"
     same = ". It shows the same crash." if issue.is_same_crash else ""
-    return f"{code(f'#{issue.number}')} of {code(issue.opened)}, {state}: {code(issue.title)}{same}"
+    return f"{code(f'#{issue.number}')} of {code(issue.opened)}, {state}: {quoted(issue.title)}{same}"
 
 
 def _searched(searched: Searched) -> str:

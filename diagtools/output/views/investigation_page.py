@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from diagtools.engines.versions import SHORT_HASH
 from diagtools.output.views import (
@@ -110,10 +110,10 @@ def _of_the_runs(replay: Replay, step: Step) -> list[str]:
         changes = (change for change in replay.changes if change.number == step.number)
         return [f"{one.name} {_CHANGES.get(one.verdict, 'is not proven')}. {one.reason}" for one in changes]
     if step.name == "workarounds":
-        return [_workarounds(replay, runs)]
+        return [_workarounds(replay)]
     fixed = what_ran.fixed_run(replay)
     first = [f"It first {replay_words.works(replay)} on {replay_words.releases([fixed])}."] if fixed else []
-    return [*first, *replay_commits.in_brief(replay, "fix"), _workarounds(replay, runs)]
+    return [*first, *replay_commits.in_brief(replay, "fix"), _workarounds(replay)]
 
 
 def _run(replay: Replay, run: Run) -> str:
@@ -122,8 +122,8 @@ def _run(replay: Replay, run: Run) -> str:
     return f"{replay_words.releases([run])}{at}: {replay_words.outcome(replay, run)}.{error} {run.why or ''}".strip()
 
 
-def _workarounds(replay: Replay, runs: Sequence[Run]) -> str:
+def _workarounds(replay: Replay) -> str:
     if working := what_ran.workaround_runs(replay):
         return f"It {replay_words.works(replay)} {listing(map(replay_words.change, working), 'or')}."
-    tried = sum(bool(run.change) and run.outcome != "not-run" for run in runs)
+    tried = sum(bool(run.change) and run.outcome != "not-run" for run in replay.runs)
     return f"No workaround was found, in {tried} {words.plural('run', tried)}."

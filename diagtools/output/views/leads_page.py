@@ -12,7 +12,7 @@ from diagtools.output.views.blocks import Block, Folded, Heading, Items, Listing
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.leads.leads import Change, Leads, Site, Skew
 from diagtools.util.errors import InputError
-from diagtools.util.text import code, listing, printable, shorten
+from diagtools.util.text import code, listing, printable, quoted, shorten
 
 _ONLY_A_GUESS = "That is only a guess at the fix: it names the right release for about one crash in three."
 _BEFORE, _AFTER = 8, 4  # lines around the crashing one
@@ -116,7 +116,7 @@ def _verdict(leads: Leads) -> Paragraph:
         return Paragraph(leads.withheld, "No lead is given.", "plain")
     if not leads.sites:
         sentence = "The report has no root error with a frame in vLLM, SGLang or FlashInfer."
-        return Paragraph(sentence, "No code to follow.", "plain")
+        return Paragraph(sentence, "The traceback has no code of the engine.", "plain")
     if any(site.newest for site in leads.sites):
         return Paragraph(
             "A fix may still lie in other code.", "No later change to the crashing code was found.", "plain"
@@ -242,7 +242,7 @@ def _diff(change: Change) -> Listing:
 def _commit(change: Change) -> str:
     name = f"#{change.number}" if change.number else code((change.commit or "")[:SHORT_HASH])
     release = f"in {parse_version(change.release)}" if change.release else "in no release yet"
-    return f"{name}, {code(change.title, 160)}, {release}"
+    return f"{name}, {quoted(change.title, 160)}, {release}"
 
 
 def _changed(site: Site, change: Change) -> str:

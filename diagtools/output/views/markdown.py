@@ -65,8 +65,10 @@ def _block(block: Block) -> str:
             return f"**{_inline(label)}** {_inline(text)}".strip() if label else _inline(text)
         case Items(items):
             return "\n".join(f"- {_inline(item)}" for item in items)
-        case Table(header, rows):
+        case Table(header, rows, marked):
             lines = [[_inline(cell).replace("|", "\\|") for cell in row] for row in (header, *rows)]
+            for row, column in marked:
+                lines[row + 1][column] = f"<b>{lines[row + 1][column]}</b>"
             lines.insert(1, [":--"] * len(header))
             return "\n".join(f"| {' | '.join(line)} |" for line in lines)
         case Verbatim(text):

@@ -8,7 +8,7 @@ from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragra
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.commit_results import Change
 from diagtools.tasks.replay.replay import Replay, Run
-from diagtools.util.text import clipped, code, listing
+from diagtools.util.text import clipped, code, listing, quoted
 
 _VERDICTS = {
     "fixes": "{} fixes it",
@@ -96,7 +96,8 @@ def test_result(replay: Replay) -> list[Block]:
         Paragraph(machine, "Simulated machine."),
         Paragraph(f"{_NO_GPU} Made with `diagtools replay`.", "What was not real."),
         Folded(
-            f"Limits and stand-ins ({len({*limits, *stand_ins})})", [Items(list(dict.fromkeys([*limits, *stand_ins])))]
+            f"Limits and simulated parts ({len({*limits, *stand_ins})})",
+            [Items(list(dict.fromkeys([*limits, *stand_ins])))],
         ),
     ]
 
@@ -118,7 +119,7 @@ def _name(change: Change) -> str:
 
 
 def _titled(change: Change) -> str:
-    return f"{_name(change)}, {code(change.title, 120)}" if change.title else _name(change)
+    return f"{_name(change)}, {quoted(change.title, 120)}" if change.title else _name(change)
 
 
 def _brief(replay: Replay, run: Run) -> str:

@@ -18,7 +18,7 @@ _TITLES = {
     "all_reduce": "all-reduce",
     "all_to_all": "all-to-all",
 }
-_STEERED = "possibly decided by a stand-in"
+DOUBTED = "may differ on a real machine"
 
 
 def section(replay: Replay) -> list[Block]:
@@ -37,7 +37,7 @@ def section(replay: Replay) -> list[Block]:
     )
     if asked:
         doubt = Paragraph("The engine asked these while it chose, so a real machine may choose otherwise.")
-        blocks.append(Folded("Stand-ins that may have decided a choice", [doubt, Items(list(asked))]))
+        blocks.append(Folded("Simulated parts that may have decided a choice", [doubt, Items(list(asked))]))
     rejected = [
         [code(run.name, 60), _title(name), code(loser, 80), code(reason, 300)]
         for run in runs
@@ -64,6 +64,11 @@ def in_brief(replay: Replay) -> list[str]:
     return sentences
 
 
+def by_title(run: Run) -> dict[str, str]:
+    """Return each choice of one run, under a title that can start a row."""
+    return {f"{_title(name)[0].upper()}{_title(name)[1:]}": _value(run, name) for name in _names(run)}
+
+
 def _runs_that_chose(replay: Replay) -> list[Run]:
     return [run for run in replay_words.compared_runs(replay) if run.chosen]
 
@@ -86,4 +91,4 @@ def _value(run: Run, name: str) -> str:
         text = ", ".join(code(item, 80) for item in value) or "none"
     else:
         text = code(value, 160)
-    return f"{text} ({_STEERED})" if name in run.steered else text
+    return f"{text} ({DOUBTED})" if name in run.steered else text

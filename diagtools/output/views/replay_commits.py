@@ -10,7 +10,7 @@ from diagtools.output.views.blocks import Block, Folded, Links, Listing, Paragra
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay.commit_results import Culprit, Search, Step
 from diagtools.tasks.replay.replay import WORKS, Replay
-from diagtools.util.text import code, listing
+from diagtools.util.text import code, listing, quoted
 
 _SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}
 _KERNEL_SIGNS = {**_SIGNS, "fails": "same size", "works": "other size"}
@@ -61,6 +61,20 @@ def section(replay: Replay, goal: str) -> list[Block]:
         table = Table(["Commit", "Title", "Result", "Details"], rows)
         blocks.append(Folded(f"Every commit that was run ({len(rows)})", [table]))
     return blocks
+
+
+def life(replay: Replay) -> list[Block]:
+    """Return one strip with the cause and the fix, if two runs have named either."""
+
+    def draw() -> bytes:
+        from diagtools.output.views.replay_life_figure import draw_life
+
+        return draw_life(replay)
+
+    by_an_error = (one for one in replay.searches if not (one.follows_an_answer or _is_about_a_kernel(replay, one)))
+    if not any((culprit := _culprit_of(replay, search)) and culprit.commit for search in by_an_error):
+        return []
+    return [Picture(draw, f"The commits, oldest first: {listing(clauses(replay))}.")]
 
 
 def proven(replay: Replay) -> list[Block]:
@@ -139,7 +153,9 @@ def _sentences(replay: Replay, search: Search) -> list[str]:
 
 def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
     number = f" (#{culprit.number})" if culprit.number else ""
-    named = f"{_short(culprit.commit or '')}{number} of {code(culprit.day, 10).strip('`')}, {code(culprit.title, 160)}."
+    named = (
+        f"{_short(culprit.commit or '')}{number} of {code(culprit.day, 10).strip('`')}, {quoted(culprit.title, 160)}."
+    )
     subject = replay.runs[culprit.before if search.goal == "fix" else culprit.after].subject
     works = "is answered" if subject == "request" else WORKS[subject]
     fails = "fails as reported" if replay.verdict in ("reproduced", "reproduced-and-fixed") else "fails"
@@ -160,7 +176,7 @@ def _row(replay: Replay, search: Search, step: Step) -> list[str]:
         lost = [code(flag, 60) for flag in run.ignored if flag not in replay.runs[0].ignored]
         details += [f"It does not take {listing(lost)}."] if lost else []
     number = f" #{step.number}" if step.number else ""
-    return [code(run.name) + number, code(step.title, 70), _sign_in_words(replay, search, step), " ".join(details)]
+    return [code(run.name) + number, quoted(step.title, 70), _sign_in_words(replay, search, step), " ".join(details)]
 
 
 def _draw(replay: Replay, search: Search) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from diagtools.facts.launch import change_in_words
-from diagtools.output.views.blocks import Block, Folded, Paragraph, Table
+from diagtools.output.views.blocks import Block, Folded, Paragraph, Table, unlike_the_first
 from diagtools.tasks.replay.replay import KernelCall, Replay, Run
 from diagtools.util.text import code, listing
 
@@ -40,7 +40,8 @@ def section(replay: Replay) -> list[Block]:
 def differences(replay: Replay) -> Table:
     """Return the arguments that differ between the runs, with a column for each different call."""
     calls = _distinct_calls(replay)
-    return Table(["What differs", *calls], _differing(list(calls.values())))
+    rows = _differing(list(calls.values()))
+    return Table(["What differs", *calls], rows, unlike_the_first(rows))
 
 
 def in_brief(replay: Replay) -> list[str]:
@@ -57,6 +58,12 @@ def in_brief(replay: Replay) -> list[str]:
         differing[_MOST_IN_BRIEF:] = [f"{len(differing) - _MOST_IN_BRIEF} more differ, which `--json` lists."]
     arguments = "; ".join(f"{code(key, 60)} = {_shown(value)}" for key, value in call.arguments.items())
     return [_called(call), *differing, *_no_difference(replay), *([f"On {name}: {arguments}."] if arguments else [])]
+
+
+def arguments(run: Run) -> dict[str, str]:
+    """Return each argument of the crashing kernel's call in one run, under a title that can start a row."""
+    passed = run.site_call.arguments if run.site_call else {}
+    return {f"The kernel's {code(name, 60)}": _shown(value) for name, value in passed.items()}
 
 
 def _called(call: KernelCall) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from diagtools.facts.start_up import MEASURED
-from diagtools.output.views.blocks import Block, Folded, Paragraph, Table, Verbatim
+from diagtools.output.views.blocks import Block, Folded, Paragraph, Picture, Table, Verbatim
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import LogDifference, Replay
@@ -79,14 +79,34 @@ def log_in_brief(replay: Replay) -> list[str]:
 
 
 def log_section(replay: Replay) -> list[Block]:
-    """Return the same, with a table of all that differ."""
+    """Return the same, with each value of the reporter's log beside ours. Those that differ are marked."""
     agreement = what_ran.main_run(replay).log_agreement
     if agreement is None:
         return []
     blocks: list[Block] = [Paragraph(f"{log_in_brief(replay)[0]} Measured sizes may be {MEASURED:.0%} apart.")]
-    if rows := [[one.what, code(one.theirs, 80), _ours(one)] for one in agreement.different]:
-        blocks.append(Folded(f"All that differ ({len(rows)})", [Table(["Value", "The report", "The replay"], rows)]))
+    if rows := [[one.what, code(one.theirs, 80), _ours(one)] for one in (*agreement.different, *agreement.agreeing)]:
+        marked = {(row, 2) for row in range(len(agreement.different))}
+        blocks.append(Table(["Value", "The reporter's log", "Our log"], rows, marked))
     return blocks
+
+
+def time_section(replay: Replay) -> list[Block]:
+    """Return where the time of the start-up went, in the run that came furthest."""
+    run = max(what_ran.by_version(replay) or replay.runs, key=lambda run: len(run.stage_seconds))
+    if not run.stage_seconds:
+        return []
+
+    def draw() -> bytes:
+        from diagtools.output.views.replay_time_figure import draw_times
+
+        return draw_times(run.stage_seconds)
+
+    longest, seconds = max(run.stage_seconds.items(), key=lambda pair: pair[1])
+    said = f"On {code(run.name, 60)} it took {run.seconds:.0f} s, of which {seconds:.0f} s went to {code(longest, 20)}."
+    return [
+        Paragraph(f"{said} That is Python's time alone: no weight is read, and no kernel runs."),
+        Picture(draw, said),
+    ]
 
 
 def _ours(difference: LogDifference) -> str:

@@ -21,7 +21,7 @@ from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.errors import InputError
 from diagtools.util.text import clipped, code, listing, printable
 
-_KERNEL_CALL = "The kernel's call"
+_KERNEL_CALL, _LOGS, _TIME = "The kernel's call", "Our start-up beside the reporter's", "Where the start-up's time went"
 _MESSAGE_LINES, _TRACEBACK_LINES = 12, 60
 _IGNORED_IN_TERMINAL, _LISTED_IN_TERMINAL = 12, 4
 
@@ -46,6 +46,7 @@ def page(replay: Replay) -> list[Block]:
         verdict(replay),
         *replay_changes.section(replay),
         *replay_exchanges.differences_tables(replay),
+        *replay_commits.life(replay),
         *_stages(replay),
         *_errors(replay),
         *replay_observations.stacks(replay),
@@ -67,7 +68,8 @@ def page(replay: Replay) -> list[Block]:
         "The runs": _runs(replay),
         "What the engine chose": replay_choices.section(replay),
         "Memory": _memory(replay),
-        "Against the report's log": replay_observations.log_section(replay),
+        _LOGS: replay_observations.log_section(replay),
+        _TIME: replay_observations.time_section(replay),
         "What was simulated" if _has_run(replay) else "Notes": _limits(replay),
     }
     for title, section in sections.items():
@@ -80,6 +82,11 @@ def part(replay: Replay, name: str) -> list[Block]:
     """Return the `proof`, for a triage whose verdict says what the replay proves: one figure, and a fold."""
     if name != "proof":
         raise InputError(f"there is no part called {name!r}; a replay has only the part proof")
+    return proof(replay)
+
+
+def proof(replay: Replay, *, unfolds_the_start_up: bool = False) -> list[Block]:
+    """Return that part. The start-up's log and its times are folded, unless there is room for them."""
     banner, *rest = page(replay)
     if replay.changes:
         lead = [banner, *replay_changes.section(replay), *replay_exchanges.differences_tables(replay)]
@@ -90,21 +97,29 @@ def part(replay: Replay, name: str) -> list[Block]:
         lead = [banner, *why_stopped(replay), *replay_kernel_calls.section(replay)]
         lead += replay_exchanges.differences_tables(replay)
         rest = [block for block in rest if block not in lead and block != Heading(_KERNEL_CALL, 3)]
-    pictures = [block for block in rest if isinstance(block, Picture)]
-    if what_ran.is_over_the_card(replay, what_ran.main_run(replay)):
-        shown = pictures[-1:]  # the memory
-    else:
-        shown = pictures[1:2] if _releases_in_brief(replay) and len(pictures) > 1 else pictures[:1]
-    rest = [block for block in rest if block not in shown]
+    shown = _telling_picture(replay)
+    beside = {_LOGS: replay_observations.log_section(replay), _TIME: replay_observations.time_section(replay)}
+    apart = [*shown, *(block for title, blocks in beside.items() for block in (Heading(title, 3), *blocks))]
+    rest = [block for block in rest if block not in apart]
+    for title, blocks in beside.items():
+        if blocks:
+            shown += [Heading(title, 4), *blocks] if unfolds_the_start_up else [Folded(title, blocks)]
     title = "The whole replay, with what was simulated" if _has_run(replay) else "Notes"
     return [*lead, *shown, *([Folded(title, rest)] if rest else [])]
+
+
+def _telling_picture(replay: Replay) -> list[Block]:
+    is_too_large = what_ran.is_over_the_card(replay, what_ran.main_run(replay))
+    best_first = [*(_memory(replay) if is_too_large else ()), *replay_commits.life(replay), *_runs(replay)]
+    pictures: list[Block] = [block for block in (*best_first, *_stages(replay)) if isinstance(block, Picture)]
+    return pictures[:1]
 
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
     """Return what `replay` prints. `corrections` say where it differs from our traces."""
     banner, is_about_the_start = verdict(replay), what_ran.main_run(replay).subject == "launch"
     machine, stand_ins = replay_words.machine(replay), len(_stand_ins(replay))
-    counted = f", with {stand_ins} {plural('stand-in', stand_ins)} that `--json` lists" if stand_ins else ""
+    counted = f", with {stand_ins} {plural('simulated part', stand_ins)} that `--json` lists" if stand_ins else ""
     fields: list[tuple[str, Sequence[str]]] = [*replay_changes.in_brief(replay)]
     for launch in _launches_with_errors(replay):
         name = {"simulation-stopped": "Stopped", "hung": "Hung"}.get(launch.outcome, "Error" if launch.error else "Why")
@@ -354,5 +369,5 @@ def _limits(replay: Replay) -> list[Block]:
     }
     blocks += _labelled(lists)
     if stand_ins := _stand_ins(replay):
-        blocks.append(Folded(f"Stand-ins ({len(stand_ins)})", [Items(stand_ins)]))
+        blocks.append(Folded(f"Simulated parts ({len(stand_ins)})", [Items(stand_ins)]))
     return blocks

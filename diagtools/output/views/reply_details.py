@@ -38,7 +38,10 @@ def details(
         blocks += _finding(diagnosis, finding)
     if results:
         named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
-        blocks += [*overview(results, with_figure=False), *([Folded("Stand-ins", [Items(named)])] if named else [])]
+        blocks += [
+            *overview(results, with_figure=False),
+            *([Folded("Simulated parts", [Items(named)])] if named else []),
+        ]
     return [
         *blocks,
         *replay_proof.basis(conclusion, replay),

@@ -60,7 +60,7 @@ def in_brief(results: Sequence[Reproduction]) -> list[Block]:
         Table(["Failure", "Result", "What was seen"], rows),
         Heading(_count(results)),
         *_where_they_ran(lines),
-        Paragraph("`diagtools reproduce ID` shows the runs of one, and names its stand-ins."),
+        Paragraph("`diagtools reproduce ID` shows the runs of one, and names what was simulated."),
     ]
 
 

@@ -129,15 +129,15 @@ def _runs(result: Reproduction, *, fold: bool = False) -> list[Block]:
         if output := "\n".join(lines):
             details += [Paragraph(f"Output of {words.packages(run)}:"), Verbatim(clipped(output, 40))]
     if named := words.stand_ins(runs):
-        details += [Paragraph("", "Stand-ins:"), Items(named)]
+        details += [Paragraph("", "Simulated:"), Items(named)]
     if files := dict.fromkeys(file for run in runs for file in run.files_run):
         details += [Paragraph("", "Files that ran:"), Items([code(file) for file in files])]
     rest: list[Block] = [evidence]
     if details:
-        rest.append(Folded(f"Output, files and stand-ins ({len(named)})", details))
+        rest.append(Folded(f"Output, files and simulated parts ({len(named)})", details))
     # Without a drawing of its own, the figure would only repeat the table.
     failure = find_failure(failure_id)
     if fold or failure is None or not file_of(failure, "figure.py").exists():
         return [table, *rest]
-    figure = Picture(draw, f"{failure_id}: {', '.join(run.outcome for run in runs)}")
+    figure = Picture(draw, f"{failure_id}: {', '.join(map(words.outcome, runs))}")
     return [table, figure, *rest]

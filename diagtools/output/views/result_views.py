@@ -14,8 +14,9 @@ from types import ModuleType
 
 from diagtools.ingest.read.stored_facts import RESULT_KEY
 from diagtools.output.views.blocks import Block
-from diagtools.output.views.display import display_blocks
+from diagtools.output.views.display import display_blocks, in_the_theme
 from diagtools.output.views.html import to_html
+from diagtools.output.views.number_links import pages_of
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.result import Result
 from diagtools.util.errors import InputError
@@ -36,7 +37,7 @@ def as_text(result: Result, terminal: Terminal | None = None) -> str:
 
 def mime_bundle(result: Result) -> dict[str, str]:
     """Return what a notebook shows of a result that is the last value of a cell."""
-    return {"text/html": to_html(page(result)), "text/plain": as_text(result)}
+    return {"text/html": in_the_theme(to_html(page(result), pages_of(result))), "text/plain": as_text(result)}
 
 
 def show(result: Result, part: str | None = None) -> None:
@@ -45,7 +46,8 @@ def show(result: Result, part: str | None = None) -> None:
     if part is not None and not hasattr(view, "part"):
         raise InputError(f"a {result.kind().name} result has no parts: call show() without one")
     blocks = page(result) if part is None else view.part(result, part)
-    display_blocks(blocks, {RESULT_KEY: result.to_dict()} if getattr(view, "KEPT_WITH_OUTPUT", False) else None)
+    kept = {RESULT_KEY: result.to_dict()} if getattr(view, "KEPT_WITH_OUTPUT", False) else None
+    display_blocks(blocks, kept, pages_of(result))
 
 
 def _view(result: Result) -> ModuleType:

@@ -64,11 +64,16 @@ def _ranks(ranks: Sequence[int]) -> str:
     return f"Rank {ranks[0]}" if len(ranks) == 1 else f"Ranks {ranges(ranks)}"
 
 
-def _where(group: Waiters, groups: Sequence[Waiters]) -> str:
+def who(group: Waiters) -> str:
+    """Return a group's ranks or, if the dumps name none, the number of its processes."""
     unnamed = "A process" if group.processes == 1 else f"{group.processes} processes"
-    who, is_one = _ranks(group.ranks) if group.ranks else unnamed, group.processes == 1
+    return _ranks(group.ranks) if group.ranks else unnamed
+
+
+def _where(group: Waiters, groups: Sequence[Waiters]) -> str:
+    is_one = group.processes == 1
     if group.waits_for is None:
-        return f"{who} {'has' if is_one else 'have'} not started the collective that the others are in."
+        return f"{who(group)} {'has' if is_one else 'have'} not started the collective that the others are in."
     place = code(group.waiting_in, 60) if group.waiting_in else "collective"
     if group.number is not None:
         place += f" number {group.number}"
@@ -76,13 +81,13 @@ def _where(group: Waiters, groups: Sequence[Waiters]) -> str:
         place += f", with size {code(group.size, 40)}"
     if group.process_group and len({other.process_group for other in groups} - {None}) > 1:
         place += f" of group {code(group.process_group, 20)}"
-    if callers := _telling_callers(group, groups):
+    if callers := telling_callers(group, groups):
         place += f", under {listing(code(caller, 60) for caller in callers)}"
-    return f"{who} {'is' if is_one else 'are'} {_DOING.get(group.waits_for, 'in')} {place}."
+    return f"{who(group)} {'is' if is_one else 'are'} {_DOING.get(group.waits_for, 'in')} {place}."
 
 
-def _telling_callers(group: Waiters, groups: Sequence[Waiters]) -> list[str]:
-    """The nearest callers. If only one further out tells this group from another, it takes the last place."""
+def telling_callers(group: Waiters, groups: Sequence[Waiters]) -> list[str]:
+    """Return the nearest callers. If only one further out tells this group from another, it takes the last place."""
     nearest = list(group.callers[:_CALLERS_SHOWN])
     alike = [other for other in groups if other is not group and list(other.callers[:_CALLERS_SHOWN]) == nearest]
     own = [caller for caller in group.callers if any(caller not in other.callers for other in alike)]

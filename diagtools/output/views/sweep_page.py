@@ -47,7 +47,7 @@ def sweep_page(result: Reproduction) -> list[Block]:
     blocks: list[Block] = [Heading(f"{code(result.id)}: {headline(result)}", 3), Picture(draw, strip)]
     blocks += _findings(result)
     if named := _stand_ins(result):
-        blocks.append(Folded("Stand-ins", [Items(named)]))
+        blocks.append(Folded("Simulated parts", [Items(named)]))
     each = [
         [swept_release(result, run), SWEEP_LEGEND[run.outcome][0], _what_happened(run), words.duration(run)]
         for run in result.runs
@@ -61,7 +61,7 @@ def sweep_in_terminal(result: Reproduction, terminal: Terminal) -> str:
     first, last = (swept_release(result, run) for run in (result.runs[0], result.runs[-1]))
     strip = f"{first} [{marks}] {last}"
     legend = "   ".join(f"{mark} {word}" for word, mark in SWEEP_LEGEND.values() if mark in marks)
-    named: list[Block] = [Paragraph("", "Stand-ins:"), Items(_stand_ins(result))] if _stand_ins(result) else []
+    named: list[Block] = [Paragraph("", "Simulated:"), Items(_stand_ins(result))] if _stand_ins(result) else []
     heading = terminal.blocks([Heading(f"{code(result.id)}: {headline(result)}")])
     return f"{heading}\n\n  {strip}\n  {legend}\n\n{terminal.blocks([*_findings(result), *named])}"
 

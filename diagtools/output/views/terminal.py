@@ -124,10 +124,10 @@ class Terminal:
             command, where = f"diagtools reproduce {failure_id}", "released code on the CPU"
             if "GPU" in ran_on:
                 command, where = f"{command} --gpu", ran_on
-            lines += self._field("  ran", [f"{where}; `{command}` names its stand-ins"])
+            lines += self._field("  ran", [f"{where}; `{command}` names what was simulated"])
         elif ran_on:
             named = [f"- {text}" for text in words.stand_ins(runs)]
-            lines += self._field("  ran", [ran_on]) + self._field("  stand-in", named)
+            lines += self._field("  ran", [ran_on]) + self._field("  fakes", named)
         return lines
 
     def blocks(self, blocks: Iterable[Block]) -> str:

@@ -49,11 +49,9 @@ def _rise(distance: float) -> float:
     return 0.12 + 0.2 * min(abs(distance), 8) + 0.03 * abs(distance)
 
 
-def _waits_in(stalled: RankOnGpu) -> str:
-    waiters = stalled.waiters
-    place = waiters.waiting_in if waiters.waits_for in ("collective", "other") else waiters.waits_for
-    mark = ": odd" if stalled.is_odd else ""
-    return f"rank {stalled.rank}{mark}\n{shorten(place or waiters.waits_for or 'has not come', 13)}"
+def _rank_on_it(stalled: RankOnGpu) -> str:
+    """A GPU's box has no room for the callers, by which ranks may differ. The stall's own figure has them."""
+    return f"rank {stalled.rank}{': odd' if stalled.is_odd else ''}"
 
 
 class _Drawing:
@@ -223,7 +221,7 @@ class _Drawing:
         trouble, hidden = self._trouble(gpu), visible is not None and gpu not in visible
         stalled = self._stalled.get(gpu)
         if stalled and stalled.is_odd:
-            trouble = trouble or _waits_in(stalled)
+            trouble = trouble or _rank_on_it(stalled)
         lone = [gpu] in islands and len(islands) < self._topology.gpus
         note: str | None
         if trouble:
@@ -232,12 +230,12 @@ class _Drawing:
             note, edge, ink = "not visible", "#8A8A8A", "#666666"
         else:
             note = "no NVLink" if lone else self._model_if_mixed(gpu)
-            note = _waits_in(stalled) if stalled else note
+            note = _rank_on_it(stalled) if stalled else note
             edge = ink = "#222222"
         style = {"facecolor": BAD if trouble else "white", "linestyle": "--" if hidden else "-", "linewidth": 1.3}
         _box(axes, self._x[gpu] - _HALF_WIDTH, 0, 2 * _HALF_WIDTH, _TOP, edgecolor=edge, zorder=2, **style)
         weight = "normal" if hidden else "bold"
-        name_at, note_at = (0.78, 0.33) if note and "\n" in note else (0.62, 0.26)
+        name_at, note_at = 0.62, 0.26
         _label(
             axes, self._x[gpu], _TOP * (name_at if note else 0.5), f"GPU {gpu}", color=ink, weight=weight, fontsize=9.5
         )

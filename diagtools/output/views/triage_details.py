@@ -22,6 +22,7 @@ _BETWEEN_GPUS = f"{_ALL_REDUCE}|{_ALL_TO_ALL}|nccl|nvlink|nvshmem|p2p|peer|multi
 def details(diagnosis: Diagnosis, decisions: Sequence[Decision] | None = None) -> list[Block]:
     """Return the sections that have something to say, with all the `decisions` or only those given."""
     sections = {
+        "Where the ranks wait": triage_sections.stall(diagnosis),
         "The cause" if diagnosis.main_finding else "Known failures to rule out": _findings(diagnosis),
         "The errors in the log": triage_sections.error(diagnosis) if diagnosis.report.errors else [],
         "The reporter's machine": _machine(diagnosis),

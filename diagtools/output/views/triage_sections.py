@@ -76,6 +76,20 @@ def topology_of(report: Report, stall: Stall | None = None) -> list[Block]:
     return [*blocks, Paragraph(_WHERE_RANKS_ARE_DRAWN)] if on_gpus else blocks
 
 
+def stall(diagnosis: Diagnosis) -> list[Block]:
+    """Return the figure of where the ranks wait, if the report shows a stall."""
+    found = diagnosis.stall
+    if not (found and found.groups):
+        return []
+
+    def draw() -> bytes:
+        from diagtools.output.views.stall_figure import draw_stall
+
+        return draw_stall(found)
+
+    return [Picture(draw, "Where each rank waits, and under which callers")]
+
+
 def error(diagnosis: Diagnosis) -> list[Block]:
     """Return the section with the root error's traceback and the other errors in the log."""
     report = diagnosis.report

@@ -1,23 +1,47 @@
-"""The parts of a failure's walk-through that need no run: its symptom, and the picture of its cause."""
+"""The parts of a failure's walk-through that need no run: its symptom, its cause, and a recorded bisect."""
 
 from __future__ import annotations
 
 from diagtools.analysis.matching.catalogue import drawing_by, example_of, file_of, get_failure, module_of
 from diagtools.analysis.matching.failure import Failure
-from diagtools.output.views import triage_page, triage_sections
-from diagtools.output.views.blocks import Block, Paragraph, Picture, Verbatim
+from diagtools.output.views import replay_commits, replay_page, triage_page, triage_sections
+from diagtools.output.views.blocks import Block, Folded, Paragraph, Picture, Verbatim
 from diagtools.output.views.display import display_blocks
+from diagtools.output.views.number_links import pages_of
+from diagtools.tasks.recorded import recorded_document
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
 
 
 def explain(failure_id: str, part: str) -> None:
-    """Display a known failure's `symptom`, as triage sees it in an example report, or its `cause`."""
-    parts = {"symptom": _symptom, "cause": _cause}
+    """Display a known failure's `symptom` in its example report, its `cause`, or a run of the whole `engine`."""
+    parts = {"symptom": _symptom, "cause": _cause, "engine": _engine}
     if part not in parts:
         raise InputError(f"there is no part called {part!r}; the parts are {', '.join(parts)}")
-    display_blocks(parts[part](get_failure(failure_id)))
+    failure = get_failure(failure_id)
+    display_blocks(parts[part](failure), pages=pages_of(_recorded(failure)) if part == "engine" else None)
+
+
+def _report(failure: Failure) -> list[Block]:
+    """With the numbers of its lines, which the symptom cites."""
+    lines = (f"{number:3} {line}" for number, line in enumerate(example_of(failure.id).splitlines(), 1))
+    return [Folded("The example report", [Verbatim("\n".join(lines))])]
+
+
+def _recorded(failure: Failure) -> Replay:
+    document = recorded_document("replay", failure.id)
+    if document is None:
+        raise InputError(f"no run of the whole engine is recorded for {failure.id}; `diagtools replay` makes one")
+    return Replay.from_dict(document)
+
+
+def _engine(failure: Failure) -> list[Block]:
+    replay = _recorded(failure)
+    banner = replay_page.verdict(replay)
+    proof = [block for block in replay_page.part(replay, "proof") if block != banner]
+    return [banner, Paragraph(" ".join(replay.assumed), "A recording."), *replay_commits.proven(replay), *proof]
 
 
 def _symptom(failure: Failure) -> list[Block]:
@@ -29,9 +53,9 @@ def _symptom(failure: Failure) -> list[Block]:
     if finding is diagnosis.main_finding:
         banner, *rest = triage_page.verdict(diagnosis, diagnosis.conclusion)
         error = [block for block in rest if isinstance(block, Verbatim)]
-        return [banner, *error, *evidence, *(block for block in rest if block not in error)]
+        return [*_report(failure), banner, *error, *evidence, *(block for block in rest if block not in error)]
     banner = Paragraph(f"{finding.title}.", f"{finding.confidence.capitalize()}: {code(finding.id)}.", "bad")
-    return [banner, *evidence, *triage_sections.advice(finding)]
+    return [*_report(failure), banner, *evidence, *triage_sections.advice(finding)]
 
 
 def _cause(failure: Failure) -> list[Block]:

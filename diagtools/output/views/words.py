@@ -62,6 +62,12 @@ EVIDENCE_LABELS = {
     "recorded": "recorded",
     None: "nothing ran",
 }
+_OUTCOMES = {
+    "failure-seen": "fails",
+    "not-applicable": "not applicable",
+    "other-error": "another error",
+    "not-run": "not run",
+}
 # A word and a mark for each outcome in a sweep, so that colour is never the only sign.
 SWEEP_LEGEND = {
     "failure-seen": ("affected", "X"),
@@ -197,7 +203,7 @@ def packages(run: Run) -> str:
         names.append(f"{prefix}{TITLES.get(name, name)} {version or ''}".strip())
     settings = ", ".join(f"{name}={value}" for name, value in run.settings.items())
     if not names and not settings:
-        return "no code"
+        return "nothing"
     torch = f"torch {run.machine['torch']}" if "torch" in run.machine else "torch"
     released = " with ".join(names) or torch
     return f"{released} ({settings})" if settings else released
@@ -210,12 +216,12 @@ def swept_release(result: Reproduction, run: Run) -> str:
 
 def outcome(run: Run) -> str:
     """Return the outcome of a run, with what it saw in brackets."""
-    return run.outcome + (f" ({_SAW[run.saw]})" if run.saw else "")
+    return _OUTCOMES.get(run.outcome, run.outcome) + (f" ({_SAW[run.saw]})" if run.saw else "")
 
 
 def what_was_seen(run: Run) -> str:
     """Return what a run saw, such as "a wrong value", or else its outcome."""
-    return _SAW[run.saw] if run.saw else run.outcome
+    return _SAW[run.saw] if run.saw else outcome(run)
 
 
 def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
@@ -223,7 +229,7 @@ def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
     if all(run.evidence == "recorded" for run in result.runs):
         return "recorded", f"in an earlier run, {what_it_shows(result)}"
     if result.verdict is None:
-        return result.runs[0].outcome, f"a probe of {packages(result.runs[0])}"
+        return _OUTCOMES.get(result.runs[0].outcome, result.runs[0].outcome), f"a probe of {packages(result.runs[0])}"
     return result.verdict, what_it_shows(result) or _VERDICTS[result.verdict]
 
 
@@ -265,7 +271,7 @@ def duration(run: Run) -> str:
 def evidence(run: Run) -> str:
     """Return a phrase for which code ran, and whether on a GPU or on the CPU."""
     where = {"hardware": "on a real GPU", "recorded": "on a real GPU, recorded"}.get(run.evidence or "", "on the CPU")
-    return f"{'installed' if run.installed else 'released'} code {where}, with stand-ins"
+    return f"{'installed' if run.installed else 'released'} code {where}, partly simulated"
 
 
 def ran_on(runs: Sequence[Run], *, compiling: bool = True) -> str | None:

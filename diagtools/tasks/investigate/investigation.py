@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from diagtools.facts.storage import load_document, to_data
 from diagtools.tasks.conclusion.conclude import conclude
@@ -16,6 +17,7 @@ from diagtools.util.errors import InputError
 
 # In the order in which they are taken.
 StepName = Literal["rules", "index", "reported", "newest", "fix", "workarounds", "cause", "pull-request"]
+RUN_STEPS: tuple[StepName, ...] = get_args(StepName)[2:]  # those that start the engine
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,18 @@ class Step:
     runs: tuple[int, ...] = ()  # its places in the replay
     number: int | None = None  # of a pull request
     why_not: str | None = None  # a sentence, if it could not be done
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The steps to take, where a triager has chosen. By default the investigation chooses."""
+
+    only: Collection[StepName] | None = None  # with those that they need
+    cancelled: Collection[tuple[StepName, int | None]] = ()  # each with its pull request's number
+
+    def includes(self, *names: StepName) -> bool:
+        """Say whether any of these steps may be taken."""
+        return self.only is None or any(name in self.only for name in names)
 
 
 @dataclass(frozen=True)

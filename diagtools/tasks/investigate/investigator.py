@@ -10,13 +10,14 @@ from pathlib import Path
 
 from diagtools.analysis.clues.refusal import refusal_in
 from diagtools.facts.redact import Redactor
-from diagtools.tasks.investigate.investigation import Investigation, Step, StepName
+from diagtools.tasks.investigate.investigation import RUN_STEPS, Investigation, Step, StepName, Wanted
 from diagtools.tasks.investigate.trial import Trial, why_not_to_run
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.lead_search import search_releases, with_git
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.launch_models import checked_model_folder
+from diagtools.tasks.replay.preparation import NO_LAUNCH
 from diagtools.tasks.replay.release_choice import NotReplayableError
 from diagtools.tasks.replay.replay_options import Options, engine_of, several
 from diagtools.tasks.replay.replayer import OUT_OF_TIME
@@ -29,6 +30,8 @@ from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.util.errors import InputError, checked_time_limit
 
 SECONDS = 900
+CANCELLED = "It was cancelled."
+_NOTHING_FAILED = "The failure did not show, so there is nothing to go by."
 _MOST_PULLS = 3
 _SHARE_FOR_PULLS = 1 / 3  # of the time that is left, which a bisect could otherwise use up
 _GOES_ON = "The time limit was reached. Each run is kept, so the same command goes on from here."
@@ -67,9 +70,17 @@ class Investigator:
         self._followed = Leads()
         self._leads: Leads | None = None
         self._trial: Trial | None = None
+        self._wanted = Wanted()
+        self._on_start: Callable[[Step], object] | None = None
 
-    def run(self, on_step: Callable[[Investigation], object] | None) -> Investigation:
-        """Take every step that can add something."""
+    def run(
+        self,
+        on_step: Callable[[Investigation], object] | None,
+        wanted: Wanted | None = None,
+        on_start: Callable[[Step], object] | None = None,
+    ) -> Investigation:
+        """Take every step that can add something, or those that are `wanted`. `on_start` gets each as it begins."""
+        self._wanted, self._on_start = wanted or Wanted(), on_start
         steps: list[Step] = []
         with using_cache():
             for step in self._steps():
@@ -80,36 +91,57 @@ class Investigator:
 
     def _steps(self) -> Iterator[Step]:
         yield Step("rules")
-        yield self._step("index", self._search)
-        if why := why_not_to_run(self._diagnosis):
+        wanted = self._wanted
+        if wanted.includes("index", "pull-request"):
+            yield self._step("index", self._search)
+        if not wanted.includes(*RUN_STEPS):
+            return
+        why = why_not_to_run(self._diagnosis)
+        if why and (wanted.only is None or why == NO_LAUNCH):
             yield Step("reported", why_not=why)
             return
         yield self._step("reported", self._run_as_reported)
         trial = self._trial
         if trial is None or not trial.runs or (trial.lacks_its_model and not trial.fails):
             return
-        yield self._step("newest", lambda: self._run_the_newest(trial))
+        if wanted.includes("newest"):
+            yield self._step("newest", lambda: self._run_the_newest(trial))
         if trial.fails:
             yield from self._follow_the_failure(trial)
+        elif wanted.only is not None:
+            yield from (Step(name, why_not=_NOTHING_FAILED) for name in RUN_STEPS[2:] if name in wanted.only)
 
     def _follow_the_failure(self, trial: Trial) -> Iterator[Step]:
-        pulls = self._pulls_to_prove()
+        names = self._wanted.only or self._worth_taking(trial)
+        pulls = self._pulls_to_prove() if "pull-request" in names else []
         if pulls:
             trial.replayer.deadline -= max(0, self._deadline - time.monotonic()) * _SHARE_FOR_PULLS
-        if what_ran.fails_on_main(trial.replay):
-            yield self._step("workarounds", trial.find_workarounds)
-            if refusal_in(self._diagnosis.report) is None:
-                yield self._step("cause", trial.find_cause)
-        else:
+        if "fix" in names:
             yield self._step("fix", lambda: self._find_the_fix(trial))
+        if "workarounds" in names:
+            yield self._step("workarounds", trial.find_workarounds)
+        if "cause" in names:
+            yield self._step("cause", trial.find_cause)
         trial.replayer.deadline = self._deadline
-        if not what_ran.works_on_main(trial.replay):
-            for number in pulls:
-                yield dataclasses.replace(
-                    self._step("pull-request", functools.partial(trial.prove, number)), number=number
-                )
+        if self._wanted.only is None and what_ran.works_on_main(trial.replay):
+            return
+        for number in pulls:
+            yield self._step("pull-request", functools.partial(trial.prove, number), number)
+        if self._wanted.only and "pull-request" in names and not pulls:
+            yield Step("pull-request", why_not="The index has no open pull request for this report.")
 
-    def _step(self, name: StepName, take: Callable[[], None]) -> Step:
+    def _worth_taking(self, trial: Trial) -> list[StepName]:
+        if not what_ran.fails_on_main(trial.replay):
+            return ["fix", "pull-request"]
+        if refusal_in(self._diagnosis.report):
+            return ["workarounds", "pull-request"]
+        return ["workarounds", "cause", "pull-request"]
+
+    def _step(self, name: StepName, take: Callable[[], None], number: int | None = None) -> Step:
+        if (name, number) in self._wanted.cancelled:
+            return Step(name, number=number, why_not=CANCELLED)
+        if self._on_start:
+            self._on_start(Step(name, number=number))
         started, first, why_not = time.monotonic(), self._runs_so_far(), None
         try:
             if started >= self._deadline:
@@ -124,7 +156,7 @@ class Investigator:
         if why_not and self._redactor:
             why_not = self._redactor.text(why_not)
         runs = tuple(range(first, self._runs_so_far()))
-        return Step(name, round(time.monotonic() - started, 1), runs, why_not=why_not)
+        return Step(name, round(time.monotonic() - started, 1), runs, number, why_not)
 
     def _runs_so_far(self) -> int:
         return len(self._trial.runs) if self._trial else 0
@@ -152,7 +184,7 @@ class Investigator:
 
     def _find_the_fix(self, trial: Trial) -> None:
         trial.find_fix()
-        if trial.replay.fixed_in:  # which leaves only that release's changes as candidates
+        if self._leads and trial.replay.fixed_in:  # which leaves only that release's changes as candidates
             with Indexes() as indexes:
                 self._leads = indexes.search(self._diagnosis, self._followed, trial.replay)
 

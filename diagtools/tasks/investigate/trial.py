@@ -152,7 +152,8 @@ class Trial:
 
     def find_workarounds(self) -> None:
         """Run the reporter's revision without each of their settings."""
-        self.runs += workarounds(self.replayer, self._failing()[0][0])
+        if not any(run.purpose == "workaround" for run in self.runs):  # the search for the fix tries them too
+            self.runs += workarounds(self.replayer, self._failing()[0][0])
 
     def prove(self, number: int) -> None:
         """Run before and after a pull request. Raises InputError or UnavailableError if it cannot be had."""

@@ -1,4 +1,4 @@
-"""Results that `diagtools record` wrote on a real GPU, so that a machine without one can show them."""
+"""Results that need a real GPU (`diagtools record`) or an engine's history (`scripts/record_replays.py`)."""
 
 from __future__ import annotations
 

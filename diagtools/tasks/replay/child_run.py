@@ -93,7 +93,8 @@ def _listed(file: IO[bytes]) -> list[str]:
 
 def _listen(run: Confined, observed: Observed, time_limit: float, stop: threading.Event) -> str | None:
     """Take in the run's lines up to its last. If there is no last, return why."""
-    deadline = time.monotonic() + time_limit
+    began = time.monotonic()
+    deadline = began + time_limit
     while "over" not in observed.main.facts:
         if stop.is_set():
             return "it was interrupted"
@@ -107,6 +108,8 @@ def _listen(run: Confined, observed: Observed, time_limit: float, stop: threadin
         try:
             observed.add(json.loads(line))
             observed.lines.append(line)
+            if observed.stage:
+                observed.stage_starts.setdefault(observed.stage, round(time.monotonic() - began, 2))
         except (ValueError, LookupError, TypeError, AttributeError):
             return run.exceeded() or "the simulation sent a line that cannot be read"
     return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from diagtools.tasks.replay.kernel_site import as_call
+from diagtools.tasks.replay.logged_reasons import logged_reasons
 from diagtools.tasks.replay.observed import Observed
 
 _GIB = 1 << 30
@@ -22,6 +23,7 @@ def figures_of(observed: Observed) -> dict[str, Any]:
     return {
         "chosen": chosen,
         "rejected": {choice: reasons for choice, reasons in rejected.items() if reasons},
+        "reasons": logged_reasons(observed.log),
         "steered": {choice: tuple(sorted(names)) for choice, names in observed.steered.items() if choice in chosen},
         "weights_gib": _of_each_rank(observed, "weight_bytes"),
         "kv_cache_gib": _of_each_rank(observed, "kv_cache_bytes"),
@@ -31,7 +33,17 @@ def figures_of(observed: Observed) -> dict[str, Any]:
         "null_pointers": tuple(as_call(call) for told in ranks[:1] for call in told.facts.get("null_pointers", ())),
         "stacks": facts.get("stacks", {}),
         "seconds": observed.seconds,
+        "stage_seconds": _stage_seconds(observed),
     }
+
+
+def _stage_seconds(observed: Observed) -> dict[str, float]:
+    """A stage lasts until the next one starts. Before the first, Python imports the engine."""
+    if not observed.stage_starts:
+        return {}
+    names, starts = ["imports", *observed.stage_starts], [0, *observed.stage_starts.values()]
+    ends = [*starts[1:], max(observed.seconds, starts[-1])]
+    return {name: round(end - start, 2) for name, start, end in zip(names, starts, ends, strict=True)}
 
 
 def _of_each_rank(observed: Observed, key: str) -> tuple[float, ...]:

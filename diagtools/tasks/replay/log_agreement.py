@@ -23,14 +23,15 @@ def compare_logs(report: Report, our_log: str) -> LogAgreement | None:
     printed: dict[str, list[str]] = {}
     for name, fact in start_up_values(Lines(split_lines(Source("replay", our_log)))):
         printed.setdefault(name, []).append(fact.value or "")
-    different = []
+    different: list[LogDifference] = []
+    agreeing: list[LogDifference] = []
     for name, theirs in reported.items():
         # Their line may be of any pipeline stage, or of a draft model.
         ours = printed.get(name, [])
-        if not any(agree(name, theirs, value) for value in ours):
-            shown = _with_unit(name, ours[0]) if ours else None
-            different.append(LogDifference(PRINTED[name].what, _with_unit(name, theirs), shown))
-    return LogAgreement(len(reported) - len(different), tuple(different))
+        same = [value for value in ours if agree(name, theirs, value)]
+        shown = _with_unit(name, (same or ours)[0]) if ours else None
+        (agreeing if same else different).append(LogDifference(PRINTED[name].what, _with_unit(name, theirs), shown))
+    return LogAgreement(len(agreeing), tuple(different), tuple(agreeing))
 
 
 def comparable_values(report: Report) -> dict[str, str]:

@@ -46,6 +46,7 @@ class Observed:
     cut_short: str | None = None  # why, if the run did not come to an end of its own
     seconds: float = 0.0
     host_bytes: int = 0
+    stage_starts: dict[Stage, float] = field(default_factory=dict)  # in seconds since the run began
 
     @property
     def stage(self) -> Stage | None:
@@ -57,13 +58,16 @@ class Observed:
 
     def to_json(self) -> bytes:
         """Return what `from_json` needs."""
-        return json.dumps([self.lines, self.loaded, self.log, self.seconds, self.host_bytes]).encode()
+        return json.dumps(
+            [self.lines, self.loaded, self.log, self.seconds, self.host_bytes, self.stage_starts]
+        ).encode()
 
     @classmethod
     def from_json(cls, content: bytes) -> Observed:
         """Open a run that came to an end of its own."""
-        lines, loaded, log, seconds, host_bytes = json.loads(content)
+        lines, loaded, log, seconds, host_bytes, stage_starts = json.loads(content)
         observed = cls(lines=lines, loaded=loaded, log=log, seconds=seconds, host_bytes=host_bytes)
+        observed.stage_starts = stage_starts
         for line in lines:
             observed.add(json.loads(line))
         return observed

@@ -202,7 +202,7 @@ def _why_unfinished(run: Run, observed: Observed, known: Circumstances) -> str |
             how = "broke off" if request.is_cut else f"had the status {request.status}"
             return f"the answer to {name} {how}, and no error was logged"
         if _OUR_WORDS.search(request.body) and not request.is_ours:
-            return f"the answer to {name} names a stand-in"
+            return f"the answer to {name} names a simulated part"
     if run.script and run.script.status:
         return f"the {run.subject} {how_it_ended(run.script.status)}"
     if not _is_finished(run, observed) or _lacks_an_answer(run):

@@ -79,6 +79,7 @@ class LogAgreement:
 
     same: int
     different: tuple[LogDifference, ...] = ()  # in the order of their log
+    agreeing: tuple[LogDifference, ...] = ()  # likewise
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ class Run:
     kernels: tuple[str, ...] = ()  # beside a change: those that were called
     command: str | None = None  # of a smaller launch
     script: ScriptEnd | None = None
+    stage_seconds: dict[str, float] = field(default_factory=dict)  # on this machine: `imports`, and then each stage
+    reasons: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by choice: the engine's log lines on it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "packages", engine_first(self.packages))

@@ -17,6 +17,7 @@ _PIECE_OF_A_STREAM = re.compile(
 )
 _TOKENS = re.compile(r'"(?:\w*logprobs|output_ids|\w*token_ids|tokens)": ?[\[{]')
 _LONGEST_TEXT, _LONGEST_BODY = 20_000, 200_000
+_LONGEST_OF_OURS = 1_000  # our long prompt is a filler, and each run of a bisect would store it
 
 
 def shared(replay: Replay, redactor: Redactor | None) -> Replay:
@@ -29,7 +30,8 @@ def shared(replay: Replay, redactor: Redactor | None) -> Replay:
 
 
 def _shortened(request: Exchange) -> Exchange:
-    return replace(map_strings(request, lambda _, text: _cut(text)), body=_cut(request.body, _LONGEST_BODY))
+    most = _LONGEST_OF_OURS if request.is_ours else _LONGEST_TEXT
+    return replace(map_strings(request, lambda _, text: _cut(text, most)), body=_cut(request.body, _LONGEST_BODY))
 
 
 def _cut(text: str, most: int = _LONGEST_TEXT) -> str:

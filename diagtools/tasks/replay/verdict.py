@@ -70,7 +70,7 @@ def _why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | 
     if not is_a_refusal and (is_device_fault(error) or is_from_compiled_code(error) or error.type is None):
         return "The report's error comes from a kernel, the driver or the GPU's memory, none of which is real here."
     if _OF_THE_HOST.search(error.type or "") or any(_NOT_SIMULATED.search(frame.file) for frame in error.frames[-3:]):
-        return "The report's error depends on the install, the files or the other ranks, which are stand-ins here."
+        return "The report's error depends on the install, the files or the other ranks, which are simulated here."
     functions = [frame.function for frame in error.frames]
     stage = next((stage for stage, names in _STAGE_BY_FUNCTION if any(re.match(names, f) for f in functions)), None)
     stage = "arguments" if is_a_refusal else stage

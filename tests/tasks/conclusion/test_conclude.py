@@ -159,7 +159,7 @@ def test_an_error_that_is_pasted_in_passing_makes_no_duplicate(offline, cli, tmp
     body = "vllm==0.2.0\nThe form's script fails here:\n```\nModuleNotFoundError: No module named 'resource'\n```"
     conclusion, leads, _ = concluded(tmp_path, cli, body, item(1500, "Another bug", body, 5, state="open"))
     assert leads.earlier_twin and conclusion.verdict != "duplicate"
-    assert [row.next_action for row in diagtools.triage_backlog("vllm").reports] == ["ask", "ask"]
+    assert [row.next_action for row in diagtools.triage_backlog("vllm").reports] == ["look", "look"]
 
 
 PROSE = (

@@ -184,7 +184,7 @@ MODE = _Mode()
 def _say_whose(error: Exception, args: Any, kwargs: dict[str, Any]) -> None:
     """A shape that does not fit is the engine's error on any device. Most other errors may be this device's."""
     if any(isinstance(value, StandIn) for value in (*args, *kwargs.values())):
-        vars(error)["_ours"] = "a stand-in was used as a value"
+        vars(error)["_ours"] = "a simulated part was used as a value"
     elif isinstance(error, NotImplementedError | AssertionError) and not vars(error).get("_as_traced"):
         vars(error).setdefault("_ours", "torch cannot do this without a GPU")
     else:

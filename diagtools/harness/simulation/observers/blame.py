@@ -82,7 +82,7 @@ def _plainly_ours(error: BaseException) -> str | None:
     if isinstance(getattr(error, "obj", None), StandIn) or re.search(
         r"<stand-in |\bStandIn\b|\bdiagtools\.harness\.", str(error)
     ):
-        return "a stand-in was used as a value"
+        return "a simulated part was used as a value"
     if isinstance(error, RuntimeError) and _OUR_TENSORS.search(str(error)):
         return "a tensor is not a real one here"
     if isinstance(error, ModuleNotFoundError) and error.name in LEFT_OUT:
@@ -95,12 +95,12 @@ def _plainly_ours(error: BaseException) -> str | None:
     if isinstance(error, ImportError):
         module = error.name or ""
     if module.partition(".")[0] == "diagtools":
-        return "a stand-in lacks what was asked of it"
+        return "a simulated part lacks what was asked of it"
     if isinstance(owner, ModuleType | None) and module.partition(".")[0] in ("torch", "triton"):
         return f"this is not the release's {module.partition('.')[0]}"
     ours = [(frame, line) for frame, line in lines_in(error) if is_ours(frame)]
     if ours and not _only_passes_on(*ours[-1]):
-        return "a stand-in raised it"
+        return "a simulated part raised it"
     if any(package_of(frame) in ("tvm_ffi", "ctypes") for frame, _ in lines_in(error)[-1:]):
         return "it needs a compiled module, and none is loaded"
     is_about_an_answer = getattr(error, "response", None) is not None or type(error).__name__ == "JSONDecodeError"

@@ -1,0 +1,204 @@
+"""Each report's folder beside the notebook: its results, the files that were written, and its own text."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import re
+import secrets
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from diagtools.engines.registry import ENGINES
+from diagtools.facts.opening import Opening
+from diagtools.facts.storage import FORMAT, to_data
+from diagtools.ingest.read.source import Source
+from diagtools.output.export.output_path import write_whole
+from diagtools.output.views import conclusion_text
+from diagtools.util.errors import InputError
+from diagtools.util.text import printable, shorten
+from diagtools.widgets.controls import free_name
+from diagtools.widgets.records import Record
+from diagtools.widgets.report_box import Taken
+from diagtools.widgets.triage_state import Draft, Folder, Triage, only_its_facts, triage_of
+
+T = TypeVar("T")
+ROOT = "triaged"
+_ABOUT, _RESULTS, _PRIVATE = "about.json", "results", "unredacted"
+_TAG_OF_A_TITLE = re.compile(r"[# ]*\[[A-Za-z]{3,15}\]:? ")
+_MOST_RECENT, _WORDS_IN_A_NAME = 30, 7
+
+
+class Recent(NamedTuple):
+    """A line of the list of recent reports."""
+
+    label: str
+    name: str
+
+
+class ReportFolders:
+    """The folders under one root. Whatever cannot be read or written raises InputError."""
+
+    def __init__(self) -> None:
+        self.root = Path(ROOT).absolute()
+        self._written: dict[Path, object] = {}  # what each file was last made from
+        self._labels: dict[tuple[Path, float], str] = {}
+
+    def of_the_issue(self, triage: Triage) -> str | None:
+        """Return the name of the folder that this very issue has already, if its number is known."""
+        name = _name_of_the_issue(triage.whole.opening)
+        return name if name and (self.root / name / _ABOUT).is_file() else None
+
+    def new_for(self, triage: Triage) -> Folder:
+        """Return a folder for a report that has none. Without an issue's number, its title or its error names it."""
+        diagnosis, error, title = triage.whole, triage.whole.report.root_error, triage.whole.opening.title
+        about = diagnosis.main_finding.id if diagnosis.main_finding else error and error.type
+        if tag := _TAG_OF_A_TITLE.match(title):  # any other first line may be the start of a log
+            about = triage.redactor.text(title[tag.end() :])
+        words = re.findall(r"[a-z\d]{1,20}", str(about or "").lower())[:_WORDS_IN_A_NAME]
+        stem = "-".join([diagnosis.report.engine or "report", *words])[:70]
+        name = _name_of_the_issue(diagnosis.opening) or free_name(self.root / stem, "").name
+        return Folder(name, secrets.token_hex(8))
+
+    def with_the_id(self, folder_id: object) -> str | None:
+        """Return the name of the folder that a notebook has saved the id of."""
+        for about in self._newest_first():
+            with contextlib.suppress(InputError):  # another report's damage is told when that one is opened
+                if _read(about).get("id") == folder_id:
+                    return about.parent.name
+        return None
+
+    def recent(self) -> list[Recent]:
+        """Return the reports that were worked on last."""
+        listed = []
+        for about in self._newest_first()[:_MOST_RECENT]:
+            key, name = (about, about.stat().st_mtime), about.parent.name
+            if key not in self._labels:
+                self._labels[key] = name
+                with contextlib.suppress(InputError):
+                    self._labels[key] = f"{name}: {_read(about).get('conclusion', '')}"
+            listed.append(Recent(shorten(printable(self._labels[key]), 120), name))
+        return listed
+
+    def keep(self, triage: Triage, *, with_its_text: bool) -> None:
+        """Write what has changed. A result's file is never removed."""
+        assert triage.folder
+        folder = self.root / triage.folder.name
+        # Only the present report's are remembered, since a log can be large.
+        self._written = {path: source for path, source in self._written.items() if folder in path.parents}
+        self._make(folder / _RESULTS)
+        self._make(folder / _PRIVATE)
+        for record in triage.records:
+            self._update(folder / _RESULTS / f"{record.ran_on.id}.json", record, lambda one: one.document)
+        self._update(folder / _PRIVATE / "report.json", (triage.taken, with_its_text), lambda pair: _stored(*pair))
+        typed = {
+            "facts": dict(triage.typed),
+            "name": triage.private_name,
+            "model_dir": triage.model_dir,
+            "reply": triage.draft._asdict() if triage.draft else None,
+        }
+        self._update(folder / _PRIVATE / "typed.json", typed, dict)
+        about = {
+            "id": triage.folder.id,
+            "name": triage.name,
+            "conclusion": conclusion_text.headline(triage.conclusion).replace("`", ""),
+            "current": [record.ran_on.id for record in triage.current],
+        }
+        self._update(folder / _ABOUT, about, dict)
+
+    def open(self, name: str, newer: Taken | None = None) -> Triage:
+        """Return a report with all that was found for it. A `newer` text of it takes the place of the kept one."""
+        folder = self.root / name
+        about, typed = _read(folder / _ABOUT), _read_if_there(folder / _PRIVATE / "typed.json")
+        records = tuple(Record.from_dict(_read(path)) for path in sorted((folder / _RESULTS).glob("*.json")))
+        with _as_damage(folder):
+            taken = newer or _taken(_read(folder / _PRIVATE / "report.json"))
+            triage = dataclasses.replace(
+                triage_of(taken, typed.get("facts", {})),
+                folder=Folder(name, about["id"]),
+                model_dir=typed.get("model_dir", ""),
+                draft=Draft(**typed["reply"]) if typed.get("reply") else None,
+                records=records,
+            )
+            if newer:
+                return triage
+            named = dataclasses.replace(triage, name=about["name"], private_name=typed.get("name", about["name"]))
+            return named.with_as_current(about["current"])
+
+    def has_the_report(self, name: str) -> bool:
+        """Say whether a folder can be opened by itself. The triager may have deleted its unredacted part."""
+        return (self.root / name / _PRIVATE / "report.json").is_file()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What holds for all reports, such as the path of a clone."""
+        return _read_if_there(self.root / "settings.json")
+
+    def remember(self, **settings: object) -> None:
+        """Change some of the `settings`."""
+        self._make(self.root)
+        _write(self.root / "settings.json", {**self.settings, **settings})
+
+    def _update(self, path: Path, source: T, document_of: Callable[[T], dict[str, Any]]) -> None:
+        if self._written.get(path) != source or not path.exists():
+            _write(path, document_of(source))
+            self._written[path] = source
+
+    def _make(self, folder: Path) -> None:
+        try:
+            if not self.root.is_dir():
+                self.root.mkdir()
+                (self.root / ".gitignore").write_text("*\n", encoding="utf-8")  # the notebook may be in a repository
+            folder.mkdir(mode=0o700 if folder.name == _PRIVATE else 0o777, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make {ROOT}/ beside the notebook: {str(error.strerror).lower()}") from error
+
+    def _newest_first(self) -> list[Path]:
+        return sorted(self.root.glob(f"*/{_ABOUT}"), key=lambda path: -path.stat().st_mtime_ns)
+
+
+def _name_of_the_issue(opening: Opening) -> str | None:
+    engine = next((engine for engine in ENGINES if engine.package == opening.engine), None)
+    return f"{engine.name}-{opening.number}" if engine and opening.number else None
+
+
+def _stored(taken: Taken, with_its_text: bool) -> dict[str, Any]:
+    taken = taken if with_its_text else only_its_facts(taken)
+    return {**taken._asdict(), "sources": to_data(taken.sources)}
+
+
+def _taken(kept: dict[str, Any]) -> Taken:
+    def source(part: dict[str, Any]) -> Source:
+        jumps = {int(position): line for position, line in part["jumps"].items()}
+        issue = Opening(**part["issue"]) if part["issue"] else None
+        return Source(part["name"], part["text"], jumps, part["post"], tuple(part["notes"]), issue)
+
+    return Taken([source(part) for part in kept["sources"]], kept["how"], kept["is_paste"], kept["in_the_box"])
+
+
+def _write(path: Path, content: dict[str, Any]) -> None:
+    write_whole(path, json.dumps({**content, "format": FORMAT}))
+
+
+def _read_if_there(path: Path) -> dict[str, Any]:
+    return _read(path) if path.exists() else {}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with _as_damage(path):
+        document = dict(json.loads(path.read_bytes()))
+    if document.get("format") != FORMAT:
+        raise InputError(f"a later diagtools wrote {path.parent.name}/{path.name}: upgrade")
+    return document
+
+
+@contextlib.contextmanager
+def _as_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path.parent.name}/{path.name} is damaged or missing ({type(error).__name__})") from error
