@@ -39,6 +39,7 @@ benchmark: .venv/ready
 	$(BIN)/python -m benchmarks.triage
 	$(BIN)/python -m benchmarks.backlog
 	$(BIN)/python -m benchmarks.redact
+	$(BIN)/python -m benchmarks.panel
 	$(BIN)/python -m benchmarks.replay
 	$(BIN)/python -m benchmarks.request_speed
 	$(BIN)/python -m benchmarks.commits

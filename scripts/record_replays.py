@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import diagtools
 from diagtools.analysis.matching.catalogue import example_of
 from diagtools.tasks import recorded
+from diagtools.tasks.replay.replay import Run
 from diagtools.util.text import code
 
 _DENSE: dict[str, Any] = {"architectures": ["Qwen3ForCausalLM"], "model_type": "qwen3"}
@@ -58,10 +59,17 @@ def record(name: str, clone: Path | None) -> None:
     # Upstream's code is never committed, and the link to the pull request leads to its diff.
     fix, cause = (one and dataclasses.replace(one, diff="") for one in (replay.fixed_by, replay.caused_by))
     assumed = (f"It was run on {date.today()}, with no GPU.", small, *replay.assumed)
-    document = dataclasses.replace(replay, assumed=assumed, fixed_by=fix, caused_by=cause).to_dict()
+    runs = tuple(map(_without_our_requests, replay.runs))
+    document = dataclasses.replace(replay, runs=runs, assumed=assumed, fixed_by=fix, caused_by=cause).to_dict()
     path = Path(recorded.__file__).with_name(recorded.file_name("replay", name))
     path.write_text(json.dumps(document, separators=(",", ":")) + "\n", encoding="utf-8")
     print(replay, flush=True)
+
+
+def _without_our_requests(run: Run) -> Run:
+    """No page shows them for a run of a search, and they are most of the file."""
+    telling = tuple(request for request in run.requests if request.has_failed or not request.is_ours)
+    return run if run.purpose == "launch" else dataclasses.replace(run, requests=telling)
 
 
 if __name__ == "__main__":

@@ -25,10 +25,10 @@ def _unused():
 
 
 @contextlib.contextmanager
-def real_project(tmp_path, monkeypatch):
+def real_project(tmp_path, monkeypatch, release="0.26.0"):
     """The cache keeps its environments, and gets a clone, runs and commits of its own."""
-    replayed("vllm serve --no-such-flag", release="vllm==0.26.0")
-    repository = from_release(tmp_path / "upstream", python_copy("vllm", "0.26.0", progress=False))
+    replayed("vllm serve --no-such-flag", release=f"vllm=={release}")
+    repository = from_release(tmp_path / "upstream", python_copy("vllm", release, progress=False))
     repository.whole = (repository.folder / WORKER).read_text()
     usual, own = cache_folder() / "replay", tmp_path / "cache/replay"
     (own / "releases").mkdir(parents=True)

@@ -1,13 +1,16 @@
 """From a paste to proof in a real browser, on the real vLLM. All is done again after a reload and with a new kernel."""
 
 import json
+import time
 
 import nbformat
 import pytest
 from lab import wait_until
 from real_project import MESSAGE, WORKER, real_project
+from repositories import HOUR
 from support import cell_outputs, only_in_ci
 
+from diagtools.engines.release_tables import newest_checked
 from diagtools.output.export.execute import execute
 
 ROUTER = "vllm/entrypoints/openai/completion/api_router.py"
@@ -33,7 +36,10 @@ CASES = {
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    with real_project(tmp_path, monkeypatch) as repository:
+    """Its commits are of today, since an older branch is not taken for main."""
+    with real_project(tmp_path, monkeypatch, str(newest_checked("vllm"))) as repository:
+        repository.now = int(time.time()) - 10 * HOUR
+        repository.commit("Prepare the next release")
         yield repository
 
 
@@ -81,13 +87,12 @@ def investigate_and_prove(notebook, count, cause):
 def test_the_cause_is_named_and_a_pull_request_is_proven(project, open_and_run, case):
     file, text = CASES[case]
     healthy = (project.folder / file).read_text()
-    project.git("tag", "v0.10.0")  # as far back as a search goes
     project.commit("Tidy up (#4)", {file: f"{healthy}\nTIDY = True\n"})
     cause = project.commit(
         "Speed up (#5)", {file: healthy + CRASHES if case == "crash" else healthy.replace(HANDLER, DIVIDES)}
     )
     project.pull_request(6, "Mend", {file: healthy})
-    report = f"[Bug]: it fails\nvLLM Version: 0.26.1.dev3+g{cause[:9]}\nGPU 0: NVIDIA H100 80GB HBM3\n{text}\n"
+    report = f"[Bug]: it fails\n\nvLLM Version: {newest_checked('vllm')}.post1.dev3+g{cause[:9]}\nGPU 0: NVIDIA H100 80GB HBM3\n{text}\n"
 
     with open_and_run("1-triage.ipynb", height=800) as notebook:
         notebook.page.set_default_timeout(600_000)

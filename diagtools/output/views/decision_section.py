@@ -12,6 +12,8 @@ from diagtools.output.views.words import is_certain
 from diagtools.util.text import code, listing, shorten
 
 _ORIGINS = {"user": "set by you"}
+_MOST_KEPT = 64
+_drawn: dict[str, bytes] = {}
 
 
 def summary(decision: Decision) -> str:
@@ -80,7 +82,12 @@ def _decision(decision: Decision) -> list[Block]:
     def draw() -> bytes:
         from diagtools.output.views.decision_figure import draw_decision
 
-        return draw_decision(decision)
+        # A chart is slow to draw, and a panel shows the same ones again after most changes.
+        if (key := repr(decision)) not in _drawn:
+            if len(_drawn) >= _MOST_KEPT:
+                _drawn.clear()
+            _drawn[key] = draw_decision(decision)
+        return _drawn[key]
 
     blocks: list[Block] = [Heading(f"{decision.title}: {summary(decision)}", 3)]
     blocks += map(Paragraph, decision.replayed)

@@ -98,7 +98,7 @@ class Finder:
         newest = max(earlier, default=Version("0"))  # a fix for an old line can be released later
         if following := next((one for one in times if one > newest), None):
             return dataclasses.replace(revision, release=str(following), version=f"{following}.dev0+g{short}")
-        return dataclasses.replace(revision, release=str(earlier[-1]), version=f"{earlier[-1]}+g{short}")
+        return dataclasses.replace(revision, release=str(newest), version=f"{newest}+g{short}")
 
     def _commit(self, repository: Repository, words: str) -> Commit:
         name, steps = re.split(r"(?=[~^]|$)", words, maxsplit=1)

@@ -37,6 +37,15 @@ def test_a_clones_own_main_counts_where_it_is_ahead_of_its_remotes(project):
     assert diagtools.replay_launch(REPORT, git=project.folder, on="main").runs[0].commit == theirs
 
 
+def test_main_is_built_on_the_newest_release_though_an_older_line_was_released_last(project, tmp_path):
+    write_wheel(tmp_path, "vllm", "0.25.1", {FILE: WORKS}, ["helper"])
+    project.others(1)
+    project.git("tag", "v0.25.1")
+    project.others(1)
+    (run,) = diagtools.replay_launch(REPORT, on="main", git=project.folder).runs
+    assert run.release.startswith("0.26.0+g")
+
+
 def test_without_git_the_releases_beside_the_commit_run(project):
     replay = diagtools.replay_launch(report_on(project.commit("Break", {FILE: FAILS})))
     assert [(run.name, run.commit) for run in replay.runs] == [("0.26.0", None)]
