@@ -33,6 +33,7 @@ class Case(NamedTuple):
     config: dict[str, Any]
     given: dict[str, str]
     engine: str = "vllm"
+    on: tuple[str, ...] = ()  # where nothing fails in simulation, so that no search finds the fix
 
 
 CASES = {
@@ -41,7 +42,7 @@ CASES = {
     ),
     "trtllm-page-size": Case(_HYBRID, {"vllm": "0.11.0rc2.dev12+g3958b96bf"}),
     "op-schema-enum-default": Case(_DENSE, {"vllm": "0.14.0rc2.dev234+g8ebf271bb"}),
-    "mnnvl-null-multicast": Case(_DENSE, {}),
+    "mnnvl-null-multicast": Case(_DENSE, {}, on=("0.26.0", "0.27.0")),
     "null-stop-token": Case(_DENSE, {"gpu": "1 x H100"}, "sglang"),
 }
 
@@ -53,7 +54,13 @@ def record(name: str, clone: Path | None) -> None:
         config = {**case.config, "num_hidden_layers": 4, "torch_dtype": "bfloat16"}
         Path(model, "config.json").write_text(json.dumps(config), encoding="utf-8")
         replay = diagtools.replay_launch(
-            example_of(name), model_dir=model, given=case.given, git=clone or (), find_fix=True, find_cause=True
+            example_of(name),
+            model_dir=model,
+            given=case.given,
+            on=case.on,
+            git=clone or (),
+            find_fix=True,
+            find_cause=True,
         )
     small = f"The model is a {code(case.config['architectures'][0])} of four layers, and not the published one."
     # Upstream's code is never committed, and the link to the pull request leads to its diff.

@@ -59,7 +59,7 @@ class BenchStep:
         self.script = ipywidgets.Dropdown(options=[("Read a script of the report…", 0)], layout={"width": "17em"})
         self.script.observe(step.guarded(self._show_the_script), "value")
         self.run_script = step.button("Run this script in the sandbox", "play", self._run_the_script)
-        self.source, self.proof = View(), View()  # the script is the reporter's text, so no saved copy has it
+        self.source = View()  # the script is the reporter's text, so no saved copy has it
         self._asked = Asked()
         self._asked_in: object = None  # the sources in which it was found
         self._last_proof: Replay | None = None
@@ -76,7 +76,6 @@ class BenchStep:
                 self.source.widget,
                 row(self.run_script),
                 enter_presses(self.prove, self.step.widget(boxes["pull_request"], self.prove, self.copy_result)),
-                self.proof.widget,
             ]
         )
 
@@ -88,7 +87,6 @@ class BenchStep:
         show_if(self._last_proof is not None, self.copy_result)
         baseline = best_investigation(triage.current) if triage else None
         self.step.result.show(_side_by_side, baseline, records, triage and triage.basis, pages=pages)
-        self.proof.show(_test_result, self._last_proof, pages=pages)
         sources = triage.whole.sources if triage and is_in_view else None
         if sources is not self._asked_in:
             self._offer(asked_in(sources, triage.whole.report.engine) if triage and sources else Asked())
@@ -96,7 +94,7 @@ class BenchStep:
 
     def blocks(self) -> list[Block]:
         """Return the runs, for the saved copy."""
-        shown = [*self.step.result.blocks, *self.proof.blocks]
+        shown = self.step.result.blocks
         return [Heading("The bench"), *shown] if shown else []
 
     def reset(self) -> None:
@@ -221,13 +219,10 @@ def _side_by_side(baseline: Record | None, records: Sequence[Record], basis: str
     first = []
     if baseline and baseline.replay:
         first = [side_by_side.Column("As reported", baseline.replay, what_ran.main_run(baseline.replay), {})]
-    blocks = [*side_by_side.section([*first, *last]), *_whole(records[-1])]
-    return [*blocks, Folded("Earlier runs", side_by_side.section([*first, *earlier]))] if earlier else blocks
-
-
-def _whole(record: Record) -> list[Block]:
-    return [Folded("The last run, with what was simulated", replay_page.page(record.replay))] if record.replay else []
-
-
-def _test_result(replay: Replay | None) -> list[Block]:
-    return replay_changes.test_result(replay) if replay else []
+    blocks = side_by_side.section([*first, *last])
+    if earlier:
+        blocks.append(Folded("Earlier runs", side_by_side.section([*first, *earlier])))
+    newest = last[-1].replay
+    if newest.changes:
+        return [replay_page.verdict(newest), *blocks, Folded("The test result", replay_changes.test_result(newest))]
+    return [*blocks, Folded("The last run, with what was simulated", replay_page.page(newest))]

@@ -74,7 +74,7 @@ class ReportIntake:
             raise InputError("paste a report, upload one, or type its path")
         if self.facts.typed != panel.triage.typed:
             panel.amend(panel.triage.with_facts(self.facts.typed))
-        self.step.status.say(_SECOND if self.box.joined else panel.triage.redactor.summary())
+        self.step.status.say(_SECOND if self.box.joined else panel.triage.hidden)
         return panel.triage
 
     def take(self, taken: Taken) -> None:

@@ -9,9 +9,11 @@ from typing import Any
 
 import ipywidgets
 
+from diagtools.ingest.read.source import Source
 from diagtools.output.views import leads_page, triage_findings
 from diagtools.output.views.blocks import Block, Folded, Paragraph
 from diagtools.output.views.number_links import pages_of
+from diagtools.output.views.report_text import numbered
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.output.views.triage_details import details
 from diagtools.tasks.conclusion.conclusion import Conclusion
@@ -34,6 +36,7 @@ from diagtools.widgets.timeline import Timeline
 from diagtools.widgets.triage_state import EXAMPLE, Triage, example_triage, saved_triage
 
 _FIRST_EXAMPLE = "mnnvl-null-multicast"
+_VIEWS = ("conclusion", "verdict", "proof", "owners", "text", "details", "results")
 TABS = ("Findings", "Bench", "Reply", "Details", "Facts and settings", "All results", "Queue")
 
 
@@ -58,7 +61,7 @@ class Panel(BasePanel):
         self.keeps_text = tick_box(f"Keep each report's own text in its folder, under {ROOT}/")
         self.tabs = ipywidgets.Tab()
         self._not_kept = Status()
-        self._views = {name: View() for name in ("conclusion", "verdict", "proof", "owners", "details", "results")}
+        self._views = {name: View() for name in _VIEWS}
 
     def current(self) -> Triage:
         """Return the triage of what is in the box and the form, or raise InputError."""
@@ -114,7 +117,8 @@ class Panel(BasePanel):
         hint = text_block("<p>A fact that you set here beats the report's. Empty its box to unset it.</p>")
         settings = [hint, self.intake.facts.widget, self.model_dir, self.clone, self.keeps_text, self.timeline.on_gpu]
         self._of_a_report = [findings, self.bench.widget(), self.reply.widget()]
-        rest = [views["details"], ipywidgets.VBox(settings), views["results"], self.queue.widget()]
+        about = ipywidgets.VBox([views["text"], views["details"]])
+        rest = [about, ipywidgets.VBox(settings), views["results"], self.queue.widget()]
         self.tabs.children = [*(ipywidgets.VBox([tab]) for tab in self._of_a_report), *rest]
         self.tabs.selected_index = 0
         buttons = self.timeline.step.widget(self.timeline.investigate, self.reply.copy)
@@ -127,7 +131,7 @@ class Panel(BasePanel):
         self.model_dir.observe(guarded(self._model_dir_changed), "value")
         self.clone.observe(guarded(lambda: self._remember(_clone_key(self.triage), self.clone.value.strip())), "value")
         self.keeps_text.observe(guarded(self._keeps_text_changed), "value")
-        self.tabs.observe(guarded(self._show_the_bench), "selected_index")
+        self.tabs.observe(guarded(self._show_the_open_tab), "selected_index")
         if saved is None:
             self.intake.switch_to(example_triage(_FIRST_EXAMPLE))
         elif not saved.document:
@@ -173,13 +177,14 @@ class Panel(BasePanel):
         if triage is None:
             return self._show_no_report()
         diagnosis, leads, replay, records = triage.diagnosis, triage.leads, triage.replay, triage.records
-        self.pages = pages = pages_of(*(result for record in records for result in (record.leads, record.replay)))
+        results = [result for record in records for result in (record.leads, record.replay)]
+        self.pages = pages = pages_of(triage.whole.opening, *results)
         # What the triager waits for comes first, since each view is sent as soon as it is made.
         views["conclusion"].show(_conclusion, triage.conclusion, triage.private_name, triage.set_by_hand, pages=pages)
         self.timeline.show(triage, pages)
         views["verdict"].show(triage_findings.verdict, diagnosis, leads, replay, pages=pages)
         self.reply.show(triage)
-        self._show_the_bench()
+        self._show_the_open_tab()
         self._keep()
         self._show_the_controls()
         views["proof"].show(triage_findings.proof, diagnosis, triage.results, leads, replay, pages=pages)
@@ -201,7 +206,7 @@ class Panel(BasePanel):
             view.show(list, blocks if name == "conclusion" else ())
         self.timeline.show(None, None)
         self.reply.show(None)
-        self._show_the_bench()
+        self._show_the_open_tab()
         self._show_the_controls()
         return blocks, Saved({})
 
@@ -214,8 +219,12 @@ class Panel(BasePanel):
         self.model_dir.value = triage.model_dir if triage else ""
         self.clone.value = self._settings.get(_clone_key(triage), "")
 
-    def _show_the_bench(self) -> None:
-        self.bench.show(self.triage, self.pages, is_in_view=self.tabs.selected_index == TABS.index("Bench"))
+    def _show_the_open_tab(self) -> None:
+        """What needs all of a long report is made only when it is in view."""
+        triage, tab = self.triage, TABS[self.tabs.selected_index or 0]
+        self.bench.show(triage, self.pages, is_in_view=tab == "Bench")
+        has_its_text = triage and tab == "Details" and not triage.is_restored
+        self._views["text"].show(_own_text, triage.whole.sources if triage and has_its_text else ())
 
     def _open_the_tab(self, title: str) -> None:
         self.tabs.selected_index = TABS.index(title)
@@ -244,6 +253,11 @@ class Panel(BasePanel):
 def _conclusion(conclusion: Conclusion, name: str, set_by_hand: str) -> list[Block]:
     named = f"{name}. Set by hand: {set_by_hand}." if set_by_hand else f"{name}."
     return [triage_findings.banner(conclusion), Paragraph(named, "Report:")]
+
+
+def _own_text(sources: Sequence[Source]) -> list[Block]:
+    """It is not redacted, so no saved copy has it."""
+    return [Folded(f"The text of {code(source.name, 80)}", [numbered(source)]) for source in sources]
 
 
 def _results_of(record: Record) -> Sequence[object]:

@@ -66,6 +66,7 @@ class Triage:
     whole: Diagnosis  # a replay and a search can use more facts than the verdict needs
     needed: Diagnosis  # with only the facts that may leave the panel
     redactor: Redactor
+    hidden: str  # a sentence on what was redacted of the report
     records: tuple[Record, ...] = ()  # the oldest first, and those under other facts too
     folder: Folder | None = None
     draft: Draft | None = None
@@ -223,7 +224,7 @@ def triage_of(taken: Taken, typed: Mapping[str, str]) -> Triage:
     whole = diagnose_sources(taken.sources, redactor, given_by(typed))
     private_name = _name(taken, [source.name for source in taken.sources])
     name = _name(taken, whole.report.sources)
-    return Triage(name, private_name, taken, typed, whole, only_what_is_needed(whole), redactor)
+    return Triage(name, private_name, taken, typed, whole, only_what_is_needed(whole), redactor, redactor.summary())
 
 
 def example_triage(failure_id: str) -> Triage:

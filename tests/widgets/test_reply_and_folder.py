@@ -114,6 +114,12 @@ def test_an_issue_goes_on_in_its_folder_from_the_list_and_from_a_new_paste(opene
     assert "0.6.11" not in json.dumps(other_notebook.triage.diagnosis.to_dict())
 
 
+def test_the_reports_text_can_be_read_with_its_line_numbers_and_is_not_saved(panel):
+    panel.tabs.selected_index = 3
+    panel.intake.box.text.value = f"Tanager saw this.\nTwice.\n{REPORT}"
+    assert "   2 Twice." in panel._views["text"].widget.value and "Tanager" not in json.dumps(panel.link.outputs)
+
+
 def test_two_kernels_on_one_report_lose_no_result(opened, worked_on):
     other = opened("triage", after=worked_on)
     investigate(other)

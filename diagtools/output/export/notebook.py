@@ -22,7 +22,9 @@ from diagtools.output.views import replay_page, triage_page
 from diagtools.output.views.blocks import Block, Heading, Paragraph
 from diagtools.output.views.catalogue_entry import entry
 from diagtools.output.views.first_screen import opening
-from diagtools.output.views.markdown import to_markdown
+from diagtools.output.views.html import Pages
+from diagtools.output.views.markdown import to_markdown, with_links
+from diagtools.output.views.number_links import pages_of
 from diagtools.output.views.result_views import page
 from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.tasks.bench.timing import Timing
@@ -77,14 +79,14 @@ def triage_notebook(
     parts.append(details)
     parts += [Heading("About this notebook"), Paragraph(_about(diagnosis, redacted))]
     parts += stored_but_not_shown((diagnosis.report, leads, replay), whole_triage(diagnosis, (), leads, replay))
-    return _notebook(_as_cells(parts))
+    return _notebook(_as_cells(parts, pages_of(leads, replay)))
 
 
-def _as_cells(parts: Sequence[Block | NotebookNode]) -> list[NotebookNode]:
+def _as_cells(parts: Sequence[Block | NotebookNode], pages: Pages = None) -> list[NotebookNode]:
     cells: list[NotebookNode] = []
     for is_cell, group in groupby(parts, lambda part: isinstance(part, NotebookNode)):
         run: list[Any] = list(group)
-        cells += run if is_cell else [new_markdown_cell(to_markdown(run))]
+        cells += run if is_cell else [new_markdown_cell(with_links(to_markdown(run), pages))]
     return cells
 
 

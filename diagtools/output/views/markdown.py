@@ -33,6 +33,16 @@ def to_markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(text for block in blocks if (text := _block(block)))
 
 
+def with_links(markdown: str, pages: html.Pages) -> str:
+    """Return the Markdown of `to_markdown`, with a link on each number whose page is known."""
+
+    def link(number: re.Match[str]) -> str:
+        page = (pages or {}).get(int(number[1]))
+        return f"[#{number[1]}]({page})" if page else number[0]
+
+    return re.sub(r"<span>#</span>(\d{1,9})\b", link, markdown)
+
+
 def to_comment(blocks: Iterable[Block]) -> str:
     """Return blocks as Markdown that fits in one GitHub comment.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from diagtools.engines.registry import REPOSITORIES
+from diagtools.facts.opening import Opening
 from diagtools.tasks.backlog.backlog import Backlog
 from diagtools.tasks.investigate.investigation import Investigation
 from diagtools.tasks.leads.leads import Leads
@@ -28,7 +29,9 @@ def pages_of(*results: object) -> Mapping[int, str]:
 
 
 def _named_in(result: object) -> Iterator[_Named]:
-    if isinstance(result, Investigation):
+    if isinstance(result, Opening):
+        yield result.engine, result.number
+    elif isinstance(result, Investigation):
         yield from (*_named_in(result.leads), *_named_in(result.replay))
     elif isinstance(result, Leads):
         yield from ((fix.project, fix.number) for fix in (*result.fixes, *result.open, *result.culprits))

@@ -63,7 +63,8 @@ def _cells(replay: Replay) -> list[Cell]:
     cells = pair(replay.caused_by, "the cause", "works", "fails")
     cells.append(Cell("reported", what_ran.main_run(replay).name, "fails"))
     cells += pair(replay.fixed_by, "the fix", "fails", "works")
-    if fixed := what_ran.fixed_run(replay):
+    # After a named fix, a release would seem to have it. One from an older branch may never have had the bug.
+    if (fixed := what_ran.fixed_run(replay)) and cells[-1].role == "reported":
         cells.append(Cell("a release", fixed.name, "works"))
     elif what_ran.fails_on_main(replay) and what_ran.main_run(replay).name != what_ran.MAIN:
         cells.append(Cell("today", what_ran.MAIN, "fails"))

@@ -7,9 +7,11 @@ from diagtools.output.views.blocks import Block, Folded, Paragraph, Picture, Tab
 from diagtools.output.views.words import plural
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import LogDifference, Replay
-from diagtools.util.text import clipped, code, listing, printable
+from diagtools.util.text import clipped, code, listing, printable, quoted
 
 _STACK_LINES, _STACK_LINES_IN_BRIEF, _STACKS_IN_BRIEF = 120, 10, 3
+# The engine is imported before it reads its arguments, and that takes most of the stage.
+_STAGE_NAMES = {"imports": "importing torch", "arguments": "importing the engine"}
 
 
 def passed_over(replay: Replay) -> list[str]:
@@ -99,10 +101,13 @@ def time_section(replay: Replay) -> list[Block]:
     def draw() -> bytes:
         from diagtools.output.views.replay_time_figure import draw_times
 
-        return draw_times(run.stage_seconds)
+        return draw_times(times)
 
-    longest, seconds = max(run.stage_seconds.items(), key=lambda pair: pair[1])
-    said = f"On {code(run.name, 60)} it took {run.seconds:.0f} s, of which {seconds:.0f} s went to {code(longest, 20)}."
+    times = {_STAGE_NAMES.get(stage, stage): seconds for stage, seconds in run.stage_seconds.items()}
+    longest, seconds = max(times.items(), key=lambda pair: pair[1])
+    said = (
+        f"On {code(run.name, 60)} it took {run.seconds:.0f} s, of which {seconds:.0f} s went to {quoted(longest, 20)}."
+    )
     return [
         Paragraph(f"{said} That is Python's time alone: no weight is read, and no kernel runs."),
         Picture(draw, said),

@@ -15,12 +15,12 @@ def draw_times(seconds: Mapping[str, float]) -> bytes:
     """Return a PNG with a bar for each stage, which starts where the one before it ends."""
 
     def draw(figure: Figure) -> None:
-        axes, start = figure.add_axes((0.19, 0.42 / height, 0.77, 1 - 0.5 / height)), 0.0
+        axes, start = figure.add_axes((0.25, 0.42 / height, 0.72, 1 - 0.5 / height)), 0.0
         for row, taken in enumerate(seconds.values()):
             axes.barh(row, taken, left=start, height=0.65, color=GOOD)
             start += taken
             axes.text(start, row, f" {taken:.1f} s", va="center", fontsize=8, color=NEUTRAL)
-        axes.set_yticks(range(len(seconds)), [shorten(printable(name), 14) for name in seconds])
+        axes.set_yticks(range(len(seconds)), [shorten(printable(name), 20) for name in seconds])
         axes.set(xlim=(0, max(start, 0.1) * 1.12), ylim=(len(seconds) - 0.5, -0.5))
         axes.set_xlabel("seconds, in simulation", fontsize=8, labelpad=1)
         axes.tick_params(labelsize=8.5, left=False)

@@ -11,7 +11,7 @@ from diagtools.output.views.blocks import Block, Folded, Table, unlike_the_first
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.text import code
 
-_ALWAYS_SHOWN = ("Revision", "GPUs", "Result")
+_ALWAYS_SHOWN = ("Revision", "GPUs", "Result", "Error")
 _NOTHING = "-"
 _LONGEST, _BEFORE_A_DIFFERENCE = 160, 30
 
@@ -26,7 +26,7 @@ class Column(NamedTuple):
 
 
 def section(columns: Sequence[Column]) -> list[Block]:
-    """Return the rows in which the runs differ, and then a fold with those in which they agree."""
+    """Return the rows in which the runs differ, and then a fold with the others."""
     if not columns:
         return []
     if columns[0].run.outcome == "same-error":  # so a start beside it is no longer inconclusive
@@ -36,11 +36,17 @@ def section(columns: Sequence[Column]) -> list[Block]:
     rows = [[name, *(one.get(name, _NOTHING) for one in sentences)] for name in _names(sentences)]
     rows += [[name, *_where_they_part([one.get(name) for one in texts])] for name in _names(texts)]
     header = ["", *(column.title for column in columns)]
-    telling = [row for row in rows if len(set(row[1:])) > 1 or row[0] in (*_ALWAYS_SHOWN, "Error")]
+    telling = [row for row in rows if row[0] in _ALWAYS_SHOWN or _differs(row)]
     blocks: list[Block] = [Table(header, telling, unlike_the_first(telling))]
-    if alike := [row[:2] for row in rows if row not in telling]:
-        blocks.append(Folded("The same in every run" if columns[1:] else "More of this run", [Table(["", ""], alike)]))
+    if rest := [row for row in rows if row not in telling]:
+        blocks.append(Folded("The other values", [Table(header, rest)]))
     return blocks
+
+
+def _differs(row: Sequence[str]) -> bool:
+    """That one run has an answer and another none is said once, by the status."""
+    values = set(row[1:]) - {_NOTHING} if row[0].startswith("Answer") else set(row[1:])
+    return len(values) > 1
 
 
 def _names(rows: Sequence[Mapping[str, str]]) -> list[str]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from diagtools.analysis.matching.catalogue import drawing_by, example_of, file_of, get_failure, module_of
 from diagtools.analysis.matching.failure import Failure
-from diagtools.output.views import replay_commits, replay_page, triage_page, triage_sections
+from diagtools.ingest.read.source import Source
+from diagtools.output.views import replay_commits, replay_exchanges, replay_page, triage_page, triage_sections
 from diagtools.output.views.blocks import Block, Folded, Paragraph, Picture, Verbatim
 from diagtools.output.views.display import display_blocks
 from diagtools.output.views.number_links import pages_of
+from diagtools.output.views.report_text import numbered
 from diagtools.tasks.recorded import recorded_document
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.util.errors import InputError
@@ -25,9 +28,7 @@ def explain(failure_id: str, part: str) -> None:
 
 
 def _report(failure: Failure) -> list[Block]:
-    """With the numbers of its lines, which the symptom cites."""
-    lines = (f"{number:3} {line}" for number, line in enumerate(example_of(failure.id).splitlines(), 1))
-    return [Folded("The example report", [Verbatim("\n".join(lines))])]
+    return [Folded("The example report", [numbered(Source("report", example_of(failure.id)))])]
 
 
 def _recorded(failure: Failure) -> Replay:
@@ -41,7 +42,9 @@ def _engine(failure: Failure) -> list[Block]:
     replay = _recorded(failure)
     banner = replay_page.verdict(replay)
     proof = [block for block in replay_page.part(replay, "proof") if block != banner]
-    return [banner, Paragraph(" ".join(replay.assumed), "A recording."), *replay_commits.proven(replay), *proof]
+    run = what_ran.main_run(replay)
+    sent = replay_exchanges.what_was_sent(replay, run) if run.subject == "request" else []
+    return [banner, Paragraph(" ".join(replay.assumed), "A recording."), *sent, *replay_commits.proven(replay), *proof]
 
 
 def _symptom(failure: Failure) -> list[Block]:

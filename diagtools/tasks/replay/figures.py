@@ -38,7 +38,7 @@ def figures_of(observed: Observed) -> dict[str, Any]:
 
 
 def _stage_seconds(observed: Observed) -> dict[str, float]:
-    """A stage lasts until the next one starts. Before the first, Python imports the engine."""
+    """A stage lasts until the next one starts. Before the first, Python starts and imports torch."""
     if not observed.stage_starts:
         return {}
     names, starts = ["imports", *observed.stage_starts], [0, *observed.stage_starts.values()]

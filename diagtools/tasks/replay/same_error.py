@@ -25,6 +25,7 @@ _IN_DYNAMOS_WRAPPER = re.compile(r"""\): got (\w+)\((['"])((?:\\.|(?!\2).)*)""")
 _IN_PYDANTICS_WRAPPER = re.compile(
     r"(?:1 validation error for .*\n(?:.*\n)??)?\s*(Value error|Assertion failed), (.*?)(?: \[type=.*)?$", re.MULTILINE
 )
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
 _TELLING_LENGTH, _LONGEST_HIDDEN = 20, 100
 
 
@@ -89,7 +90,7 @@ def _agree(reported: Error, raised: Error, same_release: bool) -> bool:
     # A paste may cut a message short, or run it into the next line.
     if not (longer.startswith(shorter) if is_telling else expected == seen):
         return False
-    theirs, ours = sites_of(reported)[:1], sites_of(raised)[:1]
+    theirs, ours = _innermost(reported), _innermost(raised)
     if is_telling and not (theirs and same_release):
         return True
     if not (theirs and ours) or theirs[0].function != ours[0].function:
@@ -98,6 +99,11 @@ def _agree(reported: Error, raised: Error, same_release: bool) -> bool:
         return False
     # A function may have many bare asserts.
     return bool(shorter) or theirs[0].code == ours[0].code or (same_release and theirs[0].line == ours[0].line)
+
+
+def _innermost(error: Error) -> list[Frame]:
+    """From Python 3.12 on, a comprehension has no frame of its own. The reporter's Python may not be ours."""
+    return [frame for frame in sites_of(error) if frame.function not in _COMPREHENSIONS][:1]
 
 
 def _filled_in(redacted: str, seen: str) -> str:
