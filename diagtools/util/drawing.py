@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,24 @@ def draw_rows(axes: Axes, rows: Sequence[tuple[str, str, bool | None]]) -> None:
         box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": colour}
         axes.text(0, y, label, va="center", fontsize=9.5, color=NEUTRAL)
         axes.text(0.37, y, mark + value, va="center", fontsize=9.5, family="monospace", color=colour, bbox=box)
+
+
+def wrapped_name(name: str, width: int) -> str:
+    """Return a name on at most two lines. It is broken after an underscore where that can be.
+
+    >>> wrapped_name("allgather_reducescatter", 16).splitlines()
+    ['allgather_', 'reducescatter']
+    """
+    # textwrap breaks only at white space. A name has no tab, so one can mark these places.
+    lines = textwrap.wrap(
+        name.replace("_", "_\t"),
+        width + name.count("_"),
+        max_lines=2,
+        placeholder="…",
+        expand_tabs=False,
+        replace_whitespace=False,
+    )
+    return "\n".join(lines).replace("\t", "")
 
 
 def blank_axes(figure: Figure) -> Axes:

@@ -194,7 +194,9 @@ def _answer(answer: Answer | None, decisions: Sequence[Decision]) -> list[Block]
         banner = Paragraph(doubt, f"No error in simulation on {replay_words.releases(replay.runs[:1])}.", "plain")
     said = corrections_of(decisions)
     said += [f"The engine fell back: {warning}" for warning in replay_observations.fallbacks(replay)]
-    blocks = [banner, *replay_page.why_stopped(replay), *engine_choices.section(what_ran.main_run(replay))]
+    run = what_ran.main_run(replay)
+    error = [Paragraph(code(run.error.text, 300))] if run.error else []
+    blocks = [banner, *error, *replay_page.why_stopped(replay), *engine_choices.section(run)]
     if answer.other_model:
         blocks.insert(0, Paragraph(answer.other_model))
     if said:

@@ -18,6 +18,7 @@ from diagtools.output.views.stored_text import stored_but_not_shown
 from diagtools.output.views.triage_details import details
 from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.replay.replay_options import Options
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
 from diagtools.widgets.background_command import Job
@@ -189,7 +190,7 @@ class Panel(BasePanel):
         self._show_the_controls()
         views["proof"].show(triage_findings.proof, diagnosis, triage.results, leads, replay, pages=pages)
         views["owners"].show(leads_page.owners, leads)  # no saved copy has them
-        views["details"].show(details, diagnosis)
+        views["details"].show(_details, diagnosis)
         views["results"].show(all_results, records, triage.basis, pages=pages)
 
         blocks = [*_conclusion(triage.conclusion, triage.name, triage.set_by_hand), *views["verdict"].blocks]
@@ -253,6 +254,10 @@ class Panel(BasePanel):
 def _conclusion(conclusion: Conclusion, name: str, set_by_hand: str) -> list[Block]:
     named = f"{name}. Set by hand: {set_by_hand}." if set_by_hand else f"{name}."
     return [triage_findings.banner(conclusion), Paragraph(named, "Report:")]
+
+
+def _details(diagnosis: Diagnosis) -> list[Block]:
+    return details(diagnosis, with_the_stall=False)  # the findings have it
 
 
 def _own_text(sources: Sequence[Source]) -> list[Block]:

@@ -37,7 +37,7 @@ def section(run: Run) -> list[Block]:
 
 def _chosen(run: Run, name: str) -> Chosen:
     taken = str(run.chosen[name]).split(", ") if name in run.chosen else []
-    instead = "none is used" if run.stage in ("forward", "request") else "the run ended before it was seen"
+    instead = "none is used" if run.stage == "request" else "the run ended before it was seen"
     return Chosen(TITLES[name], taken, list(run.rejected.get(name, {})), instead)
 
 
@@ -52,7 +52,7 @@ def _reasons(run: Run, name: str) -> list[Block]:
         blocks.append(Verbatim("\n".join(logged)))
     if rejected:
         rows = [[code(loser, 80), code(reason, 300)] for loser, reason in rejected.items()]
-        blocks.append(Folded(f"Why it rejected {len(rows)} others", [Table(["Rejected", "Its reason"], rows)]))
+        blocks.append(Folded(f"What it rejected, and why ({len(rows)})", [Table(["Rejected", "Its reason"], rows)]))
     if asked := run.steered.get(name):
         parts = listing(code(part, 160) for part in asked)
         blocks.append(Paragraph(f"A real machine may choose otherwise, since this was simulated: {parts}."))

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
 from diagtools.output.views.canvas import draw_cell, render_png
-from diagtools.util.drawing import GOOD, NEUTRAL, blank_axes
+from diagtools.util.drawing import GOOD, NEUTRAL, blank_axes, wrapped_name
 from diagtools.util.text import printable
 
 _MOST_CELLS = 4  # the text under the figure has all
 # In inches.
-_NAME, _CELL, _GAP, _ROW, _TOP = 0.95, 1.08, 0.2, 0.56, 0.1
+_NAME, _CELL, _GAP, _ROW, _TOP = 0.95, 1.22, 0.06, 0.56, 0.1
 
 
 def draw_choices(rows: Sequence[tuple[str, list[str], list[str], str]]) -> bytes:
@@ -31,7 +30,7 @@ def draw_choices(rows: Sequence[tuple[str, list[str], list[str], str]]) -> bytes
             cells += [(f"✗ {name}", "white") for name in rejected]
             for column, (text, colour) in enumerate(cells[:_MOST_CELLS]):
                 left = _NAME + (_CELL + _GAP) * column
-                wrapped = "\n".join(textwrap.wrap(printable(text), 16, max_lines=2, placeholder="…"))
+                wrapped = wrapped_name(printable(text), 17)
                 draw_cell(axes, (left, top, _CELL, 0.44), colour, wrapped)
 
-    return render_png((_NAME + (_CELL + _GAP) * _MOST_CELLS - 0.1, _TOP + _ROW * len(rows)), draw)
+    return render_png((_NAME + (_CELL + _GAP) * _MOST_CELLS, _TOP + _ROW * len(rows)), draw)

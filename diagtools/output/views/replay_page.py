@@ -91,6 +91,8 @@ def proof(replay: Replay, *, unfolds_the_start_up: bool = False) -> list[Block]:
     if replay.changes:
         lead = [banner, *replay_changes.section(replay), *replay_exchanges.differences_tables(replay)]
         rest = [block for block in rest if block not in lead]
+        if any(change.verdict != "cannot-tell" for change in replay.changes):
+            lead.remove(banner)  # the triage opens with it
     elif what_ran.is_reproduced(replay):
         rest, lead = [banner, *rest], []
     else:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import textwrap
-
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from diagtools.analysis.clues.stall import Stall, Waiters
 from diagtools.output.views import stall_text
 from diagtools.output.views.canvas import render_png
-from diagtools.util.drawing import BAD, NEUTRAL, blank_axes
+from diagtools.util.drawing import BAD, NEUTRAL, blank_axes, wrapped_name
 from diagtools.util.text import printable, shorten
 
 _MOST_GROUPS, _CELLS = 6, 3
@@ -35,7 +33,7 @@ def draw_stall(stall: Stall) -> bytes:
             for column, call in enumerate(calls, across - len(calls)):
                 left, stands_out = _NAME + (_CELL + _GAP) * column, is_odd and call not in usual
                 axes.add_patch(Rectangle((left, top), _CELL, 0.48, fc=BAD if stands_out else "white", ec=NEUTRAL))
-                text = "\n".join(textwrap.wrap(printable(call), 21, max_lines=2, placeholder="…"))
+                text = wrapped_name(printable(call), 19)
                 ink = "white" if stands_out else "black"
                 axes.text(left + _CELL / 2, top + 0.24, text, ha="center", va="center", fontsize=8, color=ink)
                 if column < across - 1:

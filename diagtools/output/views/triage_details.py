@@ -19,10 +19,12 @@ _TOPICS = {"allreduce": _ALL_REDUCE, "all2all": _ALL_TO_ALL, "attention": r"atte
 _BETWEEN_GPUS = f"{_ALL_REDUCE}|{_ALL_TO_ALL}|nccl|nvlink|nvshmem|p2p|peer|multicast|symm|all.?gather|reduce.?scatter"
 
 
-def details(diagnosis: Diagnosis, decisions: Sequence[Decision] | None = None) -> list[Block]:
+def details(
+    diagnosis: Diagnosis, decisions: Sequence[Decision] | None = None, *, with_the_stall: bool = True
+) -> list[Block]:
     """Return the sections that have something to say, with all the `decisions` or only those given."""
     sections = {
-        "Where the ranks wait": triage_sections.stall(diagnosis),
+        "Where the ranks wait": triage_sections.stall(diagnosis) if with_the_stall else [],
         "The cause" if diagnosis.main_finding else "Known failures to rule out": _findings(diagnosis),
         "The errors in the log": triage_sections.error(diagnosis) if diagnosis.report.errors else [],
         "The reporter's machine": _machine(diagnosis),

@@ -103,7 +103,8 @@ def _agree(reported: Error, raised: Error, same_release: bool) -> bool:
 
 def _innermost(error: Error) -> list[Frame]:
     """From Python 3.12 on, a comprehension has no frame of its own. The reporter's Python may not be ours."""
-    return [frame for frame in sites_of(error) if frame.function not in _COMPREHENSIONS][:1]
+    frames = tuple(frame for frame in error.frames if frame.function not in _COMPREHENSIONS)
+    return sites_of(dataclasses.replace(error, frames=frames))[:1]
 
 
 def _filled_in(redacted: str, seen: str) -> str:
