@@ -122,6 +122,7 @@ class Job:
                         process.terminate()
                     raise
                 finally:
+                    process.stdout.close()  # or a worker could wait for ever to send its last message
                     progress.join()
         if self._is_stopped or process.returncode in _INTERRUPTED:
             raise CancelledError

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
+import os
 import re
 import secrets
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from diagtools.engines.registry import ENGINES
 from diagtools.facts.opening import Opening
-from diagtools.facts.storage import FORMAT, to_data
+from diagtools.facts.storage import FORMAT, store_report, to_data
 from diagtools.ingest.read.source import Source
 from diagtools.output.export.output_path import write_whole
 from diagtools.output.views import conclusion_text
@@ -22,7 +23,7 @@ from diagtools.util.text import printable, shorten
 from diagtools.widgets.controls import free_name
 from diagtools.widgets.records import Record
 from diagtools.widgets.report_box import Taken
-from diagtools.widgets.triage_state import Draft, Folder, Triage, only_its_facts, triage_of
+from diagtools.widgets.triage_state import Draft, Folder, Triage, from_stored_facts, only_its_facts, triage_of
 
 T = TypeVar("T")
 ROOT = "triaged"
@@ -105,6 +106,7 @@ class ReportFolders:
             "name": triage.name,
             "conclusion": conclusion_text.headline(triage.conclusion).replace("`", ""),
             "current": [record.ran_on.id for record in triage.current],
+            "facts": store_report(triage.diagnosis.report),
         }
         self._update(folder / _ABOUT, about, dict)
 
@@ -114,7 +116,12 @@ class ReportFolders:
         about, typed = _read(folder / _ABOUT), _read_if_there(folder / _PRIVATE / "typed.json")
         records = tuple(Record.from_dict(_read(path)) for path in sorted((folder / _RESULTS).glob("*.json")))
         with _as_damage(folder):
-            taken = newer or _taken(_read(folder / _PRIVATE / "report.json"))
+            if newer:
+                taken = newer
+            elif (text := folder / _PRIVATE / "report.json").exists():
+                taken = _taken(_read(text))
+            else:  # the triager has deleted the unredacted part
+                taken = from_stored_facts(about["facts"], about["name"])
             triage = dataclasses.replace(
                 triage_of(taken, typed.get("facts", {})),
                 folder=Folder(name, about["id"]),
@@ -126,10 +133,6 @@ class ReportFolders:
                 return triage
             named = dataclasses.replace(triage, name=about["name"], private_name=typed.get("name", about["name"]))
             return named.with_as_current(about["current"])
-
-    def has_the_report(self, name: str) -> bool:
-        """Say whether a folder can be opened by itself. The triager may have deleted its unredacted part."""
-        return (self.root / name / _PRIVATE / "report.json").is_file()
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -190,7 +193,7 @@ def _read(path: Path) -> dict[str, Any]:
     with _as_damage(path):
         document = dict(json.loads(path.read_bytes()))
     if document.get("format") != FORMAT:
-        raise InputError(f"a later diagtools wrote {path.parent.name}/{path.name}: upgrade")
+        raise InputError(f"a later diagtools wrote {os.path.relpath(path)}: upgrade")
     return document
 
 
@@ -201,4 +204,4 @@ def _as_damage(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path.parent.name}/{path.name} is damaged or missing ({type(error).__name__})") from error
+        raise InputError(f"{os.path.relpath(path)} is damaged or missing ({type(error).__name__})") from error

@@ -145,10 +145,7 @@ class Panel(BasePanel):
         triage, problem = saved_triage(saved), None
         name = self.folders.with_the_id(saved.state["folder"]) if saved.state.get("folder") else None
         try:
-            if name and self.folders.has_the_report(name):
-                triage = self.folders.open(name).with_records_of(triage)
-            elif name:
-                triage = self.folders.open(name, triage.taken).with_records_of(triage)
+            triage = self.folders.open(name).with_records_of(triage) if name else triage
         except InputError as error:
             problem = error
         self.intake.switch_to(triage)

@@ -150,9 +150,7 @@ class Triage:
         for record in saved.records:
             if record.ran_on.id not in known:
                 triage = triage.with_record(record)
-        # With no text of its own, it has the notebook's facts.
-        is_the_same = self.taken == saved.taken
-        return triage.with_as_current([record.ran_on.id for record in saved.current]) if is_the_same else triage
+        return triage
 
     def with_as_current(self, ids: Collection[str]) -> Triage:
         """Take these records to be for the present facts. Stored facts, or a later reader, give another digest."""
@@ -214,8 +212,12 @@ def with_its_folder_named(replay: Replay, options: Options) -> Replay:
 
 def only_its_facts(taken: Taken) -> Taken:
     """Return a report without its own words: only the redacted facts, with none set by hand."""
-    facts = store_report(diagnose_sources(taken.sources, Redactor()).report)
-    return Taken([Source(_SAVED, json.dumps(facts))], taken.how, is_paste=True)
+    return from_stored_facts(store_report(diagnose_sources(taken.sources, Redactor()).report), taken.how)
+
+
+def from_stored_facts(document: object, how: str) -> Taken:
+    """Return a report that is only its facts."""
+    return Taken([Source(_SAVED, json.dumps(document))], how, is_paste=True)
 
 
 def triage_of(taken: Taken, typed: Mapping[str, str]) -> Triage:
@@ -236,7 +238,7 @@ def example_triage(failure_id: str) -> Triage:
 def saved_triage(saved: Saved) -> Triage:
     """Return the triage that a notebook kept, or raise InputError if it is damaged."""
     state, name = saved.state, str(saved.state.get("name", "the one that this notebook saved"))
-    triage = triage_of(Taken([Source(_SAVED, json.dumps(saved.document))], name, is_paste=True), {})
+    triage = triage_of(from_stored_facts(saved.document, name), {})
     records = [*map(Record.from_dict, state.get("records", ())), *_from_before_records(state, triage)]
     draft = Draft(*map(str, state["reply"])) if state.get("reply") else None
     return dataclasses.replace(triage, records=tuple(records), draft=draft).with_as_current(state.get("current", ()))

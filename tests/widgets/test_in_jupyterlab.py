@@ -4,7 +4,7 @@ import json
 import re
 
 import nbformat
-from lab import wait_until
+from lab import command, wait_until
 from support import cell_outputs, example, leaks_in, leaky_report, released, triage
 
 from diagtools.cli import main
@@ -100,6 +100,12 @@ def test_an_edit_keeps_the_work_and_a_second_report_gets_none_of_it(open_and_run
         notebook.press("Back")
         wait_until(lambda: all(has_the_work()), 30)
 
+        notebook.page.evaluate("text => navigator.clipboard.writeText(text)", example(PAGE))
+        notebook.keys("Control+End", "Control+v")  # without emptying the box
+        notebook.shows(f"It is the known failure {PAGE}")
+        assert notebook.panel.locator(".diagtools-report textarea").input_value() == example(PAGE)
+        assert not any(has_the_work())
+
 
 def test_a_log_of_50_mb_by_upload_and_by_path_and_one_of_13_mb_as_a_paste(open_and_run, tmp_path, cli):
     def log(name, failure, megabytes):
@@ -192,6 +198,20 @@ def test_fallback_decisions(open_and_run):
         assert chart["x"] > control["x"] + control["width"] and abs(chart["y"] - control["y"]) < 100
 
 
+def test_figures_follow_the_theme_in_a_panel_and_in_a_shipped_notebook(open_and_run):
+    def filters():
+        return notebook.page.evaluate(
+            "[...document.querySelectorAll('.jp-Notebook img')].map(one => getComputedStyle(one).filter)"
+        )
+
+    with open_and_run("4-fallback-decisions.ipynb") as notebook:
+        command(notebook.page, "docmanager:open", path="walk-throughs/op-schema-enum-default.ipynb")
+        notebook.page.get_by_text("A recording.").wait_for()
+        assert len(filters()) > 4 and set(filters()) == {"none"}
+        command(notebook.page, "apputils:change-theme", theme="JupyterLab Dark")
+        wait_until(lambda: all("invert" in one for one in filters()), 30)
+
+
 def test_the_exported_page_makes_no_request_and_runs_nothing(browser, tmp_path):
     hostile = leaky_report() + '<img src="http://127.0.0.1:1/x"><script>document.title = "ran"</script>\n'
     (tmp_path / "report.txt").write_text(hostile)
@@ -203,3 +223,6 @@ def test_the_exported_page_makes_no_request_and_runs_nothing(browser, tmp_path):
     assert page.title() == "diagtools" and "document.title" in page.inner_text("body")
     widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
     assert len(widths) >= 2 and all(widths)
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert ("invert" in page.evaluate("getComputedStyle(document.images[0]).filter")) == (scheme == "dark")

@@ -154,6 +154,7 @@ def test_the_notebook_still_has_the_results_of_a_damaged_folder(opened, worked_o
         (next((folder / harm).iterdir()) if harm == "results" else folder / harm).write_text("{cut")
     later = opened("triage", after=worked_on)
     assert conclusion(later) == FIXED
+    assert (f"{folder}/{harm}" in later.intake.step.status.text) == (harm in ("unredacted/report.json", "results"))
     assert ("Only this notebook keeps" in later._not_kept.text) == (harm == "a file")
 
 

@@ -24,6 +24,10 @@ def test_the_unknown_error_is_taken_to_its_fix_again():
         ("topk-weights-int32", "Wrong output, which fits the known failure"),
         ("mnnvl-null-multicast", "workspace with backend=mnnvl"),
         ("trtllm-page-size", "Smaller pages cost next to nothing here."),
+        ("trtllm-page-size", "gets 16 in place of 272"),
+        ("all2all-prepare-workspace", "vllm/issues/28166"),
+        ("op-schema-enum-default", "vllm/issues/32414"),
+        ("null-stop-token", "POST /generate"),
     ],
 )
 def test_a_walk_through_shows_what_its_text_speaks_of(name, said):
@@ -38,7 +42,8 @@ def test_a_committed_notebook_is_executed_and_runs_again(path):
     assert all(cell.execution_count for cell in committed.cells if cell.cell_type == "code")
     assert cell_outputs(path, "image/png") and "widget-view" not in path.read_text()
     again = nbformat.writes(refreshed(path))
-    assert ("reproduced-and-fixed" in again) == (path.parent.name == "walk-throughs")
+    has_a_reproducer = path.parent.name == "walk-throughs" and path.stem != "null-stop-token"
+    assert ("reproduced-and-fixed" in again) == has_a_reproducer
     for text in (path.read_text(), again):
         assert {is_drawn(png) for png in figures_in(text)} == {True}
 
