@@ -25,6 +25,7 @@ def contains(new, old):
 
 def test_the_public_api():
     names = {"Diagnosis", "InputError", "Reproduction", "__version__", "diagnose", "load", "run_reproducers"}
+    names |= {"run_again"}
     names |= {
         "Check",
         "Cluster",

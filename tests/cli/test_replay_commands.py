@@ -270,7 +270,7 @@ def test_the_reporters_log_outranks_the_replay(triaged, report):
 def test_the_triage_notebook_has_the_replay_and_reads_back(cli, triaged, report):
     cells = json.loads(triaged(fixed(), ".ipynb"))["cells"]
     assert "Upgrade to vLLM `0.29.0`" in "".join(cells[0]["source"])
-    assert any("Stand-ins (2)" in page for page in cell_outputs(report.with_suffix(".ipynb"), "text/html"))
+    assert any("Simulated parts (2)" in page for page in cell_outputs(report.with_suffix(".ipynb"), "text/html"))
     assert json.loads(cli("triage", report.with_suffix(".ipynb"), "--json")[1])["root_error"]["message"] == MESSAGE
 
 

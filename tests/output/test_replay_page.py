@@ -119,8 +119,8 @@ def test_the_first_line_is_the_answer(result, first_line):
 
 def test_a_page_has_the_error_the_choices_and_the_limits_in_order():
     text = markdown(fixed())
-    marks = (SITE, MESSAGE, "### The runs", "`TRITON` (possibly decided by a stand-in)", "What it rejected (1)")
-    marks += ("### Memory", "**Assumed.**", "`--worker-cls` was not passed", "<summary>Stand-ins (2)")
+    marks = (SITE, MESSAGE, "### The runs", "`TRITON` (may differ on a real machine)", "What it rejected (1)")
+    marks += ("### Memory", "**Assumed.**", "`--worker-cls` was not passed", "<summary>Simulated parts (2)")
     places = [text.index(mark) for mark in marks]
     assert places == sorted(places)
     assert "| attention | `FLASH_ATTN` | `FLASH_ATTN` |" in text and "says nothing of kernels" in text
@@ -230,7 +230,7 @@ def test_a_triage_opens_with_a_kernels_call_or_a_null_pointer_on_the_reporters_g
 
     assert "null `multicast_ptr`" in opening(null_multicast(), gpu="4 x H200 NVL")
     assert opening(null_multicast()) == ""
-    assert "| `bfloat16[141795, 2, 2, 544, 256]` | `bfloat16[141795, 2, 2, 32, 256]` |" in opening(in_a_kernel())
+    assert "| `bfloat16[141795, 2, 2, 544, 256]` | <b>`bfloat16[141795, 2, 2, 32, 256]`</b> |" in opening(in_a_kernel())
 
 
 @pytest.mark.parametrize("shown", [printed, markdown])

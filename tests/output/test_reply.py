@@ -46,7 +46,7 @@ def test_the_proof_is_one_line():
     results = list(reproduced(["all2all-prepare-workspace"]).values())
     text = render_document(".md", diagtools.diagnose(example("all2all-prepare-workspace")), results)
     (line,) = [line for line in note_of(text).splitlines() if line.startswith("**Reproduced:**")]
-    assert "vLLM 0.11.0 gave the reported error, and vLLM 0.11.1 did not" in line and "stand-ins" in line
+    assert "vLLM 0.11.0 gave the reported error, and vLLM 0.11.1 did not" in line and "partly simulated" in line
 
 
 def test_an_unknown_error_asks_only_for_what_is_missing():

@@ -20,7 +20,7 @@ def open_pictures(text):
 def test_the_verdict_the_advice_and_the_proof_come_before_the_machine():
     diagnosis = diagtools.diagnose(example(ALL2ALL))
     html = to_html(whole_triage(diagnosis, list(reproduced([ALL2ALL]).values()), None, None))
-    order = [html.index(text) for text in ("Known failure", "What to do.", "reproduced-and-fixed", "s machine")]
+    order = [html.index(text) for text in ("Known failure", "What to do.", "Reproduced and fixed", "s machine")]
     assert order == sorted(order) and html.count("What to do.") == len(diagnosis.findings)  # once for each
 
 

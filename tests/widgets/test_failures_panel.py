@@ -92,5 +92,5 @@ def test_only_a_whole_run_takes_the_place_of_earlier_results(opened, panel, monk
     panel._tick(THREE[:2])
     finish(panel.running, panel.run)
     for one in (panel, opened("failures", after=panel)):
-        kept = [name for name in THREE if f"{name}: reproduced-and-fixed" in re.sub("`|</?code>", "", shown(one))]
+        kept = [name for name in THREE if f"{name}: reproduced and fixed" in re.sub("`|</?code>", "", shown(one))]
         assert kept == list(THREE[:2] if ending == "whole" else THREE)

@@ -28,8 +28,9 @@ CASES = {
     "crash": (WORKER, f"vllm serve --max-num-seqs 7\nValueError: {MESSAGE}"),
     "request": (
         ROUTER,
-        f"""vllm serve\n\ncurl localhost:8000/v1/completions -d '{{"prompt": "{PROMPT}", "seed": 13, "max_tokens": 2}}'\n"""
-        "\nZeroDivisionError: division by zero",
+        f"""vllm serve --max-num-seqs 8\n\ncurl localhost:8000/v1/completions -d '{{"prompt": "{PROMPT}", "seed": 13, "max_tokens": 2}}'\n"""
+        f'\nTraceback (most recent call last):\n  File "site-packages/{ROUTER}", line 50, in create_completion\n'
+        "    1 / (request.seed != 13)\nZeroDivisionError: division by zero",
     ),
 }
 
@@ -95,9 +96,9 @@ def test_the_cause_is_named_and_a_pull_request_is_proven(project, open_and_run, 
     report = f"[Bug]: it fails\n\nvLLM Version: {newest_checked('vllm')}.post1.dev3+g{cause[:9]}\nGPU 0: NVIDIA H100 80GB HBM3\n{text}\n"
 
     with open_and_run("1-triage.ipynb", height=800) as notebook:
-        notebook.page.set_default_timeout(600_000)
         notebook.paste(report)
         notebook.shows("It has not been run.")
+        notebook.page.set_default_timeout(300_000)
         investigate_and_prove(notebook, 0, cause)
         notebook.reload()
         investigate_and_prove(notebook, 2, cause)
@@ -118,7 +119,9 @@ def test_the_cause_is_named_and_a_pull_request_is_proven(project, open_and_run, 
 
     # Someone else checks it, by changing one line.
     document = nbformat.read(shared, as_version=4)
-    assert "6 fixes it" in document.cells[0].source and "Nothing was run." in "".join(cell_outputs(shared, "text/html"))
+    assert "/issues/6) fixes it" in document.cells[0].source and "Nothing was run." in "".join(
+        cell_outputs(shared, "text/html")
+    )
     (cell,) = (cell for cell in document.cells if "ON = None" in cell.source)
     for revision, result in (("reported", "Reproduced on"), ("pr/6", " in simulation</strong>")):
         cell.source = f"ON = {revision!r}\n" + cell.source.splitlines()[-1]

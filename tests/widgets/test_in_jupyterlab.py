@@ -131,7 +131,7 @@ def test_known_failures(open_and_run):
         notebook.type("Search: words", words)
         notebook.shows("1 of ")
         notebook.press("Tick these", until=f"Ticked: {words}")
-        notebook.press("Run", until=f"{words}: reproduced-and-fixed")
+        notebook.press("Run", until=f"{words}: reproduced and fixed")
         notebook.shows("Done.")
 
     for release in ("0.11.0", "0.11.1", "0.14.1", "0.15.0"):

@@ -67,7 +67,7 @@ def test_its_reproducer_and_figure_run_and_the_notebook_needs_no_plug_in(cli, fo
     monkeypatch.delenv("DIAGTOOLS_FAILURES")
     cells = nbformat.read(tmp_path / "out.ipynb", as_version=4).cells
     exec("\n".join(cell.source for cell in cells if cell.cell_type == "code"), {})
-    assert "reproduced-and-avoided" in shown[0]["text/plain"] and "perhaps a plug-in" in shown[0]["text/plain"]
+    assert "reproduced and avoided" in shown[0]["text/plain"] and "perhaps a plug-in" in shown[0]["text/plain"]
 
 
 def test_a_stored_diagnosis_opens_without_the_plug_in(folder, monkeypatch):

@@ -153,7 +153,7 @@ def test_the_groups_by_size_what_they_share_and_what_an_upgrade_closes(folder):
 def test_the_notebook(cli, folder):
     assert cli("backlog", folder, "-o", folder / "out.ipynb")[0] == 0
     page = "".join(cell_outputs(folder / "out.ipynb", "text/html"))
-    assert all(text in page for text in ("NVIDIA L4", "vLLM <code>0.11.1", "&lt;b&gt;rope")) and "<b>rope" not in page
+    assert all(text in page for text in ("NVIDIA L4", "vLLM 0.11.1", "&lt;b&gt;rope")) and "<b>rope" not in page
     assert (len(cell_outputs(folder / "out.ipynb", "image/png")), leaks_in((folder / "out.ipynb").read_text())) == (
         1,
         [],

@@ -76,7 +76,7 @@ def test_still_on_main_with_its_cause(project, broken, cli, tmp_path):
         "Newest",
         "Cause",
     ]
-    assert "Still on main, caused by #5." in (tmp_path / "page.html").read_text()
+    assert 'caused by <a href="https://github.com/vllm-project/vllm/issues/5"' in (tmp_path / "page.html").read_text()
 
     runs = len(project.toy.started)
     result = json.loads(cli("triage", report, "--investigate", "--git", project.folder, "--json")[1])

@@ -160,7 +160,7 @@ def test_a_reports_paths_and_versions_reach_no_url_and_no_file_name(index, offli
 
 
 def test_a_report_with_no_frame_and_no_version_fetches_nothing(index):
-    assert "No code to follow" in words(leads_of("ValueError: no")) and not index.requests
+    assert "has no code of the engine" in words(leads_of("ValueError: no")) and not index.requests
 
 
 def test_a_format_1_result_opens_whole():

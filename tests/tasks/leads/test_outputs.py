@@ -5,7 +5,7 @@ import json
 import pytest
 from histories import DESCRIPTION, FIX, busy_project
 from lab import wait_until
-from panels import finish, shown
+from panels import copied, investigate, shown
 from repositories import Repository
 from support import cell_outputs
 
@@ -37,7 +37,7 @@ def report(index, tmp_path):
 def panel(report, opened):
     """Give an open triage panel with the report pasted in."""
     panel = opened("triage")
-    panel.report.text.value = REPORT
+    panel.intake.box.text.value = REPORT
     return panel
 
 
@@ -70,17 +70,16 @@ def test_offline_it_says_so_and_gives_the_rest(cli, report, monkeypatch):
 
 def test_the_button_can_be_cancelled_and_its_leads_last_until_the_report_changes(panel, index, tmp_path):
     index.answers.clear()
-    panel.proof.search.click()
+    panel.timeline.run["index"].click()
     wait_until(lambda: any(path.startswith("/files/") for path in index.requests))
-    panel.proof.searching.cancel_button.click()
-    assert "Cancelled" in panel.proof.searching.status.text and "refill" not in shown(panel)
+    panel.timeline.step.cancel_button.click()
+    assert "Cancelled" in panel.timeline.step.status.text and "refill" not in shown(panel)
 
     index.answers.set()
-    finish(panel.proof.searching, panel.proof.search)
+    investigate(panel, "index")
     assert "+    refill()" in shown(panel)
-    panel.share.copy.click()
-    assert "0.2.0" not in (tmp_path / "reply.md").read_text()
-    panel.report.text.value = "ValueError: another"
+    assert "0.2.0" not in copied(panel)
+    panel.intake.box.text.value = "ValueError: another"
     assert "refill" not in shown(panel)
 
 
@@ -88,6 +87,6 @@ def test_the_button_searches_the_index_by_the_reports_own_words(panel, cli, tmp_
     project = busy_project(tmp_path / "clone.git")
     project.merge(400, FIX, 22, body=DESCRIPTION)
     project.index(cli)
-    panel.report.text.value = "[Bug]: mamba pool hangs with chunked prefill\n\nJamba stops."
-    finish(panel.proof.searching, panel.proof.search)
+    panel.intake.box.text.value = "[Bug]: mamba pool hangs with chunked prefill\n\nJamba stops."
+    investigate(panel, "index")
     assert "#400" in shown(panel)

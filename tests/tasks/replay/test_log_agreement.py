@@ -71,12 +71,14 @@ def test_names_must_be_equal_and_sizes_close_and_the_order_is_that_of_their_log(
             LogDifference("the attention backend", "FLASHINFER", None),
             LogDifference("the block size", "544", "528"),
         ),
+        (LogDifference("the weights' memory", "20.0 GiB", "20.9 GiB"),),
     )
 
 
 def test_their_line_may_be_of_any_pipeline_stage():
     ours = log(SGLANG, LOADED.format(17.5), LOADED.format(15.6))
-    assert compare_logs(report(log(SGLANG, LOADED.format(15.6))), ours) == LogAgreement(2)
+    found = compare_logs(report(log(SGLANG, LOADED.format(15.6))), ours)
+    assert (found.same, found.different, found.agreeing[1].ours) == (2, (), "15.6 GiB")
 
 
 def test_a_value_that_the_replay_is_handed_is_not_compared():

@@ -91,7 +91,7 @@ def test_offline_it_sweeps_the_cache_and_judges_by_the_files(cli, tmp_path, requ
     assert "may be missing" in document["note"]
     assert {is_drawn(png) for png in figures_in((tmp_path / "out.ipynb").read_text())} == {True}
     text = in_terminal([diagtools.load(document)], Terminal(200))
-    assert "0.10.0 [-XoX] 0.40.0" in text and "It also showed on 0.40.0." in text and "Stand-ins" in text
+    assert "0.10.0 [-XoX] 0.40.0" in text and "It also showed on 0.40.0." in text and "Simulated:" in text
 
 
 @pytest.mark.parametrize(
