@@ -10,6 +10,7 @@ import random
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,6 +25,7 @@ from diagtools.util.scratch_folder import NO_ROOM, has_no_room
 _log = logging.getLogger(__name__)
 _SCRIPT = Path(PACKAGE_FOLDER, "harness", "simulation", "start.py")
 _LONGEST_FILE, _LONGEST_LINE, _MOST_LINES = 4_000_000, 40_000, 20_000
+_SECONDS_FOR_THE_LAST_ANSWER = 2
 _SECONDS_BETWEEN_LOOKS = 0.1
 _NOISE = b"The OrderedVocab you are attempting to save"  # and each id that a made-up tokenizer leaves out
 _PORTS = range(20_000, 30_000)  # the engines derive further ports from it, which must not be ones that Linux hands out
@@ -64,12 +66,10 @@ def run_child(
     ):
         readable = [*environment.readable, job["bytecode"]]
         with confined(command, variables, home=home, folder=home / "models", readable=readable, log=log) as run:
-            try:
+            if job["workload"]["serves"]:
+                observed.cut_short = _listen_until_ctrl_c(run, observed, time_limit)
+            else:
                 observed.cut_short = _listen(run, observed, time_limit, stop)
-            except KeyboardInterrupt:
-                if "is_serving" not in observed.main.facts:
-                    raise
-                observed.main.facts["is_finished"] = True  # this is how a server that was left up ends
         if observed.cut_short and has_no_room(home):
             observed.cut_short = NO_ROOM
         observed.seconds, observed.host_bytes = round(time.monotonic() - began, 1), run.peak_bytes
@@ -112,6 +112,25 @@ def _listen(run: Confined, observed: Observed, time_limit: float, stop: threadin
                 observed.stage_starts.setdefault(observed.stage, round(time.monotonic() - began, 2))
         except (ValueError, LookupError, TypeError, AttributeError):
             return run.exceeded() or "the simulation sent a line that cannot be read"
+    return None
+
+
+def _listen_until_ctrl_c(run: Confined, observed: Observed, time_limit: float) -> str | None:
+    """Ctrl-C is how a server that was left up ends. Another thread listens, so that no line is lost to it."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(_listen, run, observed, time_limit, stop).result()
+        except KeyboardInterrupt:
+            if "is_serving" not in observed.main.facts:
+                raise
+            # A client has its answer a moment before we are told of it.
+            deadline = time.monotonic() + _SECONDS_FOR_THE_LAST_ANSWER
+            while time.monotonic() < deadline and not all(one.status for one in observed.exchanges.copy().values()):
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+        finally:
+            stop.set()
+    observed.main.facts["is_finished"] = True
     return None
 
 

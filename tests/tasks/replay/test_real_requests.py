@@ -98,7 +98,9 @@ def test_a_server_is_left_up_until_ctrl_c_and_then_shows_its_requests():
                 assert json.load(answer)["choices"][0]["message"]["content"] == "Yes."
             process.send_signal(signal.SIGINT)
             (run,) = diagtools.load(json.load(process.stdout)).runs
-            assert (process.wait(20), run.outcome, [one.path for one in run.requests]) == (0, "started", [CHAT])
+            assert (process.wait(20), run.outcome, [one.path for one in run.requests]) == (0, "started", [CHAT]), (
+                run.why
+            )
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
