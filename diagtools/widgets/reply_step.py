@@ -137,7 +137,7 @@ class ReplyStep:
     def _start_again(self) -> None:
         triage = self._panel.current()
         path = self._file_with(triage.redactor.text(self.text.value), "reply")
-        self._panel.edit(dataclasses.replace(self._panel.current(), draft=None))
+        self._panel.edit(dataclasses.replace(self._panel.current(), draft=None))  # writing may have given it a folder
         self.step.status.say(f"Your text is in {code(os.path.relpath(path))}.")
 
     def _copy(self) -> None:

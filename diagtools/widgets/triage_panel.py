@@ -10,7 +10,7 @@ from typing import Any
 import ipywidgets
 
 from diagtools.ingest.read.source import Source
-from diagtools.output.views import leads_page, triage_findings
+from diagtools.output.views import conclusion_text, leads_page, triage_findings
 from diagtools.output.views.blocks import Block, Folded, Paragraph
 from diagtools.output.views.number_links import pages_of
 from diagtools.output.views.report_text import numbered
@@ -250,7 +250,7 @@ class Panel(BasePanel):
 
 def _conclusion(conclusion: Conclusion, name: str, set_by_hand: str) -> list[Block]:
     named = f"{name}. Set by hand: {set_by_hand}." if set_by_hand else f"{name}."
-    return [triage_findings.banner(conclusion), Paragraph(named, "Report:")]
+    return [conclusion_text.banner(conclusion), Paragraph(named, "Report:")]
 
 
 def _details(diagnosis: Diagnosis) -> list[Block]:

@@ -8,6 +8,7 @@ from typing import Literal
 from diagtools.engines.registry import TITLES
 from diagtools.engines.versions import SHORT_HASH
 from diagtools.facts.launch import change_in_words
+from diagtools.output.views.blocks import Paragraph
 from diagtools.tasks.conclusion.conclusion import ActionKind, Conclusion, NextAction, Reference, Verdict, Why
 from diagtools.util.text import code, listing
 
@@ -112,6 +113,11 @@ def tone(conclusion: Conclusion) -> Literal["bad", "good", "plain"]:
     if conclusion.verdict in ("fixed", "pull-request"):
         return "good"
     return "bad" if conclusion.verdict in ("still-on-main", "reproduced") else "plain"
+
+
+def banner(conclusion: Conclusion) -> Paragraph:
+    """Return the verdict, with what it rests on."""
+    return Paragraph(grounds(conclusion), headline(conclusion), tone(conclusion))
 
 
 def for_the_triager(conclusion: Conclusion, phrases: Mapping[ActionKind, str] = BY_COMMAND) -> list[str]:

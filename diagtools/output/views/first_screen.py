@@ -23,7 +23,7 @@ def opening(
     conclusion = conclude(diagnosis, leads, replay)
     first = evidence.from_upstream(conclusion, leads, replay)
     if conclusion.verdict == "fixed" and conclusion.basis == "rule":
-        first.insert(0, Paragraph(conclusion_text.grounds(conclusion), conclusion_text.headline(conclusion), "good"))
+        first.insert(0, conclusion_text.banner(conclusion))
     banner, *rest = triage_page.verdict(diagnosis, conclusion, phrases)
     # Without a finding the banner only says that no rule knows it, which would read as a denial of the above.
     if conclusion.basis in ("run", "index") and not diagnosis.main_finding:

@@ -40,8 +40,7 @@ def _named_in(result: object) -> Iterator[_Named]:
     elif isinstance(result, Replay):
         yield from ((result.engine, culprit.number) for culprit in (result.fixed_by, result.caused_by) if culprit)
         yield from ((result.engine, step.number) for search in result.searches for step in search.steps)
-        for proven in result.changes:
-            yield "flashinfer-python" if proven.name.startswith("flashinfer#") else result.engine, proven.number
+        yield from ((change.project(result.engine or ""), change.number) for change in result.changes)
     elif isinstance(result, Backlog):
         for row in result.reports:
             named = (row.reference, *((row.conclusion.change, row.conclusion.cause) if row.conclusion else ()))

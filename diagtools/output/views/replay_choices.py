@@ -18,7 +18,7 @@ _TITLES = {
     "all_reduce": "all-reduce",
     "all_to_all": "all-to-all",
 }
-DOUBTED = "may differ on a real machine"
+_DOUBTED = "may differ on a real machine"
 
 
 def section(replay: Replay) -> list[Block]:
@@ -91,4 +91,4 @@ def _value(run: Run, name: str) -> str:
         text = ", ".join(code(item, 80) for item in value) or "none"
     else:
         text = code(value, 160)
-    return f"{text} ({DOUBTED})" if name in run.steered else text
+    return f"{text} ({_DOUBTED})" if name in run.steered else text

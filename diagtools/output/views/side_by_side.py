@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -90,8 +91,7 @@ def _exchanged(replay: Replay, run: Run) -> dict[str, str]:
 def _where_they_part(texts: Sequence[str | None]) -> list[str]:
     """Long texts are cut, and their first difference must stay in view."""
     given = [text for text in texts if text is not None]
-    alike = next((at for at, letters in enumerate(zip(*given, strict=False)) if len(set(letters)) > 1), None)
-    alike = min(map(len, given)) if alike is None and len(set(given)) > 1 else alike or 0
+    alike = len(os.path.commonprefix(given)) if len(set(given)) > 1 else 0  # noqa: RUF071  (of text)
     start = alike - _BEFORE_A_DIFFERENCE if alike > _LONGEST - _BEFORE_A_DIFFERENCE else 0
     # `code` would make one space of any white space, in which two prompts may well differ.
     shown = [text and ("…" if start else "") + text[start:].replace("\n", "\\n").replace("  ", "␣␣") for text in texts]

@@ -235,12 +235,9 @@ class _Drawing:
         style = {"facecolor": BAD if trouble else "white", "linestyle": "--" if hidden else "-", "linewidth": 1.3}
         _box(axes, self._x[gpu] - _HALF_WIDTH, 0, 2 * _HALF_WIDTH, _TOP, edgecolor=edge, zorder=2, **style)
         weight = "normal" if hidden else "bold"
-        name_at, note_at = 0.62, 0.26
-        _label(
-            axes, self._x[gpu], _TOP * (name_at if note else 0.5), f"GPU {gpu}", color=ink, weight=weight, fontsize=9.5
-        )
+        _label(axes, self._x[gpu], _TOP * (0.62 if note else 0.5), f"GPU {gpu}", color=ink, weight=weight, fontsize=9.5)
         if note:
-            _label(axes, self._x[gpu], _TOP * note_at, note, color=ink, fontsize=7.5)
+            _label(axes, self._x[gpu], _TOP * 0.26, note, color=ink, fontsize=7.5)
 
     def _model_if_mixed(self, gpu: int) -> str | None:
         if gpu not in self._gpus or len({listed.name for listed in self._gpus.values()} - {UNNAMED}) < 2:

@@ -15,7 +15,7 @@ from diagtools.output.views import (
 from diagtools.output.views.blocks import Block, Folded, Heading, Paragraph
 from diagtools.output.views.first_screen import opening
 from diagtools.tasks.conclusion.conclude import conclude
-from diagtools.tasks.conclusion.conclusion import ActionKind, Conclusion
+from diagtools.tasks.conclusion.conclusion import ActionKind
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
@@ -28,15 +28,9 @@ _BY_BUTTON: dict[ActionKind, str] = {
 }
 
 
-def banner(conclusion: Conclusion) -> Paragraph:
-    """Return the conclusion, with what it rests on."""
-    headline, grounds = conclusion_text.headline(conclusion), conclusion_text.grounds(conclusion)
-    return Paragraph(grounds, headline, conclusion_text.tone(conclusion))
-
-
 def verdict(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
-    """Return the evidence and what to do, to stand under the `banner`."""
-    above = banner(conclude(diagnosis, leads, replay))
+    """Return the evidence and what to do, to stand under the conclusion's banner."""
+    above = conclusion_text.banner(conclude(diagnosis, leads, replay))
 
     def is_a_repeat(block: Block) -> bool:
         return isinstance(block, Paragraph) and block.label == above.label and block.text in ("", above.text)

@@ -52,7 +52,7 @@ def proven_by(replay: Replay | None, report: Report) -> Proven:
     to_try += [Action("change", one.change) for one in what_ran.workaround_runs(replay) if fails]
 
     fixing = (change for change in replay.changes if change.verdict == "fixes" and change.number)
-    pulls = [Reference(_project_of(one.name, project), one.number, one.title or "") for one in fixing]
+    pulls = [Reference(one.project(project), one.number, one.title or "") for one in fixing]
     # Against a card that we assumed, a null pointer or a full card would prove nothing.
     shown: dict[Evidence, object] = {
         "reproduced": is_reproduced,
@@ -83,7 +83,3 @@ def _named(project: str, culprit: Culprit | None) -> Reference | None:
     if culprit is None or culprit.commit is None:
         return None
     return Reference(project, culprit.number, culprit.title or "", culprit.commit)
-
-
-def _project_of(name_of_a_change: str, engine: str) -> str:
-    return "flashinfer-python" if name_of_a_change.startswith("flashinfer#") else engine

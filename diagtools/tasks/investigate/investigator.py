@@ -30,7 +30,7 @@ from diagtools.upstream.revisions.revision_finder import Finder
 from diagtools.util.errors import InputError, checked_time_limit
 
 SECONDS = 900
-CANCELLED = "It was cancelled."
+_CANCELLED = "It was cancelled."
 _NOTHING_FAILED = "The failure did not show, so there is nothing to go by."
 _MOST_PULLS = 3
 _SHARE_FOR_PULLS = 1 / 3  # of the time that is left, which a bisect could otherwise use up
@@ -139,7 +139,7 @@ class Investigator:
 
     def _step(self, name: StepName, take: Callable[[], None], number: int | None = None) -> Step:
         if (name, number) in self._wanted.cancelled:
-            return Step(name, number=number, why_not=CANCELLED)
+            return Step(name, number=number, why_not=_CANCELLED)
         if self._on_start:
             self._on_start(Step(name, number=number))
         started, first, why_not = time.monotonic(), self._runs_so_far(), None

@@ -66,6 +66,10 @@ class Change:
     number: int | None = None
     title: str | None = None
 
+    def project(self, engine: str) -> str:
+        """Return the package that it changes, in a replay of this engine."""
+        return "flashinfer-python" if self.name.startswith("flashinfer#") else engine
+
 
 @dataclass(frozen=True)
 class Shrunk:
