@@ -20,7 +20,7 @@ from benchmarks.mornings import mondays, morning_of, reports_of, with_its_thread
 from benchmarks.past import Item, Past
 from benchmarks.snapshot import read_comments, read_items
 from diagtools.engines.sglang import SGLANG
-from diagtools.ingest.parse.references import offered_as_the_fix
+from diagtools.ingest.parse.prose.references import offered_as_the_fix
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.open_ranking import rank_open
 from diagtools.tasks.leads.report_time import report_time

@@ -14,8 +14,8 @@ from diagtools.ingest.parse.launch.manifest import containers_in
 from diagtools.ingest.parse.launch.shell import Command, Shell
 from diagtools.ingest.parse.launch.starts import Start, StartFinder
 from diagtools.ingest.parse.launch.yaml_values import documents_in
-from diagtools.ingest.parse.paste import undamaged
-from diagtools.ingest.parse.prose import ENGINE_VARIABLE
+from diagtools.ingest.parse.lines.paste import undamaged
+from diagtools.ingest.parse.prose.introductions import ENGINE_VARIABLE
 from diagtools.ingest.read.decoding import decode
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing

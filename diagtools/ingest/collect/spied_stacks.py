@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from diagtools.ingest.parse.live_stacks import rank_name
+from diagtools.ingest.parse.log.live_stacks import rank_name
 from diagtools.util.errors import InputError
 
 PTRACE_ADVICE = (

@@ -1,1 +1,1 @@
-"""Text to facts, one file a format."""
+"""Text to facts. `whole_report` puts the readers of the subfolders together."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from diagtools.facts.launch import Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System, platform_of
-from diagtools.ingest.parse.report_lines import Lines
+from diagtools.ingest.parse.lines.report_lines import Lines
 from diagtools.util.lazy_pattern import lazy_pattern
 
 WORDS = ("detected platform ", "Platform plugin ", "device_config=")
@@ -62,7 +62,7 @@ def platform_in(system: System, errors: Sequence[Error], launches: Sequence[Laun
 
     What the log states comes first, then signs of another vendor in an error, then the dump, then any other line.
 
-    >>> from diagtools.ingest.parse.report_lines import Line
+    >>> from diagtools.ingest.parse.lines.report_lines import Line
     >>> for text in ("Automatically detected platform tpu.", "export HCCL_BUFFSIZE=200", "We use an MI300X."):
     ...     print(platform_in(System(), [], [], Lines([Line("log", 1, text)])))
     tpu

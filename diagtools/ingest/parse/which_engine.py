@@ -9,7 +9,7 @@ from diagtools.engines.registry import ENGINE_MODULES, SERVERS
 from diagtools.facts.launch import Launch
 from diagtools.facts.logged_error import Error
 from diagtools.facts.system import System
-from diagtools.ingest.parse.report_lines import Lines
+from diagtools.ingest.parse.lines.report_lines import Lines
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _PRINTED_BY_SGLANG = lazy_pattern(

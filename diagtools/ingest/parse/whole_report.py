@@ -13,25 +13,25 @@ from diagtools.facts.launch import Launch, is_a_server, is_variable
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.facts.system import Environment, System
-from diagtools.ingest.parse.collect_env import read_dumps
-from diagtools.ingest.parse.collective_progress import read_progress
-from diagtools.ingest.parse.dump_builder import Dump
-from diagtools.ingest.parse.enclosures import enclosures_in
+from diagtools.ingest.parse.dump.collect_env import read_dumps
+from diagtools.ingest.parse.dump.dump_builder import Dump
+from diagtools.ingest.parse.dump.supplements import with_supplements
+from diagtools.ingest.parse.dump.typed_facts import DRIVER, PYTHON, Typed, is_said_to_work, read_typed_facts
 from diagtools.ingest.parse.launch.container import Container
 from diagtools.ingest.parse.launch.in_report import Found, read_launches
-from diagtools.ingest.parse.line_order import read_lines
-from diagtools.ingest.parse.live_stacks import read_stacks
-from diagtools.ingest.parse.log_facts import STARTS, LogFacts, read_log_facts
+from diagtools.ingest.parse.lines.line_order import read_lines
+from diagtools.ingest.parse.lines.report_lines import Line, Lines
+from diagtools.ingest.parse.log.collective_progress import read_progress
+from diagtools.ingest.parse.log.live_stacks import read_stacks
+from diagtools.ingest.parse.log.log_facts import STARTS, LogFacts, read_log_facts
+from diagtools.ingest.parse.log.quotes import find_quotes
+from diagtools.ingest.parse.log.repeated_wait import repeated_waits
+from diagtools.ingest.parse.log.root_error import rank_errors, where_servers_came_up
+from diagtools.ingest.parse.log.start_up_lines import read_start_up
+from diagtools.ingest.parse.log.tracebacks import find_errors
 from diagtools.ingest.parse.platforms import platform_in
-from diagtools.ingest.parse.quotes import find_quotes
-from diagtools.ingest.parse.repeated_wait import repeated_waits
-from diagtools.ingest.parse.report_lines import Line, Lines
-from diagtools.ingest.parse.root_error import rank_errors, where_servers_came_up
-from diagtools.ingest.parse.start_up_lines import read_start_up
-from diagtools.ingest.parse.supplements import with_supplements
-from diagtools.ingest.parse.tracebacks import find_errors
-from diagtools.ingest.parse.typed_facts import DRIVER, PYTHON, Typed, is_said_to_work, read_typed_facts
-from diagtools.ingest.parse.what_was_tried import read_tried
+from diagtools.ingest.parse.prose.enclosures import enclosures_in
+from diagtools.ingest.parse.prose.what_was_tried import read_tried
 from diagtools.ingest.parse.which_engine import engine_of
 from diagtools.ingest.read.source import Source
 from diagtools.util.lazy_pattern import lazy_pattern

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from diagtools.ingest.parse.references import offered_as_the_fix
+from diagtools.ingest.parse.prose.references import offered_as_the_fix
 from diagtools.ingest.read.source import Source
 from diagtools.upstream.tracker.lookups import History, Issue
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from diagtools.facts.opening import Opening
-from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.ingest.parse.prose.telling_text import telling_text
 from diagtools.tasks.leads.search_words import terms_in
 from diagtools.upstream.tracker.lookups import History, Issue
 

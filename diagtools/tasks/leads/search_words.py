@@ -10,7 +10,7 @@ from diagtools.facts.crash_site import telling_frames
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import Report
-from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.ingest.parse.prose.telling_text import telling_text
 from diagtools.upstream.tracker.lookups import History
 
 _MOST_TERMS, _MOST_PROSE_TERMS, _MOST_FRAMES, _FRAMES_AS_WORDS = 40, 120, 12, 3

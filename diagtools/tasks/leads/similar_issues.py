@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from diagtools.facts.opening import Opening
-from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.ingest.parse.prose.telling_text import telling_text
 from diagtools.tasks.leads.report_time import ReportTime
 from diagtools.tasks.leads.search_words import Words
 from diagtools.upstream.tracker.lookups import History, Issue

@@ -6,8 +6,8 @@ import math
 
 from diagtools.facts.report import Report
 from diagtools.facts.start_up import PRINTED
-from diagtools.ingest.parse.report_lines import Lines, split_lines
-from diagtools.ingest.parse.start_up_lines import start_up_values
+from diagtools.ingest.parse.lines.report_lines import Lines, split_lines
+from diagtools.ingest.parse.log.start_up_lines import start_up_values
 from diagtools.ingest.read.source import Source
 from diagtools.tasks.replay.replay import LogAgreement, LogDifference
 from diagtools.tasks.replay.replayed_launch import launch_of

@@ -17,10 +17,10 @@ from diagtools.facts.redact.live_secrets import lines_with_live_secrets
 from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.report import LIVE_SECRET
 from diagtools.facts.storage import load_report
-from diagtools.ingest.parse.described_trouble import blamed_settings, described_trouble
 from diagtools.ingest.parse.given import with_given
-from diagtools.ingest.parse.good_and_bad import regression_in, with_failing_version
-from diagtools.ingest.parse.opening_words import opening_of
+from diagtools.ingest.parse.prose.described_trouble import blamed_settings, described_trouble
+from diagtools.ingest.parse.prose.good_and_bad import regression_in, with_failing_version
+from diagtools.ingest.parse.prose.opening_words import opening_of
 from diagtools.ingest.parse.whole_report import parse_report
 from diagtools.ingest.read.issue_json import opened_if_an_issue
 from diagtools.ingest.read.source import Source

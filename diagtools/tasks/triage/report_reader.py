@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from diagtools.analysis.matching.catalogue import all_signatures
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.redact import live_secrets
-from diagtools.ingest.parse import collective_progress, live_stacks, log_facts, platforms, root_error, tracebacks
+from diagtools.ingest.parse import platforms
+from diagtools.ingest.parse.log import collective_progress, live_stacks, log_facts, root_error, tracebacks
 from diagtools.ingest.read.report_files import Reader
 
 if TYPE_CHECKING:

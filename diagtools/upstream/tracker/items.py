@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from diagtools.engines.engine import Engine
-from diagtools.ingest.parse.references import issues_closed_by, numbers_named_in
-from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.ingest.parse.prose.references import issues_closed_by, numbers_named_in
+from diagtools.ingest.parse.prose.telling_text import telling_text
 from diagtools.ingest.read.github_api import list_items
 from diagtools.ingest.read.issue_json import time_of
 from diagtools.upstream.tracker.index_file import recall, remember

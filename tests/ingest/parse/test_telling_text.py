@@ -3,8 +3,8 @@
 import pytest
 from support import dump
 
-from diagtools.ingest.parse.opening_words import opening_of
-from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.ingest.parse.prose.opening_words import opening_of
+from diagtools.ingest.parse.prose.telling_text import telling_text
 from diagtools.ingest.read.source import Source
 
 STORY = "Jamba hangs at TP 2."

@@ -12,7 +12,7 @@ from histories import BROKEN, MENDED, POOL, REPORT, REPOSITORY, TITLE, Clone, it
 
 import diagtools
 from diagtools.engines.vllm import VLLM
-from diagtools.ingest.parse.references import issues_closed_by
+from diagtools.ingest.parse.prose.references import issues_closed_by
 from diagtools.tasks.leads.history_search import Indexes
 from diagtools.upstream.tracker import patches
 from diagtools.upstream.tracker.index_file import index_path, opened

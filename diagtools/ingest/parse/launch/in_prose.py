@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _WRAPPERS = (

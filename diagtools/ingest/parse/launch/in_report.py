@@ -17,7 +17,6 @@ from typing import NamedTuple
 from diagtools.engines.registry import ANY_SERVER, SERVERS
 from diagtools.facts.fact import Fact
 from diagtools.facts.launch import IMAGE, Launch, is_variable
-from diagtools.ingest.parse import prose
 from diagtools.ingest.parse.launch import pasted_yaml
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND, ENGINE_COMMAND
 from diagtools.ingest.parse.launch.container import Container
@@ -27,7 +26,8 @@ from diagtools.ingest.parse.launch.service_files import as_shell
 from diagtools.ingest.parse.launch.shell import Command, Shell
 from diagtools.ingest.parse.launch.starts import Start, StartFinder, starts_in_script
 from diagtools.ingest.parse.launch.statements import MOST_LINES, take_statement, without_prompt
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
+from diagtools.ingest.parse.prose import introductions
 from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.line_index import LineIndex
 
@@ -48,7 +48,9 @@ _SHELL_STATEMENT = lazy_pattern(
     re.VERBOSE,
 )
 # An item of a YAML list or of an array that was pasted in part: - "NCCL_DEBUG=INFO"
-_LISTED_VARIABLE = lazy_pattern(rf"""(?:[-*] )?["'`]?(?P<name>{prose.ENGINE_VARIABLE})=(?P<value>[^\s"'`$]*)["'`]?,?""")
+_LISTED_VARIABLE = lazy_pattern(
+    rf"""(?:[-*] )?["'`]?(?P<name>{introductions.ENGINE_VARIABLE})=(?P<value>[^\s"'`$]*)["'`]?,?"""
+)
 _IN_A_LIST = lazy_pattern(rf"""["'](?:serve|(?:dynamo\.)?(?:{ANY_SERVER})[\w.]*)["']""")
 # Programs print these: a dump's packages, argparse's usage, and SGLang's hint at its newer command.
 _PRINTED = lazy_pattern(r"\[pip|\[conda\]|usage: .*\[-h\]|Example: sglang serve --model-path <model>")
@@ -85,8 +87,8 @@ class _Reader:
     def __init__(self, lines: Sequence[Line], posts: set[int]) -> None:
         self._lines, self._posts, self._position = lines, posts, 0
         # People list their variables bare, with `export` left out.
-        self._shell, self._python = Shell(always_exported=prose.ENGINE_VARIABLE), PythonScript()
-        self._finder, self._introduction = StartFinder(), prose.Introduction()
+        self._shell, self._python = Shell(always_exported=introductions.ENGINE_VARIABLE), PythonScript()
+        self._finder, self._introduction = StartFinder(), introductions.Introduction()
         self._written: list[Found] = []
         self._doubtful: list[Found] = []  # these count only where no other launch is shown
         self._mentioned: dict[str, Fact] = {}
@@ -180,7 +182,7 @@ class _Reader:
 
     def _prose(self, line: Line) -> None:
         text = line.text
-        for mention in prose.MENTION.finditer(text):
+        for mention in introductions.MENTION.finditer(text):
             self._mentioned.setdefault(mention["name"], Fact(mention["value"], line.place))
         is_commented_out = text.startswith("#") and text.endswith("\\") and self._below().startswith("#")
         has_command = ANY_COMMAND.search(text) and not text.endswith("?") and not is_commented_out

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from diagtools.ingest.parse.launch.container import Container
 from diagtools.ingest.parse.launch.manifest import containers_in
 from diagtools.ingest.parse.launch.yaml_values import documents_in
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.errors import InputError
 from diagtools.util.lazy_pattern import lazy_pattern
 

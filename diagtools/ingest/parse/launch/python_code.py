@@ -15,9 +15,9 @@ from collections.abc import Sequence
 from diagtools.facts.fact import Fact
 from diagtools.facts.launch import Launch
 from diagtools.ingest.parse.launch.command_words import Word, unknown_word, word_of
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.ingest.parse.options import flatten, parse_expression
-from diagtools.ingest.parse.prose import ENGINE_VARIABLE
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.prose.introductions import ENGINE_VARIABLE
 from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 

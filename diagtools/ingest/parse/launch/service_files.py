@@ -11,7 +11,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _STARTS = ("ExecStart", "command", "Environment=", "environment", "ENV ", "%env ")

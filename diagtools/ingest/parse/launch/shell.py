@@ -28,7 +28,7 @@ from diagtools.ingest.parse.launch.expansion import (
 )
 from diagtools.ingest.parse.launch.service_files import as_shell
 from diagtools.ingest.parse.launch.statements import Statement, take_statement
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node

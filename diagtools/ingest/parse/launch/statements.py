@@ -19,7 +19,7 @@ from diagtools.engines import flags
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.fact import Place
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND, CONTAINER_COMMAND, ENGINE_COMMAND, PLACEHOLDER
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.lazy_pattern import lazy_pattern
 
 MOST_LINES = 300

@@ -15,8 +15,8 @@ from diagtools.engines.flag_aliases import common_name
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.tried import KERNEL_LOG, NEW_ENVIRONMENT, NEWEST_RELEASE, Tried
 from diagtools.ingest.parse.launch.command_words import ANY_COMMAND
-from diagtools.ingest.parse.prose import ENGINE_VARIABLE
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
+from diagtools.ingest.parse.prose.introductions import ENGINE_VARIABLE
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _MOST_LINES, _LONGEST_LINE, _MOST_KEPT = 2000, 1200, 40

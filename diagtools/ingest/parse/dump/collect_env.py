@@ -20,12 +20,12 @@ from diagtools.engines.registry import ANY_SERVER
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import UNNAMED, Gpu, package_name
 from diagtools.facts.topology import Topology
-from diagtools.ingest.parse.dump_builder import VERSION, Dump, version_on
-from diagtools.ingest.parse.dump_details import NvLinks, gap_in
-from diagtools.ingest.parse.flashinfer_env import read_flashinfer_dump
-from diagtools.ingest.parse.report_lines import Line
-from diagtools.ingest.parse.sglang_env import read_check_env
-from diagtools.ingest.parse.topo_matrix import is_matrix_header, read_matrix, read_p2p
+from diagtools.ingest.parse.dump.dump_builder import VERSION, Dump, version_on
+from diagtools.ingest.parse.dump.dump_details import NvLinks, gap_in
+from diagtools.ingest.parse.dump.flashinfer_env import read_flashinfer_dump
+from diagtools.ingest.parse.dump.sglang_env import read_check_env
+from diagtools.ingest.parse.dump.topo_matrix import is_matrix_header, read_matrix, read_p2p
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 

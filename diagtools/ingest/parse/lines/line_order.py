@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from diagtools.ingest.parse.report_lines import Line, split_lines
+from diagtools.ingest.parse.lines.report_lines import Line, split_lines
 from diagtools.ingest.read.source import Source
 from diagtools.util.lazy_pattern import lazy_pattern
 

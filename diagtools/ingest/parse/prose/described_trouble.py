@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from diagtools.facts.opening import Opening
 from diagtools.facts.report import ReportKind
-from diagtools.ingest.parse.telling_text import telling_text
+from diagtools.ingest.parse.prose.telling_text import telling_text
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _PROSE_READ = 1500  # characters; later on a reporter lists what else was tried

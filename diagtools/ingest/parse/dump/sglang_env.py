@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import Gpu, package_name
-from diagtools.ingest.parse.dump_builder import VERSION, Dump
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.dump.dump_builder import VERSION, Dump
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _ENTRY = lazy_pattern(r"([A-Za-z][\w ,.-]{0,250}): +(\S.*)")

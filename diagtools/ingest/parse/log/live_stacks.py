@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from diagtools.facts.logged_error import Frame
 from diagtools.facts.waits import Stack
-from diagtools.ingest.parse.frames import package_path
-from diagtools.ingest.parse.report_lines import Line, Lines
-from diagtools.ingest.parse.root_error import CAME_UP
-from diagtools.ingest.parse.stacks import python_frame
+from diagtools.ingest.parse.lines.report_lines import Line, Lines
+from diagtools.ingest.parse.log.frames import package_path
+from diagtools.ingest.parse.log.root_error import CAME_UP
+from diagtools.ingest.parse.log.stacks import python_frame
 from diagtools.util.lazy_pattern import lazy_pattern
 
 WORDS = ('"MainThread"', "Thread 0x", "thread 0x", " (idle)", " (active)", " (active+gil)")  # of a thread's heading

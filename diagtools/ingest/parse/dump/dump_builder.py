@@ -9,8 +9,8 @@ from diagtools.facts.fact import Fact
 from diagtools.facts.fields import OUR_MARK
 from diagtools.facts.system import Environment, Gpu, System
 from diagtools.facts.topology import Topology
-from diagtools.ingest.parse.dump_details import Details
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.dump.dump_details import Details
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.text import code
 
 VERSION = r"v?(\d[\w.+!-]*)"

@@ -15,8 +15,8 @@ from collections.abc import Sequence
 
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import Gpu, index_list, package_name
-from diagtools.ingest.parse.dump_builder import VERSION, Dump
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.dump.dump_builder import VERSION, Dump
+from diagtools.ingest.parse.lines.report_lines import Line
 
 _HEADING = r"={3,4} (.+) ={3,4}"
 _COLLECT_ENV = (

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from diagtools.facts.opening import Opening
-from diagtools.ingest.parse.prefixes import PREFIX
+from diagtools.ingest.parse.lines.prefixes import PREFIX
 from diagtools.ingest.read.source import Source
 from diagtools.util.lazy_pattern import lazy_pattern
 

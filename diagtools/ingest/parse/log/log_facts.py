@@ -19,8 +19,8 @@ from dataclasses import dataclass, field
 from diagtools.engines.flag_aliases import common_name
 from diagtools.facts import start_up
 from diagtools.facts.fact import Fact
+from diagtools.ingest.parse.lines.report_lines import Line, Lines
 from diagtools.ingest.parse.options import flatten, parse_expression
-from diagtools.ingest.parse.report_lines import Line, Lines
 from diagtools.util.lazy_pattern import lazy_pattern
 
 STARTS = ("non-default args: ", "server_args=ServerArgs(")

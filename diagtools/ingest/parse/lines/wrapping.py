@@ -25,7 +25,7 @@ def with_frames_rejoined(lines: list[L]) -> list[L]:
 
     A frame has a fixed form, which shows where it was cut and what belongs to it.
 
-    >>> from diagtools.ingest.parse.report_lines import Line
+    >>> from diagtools.ingest.parse.lines.report_lines import Line
     >>> lines = [Line("log", 1, 'File "/src/vllm/eng'), Line("log", 2, 'ine.py", line 20, in step')]
     >>> [line.text for line in with_frames_rejoined(lines)]
     ['File "/src/vllm/engine.py", line 20, in step']

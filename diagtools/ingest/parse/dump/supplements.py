@@ -19,8 +19,8 @@ from collections.abc import Iterator, Sequence
 from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import Gpu, package_name
-from diagtools.ingest.parse.dump_builder import Dump, version_on
-from diagtools.ingest.parse.report_lines import Line, Lines
+from diagtools.ingest.parse.dump.dump_builder import Dump, version_on
+from diagtools.ingest.parse.lines.report_lines import Line, Lines
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _SMI_HEADER = lazy_pattern(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from diagtools.facts.fact import Quote
 from diagtools.facts.waits import REPEATED_WAIT
-from diagtools.ingest.parse.report_lines import Line, Lines
+from diagtools.ingest.parse.lines.report_lines import Line, Lines
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _FEWEST_REPEATS = 3

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from diagtools.facts.fact import Place
-from diagtools.ingest.parse.paste import BREAK, MAX_LINE, undamaged, unwrapped_record
-from diagtools.ingest.parse.prefixes import KINDS, PREFIX
-from diagtools.ingest.parse.wrapping import with_frames_rejoined
+from diagtools.ingest.parse.lines.paste import BREAK, MAX_LINE, undamaged, unwrapped_record
+from diagtools.ingest.parse.lines.prefixes import KINDS, PREFIX
+from diagtools.ingest.parse.lines.wrapping import with_frames_rejoined
 from diagtools.ingest.read.source import Source
 from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.line_index import LineIndex

@@ -1,6 +1,6 @@
 """Decide which of a log's errors caused the crash.
 
->>> from diagtools.ingest.parse.tracebacks import find_errors
+>>> from diagtools.ingest.parse.log.tracebacks import find_errors
 >>> lines = Lines([
 ...     Line("log", 1, "RuntimeError: Engine core initialization failed. See root cause above."),
 ...     Line("log", 2, "ValueError: no room"),
@@ -16,8 +16,8 @@ import re
 from collections.abc import Sequence
 
 from diagtools.facts.logged_error import Error, Role
-from diagtools.ingest.parse.report_lines import Line, Lines
-from diagtools.ingest.parse.tracebacks import REPR, Raised
+from diagtools.ingest.parse.lines.report_lines import Line, Lines
+from diagtools.ingest.parse.log.tracebacks import REPR, Raised
 from diagtools.util.lazy_pattern import lazy_pattern
 
 MAX_ERRORS = 20

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from diagtools.facts.fact import Quote
 from diagtools.facts.signature import Signature
-from diagtools.ingest.parse.report_lines import Line, Lines
+from diagtools.ingest.parse.lines.report_lines import Line, Lines
 from diagtools.ingest.read.word_matcher import Matcher
 from diagtools.util.lazy_pattern import lazy_pattern
 

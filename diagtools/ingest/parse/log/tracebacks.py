@@ -27,8 +27,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from diagtools.facts.logged_error import TELLING, Frame
-from diagtools.ingest.parse import frames, stacks
-from diagtools.ingest.parse.report_lines import TIME, Line, Lines
+from diagtools.ingest.parse.lines.report_lines import TIME, Line, Lines
+from diagtools.ingest.parse.log import frames, stacks
 from diagtools.util.lazy_pattern import lazy_pattern
 
 MAX_MESSAGE_LINES = 200

@@ -6,7 +6,7 @@ import dataclasses
 import re
 
 from diagtools.facts.waits import Progress
-from diagtools.ingest.parse.report_lines import Line, Lines
+from diagtools.ingest.parse.lines.report_lines import Line, Lines
 from diagtools.ingest.read.flight_record import LINE_START
 from diagtools.util.lazy_pattern import lazy_pattern
 

@@ -15,9 +15,9 @@ from typing import Literal, NamedTuple, TypeVar
 from diagtools.engines.registry import ANY_ENGINE, ANY_SERVER, SERVERS
 from diagtools.facts.fact import Fact
 from diagtools.facts.system import Gpu, package_name
-from diagtools.ingest.parse import prose
-from diagtools.ingest.parse.dump_builder import version_on
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.dump.dump_builder import version_on
+from diagtools.ingest.parse.lines.report_lines import Line
+from diagtools.ingest.parse.prose import introductions
 from diagtools.util.lazy_pattern import lazy_pattern
 
 DRIVER, PYTHON = "driver", "python"
@@ -151,7 +151,9 @@ def _from_two_labels(lines: Sequence[Line]) -> Iterator[tuple[Said, tuple[int, s
 def is_said_to_work(version: str, lines: Sequence[Line]) -> bool:
     """Return whether a sentence says that this version worked, and nothing else of it."""
     clauses = (clause for line in lines if version in line.text for clause in _CLAUSE_END.split(line.text))
-    return any(version in clause and prose.worked_before(clause) and not _FAILS.search(clause) for clause in clauses)
+    return any(
+        version in clause and introductions.worked_before(clause) and not _FAILS.search(clause) for clause in clauses
+    )
 
 
 def _with_tables_spelt_out(lines: Sequence[Line]) -> Iterator[tuple[Line, str]]:
@@ -237,7 +239,11 @@ def _card_name(found: re.Match[str]) -> str | None:
 
 def _what_is_said(clause: str) -> Said:
     fails = _FAILS.search(clause)
-    if clause.endswith(("?", "\uff1f")) or prose.suggests(clause) or _OF_ANOTHER_RUN.search(_FAILS.sub("", clause)):
+    if (
+        clause.endswith(("?", "\uff1f"))
+        or introductions.suggests(clause)
+        or _OF_ANOTHER_RUN.search(_FAILS.sub("", clause))
+    ):
         return "doubted"
     return "fails" if fails else "plain"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from diagtools.facts.logged_error import Frame
-from diagtools.ingest.parse.frames import package_path
+from diagtools.ingest.parse.log.frames import package_path
 from diagtools.util.lazy_pattern import lazy_pattern
 
 WORDS = ("Current thread 0x", "#0  ")  # one of these starts each

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import groupby
 
-from diagtools.ingest.parse.prefixes import PREFIX
+from diagtools.ingest.parse.lines.prefixes import PREFIX
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _MOST_READ, _MOST_KEPT, _LONGEST_LINE = 200_000, 16_000, 1000

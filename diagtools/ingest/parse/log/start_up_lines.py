@@ -1,6 +1,6 @@
 """Read the values that an engine printed as it started.
 
->>> from diagtools.ingest.parse.report_lines import Line
+>>> from diagtools.ingest.parse.lines.report_lines import Line
 >>> lines = Lines([Line("log", 7, "GPU KV cache size: 132,128 tokens")])
 >>> [(name, fact.value, fact.place.line) for name, fact in start_up_values(lines)]
 [('kv_cache_size', '132128', 7)]
@@ -13,8 +13,8 @@ from collections.abc import Iterator
 
 from diagtools.facts.fact import Fact
 from diagtools.facts.start_up import PRINTED, WORDS
-from diagtools.ingest.parse.log_facts import STARTS
-from diagtools.ingest.parse.report_lines import Lines
+from diagtools.ingest.parse.lines.report_lines import Lines
+from diagtools.ingest.parse.log.log_facts import STARTS
 
 _WORDINGS = [(name, wording) for name, printed in PRINTED.items() for wording in printed.lines]
 

@@ -16,7 +16,7 @@ import re
 from collections.abc import Sequence
 
 from diagtools.facts.topology import Topology
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _HEADER = lazy_pattern(r"(?:.{0,40}:)?\s{0,200}GPU0(?:\s*GPU1|\s*CPU Affinity|\s*(?:NIC0|mlx\w+))")

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from diagtools.facts import fields
 from diagtools.facts.fact import Fact, Place
 from diagtools.facts.system import CORE_FACTS, Pin, package_name
-from diagtools.ingest.parse.report_lines import Line
+from diagtools.ingest.parse.lines.report_lines import Line
 from diagtools.util.lazy_pattern import lazy_pattern
 from diagtools.util.text import code
 

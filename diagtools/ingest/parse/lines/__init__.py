@@ -1,0 +1,1 @@
+"""A pasted text as clean lines, oldest first."""

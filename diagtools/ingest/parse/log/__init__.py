@@ -1,0 +1,1 @@
+"""What an engine printed: its errors, stacks, settings and start-up values."""

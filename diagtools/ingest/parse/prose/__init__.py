@@ -1,0 +1,1 @@
+"""What the reporter wrote in their own words."""
