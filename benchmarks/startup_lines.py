@@ -23,8 +23,8 @@ from typing import Any
 
 import diagtools
 from diagtools.facts.start_up import PRINTED
-from diagtools.tasks.replay.log_agreement import agree, comparable_values
 from diagtools.tasks.replay.replay import LogAgreement, LogDifference, Run
+from diagtools.tasks.replay.run.log_agreement import agree, comparable_values
 
 Row = dict[str, Any]
 

@@ -14,7 +14,7 @@ import diagtools
 from diagtools.cli import main
 from diagtools.ingest.collect import operating_system
 from diagtools.ingest.collect.answers import measured
-from diagtools.tasks.replay.confined_run import why_no_sandbox
+from diagtools.tasks.replay.sandbox.confined_run import why_no_sandbox
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -12,7 +12,7 @@ import time
 import zipfile
 from pathlib import Path
 
-from diagtools.tasks.replay.observed import Observed
+from diagtools.tasks.replay.run.observed import Observed
 
 HOUR = 3600
 MESSAGE = "the pool of blocks has no room for a scratch_page"
@@ -222,7 +222,7 @@ def use_a_toy(tmp_path, monkeypatch):
     monkeypatch.setattr(f"{built}.TORCH_REQUIREMENTS", ())
     monkeypatch.setattr("diagtools.upstream.environment.left_out.BROUGHT_IN", ())
     monkeypatch.setattr("diagtools.tasks.replay.replayer.run_child", toy := Toy())
-    for module in ("replayer", "commit_search", "fix_search", "shrink"):
+    for module in ("replayer", "search.commit_search", "search.fix_search", "search.shrink"):
         monkeypatch.setattr(f"diagtools.tasks.replay.{module}.runs_at_once", lambda: 2)
     return toy
 

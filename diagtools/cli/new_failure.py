@@ -17,7 +17,7 @@ from diagtools.tasks.new_failure.error_marks import Marks, marks_of
 from diagtools.tasks.new_failure.failure_files import example_text, readme_text, rule_text, subject_of
 from diagtools.tasks.new_failure.proven_launch import Proof, prove
 from diagtools.tasks.new_failure.skeleton import commands_to_try, new_folder, write_folder
-from diagtools.tasks.replay.launch_models import checked_model_folder
+from diagtools.tasks.replay.model.launch_models import checked_model_folder
 from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.util.errors import InputError

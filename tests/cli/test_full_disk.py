@@ -78,7 +78,9 @@ def test_an_index_is_not_called_damaged(offline):
 
 def test_a_model_is_not_called_unreadable():
     Path("tokenizer.json").write_text(" " * 1000)
-    code = "from diagtools.tasks.replay.model_copy import *; copy_model(Path(), Path('models'), 'm', sandboxed=True)"
+    code = (
+        "from diagtools.tasks.replay.model.model_copy import *; copy_model(Path(), Path('models'), 'm', sandboxed=True)"
+    )
     assert (
         f"cannot write a copy of the model's files to the temporary folder: {FULL}" in with_little_room("-c", code)[2]
     )

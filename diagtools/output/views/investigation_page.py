@@ -21,8 +21,8 @@ from diagtools.output.views.triage_details import details
 from diagtools.tasks.investigate.investigation import Investigation, Step, StepName
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay import what_ran
-from diagtools.tasks.replay.answer_differences import in_words
 from diagtools.tasks.replay.replay import Replay, Run
+from diagtools.tasks.replay.requests.answer_differences import in_words
 from diagtools.util.text import code, listing
 
 _LABELS: Mapping[StepName, str] = {

@@ -6,8 +6,8 @@ from diagtools.engines.registry import TITLES
 from diagtools.output.views import replay_exchanges, replay_kernel_calls, replay_words
 from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph, Table, Verbatim
 from diagtools.tasks.replay import what_ran
-from diagtools.tasks.replay.commit_results import Change
 from diagtools.tasks.replay.replay import Replay, Run
+from diagtools.tasks.replay.search.commit_results import Change
 from diagtools.util.text import clipped, code, listing, quoted
 
 _VERDICTS = {

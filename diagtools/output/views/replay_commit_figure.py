@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from diagtools.output.views.canvas import draw_cell, render_png
-from diagtools.tasks.replay.commit_results import Search
 from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.replay.search.commit_results import Search
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import printable, shorten
 

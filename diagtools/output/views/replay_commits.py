@@ -8,8 +8,8 @@ from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import SHORT_HASH
 from diagtools.output.views.blocks import Block, Folded, Links, Listing, Paragraph, Picture, Table, Verbatim
 from diagtools.output.views.words import plural
-from diagtools.tasks.replay.commit_results import Culprit, Search, Step
 from diagtools.tasks.replay.replay import WORKS, Replay
+from diagtools.tasks.replay.search.commit_results import Culprit, Search, Step
 from diagtools.util.text import code, listing, quoted
 
 _SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from diagtools.output.views.blocks import Block, Folded, Paragraph, Table, Verbatim
 from diagtools.output.views.words import plural
-from diagtools.tasks.replay.answer_differences import is_telling, name_of, shown_apart
-from diagtools.tasks.replay.answer_fields import chunks_of, fields_of
-from diagtools.tasks.replay.exchange import Difference, Exchange
 from diagtools.tasks.replay.replay import Replay, Run
+from diagtools.tasks.replay.requests.answer_differences import is_telling, name_of, shown_apart
+from diagtools.tasks.replay.requests.answer_fields import chunks_of, fields_of
+from diagtools.tasks.replay.requests.exchange import Difference, Exchange
 from diagtools.util.text import clipped, code, listing, shorten
 
 Fields = list[tuple[str, Sequence[str]]]

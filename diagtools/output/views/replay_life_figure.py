@@ -9,8 +9,8 @@ from matplotlib.patches import Rectangle
 
 from diagtools.output.views.canvas import draw_cell, render_png
 from diagtools.tasks.replay import what_ran
-from diagtools.tasks.replay.commit_results import Culprit
 from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.replay.search.commit_results import Culprit
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import printable, shorten
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from diagtools.facts.redact import Redactor
 from diagtools.ingest.read.source import Source
 from diagtools.tasks.investigate.trial import Trial, why_not_to_run
-from diagtools.tasks.replay.kept_runs import simulation_digest
 from diagtools.tasks.replay.release_choice import NotReplayableError
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.replay_options import Options
+from diagtools.tasks.replay.run.kept_runs import simulation_digest
 from diagtools.tasks.replay.shared_replay import shared
 from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.tasks.triage.diagnosis import Diagnosis

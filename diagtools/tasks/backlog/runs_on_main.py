@@ -16,9 +16,9 @@ from diagtools.tasks.backlog.ray_cluster import on_ray
 from diagtools.tasks.backlog.worker_pool import checked_jobs, in_processes
 from diagtools.tasks.investigate.trial import why_not_to_run
 from diagtools.tasks.replay import what_ran
-from diagtools.tasks.replay.kept_runs import simulation_digest
 from diagtools.tasks.replay.replay_options import several
 from diagtools.tasks.replay.replayer import SECONDS_A_RUN, runs_at_once
+from diagtools.tasks.replay.run.kept_runs import simulation_digest
 from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import using_cache

@@ -9,8 +9,8 @@ from diagtools.tasks.conclusion.conclusion import Action, Evidence, Reference
 
 if TYPE_CHECKING:
     from diagtools.facts.report import Report
-    from diagtools.tasks.replay.commit_results import Culprit
     from diagtools.tasks.replay.replay import Replay
+    from diagtools.tasks.replay.search.commit_results import Culprit
 
 
 @dataclass(frozen=True)

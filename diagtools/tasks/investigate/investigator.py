@@ -16,7 +16,7 @@ from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.lead_search import search_releases, with_git
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay import what_ran
-from diagtools.tasks.replay.launch_models import checked_model_folder
+from diagtools.tasks.replay.model.launch_models import checked_model_folder
 from diagtools.tasks.replay.preparation import NO_LAUNCH
 from diagtools.tasks.replay.release_choice import NotReplayableError
 from diagtools.tasks.replay.replay_options import Options, engine_of, several

@@ -10,22 +10,23 @@ from packaging.version import Version
 
 from diagtools.engines.registry import SERVERS
 from diagtools.ingest.parse.requests.in_sources import asked_in
-from diagtools.tasks.replay import proposals, what_ran
-from diagtools.tasks.replay.change_verdict import prove, steady_differences
-from diagtools.tasks.replay.culprit_search import STALE_SECONDS
-from diagtools.tasks.replay.exchange import Said
-from diagtools.tasks.replay.fix_search import workarounds
-from diagtools.tasks.replay.given_workload import listed_blocks
-from diagtools.tasks.replay.launch_models import checked_model_folder, without_its_draft
+from diagtools.tasks.replay import what_ran
+from diagtools.tasks.replay.model.launch_models import checked_model_folder, without_its_draft
 from diagtools.tasks.replay.preparation import NO_LAUNCH, prepared, replayable_launch
 from diagtools.tasks.replay.release_choice import NotReplayableError, good_release, replayed_releases
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.replay_options import Options, reporters_revisions
 from diagtools.tasks.replay.replayer import Attempt
+from diagtools.tasks.replay.requests.exchange import Said
+from diagtools.tasks.replay.requests.given_workload import listed_blocks
+from diagtools.tasks.replay.requests.workload import Workload, with_the_reports
 from diagtools.tasks.replay.run_replay import with_verdict
-from diagtools.tasks.replay.searches import Searches
-from diagtools.tasks.replay.symptom import Symptom
-from diagtools.tasks.replay.workload import Workload, with_the_reports
+from diagtools.tasks.replay.search import proposals
+from diagtools.tasks.replay.search.change_verdict import prove, steady_differences
+from diagtools.tasks.replay.search.culprit_search import STALE_SECONDS
+from diagtools.tasks.replay.search.fix_search import workarounds
+from diagtools.tasks.replay.search.searches import Searches
+from diagtools.tasks.replay.search.symptom import Symptom
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.revisions.revision import Revision

@@ -16,14 +16,14 @@ from diagtools.facts.redact import Redactor
 from diagtools.ingest.parse.requests.in_sources import asked_in
 from diagtools.ingest.parse.requests.request_file import as_json
 from diagtools.tasks.new_failure.skeleton import write_folder
-from diagtools.tasks.replay.given_workload import given_workload, launch_for
-from diagtools.tasks.replay.launch_models import checked_model_folder, models_of
-from diagtools.tasks.replay.model_copy import VOCABULARIES, copy_name, copy_own_files
+from diagtools.tasks.replay.model.launch_models import checked_model_folder, models_of
+from diagtools.tasks.replay.model.model_copy import VOCABULARIES, copy_name, copy_own_files
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayer import MADE_UP_MODEL
+from diagtools.tasks.replay.requests.given_workload import given_workload, launch_for
+from diagtools.tasks.replay.requests.workload import Workload
 from diagtools.tasks.replay.run_replay import replay_report
-from diagtools.tasks.replay.workload import Workload
 from diagtools.tasks.reproduce.declared_launch import MODELS, folder_name, replayer_of
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError

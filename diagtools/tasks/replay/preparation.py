@@ -9,16 +9,16 @@ from pathlib import Path
 from diagtools.engines.engine import Server
 from diagtools.facts.launch import flag_of
 from diagtools.facts.report import Report
-from diagtools.tasks.replay.given_workload import launch_for
-from diagtools.tasks.replay.launch_models import models_of, taken_for, who_has
+from diagtools.tasks.replay.model.launch_models import models_of, taken_for, who_has
 from diagtools.tasks.replay.release_choice import NotReplayableError
 from diagtools.tasks.replay.replay import Replay, Run, Verdict
 from diagtools.tasks.replay.replay_options import reported_revision
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
 from diagtools.tasks.replay.replayer import USUAL_CUDA, Replayer
+from diagtools.tasks.replay.requests.given_workload import launch_for
+from diagtools.tasks.replay.requests.workload import Workload
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
 from diagtools.tasks.replay.verdict import may_matter
-from diagtools.tasks.replay.workload import Workload
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment.prerequisites import check_prerequisites
 from diagtools.util.text import code

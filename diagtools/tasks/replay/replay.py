@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
 from diagtools.facts.storage import engine_first, to_data
-from diagtools.tasks.replay.commit_results import Change, Culprit, Search, Shrunk
-from diagtools.tasks.replay.exchange import Difference, Exchange, ListedBlock, Said, ScriptEnd
+from diagtools.tasks.replay.requests.exchange import Difference, Exchange, ListedBlock, Said, ScriptEnd
+from diagtools.tasks.replay.search.commit_results import Change, Culprit, Search, Shrunk
 from diagtools.tasks.result import Result
 from diagtools.util.errors import InputError
 from diagtools.util.text import code

@@ -12,9 +12,9 @@ from diagtools.engines.engine import Server
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.report import Report
-from diagtools.tasks.replay.confined_run import why_no_sandbox
-from diagtools.tasks.replay.proposals import pull_request_named
 from diagtools.tasks.replay.release_choice import release_of_the_image, releases_for
+from diagtools.tasks.replay.sandbox.confined_run import why_no_sandbox
+from diagtools.tasks.replay.search.proposals import pull_request_named
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.revisions.revision import Revision
 from diagtools.upstream.revisions.revision_finder import Finder, checkout_named, project_of, release_named

@@ -22,20 +22,20 @@ from diagtools.engines.engine import Server
 from diagtools.facts.launch import flag_of
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
-from diagtools.tasks.replay import child_job
-from diagtools.tasks.replay.child_run import run_child
-from diagtools.tasks.replay.confined_run import Limits, why_no_sandbox
-from diagtools.tasks.replay.kept_runs import earlier_run, keep_run, key_of
-from diagtools.tasks.replay.log_agreement import compare_logs
-from diagtools.tasks.replay.made_up_model import write_plain_model
-from diagtools.tasks.replay.model_copy import ModelCopy, copy_model
-from diagtools.tasks.replay.observed import Observed
-from diagtools.tasks.replay.outcome import Circumstances, judged
+from diagtools.tasks.replay.model.made_up_model import write_plain_model
+from diagtools.tasks.replay.model.model_copy import ModelCopy, copy_model
 from diagtools.tasks.replay.replay import STAGES, Purpose, Run, SimulatedMachine
 from diagtools.tasks.replay.replayed_launch import ReplayedLaunch
-from diagtools.tasks.replay.serving import relayed
-from diagtools.tasks.replay.stand_in_list import stand_ins_of
-from diagtools.tasks.replay.workload import Workload
+from diagtools.tasks.replay.requests.serving import relayed
+from diagtools.tasks.replay.requests.workload import Workload
+from diagtools.tasks.replay.run import child_job
+from diagtools.tasks.replay.run.child_run import run_child
+from diagtools.tasks.replay.run.kept_runs import earlier_run, keep_run, key_of
+from diagtools.tasks.replay.run.log_agreement import compare_logs
+from diagtools.tasks.replay.run.observed import Observed
+from diagtools.tasks.replay.run.outcome import Circumstances, judged
+from diagtools.tasks.replay.run.stand_in_list import stand_ins_of
+from diagtools.tasks.replay.sandbox.confined_run import Limits, why_no_sandbox
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment.release_environment import ReleaseEnvironment, release_environment
 from diagtools.upstream.revisions.revision import Revision

@@ -16,12 +16,7 @@ from diagtools.facts.report import Report
 from diagtools.ingest.parse.given import with_given
 from diagtools.ingest.parse.requests.in_sources import asked_in
 from diagtools.ingest.read.source import Source
-from diagtools.tasks.replay import proposals
-from diagtools.tasks.replay.answer_differences import differences
-from diagtools.tasks.replay.change_verdict import prove, steady_differences
-from diagtools.tasks.replay.exchange import Said
-from diagtools.tasks.replay.given_workload import given_workload, listed_blocks
-from diagtools.tasks.replay.launch_models import checked_model_folder
+from diagtools.tasks.replay.model.launch_models import checked_model_folder
 from diagtools.tasks.replay.preparation import NO_LAUNCH, not_run, prepared, replayable_launch
 from diagtools.tasks.replay.release_choice import NotReplayableError, good_release
 from diagtools.tasks.replay.replay import Replay
@@ -34,11 +29,16 @@ from diagtools.tasks.replay.replay_options import (
     several,
 )
 from diagtools.tasks.replay.replayer import SECONDS_A_RUN, Attempt, Replayer
-from diagtools.tasks.replay.searches import Searches
-from diagtools.tasks.replay.serving import listener_on
+from diagtools.tasks.replay.requests.answer_differences import differences
+from diagtools.tasks.replay.requests.exchange import Said
+from diagtools.tasks.replay.requests.given_workload import given_workload, listed_blocks
+from diagtools.tasks.replay.requests.serving import listener_on
+from diagtools.tasks.replay.requests.workload import with_the_reports
+from diagtools.tasks.replay.search import proposals
+from diagtools.tasks.replay.search.change_verdict import prove, steady_differences
+from diagtools.tasks.replay.search.searches import Searches
 from diagtools.tasks.replay.shared_replay import shared
 from diagtools.tasks.replay.verdict import verdict_on
-from diagtools.tasks.replay.workload import with_the_reports
 from diagtools.tasks.triage.diagnose import diagnose
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError

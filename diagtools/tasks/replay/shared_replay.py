@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from diagtools.facts.redact import Redactor
 from diagtools.facts.redact.visit_strings import map_strings
-from diagtools.tasks.replay.answer_fields import chunks_of
-from diagtools.tasks.replay.exchange import Difference, Exchange
 from diagtools.tasks.replay.private_words import PrivateWords, has_token_ids
 from diagtools.tasks.replay.replay import Replay, Run
+from diagtools.tasks.replay.requests.answer_fields import chunks_of
+from diagtools.tasks.replay.requests.exchange import Difference, Exchange
 
 _PIECE_OF_A_STREAM = re.compile(
     r'("(?:content|reasoning\w*|text|arguments|partial_json|thinking|delta)": ?")((?:\\.|[^"\\])+)(?=")'

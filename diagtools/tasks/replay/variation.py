@@ -16,9 +16,9 @@ from diagtools.ingest.parse.given import BY_HAND, with_given
 from diagtools.ingest.parse.launch.arguments import read_arguments
 from diagtools.ingest.parse.launch.command_words import words_of
 from diagtools.ingest.parse.requests.request_file import as_json, requests_of
-from diagtools.tasks.replay.exchange import Exchange, Origin
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.replay_options import Options
+from diagtools.tasks.replay.requests.exchange import Exchange, Origin
 from diagtools.tasks.replay.shared_replay import shared
 from diagtools.util.errors import InputError
 from diagtools.util.text import listing

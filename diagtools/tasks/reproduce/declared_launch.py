@@ -13,10 +13,10 @@ from diagtools.analysis.matching.catalogue import example_of, file_of
 from diagtools.analysis.matching.failure import Failure, LaunchScenario
 from diagtools.engines.registry import SERVERS
 from diagtools.tasks.replay import replay
-from diagtools.tasks.replay.given_workload import given_workload, launch_for
 from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayed_launch import DRAFT_MODELS, ReplayedLaunch
 from diagtools.tasks.replay.replayer import Replayer
+from diagtools.tasks.replay.requests.given_workload import given_workload, launch_for
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
 from diagtools.tasks.reproduce.pythons import processor
 from diagtools.tasks.reproduce.reproduction import RunError

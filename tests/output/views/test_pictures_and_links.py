@@ -12,11 +12,11 @@ from diagtools.output.views.blocks import Paragraph, Table
 from diagtools.output.views.html import inline, to_html
 from diagtools.output.views.number_links import pages_of
 from diagtools.tasks.recorded import recorded_document
-from diagtools.tasks.replay.commit_results import Change
-from diagtools.tasks.replay.figures import figures_of
-from diagtools.tasks.replay.logged_reasons import logged_reasons
-from diagtools.tasks.replay.observed import Observed
 from diagtools.tasks.replay.replay import LogAgreement, LogDifference
+from diagtools.tasks.replay.run.figures import figures_of
+from diagtools.tasks.replay.run.logged_reasons import logged_reasons
+from diagtools.tasks.replay.run.observed import Observed
+from diagtools.tasks.replay.search.commit_results import Change
 from diagtools.util.text import code, quoted
 
 

@@ -11,8 +11,8 @@ from support import STORED, example
 import diagtools
 from diagtools.output.export.static_page import render_document
 from diagtools.output.views.conclusion_text import headline
-from diagtools.tasks.replay import launch_models
-from diagtools.tasks.replay.made_up_model import write_plain_model
+from diagtools.tasks.replay.model import launch_models
+from diagtools.tasks.replay.model.made_up_model import write_plain_model
 
 REFUSES = "def take():\n    if 'enforce_eager' in OPTIONS: raise ValueError('{}')\n"
 

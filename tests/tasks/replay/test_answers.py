@@ -6,7 +6,7 @@ import pytest
 from repositories import FILE, MESSAGE, WORKS, report_on
 
 import diagtools
-from diagtools.tasks.replay.answer_fields import fields_of
+from diagtools.tasks.replay.requests.answer_fields import fields_of
 from diagtools.util.errors import InputError
 
 BODY = {"model": "m", "prompt": "Hello", "n": 2, "stop": ["a", None, "b"], "top_p": 0.5}

@@ -7,7 +7,7 @@ from repositories import FAILS, FILE, REPORT, WORKS, report_on, write_wheel
 
 import diagtools
 from diagtools.output.export.static_page import render_results
-from diagtools.tasks.replay.bisection import last_turn, next_places
+from diagtools.tasks.replay.search.bisection import last_turn, next_places
 
 # The fault is in another file, so that no commit stands out as likely.
 ASKS = FAILS.replace("\n", "\n    exec(open(PATH[0] + '/vllm/state.py').read(), globals())\n    if OK: return 1\n", 1)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from diagtools.harness.simulation import shared_bytecode
-from diagtools.tasks.replay.missing_bytecode import bytecode_folder, compile_for_next_run
+from diagtools.tasks.replay.run.missing_bytecode import bytecode_folder, compile_for_next_run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a replay needs Linux")
 

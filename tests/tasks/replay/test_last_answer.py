@@ -4,8 +4,8 @@ import threading
 import time
 from types import SimpleNamespace
 
-from diagtools.tasks.replay.child_run import _listen_until_ctrl_c
-from diagtools.tasks.replay.observed import Observed
+from diagtools.tasks.replay.run.child_run import _listen_until_ctrl_c
+from diagtools.tasks.replay.run.observed import Observed
 
 
 def test_an_answer_that_is_told_just_after_ctrl_c_is_heard():

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import diagtools
-from diagtools.tasks.replay import launch_models
+from diagtools.tasks.replay.model import launch_models
 from diagtools.tasks.replay.replayed_launch import launch_of
 
 COMMIT = "0123456789" * 4

@@ -5,8 +5,8 @@ import pytest
 import diagtools
 from diagtools.analysis.matching.catalogue import all_signatures
 from diagtools.facts.start_up import WORDS
-from diagtools.tasks.replay.log_agreement import comparable_values, compare_logs
 from diagtools.tasks.replay.replay import LogAgreement, LogDifference
+from diagtools.tasks.replay.run.log_agreement import comparable_values, compare_logs
 
 VLLM = "(Worker_TP0 pid=12) INFO 01-22 09:14:05 [worker.py:93] "
 COLOURED = "\x1b[1;36m(Worker_TP1 pid=7)\x1b[0;0m \x1b[32mINFO\x1b[0m \x1b[90m01-02 13:00:00\x1b[0m [worker.py:93] "

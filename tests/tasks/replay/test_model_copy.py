@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from diagtools.tasks.replay.made_up_model import write_plain_model
-from diagtools.tasks.replay.made_up_tokenizer import PLAIN_TEMPLATE
-from diagtools.tasks.replay.model_copy import copy_model
+from diagtools.tasks.replay.model.made_up_model import write_plain_model
+from diagtools.tasks.replay.model.made_up_tokenizer import PLAIN_TEMPLATE
+from diagtools.tasks.replay.model.model_copy import copy_model
 from diagtools.util.errors import InputError
 
 THEIRS = "/their {{ template }}"

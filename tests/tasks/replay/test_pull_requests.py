@@ -9,8 +9,8 @@ from repositories import FAILS, FILE, MESSAGE, REPORT, WORKS, github, report_on
 import diagtools
 from diagtools.facts.fact import Place
 from diagtools.facts.logged_error import Error
-from diagtools.tasks.replay.change_verdict import verdict_on_change
-from diagtools.tasks.replay.proposals import Proposal
+from diagtools.tasks.replay.search.change_verdict import verdict_on_change
+from diagtools.tasks.replay.search.proposals import Proposal
 
 CALLS_A_KERNEL = (
     "TOLD = [{'rank': 0, 'kernel': {'function': 'paged_copy', 'arguments': {}, 'stack': []}}]\ndef take(): return 2\n"

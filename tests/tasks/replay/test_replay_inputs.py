@@ -8,7 +8,7 @@ from support import dump
 import diagtools
 from diagtools.engines.registry import SERVERS
 from diagtools.tasks.replay import release_choice
-from diagtools.tasks.replay.model_copy import copy_model
+from diagtools.tasks.replay.model.model_copy import copy_model
 from diagtools.tasks.replay.replayed_launch import launch_of
 from diagtools.tasks.replay.simulated_gpus import rank_count, simulated_machine
 from diagtools.upstream.hub_model import header_only

@@ -11,13 +11,13 @@ from replays import H100, MESSAGE, replay, run
 
 import diagtools
 from diagtools.engines.vllm import VLLM
-from diagtools.tasks.replay.fix_search import options_to_drop, search_releases
-from diagtools.tasks.replay.observed import Observed
-from diagtools.tasks.replay.outcome import Circumstances, judged
 from diagtools.tasks.replay.replay import Run
 from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayer import Replayer
-from diagtools.tasks.replay.searches import Searches
+from diagtools.tasks.replay.run.observed import Observed
+from diagtools.tasks.replay.run.outcome import Circumstances, judged
+from diagtools.tasks.replay.search.fix_search import options_to_drop, search_releases
+from diagtools.tasks.replay.search.searches import Searches
 from diagtools.tasks.replay.verdict import verdict_on
 from diagtools.upstream.revisions.revision import Revision
 
@@ -229,7 +229,7 @@ def test_a_release_with_no_answer_is_stepped_over_and_a_newest_that_fails_ends_t
 
 def fix_of(monkeypatch, launch, reported, start, **flags):
     """Search with 0.27.0 as the only later release. `start` gives the run of an attempt."""
-    monkeypatch.setattr("diagtools.tasks.replay.fix_search.replayed_releases", lambda *_: [Version("0.27.0")])
+    monkeypatch.setattr("diagtools.tasks.replay.search.fix_search.replayed_releases", lambda *_: [Version("0.27.0")])
     replayer = Replayer(
         VLLM, SimpleNamespace(typed=flags.get("passed", ())), H100, {}, None, reported, None, {}, **flags
     )

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-from diagtools.tasks.replay import bubblewrap, confined_run
-from diagtools.tasks.replay.confined_run import Limits, confined, why_no_sandbox
+from diagtools.tasks.replay.sandbox import bubblewrap, confined_run
+from diagtools.tasks.replay.sandbox.confined_run import Limits, confined, why_no_sandbox
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a replay needs Linux")
 MIB = 1 << 20
@@ -167,7 +167,7 @@ def test_the_run_ends_with_its_first_process(either_way, home, end, status):
 def test_no_process_outlives_a_killed_parent(either_way, home):
     source = f"""
         import pathlib, sys, time
-        from diagtools.tasks.replay import confined_run
+        from diagtools.tasks.replay.sandbox import confined_run
         if {either_way == "none"}:
             confined_run.why_no_sandbox = lambda: "there is none"
         home = pathlib.Path({str(home)!r})

@@ -11,8 +11,8 @@ import pytest
 from support import replayed
 
 import diagtools
-from diagtools.tasks.replay import child_run
-from diagtools.tasks.replay.confined_run import Limits, why_no_sandbox
+from diagtools.tasks.replay.run import child_run
+from diagtools.tasks.replay.sandbox.confined_run import Limits, why_no_sandbox
 from diagtools.upstream.cache import cache_folder
 
 MIB = 1 << 20
@@ -167,7 +167,7 @@ def test_a_script_that_writes_into_the_simulations_pipe_gets_no_verdict(script, 
 
 def test_without_the_sandbox_it_is_not_run(monkeypatch, tmp_path):
     (tmp_path / "check.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    monkeypatch.setattr("diagtools.tasks.replay.bubblewrap.shutil.which", lambda *_, **__: None)
+    monkeypatch.setattr("diagtools.tasks.replay.sandbox.bubblewrap.shutil.which", lambda *_, **__: None)
     why_no_sandbox.cache_clear()
     try:
         (run,) = diagtools.replay_launch("A report.", script=tmp_path / "check.py", release="sglang==0.5.10").runs

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from support import NEWEST, SHARED, example, model_folder, needs_shared, only_in_ci, replayed
 
-from diagtools.tasks.replay import bubblewrap, replayer
+from diagtools.tasks.replay import replayer
+from diagtools.tasks.replay.sandbox import bubblewrap
 
 SMALL = {"num_hidden_layers": 2, "hidden_size": 512, "num_attention_heads": 4, "num_key_value_heads": 4}
 EXPERTS = {**SMALL, "num_experts": 8, "num_experts_per_tok": 2, "head_dim": 128}

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from diagtools.engines.registry import SERVERS
-from diagtools.tasks.replay.confined_run import confined
-from diagtools.tasks.replay.missing_bytecode import bytecode_folder, compile_for_next_run
+from diagtools.tasks.replay.run.missing_bytecode import bytecode_folder, compile_for_next_run
+from diagtools.tasks.replay.sandbox.confined_run import confined
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.environment import interpreter, left_out, release_environment, shared_torch
 from diagtools.upstream.environment.python_copy import python_copy

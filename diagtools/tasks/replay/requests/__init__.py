@@ -1,0 +1,1 @@
+"""What the engine is given to do, and what it answers."""

@@ -1,0 +1,1 @@
+"""Run a program apart from the user's files and network, within limits."""
