@@ -22,9 +22,9 @@ import diagtools
 from benchmarks.past import Item, Past, as_on
 from benchmarks.snapshot import read_comments, read_items
 from diagtools.engines.sglang import SGLANG
-from diagtools.output.views.conclusion_text import headline
-from diagtools.output.views.markdown import to_comment
-from diagtools.output.views.reply import reply
+from diagtools.output.views.render.markdown import to_comment
+from diagtools.output.views.triage.conclusion_text import headline
+from diagtools.output.views.triage.reply import reply
 from diagtools.upstream.release_list import released_versions, remember_releases
 from diagtools.upstream.tracker.index_file import index_path
 

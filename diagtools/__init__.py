@@ -9,9 +9,9 @@ from diagtools._version import __version__
 from diagtools.util.errors import InputError
 
 if TYPE_CHECKING:
-    from diagtools.output.views.reproduction_page import show_reproductions
-    from diagtools.output.views.second_opinion import run_again
-    from diagtools.output.views.walk_through import explain
+    from diagtools.output.views.replay.second_opinion import run_again
+    from diagtools.output.views.reproduce.reproduction_page import show_reproductions
+    from diagtools.output.views.reproduce.walk_through import explain
     from diagtools.tasks.backlog.backlog import Backlog
     from diagtools.tasks.backlog.triage_backlog import triage_backlog
     from diagtools.tasks.bench.run_timings import run_timings
@@ -85,9 +85,9 @@ _HOMES = {
     "snapshot_cluster": "tasks.machine.cluster",
     "Timing": "tasks.bench.timing",
     "run_timings": "tasks.bench.run_timings",
-    "explain": "output.views.walk_through",
-    "run_again": "output.views.second_opinion",
-    "show_reproductions": "output.views.reproduction_page",
+    "explain": "output.views.reproduce.walk_through",
+    "run_again": "output.views.replay.second_opinion",
+    "show_reproductions": "output.views.reproduce.reproduction_page",
     "panel": "widgets",
     "Check": "tasks.machine.check",
     "check_launch": "tasks.machine.check",

@@ -10,7 +10,7 @@ from diagtools.analysis.matching.catalogue import also_loading, get_failure
 from diagtools.cli.printing import tell, terminal
 from diagtools.cli.reading import read_report, tell_what_was_hidden
 from diagtools.cli.shared_flags import WORKLOAD_FLAGS
-from diagtools.output.views.blocks import Block, Items, Paragraph
+from diagtools.output.views.render.blocks import Block, Items, Paragraph
 from diagtools.tasks.backlog.entries import PAGE, Entry, list_entries
 from diagtools.tasks.new_failure.claims import claims_among
 from diagtools.tasks.new_failure.error_marks import Marks, marks_of

@@ -36,7 +36,7 @@ def run_and_write(
     if output is None:
         return results
     from diagtools.output.export import write_result
-    from diagtools.output.views.reply import NOT_WORTH_POSTING
+    from diagtools.output.views.triage.reply import NOT_WORTH_POSTING
 
     if is_notebook(output):
         tell("Executing the notebook")

@@ -16,17 +16,19 @@ class Kind(NamedTuple):
 
 
 _ROWS = (  # a class comes before the one that it is derived from
-    Kind("investigation", "Triage", "investigate.investigation:Investigation", "investigation_page", "one machine"),
-    Kind("diagnosis", "Triage", "triage.diagnosis:Diagnosis", "triage_page", "one machine"),
-    Kind("snapshot", "System snapshot", "machine.snapshot:Snapshot", "snapshot_page", "one machine"),
-    Kind("check", "Check before launch", "machine.check:Check", "check_page", "one machine"),
-    Kind("cluster", "Ray cluster", "machine.cluster:Cluster", "cluster_page", "several machines"),
-    Kind("comparison", "Comparison", "machine.comparison:Comparison", "comparison_page", "several machines"),
-    Kind("backlog", "Backlog", "backlog.backlog:Backlog", "backlog_page", "several machines"),
-    Kind("reproduction", "Reproduction", "reproduce.reproduction:Reproduction", "reproduction_page"),
-    Kind("timing", "Timings", "bench.timing:Timing", "timing_page"),
-    Kind("leads", "Has it been fixed?", "leads.leads:Leads", "leads_page"),
-    Kind("replay", "Replay", "replay.replay:Replay", "replay_page"),
+    Kind(
+        "investigation", "Triage", "investigate.investigation:Investigation", "triage.investigation_page", "one machine"
+    ),
+    Kind("diagnosis", "Triage", "triage.diagnosis:Diagnosis", "triage.triage_page", "one machine"),
+    Kind("snapshot", "System snapshot", "machine.snapshot:Snapshot", "machine.snapshot_page", "one machine"),
+    Kind("check", "Check before launch", "machine.check:Check", "machine.check_page", "one machine"),
+    Kind("cluster", "Ray cluster", "machine.cluster:Cluster", "machine.cluster_page", "several machines"),
+    Kind("comparison", "Comparison", "machine.comparison:Comparison", "machine.comparison_page", "several machines"),
+    Kind("backlog", "Backlog", "backlog.backlog:Backlog", "backlog.backlog_page", "several machines"),
+    Kind("reproduction", "Reproduction", "reproduce.reproduction:Reproduction", "reproduce.reproduction_page"),
+    Kind("timing", "Timings", "bench.timing:Timing", "machine.timing_page"),
+    Kind("leads", "Has it been fixed?", "leads.leads:Leads", "leads.leads_page"),
+    Kind("replay", "Replay", "replay.replay:Replay", "replay.replay_page"),
 )
 KINDS = {kind.name: kind for kind in _ROWS}
 

@@ -11,8 +11,8 @@ from typing import Any
 import ipywidgets
 from IPython.display import publish_display_data
 
-from diagtools.output.views.blocks import Block
-from diagtools.output.views.html import Pages
+from diagtools.output.views.render.blocks import Block
+from diagtools.output.views.render.html import Pages
 from diagtools.widgets.background_command import Job
 from diagtools.widgets.notebook_link import NotebookLink
 from diagtools.widgets.saved_copy import Saved, outputs_of

@@ -14,9 +14,9 @@ from diagtools.facts.storage import store_report
 from diagtools.ingest.parse.requests.in_sources import Asked, asked_in
 from diagtools.ingest.parse.requests.request_file import as_json
 from diagtools.output.export.static_page import render_results
-from diagtools.output.views import replay_changes, replay_page, side_by_side
-from diagtools.output.views.blocks import Block, Folded, Heading, Paragraph, Verbatim
-from diagtools.output.views.html import Pages
+from diagtools.output.views.render.blocks import Block, Folded, Heading, Paragraph, Verbatim
+from diagtools.output.views.render.html import Pages
+from diagtools.output.views.replay import replay_changes, replay_page, side_by_side
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.variation import Variation, shared_as_the_reporters

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from diagtools.output.views.html import NEW_TAB
+from diagtools.output.views.render.html import NEW_TAB
 
 _OTHER_TAG = re.compile(r"<(?!/?(?:details|summary|span|code|b)>)")  # than the bare ones that our replies have
 

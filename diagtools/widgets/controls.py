@@ -10,8 +10,8 @@ from typing import Any
 
 import ipywidgets
 
-from diagtools.output.views.blocks import Block, Folded, Picture
-from diagtools.output.views.html import Pages, inline, to_html
+from diagtools.output.views.render.blocks import Block, Folded, Picture
+from diagtools.output.views.render.html import Pages, inline, to_html
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
 

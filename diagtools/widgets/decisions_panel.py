@@ -12,8 +12,9 @@ from diagtools.analysis.matching.findings import find_failures
 from diagtools.facts.report import Report
 from diagtools.facts.storage import store_report
 from diagtools.ingest.collect.identity import redactor_for_this_machine
-from diagtools.output.views import decision_section, engine_choices, replay_observations, replay_page, replay_words
-from diagtools.output.views.blocks import Block, Folded, Heading, Items, Paragraph
+from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph
+from diagtools.output.views.replay import engine_choices, replay_observations, replay_page, replay_words
+from diagtools.output.views.triage import decision_section
 from diagtools.output.views.words import is_bound_to_fail
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.against_trace import with_answers_of

@@ -12,11 +12,11 @@ import ipywidgets
 
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.output.export.write_result import write_triage
-from diagtools.output.views import reproduction_page
-from diagtools.output.views.blocks import Block, Folded, Paragraph
-from diagtools.output.views.catalogue_entry import entry
-from diagtools.output.views.html import to_html
-from diagtools.output.views.reproduction_overview import overview
+from diagtools.output.views.render.blocks import Block, Folded, Paragraph
+from diagtools.output.views.render.html import to_html
+from diagtools.output.views.reproduce import reproduction_page
+from diagtools.output.views.reproduce.catalogue_entry import entry
+from diagtools.output.views.reproduce.reproduction_overview import overview
 from diagtools.output.views.words import EVIDENCE_LABELS, plural
 from diagtools.tasks.reproduce.reproduction import Reproduction, recorded_reproduction
 from diagtools.tasks.triage.failure_search import search_failures

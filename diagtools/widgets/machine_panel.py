@@ -10,7 +10,7 @@ import ipywidgets
 from diagtools.analysis.matching.catalogue import example_of
 from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.output.views import result_views
-from diagtools.output.views.blocks import Block, Folded, Heading, Paragraph
+from diagtools.output.views.render.blocks import Block, Folded, Heading, Paragraph
 from diagtools.tasks.machine.check import Check
 from diagtools.tasks.machine.comparison import compare_reports
 from diagtools.tasks.machine.snapshot import Snapshot, take_snapshot

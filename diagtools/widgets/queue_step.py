@@ -8,7 +8,7 @@ from typing import Any
 
 import ipywidgets
 
-from diagtools.output.views import conclusion_text
+from diagtools.output.views.triage import conclusion_text
 from diagtools.tasks.backlog.backlog import Backlog, Row
 from diagtools.tasks.backlog.entries import Entry
 from diagtools.util.errors import InputError

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from diagtools.output.views import leads_page, replay_page, reproduction_page
-from diagtools.output.views.blocks import Block, Folded, Paragraph, Picture
+from diagtools.output.views.leads import leads_page
+from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Picture
+from diagtools.output.views.replay import replay_page
+from diagtools.output.views.reproduce import reproduction_page
 from diagtools.util.text import listing
 from diagtools.widgets.bench_step import in_words
 from diagtools.widgets.records import Record

@@ -13,10 +13,10 @@ import ipywidgets
 from diagtools.output.export.output_path import write_whole
 from diagtools.output.export.static_page import render_document
 from diagtools.output.export.write_result import write_triage
-from diagtools.output.views import fixes_section
-from diagtools.output.views.blocks import Block, Folded, Verbatim
-from diagtools.output.views.markdown import COMMENT_LIMIT, to_markdown
-from diagtools.output.views.reply import NOT_WORTH_POSTING
+from diagtools.output.views.leads import fixes_section
+from diagtools.output.views.render.blocks import Block, Folded, Verbatim
+from diagtools.output.views.render.markdown import COMMENT_LIMIT, to_markdown
+from diagtools.output.views.triage.reply import NOT_WORTH_POSTING
 from diagtools.util.errors import InputError
 from diagtools.util.text import code
 from diagtools.widgets.comment_preview import comment_as_html

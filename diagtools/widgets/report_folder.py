@@ -17,7 +17,7 @@ from diagtools.facts.opening import Opening
 from diagtools.facts.storage import FORMAT, store_report, to_data
 from diagtools.ingest.read.source import Source
 from diagtools.output.export.output_path import write_whole
-from diagtools.output.views import conclusion_text
+from diagtools.output.views.triage import conclusion_text
 from diagtools.util.errors import InputError
 from diagtools.util.text import printable, shorten
 from diagtools.widgets.controls import free_name

@@ -17,9 +17,9 @@ from IPython.core.getipython import get_ipython
 from diagtools._version import __version__
 from diagtools.facts.storage import FORMAT
 from diagtools.ingest.read.stored_facts import RESULT_KEY
-from diagtools.output.views.blocks import Block
-from diagtools.output.views.display import bundles_of
-from diagtools.output.views.html import Pages
+from diagtools.output.views.render.blocks import Block
+from diagtools.output.views.render.display import bundles_of
+from diagtools.output.views.render.html import Pages
 from diagtools.util.errors import InputError
 
 STATE_KEY = "diagtools_panel"

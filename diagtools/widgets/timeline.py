@@ -12,9 +12,9 @@ import ipywidgets
 from diagtools.analysis.matching.catalogue import get_failure
 from diagtools.engines.registry import ENGINES
 from diagtools.facts.storage import store_report
-from diagtools.output.views import triage_steps
-from diagtools.output.views.blocks import Block, Table
-from diagtools.output.views.html import Pages, inline
+from diagtools.output.views.render.blocks import Block, Table
+from diagtools.output.views.render.html import Pages, inline
+from diagtools.output.views.triage import triage_steps
 from diagtools.tasks.investigate.investigation import RUN_STEPS, Step, StepName, Wanted
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay

@@ -10,12 +10,13 @@ from typing import Any
 import ipywidgets
 
 from diagtools.ingest.read.source import Source
-from diagtools.output.views import conclusion_text, leads_page, triage_findings
-from diagtools.output.views.blocks import Block, Folded, Paragraph
+from diagtools.output.views.leads import leads_page
 from diagtools.output.views.number_links import pages_of
-from diagtools.output.views.report_text import numbered
+from diagtools.output.views.render.blocks import Block, Folded, Paragraph
 from diagtools.output.views.stored_text import stored_but_not_shown
-from diagtools.output.views.triage_details import details
+from diagtools.output.views.triage import conclusion_text, triage_findings
+from diagtools.output.views.triage.report_text import numbered
+from diagtools.output.views.triage.triage_details import details
 from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.triage.diagnosis import Diagnosis

@@ -13,7 +13,7 @@ from support import FOUNDING, example, triage
 
 import diagtools
 from diagtools.analysis.matching.catalogue import all_failures, file_of, get_failure
-from diagtools.output.views.blocks import Paragraph
+from diagtools.output.views.render.blocks import Paragraph
 from diagtools.output.views.terminal import Terminal
 
 REPORT = example("trtllm-page-size")

@@ -28,8 +28,8 @@ from support import figures_in
 import diagtools
 from diagtools.facts.redact import Redactor
 from diagtools.output.export.static_page import render_results
-from diagtools.output.views import evidence
-from diagtools.output.views.markdown import to_markdown
+from diagtools.output.views.render.markdown import to_markdown
+from diagtools.output.views.triage import evidence
 from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.replay.replay import (
     Exchange,

@@ -9,8 +9,8 @@ import diagtools
 from diagtools.analysis.matching.catalogue import bundled_failures
 from diagtools.output.export import install_url
 from diagtools.output.export.static_page import render_document
-from diagtools.output.views.blocks import Paragraph, Verbatim
-from diagtools.output.views.markdown import COMMENT_LIMIT, to_comment
+from diagtools.output.views.render.blocks import Paragraph, Verbatim
+from diagtools.output.views.render.markdown import COMMENT_LIMIT, to_comment
 
 
 def reply(text):

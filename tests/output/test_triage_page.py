@@ -6,9 +6,9 @@ from support import ALL2ALL_ERROR, dump, example, reproduced
 
 import diagtools
 from diagtools.output.export.static_page import whole_triage
-from diagtools.output.views.blocks import Folded, Heading, Picture
-from diagtools.output.views.html import to_html
-from diagtools.output.views.triage_page import page
+from diagtools.output.views.render.blocks import Folded, Heading, Picture
+from diagtools.output.views.render.html import to_html
+from diagtools.output.views.triage.triage_page import page
 
 ALL2ALL = "all2all-prepare-workspace"
 

@@ -10,9 +10,9 @@ from support import SHARED, conclusions, dump, leaky_report, needs_shared
 import diagtools
 from diagtools.facts.redact.visit_strings import map_strings
 from diagtools.output.export.minimal import only_what_is_needed
-from diagtools.output.views import triage_page
-from diagtools.output.views.markdown import to_markdown
+from diagtools.output.views.render.markdown import to_markdown
 from diagtools.output.views.stored_text import stored_but_not_shown
+from diagtools.output.views.triage import triage_page
 
 FRAMES = "".join(f'  File "/srv/vllm/v1/core.py", line {n}, in step\n    engine_line_{n}()\n' for n in range(8))
 REPORT = (

@@ -10,7 +10,7 @@ from panels import (
 from support import model_folder, replayed
 
 from diagtools.facts.storage import load_report
-from diagtools.output.views.blocks import Paragraph
+from diagtools.output.views.render.blocks import Paragraph
 from diagtools.tasks.replay.simulated_gpus import simulated_machine
 
 

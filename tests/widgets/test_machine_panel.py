@@ -8,7 +8,7 @@ from machines import bridged, no_driver
 from panels import answer_with, finish, shown, upload
 from support import example
 
-from diagtools.output.views.blocks import Folded
+from diagtools.output.views.render.blocks import Folded
 from diagtools.util.errors import InputError
 
 

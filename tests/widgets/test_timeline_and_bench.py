@@ -6,7 +6,7 @@ import pytest
 from panels import conclusion, finish, investigate, shown, work_in_this_process
 from repositories import FAILS, FILE, WORKS, report_on
 
-from diagtools.output.views.blocks import Table
+from diagtools.output.views.render.blocks import Table
 
 NEEDS_A_FLAG = FAILS.replace("    raise", "    if 'enforce_eager' in OPTIONS: raise")
 ECHOES = f"{WORKS}def answer(body):\n    return {{'got': body}}\n"

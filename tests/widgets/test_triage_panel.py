@@ -17,7 +17,7 @@ from panels import (
 from support import STORED, dump, example, leaks_in, leaky_report, reproduced
 
 import diagtools
-from diagtools.output.views.blocks import Paragraph
+from diagtools.output.views.render.blocks import Paragraph
 from diagtools.tasks.investigate.investigation import Step
 from diagtools.tasks.leads.leads import Leads
 from diagtools.widgets.background_command import Job

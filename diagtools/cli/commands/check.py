@@ -69,7 +69,7 @@ def _check_and_replay(
     check: Check, facts: LaunchFacts, redactor: Redactor | None, arguments: argparse.Namespace, output: Path | None
 ) -> int:
     from diagtools.output.export.write_result import write_results
-    from diagtools.output.views import replay_page
+    from diagtools.output.views.replay import replay_page
     from diagtools.output.views.result_views import as_text
     from diagtools.tasks.replay.replay_options import Options
     from diagtools.tasks.replay.run_replay import replay_report

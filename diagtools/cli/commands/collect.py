@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> int:
         probes = Probes(children, quick=arguments.quick, python=arguments.python)
         # The rest of diagtools loads while the driver starts.
         from diagtools.cli.printing import checked, deliver, tell
-        from diagtools.output.views.snapshot_dump import to_dump
+        from diagtools.output.views.machine.snapshot_dump import to_dump
         from diagtools.tasks.machine.snapshot import finish_snapshot
 
         output = checked(arguments.output)

@@ -11,7 +11,7 @@ from diagtools.analysis.matching.failure import Failure
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.cli.reproducing import run_and_write
-from diagtools.output.views.reproduction_page import in_terminal
+from diagtools.output.views.reproduce.reproduction_page import in_terminal
 from diagtools.tasks.reproduce.plan import Plan, can_sweep
 from diagtools.tasks.reproduce.reproduction import Reproduction, went_wrong
 from diagtools.tasks.reproduce.run_scenarios import run_plan

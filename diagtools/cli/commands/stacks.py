@@ -10,8 +10,8 @@ from diagtools.cli.reproducing import run_and_write
 from diagtools.facts.redact import Redactor
 from diagtools.ingest.collect.spied_stacks import spy_on
 from diagtools.ingest.read.source import Source
-from diagtools.output.views import stall_text
-from diagtools.output.views.blocks import Items
+from diagtools.output.views.render.blocks import Items
+from diagtools.output.views.triage import stall_text
 from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.util.text import printable
 

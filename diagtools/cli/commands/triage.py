@@ -106,7 +106,7 @@ def _investigated(read: ReadReport, arguments: argparse.Namespace) -> tuple[Diag
     if not arguments.json:  # at once, since what follows takes a while even to import
         print(f"{terminal().diagnosis(read.diagnosis, goes_on=True)}\n", flush=True)
     tell_what_was_hidden(read)
-    from diagtools.output.views import investigation_page
+    from diagtools.output.views.triage import investigation_page
     from diagtools.tasks.investigate.investigator import Investigator
     from diagtools.tasks.replay.replay_options import Options
 
@@ -146,7 +146,7 @@ def _leads(diagnosis: Diagnosis, replay: Replay | None, arguments: argparse.Name
 
 
 def _print_replay(diagnosis: Diagnosis, replay: Replay) -> None:
-    from diagtools.output.views import replay_page
+    from diagtools.output.views.replay import replay_page
 
     corrections = corrections_of(diagnosis.decisions)
     print(f"\n{replay_page.text(replay, terminal(), corrections)}", flush=True)

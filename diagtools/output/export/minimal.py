@@ -9,8 +9,8 @@ from functools import partial
 from diagtools.engines.registry import ENGINE_MODULES
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.report import Report
-from diagtools.output.views import clue_text
-from diagtools.output.views.triage_sections import FRAMES_SHOWN, MENTIONS_SHOWN
+from diagtools.output.views.triage import clue_text
+from diagtools.output.views.triage.triage_sections import FRAMES_SHOWN, MENTIONS_SHOWN
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 

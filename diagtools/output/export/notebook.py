@@ -18,15 +18,16 @@ from diagtools.facts.storage import FORMAT, store_report
 from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 from diagtools.output.export.minimal import only_what_is_needed
 from diagtools.output.export.static_page import whole_triage
-from diagtools.output.views import replay_page, triage_page
-from diagtools.output.views.blocks import Block, Heading, Paragraph
-from diagtools.output.views.catalogue_entry import entry
-from diagtools.output.views.first_screen import opening
-from diagtools.output.views.html import Pages
-from diagtools.output.views.markdown import to_markdown, with_links
 from diagtools.output.views.number_links import pages_of
+from diagtools.output.views.render.blocks import Block, Heading, Paragraph
+from diagtools.output.views.render.html import Pages
+from diagtools.output.views.render.markdown import to_markdown, with_links
+from diagtools.output.views.replay import replay_page
+from diagtools.output.views.reproduce.catalogue_entry import entry
 from diagtools.output.views.result_views import page
 from diagtools.output.views.stored_text import stored_but_not_shown
+from diagtools.output.views.triage import triage_page
+from diagtools.output.views.triage.first_screen import opening
 from diagtools.tasks.bench.timing import Timing
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay

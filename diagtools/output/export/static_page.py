@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diagtools.output.export.install_url import public_source
-from diagtools.output.views import leads_page, replay_changes, replay_page, reproduction_page, triage_page
-from diagtools.output.views.blocks import Block, Heading
-from diagtools.output.views.display import DARK_FIGURE
-from diagtools.output.views.first_screen import opening
-from diagtools.output.views.html import Pages, to_html
-from diagtools.output.views.markdown import to_comment
+from diagtools.output.views.leads import leads_page
 from diagtools.output.views.number_links import pages_of
-from diagtools.output.views.reply import reply
+from diagtools.output.views.render.blocks import Block, Heading
+from diagtools.output.views.render.display import DARK_FIGURE
+from diagtools.output.views.render.html import Pages, to_html
+from diagtools.output.views.render.markdown import to_comment
+from diagtools.output.views.replay import replay_changes, replay_page
+from diagtools.output.views.reproduce import reproduction_page
 from diagtools.output.views.result_views import page
-from diagtools.output.views.triage_details import details
+from diagtools.output.views.triage import triage_page
+from diagtools.output.views.triage.first_screen import opening
+from diagtools.output.views.triage.reply import reply
+from diagtools.output.views.triage.triage_details import details
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction

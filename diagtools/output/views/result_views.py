@@ -13,10 +13,10 @@ import importlib
 from types import ModuleType
 
 from diagtools.ingest.read.stored_facts import RESULT_KEY
-from diagtools.output.views.blocks import Block
-from diagtools.output.views.display import display_blocks, in_the_theme
-from diagtools.output.views.html import to_html
 from diagtools.output.views.number_links import pages_of
+from diagtools.output.views.render.blocks import Block
+from diagtools.output.views.render.display import display_blocks, in_the_theme
+from diagtools.output.views.render.html import to_html
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.result import Result
 from diagtools.util.errors import InputError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from diagtools.facts.redact.visit_strings import map_strings
-from diagtools.output.views.blocks import Block, Folded, Heading, Items, Listing, Paragraph, Table, Verbatim
+from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Listing, Paragraph, Table, Verbatim
 from diagtools.util.text import spans
 
 _SEARCHED = 100_000  # characters of the pages. Past that, text counts as shown only where it stands alone.

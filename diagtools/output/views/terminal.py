@@ -14,8 +14,9 @@ from diagtools.analysis.matching.failure import Finding
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.launch import change_in_words
 from diagtools.facts.report import Report
-from diagtools.output.views import clue_text, conclusion_text, decision_section, words
-from diagtools.output.views.blocks import Block, Heading, Items, Links, Paragraph, Table
+from diagtools.output.views import words
+from diagtools.output.views.render.blocks import Block, Heading, Items, Links, Paragraph, Table
+from diagtools.output.views.triage import clue_text, conclusion_text, decision_section
 from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, printable, spans

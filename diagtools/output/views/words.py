@@ -13,7 +13,7 @@ from diagtools.engines.registry import ENGINES, TITLES
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.report import Report
 from diagtools.facts.system import Environment
-from diagtools.output.views import conclusion_text, stall_text
+from diagtools.output.views.triage import conclusion_text, stall_text
 from diagtools.tasks.conclusion.conclusion import ActionKind, Conclusion
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing, printable

@@ -3,8 +3,8 @@ from support import NEWEST, dump, released, triage
 
 import diagtools
 from diagtools.analysis.decisions.fallbacks import FALLBACKS
-from diagtools.output.views import decision_section
 from diagtools.output.views.terminal import Terminal
+from diagtools.output.views.triage import decision_section
 
 pytestmark = pytest.mark.newest_release
 

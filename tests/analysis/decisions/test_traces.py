@@ -4,8 +4,8 @@ import pytest
 from support import confidences, dump, example, triage
 
 import diagtools
-from diagtools.output.views.decision_figure import draw_decision
-from diagtools.output.views.decision_section import mermaid
+from diagtools.output.views.triage.decision_figure import draw_decision
+from diagtools.output.views.triage.decision_section import mermaid
 
 MADE = "INFO 01-01 00:00:00 [x.py:1] Initialized FlashInfer Allreduce norm fusion workspace with backend="
 BRIDGED = {"gpu": "NVIDIA H100 NVL", "link": "NV12"}

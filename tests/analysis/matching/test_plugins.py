@@ -11,7 +11,7 @@ from support import ROOT, example, released
 import diagtools
 import diagtools.rules
 from diagtools.analysis.matching.catalogue import all_failures, bundled_failures
-from diagtools.output.views.html import to_html
+from diagtools.output.views.render.html import to_html
 from diagtools.output.views.result_views import page as result_page
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from scripts import failures_page

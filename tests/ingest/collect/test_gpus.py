@@ -2,7 +2,7 @@ import pytest
 from machines import bridged, cube_mesh, machine, no_driver, pcie, switched
 
 import diagtools
-from diagtools.output.views.topology_figure import draw_topology
+from diagtools.output.views.machine.topology_figure import draw_topology
 
 
 def with_gpu(described, index, **changes):

@@ -7,10 +7,11 @@ import replays
 
 import diagtools
 from diagtools.analysis.clues.stall import Stall, Waiters
-from diagtools.output.views import replay_life_figure, replay_observations, side_by_side, stall_figure
-from diagtools.output.views.blocks import Paragraph, Table
-from diagtools.output.views.html import inline, to_html
 from diagtools.output.views.number_links import pages_of
+from diagtools.output.views.render.blocks import Paragraph, Table
+from diagtools.output.views.render.html import inline, to_html
+from diagtools.output.views.replay import replay_life_figure, replay_observations, side_by_side
+from diagtools.output.views.triage import stall_figure
 from diagtools.tasks.recorded import recorded_document
 from diagtools.tasks.replay.replay import LogAgreement, LogDifference
 from diagtools.tasks.replay.run.figures import figures_of

@@ -7,7 +7,7 @@ import pytest
 from support import ALL2ALL_ERROR, ILLEGAL_ACCESS, STORED, cell_outputs, dump, leaks_in, leaky_report, triage
 
 import diagtools
-from diagtools.output.views.html import to_html
+from diagtools.output.views.render.html import to_html
 from diagtools.output.views.result_views import page as result_page
 from diagtools.tasks.backlog import rows
 from diagtools.tasks.backlog.grouping import group_of

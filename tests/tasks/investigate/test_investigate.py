@@ -10,7 +10,7 @@ from support import STORED, example
 
 import diagtools
 from diagtools.output.export.static_page import render_document
-from diagtools.output.views.conclusion_text import headline
+from diagtools.output.views.triage.conclusion_text import headline
 from diagtools.tasks.replay.model import launch_models
 from diagtools.tasks.replay.model.made_up_model import write_plain_model
 

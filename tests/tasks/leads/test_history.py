@@ -10,8 +10,8 @@ from support import ILLEGAL_ACCESS, STORED, dump, example, printed
 
 import diagtools
 from diagtools.output.export.static_page import render_document
-from diagtools.output.views.html import to_html
-from diagtools.output.views.markdown import to_markdown
+from diagtools.output.views.render.html import to_html
+from diagtools.output.views.render.markdown import to_markdown
 from diagtools.output.views.result_views import page as result_page
 from diagtools.tasks.leads import lead_search
 

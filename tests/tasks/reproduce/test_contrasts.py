@@ -11,9 +11,9 @@ from support import ROOT, example, is_drawn
 import diagtools
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.output.export.static_page import render_document
-from diagtools.output.views.markdown import to_markdown
-from diagtools.output.views.overview_figure import draw_overview
-from diagtools.output.views.reproduction_overview import in_brief
+from diagtools.output.views.render.markdown import to_markdown
+from diagtools.output.views.reproduce.overview_figure import draw_overview
+from diagtools.output.views.reproduce.reproduction_overview import in_brief
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.recorded import recorded_document
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run, recorded_reproduction, went_wrong

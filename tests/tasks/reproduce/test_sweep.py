@@ -10,8 +10,8 @@ from support import FOUNDING, confidences, dump, figures_in, is_drawn, released
 
 import diagtools
 from diagtools.analysis.matching.catalogue import get_failure
-from diagtools.output.views.markdown import to_markdown
-from diagtools.output.views.reproduction_page import in_terminal, section
+from diagtools.output.views.render.markdown import to_markdown
+from diagtools.output.views.reproduce.reproduction_page import in_terminal, section
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run

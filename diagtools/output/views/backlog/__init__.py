@@ -1,0 +1,1 @@
+"""Many reports, by their next action."""

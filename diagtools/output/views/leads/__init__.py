@@ -1,0 +1,1 @@
+"""What a search of upstream's history has found."""

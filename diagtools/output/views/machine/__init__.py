@@ -1,0 +1,1 @@
+"""Snapshots, checks, comparisons and timings of machines."""

@@ -1,0 +1,1 @@
+"""The runs of an engine on a simulated machine."""

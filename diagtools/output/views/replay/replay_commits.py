@@ -1,0 +1,198 @@
+"""What a replay's searches found: the commit that fixed the failure, the one that caused it, and a smaller launch."""
+
+from __future__ import annotations
+
+import functools
+
+from diagtools.engines.registry import SERVERS
+from diagtools.engines.versions import SHORT_HASH
+from diagtools.output.views.render.blocks import Block, Folded, Links, Listing, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.words import plural
+from diagtools.tasks.replay.replay import WORKS, Replay
+from diagtools.tasks.replay.search.commit_results import Culprit, Search, Step
+from diagtools.util.text import code, listing, quoted
+
+_SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}
+_KERNEL_SIGNS = {**_SIGNS, "fails": "same size", "works": "other size"}
+_ANSWER_SIGNS = {**_SIGNS, "fails": "same answer", "works": "other answer", "unclear": "cannot tell"}
+_MOST_CANDIDATES = 6
+
+
+def _culprit_of(replay: Replay, search: Search) -> Culprit | None:
+    """Return what a search has found."""
+    return replay.fixed_by if search.goal == "fix" else replay.caused_by
+
+
+def _is_about_a_kernel(replay: Replay, search: Search) -> bool:
+    """Say whether a search went by a kernel's arguments, and so proves no fix."""
+    return any(replay.runs[step.run].outcome == "reached-site" for step in search.steps if step.sign == "fails")
+
+
+def _sign_in_words(replay: Replay, search: Search, step: Step) -> str:
+    """Return what a commit showed, in two or three words."""
+    if search.follows_an_answer:
+        return _ANSWER_SIGNS[step.sign]
+    return (_KERNEL_SIGNS if _is_about_a_kernel(replay, search) else _SIGNS)[step.sign]
+
+
+def clauses(replay: Replay) -> list[str]:
+    """Return a few words on each search that has an answer, for the headline."""
+    return [clause for search in replay.searches if (clause := _clause(replay, search))]
+
+
+def in_brief(replay: Replay, goal: str) -> list[str]:
+    """Return the sentences on the search for the `fix` or for the `cause`."""
+    return [sentence for search in replay.searches if search.goal == goal for sentence in _sentences(replay, search)]
+
+
+def section(replay: Replay, goal: str) -> list[Block]:
+    """Return the same with the strip of commits, the diff, and every commit that was run."""
+    search = next((search for search in replay.searches if search.goal == goal), None)
+    if search is None:
+        return []
+    culprit = _culprit_of(replay, search)
+    blocks: list[Block] = [Paragraph(" ".join(_sentences(replay, search))), *_links(replay, culprit)]
+    if search.steps:
+        blocks.append(Picture(functools.partial(_draw, replay, search), "The commits that were run, oldest first."))
+    if culprit and culprit.diff:
+        blocks.append(Folded("Its diff", [Listing(culprit.diff, "diff")]))
+    if search.steps:
+        rows = [_row(replay, search, step) for step in sorted(search.steps, key=lambda step: step.position)]
+        table = Table(["Commit", "Title", "Result", "Details"], rows)
+        blocks.append(Folded(f"Every commit that was run ({len(rows)})", [table]))
+    return blocks
+
+
+def life(replay: Replay) -> list[Block]:
+    """Return one strip with the cause and the fix, if two runs have named either."""
+
+    def draw() -> bytes:
+        from diagtools.output.views.replay.replay_life_figure import draw_life
+
+        return draw_life(replay)
+
+    by_an_error = (one for one in replay.searches if not (one.follows_an_answer or _is_about_a_kernel(replay, one)))
+    if not any((culprit := _culprit_of(replay, search)) and culprit.commit for search in by_an_error):
+        return []
+    return [Picture(draw, f"The commits, oldest first: {listing(clauses(replay))}.")]
+
+
+def proven(replay: Replay) -> list[Block]:
+    """Return a paragraph for each commit that two runs have named, for a reply."""
+    blocks: list[Block] = []
+    for search in replay.searches:
+        culprit = _culprit_of(replay, search)
+        if culprit and culprit.commit:
+            label = _clause(replay, search)
+            said = " ".join([_what_it_does(replay, search, culprit), *search.sentences])
+            blocks += [Paragraph(said, f"{label[0].upper()}{label[1:]}."), *_links(replay, culprit)]
+    return blocks
+
+
+def _links(replay: Replay, culprit: Culprit | None) -> list[Block]:
+    """Return the link to a culprit's pull request."""
+    engine = SERVERS.get(replay.engine or "")
+    if not (engine and culprit and culprit.number):
+        return []
+    return [Links([f"https://github.com/{engine.repository}/pull/{culprit.number}"], "Pull request")]
+
+
+def shrunk_in_brief(replay: Replay) -> list[str]:
+    """Return what the smallest launch needs, and what it does without."""
+    shrunk = replay.shrunk
+    if shrunk is None:
+        return []
+    layers = f" and {shrunk.layers} {plural('layer', shrunk.layers)}" if shrunk.layers else ""
+    removed = f", without {listing(code(flag, 60) for flag in shrunk.removed)}" if shrunk.removed else ""
+    tries = f"{shrunk.tries} smaller {'case was' if shrunk.tries == 1 else 'cases were'} tried."
+    return [f"It fails in the same way on {shrunk.gpus} {plural('GPU', shrunk.gpus)}{layers}{removed}. {tries}"]
+
+
+def shrunk_section(replay: Replay) -> list[Block]:
+    """Return the same, and the command."""
+    return [*map(Paragraph, shrunk_in_brief(replay)), *map(Verbatim, smallest_case(replay))]
+
+
+def smallest_case(replay: Replay) -> list[str]:
+    """Return the command, and the request in the form that `--request` takes."""
+    return list(filter(None, (replay.shrunk.command, replay.shrunk.request))) if replay.shrunk else []
+
+
+def _clause(replay: Replay, search: Search) -> str:
+    culprit = _culprit_of(replay, search)
+    if culprit is None:
+        return {
+            "fails-on-main": "still fails on main",
+            "as-old-as-the-feature": "the launch was never valid before",
+        }.get(search.ending, "")
+    only = ", on main only" if search.only_on_main else ""
+    if culprit.commit is None:
+        return f"the {_sought(search)} is one of {len(culprit.candidates)} commits{only}"
+    name = f"#{culprit.number}" if culprit.number else _short(culprit.commit)
+    if search.follows_an_answer:
+        return f"the answer changes with {name}{only}"
+    if _is_about_a_kernel(replay, search):
+        return f"its arguments {'change' if search.goal == 'fix' else 'came'} with {name}{only}"
+    return f"{'fixed' if search.goal == 'fix' else 'caused'} by {name}{only}"
+
+
+def _sentences(replay: Replay, search: Search) -> list[str]:
+    culprit, said = _culprit_of(replay, search), []
+    if culprit and culprit.commit:
+        said.append(_what_it_does(replay, search, culprit))
+    elif culprit:
+        ends = [code(replay.runs[place].name) for place in (culprit.before, culprit.after)]
+        shown = [_short(sha) for sha in culprit.candidates[:_MOST_CANDIDATES]]
+        shown += [f"{more} more"] if (more := len(culprit.candidates) - len(shown)) else []
+        said.append(f"The {_sought(search)} lies after {ends[0]} and up to {ends[1]}: {listing(shown, 'or')}.")
+    said += search.sentences
+    if count := len(search.steps):
+        said.append(f"{count} {plural('commit', count)} {'was' if count == 1 else 'were'} run.")
+    return said
+
+
+def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
+    number = f" (#{culprit.number})" if culprit.number else ""
+    named = (
+        f"{_short(culprit.commit or '')}{number} of {code(culprit.day, 10).strip('`')}, {quoted(culprit.title, 160)}."
+    )
+    subject = replay.runs[culprit.before if search.goal == "fix" else culprit.after].subject
+    works = "is answered" if subject == "request" else WORKS[subject]
+    fails = "fails as reported" if replay.verdict in ("reproduced", "reproduced-and-fixed") else "fails"
+    if search.follows_an_answer or _is_about_a_kernel(replay, search):
+        shown = ""  # the search's own sentence has the values
+    elif search.goal == "fix":
+        shown = f" The {subject} {fails} on its parent, and {works} on it."
+    else:
+        shown = f" The {subject} {works} on its parent, and {fails} on it."
+    return f"{named}{shown}{' No release was seen to have it.' if search.only_on_main else ''}"
+
+
+def _row(replay: Replay, search: Search, step: Step) -> list[str]:
+    run, details = replay.runs[step.run], []
+    if step.sign in ("invalid", "unclear"):
+        details += [code(run.error.text, 160)] if run.error else []
+        details += [run.why] if run.why else []
+        lost = [code(flag, 60) for flag in run.ignored if flag not in replay.runs[0].ignored]
+        details += [f"It does not take {listing(lost)}."] if lost else []
+    number = f" #{step.number}" if step.number else ""
+    return [code(run.name) + number, quoted(step.title, 70), _sign_in_words(replay, search, step), " ".join(details)]
+
+
+def _draw(replay: Replay, search: Search) -> bytes:
+    from diagtools.output.views.replay.replay_commit_figure import draw_commits
+
+    words = {step.run: _sign_in_words(replay, search, step) for step in search.steps}
+    culprit = _culprit_of(replay, search)
+    named = culprit.after if culprit and culprit.commit else None
+    if named is not None and not (search.follows_an_answer or _is_about_a_kernel(replay, search)):
+        words[named] = f"the {search.goal}"
+    return draw_commits(replay, search, words, named)
+
+
+def _sought(search: Search) -> str:
+    return "change" if search.follows_an_answer else search.goal
+
+
+def _short(sha: str) -> str:
+    return code(sha[:SHORT_HASH])

@@ -1,0 +1,1 @@
+"""The known failures: their reproductions, sweeps and walk-throughs."""

@@ -1,0 +1,1 @@
+"""A report's verdict, its conclusion, its details and its reply."""
