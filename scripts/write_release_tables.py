@@ -7,12 +7,15 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from diagtools.engines.decision_table import OLDEST
 from diagtools.engines.engine import Engine, Server
 from diagtools.engines.flag_aliases import COMPLETE_FROM
 from diagtools.engines.registry import ENGINES
 from diagtools.engines.release_tables import table_path
+from diagtools.engines.vllm import VLLM
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.release_files import Sources
+from scripts.probe_decisions import probe_releases, table_text
 from scripts.read_choices import read_choices
 from scripts.read_defaults import read_defaults
 from scripts.read_requirements import read_requirements
@@ -44,11 +47,15 @@ def read_tables(engine: Engine, sources: Sources) -> dict[Path, str]:
         )
 
     rows = dict(zip(versions, sources.map(read, versions), strict=True))
-    return {
+    tables = {
         table_path(engine.package, "releases"): _releases_text({version: row[0] for version, row in rows.items()}),
         table_path(engine.package, "defaults"): _defaults_text({v: row[1] for v, row in rows.items() if row[1]}),
         table_path(engine.package, "choices"): _defaults_text({v: row[2] for v, row in rows.items() if row[2]}),
     }
+    if engine is VLLM:
+        traced = [version for version in versions if version >= OLDEST]
+        tables[table_path(engine.package, "decisions")] = table_text(probe_releases(traced))
+    return tables
 
 
 def _releases_text(table: Table) -> str:

@@ -20,7 +20,7 @@ from diagtools.engines.versions import parse_version, release_of
 Column = Literal["torch", "flashinfer", "cutlass_dsl", "cuda_major", "cuda_toolkit"]
 
 
-def table_path(package: str, table: Literal["releases", "defaults", "choices"]) -> Path:
+def table_path(package: str, table: Literal["releases", "defaults", "choices", "decisions"]) -> Path:
     """Return where one of an engine's generated tables is kept."""
     return Path(__file__).with_name("tables") / f"{package}-{table}.json"
 

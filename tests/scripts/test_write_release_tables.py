@@ -9,7 +9,7 @@ from support import NEWEST, released, wheel_bytes
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.release_tables import table_path
 from diagtools.upstream.release_files import Sources
-from scripts import write_release_tables
+from scripts import probe_decisions, write_release_tables
 from scripts.read_requirements import read_requirements
 
 OPTIONS = "class EngineArgs:\n    tensor_parallel_size: int = 1\n    seed: int = {seed}\n"
@@ -35,7 +35,8 @@ def publish(offline, monkeypatch, tmp_path):
     return publish
 
 
-def test_a_new_release_gets_its_rows_from_its_wheel(publish, tmp_path):
+def test_a_new_release_gets_its_rows_from_its_wheel(publish, tmp_path, monkeypatch):
+    monkeypatch.setattr(probe_decisions, "PROBES", ())  # these wheels have no engine to run
     publish("7.0.0", OPTIONS.format(seed=0))
     publish("7.1.0", OPTIONS.format(seed=5))
     publish("7.2.0rc1", OPTIONS.format(seed=6))
@@ -52,6 +53,13 @@ def test_options_that_moved_are_not_taken_for_options_that_are_gone(publish, tmp
     publish("7.0.0", OPTIONS.format(seed=0))
     publish("7.1.0", "from vllm.elsewhere import EngineArgs\n")
     with pytest.raises(SystemExit, match=r"options of 7\.1\.0 have moved"):
+        write_release_tables.main()
+    assert not list(tmp_path.glob("*.json"))
+
+
+def test_a_release_that_a_probe_cannot_run_on_is_not_taken_for_the_last(publish, tmp_path):
+    publish("7.0.0", OPTIONS.format(seed=0))
+    with pytest.raises(SystemExit, match=r"all2all\.py does not run on 7\.0\.0"):
         write_release_tables.main()
     assert not list(tmp_path.glob("*.json"))
 

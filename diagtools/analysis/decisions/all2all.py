@@ -7,9 +7,10 @@ import re
 from packaging.version import Version
 
 from diagtools.analysis.decisions import shared_inputs
-from diagtools.analysis.decisions.choice import Choice, V
+from diagtools.analysis.decisions.choice import Choice
 from diagtools.analysis.decisions.trace import Input, Stage, Walk
 from diagtools.analysis.settings.renamed import vllm_release
+from diagtools.engines.decision_table import changes, follow, look_up
 from diagtools.facts.fact import UNKNOWN, Fact, Quote
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
@@ -20,19 +21,6 @@ _GATHER, _ONE_SIDED, _TWO_SIDED = (
     "flashinfer_nvlink_one_sided",
     "flashinfer_nvlink_two_sided",
 )
-_ADDED = {
-    "0": ("naive", "pplx", "deepep_high_throughput", "deepep_low_latency"),
-    "0.11.0": (_GATHER, "flashinfer_all2allv"),
-    "0.15.0": ("mori",),
-    "0.18.0": ("nixl_ep", _ONE_SIDED, _TWO_SIDED),
-    "0.23.0": ("mori_high_throughput", "mori_low_latency"),
-    "0.24.0": ("deepep_v2",),
-    "0.31.0": ("moonep",),
-    "0.32.0": ("passthrough",),
-    "0.35.0": ("mooncake_ep", "alltoall_batched", "auto"),
-}
-# Old names that vLLM still accepts: the release from which each means another backend, and that backend.
-_REPLACED = {"pplx": ("0.17.0", _GATHER), "naive": ("0.19.0", _GATHER), "flashinfer_all2allv": ("0.18.0", _TWO_SIDED)}
 STAGES = {
     "name": Stage("Which backend is asked for?"),
     "exists": Stage("Does this release know it?", ("yes", "no")),
@@ -41,31 +29,28 @@ STAGES = {
 }
 
 
-def names_in(release: Version) -> set[str]:
-    """Return the names of the all-to-all backends that this release of vLLM accepts."""
-    names = {name for since, added in _ADDED.items() if release >= V(since) for name in added}
-    return names - {"mori"} if V("0.23.0") <= release < V("0.34.0") else names
-
-
 def is_a_name_of(name: str, backend: str) -> bool:
     """Say whether a name is the backend's own, or an old one that can stand for it."""
-    return name == backend or (name in _REPLACED and _REPLACED[name][1] == backend)
+    return name == backend or _replaced_in(name, backend) is not None
+
+
+def _replaced_in(name: str, successor: str) -> Version | None:
+    """Return the first release in which an old name means this backend."""
+    trees = changes("all2all successor")
+    return next((release for release, tree in trees.items() if follow(tree, lambda _: name) == successor), None)
 
 
 def _inputs(report: Report, release: Version) -> dict[str, Input]:
     flag, variable = report.setting("all2all_backend"), report.setting("VLLM_ALL2ALL_BACKEND")
-    if release >= V("0.16.0"):
-        variable = UNKNOWN
-    # In 0.14 and 0.15 the variable overrides the flag.
-    by_flag = flag.place is not None and not (variable.place and release >= V("0.14.0"))
+    counts = look_up("all2all setting", release, flag=flag.place is not None, variable=variable.place is not None)
     # A dev build that took the flag has it, whatever its number.
-    too_early = by_flag and release < V("0.11.1") and vllm_release(report) is not None
-    if by_flag:
+    too_early = counts == "no such flag" and vllm_release(report) is not None
+    if counts in ("flag", "no such flag"):
         label, asked = "all2all_backend", flag
-    elif variable.place:
+    elif counts == "variable":
         label, asked = "VLLM_ALL2ALL_BACKEND", variable
     else:
-        label, asked = "all2all backend", variable
+        label, asked = "all2all backend", UNKNOWN
     names = " ".join(gpu.name for gpu in report.gpus_in_use)
     boards = (_board(names),) if names else ("rack", "HGX", "other")
     first = Fact(report.gpus_in_use[0].name, report.gpus_in_use[0].place) if names else UNKNOWN
@@ -73,6 +58,7 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
         "name": shared_inputs.given(label, asked, None, ("another",)),
         "flag_is_too_early": shared_inputs.known("all2all_backend", flag, too_early),
         "dp": shared_inputs.parallel_size(report, "data", (2, 4, 8)),
+        "tp": shared_inputs.parallel_size(report, "tensor", (2, 4, 8)),
         "ep": shared_inputs.switch(report, "enable_expert_parallel"),
         "pcp": shared_inputs.number(report, "prefill_context_parallel_size", 1, (2,)),
         "elastic": shared_inputs.switch(report, "enable_elastic_ep"),
@@ -87,51 +73,43 @@ def _board(gpu_names: str) -> str:
     return "HGX" if re.search(r"\bB[23]00\b", gpu_names) else "other"
 
 
-def _default_backend(release: Version) -> str:
-    if release >= V("0.35.0"):
-        return "auto"
-    return _GATHER if release >= V("0.11.0") else "naive"
-
-
 def _walk(walk: Walk, release: Version) -> str:
-    name = walk.answer("name", walk["name"] or _default_backend(release))
+    name = walk.answer("name", walk["name"] or look_up("all2all default", release))
     if name == "another":
         return "unknown"
     if walk.peek("flag_is_too_early"):
         walk.yes("exists", not walk["flag_is_too_early"])
         walk.notes.append(f"vLLM {release} has no `--all2all-backend`; there it is `VLLM_ALL2ALL_BACKEND`.")
         return "error"
-    if not walk.yes("exists", name in names_in(release)):
-        walk.notes.append(f"vLLM {release} has no all2all backend {code(name)}{_hint(name, release)}.")
-        # Up to 0.11.0 the name is looked at only when the backend is needed.
-        if release >= V("0.11.1") or walk.yes("used", walk["dp"] > 1):
+    names = look_up("all2all names", release).split()
+    exists = walk.yes("exists", name in names)
+    if not exists:
+        walk.notes.append(f"vLLM {release} has no all2all backend {code(name)}{_hint(name, names)}.")
+        if look_up("all2all name is checked at start", release) == "yes":
             return "error"
+    if walk.answer("used", walk.ask("all2all is used", release)) == "no":
         return "not-applicable"
-    with_prefill_ranks = release >= V("0.26.0") and walk["pcp"] > 1 and walk["ep"]
-    if not walk.yes("used", with_prefill_ranks or walk["dp"] > 1):
-        return "not-applicable"
-    since, successor = _REPLACED.get(name, ("9999", name))
-    if release >= V(since):
-        walk.notes.append(f"From vLLM {since}, {code(name)} means {code(successor)}.")
+    return _backend(walk, release, name) if exists else "error"
+
+
+def _backend(walk: Walk, release: Version, name: str) -> str:
+    successor = look_up("all2all successor", release, asked=name)
+    if successor != "none":
+        walk.notes.append(f"From vLLM {_replaced_in(name, successor)}, {code(name)} means {code(successor)}.")
         name = successor
-    if name == "auto":
-        suited = (
-            walk["ep"]
-            and not walk["elastic"]
-            and (walk["board"] == "rack" or (walk["board"] == "HGX" and walk["nodes"] == 1))
-        )
-        name = _ONE_SIDED if suited else _GATHER
-    elif name == _ONE_SIDED and release >= V("0.35.0") and not walk["ep"]:
-        name = _GATHER
-    return walk.answer("backend", name)
+    backend = walk.ask("all2all backend", release, asked=name)
+    if backend == "error":
+        walk.notes.append(f"vLLM {release} takes the name {code(name)}, but has no such backend on CUDA.")
+    return walk.answer("backend", name if backend == "as asked" else backend)
 
 
-def _hint(name: str, release: Version) -> str:
-    if name == "mori" and release >= V("0.23.0"):
+def _hint(name: str, names: list[str]) -> str:
+    if name == "mori" and "mori_low_latency" in names:
         return "; it became `mori_high_throughput` and `mori_low_latency`"
-    if name == _TWO_SIDED and release >= V("0.11.0"):
+    if name == _TWO_SIDED and "flashinfer_all2allv" in names:
         return "; there it is called `flashinfer_all2allv`"
-    return next((f"; it came in {since}" for since, added in _ADDED.items() if name in added), "")
+    releases = (release for release, listed in changes("all2all names").items() if name in str(listed).split())
+    return next((f"; it came in {release}" for release in releases), "")
 
 
 _MANAGERS = {

@@ -13,6 +13,7 @@ from diagtools.analysis.decisions.choice import Choice
 from diagtools.analysis.decisions.replayed_answers import held_to
 from diagtools.analysis.decisions.shared_inputs import ASK_DUMP
 from diagtools.analysis.decisions.trace import Fork, Input, Step, Walk, forks, merged_steps, walks
+from diagtools.engines.decision_table import OLDEST
 from diagtools.engines.release_tables import checked_releases, is_newer_than_checked
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts import multicast
@@ -21,8 +22,7 @@ from diagtools.facts.report import Report
 from diagtools.util.memo import once_each
 from diagtools.util.text import code, listing
 
-# We did not read the code of older releases.
-TRACED_RELEASES = [release for release in checked_releases("vllm") if release >= Version("0.10.1.1")]
+TRACED_RELEASES = [release for release in checked_releases("vllm") if release >= OLDEST]
 CHOICES = (allreduce.CHOICE, attention.CHOICE, all2all.CHOICE)
 _BY_ID = {choice.id: choice for choice in CHOICES}
 SIGNATURES = (*(choice.signature for choice in CHOICES), *fallbacks.SIGNATURES, *multicast.SIGNATURES)

@@ -6,7 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from packaging.version import Version
+
+from diagtools.engines.decision_table import NotProbedError, follow, in_words, tree_of
 from diagtools.facts.fact import Fact, Origin, Place
+from diagtools.util.text import code
 
 # A step has the origin of its first input in this order.
 _WEAKEST_FIRST: tuple[Origin, ...] = ("inferred", "user", "reported", "measured", "default")
@@ -99,6 +103,10 @@ class Walk:
         """Return an input's first value without listing it among the step's inputs. This is for rare settings."""
         return self._inputs[name].values[0]
 
+    def ask(self, question: str, release: Version, **known: object) -> str:
+        """Return what the release's own code answers. It reads the inputs that matter, unless they are in `known`."""
+        return follow(tree_of(question, release), lambda name: known[name] if name in known else self[name])
+
     def answer(self, stage: str, answer: str) -> str:
         """Record and return a stage's answer. The inputs read since the last answer are recorded with it."""
         self.answers[stage], self._read = (answer, tuple(dict.fromkeys(self._read))), []
@@ -125,6 +133,11 @@ def walks(choose: Callable[[Walk], str], inputs: Mapping[str, Input]) -> Iterato
         except _UnknownInputError as unknown:
             name = unknown.args[0]
             pending += [{**walk.chosen, name: value} for value in reversed(inputs[name].values)]
+        except NotProbedError as lack:
+            name, value = lack.args
+            label = inputs[name].label if name in inputs else name
+            walk.notes.append(f"We have not run vLLM's code with {code(value)} as the {label}.")
+            yield walk
         else:
             yield walk
 
@@ -171,15 +184,7 @@ def forks(taken: Sequence[Walk], inputs: Mapping[str, Input], say: Callable[[Wal
         if len(set(said.values())) > 1:
             merged: dict[tuple[str, ...], list[str]] = {}
             for value, outcomes in said.items():
-                merged.setdefault(outcomes, []).append(_in_words(value))
+                merged.setdefault(outcomes, []).append(in_words(value))
             branches = {", ".join(values): outcomes for outcomes, values in merged.items()}
             found.append(Fork(inputs[name].label, inputs[name].ask, branches))
     return tuple(found)
-
-
-def _in_words(value: object) -> str:
-    if isinstance(value, tuple):
-        return ".".join(map(str, value))
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return str(value)

@@ -5,16 +5,14 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import re
 import sys
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from packaging.version import Version
 from support import NEWEST, released
 
-from diagtools.analysis.decisions import all2all, allreduce, attention
+from diagtools.analysis.decisions import allreduce, attention
 from diagtools.analysis.decisions.decide import decide
 from diagtools.analysis.matching.findings import find_failures
 from diagtools.facts.fact import Fact, Place, absent
@@ -105,13 +103,6 @@ def test_block_size_and_trtllm(real, version):
         ours = (int(steps["block"]), int(steps["page"].partition(",")[0]), patterns[steps["trtllm"]])
         assert ours == (block, page, trtllm), (capability, tp, cache, forced, speculative)
         assert ("trtllm-page-size" in [found.id for found in find_failures(facts)]) == (any(trtllm) and page > 128)
-
-
-@pytest.mark.parametrize("version", ["0.15.0", *RELEASES])
-def test_all2all_names(version):
-    source = released("vllm", version).read("vllm/config/parallel.py")
-    names = ast.literal_eval(re.search(r"All2AllBackend = Literal(\[.*?\n\])", source, re.DOTALL)[1])
-    assert all2all.names_in(Version(version)) == set(names)
 
 
 @pytest.mark.parametrize("version", ["0.17.0", "0.26.0", NEWEST["vllm"]])

@@ -142,6 +142,8 @@ def test_what_the_log_says_was_chosen(line, observed):
         ("0.11.0", "vllm serve m -dp 2", "allgather_reducescatter"),
         ("0.11.0", "vllm serve m", "not-applicable"),
         ("0.11.0", "vllm serve m -dp 2 --all2all-backend pplx", "error"),
+        ("0.10.2", "VLLM_ALL2ALL_BACKEND=mori vllm serve m", "not-applicable"),
+        ("0.11.0", "VLLM_ALL2ALL_BACKEND=mori vllm serve m", "error"),
         ("0.13.0", "VLLM_ALL2ALL_BACKEND=naive vllm serve m -dp 2 --all2all-backend pplx", "pplx"),
         ("0.15.0", "VLLM_ALL2ALL_BACKEND=naive vllm serve m -dp 2 --all2all-backend pplx", "naive"),
         ("0.16.0", "VLLM_ALL2ALL_BACKEND=pplx vllm serve m -dp 2", "allgather_reducescatter"),
@@ -150,6 +152,7 @@ def test_what_the_log_says_was_chosen(line, observed):
         ("0.18.0", "vllm serve m -dp 2 --all2all-backend flashinfer_all2allv", "flashinfer_nvlink_two_sided"),
         ("0.23.0", "vllm serve m --all2all-backend mori", "error"),
         ("0.35.0", "vllm serve m -dp 2 -ep", "flashinfer_nvlink_one_sided"),
+        ("0.35.0", "vllm serve m -dp 2 -ep --all2all-backend alltoall_batched", "error"),
         ("0.35.0", "vllm serve m -dp 2", "allgather_reducescatter"),
     ],
 )
