@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 
 from diagtools.engines.registry import ENGINE_MODULES
@@ -28,6 +29,7 @@ _IN_EVERY_ABORT = (
     r"|_*(?:GI_|pthread_kill|raise$|abort$|cxa_|assert_fail)"  # __GI_abort
     r"|__gnu_cxx|__cxxabi|std::"  # std::terminate
 )
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
 
 
 def sites_of(error: Error) -> list[Frame]:
@@ -37,10 +39,25 @@ def sites_of(error: Error) -> list[Frame]:
     """
     if error.raising_line:
         return []
+    error = with_comprehensions_inlined(error)
     sites: dict[str | None, Frame] = {}
     for frame in telling_frames(error):
         sites.setdefault(frame.package, frame)
     return list(sites.values()) or [frame for frame in error.frames if frame.package in ENGINE_MODULES][-1:]
+
+
+def with_comprehensions_inlined(error: Error) -> Error:
+    """Return the error as Python 3.12 prints it, so that one crash has one site on every Python.
+
+    Before 3.12 a comprehension has a frame of its own. Since then, its line is in the frame of the function around it.
+    """
+    frames: list[Frame] = []
+    for frame in error.frames:
+        if frame.function in _COMPREHENSIONS and frames and frames[-1].file == frame.file:
+            frames[-1] = dataclasses.replace(frame, function=frames[-1].function)
+        else:
+            frames.append(frame)
+    return error if len(frames) == len(error.frames) else dataclasses.replace(error, frames=tuple(frames))
 
 
 def telling_frames(error: Error) -> list[Frame]:

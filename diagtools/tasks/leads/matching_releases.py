@@ -9,6 +9,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from diagtools.engines.versions import parse_version, release_of
+from diagtools.facts.crash_site import with_comprehensions_inlined
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.tasks.leads.functions import source_lines
 from diagtools.tasks.leads.project_releases import Shelf
@@ -109,7 +110,8 @@ def _samples(shelf: Shelf) -> list[Version]:
 
 def _frames(error: Error, site: Frame) -> list[Frame]:
     """The site, then the project's other frames from the innermost out."""
-    own = list(dict.fromkeys([site, *(frame for frame in reversed(error.frames) if frame.package == site.package)]))
+    innermost_first = reversed(with_comprehensions_inlined(error).frames)
+    own = list(dict.fromkeys([site, *(frame for frame in innermost_first if frame.package == site.package)]))
     files = list(dict.fromkeys(frame.file for frame in own))[:_FILES]
     return [frame for frame in own if frame.file in files][:_FRAMES]
 

@@ -25,7 +25,6 @@ _IN_DYNAMOS_WRAPPER = re.compile(r"""\): got (\w+)\((['"])((?:\\.|(?!\2).)*)""")
 _IN_PYDANTICS_WRAPPER = re.compile(
     r"(?:1 validation error for .*\n(?:.*\n)??)?\s*(Value error|Assertion failed), (.*?)(?: \[type=.*)?$", re.MULTILINE
 )
-_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>")
 _TELLING_LENGTH, _LONGEST_HIDDEN = 20, 100
 
 
@@ -90,21 +89,18 @@ def _agree(reported: Error, raised: Error, same_release: bool) -> bool:
     # A paste may cut a message short, or run it into the next line.
     if not (longer.startswith(shorter) if is_telling else expected == seen):
         return False
-    theirs, ours = _innermost(reported), _innermost(raised)
-    if is_telling and not (theirs and same_release):
+    their_sites, our_sites = sites_of(reported), sites_of(raised)
+    if is_telling and not (their_sites and same_release):
         return True
-    if not (theirs and ours) or theirs[0].function != ours[0].function:
+    if not (their_sites and our_sites):
         return False
-    if same_release and theirs[0].file.rpartition("/")[2] != ours[0].file.rpartition("/")[2]:
+    theirs, ours = their_sites[0], our_sites[0]
+    if theirs.function != ours.function:
+        return False
+    if same_release and theirs.file.rpartition("/")[2] != ours.file.rpartition("/")[2]:
         return False
     # A function may have many bare asserts.
-    return bool(shorter) or theirs[0].code == ours[0].code or (same_release and theirs[0].line == ours[0].line)
-
-
-def _innermost(error: Error) -> list[Frame]:
-    """From Python 3.12 on, a comprehension has no frame of its own. The reporter's Python may not be ours."""
-    frames = tuple(frame for frame in error.frames if frame.function not in _COMPREHENSIONS)
-    return sites_of(dataclasses.replace(error, frames=frames))[:1]
+    return bool(shorter) or theirs.code == ours.code or (same_release and theirs.line == ours.line)
 
 
 def _filled_in(redacted: str, seen: str) -> str:
