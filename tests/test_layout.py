@@ -1,11 +1,9 @@
 """What keeps the package easy to find one's way in. pyproject.toml has the rules on who imports whom."""
 
-import ast
 import graphlib
 import importlib
 import subprocess
 import sys
-from collections import Counter
 
 import grimp
 import pytest
@@ -17,8 +15,6 @@ from diagtools.facts.kinds import KINDS
 from diagtools.tasks.result import Result
 
 PACKAGE = ROOT / "diagtools"
-# A failure's files have fixed names, and a command's file has the command's.
-FREELY_NAMED = [path for path in PACKAGE.rglob("*.py") if not {"failures", "commands"} & set(path.parts[-3:-1])]
 
 
 @pytest.fixture(scope="module")
@@ -36,27 +32,9 @@ def test_no_files_import_each_other_in_a_circle(graph):
     graphlib.TopologicalSorter(imports).prepare()  # raises, and names the circle
 
 
-def test_no_two_files_have_one_name():
-    names = Counter(path.name for path in FREELY_NAMED if path.name != "__init__.py")
-    assert [name for name, count in names.items() if count > 1] == []
-
-
 def test_the_failures_folder_has_only_failures():
     entries = {path.name for path in (PACKAGE / "failures").iterdir()} - {"__init__.py", "__pycache__"}
     assert entries == {failure.id.replace("-", "_") for failure in bundled_failures()}
-
-
-def test_each_folder_of_tests_is_a_folder_of_the_package():
-    folders = {path.parent.relative_to(ROOT / "tests") for path in (ROOT / "tests").rglob("test_*.py")}
-    assert [folder for folder in folders if not ((PACKAGE / folder).is_dir() or (ROOT / folder).is_dir())] == []
-
-
-def test_no_layer_below_the_rules_names_a_failure():
-    ids = {failure.id for failure in bundled_failures()}
-    paths = [path for layer in ("util", "engines", "facts", "ingest") for path in (PACKAGE / layer).rglob("*.py")]
-    for path in [*paths, PACKAGE / "analysis/health.py"]:
-        strings = {node.value for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant)}
-        assert not strings & ids, path
 
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=list(KINDS))

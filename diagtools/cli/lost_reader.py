@@ -1,4 +1,4 @@
-"""Go on when nobody reads what is printed, as after `| head -1`. It imports little: `collect --quick` is timed."""
+"""Go on when nobody reads what is printed, as after `| head -1`."""
 
 from __future__ import annotations
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import atexit
-import gc
 import importlib
 import io
 import signal
@@ -78,10 +76,8 @@ def _take_over_the_process() -> None:
     def terminate(number: int, frame: object) -> None:
         raise _TerminatedError
 
-    gc.set_threshold(200_000)  # most of what it makes is modules, which never die
-    atexit.register(gc.freeze)
-    # Where JupyterLab is installed, importing nbformat builds these parsers of IRIs, which takes seconds.
-    # They are optional, and a notebook's schema has no IRI.
+    # Where JupyterLab is installed, importing nbformat builds these parsers of IRIs. That adds half again to the
+    # time of each `-o OUT.ipynb`. They are optional, and a notebook's schema has no IRI.
     sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]
     signal.signal(signal.SIGTERM, terminate)
 

@@ -1,4 +1,4 @@
-"""The flags that several commands have. It imports nothing of ours, since `collect --quick` is timed."""
+"""The flags that several commands have."""
 
 from __future__ import annotations
 

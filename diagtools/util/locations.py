@@ -1,6 +1,5 @@
 """Where this copy of diagtools lies on disk."""
 
-import os
+from pathlib import Path
 
-# Not pathlib, which is slow to import: `collect --quick` is timed.
-PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+PACKAGE_FOLDER = str(Path(__file__).absolute().parents[1])

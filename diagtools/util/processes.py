@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from diagtools.util.locations import PACKAGE_FOLDER
 
@@ -129,7 +130,7 @@ def how_it_ended(status: int) -> str:
 def killing_descendants() -> Iterator[dict[str, str]]:
     """Yield a variable for children. Every process that inherits it is killed when the block ends, or when we die."""
     token = os.urandom(8).hex()
-    script = os.path.join(PACKAGE_FOLDER, "util", "process_guard.py")
+    script = str(Path(PACKAGE_FOLDER, "util", "process_guard.py"))
     guard = Child([sys.executable, "-I", script, f"{_MARK}={token}"], os.environ, replies=False, listens=True)
     try:
         yield {_MARK: token}

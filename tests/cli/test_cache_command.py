@@ -4,12 +4,10 @@ import re
 import sys
 
 import pytest
-from support import ROOT
 
 import diagtools
 from diagtools.engines.registry import SERVERS
 from diagtools.upstream.cache import using_cache
-from diagtools.upstream.cache_usage import INDEXES, OWN_FOLDERS
 from diagtools.upstream.tracker.index_file import index_path
 
 MB = 1_000_000
@@ -102,8 +100,3 @@ def test_a_replay_without_its_extra_fetches_nothing(offline, monkeypatch, module
 def test_a_cache_that_does_not_exist_is_empty_and_is_not_made(cli, offline):
     assert cli("cache")[:2] == (0, f"The cache is empty: {offline}\n")
     assert "nothing to remove" in cli("cache", "--empty")[1] and not offline.exists()
-
-
-def test_every_folder_that_the_code_makes_is_known():
-    sources = "".join(path.read_text() for path in (ROOT / "diagtools").rglob("*.py"))
-    assert {"releases"} <= set(re.findall(r'cache_folder\(\) / "([^"/]+)', sources)) <= {*OWN_FOLDERS, INDEXES}

@@ -28,3 +28,10 @@ def test_leads_about_an_unknown_project_are_refused():
     document["sites"][0]["project"] = "<b>other</b>"
     with pytest.raises(diagtools.InputError, match="damaged"):
         diagtools.load(document)
+
+
+def test_a_diagnosis_that_is_opened_gives_the_same_json_with_its_nulls():
+    report = 'Traceback (most recent call last):\n  File "/a.py", line 1, in f\nValueError: no\n'
+    document = diagtools.diagnose(report).to_dict()
+    assert document["root_error"]["frames"][0]["code"] is None
+    assert json.dumps(diagtools.load(document).to_dict()) == json.dumps(document)

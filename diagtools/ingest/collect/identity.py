@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import platform
+from pathlib import Path
 
 from diagtools.facts.redact import Redactor
 
@@ -17,7 +18,8 @@ def redactor_for_this_machine() -> Redactor:
         import pwd
 
         users.append(pwd.getpwuid(os.getuid()).pw_name)
-    for user in filter(None, (*users, os.path.basename(os.path.expanduser("~")))):
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (it never raises)
+    for user in filter(None, (*users, home.name)):
         redactor.know("user", user)
     for host in filter(None, (platform.node(), os.environ.get("HOSTNAME"))):
         redactor.know("host", host)

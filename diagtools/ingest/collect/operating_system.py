@@ -7,6 +7,7 @@ import platform
 import re
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from diagtools.facts import fields
 from diagtools.facts.fact import Fact, absent
@@ -58,8 +59,8 @@ def _container(root: str, variables: Mapping[str, str]) -> Fact:
     signs = {
         "kubernetes": "KUBERNETES_SERVICE_HOST" in variables or "kubepods" in groups,
         "apptainer": "APPTAINER_CONTAINER" in variables or "SINGULARITY_CONTAINER" in variables,
-        "podman": os.path.exists(os.path.join(root, "run/.containerenv")),
-        "docker": os.path.exists(os.path.join(root, ".dockerenv")) or "docker" in groups,
+        "podman": Path(root, "run/.containerenv").exists(),
+        "docker": Path(root, ".dockerenv").exists() or "docker" in groups,
     }
     return next((measured(name) for name, seen in signs.items() if seen), absent("none detected"))
 
@@ -69,14 +70,14 @@ def _host_memory(root: str) -> Fact:
     return measured(int(total[1]) >> 10) if total else failed("/proc/meminfo cannot be read")
 
 
-def _cgroup_folders(root: str, controller: str) -> Iterator[str]:
+def _cgroup_folders(root: str, controller: str) -> Iterator[Path]:
     """This process's group and those above it, since the lowest limit of all holds."""
     for line in (read(root, "proc/self/cgroup") or "").splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers or controller in controllers.split(","):
             parts = [part for part in path.split("/") if part]
             for depth in range(len(parts) + 1):
-                yield os.path.join("sys/fs/cgroup", controller if controllers else "", *parts[:depth])
+                yield Path("sys/fs/cgroup", controller if controllers else "", *parts[:depth])
 
 
 def _cgroup_limits(root: str) -> dict[str, Fact]:
@@ -116,7 +117,7 @@ def _process_limits() -> dict[str, Fact]:
 
 def _shared_memory(root: str) -> dict[str, Fact]:
     try:
-        space = os.statvfs(os.path.join(root, "dev/shm"))
+        space = os.statvfs(Path(root, "dev/shm"))
     except OSError as error:
         return dict.fromkeys(("shm_size_mib", "shm_free_mib"), failed(error.strerror))
     return {
@@ -141,4 +142,4 @@ def _iommu(root: str) -> Fact:
 
 def _imex_channels(root: str) -> Fact:
     folder = "dev/nvidia-caps-imex-channels"
-    return measured(sum(os.access(os.path.join(root, folder, name), os.R_OK) for name in entries(root, folder)))
+    return measured(sum(os.access(Path(root, folder, name), os.R_OK) for name in entries(root, folder)))

@@ -6,10 +6,11 @@ import contextlib
 import os
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from diagtools.util.processes import Child, how_it_ended
 
-_RUNNER = os.path.join(os.path.dirname(__file__), "probes", "run_probe.py")
+_RUNNER = str(Path(__file__).parent / "probes" / "run_probe.py")
 
 
 class ProbeProcess:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 _DEVICES = "sys/bus/pci/devices"
@@ -14,8 +14,7 @@ _DEVICE_FILES = {"dev/nvidiactl": "NVIDIA", "dev/kfd": "AMD", "dev/dxg": "WSL"}
 def read(root: str, path: str) -> str | None:
     """Return the text of a kernel file, or None if it cannot be read."""
     try:
-        with open(os.path.join(root, path), encoding="utf-8", errors="replace") as file:
-            return file.read().strip()
+        return Path(root, path).read_text(encoding="utf-8", errors="replace").strip()
     except OSError:
         return None
 
@@ -23,7 +22,7 @@ def read(root: str, path: str) -> str | None:
 def entries(root: str, path: str) -> list[str]:
     """Return the sorted names in a folder, or none if it cannot be read."""
     try:
-        return sorted(os.listdir(os.path.join(root, path)))
+        return sorted(entry.name for entry in Path(root, path).iterdir())
     except OSError:
         return []
 
@@ -65,17 +64,17 @@ def rdma_nics(root: str) -> dict[str, PciDevice]:
 
 
 def _device(root: str, path: str) -> PciDevice | None:
-    parts = os.path.realpath(os.path.join(root, path)).split(os.sep)
+    parts = Path(root, path).resolve().parts
     bridge = next((i for i, part in enumerate(parts) if re.fullmatch(r"pci[0-9a-f]+:[0-9a-f]{2}", part)), None)
     if bridge is None:
         return None
     numa = read(root, f"{path}/numa_node")
-    return PciDevice(tuple(parts[bridge:]), numa if numa != "-1" else None, read(root, f"{path}/local_cpulist"))
+    return PciDevice(parts[bridge:], numa if numa != "-1" else None, read(root, f"{path}/local_cpulist"))
 
 
 def gpu_vendors(root: str) -> set[str]:
     """Return the vendors whose GPUs the machine shows a sign of, with or without a driver."""
-    vendors = {vendor for path, vendor in _DEVICE_FILES.items() if os.path.exists(os.path.join(root, path))}
+    vendors = {vendor for path, vendor in _DEVICE_FILES.items() if Path(root, path).exists()}
     for address in entries(root, _DEVICES):
         vendor = _VENDORS.get(read(root, f"{_DEVICES}/{address}/vendor") or "")
         # A display controller, or a processing accelerator.

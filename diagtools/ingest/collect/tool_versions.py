@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from diagtools.facts.fact import Fact, absent
 from diagtools.ingest.collect.answers import failed, measured, tool_fact
@@ -92,5 +93,5 @@ def _nvcc_of_flashinfer(variables: Mapping[str, str]) -> str:
     home = variables.get("CUDA_HOME") or variables.get("CUDA_PATH")
     if home is None:
         on_path = shutil.which("nvcc", path=variables.get("PATH"))
-        home = os.path.dirname(os.path.dirname(on_path)) if on_path else _DEFAULT_TOOLKIT
+        home = str(Path(on_path).parent.parent) if on_path else _DEFAULT_TOOLKIT
     return variables.get("FLASHINFER_NVCC", "$cuda_home/bin/nvcc").replace("$cuda_home", home)

@@ -111,4 +111,4 @@ def _error(error: Error) -> dict[str, Any]:
 
 
 def _frame(frame: Frame) -> dict[str, Any]:
-    return {"package": frame.package, **vars(frame)}
+    return {"package": frame.package, **to_data(frame)}

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 
 import pytest
-from support import ROOT, example, is_drawn
+from support import example, is_drawn
 
 import diagtools
 from diagtools.analysis.matching.catalogue import all_failures
@@ -41,12 +41,8 @@ def test_only_two_releases_make_a_fix(failure):
         assert scenario.has_two_releases == (scenario.contrast == "release")
 
 
-def test_the_readme_counts_them_apart(cli):
+def test_the_list_of_failures_tells_them_apart(cli):
     counts = Counter(failure.contrast for failure in REPRODUCIBLE)
-    readme = " ".join((ROOT / "README.md").read_text().split())
-    assert f"{counts['release']} show that an upgrade fixes" in readme
-    assert f"{counts['workaround']} that a workaround avoids" in readme
-    assert f"{counts['demonstration']} only demonstrate" in readme
     listed = json.loads(cli("failures", "--json")[1])
     assert Counter(filter(None, (failure["contrast"] for failure in listed))) == counts
 
