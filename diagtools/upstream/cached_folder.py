@@ -16,11 +16,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from diagtools.upstream.cache import fetch_failure, using_cache
-from diagtools.util.scratch_folder import remove, scratch_beside
+from diagtools.upstream.cache import fill_once
+from diagtools.upstream.small_files import write_whole
 
 _log = logging.getLogger(__name__)
-_LOCK_SECONDS = 3600
 
 
 class _Listed(NamedTuple):
@@ -34,28 +33,13 @@ class _Listed(NamedTuple):
 
 def made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     """Return the folder, after `fill` has made it unless it was there and undamaged."""
-    if _is_undamaged(folder):
-        return folder
-    from filelock import FileLock
 
-    partial = folder.with_name(f"{folder.name}.partial")
-    try:
-        with using_cache():
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(folder.with_name(f"{folder.name}.lock"), timeout=_LOCK_SECONDS):
-                if _is_undamaged(folder):  # another process has just made it
-                    return folder
-                remove(partial)
-                partial.mkdir()
-                try:
-                    fill(partial)
-                    _write_list(folder, {name: _listed(partial / name) for name in _names_in(partial)})
-                    remove(folder)
-                    partial.rename(folder)
-                finally:
-                    remove(partial)
-    except OSError as error:
-        raise fetch_failure(error) from error
+    def fill_and_list(partial: Path) -> None:
+        partial.mkdir()
+        fill(partial)
+        _write_list(folder, {name: _listed(partial / name) for name in _names_in(partial)})
+
+    fill_once(folder, _is_undamaged, fill_and_list)
     return folder
 
 
@@ -106,6 +90,4 @@ def _list_of(folder: Path) -> Path:
 
 
 def _write_list(folder: Path, files: dict[str, _Listed]) -> None:
-    with scratch_beside(folder) as scratch:
-        (scratch / "list").write_text(json.dumps(files, separators=(",", ":")), encoding="utf-8")
-        (scratch / "list").replace(_list_of(folder))
+    write_whole(_list_of(folder), json.dumps(files, separators=(",", ":")).encode())

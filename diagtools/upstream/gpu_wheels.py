@@ -11,8 +11,17 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import cache_folder, download_bar, filling, is_whole, using_cache, why_lacking
+from diagtools.upstream.cache import (
+    cache_folder,
+    download_bar,
+    fill_once,
+    is_whole,
+    open_index,
+    using_cache,
+    why_lacking,
+)
 from diagtools.upstream.cached_folder import made_once
+from diagtools.upstream.wheel_reader import WheelReader
 
 # FlashInfer's other needs are ordinary packages, which come from the environment that has torch.
 _TVM_FFI, _CUDA_TILE = {"apache-tvm-ffi": "0.1.16"}, {"cuda-tile": "1.9.0"}
@@ -47,19 +56,17 @@ def get_wheel(project: str, version: str, target: Target, *, progress: bool = Fa
     if cached and is_whole(cached):
         return cached
     try:
-        from diagtools.upstream.package_index import Index
-        from diagtools.upstream.pip_config import read_pip_config
-        from diagtools.upstream.wheel_reader import WheelReader
-
-        index = Index(read_pip_config())
+        index = open_index()
         wheel = index.find_wheel(project, Version(version), target.accepts)
+
+        def download(partial: Path) -> None:
+            with partial.open("wb") as file, download_bar(wheel.filename, shown=progress) as bar:
+                WheelReader(index.get, wheel, bar=bar).copy_whole(file)
+            zipfile.ZipFile(partial).close()  # raises if it is no wheel
+
         path = cache_folder() / "wheels" / Path(wheel.filename).name
-        with filling(path) as file:
-            if file:
-                with download_bar(wheel.filename, shown=progress) as bar:
-                    WheelReader(index, wheel, bar=bar).copy_whole(file)
-                zipfile.ZipFile(file).close()  # raises if it is no wheel
-    except (UnavailableError, ImportError) as error:
+        fill_once(path, is_whole, download)
+    except UnavailableError as error:
         wanted = "{} {} for Python {}.{} on {}".format(project, version, *target.python, target.arch)
         raise UnavailableError(f"{wanted} is {why_lacking(cached)} (see `diagtools fetch`), and {error}") from error
     return path
@@ -84,5 +91,5 @@ def unpacked(wheel: Path) -> Path:
 
     try:
         return made_once(cache_folder() / "unpacked" / wheel.stem, unpack)
-    except (UnavailableError, zipfile.BadZipFile) as error:
+    except UnavailableError as error:
         raise UnavailableError(f"{wheel.name} could not be unpacked in the cache: {error}") from error

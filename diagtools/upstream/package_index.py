@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
 
 import requests
 from packaging.utils import InvalidSdistFilename, InvalidWheelFilename, parse_sdist_filename, parse_wheel_filename
@@ -18,20 +14,11 @@ from requests.adapters import Retry
 
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.pip_config import PipConfig
+from diagtools.upstream.wheel_reader import Wheel, local_path
 from diagtools.util.web import Adapter, describe_failure
 
 _log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Wheel:
-    """A wheel, or a source distribution, as an index lists it."""
-
-    filename: str
-    url: str
-    sha256: str | None = None
-    uploaded: datetime | None = None
 
 
 class Index:
@@ -76,17 +63,12 @@ class Index:
 
     def find_wheel(self, project: str, version: Version, accepts: Callable[[str], bool] = bool) -> Wheel:
         """Return the wheel of a release from the first index that has one. Raises UnavailableError if none has."""
-        problems = []
-        for page in self._pages(project):
-            try:
-                wheels = [wheel for wheel in self._listed(page, project) if _is(wheel, project, version)]
-            except (OSError, ValueError) as error:
-                problems.append(describe_failure(error))
-                continue
-            if wheels := [wheel for wheel in wheels if accepts(wheel.filename)]:
-                return min(wheels, key=_preference)
+        problems: list[str] = []
+        for wheel in self._files(project, problems):
+            if _is(wheel, project, version) and accepts(wheel.filename):
+                return wheel
         if problems:
-            raise UnavailableError(f"the package index could not be read ({problems[0]})")
+            raise UnavailableError(problems[0])
         if not self._config.indexes:
             raise UnavailableError("pip is set to use no index, and its find-links have no such wheel")
         raise UnavailableError("the package index has no wheel of that release that fits")
@@ -103,20 +85,20 @@ class Index:
         self, project: str, version_of: Callable[[Wheel, str], Version | None]
     ) -> tuple[dict[Version, Wheel], str | None]:
         found: dict[Version, Wheel] = {}
-        problem = None if self._config.indexes else "pip is set to use no index"
-        for page in self._pages(project):
-            try:
-                listed = sorted(self._listed(page, project), key=_preference)
-            except (OSError, ValueError) as error:
-                problem = problem or f"the package index could not be read ({describe_failure(error)})"
-                continue
-            for wheel in listed:
-                if version := version_of(wheel, project):
-                    found.setdefault(Version(version.public), wheel)
-        return found, problem
+        problems = [] if self._config.indexes else ["pip is set to use no index"]
+        for wheel in self._files(project, problems):
+            if version := version_of(wheel, project):
+                found.setdefault(Version(version.public), wheel)
+        return found, problems[0] if problems else None
 
-    def _pages(self, project: str) -> list[str]:
-        return [*self._config.find_links, *(f"{index.rstrip('/')}/{project}/" for index in self._config.indexes)]
+    def _files(self, project: str, problems: list[str]) -> Iterator[Wheel]:
+        """Yield a project's files, the preferred first. A page that cannot be read adds to `problems`."""
+        pages = [*self._config.find_links, *(f"{index.rstrip('/')}/{project}/" for index in self._config.indexes)]
+        for page in pages:
+            try:
+                yield from sorted(self._listed(page, project), key=_preference)
+            except (OSError, ValueError) as error:
+                problems.append(f"the package index could not be read ({describe_failure(error)})")
 
     def _listed(self, page: str, project: str) -> Iterator[Wheel]:
         local = local_path(page)
@@ -154,14 +136,6 @@ def _listing_in(response: requests.Response, project: str, *, is_of_project: boo
     if is_of_project and project.partition("-")[0].encode() not in body.lower():
         raise ValueError(no_listing)
     return listing
-
-
-def local_path(url: str) -> Path | None:
-    """Return the file that a URL or a path names, or None for a web address."""
-    parts = urlsplit(url)
-    if parts.scheme in ("http", "https"):
-        return None
-    return Path(url2pathname(parts.path)) if parts.scheme == "file" else Path(url).expanduser()
 
 
 def _host(url: str) -> str:

@@ -6,19 +6,17 @@ import json
 import threading
 import zipfile
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from packaging.version import Version
 
+from diagtools.upstream.budgeted_index import BudgetedIndex
 from diagtools.upstream.build import VENDORED, UnavailableError, is_own_source
 from diagtools.upstream.cache import cache_folder, is_whole, known_project, release_archive
 from diagtools.upstream.release_list import list_releases
 from diagtools.upstream.request_threads import Workers
 from diagtools.upstream.small_files import keep, kept
-from diagtools.upstream.wheel_member import Member
-
-if TYPE_CHECKING:
-    from diagtools.upstream.budgeted_index import BudgetedIndex
+from diagtools.upstream.wheel_reader import Member
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -32,10 +30,7 @@ class Sources:
     """
 
     def __init__(self, budget: int, on_bytes: Callable[[int], object] = int) -> None:
-        self.downloaded = 0
-        self._budget, self._on_bytes = budget, on_bytes
-        self._lock = threading.Lock()
-        self._remote: BudgetedIndex | None = None
+        self.remote = BudgetedIndex(budget, on_bytes)
         self._releases: dict[tuple[str, Version], Release] = {}
         self._workers = Workers(_WORKERS)
 
@@ -43,7 +38,7 @@ class Sources:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._budget = -1  # after an interrupt, the threads stop at their next request
+        self.remote.budget = -1  # after an interrupt, the threads stop at their next request
         self._workers.close()
 
     def versions(self, project: str) -> tuple[list[Version], str | None]:
@@ -52,31 +47,11 @@ class Sources:
 
     def release(self, project: str, version: Version) -> Release:
         """Return one release. Nothing is downloaded until it is read."""
-        with self._lock:
-            return self._releases.setdefault((project, version), Release(self, known_project(project), version))
+        return self._releases.setdefault((project, version), Release(self.remote, known_project(project), version))
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Call a function on each item in the request threads, and return the results in order."""
         return self._workers.map(function, items)
-
-    @property
-    def remote(self) -> BudgetedIndex:
-        """The package index, which is opened on first use."""
-        with self._lock:
-            if self._remote is None:
-                try:
-                    from diagtools.upstream.budgeted_index import BudgetedIndex
-                except ImportError as error:
-                    raise UnavailableError(str(error)) from error
-                self._remote = BudgetedIndex(self._spend)
-            return self._remote
-
-    def _spend(self, size: int) -> None:
-        with self._lock:
-            if self.downloaded + size > self._budget:
-                raise UnavailableError(f"the limit of {self._budget / 1e6:.0f} MB of downloads is reached")
-            self.downloaded += size
-            self._on_bytes(size)
 
 
 class Release:
@@ -85,8 +60,8 @@ class Release:
     Every method may raise UnavailableError. A path is only ever looked up in the wheel's own directory.
     """
 
-    def __init__(self, sources: Sources, project: str, version: Version) -> None:
-        self.project, self.version, self._sources = project, version, sources
+    def __init__(self, remote: BudgetedIndex, project: str, version: Version) -> None:
+        self.project, self.version, self._remote = project, version, remote
         self._folder = cache_folder() / "sources" / project
         self._lock = threading.RLock()
         self._whole: dict[str, Member] | None = None
@@ -125,10 +100,10 @@ class Release:
             raise UnavailableError("its wheel lacks the file")
         if (content := kept(self._folder / "files" / member.key)) is not None:
             return content
-        wheel = self._sources.remote.wheel(self.project, self.version)
+        wheel = self._remote.wheel(self.project, self.version)
         if wheel.filename != filename:  # another index, or another platform's wheel: the offsets are not its own
             member = self._directory(renew=True)[1].get(path, member)
-        content = self._sources.remote.content(wheel, member)
+        content = self._remote.content(wheel, member)
         keep(self._folder / "files" / member.key, content)
         return content
 
@@ -148,7 +123,7 @@ class Release:
                 filename, members = json.loads(content)
                 self._listed = filename, {path: Member(*member) for path, member in members.items()}
             if self._listed is None or renew:
-                wheel = self._sources.remote.wheel(self.project, self.version)
-                self._listed = wheel.filename, self._sources.remote.members(wheel)
+                wheel = self._remote.wheel(self.project, self.version)
+                self._listed = wheel.filename, self._remote.members(wheel)
                 keep(stored, json.dumps(self._listed, separators=(",", ":")).encode())
             return self._listed

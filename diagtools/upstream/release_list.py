@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import cache_folder, known_project
+from diagtools.upstream.cache import cache_folder, known_project, open_index
 from diagtools.upstream.small_files import keep, kept
 
 FRESH_SECONDS = 6 * 3600
@@ -30,8 +30,8 @@ def list_releases(project: str, ask: Ask | None = None) -> tuple[list[Version], 
     if remembered and fresh:
         return remembered, None
     try:
-        listed, problem = ask() if ask else _ask_index(project)
-    except (UnavailableError, ImportError) as error:
+        listed, problem = ask() if ask else open_index().wheels(project)
+    except UnavailableError as error:
         listed, problem = (), str(error)
     if problem:
         return _finals([*listed, *remembered, *_cached(project)]), problem
@@ -47,13 +47,6 @@ def remember_releases(project: str, releases: Iterable[Version]) -> None:
 
 def _stored(project: str) -> Path:
     return cache_folder() / "index" / f"{known_project(project)}.txt"
-
-
-def _ask_index(project: str) -> tuple[Iterable[Version], str | None]:
-    from diagtools.upstream.package_index import Index
-    from diagtools.upstream.pip_config import read_pip_config
-
-    return Index(read_pip_config()).wheels(project)
 
 
 def _read(stored: Path) -> tuple[list[Version], bool]:

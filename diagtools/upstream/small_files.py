@@ -1,4 +1,4 @@
-"""Small files of the cache. Each ends in its checksum, so a cut or damaged one is as good as absent.
+"""Small files of the cache. One that is kept ends in its checksum, so a damaged one is as good as absent.
 
 Standard library only.
 """
@@ -6,15 +6,26 @@ Standard library only.
 from __future__ import annotations
 
 import contextlib
+import os
 import zlib
 from pathlib import Path
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write a file so that another process reads the old one or the new one, and never a part. Raises OSError."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def keep(path: Path, content: bytes) -> None:
     """Store a small file. A cache that cannot be written only costs time."""
     with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content + _ending(content))
+        write_whole(path, content + _ending(content))
 
 
 def kept(path: Path) -> bytes | None:

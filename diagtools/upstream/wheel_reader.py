@@ -9,15 +9,17 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import IO, TYPE_CHECKING, Any
-
-import requests
+from dataclasses import dataclass
+from datetime import datetime
+from http import HTTPStatus
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import urlsplit
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.package_index import Index, Wheel, local_path
-from diagtools.upstream.wheel_member import Member
 
 if TYPE_CHECKING:
+    import requests
     from tqdm import tqdm
 
 _TAIL_BYTES = 256  # the records that end a zip, which zipfile reads one by one
@@ -27,6 +29,35 @@ _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and
 _NO_ENCODING = {"Accept-Encoding": "identity"}
 
 
+@dataclass(frozen=True)
+class Wheel:
+    """A wheel, or a source distribution, as an index lists it."""
+
+    filename: str
+    url: str
+    sha256: str | None = None
+    uploaded: datetime | None = None
+
+
+class Member(NamedTuple):
+    """A file's checksum and size, and where it lies in the wheel."""
+
+    checksum: int
+    size: int
+    start: int = 0  # of its record in the wheel
+    end: int = 0
+    method: int = 0
+
+    @property
+    def key(self) -> str:
+        """A name for the content, which is the same in every release in which the file is the same."""
+        return f"{self.checksum:08x}-{self.size:d}"
+
+    def matches(self, content: bytes) -> bool:
+        """Say whether these bytes have the file's checksum and size."""
+        return (zlib.crc32(content), len(content)) == (self.checksum, self.size)
+
+
 class NoRangesError(UnavailableError):
     """The server sends only whole files."""
 
@@ -34,20 +65,21 @@ class NoRangesError(UnavailableError):
 class WheelReader:
     """One wheel, read by range requests. A failed transfer raises OSError, and a damaged wheel UnavailableError.
 
+    `get` starts a request, as `Index.get` does.
     `spend` is told of bytes before they are asked for, and may refuse. If the server sends only whole files, the wheel
     is downloaded into `scratch`; without one, NoRangesError is raised.
     """
 
     def __init__(
         self,
-        index: Index,
+        get: Callable[[str, dict[str, str]], requests.Response],
         wheel: Wheel,
         *,
         spend: Callable[[int], None] = lambda size: None,
         scratch: IO[bytes] | None = None,
         bar: tqdm[Any] | None = None,
     ) -> None:
-        self._index, self._wheel, self._spend, self._scratch, self._bar = index, wheel, spend, scratch, bar
+        self._get, self._wheel, self._spend, self._scratch, self.bar = get, wheel, spend, scratch, bar
         self._whole: IO[bytes] | None = None
 
     def members(self, endings: tuple[str, ...] = (".py", ".dist-info/METADATA")) -> dict[str, Member]:
@@ -74,8 +106,8 @@ class WheelReader:
             else:
                 groups.append([path])
         spans = [(members[group[0]].start, members[group[-1]].end) for group in groups]
-        if self._bar is not None and self._whole is None:
-            self._bar.total = self._bar.n + sum(end - start for start, end in spans)
+        if self.bar is not None and self._whole is None:
+            self.bar.total = self.bar.n + sum(end - start for start, end in spans)
         for group, (start, end) in zip(groups, spans, strict=True):
             records = self._range(start, end)[0]
             for path in group:
@@ -87,7 +119,7 @@ class WheelReader:
         if local := local_path(self._wheel.url):
             target.write(local.read_bytes())
             return
-        with self._index.get(self._wheel.url, _NO_ENCODING) as response:
+        with self._get(self._wheel.url, _NO_ENCODING) as response:
             response.raise_for_status()
             self._store_whole(response, target)
 
@@ -99,16 +131,16 @@ class WheelReader:
         if self._whole is not None:
             return _slice_of(self._whole, start, end)
         self._spend(max(0, end - start))
-        with self._index.get(self._wheel.url, {**_NO_ENCODING, "Range": f"bytes={start}-{end - 1}"}) as response:
+        with self._get(self._wheel.url, {**_NO_ENCODING, "Range": f"bytes={start}-{end - 1}"}) as response:
             served = re.fullmatch(rf"bytes {start}-{end - 1}/(\d{{1,15}})", response.headers.get("Content-Range", ""))
-            if response.status_code == requests.codes.partial_content and served:
+            if response.status_code == HTTPStatus.PARTIAL_CONTENT and served:
                 return self._body(response, end - start), int(served[1])
             if self._scratch is None:
-                if response.status_code != requests.codes.range_not_satisfiable:
+                if response.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                     response.raise_for_status()
                 # Leaving now closes the connection with the body unread.
                 raise NoRangesError("the package index does not serve parts of a wheel")
-            if response.status_code == requests.codes.ok:
+            if response.status_code == HTTPStatus.OK:
                 self._store_whole(response, self._scratch)
             else:
                 self.copy_whole(self._scratch)
@@ -126,8 +158,8 @@ class WheelReader:
         return bytes(body)
 
     def _store_whole(self, response: requests.Response, target: IO[bytes]) -> None:
-        if self._bar is not None:
-            self._bar.reset(total=int(response.headers.get("Content-Length", 0)) or None)
+        if self.bar is not None:
+            self.bar.reset(total=int(response.headers.get("Content-Length", 0)) or None)
         digest = hashlib.sha256()
         for chunk in self._chunks(response):
             target.write(chunk)
@@ -137,9 +169,21 @@ class WheelReader:
 
     def _chunks(self, response: requests.Response) -> Iterator[bytes]:
         for chunk in response.iter_content(_CHUNK_BYTES):
-            if self._bar is not None:
-                self._bar.update(len(chunk))
+            if self.bar is not None:
+                self.bar.update(len(chunk))
             yield chunk
+
+
+def local_path(url: str) -> Path | None:
+    """Return the file that a URL or a path names, or None for a web address."""
+    parts = urlsplit(url)
+    if parts.scheme in ("http", "https"):
+        return None
+    if parts.scheme != "file":
+        return Path(url).expanduser()
+    from urllib.request import url2pathname  # slow to import, and a warm cache needs none of it
+
+    return Path(url2pathname(parts.path))
 
 
 def _slice_of(file: IO[bytes], start: int, end: int) -> tuple[bytes, int]:

@@ -17,6 +17,7 @@ from support import wheel_bytes
 
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import get_release
+from diagtools.upstream.environment.python_copy import python_copy
 from diagtools.upstream.pip_config import read_pip_config
 from diagtools.upstream.release_list import released_versions
 
@@ -112,6 +113,12 @@ def test_only_the_python_files_are_downloaded(index, layout):
 def test_the_whole_wheel_is_taken_once_where_ranges_are_not_served(index, ranges):
     index.ranges = ranges
     assert fetched() == FILES
+    assert len(WHEEL) < index.sent < 1.1 * len(WHEEL)
+
+
+def test_a_replay_takes_the_whole_wheel_once_too(index):
+    index.ranges = "ignored"
+    assert (python_copy("vllm", "1.2.3", progress=False).folder / "vllm/envs.py").read_text() == FILES["vllm/envs.py"]
     assert len(WHEEL) < index.sent < 1.1 * len(WHEEL)
 
 

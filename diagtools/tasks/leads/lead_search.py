@@ -112,7 +112,7 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
             skew.by_relevance(report, skews),
             tuple(checked),
             tuple(dict.fromkeys(problems)),
-            sources.downloaded,
+            sources.remote.downloaded,
             withheld,
         )
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 from diagtools.upstream.cache import replay_folder
+from diagtools.upstream.small_files import write_whole
 
 
 class FileStore:
@@ -24,11 +24,7 @@ class FileStore:
         """Keep a file's content, and return its name."""
         name = blob_name(content)
         if self.read(name) is None:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._folder, prefix=".", delete=False) as partial:
-                partial.write(content)
-            Path(partial.name).chmod(0o644)
-            Path(partial.name).replace(self._folder / name)
+            write_whole(self._folder / name, content)
         return name
 
     def read(self, name: str) -> bytes | None:

@@ -14,11 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from packaging.tags import compatible_tags, cpython_tags
+from packaging.utils import parse_wheel_filename
+
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import replay_folder
 from diagtools.upstream.environment.installed_files import match_their_wheels
 from diagtools.upstream.environment.interpreter import Interpreter
 from diagtools.upstream.pip_config import read_pip_config
+from diagtools.upstream.wheel_reader import local_path
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
@@ -114,11 +118,6 @@ def _despite_a_damaged_cache(attempt: Callable[[list[str]], T]) -> T:
 
 
 def _wheel_bytes(wheels: Iterable[Mapping[str, object]], python: Interpreter) -> int | None:
-    from packaging.tags import compatible_tags, cpython_tags
-    from packaging.utils import parse_wheel_filename
-
-    from diagtools.upstream.package_index import local_path
-
     version = tuple(map(int, python.minor.split(".")))
     abi = f"cp{python.abi.split('-')[1]}"
     usable = {*cpython_tags(version, [abi]), *compatible_tags(version, abi)}

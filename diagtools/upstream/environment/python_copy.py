@@ -20,15 +20,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import download_bar, replay_folder, why_lacking
+from diagtools.upstream.cache import download_bar, open_index, replay_folder, why_lacking
 from diagtools.upstream.cached_folder import made_once
 from diagtools.upstream.environment.file_store import FileStore
 from diagtools.upstream.environment.flashinfer_sdist import EXPECTED_FOLDER, FLASHINFER, files_of_install
 from diagtools.upstream.environment.interpreter import Interpreter
 from diagtools.upstream.small_files import keep, kept
+from diagtools.upstream.wheel_reader import Wheel, WheelReader
 
 if TYPE_CHECKING:
-    from diagtools.upstream.package_index import Index, Wheel
+    from diagtools.upstream.package_index import Index
 
 _NEVER_READ = re.compile(
     r"\.(?:so|a|cubin|fatbin)(?:\.[\d.]+)?$"  # compiled
@@ -116,10 +117,7 @@ def nearest_on_the_index(package: str, version: str) -> str | None:
     remembered = replay_folder("releases", f"{package}-{version}.nearest")
     if content := kept(remembered):  # an empty one only says that there is no wheel
         return None if content == _NONE_AS_OLD else content.decode()
-    from diagtools.upstream.package_index import Index
-    from diagtools.upstream.pip_config import read_pip_config
-
-    index = Index(read_pip_config())
+    index = open_index()
     listed, problem = index.wheels(package)
     if package == FLASHINFER and Version(version) not in listed:
         sdists, sdist_problem = index.sdists(package)
@@ -135,10 +133,7 @@ def nearest_on_the_index(package: str, version: str) -> str | None:
 
 
 def _fetch(package: str, release: Version, folder: Path, progress: bool) -> None:
-    from diagtools.upstream.package_index import Index
-    from diagtools.upstream.pip_config import read_pip_config
-
-    index = Index(read_pip_config())
+    index = open_index()
     try:
         wheel = index.find_wheel(package, release)
     except UnavailableError:
@@ -151,12 +146,10 @@ def _fetch(package: str, release: Version, folder: Path, progress: bool) -> None
 
 
 def _copy_sdist(index: Index, sdist: Wheel, release: Version, folder: Path, progress: bool) -> None:
-    from diagtools.upstream.wheel_reader import WheelReader
-
     if progress:
         print(f"Fetching {FLASHINFER} {release} as source: about 5 MB", file=sys.stderr, flush=True)
     with tempfile.TemporaryFile(dir=folder) as scratch:
-        WheelReader(index, sdist).copy_whole(scratch)
+        WheelReader(index.get, sdist).copy_whole(scratch)
         scratch.seek(0)
         files = files_of_install(scratch, release, is_wanted)
     store = FileStore()
@@ -167,18 +160,17 @@ def _copy_sdist(index: Index, sdist: Wheel, release: Version, folder: Path, prog
 
 
 def _copy_wheel(index: Index, wheel: Wheel, package: str, release: Version, folder: Path, progress: bool) -> None:
-    from diagtools.upstream.wheel_reader import WheelReader
-
     store = FileStore()
     with tempfile.TemporaryFile(dir=folder) as scratch:
-        members = WheelReader(index, wheel, scratch=scratch).members(endings=("",))
+        reader = WheelReader(index.get, wheel, scratch=scratch)
+        members = reader.members(endings=("",))
         wanted = {path: member for path, member in members.items() if is_wanted(path, member.size)}
         if progress:
             size = sum(member.end - member.start for member in wanted.values())
             print(f"Fetching {package} {release} without its kernels: {size / 1e6:.0f} MB", file=sys.stderr, flush=True)
-        scratch.seek(0)
-        with download_bar(wheel.filename, shown=progress and sys.stderr.isatty()) as bar:
-            for path, content in WheelReader(index, wheel, scratch=scratch, bar=bar).read(wanted):
+        reader.bar = download_bar(wheel.filename, shown=progress and sys.stderr.isatty())
+        with reader.bar:
+            for path, content in reader.read(wanted):
                 store.link(store.put(content), folder / path)
     for path in filter(is_inside, members):  # SGLang finds its kernels' sources by their folders
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -202,3 +194,11 @@ def is_wanted(path: str, size: int = 0) -> bool:
 def is_inside(path: str) -> bool:
     """Say whether a path from an archive or a commit stays in its folder."""
     return not path.startswith("/") and ".." not in PurePosixPath(path).parts
+
+
+def write_metadata(folder: Path, package: str, version: str, more: Sequence[str] = ()) -> None:
+    """Write the metadata by which a package in this folder counts as installed. `more` are further lines of it."""
+    about = folder / f"{package.replace('-', '_')}-{version}.dist-info"
+    about.mkdir(exist_ok=True)
+    lines = ["Metadata-Version: 2.1", f"Name: {package}", f"Version: {version}", *more]
+    (about / "METADATA").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -23,7 +23,7 @@ from diagtools.upstream.cached_folder import made_once
 from diagtools.upstream.environment import left_out
 from diagtools.upstream.environment.installer import NoSolutionError, Resolved, install, resolve
 from diagtools.upstream.environment.interpreter import Interpreter, find_interpreter, minor_of, own_interpreter
-from diagtools.upstream.environment.python_copy import PythonCopy, nearest_on_the_index, python_copy
+from diagtools.upstream.environment.python_copy import PythonCopy, nearest_on_the_index, python_copy, write_metadata
 from diagtools.upstream.environment.recent_failures import unless_it_failed_lately
 from diagtools.upstream.environment.shared_torch import TORCH_REQUIREMENTS, shared_torch
 
@@ -153,7 +153,7 @@ def _build(
         install(packages, python, folder, f"what {label} requires", progress=progress)
         for requirement in required:
             if _name(requirement) in absent and (pin := _pin(requirement)):
-                _write_metadata(folder, _name(requirement), pin)
+                write_metadata(folder, _name(requirement), pin)  # the engines check these versions at start-up
         versions = {name: package.version for name, package in packages.items()}
         (folder / _CONTENTS).write_text(json.dumps({"packages": versions, "unmet": dropped}), encoding="utf-8")
 
@@ -257,13 +257,6 @@ def _solve(
 def _final(version: str) -> str:
     """A beta may be gone from the index with all before it, as the apache-tvm-ffi of FlashInfer 0.4 is."""
     return Version(version).base_version if Version(version).is_prerelease else version
-
-
-def _write_metadata(site: Path, package: str, version: str) -> None:
-    """The engines check the versions of their kernel libraries at start-up."""
-    folder = site / f"{package.replace('-', '_')}-{version}.dist-info"
-    folder.mkdir(exist_ok=True)
-    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: {version}\n", encoding="utf-8")
 
 
 def _name(requirement: Requirement) -> str:

@@ -10,7 +10,7 @@ from packaging.version import Version
 from diagtools.engines.engine import Engine
 from diagtools.engines.versions import release_of
 from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.cache import cache_folder
+from diagtools.upstream.cache import cache_folder, open_index
 from diagtools.upstream.release_list import FRESH_SECONDS
 from diagtools.upstream.revisions.repository import Repository
 from diagtools.upstream.small_files import keep, kept
@@ -33,10 +33,7 @@ def _uploads(project: Engine) -> dict[str, int | None]:
     asked, remembered = json.loads(kept(stored) or "[0, {}]")
     if abs(time.time() - asked) < FRESH_SECONDS:
         return dict(remembered)
-    from diagtools.upstream.package_index import Index
-    from diagtools.upstream.pip_config import read_pip_config
-
-    wheels, problem = Index(read_pip_config()).wheels(project.package)
+    wheels, problem = open_index().wheels(project.package)
     uploads = {
         str(release): int(wheel.uploaded.timestamp()) if wheel.uploaded else None
         for release, wheel in wheels.items()

@@ -14,7 +14,14 @@ from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.cache import replay_folder
 from diagtools.upstream.cached_folder import made_once
 from diagtools.upstream.environment.file_store import FileStore
-from diagtools.upstream.environment.python_copy import PythonCopy, is_inside, is_wanted, python_copy, write_about
+from diagtools.upstream.environment.python_copy import (
+    PythonCopy,
+    is_inside,
+    is_wanted,
+    python_copy,
+    write_about,
+    write_metadata,
+)
 from diagtools.upstream.revisions.requirements import requirements_of, without_new_packages
 from diagtools.upstream.revisions.revision import Revision, package_folder, paths_that_run
 from diagtools.util.errors import InputError
@@ -97,11 +104,8 @@ def _fill(folder: Path, revision: Revision, files: dict[str, str], release: Pyth
             store.link(store.put((release.folder / path).read_bytes()), folder / path)
 
     required, refused = _requirements(revision, files, release)
-    about = folder / f"{project.package.replace('-', '_')}-{release.version}.dist-info"
-    about.mkdir()
-    lines = ["Metadata-Version: 2.1", f"Name: {project.package}", f"Version: {release.version}"]
-    lines += [f"Requires-Python: {release.pythons}", *(f"Requires-Dist: {one}" for one in required)]
-    (about / "METADATA").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    needs = [f"Requires-Python: {release.pythons}", *(f"Requires-Dist: {one}" for one in required)]
+    write_metadata(folder, project.package, release.version, needs)
     extensions = _EXTENSION.findall(text_of(revision, files.get("setup.py")) or "")
     write_about(folder, {*release.compiled_modules, *extensions}, release.uploaded, refused)
 
