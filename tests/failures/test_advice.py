@@ -11,12 +11,12 @@ from packaging.version import Version
 from support import NEWEST, example, released
 
 import diagtools
-from diagtools.analysis.conditions.installation import prebuilt_kernels
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.analysis.matching.findings import assessment_by
 from diagtools.analysis.settings.changed import lacks_setting
 from diagtools.analysis.settings.fit_advice import fitted_to_the_report
 from diagtools.facts.fact import Fact, Place
+from diagtools.rules.installation import prebuilt_kernels
 from diagtools.upstream.package_index import Index
 from diagtools.upstream.pip_config import read_pip_config
 
@@ -89,7 +89,7 @@ def strings_of_the_rules():
     """Also of the branches that no example takes."""
     package = Path(diagtools.__file__).parent
     paths = [*package.glob("failures/*/rule.py"), *package.glob("analysis/conditions/*.py")]
-    paths += package.glob("analysis/clues/*.py")
+    paths += [*package.glob("rules/*.py"), *package.glob("analysis/clues/*.py")]
     nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text()))]
     return "\n".join(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
 

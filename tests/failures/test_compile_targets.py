@@ -3,7 +3,7 @@
 import pytest
 from support import causes, confidences, dump, finding
 
-from diagtools.analysis.conditions.cuda_targets import read_targets
+from diagtools.rules.cuda_versions import read_targets
 
 IMAGE, NINJA = "no-kernel-image", "jit-ninja-build-failed"
 COMPILER, FP8 = "compiler-too-old-for-gpu", "fp8-unsupported-arch"

@@ -2,20 +2,9 @@
 
 from __future__ import annotations
 
-from packaging.version import Version
-
-from diagtools.engines.versions import parse_version
+from diagtools.analysis.conditions.questions import is_before
 from diagtools.facts.report import Report
 from diagtools.util.text import code
-
-
-def is_before(report: Report, package: str, release: str) -> bool | None:
-    """Return whether the report's version of the package is older than `release`, or None if it does not say.
-
-    A dev build counts as the release that it is numbered for.
-    """
-    version = parse_version(report.system.package(package).value)
-    return None if version is None else Version(version.base_version) < Version(release)
 
 
 def by_engine(report: Report, vllm: str, sglang: str) -> str:
@@ -81,12 +70,6 @@ def changes_to_locate(report: Report, blocking: str | None = "CUDA_LAUNCH_BLOCKI
     return " and ".join(wanted)
 
 
-def rerun_to_locate(report: Report) -> list[str]:
-    """Return the advice to rerun so that the traceback ends at the faulting kernel; empty if that was done."""
-    changes = changes_to_locate(report)
-    return [f"Run it again with {changes}, so that the traceback ends at the kernel."] if changes else []
-
-
 def without_autotuning(report: Report) -> list[str]:
     """Return the advice to start without FlashInfer's autotuner, if the error came while it tried kernels."""
     frames = report.root_error.frames if report.root_error else ()
@@ -97,10 +80,3 @@ def without_autotuning(report: Report) -> list[str]:
         return []
     flag = by_engine(report, "`--no-enable-flashinfer-autotune`", "`--disable-flashinfer-autotune`")
     return [f"It failed while FlashInfer's autotuner tried kernels, so start it with {flag}."]
-
-
-def whose_frame(report: Report) -> str:
-    """Return a sentence that says whether the traceback's last frame shows the faulting kernel."""
-    if report.setting("CUDA_LAUNCH_BLOCKING").switch and graphs_are_off(report):
-        return "Launches were blocking and CUDA graphs were off, so the traceback should end at the faulting kernel."
-    return "CUDA reports a fault at some later call, so the traceback's last frame may be unrelated."

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from diagtools.analysis.matching.sighting import Sighting
+from diagtools.analysis.matching.sighting import Sighting, raised_in, sight
 from diagtools.engines.versions import Affected, VersionStatus
+from diagtools.facts.crash_site import sites_of
 from diagtools.facts.fact import Fact, Origin, Place, Quote
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
+from diagtools.util.text import code
 
 Confidence = Literal["confirmed", "likely", "unexpected", "symptom", "elsewhere", "at-risk"]
 # How a reproducer's two paths differ. release: in the release. workaround: in a change that a user could really make.
@@ -37,13 +39,50 @@ class Condition:
             return cls(question, None, place=fact.place, note=fact.note)
         return cls(question, test(fact.value), fact.value, fact.origin, fact.place, fact.note)
 
+    @classmethod
+    def present(cls, question: str, fact: Fact) -> Condition:
+        """Return the condition that the fact shows by having a value. It is unknown if the fact has none."""
+        return cls.on(question, fact, lambda _: True)
+
+    @classmethod
+    def absent(cls, question: str, fact: Fact) -> Condition:
+        """Return the condition that something is not installed, which only our own collector can prove."""
+        if fact.gap == "absent":
+            return cls(question, True, origin=fact.origin, place=fact.place)
+        return cls.on(question, fact, lambda _: False)
+
+
+@dataclass(frozen=True)
+class CrashSite:
+    """Where an error must be raised to be this failure: in a function, in a file, or both."""
+
+    function: str = ""
+    line: str | None = None  # a part of the source line in that function
+    file: str = ""  # the end of its path
+    required: bool = True  # if not, an error whose traceback does not show the place is `likely`
+
+    @property
+    def question(self) -> str:
+        """The place, worded as a condition."""
+        return f"It was raised in {code(self.function or self.file)}"
+
+    def has_raised(self, error: Error | None) -> bool | None:
+        """Say whether the error was raised here. It is None if the traceback does not show that."""
+        if self.file:
+            sites = sites_of(error) if error else []
+            if not sites:
+                return None
+            if not any(frame.file.endswith(self.file) for frame in sites):
+                return False
+        return raised_in(error, self.function, self.line) if self.function else True
+
 
 @dataclass(frozen=True)
 class Assessment:
     """What a rule found in a report. With neither `seen` nor `error`, it is a prediction from the conditions."""
 
-    conditions: Sequence[Condition]
-    advice: Sequence[str]  # the best first
+    conditions: Sequence[Condition] = ()
+    advice: Sequence[str] = ()  # the best first
     seen: Sighting | None = None
     error: Error | None = None  # the one that this failure explains, where that is not `seen`'s
     quotes: Sequence[Quote] = ()  # further evidence
@@ -112,13 +151,16 @@ class LaunchScenario(Scenario):
 
 @dataclass(frozen=True)
 class Failure:
-    """A known failure: its cause, the releases that have it, and how to recognise and reproduce it."""
+    """A known failure: its cause, the releases that have it, and how to recognise and reproduce it.
+
+    A simple failure is data: `signatures`, `advice` and perhaps a `crash_site`. Any other has an `assess` function.
+    """
 
     id: str
     title: str
     cause: str
     links: tuple[str, ...]
-    assess: Callable[[Report], Assessment | None]
+    assess: Callable[[Report], Assessment | None] | None = None
     affected: tuple[Affected, ...] = ()  # all must be affected, so fixing any one suffices
     version_note: str = ""  # for a failure that has no such range
     signatures: tuple[Signature, ...] = ()  # the log lines to keep
@@ -135,6 +177,24 @@ class Failure:
     covers: tuple[str, ...] = ()  # the topics of the remarks in `analysis/health.py` that its finding replaces
     is_silent: bool = False  # it gives wrong output and no error
     launch_scenario: LaunchScenario | None = None  # stronger than `scenario`, and slower
+    advice: tuple[str, ...] = ()  # in place of `assess`; the best first
+    crash_site: CrashSite | None = None  # only with `advice`
+
+    def assessment_of(self, report: Report) -> Assessment | None:
+        """Return what the rule makes of a report, or None if the failure is not in question."""
+        if self.assess:
+            return self.assess(report)
+        site = self.crash_site
+        for signature in self.signatures:
+            seen = sight(report, signature)
+            if seen is None:
+                continue
+            is_here = site.has_raised(seen.error) if site else True
+            if site and not site.required and is_here is not False:
+                return Assessment([Condition(site.question, is_here)], self.advice, seen)
+            if is_here:
+                return Assessment(seen=seen, advice=self.advice)
+        return None
 
     @property
     def modes(self) -> list[str]:

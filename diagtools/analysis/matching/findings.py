@@ -69,7 +69,7 @@ def _assessed(report: Report) -> tuple[list[tuple[Failure, Assessment]], list[st
     assessed, failed = [], []
     for failure in _suited(report):
         try:
-            assessment = failure.assess(report)
+            assessment = failure.assessment_of(report)
             # With no engine known, only the log can tie one engine's failure to the report.
             if assessment and (report.engine or not failure.engines or assessment.seen or assessment.error):
                 assessed.append((failure, assessment))

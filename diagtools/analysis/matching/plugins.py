@@ -81,7 +81,7 @@ def _load(folder: Path) -> Plugin:
 
     def assess(report: Report) -> Assessment | None:
         with skipping(f"the plug-in {folder} for this report", told):
-            return vet_assessment(failure.assess(report))
+            return vet_assessment(failure.assessment_of(report))
         return None
 
     return Plugin(dataclasses.replace(failure, assess=assess), folder, spec.name)

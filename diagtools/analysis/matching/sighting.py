@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from diagtools.facts.crash_site import sites_of
 from diagtools.facts.fact import Quote
-from diagtools.facts.logged_error import Error
+from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 from diagtools.util.memo import once_each
@@ -26,6 +26,17 @@ class Sighting:
     match: re.Match[str]
     error: Error | None = None
     quote: Quote | None = None
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        """The error's traceback, the innermost frame last. A line of the log has none."""
+        return self.error.frames if self.error else ()
+
+    @property
+    def crash_site(self) -> Frame | None:
+        """The error's innermost frame in an engine that does more than pass a call on."""
+        sites = sites_of(self.error) if self.error else []
+        return sites[0] if sites else None
 
     @property
     def message(self) -> str:

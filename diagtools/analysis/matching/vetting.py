@@ -29,6 +29,7 @@ def vet_failure(failure: Any, folder: Path) -> Failure:
     _require_type(failure, Failure, "FAILURE")
     assert isinstance(failure, Failure)
     _require(re.fullmatch(ID, failure.id), f"the id {failure.id!r} is not lower-case words joined by hyphens")
+    _vet_the_form(failure)
     for link in failure.links:
         _require(re.fullmatch(r"https?://[^\s()<>]+", link), f"the link {link!r} is not a web address")
     for signature in failure.signatures:
@@ -58,6 +59,18 @@ def vet_failure(failure: Any, folder: Path) -> Failure:
         _require(not launch.companions, "a launch runs with its release's own requirements, and takes no companions")
         _require(launch.contrast == failure.contrast or not failure.scenario, "its two scenarios differ in contrast")
     return failure
+
+
+def _vet_the_form(failure: Failure) -> None:
+    """A rule is either a function or data. A mix would leave the data unread."""
+    site = failure.crash_site
+    if failure.assess:
+        _require(not failure.advice and not site, "a failure with `assess` takes no `advice` or `crash_site`")
+        return
+    _require(failure.signatures and failure.advice, "a failure needs `assess`, or both `signatures` and `advice`")
+    if site:
+        _require(site.function or site.file, "the crash site needs a function or a file")
+        _require(site.function or not site.line, "the crash site's line needs its function")
 
 
 def _vet_scenario(scenario: Scenario) -> None:

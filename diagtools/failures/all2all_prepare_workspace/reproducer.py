@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.rules import NotApplicableError, Observation, Sandbox, call_with_known
 
 RANKS, TOKENS, HIDDEN, EXPERTS, TOP_K = 2, 2, 16, 8, 2
 COMMUNICATORS = "vllm.distributed.device_communicators"

@@ -1,23 +1,18 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.questions import (
+from diagtools.rules import Affected, Assessment, Failure, Report, Scenario
+from diagtools.rules.collectives import (
     ALL2ALL_INPUTS,
     flashinfer_all2all_conditions,
-    needs_no_advice,
     nvfp4_cutlass_conditions,
     prepare_workspace_error,
 )
-from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
-from diagtools.analysis.settings.renamed import ALL2ALL_BACKEND
-from diagtools.engines.versions import Affected
-from diagtools.facts.report import Report
+from diagtools.rules.launch_flags import ALL2ALL_BACKEND
 
 
 def assess(report: Report) -> Assessment:
     error = prepare_workspace_error(report)
     conditions = [*flashinfer_all2all_conditions(report), *nvfp4_cutlass_conditions(report)]
-    if needs_no_advice(error, conditions):
-        return Assessment(conditions, ())
     default_backend = ALL2ALL_BACKEND.write("allgather_reducescatter", report, like="0.11.0")
     return Assessment(
         error=error,

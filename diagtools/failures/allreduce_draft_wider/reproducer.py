@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from diagtools.harness.allreduce_rank import MNNVL_TOO_SMALL, AllReduceRank
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 TARGET_HIDDEN, DRAFT_HIDDEN, MAX_BATCH = 2048, 2560, 8192
 

@@ -2,14 +2,14 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.allreduce_workspace import caller_of, may_force_one_shot, mnnvl_too_small_error
-from diagtools.analysis.conditions.questions import error_matching, fusion_off
-from diagtools.analysis.decisions.allreduce import is_always_fused
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.engines.versions import Affected
-from diagtools.facts.fact import Fact
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
+from diagtools.rules import Affected, Assessment, Condition, Error, Fact, Failure, Report, Scenario, error_matching
+from diagtools.rules.collectives import (
+    caller_of,
+    fusion_off,
+    is_always_fused,
+    may_force_one_shot,
+    mnnvl_too_small_error,
+)
 
 _VLLM = Affected("vllm", first="0.17.0", fixed="0.29.0")
 _WIDER = "The batch is wider than the workspace"

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from diagtools.harness.allreduce_rank import AllReduceRank
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 TOKENS, HIDDEN, MAX_TOKENS = 16, 4096, 256
 

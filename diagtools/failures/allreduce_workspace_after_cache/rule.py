@@ -1,11 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.questions import error_matching, fusion_off
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.engines.versions import Affected
-from diagtools.facts.fact import Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Affected, Assessment, Condition, Fact, Failure, Report, Scenario, Signature, error_matching
+from diagtools.rules.collectives import fusion_off
 
 _VARIABLE = "VLLM_USE_MEGA_AOT_ARTIFACT"
 # From 0.19.0 the assertion says "Flashinfer allreduce workspace", and means that the workspace could not be made.

@@ -4,24 +4,11 @@ import re
 
 from packaging.version import Version
 
-from diagtools.analysis.conditions.backend_choice import (
-    NONE_LEFT,
-    REFUSALS,
-    advise_triton,
-    forced_backend,
-    model_condition,
-    model_of,
-    refused_for,
-    use_backend,
-)
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.conditions.questions import version_fact
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, vllm_release
-from diagtools.engines.versions import release_of
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Scenario, Sighting, Signature, may_predict, sight
+from diagtools.rules.backends import NONE_LEFT, REFUSALS, advise_triton, forced_backend, refused_for, use_backend
+from diagtools.rules.launch_flags import ATTENTION_BACKEND
+from diagtools.rules.models import model_condition, model_of
+from diagtools.rules.releases import release_of, version_fact, vllm_release
 
 # Matches: Head size 80 is not supported by FlashAttention. Supported head sizes are: [32, 64].
 _BY_VLLM = Signature(
@@ -66,7 +53,6 @@ def assess(report: Report) -> Assessment | None:
         return None  # every release has these sizes, so something else made the configuration invalid
     return Assessment(
         seen=seen,
-        conditions=[],
         details=[f"The head size is {size}."] if size else [],
         values={"head_size": size},
         advice=_advice(report, size, seen.message),
@@ -77,7 +63,7 @@ def _in_a_kernel(report: Report) -> Sighting | None:
     seen = sight(report, _BY_KERNEL)
     if seen and seen.match[0].startswith("Unsupported head_dim"):
         # Rotary and norm kernels use the same words, and so do other libraries.
-        frames = seen.error.frames[-3:] if seen.error else ()
+        frames = seen.frames[-3:]
         context = " ".join([seen.message, *(frame.file for frame in frames)])
         if not re.search("flashinfer|Error in function", context) or re.search("(?i)rotary|rope|pos_enc", context):
             return None
@@ -128,7 +114,7 @@ def _prediction(report: Report) -> Assessment | None:
     return Assessment(
         conditions=[
             model,
-            Condition.on(f"The chosen backend takes head sizes up to 256 in vLLM {release}", backend, bool),
+            Condition.present(f"The chosen backend takes head sizes up to 256 in vLLM {release}", backend),
         ],
         values={"head_size": 512},
         advice=[_other_backend(report, 512)],

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from diagtools.harness.made_up_gpu import select_attention
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 REFUSALS = ("sink setting not supported", "attention sinks not supported")
 

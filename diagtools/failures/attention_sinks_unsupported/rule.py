@@ -2,22 +2,11 @@ from __future__ import annotations
 
 from packaging.version import Version
 
-from diagtools.analysis.conditions.backend_choice import (
-    NONE_LEFT,
-    REFUSALS,
-    advise_triton,
-    forced_backend,
-    model_condition,
-    model_of,
-    refused_for,
-    unless_changed_since,
-)
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION, vllm_release
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Scenario, Signature, may_predict, sight
+from diagtools.rules.backends import NONE_LEFT, REFUSALS, advise_triton, forced_backend, refused_for
+from diagtools.rules.launch_flags import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
+from diagtools.rules.models import model_condition, model_of
+from diagtools.rules.releases import unless_changed_since, vllm_release
 
 # Matches: FlashInfer backend currently does not support attention sinks
 _SIGNATURE = Signature(
@@ -45,7 +34,7 @@ def assess(report: Report) -> Assessment | None:
         ]
     else:
         advice = _advice(report, "FLASHINFER" if "flashinfer" in seen.message.lower() else None)
-    return Assessment(seen=seen, conditions=[], advice=advice)
+    return Assessment(seen=seen, advice=advice)
 
 
 def _major(report: Report) -> int | None:
@@ -80,7 +69,7 @@ def _prediction(report: Report) -> Assessment | None:
     late = backend.value == "FLASHINFER" and release < Version(_FLASHINFER_FROM.get(major or 0, "0"))
     if not (late or (major == 8 and backend.value in ("FLASHINFER", "FLASH_ATTN"))):
         return None
-    lacks_sinks = Condition.on(f"The chosen backend has no sinks on this GPU in vLLM {release}", backend, bool)
+    lacks_sinks = Condition.present(f"The chosen backend has no sinks on this GPU in vLLM {release}", backend)
     return Assessment([model, lacks_sinks], _advice(report, backend.value), cautions=unless_changed_since(release))
 
 

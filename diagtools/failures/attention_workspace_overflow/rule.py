@@ -2,12 +2,9 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.graph_flags import by_engine, is_before
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import Assessment, Failure, GpuScenario, Report, Sighting, Signature, code, sight
+from diagtools.rules.launch_flags import by_engine
+from diagtools.rules.releases import is_before
 
 # Matches: Buffer overflow when allocating memory for batch_tmp_v with size 900 and alignment 16, but only 80 bytes
 _OVERFLOW = Signature(
@@ -51,11 +48,11 @@ def assess(report: Report) -> Assessment | None:
         wanted = _enough(report, name, size)
         advice, cautions = _advice(report, wanted)
     values = {"buffer": name, "needed_bytes": size, "available_bytes": left, "suggested_bytes": wanted}
-    return Assessment(seen=seen, conditions=[], details=details, advice=advice, cautions=cautions, values=values)
+    return Assessment(seen=seen, details=details, advice=advice, cautions=cautions, values=values)
 
 
 def _backend_with_its_own_buffer(seen: Sighting) -> str | None:
-    files = [frame.file for frame in seen.error.frames] if seen.error else []
+    files = [frame.file for frame in seen.frames]
     return next((file.rpartition("/")[2] for file in files if file.endswith(OWN_BUFFERS)), None)
 
 

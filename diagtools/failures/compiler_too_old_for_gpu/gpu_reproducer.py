@@ -9,9 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from diagtools.harness.sandbox import NotAffectedError, Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotAffectedError, Observation, Sandbox, UnavailableError
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

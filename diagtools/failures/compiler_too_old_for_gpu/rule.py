@@ -1,14 +1,9 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.cuda_targets import OLDEST_IN_CUDA_13, Pair, Target, dotted, read_targets
-from diagtools.analysis.conditions.graph_flags import is_before
-from diagtools.analysis.conditions.installation import BUILD_FAILED
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.engines.drivers import cuda_of
-from diagtools.facts.fact import Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Fact, Failure, GpuScenario, Report, Sighting, Signature, sight
+from diagtools.rules.cuda_versions import OLDEST_IN_CUDA_13, Pair, Target, cuda_of, dotted, read_targets
+from diagtools.rules.installation import BUILD_FAILED
+from diagtools.rules.releases import is_before
 
 # Matches: nvcc fatal   : Unsupported gpu architecture 'compute_100a'
 _UNKNOWN_TARGET = Signature(
@@ -47,7 +42,7 @@ def _explain(report: Report, seen: Sighting) -> Assessment | None:
     if tool == "nvcc" and gpus and None not in gpus and target.capability not in gpus:
         lists = "`FLASHINFER_CUDA_ARCH_LIST` and `TORCH_CUDA_ARCH_LIST`"
         advice.append(f"No GPU here is `{target.name}`: if {lists} name it, take it out.")
-    return Assessment(seen=seen, conditions=[], details=details, advice=advice, values=_values(tool, target))
+    return Assessment(seen=seen, details=details, advice=advice, values=_values(tool, target))
 
 
 def _predict(report: Report) -> Assessment | None:
@@ -71,7 +66,7 @@ def _predates(toolkit: Pair | None, target: Target) -> bool:
 
 
 def _at_risk(report: Report, tool: str, target: Target, compiler: str, evidence: Fact) -> Assessment:
-    condition = Condition.on(f"{compiler} is older than `{target.name}`", evidence, lambda _: True)
+    condition = Condition.present(f"{compiler} is older than `{target.name}`", evidence)
     return Assessment([condition], [_newer(report, tool, target)], values=_values(tool, target))
 
 

@@ -1,23 +1,6 @@
-from __future__ import annotations
-
-from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, Signature, raised_in, sight
+from diagtools.rules import Affected, CrashSite, Failure, LaunchScenario, Signature
 
 _SIGNATURE = Signature("completion-template-unset", ("KeyError: None",), r"KeyError: None")
-
-
-def assess(report: Report) -> Assessment | None:
-    seen = sight(report, _SIGNATURE)
-    if seen is None or not raised_in(seen.error, "generate_completion_prompt"):
-        return None
-    return Assessment(
-        seen=seen,
-        conditions=[],
-        advice=[
-            "Upgrade to SGLang 0.5.10 or later.",
-            "Until then, write the model's fill-in marks into `prompt`, and send no `suffix`.",
-        ],
-    )
-
 
 FAILURE = Failure(
     id="completion-template-unset",
@@ -28,8 +11,12 @@ FAILURE = Failure(
         "https://github.com/sgl-project/sglang/issues/18706",
         "https://github.com/sgl-project/sglang/pull/17010",
     ),
-    assess=assess,
     signatures=(_SIGNATURE,),
+    crash_site=CrashSite("generate_completion_prompt"),
+    advice=(
+        "Upgrade to SGLang 0.5.10 or later.",
+        "Until then, write the model's fill-in marks into `prompt`, and send no `suffix`.",
+    ),
     engines=("sglang",),
     any_platform=True,
     affected=(Affected("sglang", "0", "0.5.10"),),

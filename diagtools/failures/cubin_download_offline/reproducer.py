@@ -11,9 +11,7 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 
 from diagtools.harness.jit_sandbox import LogKeeper, isolated_jit
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox, UnavailableError
 
 NAME, CONTENT = "example.cubin", b"stands in for a kernel"
 

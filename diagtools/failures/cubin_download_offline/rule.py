@@ -1,18 +1,21 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import (
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Failure,
+    Report,
+    Scenario,
+    Sighting,
+    Signature,
     all_hold,
-    is_absent,
+    gpu_condition,
     may_predict,
-    prebuilt_kernels,
-    released_between,
+    sight,
 )
-from diagtools.analysis.conditions.questions import gpu_condition, version_fact
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.analysis.settings.renamed import USE_TRTLLM_ATTENTION
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules.installation import prebuilt_kernels
+from diagtools.rules.launch_flags import USE_TRTLLM_ATTENTION
+from diagtools.rules.releases import released_between, version_fact
 
 GAVE_UP = Signature(
     "cubin-download-gave-up", ("Max retries reached. Download failed",), r"Max retries reached\. Download failed"
@@ -55,7 +58,6 @@ def assess(report: Report) -> Assessment | None:
     status = int(attempt["status"]) if attempt and attempt["status"] else None
     return Assessment(
         seen=seen,
-        conditions=[],
         quotes=attempts,
         details=[f"The server was reached, and answered HTTP {status}."] if status else [],
         advice=_advice(report, seen),
@@ -69,8 +71,8 @@ def _predict(report: Report) -> Assessment | None:
     if not (off.value and may_predict(report)) or report.setting("FLASHINFER_CUBIN_DIR").value:
         return None
     conditions = [
-        Condition.on(f"`{_NO_DOWNLOAD}` is set", off, bool),
-        is_absent("`flashinfer-cubin` is not installed", report.system.package("flashinfer-cubin")),
+        Condition.present(f"`{_NO_DOWNLOAD}` is set", off),
+        Condition.absent("`flashinfer-cubin` is not installed", report.system.package("flashinfer-cubin")),
         gpu_condition(report, "The GPU is of the SM100 family", 10),
     ]
     obeyed = released_between(version_fact(report, "flashinfer-python"), "0.6.7.post1")
@@ -86,7 +88,7 @@ def _advice(report: Report, seen: Sighting | None) -> list[str]:
         advice.append(f"Or unset `{_NO_DOWNLOAD}`.")
     else:
         advice.append("Or set `FLASHINFER_CUBINS_REPOSITORY` to a mirror that this machine can reach.")
-    frames = seen.error.frames if seen and seen.error else ()
+    frames = seen.frames if seen else ()
     if report.engine == "vllm" and any("fmha" in frame.function for frame in frames):
         advice.append(f"Or avoid these attention kernels: {USE_TRTLLM_ATTENTION.write('0', report, like='0.26.0')}.")
     return advice

@@ -11,9 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from diagtools.harness.jit_sandbox import isolated_jit, stand_in_toolkit
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox, UnavailableError
 
 CONTENT = b"// stands in for a header\n"
 KERNEL_LIST, HEADER = "flashinferMetaInfo.h", "BatchedGemmEnums.h"

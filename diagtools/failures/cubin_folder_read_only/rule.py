@@ -1,13 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.flashinfer_upgrade import upgrade_flashinfer
-from diagtools.analysis.conditions.installation import released_between
-from diagtools.analysis.conditions.questions import version_fact
-from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.engines.versions import Affected
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Affected, Assessment, Failure, Report, Scenario, Signature, sight
+from diagtools.rules.releases import released_between, upgrade_flashinfer, version_fact
 
 AFFECTED = Affected("flashinfer-python", first="0.6.5", fixed="0.6.16")
 # Matches: PermissionError: [Errno 13] Permission denied: '/lib/flashinfer_cubin/cubins/flashinfer'
@@ -32,14 +26,14 @@ def assess(report: Report) -> Assessment | None:
         advice.append(f"To stay on this build, give the server's user write access to {_FOLDER} and its subfolders.")
     advice.append("Or uninstall `flashinfer-cubin`: FlashInfer then downloads the kernels into the user's own cache.")
     details, cautions = [], []
-    if seen.error and any(frame.function == "gen_trtllm_gen_routing_module" for frame in seen.error.frames):
+    if any(frame.function == "gen_trtllm_gen_routing_module" for frame in seen.frames):
         details.append(
             "The separate routing module, new in FlashInfer 0.7.0, writes there again. "
             f"Make {_FOLDER} writable, or set `FLASHINFER_CUBIN_DIR` to a writable copy of it."
         )
     elif not released_between(version_fact(report, AFFECTED.package), AFFECTED.fixed):
         cautions.append(f"Before {AFFECTED.fixed}, `FLASHINFER_CUBIN_DIR` is ignored while that package is installed.")
-    return Assessment(seen=seen, conditions=[], details=details, advice=advice, cautions=cautions)
+    return Assessment(seen=seen, details=details, advice=advice, cautions=cautions)
 
 
 FAILURE = Failure(

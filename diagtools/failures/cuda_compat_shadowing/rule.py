@@ -1,18 +1,8 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import (
-    NO_GPU_FOUND,
-    compatibility_setting,
-    holding,
-    may_predict,
-    released_between,
-    torch_cuda,
-)
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.engines.drivers import branch_of, oldest_driver
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Signature, holding, may_predict, sight
+from diagtools.rules.cuda_versions import NO_GPU_FOUND, branch_of, compatibility_setting, oldest_driver, torch_cuda
+from diagtools.rules.releases import released_between
 
 # Matches: Error 803: system has unsupported display driver / cuda driver combination
 REFUSED = Signature(
@@ -31,14 +21,14 @@ def assess(report: Report) -> Assessment | None:
     if seen:
         match = seen.match
     elif (measured := REFUSED.search(status.value or "")) and may_predict(report):
-        match, tried = measured, [Condition.on("The CUDA driver refuses to start", status, lambda _: True)]
+        match, tried = measured, [Condition.present("The CUDA driver refuses to start", status)]
     else:
         return None
     # An upgrade that awaits a reboot gives the same errors, and breaks NVML too.
     if "version mismatch" in (report.system.fact("nvml_status").value or "").lower():
         return None
     setting = compatibility_setting(report)
-    ahead = Condition.on("Compatibility libraries come before the driver's", setting, lambda _: True)
+    ahead = Condition.present("Compatibility libraries come before the driver's", setting)
     if ahead.holds is None and released_between(report.system.package("vllm"), "0.15.0", "0.15.1"):
         ahead = Condition(ahead.question, None, note="they do in the official image of vLLM 0.15.0")
     supporting = holding(ahead) if match["wrong_gpu"] or tried else [ahead]

@@ -1,9 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions import out_of_memory as memory
-from diagtools.analysis.conditions.graph_flags import by_engine
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
-from diagtools.facts.report import Report
+from diagtools.rules import Assessment, Failure, GpuScenario, Report, memory
+from diagtools.rules.launch_flags import by_engine
 
 # Each phase, with the functions that show it in a traceback.
 # The first three come before the KV cache takes its share.
@@ -55,7 +53,6 @@ def assess(report: Report) -> Assessment | None:
         details.append(_WHEN[phase])
     return Assessment(
         seen=seen,
-        conditions=[],
         details=details,
         advice=advice,
         cautions=cautions,

@@ -1,24 +1,17 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import (
+from diagtools.rules import Assessment, Condition, Failure, Report, Signature, code, holding, may_predict
+from diagtools.rules.cuda_versions import (
+    branch_of,
     builds_for_cuda,
     cuda_in_tag,
-    engine_of,
-    failed_import,
-    holding,
-    imports_well,
-    may_predict,
-    sight_import,
+    cuda_of,
+    default_cuda_major,
+    oldest_driver,
     torch_cuda,
 )
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.engines.drivers import branch_of, cuda_of, oldest_driver
-from diagtools.engines.registry import SERVERS
-from diagtools.engines.release_tables import default_cuda_major
-from diagtools.engines.versions import release_of
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules.installation import failed_import, imports_well, sight_import
+from diagtools.rules.releases import SERVERS, engine_of, release_of
 
 # TensorFlow and ONNX Runtime print the same words after their own lead-in, and go on without the GPU.
 # Matches: ImportError: libcudart.so.13: cannot open shared object file

@@ -11,9 +11,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from diagtools.harness.sandbox import NotAffectedError, Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotAffectedError, Observation, Sandbox, UnavailableError
 
 STUB, RUNTIME = "libcudart_stub.so", "libcudart.so.13"
 LACKING = "cudaDeviceReset"

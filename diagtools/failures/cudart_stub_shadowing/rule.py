@@ -1,13 +1,8 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.flashinfer_upgrade import upgrade_flashinfer
-from diagtools.analysis.conditions.installation import released_between, sight_uncaught
-from diagtools.analysis.conditions.questions import version_fact
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting
-from diagtools.engines.versions import Affected
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Affected, Assessment, Condition, Failure, Report, Scenario, Sighting, Signature
+from diagtools.rules.installation import sight_uncaught
+from diagtools.rules.releases import released_between, upgrade_flashinfer, version_fact
 
 AFFECTED = Affected("flashinfer-python", first="0.2.6", fixed="0.7.1")
 # Matches: AttributeError: /lib/tilelang/lib/libcudart_stub.so: undefined symbol: cudaDeviceReset
@@ -29,7 +24,7 @@ def assess(report: Report) -> Assessment | None:
 
 def _is_raised_in_flashinfer(seen: Sighting) -> bool | None:
     """vLLM has a lookup of its own with the same fault, which no FlashInfer fixes. The last frames are ctypes'."""
-    callers = [frame for frame in seen.error.frames if frame.package] if seen.error else []
+    callers = [frame for frame in seen.frames if frame.package]
     if not callers:
         return None
     return callers[-1].file.endswith("comm/cuda_ipc.py")

@@ -2,20 +2,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.communication import (
-    GROUP_INPUTS,
-    advertises_p2p,
-    nvlink_in_group,
-    several_gpus,
-    tensor_parallel,
-)
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.fact import Fact
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Error, Fact, Failure, Report, Signature, may_predict, sight
+from diagtools.rules.hardware import GROUP_INPUTS, advertises_p2p, nvlink_in_group, several_gpus, tensor_parallel
 
 _ABORT = Signature(
     "custom-allreduce-abort", ("custom_all_reduce.cuh",), r"custom_all_reduce\.cuh:\d{1,5} 'invalid argument'"

@@ -2,14 +2,10 @@ from __future__ import annotations
 
 from packaging.version import Version
 
-from diagtools.analysis.conditions.installation import engine_of, holding, sight_uncaught, torch_cuda
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.engines.registry import SERVERS
-from diagtools.engines.release_tables import built_for
-from diagtools.engines.versions import parse_version
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import Assessment, Condition, Failure, Report, Signature, code, holding
+from diagtools.rules.cuda_versions import torch_cuda
+from diagtools.rules.installation import sight_uncaught
+from diagtools.rules.releases import SERVERS, built_for, engine_of, parse_version
 
 # Matches: AttributeError: module 'cutlass.cute.arch' has no attribute 'fmin'
 LACKS_NAME = Signature(

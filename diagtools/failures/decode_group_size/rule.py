@@ -2,11 +2,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.graph_flags import is_before
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Failure, GpuScenario, Report, Sighting, Signature, sight
+from diagtools.rules.releases import is_before
 
 # Matches: batch_decode.cu:63: Unsupported group_size: 7
 _GROUP_SIZE = Signature(
@@ -35,7 +32,6 @@ def assess(report: Report) -> Assessment | None:
         advice.append(f"FlashInfer {_ADDED_BY[size]} has a kernel for {size}.")
     return Assessment(
         seen=seen,
-        conditions=[],
         details=[f"This model has {size} query heads for each KV head."],
         advice=advice,
         values={"group_size": size},
@@ -44,7 +40,7 @@ def assess(report: Report) -> Assessment | None:
 
 def _is_flashinfers(seen: Sighting) -> bool:
     """Weight quantisation has a `group_size` too."""
-    files = [frame.file for frame in seen.error.frames[-3:]] if seen.error else []
+    files = [frame.file for frame in seen.frames[-3:]]
     return any(re.search(_FLASHINFER, text) for text in (seen.match.string, *files)) or "dispatch" in seen.match[0]
 
 

@@ -1,9 +1,6 @@
 from __future__ import annotations
 
-from diagtools.analysis.matching.failure import Assessment, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Failure, Report, Signature, sight
 
 _TIMEOUT = Signature(
     "deepep-timeout", ("DeepEP error: ",), r"DeepEP error: (?:CPU recv timeout|timeout \(dispatch CPU\))"
@@ -33,7 +30,6 @@ def assess(report: Report) -> Assessment | None:
     return Assessment(
         seen=seen,
         quotes=compiling,
-        conditions=(),
         details=details,
         advice=[precompile, peers] if compiling else [peers, precompile],
         values={"deepgemm_warming_up": bool(compiling)},

@@ -1,11 +1,8 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.graph_flags import is_before
-from diagtools.analysis.matching.failure import Assessment, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.analysis.settings.renamed import ALL2ALL_BACKEND
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Failure, Report, Signature, sight
+from diagtools.rules.launch_flags import ALL2ALL_BACKEND
+from diagtools.rules.releases import is_before
 
 _ASSERTION = Signature(
     "deepep-too-many-tokens",

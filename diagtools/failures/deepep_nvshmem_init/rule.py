@@ -2,15 +2,10 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.communication import came_up
-from diagtools.analysis.conditions.graph_flags import is_before
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.analysis.settings.renamed import ALL2ALL_BACKEND
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Error, Failure, Report, Signature, may_predict, sight
+from diagtools.rules.hardware import came_up
+from diagtools.rules.launch_flags import ALL2ALL_BACKEND
+from diagtools.rules.releases import is_before
 
 _GAVE_UP = Signature(
     "nvshmem-gave-up",
@@ -85,7 +80,7 @@ def _prediction(report: Report) -> Assessment | None:
     if not uses_rdma or ranks < 2 or not may_predict(report):
         return None
     conditions = [
-        Condition.on("The all2all backend is one of DeepEP's that set up RDMA", backend, lambda _: uses_rdma),
+        Condition.present("The all2all backend is one of DeepEP's that set up RDMA", backend),
         Condition("This machine shows no RDMA NIC", True, "none", "measured", topology.place),
     ]
     return Assessment(conditions, ["Pass the host's RDMA devices into the container.", *_without_rdma(report)])

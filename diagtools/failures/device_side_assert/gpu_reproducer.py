@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from diagtools.harness.gpu.limits import require_leave_to_fault
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

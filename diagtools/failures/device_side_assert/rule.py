@@ -2,12 +2,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.graph_flags import rerun_to_locate, whose_frame
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import Assessment, Failure, GpuScenario, Report, Signature, code, sight
+from diagtools.rules.launch_flags import rerun_to_locate, whose_frame
 
 # Not "device-side assertions", which torch's hint under every CUDA error mentions.
 _TRIGGERED = Signature(
@@ -35,7 +31,6 @@ def assess(report: Report) -> Assessment | None:
     return Assessment(
         seen=seen,
         quotes=quotes,
-        conditions=[],
         details=[meaning, whose_frame(report)],
         advice=[*advice, *rerun_to_locate(report)] or ["Report the assertion with the request that triggered it."],
         values={"assertion": assertion, "kind": kind, "bound": bound},

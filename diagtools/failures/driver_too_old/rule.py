@@ -1,22 +1,20 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import (
+from diagtools.rules import Assessment, Condition, Fact, Failure, Report, Sighting, Signature, may_predict, sight
+from diagtools.rules.cuda_versions import (
     NO_GPU_FOUND,
+    Cuda,
     builds_for_cuda,
     compatibility_advice,
     compatibility_setting,
+    cuda_of,
     driver_cuda,
-    engine_of,
-    may_predict,
-    sight_import,
+    is_past_the_table,
+    oldest_driver,
     torch_cuda,
 )
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.engines.drivers import Cuda, cuda_of, is_past_the_table, oldest_driver
-from diagtools.facts.fact import Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules.installation import sight_import
+from diagtools.rules.releases import engine_of
 
 TOO_OLD = Signature(
     "driver-too-old",
@@ -88,7 +86,7 @@ def _compared(report: Report, seen: Sighting | None, major: int | None) -> Asses
         return None
     shown = Fact(f"up to CUDA {level}", stated.place, stated.origin, stated.note) if level else stated
     question = f"The driver is older than CUDA {major}" if major else "The driver is older than this CUDA"
-    return _assessment(report, seen, [Condition.on(question, shown, lambda _: True)], level, major, [])
+    return _assessment(report, seen, [Condition.present(question, shown)], level, major, [])
 
 
 def _assessment(

@@ -7,8 +7,7 @@ import threading
 from types import SimpleNamespace
 from typing import Any
 
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox
 
 STALL_SECONDS = 1
 LIMIT = "VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS"

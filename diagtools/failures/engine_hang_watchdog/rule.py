@@ -2,12 +2,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.facts.waits import CHANNEL_TIMEOUT
-from diagtools.util.text import code
+from diagtools.rules import Assessment, Failure, Report, Scenario, Sighting, Signature, code, sight
+from diagtools.rules.hardware import CHANNEL_TIMEOUT
 
 _RPC = Signature("rpc-timeout", ("RPC call to ",), r"RPC call to (?P<call>\w{1,80}) timed out")
 _STEP = Signature("step-timeout", ("Engine iteration timed out",), r"Engine iteration timed out\. This should never")
@@ -61,9 +57,7 @@ def assess(report: Report) -> Assessment | None:
         waited = f" for {seconds} s" if seconds else ""
         number = f", collective {said['number']} of its group," if said.get("number") else ""
         details.append(f"{code(said['call'])}{number} got no answer{waited}.")
-    return Assessment(
-        seen=seen, conditions=(), advice=advice, details=details, values={"call": said.get("call"), "seconds": seconds}
-    )
+    return Assessment(seen=seen, advice=advice, details=details, values={"call": said.get("call"), "seconds": seconds})
 
 
 def _bare_timeout(report: Report) -> Assessment | None:
@@ -72,7 +66,7 @@ def _bare_timeout(report: Report) -> Assessment | None:
     if not (root and root.type == "TimeoutError" and root.frames and root.frames[-1].file.endswith("shm_broadcast.py")):
         return None
     values = {"call": None, "seconds": None}
-    return Assessment(error=root, conditions=(), advice=_how_to_narrow_it_down(report), values=values)
+    return Assessment(error=root, advice=_how_to_narrow_it_down(report), values=values)
 
 
 def _how_to_narrow_it_down(report: Report) -> list[str]:

@@ -2,14 +2,9 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.communication import NCCL_CUDA_ERROR
-from diagtools.analysis.decisions.fallbacks import is_fallback
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.fabric import PCIE_CARD
-from diagtools.facts.fields import OK
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Signature, sight
+from diagtools.rules.backends import is_fallback
+from diagtools.rules.hardware import NCCL_CUDA_ERROR, OK, PCIE_CARD
 
 # `CUDA driver error: system not yet initialized` is left out: it comes from multicast, once CUDA has started.
 # Matches: Error 802: system not yet initialized
@@ -56,10 +51,10 @@ def _board(report: Report) -> list[Condition]:
 def _measured(report: Report) -> list[Condition]:
     status = report.system.fact("cuda_status")
     if (status.value or "").startswith("Error 802"):
-        return [Condition.on("The CUDA driver answers with error 802", status, lambda _: True)]
+        return [Condition.present("The CUDA driver answers with error 802", status)]
     states = (gpu.fact("fabric_state") for gpu in report.gpus_in_use if status.value != OK)
     unfinished = next((state for state in states if state.value in _UNFINISHED), None)
-    return [Condition.on("The fabric's set-up has not finished", unfinished, lambda _: True)] if unfinished else []
+    return [Condition.present("The fabric's set-up has not finished", unfinished)] if unfinished else []
 
 
 FAILURE = Failure(

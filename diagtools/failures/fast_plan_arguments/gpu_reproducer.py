@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from diagtools.failures.fast_plan_arguments.reproducer import is_shifted_argument, plan_twice, shifted
 from diagtools.harness.gpu.decode import STAND_IN, DecodeBatch
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

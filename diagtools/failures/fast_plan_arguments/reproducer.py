@@ -9,8 +9,7 @@ from typing import Any
 
 import torch
 
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.rules import NotApplicableError, Observation, Sandbox, call_with_known
 
 _BACKEND = "vllm.v1.attention.backends.flashinfer"
 _WORKSPACE_BYTES = 128 << 20

@@ -1,13 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.graph_flags import is_before
-from diagtools.analysis.conditions.installation import released_between
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.engines.release_tables import pinned_flashinfer
-from diagtools.engines.versions import Affected
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Affected, Assessment, Failure, GpuScenario, Report, Scenario, Sighting, Signature, sight
+from diagtools.rules.releases import is_before, pinned_flashinfer, released_between
 
 # Matches: Mismatched number of arguments when calling: `plan(0: DLTensor*) -> Array<int>`. Expected 19 but got 18
 _MISMATCH = Signature(
@@ -30,7 +24,7 @@ def assess(report: Report) -> Assessment | None:
     seen = sight(report, _SHIFTED)
     if seen and _is_in_the_first_plan(seen):
         detail = "FlashInfer 0.6.0 added `o_data_type` to `plan`, so vLLM's later arguments land one place off."
-        return Assessment(seen=seen, conditions=[], details=[detail], advice=_advice(report))
+        return Assessment(seen=seen, details=[detail], advice=_advice(report))
     return None
 
 
@@ -38,12 +32,12 @@ def _is_vllms_own_call(seen: Sighting) -> bool:
     """From FlashInfer's own Python the same words mean stale compiled kernels, which is another failure."""
     if "Error in tensor core plan: Mismatched" in seen.match.string:
         return True
-    in_python = [frame for frame in seen.error.frames if frame.file.endswith(".py")] if seen.error else []
+    in_python = [frame for frame in seen.frames if frame.file.endswith(".py")]
     return bool(in_python) and in_python[-1].function == _SHORTCUT
 
 
 def _is_in_the_first_plan(seen: Sighting) -> bool:
-    frames = seen.error.frames if seen.error else ()
+    frames = seen.frames
     return any(frame.function == _SHORTCUT for frame in frames) and frames[-1].file == "flashinfer/decode.py"
 
 
@@ -53,11 +47,10 @@ def _wrong_count(report: Report, seen: Sighting) -> Assessment:
     if is_before(report, "flashinfer-python", "0.6.0"):
         advice.append("To keep both builds, pass `--enforce-eager`: only CUDA graphs take the shortcut.")
     if seen.match["expected"] is None:
-        return Assessment(seen=seen, conditions=[], advice=advice)
+        return Assessment(seen=seen, advice=advice)
     expected, got = int(seen.match["expected"]), int(seen.match["got"])
     return Assessment(
         seen=seen,
-        conditions=[],
         details=[f"FlashInfer's planner takes {expected} arguments, and vLLM passed {got}."],
         advice=advice,
         values={"expected": expected, "got": got},

@@ -7,8 +7,7 @@ import platform
 import socket
 import sys
 
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 DESCRIPTOR = 7  # it is only packed into a message, never opened or sent
 _MESSAGES = ("'type' object is not subscriptable", "type 'array.array' is not subscriptable")

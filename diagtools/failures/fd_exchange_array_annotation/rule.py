@@ -1,12 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.flashinfer_upgrade import upgrade_flashinfer
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.conditions.questions import needs_no_advice
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.engines.versions import Affected, parse_version
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
+from diagtools.rules import Affected, Assessment, Condition, Error, Failure, Report, Scenario, may_predict
+from diagtools.rules.releases import parse_version, upgrade_flashinfer
 
 AFFECTED = Affected("flashinfer-python", first="0.6.16", fixed="0.6.16.post4")
 _MODULE = "flashinfer/comm/fd_exchange.py"
@@ -25,8 +20,6 @@ def assess(report: Report) -> Assessment | None:
         conditions.append(
             Condition.on("Tensor parallel size is over 1", size, lambda _: size.number > 1 if size.number else None)
         )
-    if needs_no_advice(error, conditions):
-        return Assessment(conditions, ())
     return Assessment(
         error=error,
         conditions=conditions,

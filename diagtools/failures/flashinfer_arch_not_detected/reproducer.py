@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from diagtools.harness.jit_sandbox import isolated_jit, stand_in_toolkit
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 
 def run(sandbox: Sandbox, toolkit: str) -> Observation:

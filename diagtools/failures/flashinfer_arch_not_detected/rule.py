@@ -1,21 +1,25 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import (
+from diagtools.rules import (
+    UNKNOWN,
+    Assessment,
+    Condition,
+    Fact,
+    Failure,
+    Report,
+    Scenario,
+    Sighting,
+    Signature,
     all_hold,
+    code,
+    gpu_condition,
     holding,
     may_predict,
-    released_between,
-    sampler_advice,
-    sampler_condition,
+    sight,
 )
-from diagtools.analysis.conditions.questions import gpu_condition, version_fact
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.engines.drivers import Cuda, cuda_of
-from diagtools.facts.fact import UNKNOWN, Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules.cuda_versions import Cuda, cuda_of
+from diagtools.rules.installation import sampler_advice, sampler_condition
+from diagtools.rules.releases import released_between, version_fact
 
 # Matches: FlashInfer requires GPUs with sm75 or higher. Detected TARGET_CUDA_ARCHS=[].
 REFUSAL = Signature(

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from diagtools.harness.jit_sandbox import isolated_jit
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 STALE = "0.4.1"  # older than every release that has a wheel
 

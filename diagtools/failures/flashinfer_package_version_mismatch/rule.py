@@ -1,11 +1,19 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import may_predict, prebuilt_kernels, released_between
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Failure,
+    Report,
+    Scenario,
+    Sighting,
+    Signature,
+    code,
+    may_predict,
+    sight,
+)
+from diagtools.rules.installation import prebuilt_kernels
+from diagtools.rules.releases import released_between
 
 # Matches: flashinfer-cubin version (0.6.13) does not match flashinfer version (0.6.14).
 MISMATCH = Signature(
@@ -29,7 +37,7 @@ def assess(report: Report) -> Assessment | None:
     for package in ("flashinfer-cubin", "flashinfer-jit-cache"):
         theirs = report.system.package(package)
         if theirs.value and _is_refused(report, package, theirs.value, flashinfer.value):
-            differs = Condition.on(f"`{package}` is not {code(flashinfer.value, 40)}", theirs, lambda _: True)
+            differs = Condition.present(f"`{package}` is not {code(flashinfer.value, 40)}", theirs)
             return _assessment(report, None, [differs], package, theirs.value, flashinfer.value)
     return None
 

@@ -1,9 +1,6 @@
 from __future__ import annotations
 
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Failure, GpuScenario, Report, Signature, sight
 
 _REINIT = Signature(
     "fork-cuda-reinit", ("Cannot re-initialize CUDA",), r"Cannot re-initialize CUDA in forked subprocess"
@@ -27,7 +24,6 @@ def assess(report: Report) -> Assessment | None:
         advice = [own, f"In vLLM, set `{_METHOD}=spawn`."]
     return Assessment(
         seen=seen,
-        conditions=[],
         details=details,
         advice=[*advice, "Or move every CUDA call, `torch.cuda.is_available()` included, to after the fork."],
     )

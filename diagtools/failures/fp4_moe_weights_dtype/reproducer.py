@@ -9,8 +9,7 @@ from typing import Any
 
 import torch
 
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 WEIGHTS = ((0.75, 0.25), (0.625, 0.375))
 TOKENS, TOP_K, EXPERTS, HIDDEN = 2, 2, 8, 256

@@ -1,10 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.flashinfer_upgrade import upgrade_flashinfer
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.engines.versions import Affected
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Affected, Assessment, Condition, Failure, Report, Scenario, Signature
+from diagtools.rules.releases import upgrade_flashinfer
 
 AFFECTED = Affected("flashinfer-python", first="0.2.10", fixed="0.6.15")
 # No setting of an engine leads here, so the evidence is the reporter's own code.

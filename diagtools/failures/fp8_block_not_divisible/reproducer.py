@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.rules import Observation, Sandbox, call_with_known
 
 WIDTH, HIDDEN, EXPERTS, BLOCK = 1536, 4096, 128, [128, 128]
 LAYERS = "vllm.model_executor.layers"

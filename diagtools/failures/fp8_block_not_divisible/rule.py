@@ -5,14 +5,9 @@ from typing import Any
 
 from packaging.version import Version
 
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.analysis.settings.renamed import vllm_release
-from diagtools.facts.fact import Fact
-from diagtools.facts.model_shapes import fp8_expert_width
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Fact, Failure, Report, Scenario, Signature, may_predict, sight
+from diagtools.rules.models import fp8_expert_width
+from diagtools.rules.releases import vllm_release
 
 _REFINES_FROM = "0.29.0"
 _BLOCK, _FINEST_BLOCK = 128, 32
@@ -49,7 +44,7 @@ def assess(report: Report) -> Assessment | None:
     block = int(seen.match["block"])
     if shard % block == 0:
         return None
-    return Assessment(seen=seen, conditions=[], **_remedy(report, engine, shard, block, ways, experts=experts))
+    return Assessment(seen=seen, **_remedy(report, engine, shard, block, ways, experts=experts))
 
 
 def _ways(report: Report, *, experts: bool) -> int | None:
@@ -112,8 +107,8 @@ def _prediction(report: Report) -> Assessment | None:
         return None
     shape = Fact(name.value, name.place, "inferred", "its shape is assumed")
     conditions = [
-        Condition.on(f"The experts are {width} wide, in FP8 blocks of {_BLOCK}", shape, bool),
-        Condition.on("Tensor parallelism cuts through a block", report.setting("tensor_parallel_size"), bool),
+        Condition.present(f"The experts are {width} wide, in FP8 blocks of {_BLOCK}", shape),
+        Condition.present("Tensor parallelism cuts through a block", report.setting("tensor_parallel_size")),
     ]
     return Assessment(conditions=conditions, **_remedy(report, "vllm", width // ways, _BLOCK, ways, experts=True))
 

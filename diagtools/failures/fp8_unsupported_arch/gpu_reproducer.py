@@ -5,8 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

@@ -1,14 +1,9 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.cuda_targets import dotted
-from diagtools.analysis.decisions import attention
-from diagtools.analysis.decisions.decide import decide
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.analysis.settings.renamed import ATTENTION_BACKEND
-from diagtools.facts.fact import UNKNOWN, Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import UNKNOWN, Assessment, Condition, Fact, Failure, GpuScenario, Report, Signature, sight
+from diagtools.rules.backends import ATTENTION_CHOICE, decide
+from diagtools.rules.cuda_versions import dotted
+from diagtools.rules.launch_flags import ATTENTION_BACKEND
 
 # Matches: ValueError: type fp8e4nv not supported in this architecture.
 _NO_E4M3 = Signature(
@@ -41,7 +36,7 @@ def assess(report: Report) -> Assessment | None:
         if not (capability and capability < _ADA):
             return None
         conditions += [
-            Condition.on("The KV cache is FP8 E4M3", cache, lambda _: True),
+            Condition.present("The KV cache is FP8 E4M3", cache),
             Condition.on("Attention runs on Triton", _backend(report), lambda name: name.lower().startswith("triton")),
         ]
     return Assessment(
@@ -56,7 +51,7 @@ def _backend(report: Report) -> Fact:
     named = report.setting("attention_backend") if report.engine == "sglang" else ATTENTION_BACKEND.read(report)
     if named.value or report.engine != "vllm":
         return named
-    chosen = decide(attention.CHOICE, report).outcome
+    chosen = decide(ATTENTION_CHOICE, report).outcome
     return UNKNOWN if chosen == "unknown" else Fact(chosen, origin="inferred", note="vLLM's own choice")
 
 

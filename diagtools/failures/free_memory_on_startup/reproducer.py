@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox, UnavailableError
 
 GIB = 2**30
 FREE, TOTAL = 60 * GIB, 80 * GIB

@@ -5,12 +5,9 @@ import re
 
 from packaging.version import Version
 
-from diagtools.analysis.conditions.memory_share import EXTENSIBLE_CACHE, gpus_of_launch, memory_share
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.analysis.settings.renamed import vllm_release
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Scenario, Sighting, Signature, sight
+from diagtools.rules.memory import EXTENSIBLE_CACHE, gpus_of_launch, memory_share
+from diagtools.rules.releases import vllm_release
 
 _GIB = r"\d{1,5}(?:\.\d{1,4})?"
 # Matches: Free memory on device cuda:0 (59.2/79.18 GiB) on startup is less than desired
@@ -70,7 +67,6 @@ def _in_vllm(report: Report, seen: Sighting) -> Assessment | None:
         advice.append("A GB10 shares its memory with the host, so every process there counts.")
     return Assessment(
         seen=seen,
-        conditions=[],
         details=[f"{total - free:.2f} of {total:g} GiB was in use before the model was loaded."],
         values={"free_gib": free, "total_gib": total, "gpu_memory_utilization": share},
         advice=advice,
@@ -87,7 +83,7 @@ def _in_sglang(report: Report, seen: Sighting) -> Assessment:
     if len({gpu.name for gpu in report.gpus_in_use}) > 1:
         advice.insert(0, "The GPUs are of different models: pick ones of one size with `CUDA_VISIBLE_DEVICES`.")
     values = {"free_gib": least, "free_gib_elsewhere": most}
-    return Assessment(seen=seen, conditions=[], details=details, values=values, advice=advice)
+    return Assessment(seen=seen, details=details, values=values, advice=advice)
 
 
 def _prediction(report: Report) -> Assessment | None:

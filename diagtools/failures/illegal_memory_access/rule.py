@@ -1,10 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.graph_flags import rerun_to_locate, whose_frame, without_autotuning
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Failure, GpuScenario, Report, Signature, sight
+from diagtools.rules.launch_flags import rerun_to_locate, whose_frame, without_autotuning
 
 # Matches: CUDA error: an illegal memory access was encountered
 _ILLEGAL_ACCESS = Signature(
@@ -31,7 +28,6 @@ def assess(report: Report) -> Assessment | None:
     advice.append("Look at `dmesg | grep Xid`, to tell a failing GPU from a kernel's bug.")
     return Assessment(
         seen=seen,
-        conditions=[],
         details=[whose_frame(report)],
         advice=advice,
         cautions=["Unrelated bugs give this same message, so it does not show that two reports are duplicates."],

@@ -2,12 +2,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.communication import NCCL_CUDA_ERROR, NCCL_SYSTEM_ERROR
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Sighting, Signature, may_predict, sight
+from diagtools.rules.hardware import NCCL_CUDA_ERROR, NCCL_SYSTEM_ERROR
 
 # Matches: MNNVL (cliqueSize 8) is available but not working on this system. Check the IMEX channel configuration
 _NCCL = Signature(
@@ -53,7 +49,7 @@ def assess(report: Report) -> Assessment | None:
         return None
     conditions = [
         Condition("NVLink joins this node to others", True, in_rack.name, "inferred", in_rack.place),
-        Condition.on("The run spans nodes", report.nodes, lambda _: True),
+        Condition.present("The run spans nodes", report.nodes),
         none_usable,
     ]
     return Assessment(conditions, [_CHANNEL, _GIVE_UP])

@@ -3,12 +3,18 @@ from __future__ import annotations
 import math
 import re
 
-from diagtools.analysis.conditions.installation import BUILD_FAILED, all_hold, is_absent, may_predict, prebuilt_kernels
-from diagtools.analysis.conditions.questions import gpu_condition
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Failure,
+    Report,
+    Signature,
+    all_hold,
+    gpu_condition,
+    may_predict,
+    sight,
+)
+from diagtools.rules.installation import BUILD_FAILED, prebuilt_kernels
 
 KILLED = Signature(
     "compiler-killed",
@@ -30,7 +36,7 @@ def assess(report: Report) -> Assessment | None:
             return None
         conditions = [
             Condition("The compilers may need more memory than there is", True, f"{jobs} jobs, {memory} GiB"),
-            is_absent("`flashinfer-jit-cache` is not installed", system.package("flashinfer-jit-cache")),
+            Condition.absent("`flashinfer-jit-cache` is not installed", system.package("flashinfer-jit-cache")),
             gpu_condition(report, "The GPU is Blackwell, which has the large builds", 10, 12),
         ]
         if not (system.package("flashinfer-python").value and all_hold(conditions)):

@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from diagtools.harness.gpu.packbits import STAND_IN, build_and_launch
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox, UnavailableError
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

@@ -2,13 +2,9 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.graph_flags import is_before
-from diagtools.analysis.conditions.installation import BUILD_FAILED, prebuilt_kernels, sampler_advice
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import Assessment, Condition, Failure, GpuScenario, Report, Sighting, Signature, code, sight
+from diagtools.rules.installation import BUILD_FAILED, prebuilt_kernels, sampler_advice
+from diagtools.rules.releases import is_before
 
 # The text after the header's name may be translated into the reporter's language.
 # Matches: a.cuh:20:10: fatal error: curand_kernel.h: No such file or directory
@@ -52,7 +48,6 @@ def assess(report: Report) -> Assessment | None:
         advice.append(f"{prebuilt_kernels(report, 'flashinfer-jit-cache')}, to avoid most builds.")
     return Assessment(
         seen=seen,
-        conditions=[],
         details=[f"The build cannot find {missing}."],
         advice=advice,
         values={"header": header, "library": library},
@@ -67,13 +62,13 @@ def _predict(report: Report) -> Assessment | None:
         return None
     if system.package("flashinfer-jit-cache").value or report.setting("FLASHINFER_EXTRA_LDFLAGS").value:
         return None
-    condition = Condition.on("The toolkit is CUDA's pip wheels, which have no `lib64`", nvcc, lambda _: True)
+    condition = Condition.present("The toolkit is CUDA's pip wheels, which have no `lib64`", nvcc)
     return Assessment([condition], _for_library(report, "cudart"), values={"header": None, "library": "cudart"})
 
 
 def _is_flashinfers(report: Report, seen: Sighting) -> bool:
     """Triton's launcher and any source install fail in the same words."""
-    packages = [frame.package for frame in seen.error.frames] if seen.error else []
+    packages = [frame.package for frame in seen.frames]
     if "triton" in packages or re.search(r"/tmp\w{1,20}/\w{1,40}\.c:", seen.match.string):
         return False
     in_wrapper = seen.error is not None and _JIT.search(seen.error.headline) is not None

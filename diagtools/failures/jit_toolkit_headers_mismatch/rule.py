@@ -1,11 +1,8 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import BUILD_FAILED, holding, may_predict, sampler_advice, torch_cuda
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.engines.drivers import cuda_of
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Sighting, Signature, holding, may_predict, sight
+from diagtools.rules.cuda_versions import cuda_of, torch_cuda
+from diagtools.rules.installation import BUILD_FAILED, sampler_advice
 
 HEADERS = Signature(
     "toolkit-headers-mismatch",

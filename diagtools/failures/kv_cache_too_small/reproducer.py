@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.rules import Observation, Sandbox, UnavailableError, call_with_known
 
 GIB = 2**30
 AVAILABLE = 6 * GIB

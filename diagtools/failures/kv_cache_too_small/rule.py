@@ -6,15 +6,22 @@ from typing import Any
 
 from packaging.version import Version
 
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.conditions.memory_share import gpus_of_launch, memory_share, share_in
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, LaunchScenario, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.engines.versions import parse_version
-from diagtools.facts.fact import Fact
-from diagtools.facts.model_shapes import dense_model_named
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Fact,
+    Failure,
+    LaunchScenario,
+    Report,
+    Scenario,
+    Sighting,
+    Signature,
+    may_predict,
+    sight,
+)
+from diagtools.rules.memory import gpus_of_launch, memory_share, share_in
+from diagtools.rules.models import dense_model_named
+from diagtools.rules.releases import parse_version
 
 _GIB = 2**30
 _HIGHEST_SHARE = 0.95  # above it, CUDA graphs and warm-up tend to run out of memory
@@ -87,7 +94,7 @@ def _in_vllm(report: Report, seen: Sighting) -> Assessment:
         capabilities = [gpu.capability for gpu in report.gpus_in_use]
         if capabilities and all(level and level >= (8, 9) for level in capabilities):
             advice.append("`--kv-cache-dtype fp8` halves what attention layers need, at some cost in accuracy.")
-    return Assessment(seen=seen, conditions=[], details=details, values=values, advice=[*advice, _MORE_ROOM])
+    return Assessment(seen=seen, details=details, values=values, advice=[*advice, _MORE_ROOM])
 
 
 def _more_memory(report: Report, text: str, lacking_gib: float | None) -> tuple[list[str], float | None]:
@@ -137,7 +144,6 @@ def _in_sglang(report: Report, seen: Sighting) -> Assessment:
         advice = [f"Raise `--mem-fraction-static`{now}, up to about {_HIGHEST_SHARE}.", _MORE_ROOM]
     return Assessment(
         seen=seen,
-        conditions=[],
         details=["Nothing at all is left after the weights."],
         values={"mem_fraction_static": share, "least_mem_fraction_static": least},
         advice=[*advice, "Stop any other process that holds memory on these GPUs."],
@@ -172,7 +178,7 @@ def _prediction(report: Report) -> Assessment | None:
     else:
         advice = ["The weights alone do not fit: use more GPUs in tensor parallel, or a quantised checkpoint."]
     return Assessment(
-        conditions=[Condition.on("The weights and one full-length request exceed vLLM's share", shape, bool)],
+        conditions=[Condition.present("The weights and one full-length request exceed vLLM's share", shape)],
         details=[f"{length:,} tokens need at least {sums}, of {(left + weights) / _GIB:.1f} GiB."],
         values={"max_model_len": length, "max_model_len_at_most": most},
         advice=advice,

@@ -1,21 +1,6 @@
-from __future__ import annotations
-
-from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, Signature, sight
+from diagtools.rules import Affected, CrashSite, Failure, LaunchScenario, Signature
 
 _SIGNATURE = Signature("logprobs-zero", ("KeyError: 'output_top_logprobs'",), r"KeyError: 'output_top_logprobs'")
-
-
-def assess(report: Report) -> Assessment | None:
-    seen = sight(report, _SIGNATURE)
-    frames = seen.error.frames[-1:] if seen and seen.error else ()
-    if seen is None or not any(frame.file.endswith("openai/serving_completions.py") for frame in frames):
-        return None
-    return Assessment(
-        seen=seen,
-        conditions=[],
-        advice=["Upgrade to SGLang 0.5.8 or later.", 'Until then, send `"logprobs": 1` or more, or leave it out.'],
-    )
-
 
 FAILURE = Failure(
     id="logprobs-zero",
@@ -23,8 +8,12 @@ FAILURE = Failure(
     cause="With `logprobs` at 0 or false, SGLang returns the sampled tokens' logprobs and no top ones. The "
     "answer is built as if it had both.",
     links=("https://github.com/sgl-project/sglang/pull/16095",),
-    assess=assess,
     signatures=(_SIGNATURE,),
+    crash_site=CrashSite(file="openai/serving_completions.py"),
+    advice=(
+        "Upgrade to SGLang 0.5.8 or later.",
+        'Until then, send `"logprobs": 1` or more, or leave it out.',
+    ),
     engines=("sglang",),
     any_platform=True,
     affected=(Affected("sglang", "0", "0.5.8"),),

@@ -9,8 +9,7 @@ import torch
 
 from diagtools.failures.mamba_cache_lines_assert import reproducer
 from diagtools.harness.mamba_graphs import BLOCKS
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

@@ -9,8 +9,7 @@ from unittest.mock import MagicMock
 import torch
 
 from diagtools.harness.mamba_graphs import BLOCKS, GraphSizer, is_refusal
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox
 
 MAX_NUM_SEQS, CHANNELS, WIDTH = 256, 64, 4
 CONVOLUTION = "vllm.model_executor.layers.mamba.ops.causal_conv1d"

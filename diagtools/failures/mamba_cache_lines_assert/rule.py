@@ -1,10 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.graph_flags import smaller_graphs
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario, Scenario
-from diagtools.engines.versions import Affected
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
+from diagtools.rules import Affected, Assessment, Error, Failure, GpuScenario, Report, Scenario
+from diagtools.rules.launch_flags import smaller_graphs
 
 _ASSERTION = "assert num_cache_lines >= batch"
 
@@ -15,7 +12,6 @@ def assess(report: Report) -> Assessment | None:
         return None
     return Assessment(
         error=error,
-        conditions=[],
         advice=[
             f"Lower {smaller_graphs(report)} until it starts: the largest decode graph must have no more sequences "
             "than the cache has blocks.",

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from diagtools.harness.mamba_graphs import BLOCKS, GraphSizer, is_refusal
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox
 
 
 def run(sandbox: Sandbox, *, max_num_seqs: int) -> Observation:

@@ -1,10 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.memory_share import memory_share
-from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Failure, Report, Scenario, Signature, sight
+from diagtools.rules.memory import memory_share
 
 # Matches: max_num_seqs (1024) exceeds available Mamba cache blocks (212).
 _REFUSAL = Signature(
@@ -27,7 +24,6 @@ def assess(report: Report) -> Assessment | None:
     advice.append(f"To serve {sequences} sequences at once, give the cache more memory: {more_blocks}.")
     return Assessment(
         seen=seen,
-        conditions=[],
         details=[f"The cache has {blocks} blocks for {sequences} sequences."],
         advice=advice,
         cautions=["Smaller CUDA graphs do not help: the check compares the blocks with `max_num_seqs`."],

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from diagtools.analysis.matching.failure import Assessment, Failure, LaunchScenario
-from diagtools.analysis.matching.sighting import raised_in
-from diagtools.engines.versions import Affected
-from diagtools.facts.report import Report
+from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, raised_in
 
 _DRAFT = '{"method": "dflash", "model": "dflash-draft", "num_speculative_tokens": 4}'
 
@@ -20,7 +17,7 @@ def assess(report: Report) -> Assessment | None:
     advice = ["Upgrade to vLLM 0.26.0 or later."]
     if any(name.startswith("speculative_") for name in report.settings):
         advice.append("Until then, start without `--speculative-config`: the draft model has the larger page.")
-    return Assessment(error=error, conditions=[], advice=advice)
+    return Assessment(error=error, advice=advice)
 
 
 FAILURE = Failure(

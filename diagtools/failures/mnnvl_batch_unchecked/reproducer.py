@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from diagtools.harness.allreduce_rank import MNNVL_TOO_SMALL, AllReduceRank
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 WIDE, NARROW = 7168, 256
 PROFILED_TOKENS, FEW_TOKENS, TOKENS = 8192, 2, 56

@@ -1,9 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.allreduce_workspace import caller_of, may_force_one_shot, mnnvl_too_small_error
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.engines.versions import Affected
-from diagtools.facts.report import Report
+from diagtools.rules import Affected, Assessment, Condition, Failure, Report, Scenario
+from diagtools.rules.collectives import caller_of, may_force_one_shot, mnnvl_too_small_error
 
 _VLLM = Affected("vllm", first="0.17.0", fixed="0.29.0")
 _VARIABLE = "VLLM_ALLREDUCE_USE_FLASHINFER"

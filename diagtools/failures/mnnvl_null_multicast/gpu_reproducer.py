@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from diagtools.failures.mnnvl_null_multicast.reproducer import MODULE, require_workspace_getter
-from diagtools.harness.sandbox import NotAffectedError, Sandbox
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.rules import NotAffectedError, Observation, Sandbox, call_with_known
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

@@ -10,8 +10,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.rules import NotApplicableError, Observation, Sandbox, call_with_known
 
 RANKS = 2
 MODULE = "vllm.distributed.device_communicators.flashinfer_all_reduce"

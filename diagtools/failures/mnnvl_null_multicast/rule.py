@@ -1,23 +1,22 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.questions import (
-    ALLREDUCE_INPUTS,
+from diagtools.rules import (
+    Affected,
+    Assessment,
+    Condition,
+    Error,
+    Fact,
+    Failure,
+    GpuScenario,
+    Report,
+    Scenario,
+    Signature,
     error_matching,
-    fusion_off,
-    needs_no_advice,
-    step_condition,
 )
-from diagtools.analysis.decisions import allreduce
-from diagtools.analysis.decisions.decide import steps_assuming
-from diagtools.analysis.decisions.shared_inputs import known
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario, Scenario
-from diagtools.analysis.settings.renamed import ALLREDUCE_BACKEND
-from diagtools.engines.versions import Affected
-from diagtools.facts.fact import Fact
-from diagtools.facts.logged_error import Error
-from diagtools.facts.multicast import multicast_of
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules.backends import ALLREDUCE_CHOICE, known, step_condition, steps_assuming
+from diagtools.rules.collectives import ALLREDUCE_INPUTS, fusion_off, is_always_fused
+from diagtools.rules.hardware import multicast_of
+from diagtools.rules.launch_flags import ALLREDUCE_BACKEND
 
 _VLLM = Affected("vllm", first="0.17.0", fixed="0.27.0")
 _LIKE = "0.26.0"
@@ -63,8 +62,6 @@ def assess(report: Report) -> Assessment | None:
         conditions += _would_choose_mnnvl(report)
     elif multicast.value is None and _VLLM.status(report.system.package("vllm").value) == "fixed":
         return None  # a fixed release keeps an MNNVL workspace only where there is multicast
-    if needs_no_advice(error, conditions):
-        return Assessment(conditions, ())
     advice, cautions = _advice(report)
     return Assessment(error=error, quotes=quotes, conditions=conditions, advice=advice, cautions=cautions)
 
@@ -78,7 +75,7 @@ def _shows_mnnvl(error: Error, report: Report) -> bool:
 def _would_choose_mnnvl(report: Report) -> list[Condition]:
     # Multicast is a condition of its own. A log that shows MNNVL in use is evidence, and does not get here.
     assumed = {"multicast": known("multicast", Fact("absent"), False)}
-    steps = steps_assuming(allreduce.CHOICE, report, assumed, "parallel", "fusion", "limit", "backend")
+    steps = steps_assuming(ALLREDUCE_CHOICE, report, assumed, "parallel", "fusion", "limit", "backend")
     return [
         step_condition(steps.get("parallel"), "Tensor parallel size is over 1", lambda answer: answer == "yes"),
         step_condition(steps.get("fusion"), "All-reduce fusion is on", lambda answer: answer == "yes"),
@@ -100,7 +97,7 @@ def _advice(report: Report) -> tuple[list[str], list[str]]:
         "The TRTLLM fallback is reported 10 to 34 times slower than no fusion on bridged NVLink "
         "(H100 NVL and H200 NVL), so keep fusion off there after upgrading."
     ]
-    if allreduce.is_always_fused(report):
+    if is_always_fused(report):
         cautions.append("Turning fusion off does not help this model, which asks for the workspace itself.")
         return [upgrade, *use_trtllm], cautions
     return [f"Turn the fusion off: {fusion_off(report)}.", upgrade, *use_trtllm], cautions

@@ -1,17 +1,16 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.allreduce_workspace import (
+from diagtools.rules import Assessment, Condition, Failure, Report, Scenario
+from diagtools.rules.collectives import (
     FORCES_ONE_SHOT,
     caller_of,
+    fusion_off,
+    is_always_fused,
     may_force_one_shot,
     mnnvl_too_small_error,
     obeys_one_shot,
 )
-from diagtools.analysis.conditions.questions import fusion_off
-from diagtools.analysis.decisions.allreduce import is_always_fused
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.settings.renamed import ALLREDUCE_BACKEND
-from diagtools.facts.report import Report
+from diagtools.rules.launch_flags import ALLREDUCE_BACKEND
 
 
 def assess(report: Report) -> Assessment | None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 
 from diagtools.harness.made_up_gpu import cuda_platform
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox
 
 MOE = "vllm.model_executor.layers.fused_moe"
 QUANTISATION = "vllm.model_executor.layers.quantization.utils"

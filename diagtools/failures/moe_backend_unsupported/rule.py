@@ -4,15 +4,10 @@ import re
 
 from packaging.version import Version
 
-from diagtools.analysis.conditions.backend_choice import model_condition, unless_changed_since
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.analysis.settings.renamed import MOE_BACKEND, vllm_release
-from diagtools.engines.versions import parse_version
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import Assessment, Condition, Failure, Report, Scenario, Signature, code, may_predict, sight
+from diagtools.rules.launch_flags import MOE_BACKEND
+from diagtools.rules.models import model_condition
+from diagtools.rules.releases import parse_version, unless_changed_since, vllm_release
 
 # Matches: NvFp4 MoE backend 'FLASHINFER_CUTLASS' does not support the deployment configuration
 _SIGNATURE = Signature(
@@ -65,7 +60,6 @@ def assess(report: Report) -> Assessment | None:
         advice.insert(0, "Upgrade to vLLM 0.15.1 or later: only 0.15.0 refuses FlashInfer's CUTLASS kernels on SM12x.")
     return Assessment(
         seen=seen,
-        conditions=[],
         details=[f"The reason given: {code(reason)}."] if reason else [],
         values={"backend": seen.match["backend"], "reason": reason},
         advice=advice,
@@ -103,7 +97,7 @@ def _prediction(report: Report) -> Assessment | None:
     return Assessment(
         conditions=[
             model,
-            Condition.on("The MoE backend is `flashinfer_trtllm`", report.setting("moe_backend"), bool),
+            Condition.present("The MoE backend is `flashinfer_trtllm`", report.setting("moe_backend")),
             Condition("The GPU is not data-centre Blackwell", True, gpus[0].name, "reported", gpus[0].place),
         ],
         advice=_remove_the_choice(report, None),

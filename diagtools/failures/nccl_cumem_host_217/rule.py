@@ -1,10 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.communication import NCCL_CUDA_ERROR, NCCL_WARNS
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Signature, sight
+from diagtools.rules.hardware import NCCL_CUDA_ERROR, NCCL_WARNS
 
 _IN_SHM = Signature("nccl-217-in-shm", ("Cuda failure 217",), rf"transport/shm\.cc{NCCL_WARNS} Cuda failure 217 ")
 _ELSEWHERE = Signature(

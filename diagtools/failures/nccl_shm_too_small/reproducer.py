@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from types import SimpleNamespace
 
-from diagtools.harness.sandbox import NotAffectedError, NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotAffectedError, NotApplicableError, Observation, Sandbox
 
 MIB = 2**20
 

@@ -2,14 +2,19 @@ from __future__ import annotations
 
 import math
 
-from diagtools.analysis.conditions.communication import NCCL_SYSTEM_ERROR, NCCL_WARNS, came_up, tensor_parallel
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.conditions.questions import error_matching
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.analysis.settings.renamed import vllm_release
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Failure,
+    Report,
+    Scenario,
+    Signature,
+    error_matching,
+    may_predict,
+    sight,
+)
+from diagtools.rules.hardware import NCCL_SYSTEM_ERROR, NCCL_WARNS, came_up, tensor_parallel
+from diagtools.rules.releases import vllm_release
 
 # Newer releases of NCCL add errno's text, which must then be the lack of space.
 # Matches: Error while creating shared memory segment /dev/shm/nccl-a1B2c3 (size 9637888)
@@ -39,7 +44,6 @@ def assess(report: Report) -> Assessment | None:
         needed, free = int(seen.match["needed"]), int(seen.match["free"])
         return Assessment(
             seen=seen,
-            conditions=(),
             advice=_advice(report, needed),
             details=[f"vLLM asked for {needed} MiB at once, and {free} MiB were free."],
             values={"required_mib": needed, "free_mib": free},
@@ -63,7 +67,7 @@ def _from_free_space(report: Report) -> Assessment | None:
     if not refused and free.number > _DOCKER_DEFAULT_MIB:
         return None
     limit = f"less than {_QUEUE_MIB}" if refused else f"at most {_DOCKER_DEFAULT_MIB}"
-    small = Condition.on(f"`/dev/shm` has {limit} MiB free", free, lambda _: True)
+    small = Condition.present(f"`/dev/shm` has {limit} MiB free", free)
     values = {"free_mib": free.number}
     if error := error_matching(report, NCCL_SYSTEM_ERROR):
         named = Condition("With `NCCL_DEBUG=WARN`, NCCL names a shared memory segment", None)

@@ -3,16 +3,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from diagtools.analysis.conditions.cuda_targets import OLDEST_IN_CUDA_13, Pair, Target, dotted, read_targets
-from diagtools.analysis.conditions.installation import torch_cuda
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.engines.drivers import cuda_of
-from diagtools.facts.crash_site import sites_of
-from diagtools.facts.fact import Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import Assessment, Condition, Fact, Failure, GpuScenario, Report, Sighting, Signature, code, sight
+from diagtools.rules.cuda_versions import OLDEST_IN_CUDA_13, Pair, Target, cuda_of, dotted, read_targets, torch_cuda
 
 # Matches: CUDA error: no kernel image is available for execution on the device
 _NO_IMAGE = Signature(
@@ -52,7 +44,7 @@ def assess(report: Report) -> Assessment | None:
     if gap:
         gpu = gap.gpu
         question = f"{gap.owner} has no code for compute capability {dotted(gap.gpu)}"
-        conditions.append(Condition.on(question, gap.evidence, lambda _: True))
+        conditions.append(Condition.present(question, gap.evidence))
     details = []
     if len(gpus) > 1:
         details.append("The GPUs are of different generations, and one build may not cover them all.")
@@ -93,7 +85,7 @@ def _lacks(listed: Fact, gpu: Pair) -> bool:
 
 
 def _suspect(seen: Sighting) -> list[str]:
-    site = next(iter(sites_of(seen.error)), None) if seen.error else None
+    site = seen.crash_site
     return [f"It was raised in {code(site.file)}: suspect the library called there, or just before."] if site else []
 
 

@@ -1,6 +1,4 @@
-from __future__ import annotations
-
-from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, Signature, sight
+from diagtools.rules import Affected, CrashSite, Failure, LaunchScenario, Signature
 
 _SIGNATURE = Signature(
     "null-sampling-parameter",
@@ -8,30 +6,18 @@ _SIGNATURE = Signature(
     r"TypeError: '[<>]=?' not supported between instances of .{0,20}'NoneType'",
 )
 
-
-def assess(report: Report) -> Assessment | None:
-    seen = sight(report, _SIGNATURE)
-    frames = seen.error.frames[-1:] if seen and seen.error else ()
-    if seen is None or not any(frame.file.endswith("srt/sampling/sampling_params.py") for frame in frames):
-        return None
-    return Assessment(
-        seen=seen,
-        conditions=[],
-        advice=[
-            "Upgrade to SGLang 0.5.11 or later.",
-            "Until then, leave a parameter out of the request, and do not send it as null.",
-        ],
-    )
-
-
 FAILURE = Failure(
     id="null-sampling-parameter",
     title="A sampling parameter that is null gives a 500 from `/generate`",
     cause="`/generate` hands a request's sampling parameters on as they are, and SGLang then compares the null "
     "with a number.",
     links=("https://github.com/sgl-project/sglang/pull/23401",),
-    assess=assess,
     signatures=(_SIGNATURE,),
+    crash_site=CrashSite(file="srt/sampling/sampling_params.py"),
+    advice=(
+        "Upgrade to SGLang 0.5.11 or later.",
+        "Until then, leave a parameter out of the request, and do not send it as null.",
+    ),
     engines=("sglang",),
     any_platform=True,
     affected=(Affected("sglang", "0", "0.5.11"),),

@@ -1,29 +1,10 @@
-from __future__ import annotations
-
-from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, Signature, sight
+from diagtools.rules import Affected, CrashSite, Failure, LaunchScenario, Signature
 
 _SIGNATURE = Signature(
     "null-stop-token",
     ("'NoneType' object cannot be interpreted as an integer",),
     r"TypeError: 'NoneType' object cannot be interpreted as an integer",
 )
-
-
-def assess(report: Report) -> Assessment | None:
-    seen = sight(report, _SIGNATURE)
-    # From Python 3.12 on, a comprehension has no frame of its own.
-    frames = seen.error.frames[-3:] if seen and seen.error else ()
-    if seen is None or not any(frame.file.endswith("penaltylib/min_new_tokens.py") for frame in frames):
-        return None
-    return Assessment(
-        seen=seen,
-        conditions=[],
-        advice=[
-            "Upgrade to SGLang 0.5.11 or later.",
-            "Until then, drop nulls from `stop_token_ids` before a request reaches the server.",
-        ],
-    )
-
 
 FAILURE = Failure(
     id="null-stop-token",
@@ -34,8 +15,12 @@ FAILURE = Failure(
         "https://github.com/sgl-project/sglang/issues/22144",
         "https://github.com/sgl-project/sglang/pull/22175",
     ),
-    assess=assess,
     signatures=(_SIGNATURE,),
+    crash_site=CrashSite(file="penaltylib/min_new_tokens.py"),
+    advice=(
+        "Upgrade to SGLang 0.5.11 or later.",
+        "Until then, drop nulls from `stop_token_ids` before a request reaches the server.",
+    ),
     engines=("sglang",),
     any_platform=True,
     affected=(Affected("sglang", "0", "0.5.11"),),

@@ -9,9 +9,7 @@ from pathlib import Path
 import torch
 
 from diagtools.harness.jit_sandbox import isolated_jit, stand_in_toolkit
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox, UnavailableError
 
 CUDA = "12.9"
 

@@ -1,21 +1,25 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import (
-    BUILD_FAILED,
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Failure,
+    Report,
+    Scenario,
+    Sighting,
+    Signature,
     all_hold,
-    is_absent,
+    code,
     may_predict,
+)
+from diagtools.rules.cuda_versions import torch_cuda
+from diagtools.rules.installation import (
+    BUILD_FAILED,
     prebuilt_kernels,
     sampler_advice,
     sampler_condition,
     sight_uncaught,
-    torch_cuda,
 )
-from diagtools.analysis.matching.failure import Assessment, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
 
 # Matches: /bin/sh: 1: /usr/local/cuda/bin/nvcc: not found
 NOT_FOUND = Signature(
@@ -42,7 +46,6 @@ def assess(report: Report) -> Assessment | None:
         path = seen.match["opened"] or seen.match["run"]
         return Assessment(
             seen=seen,
-            conditions=[],
             details=[f"It tried to run {code(path)}."] if path and "/" in path else [],
             advice=_advice(report, seen),
             values={"nvcc": path},
@@ -53,8 +56,8 @@ def assess(report: Report) -> Assessment | None:
     # Without flashinfer-cubin, vLLM 0.34.0 notices that nvcc is missing and samples another way.
     falls_back_from = "9999" if system.package("flashinfer-cubin").value else "0.34.0"
     conditions = [
-        is_absent("There is no nvcc where FlashInfer looks", system.fact("flashinfer_nvcc")),
-        is_absent("`flashinfer-jit-cache` is not installed", system.package("flashinfer-jit-cache")),
+        Condition.absent("There is no nvcc where FlashInfer looks", system.fact("flashinfer_nvcc")),
+        Condition.absent("`flashinfer-jit-cache` is not installed", system.package("flashinfer-jit-cache")),
         sampler_condition(report, before=falls_back_from),
     ]
     if not (system.package("flashinfer-python").value and all_hold(conditions)):
@@ -69,7 +72,7 @@ def _advice(report: Report, seen: Sighting | None) -> list[str]:
     advice = [f"Install {toolkit} and set `CUDA_HOME` to the folder that contains `bin/nvcc`.{now}"]
     if seen and "PyTorch" in seen.match[0]:
         advice.insert(0, "Install a CUDA build of torch: this one is for the CPU.")
-    frames = seen.error.frames if seen and seen.error else ()
+    frames = seen.frames if seen else ()
     # SGLang and DeepGEMM compile kernels of their own, which FlashInfer's packages do not contain.
     if not frames or any(frame.package == "flashinfer" for frame in frames):
         advice.append(f"{prebuilt_kernels(report, 'flashinfer-jit-cache')}; that avoids most of FlashInfer's builds.")

@@ -1,12 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.flashinfer_upgrade import upgrade_flashinfer
-from diagtools.analysis.conditions.graph_flags import is_before
-from diagtools.analysis.conditions.questions import gpu_condition
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.engines.versions import Affected
-from diagtools.facts.fact import Fact
-from diagtools.facts.report import Report
+from diagtools.rules import Affected, Assessment, Condition, Fact, Failure, Report, gpu_condition
+from diagtools.rules.releases import is_before, upgrade_flashinfer
 
 _TRTLLM = ("flashinfer_trtllm", "flashinfer_trtllm_routed")
 
@@ -23,7 +18,7 @@ def assess(report: Report) -> Assessment | None:
         advice.append("To keep both builds, use other MoE kernels: `--moe-runner-backend flashinfer_cutedsl`.")
     return Assessment(
         conditions=[
-            Condition.on("The activations are NVFP4 with a scale for each token", quantization, bool),
+            Condition.present("The activations are NVFP4 with a scale for each token", quantization),
             Condition.on("The experts run on TRTLLM's kernels", backend, lambda name: name in _TRTLLM),
             gpu_condition(report, "The GPU is data-centre Blackwell", 10),
         ],

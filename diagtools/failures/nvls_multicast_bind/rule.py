@@ -1,18 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.communication import (
-    GROUP_INPUTS,
-    NCCL_CUDA_ERROR,
-    NCCL_WARNS,
-    several_gpus,
-    tensor_parallel,
-)
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.fields import OK
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Signature, may_predict, sight
+from diagtools.rules.hardware import GROUP_INPUTS, NCCL_CUDA_ERROR, NCCL_WARNS, OK, several_gpus, tensor_parallel
 
 # Matches: transport/nvls.cc:157 NCCL WARN Cuda failure 1 'invalid argument'
 _BIND = Signature(
@@ -53,7 +42,7 @@ def _faulty_fabric(report: Report) -> list[Condition]:
     if faulty is None or report.setting(_SWITCH).switch is False or not may_predict(report):
         return []
     question = "A GPU that offers multicast has not joined the fabric"
-    return [several_gpus(report, over=2), Condition.on(question, faulty, lambda _: True)]
+    return [several_gpus(report, over=2), Condition.present(question, faulty)]
 
 
 FAILURE = Failure(

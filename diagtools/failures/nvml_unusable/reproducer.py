@@ -8,9 +8,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox, UnavailableError
 
 LIBRARY = "libnvidia-ml.so.1"
 

@@ -2,14 +2,9 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import sight
-from diagtools.engines.versions import parse_version
-from diagtools.facts.fact import Fact
-from diagtools.facts.fields import OK
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import Assessment, Condition, Fact, Failure, Report, Scenario, Signature, code, sight
+from diagtools.rules.hardware import OK
+from diagtools.rules.releases import parse_version
 
 _NO_DEVICE = Signature("no-device-type", ("Failed to infer device type",), r"Failed to infer device type")
 _MISMATCH = r"[Dd]river/library version mismatch|NVML/RM version mismatch"
@@ -60,11 +55,11 @@ def assess(report: Report) -> Assessment | None:
     if logged:
         conditions = []
     elif old := _old_pynvml(report):
-        cause, conditions = "old-pynvml", [Condition.on("`pynvml` is older than 12", old, lambda _: True)]
+        cause, conditions = "old-pynvml", [Condition.present("`pynvml` is older than 12", old)]
     elif status.value == OK or report.quoted(_NOT_NVML.name):
         return None
     else:
-        conditions = [Condition.on(_QUESTION, status, lambda _: True)]
+        conditions = [Condition.present(_QUESTION, status)]
     module = report.system.fact("kernel_module").value
     details = []
     if module and cause == "mismatch":

@@ -2,13 +2,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions import out_of_memory as memory
-from diagtools.analysis.conditions.graph_flags import graphs_are_off, graphs_off, smaller_graphs
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario
-from diagtools.analysis.matching.sighting import Sighting
-from diagtools.facts.logged_error import Frame
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Failure, Frame, GpuScenario, Report, Sighting, Signature, memory
+from diagtools.rules.launch_flags import graphs_are_off, graphs_off, smaller_graphs
 
 # Matches: Capturing CUDA graphs (decode, FULL)
 _BEGAN = Signature(
@@ -61,7 +56,6 @@ def assess(report: Report) -> Assessment | None:
         advice.append(f"Capture smaller graphs with {smaller}. If that fails, turn them off with {off}.")
     return Assessment(
         seen=seen,
-        conditions=[],
         details=memory.explain(figures),
         advice=advice,
         cautions=cautions,

@@ -9,8 +9,7 @@ import sys
 
 import torch
 
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox
 
 OP = "flashinfer_fused_moe_blockscale_fp8"
 FUSED_MOE = "vllm.model_executor.layers.fused_moe"

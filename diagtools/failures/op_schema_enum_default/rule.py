@@ -1,10 +1,17 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.questions import error_matching, gpu_condition
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.engines.versions import Affected, parse_version
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
+from diagtools.rules import (
+    Affected,
+    Assessment,
+    Condition,
+    Error,
+    Failure,
+    Report,
+    Scenario,
+    error_matching,
+    gpu_condition,
+)
+from diagtools.rules.releases import parse_version
 
 
 def assess(report: Report) -> Assessment:

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.communication import (
+from diagtools.rules import Assessment, Condition, Failure, Quote, Report, Sighting, Signature, may_predict
+from diagtools.rules.hardware import (
     GROUP_INPUTS,
     advertises_p2p,
     came_up,
@@ -8,12 +9,6 @@ from diagtools.analysis.conditions.communication import (
     several_gpus,
     tensor_parallel,
 )
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import Sighting
-from diagtools.facts.fact import Quote
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
 
 _NCCL_STARTS = Signature("nccl-starts", (" is using nccl==",), r"^(?:vLLM|sglang) is using nccl==")
 # NCCL's last words before the first all-reduce.

@@ -1,24 +1,31 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.installation import (
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Failure,
+    Report,
+    Sighting,
+    Signature,
     all_hold,
+    gpu_condition,
+    holding,
+    may_predict,
+    sight,
+)
+from diagtools.rules.cuda_versions import (
+    Cuda,
     compatibility_advice,
     compatibility_setting,
     cuda_in_tag,
+    cuda_of,
     driver_cuda,
-    holding,
-    may_predict,
+    driver_for_ptx,
+    is_past_the_table,
     torch_cuda,
 )
-from diagtools.analysis.conditions.questions import gpu_condition
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.analysis.settings.renamed import ATTENTION_BACKEND
-from diagtools.engines.drivers import Cuda, cuda_of, driver_for_ptx, is_past_the_table
-from diagtools.engines.release_tables import built_for
-from diagtools.engines.versions import release_of
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules.launch_flags import ATTENTION_BACKEND
+from diagtools.rules.releases import built_for, release_of
 
 # Matches: CUDA error: the provided PTX was compiled with an unsupported toolchain.
 UNSUPPORTED = Signature(
@@ -84,7 +91,7 @@ def _upgrade(level: Cuda | None, toolkit: Cuda | None, needed: int | None) -> st
 
 
 def _avoid(report: Report, seen: Sighting | None, level: Cuda | None) -> list[str]:
-    frames = seen.error.frames if seen and seen.error else ()
+    frames = seen.frames if seen else ()
     # A vision encoder picks its own attention, so the flag would not reach it.
     in_decoder = any(frame.file.endswith("attention/backends/flash_attn.py") for frame in frames)
     if report.engine == "vllm" and (in_decoder or seen is None):

@@ -2,15 +2,9 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.installation import released_between
-from diagtools.analysis.conditions.questions import gpu_condition
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.settings.renamed import MOE_BACKEND
-from diagtools.engines.release_tables import pinned_flashinfer
-from diagtools.engines.versions import Affected, release_of
-from diagtools.facts.fact import Fact
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Affected, Assessment, Condition, Fact, Failure, Report, Signature, gpu_condition
+from diagtools.rules.launch_flags import MOE_BACKEND
+from diagtools.rules.releases import pinned_flashinfer, release_of, released_between
 
 _FLASHINFER = Affected("flashinfer-python", first="0.6.7", fixed="0.6.8")
 # DeepSeek's own checkpoints are block FP8. A distilled or requantised one has more words in its name.
@@ -38,7 +32,7 @@ def assess(report: Report) -> Assessment | None:
     advice.append(f"To keep both builds, use other MoE kernels: {MOE_BACKEND.write('triton', report, like='0.19.1')}.")
     return Assessment(
         conditions=[
-            Condition.on("The model is DeepSeek V3 or R1 in FP8", model, bool),
+            Condition.present("The model is DeepSeek V3 or R1 in FP8", model),
             gpu_condition(report, "The GPU is data-centre Blackwell", 10),
             Condition.on("TRTLLM routes the tokens", _router(report), lambda name: name == "flashinfer_trtllm"),
             Condition.on("This vLLM passes the bias as float32", vllm, lambda _: _passes_float32(vllm)),

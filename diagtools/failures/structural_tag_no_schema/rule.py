@@ -1,27 +1,8 @@
-from __future__ import annotations
-
-from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, Signature, sight
+from diagtools.rules import Affected, CrashSite, Failure, LaunchScenario, Signature
 
 _SIGNATURE = Signature(
     "structural-tag-no-schema", ("for JSONSchemaFormat",), r"validation errors? for JSONSchemaFormat"
 )
-
-
-def assess(report: Report) -> Assessment | None:
-    seen = sight(report, _SIGNATURE)
-    if seen is None or not any(
-        frame.function == "dispatch_structural_tag" for frame in (seen.error.frames if seen.error else ())
-    ):
-        return None
-    return Assessment(
-        seen=seen,
-        conditions=[],
-        advice=[
-            "Upgrade to SGLang 0.5.6 or later.",
-            "Until then, give each tool and each tag a schema, even if it is only `{}`.",
-        ],
-    )
-
 
 FAILURE = Failure(
     id="structural-tag-no-schema",
@@ -32,8 +13,12 @@ FAILURE = Failure(
         "https://github.com/sgl-project/sglang/issues/13068",
         "https://github.com/sgl-project/sglang/pull/13752",
     ),
-    assess=assess,
     signatures=(_SIGNATURE,),
+    crash_site=CrashSite("dispatch_structural_tag"),
+    advice=(
+        "Upgrade to SGLang 0.5.6 or later.",
+        "Until then, give each tool and each tag a schema, even if it is only `{}`.",
+    ),
     engines=("sglang",),
     any_platform=True,
     affected=(Affected("sglang", "0", "0.5.6"),),

@@ -2,13 +2,9 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.communication import GROUP_INPUTS, nvlink_in_group, several_gpus, tensor_parallel
-from diagtools.analysis.conditions.installation import may_predict
-from diagtools.analysis.conditions.questions import gpu_condition
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.engines.versions import Affected, release_of
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
+from diagtools.rules import Affected, Assessment, Condition, Error, Failure, Report, gpu_condition, may_predict
+from diagtools.rules.hardware import GROUP_INPUTS, nvlink_in_group, several_gpus, tensor_parallel
+from diagtools.rules.releases import release_of
 
 _SWITCH = "VLLM_ALLREDUCE_USE_SYMM_MEM"
 _FABRIC_TEXTS = "system not yet initialized|the operation cannot be performed in the present state"

@@ -1,6 +1,4 @@
-from __future__ import annotations
-
-from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, Signature, raised_in, sight
+from diagtools.rules import Affected, CrashSite, Failure, LaunchScenario, Signature
 
 _SIGNATURE = Signature(
     "top-k-overflow",
@@ -8,30 +6,18 @@ _SIGNATURE = Signature(
     r"value cannot be converted to type int(?:32)? without overflow",
 )
 
-
-def assess(report: Report) -> Assessment | None:
-    seen = sight(report, _SIGNATURE)
-    if seen is None or not raised_in(seen.error, "from_schedule_batch", "top_k"):
-        return None
-    return Assessment(
-        seen=seen,
-        conditions=[],
-        advice=[
-            "Upgrade to SGLang 1.0.1 or later.",
-            "Until then, refuse a `top_k` over 2,147,483,647 before it reaches the server. -1 means the whole "
-            "vocabulary.",
-        ],
-    )
-
-
 FAILURE = Failure(
     id="top-k-overflow",
     title="A huge `top_k` kills SGLang's scheduler",
     cause="The scheduler keeps each request's `top_k` in a tensor of 32-bit integers. A larger one passes the "
     "request's checks, so one request ends the server.",
     links=("https://github.com/sgl-project/sglang/issues/17646",),
-    assess=assess,
     signatures=(_SIGNATURE,),
+    crash_site=CrashSite("from_schedule_batch", line="top_k"),
+    advice=(
+        "Upgrade to SGLang 1.0.1 or later.",
+        "Until then, refuse a `top_k` over 2,147,483,647 before it reaches the server. -1 means the whole vocabulary.",
+    ),
     engines=("sglang",),
     any_platform=True,
     affected=(Affected("sglang", "0", "1.0.1"),),

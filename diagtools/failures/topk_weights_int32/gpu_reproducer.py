@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from diagtools.failures.topk_weights_int32.reproducer import EXPERTS, TOP_K, judge
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

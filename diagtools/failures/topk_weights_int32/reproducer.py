@@ -7,8 +7,7 @@ from typing import Any
 
 import torch
 
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import NotApplicableError, Observation, Sandbox
 
 EXPERTS, TOP_K = 8, 2
 

@@ -1,16 +1,13 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.questions import (
+from diagtools.rules import Affected, Assessment, Failure, GpuScenario, Report, Scenario
+from diagtools.rules.collectives import (
     ALL2ALL_INPUTS,
     flashinfer_all2all_conditions,
-    needs_no_advice,
     nvfp4_cutlass_conditions,
     prepare_workspace_error,
 )
-from diagtools.analysis.matching.failure import Assessment, Failure, GpuScenario, Scenario
-from diagtools.analysis.settings.renamed import ALL2ALL_BACKEND
-from diagtools.engines.versions import Affected
-from diagtools.facts.report import Report
+from diagtools.rules.launch_flags import ALL2ALL_BACKEND
 
 
 def assess(report: Report) -> Assessment:
@@ -22,8 +19,6 @@ def assess(report: Report) -> Assessment:
         details.append("The `prepare_workspace` crash hides this fault: it appears once that crash is fixed.")
     else:
         conditions += nvfp4_cutlass_conditions(report)
-    if needs_no_advice(None, conditions):
-        return Assessment(conditions, ())
     default_backend = ALL2ALL_BACKEND.write("allgather_reducescatter", report, like="0.11.0")
     return Assessment(
         conditions=conditions,

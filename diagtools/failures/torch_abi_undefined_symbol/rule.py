@@ -4,25 +4,19 @@ import re
 
 from packaging.version import Version
 
-from diagtools.analysis.conditions.installation import (
+from diagtools.rules import Assessment, Condition, Failure, Report, Signature, code, holding, may_predict
+from diagtools.rules.installation import failed_import, imports_well, sight_import
+from diagtools.rules.releases import (
+    SERVERS,
+    VLLM_STABLE_ABI,
     Engine,
+    built_for,
     engine_of,
-    failed_import,
-    holding,
-    imports_well,
-    may_predict,
+    parse_version,
+    release_of,
     released_between,
     safe_version,
-    sight_import,
 )
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.engines.registry import SERVERS
-from diagtools.engines.release_tables import built_for
-from diagtools.engines.versions import parse_version, release_of
-from diagtools.engines.vllm import VLLM_STABLE_ABI
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
 
 # A name in one of torch's C++ namespaces, or in the C interface of its stable ABI.
 # Matches: vllm/_C.abi3.so: undefined symbol: _ZN3c104cuda9SetDeviceEa

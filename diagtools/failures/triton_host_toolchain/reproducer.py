@@ -7,9 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.build import UnavailableError
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.rules import Observation, Sandbox, UnavailableError, call_with_known
 
 
 def run(sandbox: Sandbox, compiler: bool) -> Observation:

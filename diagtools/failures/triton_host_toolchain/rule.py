@@ -2,13 +2,20 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.installation import may_predict, sight_uncaught
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.facts.fact import Fact
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Error,
+    Fact,
+    Failure,
+    Report,
+    Scenario,
+    Sighting,
+    Signature,
+    may_predict,
+    sight,
+)
+from diagtools.rules.installation import sight_uncaught
 
 NO_COMPILER = Signature(
     "triton-no-compiler", ("Failed to find C",), r"Failed to find C(?:\+\+)? compiler(?:\. Please specify|\.?$)"

@@ -1,20 +1,15 @@
 from __future__ import annotations
 
-from diagtools.analysis.conditions.questions import ALLREDUCE_INPUTS, fusion_off, needs_no_advice
-from diagtools.analysis.decisions import allreduce
-from diagtools.analysis.decisions.decide import decide
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.facts.fabric import PCIE_CARD, fabric_of
-from diagtools.facts.fact import Fact
-from diagtools.facts.multicast import multicast_of
-from diagtools.facts.report import Report
-from diagtools.util.text import listing
+from diagtools.rules import Assessment, Condition, Fact, Failure, Report, listing
+from diagtools.rules.backends import ALLREDUCE_CHOICE, decide
+from diagtools.rules.collectives import ALLREDUCE_INPUTS, fusion_off
+from diagtools.rules.hardware import PCIE_CARD, fabric_of, multicast_of
 
 
 def assess(report: Report) -> Assessment | None:
     if report.platform not in ("cuda", None):
         return None
-    decision = decide(allreduce.CHOICE, report)
+    decision = decide(ALLREDUCE_CHOICE, report)
     if decision.observed:
         backend = Fact(decision.outcome, decision.evidence.place if decision.evidence else None)
     elif decision.outcome != "unknown" or (decision.possible and "trtllm" not in decision.possible):
@@ -25,8 +20,6 @@ def assess(report: Report) -> Assessment | None:
         Condition.on("Fused all-reduce runs on TRTLLM", backend, lambda name: name == "trtllm"),
         Condition.on("The GPUs are joined by NVLink bridges", _bridges(report), lambda value: value == "yes"),
     ]
-    if needs_no_advice(None, conditions):
-        return Assessment(conditions, ())
     return Assessment(
         conditions=conditions,
         advice=[

@@ -2,12 +2,9 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.conditions.backend_choice import use_backend
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
+from diagtools.rules import Assessment, Condition, Failure, Report, Sighting, Signature, sight
+from diagtools.rules.backends import use_backend
+from diagtools.rules.launch_flags import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
 
 _SIGNATURE = Signature(
     "trtllm-gen-architecture", ("fmhaRunner.cuh",), r"fmhaRunner\.cuh:\d{1,5}\)?:? {1,3}Unsupported architecture"
@@ -37,7 +34,7 @@ def _gpu_condition(report: Report) -> Condition:
 
 
 def _advice(report: Report, seen: Sighting | None) -> list[str]:
-    files = " ".join(frame.file for frame in seen.error.frames) if seen and seen.error else ""
+    files = " ".join(frame.file for frame in seen.frames) if seen else ""
     if sparse := re.search(r"/(?P<kind>[dn]sa)_backend\.py", files):
         flags = f"--{sparse['kind']}-prefill-backend tilelang --{sparse['kind']}-decode-backend tilelang"
         return [f"Try `{flags}`: sparse attention has backend flags of its own."]
@@ -62,7 +59,7 @@ def _prediction(report: Report) -> Assessment | None:
         return None
     if {gpu.capability[0] if gpu.capability else None for gpu in report.gpus_in_use} != {12}:
         return None
-    conditions = [_gpu_condition(report), Condition.on("Prefill uses the `trtllm_mla` backend", backend, bool)]
+    conditions = [_gpu_condition(report), Condition.present("Prefill uses the `trtllm_mla` backend", backend)]
     return Assessment(conditions=conditions, advice=_advice(report, None))
 
 

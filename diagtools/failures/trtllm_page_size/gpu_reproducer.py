@@ -8,8 +8,7 @@ import torch
 
 from diagtools.failures.trtllm_page_size.reproducer import choose_page
 from diagtools.harness.gpu.paged_cache import TOLERANCE, PagedCache, is_refusal_of_page
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 if TYPE_CHECKING:
     from diagtools.harness.gpu.rank import Rank

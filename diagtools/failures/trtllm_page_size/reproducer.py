@@ -9,8 +9,7 @@ import torch
 
 from diagtools.facts.hybrid_layout import PAGE_LIMIT
 from diagtools.facts.model_shapes import QWEN3_NEXT as MODEL
-from diagtools.harness.sandbox import NotApplicableError, Sandbox
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.rules import NotApplicableError, Observation, Sandbox, call_with_known
 
 PROMPT_TOKENS = 15
 CPU = torch.device("cpu")

@@ -4,21 +4,27 @@ import dataclasses
 import re
 from typing import Any
 
-from diagtools.analysis.conditions.questions import error_matching, gpu_condition, needs_no_advice, step_condition
-from diagtools.analysis.decisions import attention
-from diagtools.analysis.decisions.decide import steps_assuming
-from diagtools.analysis.decisions.shared_inputs import known
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, GpuScenario, Scenario
-from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
-from diagtools.engines.versions import Affected
-from diagtools.facts.fact import Fact
-from diagtools.facts.hybrid_layout import PAGE_LIMIT, Layout, kernel_page, layout
-from diagtools.facts.logged_error import Error
-from diagtools.facts.model_shapes import HybridModel, hybrid_model_named
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.failures.trtllm_page_size.message import decode_shape
-from diagtools.util.text import code, listing
+from diagtools.rules import (
+    Affected,
+    Assessment,
+    Condition,
+    Error,
+    Fact,
+    Failure,
+    GpuScenario,
+    Report,
+    Scenario,
+    Signature,
+    code,
+    error_matching,
+    gpu_condition,
+    listing,
+)
+from diagtools.rules.backends import ATTENTION_CHOICE, NO_TRTLLM, known, step_condition, steps_assuming
+from diagtools.rules.launch_flags import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
+from diagtools.rules.models import PAGE_LIMIT, HybridModel, Layout, hybrid_model_named, kernel_page, layout
+
+from .message import decode_shape
 
 _LIKE = "0.11.0"
 _OVER_LIMIT = r"numTokensPerPage <= 128"
@@ -38,8 +44,6 @@ def assess(report: Report) -> Assessment | None:
     conditions = [hybrid, gpu_condition(report, "The GPU is data-centre Blackwell", 10)]
     if error is None:
         conditions += _would_use_trtllm(report)
-    if needs_no_advice(error, conditions):
-        return Assessment(conditions, ())
 
     details: list[str] = []
     values: dict[str, Any] = {}
@@ -88,7 +92,7 @@ def _model(report: Report) -> tuple[HybridModel | None, Fact]:
 def _hybrid_condition(report: Report, model: Fact) -> Condition:
     if model.value is None and (logged := report.quoted("hybrid-block")):
         model = Fact("yes", logged[-1].place, "inferred", "the hybrid allocator set the block size")
-    return Condition.on("The model is hybrid", model, lambda _: True)
+    return Condition.present("The model is hybrid", model)
 
 
 def _asked_for(report: Report, page: int) -> bool:
@@ -98,10 +102,10 @@ def _asked_for(report: Report, page: int) -> bool:
 def _would_use_trtllm(report: Report) -> list[Condition]:
     # Whether the model is hybrid is a condition of its own.
     assumed = {"kind": known("model's attention", Fact("standard"), "standard")}
-    steps = steps_assuming(attention.CHOICE, report, assumed, "backend", "trtllm")
+    steps = steps_assuming(ATTENTION_CHOICE, report, assumed, "backend", "trtllm")
     conditions = [
         step_condition(steps.get("backend"), "The attention backend is FlashInfer", lambda name: name == "FLASHINFER"),
-        step_condition(steps.get("trtllm"), "It uses TRTLLM's kernels", lambda answer: answer != attention.NO),
+        step_condition(steps.get("trtllm"), "It uses TRTLLM's kernels", lambda answer: answer != NO_TRTLLM),
     ]
     if block := report.logged.get("block_size"):
         conditions.append(Condition.on("The block is over 128", block, lambda _: (block.number or 0) > PAGE_LIMIT))

@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 
-from diagtools.harness.sandbox import Sandbox
-from diagtools.upstream.observation import Observation
+from diagtools.rules import Observation, Sandbox
 
 
 class TinyModel(torch.nn.Module):

@@ -2,13 +2,20 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure, LaunchScenario, Scenario
-from diagtools.analysis.matching.sighting import Sighting, sight
-from diagtools.engines.registry import SERVERS
-from diagtools.facts.logged_error import Error
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code
+from diagtools.rules import (
+    Assessment,
+    Condition,
+    Error,
+    Failure,
+    LaunchScenario,
+    Report,
+    Scenario,
+    Sighting,
+    Signature,
+    code,
+    sight,
+)
+from diagtools.rules.releases import SERVERS
 
 _NAME = r"[\w.]{1,200}"
 # Matches: There is no module or parameter named '_orig_mod' in LlamaForCausalLM
@@ -81,7 +88,7 @@ def assess(report: Report) -> Assessment | None:
     name = next(filter(None, seen.match.groups()))
     absent = bool(seen.match.groupdict().get("absent"))
     kind, advice = _kind_and_advice(name)
-    frames = seen.error.frames if seen.error else ()
+    frames = seen.frames
     file = next((f.file for f in reversed(frames) if "/models/" in f.file and not f.file.endswith("/utils.py")), None)
     if absent:
         advice.append("Check that every shard named in the checkpoint's index is there and complete.")

@@ -2,12 +2,8 @@ from __future__ import annotations
 
 import re
 
-from diagtools.analysis.health import is_lost
-from diagtools.analysis.matching.failure import Assessment, Condition, Failure
-from diagtools.analysis.matching.sighting import sight
-from diagtools.facts.report import Report
-from diagtools.facts.signature import Signature
-from diagtools.util.text import code, ranges
+from diagtools.rules import Assessment, Condition, Failure, Report, Signature, code, sight
+from diagtools.rules.hardware import is_lost, ranges
 
 _RESET = "Drain the GPU and reset it with `nvidia-smi -r`, or reboot the host."
 _REBOOT = "Reboot the host, since a GPU that is off the bus cannot be reset."
@@ -101,10 +97,10 @@ def _measured(report: Report) -> list[Condition]:
     gpus = report.gpus_in_use if report.system.from_our_collector else ()
     if lost := [gpu for gpu in gpus if is_lost(gpu)]:
         question = f"GPU {ranges(gpu.index for gpu in lost)} is lost or asks for a reset"
-        conditions.append(Condition.on(question, lost[0].fact("status"), lambda _: True))
+        conditions.append(Condition.present(question, lost[0].fact("status")))
     if faulty := [gpu for gpu in gpus if gpu.fact("ecc_errors").number]:
         question = f"GPU {ranges(gpu.index for gpu in faulty)} has had uncorrected ECC errors since the driver loaded"
-        conditions.append(Condition.on(question, faulty[0].fact("ecc_errors"), lambda _: True))
+        conditions.append(Condition.present(question, faulty[0].fact("ecc_errors")))
     return conditions
 
 

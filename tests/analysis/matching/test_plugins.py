@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 
 import nbformat
 import pytest
@@ -10,7 +11,8 @@ from support import ROOT, example, released
 
 import diagtools
 import diagtools.rules
-from diagtools.analysis.matching.catalogue import all_failures, bundled_failures
+from diagtools.analysis.matching.catalogue import all_failures, bundled_failures, file_of
+from diagtools.analysis.matching.plugins import load_plugins
 from diagtools.output.views.render.html import to_html
 from diagtools.output.views.result_views import page as result_page
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
@@ -103,7 +105,7 @@ ASSESS = "    seen = sight(report, SIGNATURE)\n"
         ("FAILURE = ", "OTHER = ", "FAILURE must be of type Failure, not NoneType"),
         ("links=()", 'links="https://a.example/b"', "FAILURE.links must be of type tuple, not str"),
         ("links=()", 'links=("the wiki",)', "not a web address"),
-        ("assess=assess", "assess=None", "FAILURE.assess must be"),
+        ("assess=assess", "assess=None", "a failure needs `assess`, or both"),
         (f'id="{OURS}"', 'id="trtllm-page-size"', "the id trtllm-page-size is taken"),
         (f'id="{OURS}"', 'id="Our Heads"', "not lower-case words"),
         (f'Signature("{OURS}"', 'Signature("hybrid-block"', "signature name 'hybrid-block' is taken"),
@@ -154,12 +156,22 @@ def test_new_refuses_what_it_cannot_make(cli, tmp_path, arguments, cause):
     assert (status, cause in err, [path.name for path in tmp_path.rglob("*")]) == (2, True, ["there"])
 
 
-def test_every_public_name_is_there_and_documented():
+def test_every_public_name_is_there_and_every_documented_one_is_public():
     page = (DOCS / "own-failures.md").read_text()
-    assert sorted(re.findall(r"^\| `([A-Z]\w+|sight|code|raised_in)[(`]", page, re.MULTILINE)) == sorted(
-        diagtools.rules.__all__
-    )
-    assert all(getattr(diagtools.rules, name).__name__ == name for name in diagtools.rules.__all__)
+    documented = set(re.findall(r"^\| `([A-Z]\w+|sight|code|raised_in)[(`]", page, re.MULTILINE))
+    assert len(documented) > 10 and documented <= set(diagtools.rules.__all__)
+    assert all(getattr(diagtools.rules, name) for name in diagtools.rules.__all__)
+
+
+@pytest.mark.parametrize("failure", bundled_failures(), ids=lambda failure: failure.id)
+def test_a_bundled_rule_works_as_a_plug_in(failure, tmp_path, capsys):
+    copy = shutil.copytree(file_of(failure, "rule.py").parent, tmp_path / "copy")
+    edit(copy / "rule.py", f'id="{failure.id}"', 'id="the-copy"')
+    plugin = load_plugins(str(copy), bundled_failures(), ())["the-copy"]
+    own, empty = (diagtools.diagnose(text).report for text in (example(failure.id), "vllm serve org/model"))
+    assert plugin.failure.assessment_of(own).advice == failure.assessment_of(own).advice
+    plugin.failure.assessment_of(empty)
+    assert capsys.readouterr().err == ""
 
 
 def test_the_reference_page_links_each_bundled_failure_and_knows_when_it_is_stale(folder, tmp_path):

@@ -1,19 +1,28 @@
-"""Helpers for the rules about a backend that does not support the model or the GPU."""
+"""Which backend vLLM chooses or refuses, and how to ask for another."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Callable
 
 from packaging.version import Version
 
+from diagtools.analysis.decisions import allreduce, attention
+from diagtools.analysis.decisions.decide import decide as decide
+from diagtools.analysis.decisions.decide import steps_assuming as steps_assuming
+from diagtools.analysis.decisions.fallbacks import is_fallback as is_fallback
+from diagtools.analysis.decisions.shared_inputs import known as known
+from diagtools.analysis.decisions.trace import Step
 from diagtools.analysis.matching.failure import Condition
 from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, vllm_release
-from diagtools.engines.release_tables import newest_checked
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 
 REFUSALS = ("is not valid for this configuration", "No valid attention backend found")
 NONE_LEFT = "No valid attention backend"
+# The choices that `decide` and `steps_assuming` trace.
+ALLREDUCE_CHOICE = allreduce.CHOICE
+ATTENTION_CHOICE = attention.CHOICE
+NO_TRTLLM = attention.NO  # an answer of the step "trtllm"
 
 
 def refused_for(reason: str) -> str:
@@ -44,19 +53,6 @@ def forced_backend(report: Report) -> Fact:
     return Fact(name if name not in ("", "NONE", "AUTO") else None, fact.place, fact.origin)
 
 
-def model_of(report: Report) -> Fact:
-    """Return the model's architecture, or else its name."""
-    architecture = report.setting("architecture")
-    return architecture if architecture.value else report.setting("model")
-
-
-def model_condition(question: str, pattern: str, fact: Fact) -> Condition | None:
-    """Return a true condition if the model's name matches the pattern, and None otherwise."""
-    if not re.search(pattern, fact.value or "", re.IGNORECASE):
-        return None
-    return Condition(question, True, fact.value, "inferred", fact.place, "from the model's name")
-
-
 def use_backend(name: str, report: Report) -> str:
     """Return the setting that selects this attention backend, as the reporter's vLLM spells both."""
     release = vllm_release(report)
@@ -70,9 +66,12 @@ def advise_triton(report: Report, takes: str) -> str:
     return f"{unset} {use_backend('TRITON_ATTN', report)}, which takes {takes}."
 
 
-def unless_changed_since(release: Version) -> list[str]:
-    """Return a caution if this vLLM release is newer than the newest that we have checked."""
-    newest = newest_checked("vllm")
-    if release <= newest:
-        return []
-    return [f"This was checked up to vLLM {newest}. In {release} it may no longer be true."]
+def step_condition(step: Step | None, question: str, test: Callable[[str], bool]) -> Condition:
+    """Return the condition that a step of a decision's trace passes the test, on every path that reaches it."""
+    if step is None:
+        return Condition(question, None, note="the trace does not get this far")
+    answers = set(map(test, step.possible))
+    basis = next((used for used in step.inputs if used.origin == step.origin), None)
+    if len(answers) > 1:
+        return Condition(question, None, note="it depends on facts that the report does not give")
+    return Condition(question, answers.pop(), step.value, step.origin, basis.place if basis else None)

@@ -1,12 +1,19 @@
-"""Helpers for the rules about communication between GPUs."""
+"""The GPUs of a launch, the links between them, and NCCL's errors."""
 
 from __future__ import annotations
 
 from itertools import combinations
 
+from diagtools.analysis.health import is_lost as is_lost
 from diagtools.analysis.matching.failure import Condition
+from diagtools.facts.fabric import PCIE_CARD as PCIE_CARD
+from diagtools.facts.fabric import fabric_of as fabric_of
 from diagtools.facts.fact import Fact
+from diagtools.facts.fields import OK as OK
+from diagtools.facts.multicast import multicast_of as multicast_of
 from diagtools.facts.report import Report
+from diagtools.facts.waits import CHANNEL_TIMEOUT as CHANNEL_TIMEOUT
+from diagtools.util.text import ranges as ranges
 
 # All that an engine shows of NCCL's failures, unless NCCL_DEBUG is set.
 NCCL_CUDA_ERROR = "unhandled cuda error|ncclUnhandledCudaError"

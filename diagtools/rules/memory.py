@@ -1,4 +1,4 @@
-"""What torch's out-of-memory message says of the card, and the advice that follows from its figures."""
+"""The share of GPU memory that a launch asks for, and what torch says when it runs out."""
 
 from __future__ import annotations
 
@@ -7,13 +7,19 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from packaging.version import Version
+
 from diagtools.analysis.conditions.graph_flags import by_engine
-from diagtools.analysis.conditions.memory_share import memory_share, share_in
 from diagtools.analysis.matching.sighting import Sighting, sight
+from diagtools.analysis.settings.renamed import vllm_release
+from diagtools.facts.fact import Fact
 from diagtools.facts.logged_error import Frame
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
+from diagtools.facts.system import Gpu
 
+# From this release on, the KV cache takes what is left by default, and free memory is not checked at start-up.
+EXTENSIBLE_CACHE = "0.34.0"
 # Matches: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.
 OUT_OF_MEMORY = Signature(
     "out-of-memory",
@@ -25,12 +31,52 @@ OUT_OF_MEMORY = Signature(
 )
 MAKE_ROOM = "Run `nvidia-smi` to see what else uses the card. Stop it, or choose another with `CUDA_VISIBLE_DEVICES`."
 Shortage = Literal["oversized", "other-process", "fragmentation", "capped", "full"]
-
 _SIZE = r"(?P<number>\d{1,12}(?:\.\d{1,3})?) ?(?P<unit>bytes|KiB|MiB|GiB)"
 _MIB_IN = {"bytes": 2**-20, "KiB": 2**-10, "MiB": 1, "GiB": 2**10}
 # Less than this is another rank's CUDA context or the allocator's normal overhead, and is not a cause.
 _NOTABLE_MIB = 1024
 _LEAST_STEP, _LEAST_FRACTION = 0.05, 0.3
+
+
+def memory_share(report: Report) -> float | None:
+    """Return `--gpu-memory-utilization` as given, or the release's default if the launch is seen not to set it."""
+    given = report.setting("gpu_memory_utilization")
+    if given.value or given.place:
+        return share_in(given)
+    release = vllm_release(report)
+    # The engine's configuration line names the model, but never the share.
+    if release is None or not (report.launches and report.shows_launch) or release >= Version(EXTENSIBLE_CACHE):
+        return None
+    return 0.92 if release >= Version("0.20.0") else 0.9
+
+
+def share_in(fact: Fact) -> float | None:
+    """Return the fact's value as a fraction above 0 and up to 1, or None if it is not one."""
+    text = fact.value or ""
+    if not re.fullmatch(r"0?\.\d{1,18}|1(?:\.0{0,4})?", text):
+        return None
+    return float(text) or None
+
+
+def gpus_of_launch(report: Report) -> list[Gpu]:
+    """Return the GPUs that this machine's ranks use, in rank order; none if a scheduler chooses them."""
+    if report.setting("distributed_executor_backend").value not in (None, "mp", "uni") or report.nodes.number != 1:
+        return []
+    ranks = 1
+    for kind in ("tensor", "pipeline", "data"):
+        size = report.setting(f"{kind}_parallel_size")
+        if size.value or size.place:
+            ranks *= size.number or 0
+    listed = {gpu.index: gpu for gpu in report.system.gpus or ()}
+    order = report.visible_gpus
+    # CUDA numbers cards of different models in its own order, and a selection that we cannot read hides some cards.
+    if order is None and (report.setting("CUDA_VISIBLE_DEVICES").value or len({g.name for g in listed.values()}) > 1):
+        return []
+    if order is None:
+        chosen = list(listed.values())[:ranks]
+    else:
+        chosen = [listed[index] for index in order if index in listed][:ranks]
+    return chosen if len(chosen) == ranks and not any(gpu.fact("mig").switch for gpu in chosen) else []
 
 
 @dataclass(frozen=True)
