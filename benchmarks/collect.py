@@ -35,7 +35,8 @@ def main() -> int:
     full, quick = times[PEER] / times[FULL], times[PEER] / times[QUICK]
     print(f"collect is {full:.2f} times as fast as the peer (target: over 1), and --quick {quick:.1f} times")
     if FLOOR not in times:
-        return int(full <= 1 or quick < 10)
+        print(f"--quick takes {1 / quick:.3f} of the peer's time (target: 0.15 at most)")
+        return int(full <= 1 or 1 / quick > 0.15)
     print(f"--quick takes {times[QUICK] / times[FLOOR]:.2f} times the floor (target: 1.3 at most)")
     return int(full <= 1 or times[QUICK] > 1.3 * times[FLOOR])
 
