@@ -13,6 +13,7 @@ from benchmarks.timing import medians
 from benchmarks.triage import peak_megabytes
 
 SED = "sed, IPv4 addresses only, server, 200 MB"
+TIMES_SED = 8
 
 
 def write_tokens(path: Path, megabytes: int) -> None:
@@ -56,7 +57,9 @@ def main() -> int:
     growth = [times[f"{kind}, 200 MB"] / times[f"{kind}, 20 MB"] for kind in ("server", "tokens")]
     print("Peak memory:", "; ".join(f"{name}: {peak:.0f} MB" for name, peak in peaks.items()), "(target: under 300)")
     print(f"Ten times the log takes {growth[0]:.1f} and {growth[1]:.1f} times as long (target: 12 at most)")
-    return int(max(peaks.values()) >= 300 or max(growth) > 12)
+    ratios = [times[f"{kind}, 200 MB"] / times[SED] for kind in ("server", "tokens")]
+    print(f"They take {ratios[0]:.1f} and {ratios[1]:.1f} times as long as sed (target: under {TIMES_SED})")
+    return int(max(peaks.values()) >= 300 or max(growth) > 12 or max(ratios) >= TIMES_SED)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.finder import Finder, Span, span_of
-from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.hints import compiled
+from diagtools.facts.redact.unescaped import Reading
 
 _BY_FORM = [
     # MAC addresses, and InfiniBand GUIDs.
@@ -34,7 +35,8 @@ _BY_FORM = [
         Finder(
             "GPU-1b2c3d4e-1111",
             r"(?<![A-Za-z0-9])(?:GPU|MIG)-([0-9a-f]{8}(?:-[0-9a-f]{1,12}){0,4})(?![0-9A-Za-z])",
-            "-[0-9a-f]{8}",
+            "gpu-",
+            "mig-",
         ),
     ),  # CUDA takes a prefix too
 ]
@@ -54,6 +56,8 @@ _IPV4 = Finder(
     r"(?<![A-Za-z0-9+])(?<![\w)]\.)(\d{1,3}(?:\.\d{1,3}){3})(?![A-Za-z0-9+]|\.\d)",
     r"\.\d{1,3}\.\d{1,3}\.\d",
 )
+_BYTE = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_FOUR_BYTES = rf"{_BYTE}(?:\.{_BYTE}){{3}}"  # `ipaddress` would take a third of the time on a server's log
 _IPV6 = Finder(
     "[2001:db8::8a2e:370]:80",
     r"(?<![0-9A-Za-z:])((?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4})(?![0-9A-Za-z:]|\.\d)",
@@ -87,30 +91,32 @@ def addresses(reading: Reading) -> Iterator[Span]:
         before = reading.text[max(0, match.start() - 400) : match.start()]
         if not compiled(r"""://[^\s/"]*$""").search(before) and not match[1].startswith("git@"):
             yield span_of(match, "email")
-    for finder in (_IPV4, _IPV6):
-        yield from (span_of(match, "address") for match in finder.matches(reading) if _is_address(match))
+    yield from (span_of(match, "address") for match in _IPV4.matches(reading) if _is_ipv4(match))
+    yield from (span_of(match, "address") for match in _IPV6.matches(reading) if _is_ipv6(match[1]))
 
 
-def _is_address(match: re.Match[str]) -> bool:
-    try:
-        address = ipaddress.ip_address(match[1])
-    except ValueError:
+def _is_ipv4(match: re.Match[str]) -> bool:
+    """Return whether four numbers are somebody's address, and not a version, a mask or this machine."""
+    address, text = match[1], match.string
+    if address.startswith(("0.", "127.", "255.")) or not compiled(_FOUR_BYTES).fullmatch(address):
         return False
-    if address.is_loopback or address.is_unspecified or match[1].startswith("255."):
-        return False
-    if address.version == 6:  # C++ names such as c10::add parse as one too
-        return match[1].count(":") >= 3 or match[1].startswith(("fe80", "fd"))
-    before, after = (
-        match.string[max(0, match.start() - 100) : match.start()].rpartition("\n")[2],
-        match.string[match.end() : match.end() + 2],
-    )
-    if match[1].startswith("0."):
-        return False
-    if re.match(r":\d", after):
+    after = text[match.end() : match.end() + 2]
+    if after.startswith(":") and after[1:].isdecimal():  # a port
         return True
+    before = text[max(0, match.start() - 100) : match.start()].rpartition("\n")[2]
     if compiled(_BEFORE_VERSION).search(before):
         return False
-    if not address.is_global:
-        return True
-    is_part_of_a_name = before.endswith(("-", "_")) or re.match(r"[-_.]\w", after)
-    return not is_part_of_a_name and not compiled(_BEFORE_IN_PACKAGE_ROW).search(before)
+    is_part_of_a_name = before.endswith(("-", "_")) or compiled(r"[-_.]\w").match(after)
+    if is_part_of_a_name or compiled(_BEFORE_IN_PACKAGE_ROW).search(before):
+        return not ipaddress.IPv4Address(address).is_global
+    return True
+
+
+def _is_ipv6(text: str) -> bool:
+    if text.count(":") < 3 and not text.startswith(("fe80", "fd")):
+        return False  # C++ names such as c10::add parse as one too
+    try:
+        address = ipaddress.IPv6Address(text)
+    except ValueError:
+        return False
+    return not address.is_loopback and not address.is_unspecified

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from diagtools.facts.redact import name_meanings, value_looks
 from diagtools.facts.redact.finder import ALIAS, Span
+from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.name_meanings import Certainty, Meaning, meaning_of
 from diagtools.facts.redact.personal import names_in
-from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.unescaped import Reading
 from diagtools.facts.redact.value_bounds import Value, lines_below, start_of_next_line, strings_in_brackets, value_at
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
@@ -116,14 +117,15 @@ def _names(reading: Reading) -> Iterator[_Name]:
     text, seen = reading.text, set()
     rest = compiled(r"[A-Za-z0-9_]{0,80}(?:[.-][A-Za-z0-9_]{1,80}){0,8}")
     for hint in name_meanings.HINTS:
-        for hit in compiled(hint).finditer(reading.lowered):
-            end = rest.match(text, hit.start()).end()  # type: ignore[union-attr]
+        for hit in reading.matches_of(hint):
+            at = hit.end() - len(hit[0].lstrip("-_"))
+            end = rest.match(text, at).end()  # type: ignore[union-attr]
             if end in seen:
                 continue
             seen.add(end)
-            above = text[max(0, hit.start() - 80) : hit.start()]
+            above = text[max(0, at - 80) : at]
             before = above.rstrip(_NAME_CHARACTERS)
-            start = hit.start() - len(above) + len(before)
+            start = at - len(above) + len(before)
             word_before = before[len(before[:-1].rstrip(string.ascii_letters)) : -1] if before.endswith(" ") else ""
             if start and ALIAS.match(text, start - 1):
                 continue

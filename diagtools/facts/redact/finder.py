@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.hints import compiled, hints
+from diagtools.facts.redact.unescaped import Reading
 
 # Where two spans start together and are as long, the first kind here names the alias.
 KINDS = {
@@ -39,12 +40,12 @@ class Span(NamedTuple):
 class Finder:
     """A pattern that finds one form of sensitive value. Its first group is the value.
 
-    It is tried only on the lines that match one of the `hints`, which are patterns for the lower-cased text.
+    It is tried only on the lines that have one of `its_hints`.
     `sample` is a line that it must match, and a test checks that it does.
     """
 
-    def __init__(self, sample: str, pattern: str, *hints: str) -> None:
-        self.sample, self.pattern, self.hints = sample, pattern, hints
+    def __init__(self, sample: str, pattern: str, *its_hints: str) -> None:
+        self.sample, self.pattern, self.hints = sample, pattern, hints(*its_hints)
 
     def matches(self, reading: Reading) -> Iterator[re.Match[str]]:
         """Yield the pattern's matches on the lines that have a hint."""
@@ -54,4 +55,4 @@ class Finder:
 
 def span_of(match: re.Match[str], kind: str, group: int | str = 1) -> Span:
     """Return one group of a match as a span of this kind."""
-    return Span(*match.span(group), kind, match[group])
+    return Span(match.start(group), match.end(group), kind, match[group])

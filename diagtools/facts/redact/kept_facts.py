@@ -16,11 +16,11 @@ from diagtools.facts.launch import is_variable
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.redact.file_names import is_a_plain_name, without_additions
 from diagtools.facts.redact.finder import Span
+from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.kept_settings import private_in_a_setting
 from diagtools.facts.redact.private_paths import LIBRARY_FILE
 from diagtools.facts.redact.prompts import is_someones_words
 from diagtools.facts.redact.strange_words import all_strange_words, names_in_a_message
-from diagtools.facts.redact.unescaped import compiled
 from diagtools.facts.redact.value_looks import is_an_id
 from diagtools.facts.redact.visit_strings import map_strings
 from diagtools.facts.redact.vocabulary import is_known

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from diagtools.facts.launch import is_variable
 from diagtools.facts.redact.finder import ALIAS, Span
+from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.model_names import names_a_model, own_words
 from diagtools.facts.redact.strange_words import all_strange_words
-from diagtools.facts.redact.unescaped import compiled
 from diagtools.facts.redact.value_looks import is_an_id, is_placeholder
 from diagtools.facts.redact.vocabulary import is_known
 

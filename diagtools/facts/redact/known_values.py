@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.finder import Span
-from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.hints import compiled
+from diagtools.facts.redact.unescaped import Reading
 from diagtools.facts.redact.vocabulary import is_known
 
 _WORD = re.compile("[A-Za-z0-9]+")
+_ONLY_WORDS = bytes(code if bytes([code]).isalnum() else ord(" ") for code in range(256))
 _REACH = 200
 _FEW = 40  # up to here, one search for each value is faster than reading every word
 # A path below one of these names a package's files, whatever the user is called.
@@ -42,6 +44,8 @@ class KnownValues:
     def spans(self, reading: Reading) -> Iterator[Span]:
         """Yield each place where a remembered value occurs in a text."""
         text = reading.text
+        if not self._shapes:
+            return
         for word, at in self._first_words_in(text):
             for lead, length in self._shapes[word]:
                 start = at - lead
@@ -51,16 +55,18 @@ class KnownValues:
                     yield Span(start, start + length, kind, value)
 
     def _first_words_in(self, text: str) -> Iterator[tuple[str, int]]:
+        # With a space before and after each word, `find` matches only whole words. It points at the space before.
+        spaced = f" {text} ".encode("ascii", "replace").translate(_ONLY_WORDS).decode()
         if len(self._shapes) > _FEW:
-            yield from ((word[0], word.start()) for word in _WORD.finditer(text) if word[0] in self._shapes)
+            at = -1
+            for word in filter(self._shapes.__contains__, spaced.split()):
+                at = spaced.find(f" {word} ", at + 1)
+                yield word, at
             return
         for word in self._shapes:
-            at = text.find(word)
-            while at >= 0:
-                whole = _WORD.match(text, at)[0]  # type: ignore[index]
-                if whole == word and not (at and _WORD.match(text, at - 1, at)):
-                    yield word, at
-                at = text.find(word, at + len(whole))
+            at = -1
+            while (at := spaced.find(f" {word} ", at + 1)) >= 0:
+                yield word, at
 
 
 def _stands_as_a_name(text: str, start: int, end: int) -> bool:
@@ -69,7 +75,9 @@ def _stands_as_a_name(text: str, start: int, end: int) -> bool:
     if not text[start:end].isalpha() or not is_known(text[start:end]):
         return True
     # A name that is also an ordinary word counts only in a path, a file's name or an address.
-    before = compiled(r"""[^\s"'=\0]*$""").search(text[max(0, start - _REACH) : start])[0]  # type: ignore[index]
+    # The word before it, read backwards. A path may be wrapped, so one line break does not end it.
+    backwards = text[max(0, start - _REACH) : start].removesuffix("\n")[::-1]
+    before = compiled(r"""[^\s"'=\0]*""").match(backwards)[0][::-1]  # type: ignore[index]
     after = compiled(r"""[^\s"',\0]*""").match(text, end, end + _REACH)[0]  # type: ignore[index]
     if after.endswith(".py") and compiled(_IN_A_PACKAGE).search(before):
         return False

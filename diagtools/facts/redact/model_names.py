@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.name_meanings import words
-from diagtools.facts.redact.unescaped import compiled
 
 # None of these is a word of everyday speech. Those that are count only with a number: falcon-7b, phi4.
 _FAMILY = (

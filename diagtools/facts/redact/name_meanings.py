@@ -7,6 +7,8 @@ import functools
 import re
 from typing import NamedTuple
 
+from diagtools.facts.redact.hints import hints
+
 
 class Certainty(enum.IntEnum):
     """How sure we are, from a name and its link, that the value is a secret.
@@ -32,10 +34,10 @@ def words(text: str) -> frozenset[str]:
 
 
 # One of these is in every name that has a meaning.
-HINTS = (
+HINTS = hints(
     *("key", r"token(?!s|iz)", "api_tokens", "secret", "pass", "pw", "auth", "cred", "cookie", "webhook", "session"),
     *(r"pat\b", "psk", "salt", "jwt", "bearer", "licen", "sig(?:nature)?=", "identified by"),
-    *("host", "node", "addr", "ip(?<=[-_]ip)", "server(?<=[-_]server)", "endpoint", "comm_id", "proxy"),
+    *("host", "node", "addr", "[-_]ip", "[-_]server", "endpoint", "comm_id", "proxy"),
     *("user", "logname", "login", "owner"),
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
+import functools
 from collections.abc import Iterator
 
 from diagtools.facts.redact.finder import Span
+from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.name_meanings import words
-from diagtools.facts.redact.unescaped import compiled
 from diagtools.facts.redact.value_bounds import Value
 from diagtools.facts.redact.value_looks import ORDINARY_WORDS, is_placeholder
 
@@ -31,10 +31,13 @@ _COMMON_WORDS = words(
     "model cache public ubuntu ip miniconda3 anaconda3 sgl-workspace vllm-workspace p2phandshake"
 )
 _SOURCE_FILE = r".+\.(?:py|cc|cpp|cu|cuh|h|hpp|so|md)"  # [core.py:12] looks like [host:pid]
+_FULL_NAME = r"[A-Z][\w-]+(?: [A-Z][\w.-]*){1,2}"
+_VARIABLE = r"(?i)(?:args|self)\.\w+|\w+_(?:addr|address|ip|host)"
 HOST = r"[A-Za-z0-9](?:[\w.-]{0,251}\w)?"
 USER = r"\w(?:[\w.-]{0,62}\w)?"
 
 
+@functools.lru_cache(4096)
 def is_personal(name: str) -> bool:
     """Return whether a user or host name could identify someone, unlike `root` or `github.com`."""
     lowered = name.lower()
@@ -52,22 +55,24 @@ def names_in(text: str, value: Value, kind: str, *, may_be_a_word: bool = True) 
     Examples of values: `gpu-1:29500,gpu-2:29500`, `gpu-[01-04]`, `ann(1001)`, `CORP\ann`.
     """
     found = text[value.start : value.end]
-    if "://" in found or "@" in found or is_placeholder(found):
-        return  # a URL and an e-mail address are taken apart elsewhere
-    if kind == "user" and value.is_quoted and re.fullmatch(r"[A-Z][\w-]+(?: [A-Z][\w.-]*){1,2}", found):
-        yield Span(value.start, value.end, kind, found)
-        return
-    if re.fullmatch(r"(?:args|self)\.\w+|\w+_(?:addr|address|ip|host)", found, re.IGNORECASE):
-        return  # a variable
-    if " " in found:
-        return
+    for start, end in _places_of_names(found, kind, value.is_quoted):
+        name = found[start:end]
+        is_a_word = not compiled(r"\d|-" if kind == "host" else r"\d|[.-]").search(name) or "_" in name
+        if may_be_a_word or not is_a_word or " " in name or text.startswith("(", value.start + end):
+            yield Span(value.start + start, value.start + end, kind, name)
+
+
+@functools.lru_cache(1024)
+def _places_of_names(value: str, kind: str, is_quoted: bool) -> tuple[tuple[int, int], ...]:
+    if "://" in value or "@" in value or is_placeholder(value):
+        return ()  # a URL and an e-mail address are taken apart elsewhere
+    if kind == "user" and is_quoted and compiled(_FULL_NAME).fullmatch(value):
+        return ((0, len(value)),)
+    if " " in value or compiled(_VARIABLE).fullmatch(value):
+        return ()
     one_name = (
         r"(?:^|(?<=[,\\]))\.?"  # at the start, or after a comma or a Windows domain
         rf"(?P<name>{HOST if kind == 'host' else USER})"
         r"(?=$|[,:\\]|\.$|/\d|\(\d|-?\[\d)"  # at the end, or before the next name or a number
     )
-    for match in compiled(one_name).finditer(found):
-        name = match["name"]
-        is_a_word = not re.search(r"\d|-" if kind == "host" else r"\d|[.-]", name) or "_" in name
-        if is_personal(name) and (may_be_a_word or not is_a_word or text.startswith("(", value.start + match.end())):
-            yield Span(value.start + match.start("name"), value.start + match.end("name"), kind, name)
+    return tuple(match.span("name") for match in compiled(one_name).finditer(value) if is_personal(match["name"]))

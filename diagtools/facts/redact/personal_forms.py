@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 
 from diagtools.facts.redact.finder import Finder, Span, span_of
+from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.model_names import names_a_model
 from diagtools.facts.redact.personal import HOST, USER, is_personal, names_in
 from diagtools.facts.redact.secret_forms import LOGIN_FLAG, LOGIN_IN_URL, PASSWORD_IN_URL
-from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.unescaped import Reading
 from diagtools.facts.redact.value_bounds import Value
 
 _HOMES = r"/(?:home\w{0,4}|Users|users?|u|scratch|people)"
@@ -118,13 +119,13 @@ HOSTS = [
     Finder(
         "Mar  4 10:00:00 gpu-7 kernel: NVRM",
         rf"(?m)^\W{{0,4}}{_SYSLOG_TIME} ({HOST}) [^\s:]{{1,80}}:",
-        r":(?<=[a-z] [ \d]\d \d\d:)",
+        r" [ \d]\d \d\d:",
         r"t\d\d:[\d:.]{5,15}[+-]",
     ),
     Finder(
         "[gpu-7:1234] *** Process received signal ***",
         rf"(?m)^\[({HOST}):\d+(?::\d+:\d+| :\d+)?\] ",
-        r"\[(?<![^\n]\[)[\w.-]{1,253}:\d",
+        r"(?m)^\[[\w.-]+:\d",
     ),
     Finder("[ann@gpu-7 src]$ ls", rf"\w@({HOST}){_AFTER_PROMPT}", "@"),
     Finder("ssh ann@gpu-7", rf"{_REMOTE}{USER}@({HOST})", "@"),
@@ -182,7 +183,7 @@ HOSTS = [
         rf"(?<![\w./-]){_NOT_A_WORD}([A-Za-z][\w.-]{{2,62}}) \((?:10|172|192)(?:\.\d{{1,3}}){{3}}\)",
         r"\((?:10|172|192)\.",
     ),
-    Finder("on ip-10-0-0-7", r"(?<![A-Za-z0-9])(ip-\d{1,3}-\d{1,3}-\d{1,3}-\d{1,3})(?!\d)", "-(?<=ip-)"),
+    Finder("on ip-10-0-0-7", r"(?<![A-Za-z0-9])(ip-\d{1,3}-\d{1,3}-\d{1,3}-\d{1,3})(?!\d)", r"ip-\d"),
 ]
 _HOSTS_FILE = Finder(
     "10.0.0.7 gpu-7",

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.file_names import is_a_plain_name
 from diagtools.facts.redact.finder import ALIAS, ANY_ALIAS, Span
+from diagtools.facts.redact.hints import compiled, hints
 from diagtools.facts.redact.model_names import names_a_model, own_words
 from diagtools.facts.redact.name_meanings import words
 from diagtools.facts.redact.personal import is_personal
-from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.unescaped import Reading
 from diagtools.facts.redact.value_looks import is_an_id
 from diagtools.facts.redact.vocabulary import is_known
 
@@ -28,6 +29,7 @@ _WINDOWS_PATH = (
     r"(?:(?<![\w\\])[A-Za-z]:|(?<![\w\\])\\{1,2}(?=\\{1,2}[\w.$-]{2,}\\))"  # C: or the start of \\server\share
     rf"(?:\\{{1,4}}{_QUOTED_NAME}(?=\\|[\"'`>]|\n\0)|[\\/]{{1,4}}{_NAME}){{1,200}}"
 )
+_WINDOWS_HINTS = hints(r"\\")
 # What stands before the first slash: ~, $HOME, -I, or the first folder of a relative path.
 _BEFORE_THE_SLASH = rf"(?:{_LETTER}|{ANY_ALIAS})*$"
 _A_START = r"|~.*|\.{1,3}|\$.*|-[A-Za-z]|-isystem"
@@ -92,7 +94,7 @@ def _paths(reading: Reading) -> Iterator[tuple[int, int]]:
             is_a_path = start == match.start() or compiled(_OF_A_DATA_FILE).search(whole[0])
             end = whole.end() if is_a_path else end
         yield start, start + max(1, len(text[start:end].rstrip(".!")))
-    for start, end in reading.lines_with((r"\\",)):
+    for start, end in reading.lines_with(_WINDOWS_HINTS):
         yield from (match.span() for match in compiled(_WINDOWS_PATH).finditer(text, start, end))
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from diagtools.facts.redact.finder import ALIAS, Finder, Span
-from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.hints import compiled
+from diagtools.facts.redact.unescaped import Reading
 from diagtools.facts.redact.vocabulary import is_known
 
 # An error's own text stands under other names: message, detail, and an HTTP response's `.text`.

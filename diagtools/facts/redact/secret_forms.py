@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import string
 from collections.abc import Iterator
 
 from diagtools.facts.redact import value_looks
 from diagtools.facts.redact.finder import Finder, Span, span_of
-from diagtools.facts.redact.unescaped import Reading, compiled
+from diagtools.facts.redact.hints import compiled
+from diagtools.facts.redact.unescaped import Reading
 from diagtools.facts.redact.value_bounds import LONGEST, lines_below, value_at
 
 _START = r"(?<![A-Za-z0-9])"
@@ -24,7 +26,7 @@ FORMATS = [
     Finder(
         "sk-XXXXXXXXXXXXXXXX",
         rf"{_START}((?:sk|nvapi|glpat|xox[abprs]|pypi)-(?=[\w-]{{0,60}}[\dA-Z])[\w-]{{16,}})",
-        "-(?:(?<=sk-)|(?<=nvapi-)|(?<=glpat-)|(?<=xox.-)|(?<=pypi-))",
+        *("sk-", "nvapi-", "glpat-", "xox.-", "pypi-"),
     ),
     Finder(
         "ghp_xxxxxxxxxxxxxxxxxxxx",
@@ -32,9 +34,9 @@ FORMATS = [
         "g(?:h[opusr]|ithub_pat)_",
         "dckr_",
     ),
-    Finder("AKIAXXXXXXXXXXXXXXXX", rf"{_START}((?:AKIA|ASIA)[A-Z0-9]{{16}})\b", "kia", "sia"),
-    Finder("AIzaxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx", rf"{_START}(AIza[\w-]{{30,}})", "za"),
-    Finder("eyJxxxxxxxx.xxxxxxxx.xxxxxxxx", r"(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})", "yj"),
+    Finder("AKIAXXXXXXXXXXXXXXXX", rf"{_START}((?:AKIA|ASIA)[A-Z0-9]{{16}})\b", "akia", "asia"),
+    Finder("AIzaxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx", rf"{_START}(AIza[\w-]{{30,}})", "aiza"),
+    Finder("eyJxxxxxxxx.xxxxxxxx.xxxxxxxx", r"(?<![\w-])(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})", "eyj"),
     Finder(
         "ann:$2y$05$xxxxxxxxxxxxxxxx",
         r"(?<![\w$])(\$(?:2[aby]|apr1|argon2\w{1,2}|[156y])\$[\w$./+=,]{16,})",
@@ -65,7 +67,7 @@ _OPTIONS = r"(?: [^\s|;&]{1,200}){0,12}?"
 LOGIN_FLAG = r"""(?<![\w-])(?:-[uUa]|--(?:proxy-)?user|--auth|--creds)[ =]["']?"""
 BEFORE_A_SECRET = [
     Finder("Authorization: Bearer abc123", r"\b[Bb]earer +(?=[\w.~+/=-]{6})(?![a-z]{1,14}\.?(?:\s|$))", "bearer "),
-    Finder("docker login -u ann -p x", rf"\b(?:login|sshpass|mongo\w*|ipmitool|az){_OPTIONS} -[pP] ?(?=\S)", "-p"),
+    Finder("docker login -u ann -p x", rf"\b(?:login|sshpass|mongo\w*|ipmitool|az){_OPTIONS} -[pP] ?(?=\S)", " -p"),
     Finder("mysql -u ann -px", rf"\b(?:mysql\w*|mariadb){_OPTIONS} -p(?=\S)", "mysql", "mariadb"),
     Finder("redis-cli -a x", rf"\b(?:redis|valkey)-cli{_OPTIONS} -a ", "-cli "),
     Finder("htpasswd -nb ann x", r"\bhtpasswd -\w{0,4}b\w{0,4}(?: \S{1,200}){1,2} (?=\S+\s*$)", "htpasswd"),
@@ -102,8 +104,8 @@ BEFORE_A_SECRET = [
     Finder("sqlplus ann/x@db", r"\bsqlplus(?: -\w+)* \w{1,64}/", "sqlplus"),
     Finder("lftp -u ann,x", rf"\blftp{_OPTIONS} -u [\w.@-]{{1,64}},", "lftp"),
     Finder("ldapsearch -w x", rf"\bldap[a-z]{{3,8}}{_OPTIONS} -w ", "ldap"),
-    Finder("unzip -P x", rf"\b(?:(?:un)?zip|sqlcmd|mosquitto_[ps]ub){_OPTIONS} -P ", "-p"),
-    Finder("7z x -px", rf"\b(?:7za?|(?:un)?rar){_OPTIONS} -p(?=\S)", "-p"),
+    Finder("unzip -P x", rf"\b(?:(?:un)?zip|sqlcmd|mosquitto_[ps]ub){_OPTIONS} -P ", " -p"),
+    Finder("7z x -px", rf"\b(?:7za?|(?:un)?rar){_OPTIONS} -p(?=\S)", " -p"),
     Finder("openssl enc -k x", rf"\b(?:openssl|ossutil\w*|obsutil){_OPTIONS} -k[ =]", " -k"),
     Finder("--from-literal=a=x", r"--from-literal[ =][\"']?[\w.-]{1,100}=", "--from-literal"),
     Finder("gh secret set A --body x", rf"\bgh secret set{_OPTIONS} (?:-b|--body)[ =]", "gh secret"),
@@ -133,6 +135,7 @@ _KEY_PIECE = r"""(?x)
   | (?<!\\) [A-Za-z0-9+/]{32,} ={0,2}                                        # a long word anywhere
 """
 _IN_A_LONG_WORD = string.ascii_letters + string.digits + "_+/-"
+_SAME_LETTER = bytes.maketrans((string.ascii_letters + string.digits).encode(), b"a" * 62)
 _LONG_WORD = r"[A-Za-z0-9]{14}[\w+/-]{0,8000}={0,2}"
 
 
@@ -198,16 +201,27 @@ def _kubernetes_secrets(text: str) -> Iterator[Span]:
                 yield from _secret_at(text, key.end())
 
 
+def _long_words(text: str) -> Iterator[re.Match[str]]:
+    """Yield what `finditer` would, several times as fast."""
+    shape, end = text.encode("ascii", "replace").translate(_SAME_LETTER), 0
+    while (start := shape.find(b"a" * 14, end)) >= 0:
+        match = compiled(_LONG_WORD).match(text, start)
+        assert match
+        end = match.end()
+        yield match
+
+
 def _random_words(text: str) -> Iterator[Span]:
-    for match in compiled(_LONG_WORD).finditer(text):
+    for match in _long_words(text):
         if match[0].islower() or match[0].isdecimal():
             continue
         above = text[max(0, match.start() - 100) : match.start()]
         before = above.rstrip(_IN_A_LONG_WORD)
         word = above[len(before) :] + match[0]
-        in_a_path = word.startswith("/") or ("/" in word and before.endswith("."))
-        # A linker's symbol or a path is random only in parts, and a diagnosis may depend on it. An id is no secret.
-        if "_Z" in word[:3] or in_a_path or compiled(r"""(?i)id["']?[=:] ?["']?$""").search(before[-8:]):
+        if not value_looks.is_unmistakably_random(word):
             continue
-        if value_looks.is_unmistakably_random(word):
+        # A linker's symbol or a path is random only in parts, and a diagnosis may depend on it. An id is no secret.
+        in_a_path = word.startswith("/") or ("/" in word and before.endswith("."))
+        is_an_id = compiled(r"""(?i)id["']?[=:] ?["']?$""").search(before[-8:])
+        if not ("_Z" in word[:3] or in_a_path or is_an_id):
             yield Span(match.end() - len(word), match.end(), "secret", word, is_guess=True)

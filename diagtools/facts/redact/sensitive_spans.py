@@ -23,17 +23,22 @@ class Searched:
     @cached_property
     def spans(self) -> list[Span]:
         """What the search finds. Whoever knows it already may set it."""
-        return self.more(named_values, secrets_by_form, names_by_form, identifying_numbers)
+        found = self.more(named_values, secrets_by_form, names_by_form, identifying_numbers)
+        return list(dict.fromkeys(found))  # two searches often find the same
 
     def more(self, *searches: Callable[[Reading], Iterable[Span]]) -> list[Span]:
         """Run these searches on the text, and return their spans with offsets in the text as it was given."""
-        found = [
-            Span(*reading.in_original(span.start, span.end), span.kind, span.value, span.is_guess)
-            for reading in self._readings
-            for search in searches
-            for span in search(reading)
-            if span.end > span.start
-        ]
+        found: list[Span] = []
+        for reading in self._readings:
+            spans = [span for search in searches for span in search(reading) if span.end > span.start]
+            if reading.is_decoded:
+                spans = [
+                    Span(*reading.in_original(span.start, span.end), span.kind, span.value, span.is_guess)
+                    for span in spans
+                ]
+            found += spans
+        if "\\" not in self.text:
+            return found
         # Read as it is, `\\nann@corp.example` starts at the escape's letter.
         places = {(span.start, span.end) for span in found}
         return [

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.redact.finder import ALIAS, ANY_ALIAS, Span
+from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.model_names import names_a_model
 from diagtools.facts.redact.private_paths import LIBRARY_FILE
 from diagtools.facts.redact.prompts import is_a_phrase, is_someones_words
-from diagtools.facts.redact.unescaped import compiled
 from diagtools.facts.redact.value_looks import is_an_id
 from diagtools.facts.redact.vocabulary import is_known, is_misspelt, words_in
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import marshal
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -12,7 +14,7 @@ from diagtools.facts.redact.redactor import Redactor
 from diagtools.facts.redact.sensitive_spans import Searched
 
 _CONTEXT = 1 << 15  # more than any name, link and value together
-_MEMORY, _COST_OF_A_SPAN = 16 << 20, 250  # for what the first pass found, which saves the second its search
+_MEMORY = 64 << 20  # for what the first pass found, which saves the second its search
 MOST_LIVE_SECRETS = 5
 
 
@@ -20,7 +22,7 @@ class FirstPass(NamedTuple):
     """What the first reading of a log found."""
 
     live_secret_lines: list[int]  # the first few
-    spans: list[list[Span]]  # of the first windows, as many as fit the memory
+    spans: list[bytes]  # packed, of the first windows, as many as fit the memory
 
 
 class _Window(NamedTuple):
@@ -38,12 +40,12 @@ def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True
     of that.
     """
     live: list[int] = []
-    kept: list[list[Span]] = []
+    kept: list[bytes] = []
     lines_above = memory = 0
     for searched, start, end in _windows(chunks):
-        memory += sum(len(span.value) + _COST_OF_A_SPAN for span in searched.spans)
-        if memory <= _MEMORY:
-            kept.append(searched.spans)
+        if memory < _MEMORY:
+            kept.append(_packed(searched.spans))
+            memory += len(kept[-1])
         # Near an edge of the window a value may be cut, and its half must not be taken for one.
         searched.spans = [span for span in searched.spans if start <= span.start < end]
         if not guesses:
@@ -61,7 +63,7 @@ def write_log(redactor: Redactor, chunks: Iterable[str], write: Callable[[str], 
     is_in_a_prompt = False  # which may be longer than any window
     for position, (searched, start, end) in enumerate(_windows(chunks)):
         if position < len(first.spans):
-            searched.spans = first.spans[position]
+            searched.spans = _unpacked(first.spans[position])
         text, start = searched.text, start + hidden_already
         if is_in_a_prompt:
             line_end = text.find("\n", start)
@@ -71,6 +73,14 @@ def write_log(redactor: Redactor, chunks: Iterable[str], write: Callable[[str], 
         last = max((span.end for span in spans if span.start < end), default=end)
         write(redactor.hide(text, spans, start, end))
         hidden_already = max(0, last - end, start - end)
+
+
+def _packed(spans: list[Span]) -> bytes:
+    return zlib.compress(marshal.dumps(list(map(tuple, spans))), 1)
+
+
+def _unpacked(packed: bytes) -> list[Span]:
+    return list(map(Span._make, marshal.loads(zlib.decompress(packed))))
 
 
 def _windows(chunks: Iterable[str]) -> Iterator[_Window]:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
+from diagtools.facts.redact.hints import HintedText, compiled, hints
+
 # Between texts that have nothing to do with each other. No name finds its value across it.
 APART = "\n\0\n"
 
-compiled = functools.cache(re.compile)  # most patterns are never needed, and compiling all would slow every command
 _COLOUR = r"\x1b\[[\d;]{0,40}m"
 # Samples, one for each alternative: \u001b[36m, \n, %3A, &quot;
 _ESCAPE = r"""(?x)
@@ -19,52 +19,28 @@ _ESCAPE = r"""(?x)
   | %(?:25)? (?P<percent>[0-7][0-9a-fA-F])
   | (?P<entity> &(?:quot|apos|amp|lt|gt|nbsp|\#\d{2,3}|\#x[0-9a-fA-F]{2}); )
 """
-_ESCAPE_HINTS = (r"\\[nrtxu0\"'/_*]", "%[0-7][0-9a-f]", r"&(?:quot|apos|amp|lt|gt|nbsp|#\w{2,3});")
+_ESCAPE_HINTS = hints(r"\\[nrtxu0\"'/_*]", "%[0-7][0-9a-f]", r"&(?:quot|apos|amp|lt|gt|nbsp|#\w{2,3});")
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-class Reading:
+class Reading(HintedText):
     """One way to read a text, as it is or decoded, with a map back to the original's offsets.
 
     `jumps` says where offsets in `text` stop running in step with those of the original.
     """
 
     def __init__(self, text: str, jumps: list[tuple[int, int, int]] | None = None) -> None:
-        self.text = text
-        # str.lower() changes the length of a few letters, and offsets must stay.
-        self.lowered = text.encode("latin-1", "replace").lower().decode("latin-1")
+        super().__init__(text)
         # Each jump: an offset here, the original's offset for a span that ends there, and for one that starts there.
         self._jumps = jumps or [(0, 0, 0)]
+        self.is_decoded = jumps is not None
         self._offsets = [jump[0] for jump in self._jumps]
-        self._lines: dict[str, list[tuple[int, int]]] = {}
 
     def in_original(self, start: int, end: int) -> tuple[int, int]:
         """Convert a span's start and end to offsets in the original text."""
         here, _, there = self._jumps[bisect_right(self._offsets, start) - 1]
         last_here, last_end, last_there = self._jumps[bisect_right(self._offsets, end) - 1]
         return there + start - here, last_end if end == last_here else last_there + end - last_here
-
-    def lines_with(self, hints: tuple[str, ...]) -> list[tuple[int, int]]:
-        """Return the start and end of each line whose lower-cased text matches one of the hints.
-
-        A hint that starts with plain text is fast.
-        """
-        lines: list[tuple[int, int]] = []
-        for hint in hints:
-            if hint not in self._lines:
-                self._lines[hint] = self._search(hint)
-            lines += self._lines[hint]
-        return sorted(set(lines)) if lines else lines  # most hints are on no line
-
-    def _search(self, hint: str) -> list[tuple[int, int]]:
-        pattern, text, end, lines = compiled(hint), self.lowered, 0, []
-        while match := pattern.search(text, end):
-            start = text.rfind("\n", end, match.start()) + 1
-            end = text.find("\n", match.start() + 1)
-            if end < 0:
-                end = len(text)
-            lines.append((start, end))
-        return lines
 
 
 def readings_of(text: str) -> Iterator[Reading]:

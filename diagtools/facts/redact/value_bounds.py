@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from diagtools.facts.redact.unescaped import compiled
+from diagtools.facts.redact.hints import compiled
 
 LONGEST = 8000
 _OPENING_QUOTE = r"""(?:[bru$@]|br|rb)?(?P<quote>"{3}|'{3}|["'`“‘])"""  # noqa: RUF001

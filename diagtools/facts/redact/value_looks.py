@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import re
 
+from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.name_meanings import Certainty, words
-from diagtools.facts.redact.unescaped import compiled
 from diagtools.facts.redact.vocabulary import SHORTEST_WORD, is_known, words_in
 
 _PLACEHOLDER = r"""(?x)
@@ -36,9 +36,10 @@ _NAME_OF_A_THING = r"""(?x)
 _A_FORMAT = r"(?i)(?:(?:[wagemnkb]|b?fp?|int|kv)\d{1,3})+(?:fn|uz|nv)*|(?:en|ib)[ops]\d\w+"
 # A badge, a ticket, a UUID
 _COUNTED_OUT = r"(?<![\w-])(?!ERR|SM|[RG]TX|ISO|CVE)[A-Z]{1,5}(?:\d{5}|-\d{4})|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){2}"
-_RUNS = re.compile(r"[a-z]+|[A-Z]+|\d+")
+_UNMISTAKABLE_LENGTH = 20
 
 
+@functools.lru_cache(256)
 def is_placeholder(value: str) -> bool:
     """Return whether a value is empty or only stands for a real one.
 
@@ -68,14 +69,12 @@ def _looks_like_a_password(value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     """Return whether a value switches between letters, digits and cases more often than a name does."""
-    if len(value) < 12 or " " in value or re.search(r"://|\.[a-z]{2,4}/|^_Z", value):
+    if len(value) < 12 or " " in value or compiled(r"://|\.[a-z]{2,4}/").search(value) or value.startswith("_Z"):
         return False
-    runs = _RUNS.findall(value)
-    letters = sum(map(len, runs))
-    in_words = sum(len(run) for run in runs if len(run) > 3 and run.islower())
-    switches = len(re.findall(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])", value))
+    letters = _length_of(r"[A-Za-z\d]+", value)
+    in_words = _length_of("[a-z]{4,}", value)
     is_mostly_one_piece = letters >= 0.8 * len(value)
-    return is_mostly_one_piece and switches >= max(4, letters / 6) and in_words <= 0.55 * letters
+    return is_mostly_one_piece and _switches(value) >= max(4, letters / 6) and in_words <= 0.55 * letters
 
 
 def is_unmistakably_random(value: str) -> bool:
@@ -83,12 +82,14 @@ def is_unmistakably_random(value: str) -> bool:
 
     Hashes and ids do not, since they are in one case. Nor do the names of kernels, which have words and figures.
     """
-    runs = _RUNS.findall(value)
+    if len(value) < _UNMISTAKABLE_LENGTH:
+        return False
+    runs = compiled(r"[a-z]+|[A-Z]+|\d+").findall(value)
     if not all(any(map(test, runs)) for test in (str.islower, str.isupper, str.isdecimal)):
         return False
     letters = sum(map(len, runs))
-    in_words = sum(map(len, re.findall("[A-Z]?(?=[a-z]{0,9}[aeiou])[a-z]{2,}", value)))
-    return letters >= 20 and len(runs) >= 0.48 * letters and in_words <= 0.4 * letters
+    in_words = _length_of("[A-Z]?(?=[a-z]{0,9}[aeiou])[a-z]{2,}", value)
+    return letters >= _UNMISTAKABLE_LENGTH and len(runs) >= 0.48 * letters and in_words <= 0.4 * letters
 
 
 @functools.lru_cache(4096)
@@ -101,12 +102,17 @@ def is_an_id(value: str) -> bool:
     if compiled(_COUNTED_OUT).search(value):
         return True
     for piece in compiled(r"(?<![A-Za-z0-9])(?!0x|\d+(?:x\d+)+\b)[A-Za-z0-9]{8,}").findall(value):
-        switches = len(compiled(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])").findall(piece))
         in_words = sum(len(word) for word in words_in(piece) if len(word) >= SHORTEST_WORD and is_known(word))
-        if (
-            switches >= (3 if len(piece) > 9 else 4)
-            and in_words < 0.3 * len(piece)
-            and not compiled(_A_FORMAT).fullmatch(piece)
-        ):
+        is_drawn = _switches(piece) >= (3 if len(piece) > 9 else 4) and in_words < 0.3 * len(piece)
+        if is_drawn and not compiled(_A_FORMAT).fullmatch(piece):
             return True
     return False
+
+
+def _switches(value: str) -> int:
+    """Count the steps between a letter and a digit, and from a small letter to a capital."""
+    return len(compiled(r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])").findall(value))
+
+
+def _length_of(pattern: str, value: str) -> int:
+    return len("".join(compiled(pattern).findall(value)))

@@ -5,19 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from operator import itemgetter
 
+from diagtools.util.scanner import scanner
+
 
 class Matcher:
     """A search for many plain words at once."""
 
     def __init__(self, words: Sequence[bytes]) -> None:
         self._words = words
-        try:
-            import hyperscan
-        except ImportError:  # it has no wheel for this processor
-            self._database = None
-        else:
-            self._database = hyperscan.Database()
-            self._database.compile(expressions=list(words), ids=list(range(len(words))), literal=True)
+        self._scan = scanner(words, are_words=True)
 
     def hits(self, data: bytes, start: int, end: int) -> list[tuple[int, int]]:
         """Return each hit's position in the list of words and the offset of its end, in the order of those offsets."""
@@ -26,9 +22,9 @@ class Matcher:
         def note(word: int, _start: int, stop: int, _flags: int, _context: object) -> None:
             found.append((word, start + stop))
 
-        if self._database:
-            self._database.scan(memoryview(data)[start:end], match_event_handler=note)  # type: ignore[type-var]
-        for position, word in enumerate(() if self._database else self._words):
+        if self._scan:
+            self._scan(memoryview(data)[start:end], note)
+        for position, word in enumerate(() if self._scan else self._words):
             at = data.find(word, start, end)
             while at >= 0:
                 found.append((position, at + len(word)))

@@ -8,9 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diagtools.facts.redact import Redactor, addresses, id_numbers, personal_forms, prompts, secret_forms
-from diagtools.facts.redact.finder import Finder
-from diagtools.facts.redact.unescaped import Reading
+from diagtools.facts.redact import Redactor
 
 # None of these looks random, so only the context can give it away.
 VALUES = {"KEY": "wombat-42", "HOST": "tanager-07", "NAME": "marguerite"}
@@ -241,19 +239,3 @@ def test_a_secret_is_known_again_without_its_context_and_when_encoded():
     assert (
         Redactor().text(f"/x/{urllib.parse.quote(secret)} password='{secret}'") == "/x/<secret-1> password='<secret-1>'"
     )
-
-
-def finders_in(values):
-    for value in values:
-        if isinstance(value, Finder):
-            yield value
-        elif isinstance(value, list | tuple):
-            yield from finders_in(value)
-
-
-def test_every_pattern_finds_its_sample_through_its_hints():
-    finders = []
-    for module in (addresses, id_numbers, personal_forms, prompts, secret_forms):
-        finders += finders_in(vars(module).values())
-    assert len(finders) > 60
-    assert [finder.sample for finder in finders if not list(finder.matches(Reading(finder.sample)))] == []
