@@ -7,7 +7,7 @@ import shutil
 
 import nbformat
 import pytest
-from support import ROOT, example, released
+from support import ROOT, confidences, example, released
 
 import diagtools
 import diagtools.rules
@@ -89,7 +89,12 @@ def test_a_picture_is_drawn_and_a_broken_drawing_is_skipped(folder, shown, capsy
     assert f"skipped a drawing of the plug-in {OURS}: KeyError" in capsys.readouterr().err
 
 
-ASSESS = "    seen = sight(report, SIGNATURE)\n"
+ADVICE = '    advice=("Use a `--tensor-parallel-size` that divides the first number.",),\n'
+
+
+def assessing(expression):
+    """Return a field for the place of `ADVICE`, with which the rule is a function."""
+    return f"    assess=lambda report: {expression},\n"
 
 
 @pytest.mark.parametrize(
@@ -105,30 +110,62 @@ ASSESS = "    seen = sight(report, SIGNATURE)\n"
         ("FAILURE = ", "OTHER = ", "FAILURE must be of type Failure, not NoneType"),
         ("links=()", 'links="https://a.example/b"', "FAILURE.links must be of type tuple, not str"),
         ("links=()", 'links=("the wiki",)', "not a web address"),
-        ("assess=assess", "assess=None", "a failure needs `assess`, or both"),
+        (ADVICE, "", "a failure needs `assess`, or both"),
+        (ADVICE, "    assess=1,\n", "FAILURE.assess must be"),
+        (ADVICE, "    advice='Do it.',\n", "FAILURE.advice must be of type tuple"),
+        (ADVICE, ADVICE + assessing("None"), "takes no `advice`"),
+        (ADVICE, ADVICE + "    crash_site=CrashSite(),\n", "needs a function or a file"),
+        (ADVICE, ADVICE + "    crash_site=CrashSite(file='a.py', line='b'),\n", "line needs its function"),
         (f'id="{OURS}"', 'id="trtllm-page-size"', "the id trtllm-page-size is taken"),
         (f'id="{OURS}"', 'id="Our Heads"', "not lower-case words"),
         (f'Signature("{OURS}"', 'Signature("hybrid-block"', "signature name 'hybrid-block' is taken"),
-        (r"(\d{1,6})", r"(\d{1,6}", "pattern of the signature"),
+        (r"\d{1,6}", r"(\d{1,6}", "pattern of the signature"),
         ('(" is not divisible by ",)', '(" is not divisible by ")', "words must be of type tuple"),
         ('(" is not divisible by ",)', '("",)', "needs words"),
         ('broken="0.27.0"', 'broken="latest"', "not a version"),
         ('"vllm", broken=', '"requests", broken=', "is not one of"),
         ('contrast="workaround"', 'contrast="release"', "release"),
-        (ASSESS, "    print('noise')\n    1 / 0\n", "for this report: ZeroDivisionError"),
-        (ASSESS, "    raise SystemExit\n", "for this report: SystemExit"),
-        (ASSESS, "    return True\n", "must be of type Assessment, not bool"),
-        (ASSESS, "    return Assessment([Condition('a', True)], [])\n", "no advice"),
-        (ASSESS, "    return Assessment([Condition('a', True)], 'Do it.')\n", "advice must be of type Sequence"),
-        (ASSESS, "    return Assessment([Condition('a', True)], ['b'], values={'c': {1}})\n", "JSON"),
+        (ADVICE, assessing("print('noise') or 1 / 0"), "for this report: ZeroDivisionError"),
+        (ADVICE, assessing("sys.exit()"), "for this report: SystemExit"),
+        (ADVICE, assessing("True"), "must be of type Assessment, not bool"),
+        (ADVICE, assessing("Assessment([Condition('a', True)], [])"), "no advice"),
+        (ADVICE, assessing("Assessment([Condition('a', True)], 'Do it.')"), "advice must be of type Sequence"),
+        (ADVICE, assessing("Assessment([Condition('a', True)], ['b'], values={'c': {1}})"), "JSON"),
     ],
 )
 def test_a_broken_plug_in_is_reported_once_and_skipped(cli, folder, old, new, complaint):
     edit(folder / "rule.py", old, new)
+    edit(folder / "rule.py", "import Failure, Scenario, Signature", "import *\nimport sys")
     (folder / "report.txt").write_text(REPORT)
     status, out, err = cli("triage", folder / "report.txt", "--json")
     assert (status, json.loads(out)["findings"][0]["id"]) == (0, "trtllm-page-size")
     assert complaint in err and err.count("diagtools: skipped the plug-in") == 1
+
+
+def raised_at(file, function):
+    frame = f'  File "/env/site-packages/vllm/{file}", line 9, in {function}\n    assert size % ranks == 0\n'
+    return f"Traceback (most recent call last):\n{frame}"
+
+
+@pytest.mark.parametrize(
+    ("site", "traceback", "confidence"),
+    [
+        ("'divide'", raised_at("utils.py", "divide"), "confirmed"),
+        ("'divide'", raised_at("utils.py", "other"), None),
+        ("'divide'", "", None),
+        ("'divide', line='% ranks'", raised_at("utils.py", "divide"), "confirmed"),
+        ("'divide', line='% heads'", raised_at("utils.py", "divide"), None),
+        ("file='/utils.py'", raised_at("utils.py", "other"), "confirmed"),
+        ("file='/utils.py'", raised_at("layers.py", "divide"), None),
+        ("'divide', file='/utils.py'", raised_at("utils.py", "other"), None),
+        ("file='/utils.py', required=False", "", "likely"),
+        ("file='/utils.py', required=False", raised_at("layers.py", "divide"), None),
+    ],
+)
+def test_a_rule_that_is_data_keeps_to_its_crash_site(folder, site, traceback, confidence):
+    edit(folder / "rule.py", "import Failure", "import CrashSite, Failure")
+    edit(folder / "rule.py", ADVICE, f"{ADVICE}    crash_site=CrashSite({site}),\n")
+    assert confidences(f"{traceback}AssertionError: 28 is not divisible by 8\n\n").get(OURS) == confidence
 
 
 def test_one_broken_plug_in_does_not_hide_the_next(cli, folder, tmp_path):
