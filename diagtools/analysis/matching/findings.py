@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import logging
 from dataclasses import dataclass
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from packaging.version import Version
 
@@ -30,41 +30,46 @@ def find_failures(report: Report) -> tuple[Finding, ...]:
 
     One that explains the root error comes before one that does not, and a cause before a symptom.
     """
-    found = [
-        (failure, finding)
-        for failure, assessment in _assessed(report)[0]
-        if (finding := _finding(failure, assessment, report))
-    ]
-    # What the log does not tie to the root error displaces nothing that it does.
-    kept = [
-        finding
-        for _, finding in found
-        if not any(
-            finding.id in failure.supersedes and other.confidence != "at-risk"
-            for failure, other in found
-            if other.explains_root_error or not finding.explains_root_error
-        )
-    ]
+    found = []
+    for failure, assessment in _assessed(report).answers:
+        if finding := _finding(failure, assessment, report):
+            found.append((failure, finding))
+    kept = [finding for _, finding in found if not _is_superseded(finding, found)]
+    return tuple(sorted(kept, key=_rank))
 
-    def rank(finding: Finding) -> tuple[bool, bool, int]:
-        kind = finding.confidence
-        return kind == "at-risk", not finding.explains_root_error, get_args(Confidence).index(kind)
 
-    return tuple(sorted(kept, key=rank))
+def _is_superseded(finding: Finding, found: list[tuple[Failure, Finding]]) -> bool:
+    for failure, other in found:
+        if finding.id not in failure.supersedes or other.confidence == "at-risk":
+            continue
+        # What the log does not tie to the root error displaces nothing that it does.
+        if other.explains_root_error or not finding.explains_root_error:
+            return True
+    return False
+
+
+def _rank(finding: Finding) -> tuple[bool, bool, int]:
+    kind = finding.confidence
+    return kind == "at-risk", not finding.explains_root_error, get_args(Confidence).index(kind)
 
 
 def assessment_by(failure: Failure, report: Report) -> Assessment | None:
     """Return what one failure's rule made of a report, if anything."""
-    return next((assessment for assessed, assessment in _assessed(report)[0] if assessed is failure), None)
+    return next((assessment for assessed, assessment in _assessed(report).answers if assessed is failure), None)
 
 
 def rules_that_failed(report: Report) -> list[str]:
     """Return a sentence for each rule that raised on this report."""
-    return _assessed(report)[1]
+    return _assessed(report).skipped
+
+
+class _Assessed(NamedTuple):
+    answers: list[tuple[Failure, Assessment]]
+    skipped: list[str]  # a sentence for each rule that raised
 
 
 @once_each
-def _assessed(report: Report) -> tuple[list[tuple[Failure, Assessment]], list[str]]:
+def _assessed(report: Report) -> _Assessed:
     """A mistake in one rule must not cost the user all the others."""
     assessed, failed = [], []
     for failure in _suited(report):
@@ -77,7 +82,7 @@ def _assessed(report: Report) -> tuple[list[tuple[Failure, Assessment]], list[st
             _log.debug("the rule %s raised", failure.id, exc_info=True)
             failed.append(_skipped(failure, error))
     _log.debug("rules that answered: %s", ", ".join(failure.id for failure, _ in assessed) or "none")
-    return assessed, failed
+    return _Assessed(assessed, failed)
 
 
 def _skipped(failure: Failure, error: Exception) -> str:
@@ -110,32 +115,38 @@ def open_possibilities(report: Report) -> tuple[Possibility, ...]:
     if report.engine != "vllm" or not report.system.package("vllm").value:
         return ()
     found = []
-    for failure, assessment in _assessed(report)[0]:
-        if _is_exposed(failure, report):
-            answers = [condition.holds for condition in assessment.conditions]
-            if None in answers and False not in answers and (failure.affected or True in answers):
-                unknown = tuple(condition.question for condition in assessment.conditions if condition.holds is None)
-                found.append(Possibility(failure.id, failure.title, unknown))
+    for failure, assessment in _assessed(report).answers:
+        unknown = _open_questions(assessment)
+        has_a_sign = failure.affected or _has_answer(assessment, True)
+        if unknown and has_a_sign and not _has_answer(assessment, False) and _is_exposed(failure, report):
+            found.append(Possibility(failure.id, failure.title, tuple(unknown)))
     return tuple(found)
 
 
 def open_silent_failures(report: Report) -> tuple[Possibility, ...]:
     """Return the silent failures that a condition points to, and only an unknown fact or version leaves open."""
     found = []
-    for failure, assessment in _assessed(report)[0]:
-        answers = [condition.holds for condition in assessment.conditions]
-        if not failure.is_silent or False in answers or True not in answers:
+    for failure, assessment in _assessed(report).answers:
+        if not failure.is_silent or _has_answer(assessment, False) or not _has_answer(assessment, True):
             continue
-        unknown = [condition.question for condition in assessment.conditions if condition.holds is None]
+        unknown, is_ruled_out = _open_questions(assessment), False
         for releases in failure.affected:
             version = version_fact(report, releases.package).value
             if version is None:
                 unknown.append(f"The version of {TITLES.get(releases.package, releases.package)}")
             elif not releases.may_include(version):
-                break
-        else:
-            found += [Possibility(failure.id, failure.title, tuple(unknown))] if unknown else []
+                is_ruled_out = True
+        if unknown and not is_ruled_out:
+            found.append(Possibility(failure.id, failure.title, tuple(unknown)))
     return tuple(found)
+
+
+def _has_answer(assessment: Assessment, answer: bool) -> bool:
+    return any(condition.holds == answer for condition in assessment.conditions)
+
+
+def _open_questions(assessment: Assessment) -> list[str]:
+    return [condition.question for condition in assessment.conditions if condition.holds is None]
 
 
 def _is_exposed(failure: Failure, report: Report) -> bool:
@@ -145,7 +156,8 @@ def _is_exposed(failure: Failure, report: Report) -> bool:
 def _finding(failure: Failure, assessment: Assessment, report: Report) -> Finding | None:
     if report.engine in SERVERS:  # the other engine's releases say nothing, though it may be installed too
         affected = tuple(r for r in failure.affected if r.package == report.engine or r.package not in SERVERS)
-        failure = failure if affected == failure.affected else dataclasses.replace(failure, affected=affected)
+        if affected != failure.affected:
+            failure = dataclasses.replace(failure, affected=affected)
     status = combined_status([r.status(version_fact(report, r.package).value) for r in failure.affected])
     seen = assessment.seen
     error = assessment.error or (seen.error if seen else None)
@@ -169,11 +181,6 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
         seen.quote if seen else None,
         Quote("error", error.headline, error.place) if error else None,
     )
-    # Where the log has no root error, a line that shows the failure stands in for one.
-    stands_in = confidence != "at-risk" and (error is None or error.role == "follow-on")
-    is_root = error is report.root_error if report.root_error else stands_in
-    if error and (error.type or "").endswith("Warning") and report.described_as in ("slow", "wrong-output"):
-        is_root = False  # the engine ran, so a warning that CUDA did not start is from another shell
     return Finding(
         id=failure.id,
         title=failure.title,
@@ -181,7 +188,7 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
         version_status=status,
         version_note=assessment.version_note or " ".join(notes) or failure.version_note,
         fixed_in=failure.fixed_in,
-        explains_root_error=is_root,
+        explains_root_error=_explains_root_error(error, confidence, report),
         cause=failure.cause,
         evidence=tuple(dict.fromkeys(filter(None, quotes))),
         conditions=tuple(assessment.conditions),
@@ -192,6 +199,16 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
         links=_links_for(report.engine, failure.links),
         risk_only=failure.risk_only,
     )
+
+
+def _explains_root_error(error: Error | None, confidence: Confidence, report: Report) -> bool:
+    is_a_warning = error is not None and (error.type or "").endswith("Warning")
+    if is_a_warning and report.described_as in ("slow", "wrong-output"):
+        return False  # the engine ran, so a warning that CUDA did not start is from another shell
+    if report.root_error:
+        return error is report.root_error
+    # Where the log has no root error, a line that shows the failure stands in for one.
+    return confidence != "at-risk" and (error is None or error.role == "follow-on")
 
 
 def _links_for(engine: str | None, links: tuple[str, ...]) -> tuple[str, ...]:
@@ -225,17 +242,23 @@ def _version_note(failure: Failure, releases: Affected, report: Report) -> str:
     if fact.value is None:
         return f"The {title} version is not in the report; {releases.fixed} has the fix."
     name = f"{title} {code(fact.value)}" + (f" ({fact.note})" if fact.origin == "inferred" else "")
-    version = parse_version(fact.value)
-    if releases.status(fact.value) == "unknown" and version and version > Version(releases.fixed):
+    status = releases.status(fact.value)
+    if status == "affected":
+        return f"{name} is affected; {releases.fixed} has the fix."
+    if status == "fixed":
+        return f"{name} should have the fix, which came in {releases.fixed}."
+    if status == "not-affected":
+        return f"{name} is older than the first affected release, {releases.first}."
+    return _note_on_a_dev_build(failure, releases, name, parse_version(fact.value))
+
+
+def _note_on_a_dev_build(failure: Failure, releases: Affected, name: str, version: Version | None) -> str:
+    if version and version > Version(releases.fixed):
         name += f", though numbered after the fix in {releases.fixed},"
-    scenario = failure.scenario
-    probed = scenario and releases.package in (scenario.package, *scenario.companions)
-    probe = f"; `diagtools reproduce {failure.id} --installed` on that machine settles it"
-    has_commit = version and (version.local or "").startswith("g") and releases.package in SERVERS
-    replay = "; `diagtools replay` runs its commit" if has_commit else ""
-    return {
-        "affected": f"{name} is affected; {releases.fixed} has the fix.",
-        "fixed": f"{name} should have the fix, which came in {releases.fixed}.",
-        "not-affected": f"{name} is older than the first affected release, {releases.first}.",
-        "unknown": f"{name} is a dev build, whose number proves nothing{replay}{probe if probed else ''}.",
-    }[releases.status(fact.value)]
+    note = f"{name} is a dev build, whose number proves nothing"
+    names_a_commit = version and (version.local or "").startswith("g")
+    if names_a_commit and releases.package in SERVERS:
+        note += "; `diagtools replay` runs its commit"
+    if failure.scenario and releases.package in failure.scenario.releases("broken"):
+        note += f"; `diagtools reproduce {failure.id} --installed` on that machine settles it"
+    return f"{note}."

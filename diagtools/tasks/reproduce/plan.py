@@ -100,6 +100,11 @@ class Plan:
             yield "broken", broken
             yield "fixed", scenario.releases("fixed") if scenario else {}
 
+    def may_fault(self, failure: Failure, path: Path) -> bool:
+        """Say whether this run may make the GPU fault."""
+        can_fault = failure.gpu_scenario is not None and failure.gpu_scenario.can_fault
+        return can_fault and self.allow_gpu_fault and path != "fixed"
+
     def concerns(self, releases: Mapping[str, str]) -> bool:
         """Say whether a run uses a package whose release the user chose, if they chose any."""
         return not self.releases or bool(self.releases.keys() & releases.keys())

@@ -7,11 +7,10 @@ import dataclasses
 import sys
 from collections.abc import Mapping, Sequence
 
-from diagtools.analysis.matching.failure import Failure
 from diagtools.facts.redact import Redactor
 from diagtools.tasks.reproduce import pythons
 from diagtools.tasks.reproduce.plan import Plan
-from diagtools.tasks.reproduce.reproduction import Path, Reproduction, recorded_reproduction
+from diagtools.tasks.reproduce.reproduction import Reproduction, recorded_reproduction
 from diagtools.tasks.reproduce.scenario_runner import Runner
 from diagtools.tasks.reproduce.sweep import run_sweep
 from diagtools.upstream.build import UnavailableError
@@ -47,16 +46,11 @@ def run_reproducers(
 @using_cache()
 def run_plan(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]:
     """Run each path of each failure in a plan that is no sweep."""
-
-    def may_fault(failure: Failure, path: Path) -> bool:
-        return (
-            plan.allow_gpu_fault and path != "fixed" and bool(failure.gpu_scenario and failure.gpu_scenario.can_fault)
-        )
-
     wanted = [(failure, path, releases) for failure in plan.failures for path, releases in plan.paths(failure)]
+    # A fault can leave the GPU unwell, so it comes last.
+    wanted.sort(key=lambda run: plan.may_fault(run[0], run[1]))
     with contextlib.closing(Runner(plan, progress)) as runner:
-        # A fault can leave the GPU unwell, so it comes last.
-        done = {(f.id, path): runner.run(f, path, r) for f, path, r in sorted(wanted, key=lambda w: may_fault(*w[:2]))}
+        done = {(failure.id, path): runner.run(failure, path, releases) for failure, path, releases in wanted}
     results = []
     for failure in plan.failures:
         runs = tuple(done[failure.id, path] for path, _ in plan.paths(failure))
@@ -64,8 +58,10 @@ def run_plan(plan: Plan, *, redact: bool, progress: bool) -> list[Reproduction]:
             # The smaller scenario needs neither uv nor Linux, and far less in the cache.
             smaller = dataclasses.replace(plan, failures=(failure,), quick=True)
             runs = run_plan(smaller, redact=False, progress=progress)[0].runs
-        recorded = plan.gpu and all(run.outcome == "not-run" for run in runs) and recorded_reproduction(failure.id)
-        results.append(Reproduction(failure.id, runs + (recorded.runs if recorded else ()), contrast=failure.contrast))
+        nothing_ran = all(run.outcome == "not-run" for run in runs)
+        if plan.gpu and nothing_ran and (recorded := recorded_reproduction(failure.id)):
+            runs += recorded.runs
+        results.append(Reproduction(failure.id, runs, contrast=failure.contrast))
     return Redactor().data(results) if redact else results
 
 
@@ -76,5 +72,7 @@ def fetch_ahead(plan: Plan) -> None:
     with contextlib.suppress(UnavailableError):
         for failure in plan.failures:
             for _, releases in plan.paths(failure):
-                for name, version in releases.items() if plan.concerns(releases) else ():
+                if not plan.concerns(releases):
+                    continue
+                for name, version in releases.items():
                     get_release(name, version, progress=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,7 +31,7 @@ class Runner:
     def __init__(self, plan: Plan, progress: bool) -> None:
         self._plan, self._progress = plan, progress
         self._workers: dict[str, Worker] = {}
-        self._pythons: dict[str | None, list[str]] = {}
+        self._pythons_at_hand = functools.cache(pythons.pythons_at_hand)
         self._host = Host(plan.python, progress=progress)
 
     def close(self) -> None:
@@ -47,11 +48,10 @@ class Runner:
         packages: dict[str, str | None] = dict.fromkeys(releases) if self._plan.installed else {**releases}
         settings = scenario.settings(path) if scenario else {}
         try:
+            if scenario is None and failure.gpu_scenario:
+                raise UnavailableError("its reproducer runs only on the GPU (`--gpu`)")
             if scenario is None:
-                lacking = f"it has no reproducer: {failure.why_no_reproducer}"
-                raise UnavailableError(
-                    "its reproducer runs only on the GPU (`--gpu`)" if failure.gpu_scenario else lacking
-                )
+                raise UnavailableError(f"it has no reproducer: {failure.why_no_reproducer}")
             if isinstance(scenario, LaunchScenario):
                 return Run(path, packages, settings=settings, **self._in_a_replay(failure, releases, settings))
             own = self._installed_builds(scenario, releases)
@@ -66,8 +66,10 @@ class Runner:
         return Run(path, packages, installed=tuple(own), settings=settings, **fields)
 
     def _installed_builds(self, scenario: Scenario, releases: Mapping[str, str]) -> dict[str, Build]:
+        if not self._plan.installed:
+            return {}
         builds = {}
-        for name in releases if self._plan.installed else ():
+        for name in releases:
             try:
                 builds[name] = find_installed(name, self._plan.python)
             except UnavailableError:
@@ -81,13 +83,14 @@ class Runner:
 
     def _worker(self, scenario: Scenario) -> Worker:
         """The user's files can be run on our interpreter when theirs has no working torch."""
-        if scenario.python not in self._pythons:
-            named = [self._plan.python] if self._plan.python else []
-            self._pythons[scenario.python] = named or (
-                pythons.pythons_at_hand(scenario.python) if scenario.python else []
-            )
+        if self._plan.python:
+            preferred = [self._plan.python]
+        elif scenario.python:
+            preferred = self._pythons_at_hand(scenario.python)
+        else:
+            preferred = []
         lacks = []
-        for python in (*self._pythons[scenario.python], sys.executable):
+        for python in (*preferred, sys.executable):
             if python not in self._workers:
                 self._workers[python] = Worker(python)
             try:
