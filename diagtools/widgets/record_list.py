@@ -8,6 +8,7 @@ from diagtools.output.views.leads import leads_page
 from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Picture
 from diagtools.output.views.replay import replay_page
 from diagtools.output.views.reproduce import reproduction_page
+from diagtools.output.views.triage.triage_findings import without_advice
 from diagtools.util.text import listing
 from diagtools.widgets.bench_step import in_words
 from diagtools.widgets.records import Record
@@ -34,7 +35,7 @@ def _folded(record: Record, basis: str) -> Folded:
         title += f". {replay_page.verdict(record.replay).label}"
         blocks += replay_page.page(record.replay)
     if record.leads:
-        blocks += leads_page.page(record.leads)
+        blocks += leads_page.page(without_advice(record.leads))
     if record.reproduction:
         folded = reproduction_page.folded(record.reproduction)
         title += f". {folded.title}"

@@ -21,7 +21,7 @@ from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.shared_replay import shared
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.util.errors import InputError
-from diagtools.util.text import code
+from diagtools.util.text import code, listing
 from diagtools.widgets import worker_jobs
 from diagtools.widgets.background_command import CancelledError, Job
 from diagtools.widgets.controls import as_a_page, button, show_if, tick_box
@@ -142,15 +142,28 @@ class Timeline:
                 return
 
     def _reproduce(self, job: Job, triage: Triage, flags: Sequence[str]) -> str:
+        cancelled = []
         for name in _reproducers(triage):  # one by one, so that Cancel keeps those that have finished
             self._set_running((job, "reproducer", None))
-            (document,) = job.results("Reproducing", ["reproduce", name, "--quick", *flags])
+            try:
+                (document,) = job.results("Reproducing", ["reproduce", name, "--quick", *flags])
+            except CancelledError:
+                if job.is_cancelled or ("reproducer", None) not in self._cancelled:
+                    raise
+                self._cancelled.remove(("reproducer", None))
+                cancelled.append(code(name))
+                continue
             self._panel.add(job, Record(triage.ran_on("reproducer"), reproduction=Reproduction.from_dict(document)))
-        return "Done."
+        return f"Done, without the reproducer of {listing(cancelled)}." if cancelled else "Done."
 
     def _update_the_index(self) -> None:
         def work(job: Job) -> str:
-            problems = [job.command("Indexing", ["index", engine.repository])[1] for engine in engines]
+            problems = []
+            for engine in engines:
+                try:
+                    problems.append(job.command("Indexing", ["index", engine.repository])[1])
+                except InputError as error:  # what was indexed is still worth searching
+                    problems.append(str(error))
             self._investigate(job, triage, ["index"])
             return " ".join(map(code, filter(None, problems))) or "Done."
 

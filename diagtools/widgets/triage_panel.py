@@ -102,9 +102,14 @@ class Panel(BasePanel):
         self.bench.reset()
         self.reply.step.reset()
         with self.changing():
-            if self.triage or triage is self.previous:
-                self.previous = self.triage
+            earlier = self.triage
+            if earlier or triage is self.previous:
+                self.previous = earlier
             self.triage = triage
+            if earlier is None:  # folders that were typed with no report are for this one
+                self._take_the_typed_folders()
+            elif triage is None:
+                self.model_dir.value = self.clone.value = ""
 
     def stem(self) -> Path:
         """Return the start of the path of each file that is written for the report."""
@@ -131,7 +136,7 @@ class Panel(BasePanel):
         guarded = self.intake.step.guarded
         guarded(self._take_the_settings)()
         self.model_dir.observe(guarded(self._model_dir_changed), "value")
-        self.clone.observe(guarded(lambda: self._remember(_clone_key(self.triage), self.clone.value.strip())), "value")
+        self.clone.observe(guarded(self._clone_changed), "value")
         self.keeps_text.observe(guarded(self._keeps_text_changed), "value")
         self.tabs.observe(guarded(self._show_the_open_tab), "selected_index")
         if saved is None:
@@ -166,6 +171,16 @@ class Panel(BasePanel):
     def _model_dir_changed(self) -> None:
         if self.triage and self.triage.model_dir != self.model_dir.value.strip():
             self.edit(dataclasses.replace(self.triage, model_dir=self.model_dir.value.strip()))
+
+    def _clone_changed(self) -> None:
+        if self.triage:
+            self._remember(_clone_key(self.triage), self.clone.value.strip())
+
+    def _take_the_typed_folders(self) -> None:
+        if self.triage and self.model_dir.value.strip():
+            self.triage = dataclasses.replace(self.triage, model_dir=self.model_dir.value.strip())
+        if self.clone.value.strip():
+            self.intake.step.guarded(self._clone_changed)()  # settings that cannot be written stop nothing
 
     def _keeps_text_changed(self) -> None:
         self._remember("keeps_text", self.keeps_text.value)
@@ -215,8 +230,9 @@ class Panel(BasePanel):
         show_if(triage is not None, *self._of_a_report)
         counts = {"All results": len(triage.records), "Facts and settings": len(triage.typed)} if triage else {}
         self.tabs.titles = [f"{title} ({counts[title]})" if counts.get(title) else title for title in TABS]
-        self.model_dir.value = triage.model_dir if triage else ""
-        self.clone.value = self._settings.get(_clone_key(triage), "")
+        if triage:
+            self.model_dir.value = triage.model_dir
+            self.clone.value = self._settings.get(_clone_key(triage), "")
 
     def _show_the_open_tab(self) -> None:
         """What needs all of a long report is made only when it is in view."""
@@ -267,8 +283,8 @@ def _results_of(record: Record) -> Sequence[object]:
     return record.leads, record.replay, [step.why_not for step in record.ran_on.steps]
 
 
-def _clone_key(triage: Triage | None) -> str:
-    return f"clone of {triage.whole.report.engine if triage else None}"
+def _clone_key(triage: Triage) -> str:
+    return f"clone of {triage.whole.report.engine}"
 
 
 def _has_no_text_to_keep(triage: Triage) -> bool:

@@ -4,15 +4,18 @@ import threading
 
 import pytest
 import replays
+from histories import busy_project
 from lab import wait_until
 from panels import (
     answer_with,
     copied,
     edit,
+    finish,
     investigate,
     runs_give,
     shown,
     upload,
+    work_in_this_process,
 )
 from support import STORED, dump, example, leaks_in, leaky_report, reproduced
 
@@ -20,7 +23,9 @@ import diagtools
 from diagtools.output.views.render.blocks import Paragraph
 from diagtools.tasks.investigate.investigation import Step
 from diagtools.tasks.leads.leads import Leads
-from diagtools.widgets.background_command import Job
+from diagtools.tasks.reproduce.reproduction import Reproduction, Run
+from diagtools.util.errors import InputError
+from diagtools.widgets.background_command import CancelledError, Job
 from diagtools.widgets.saved_copy import STATE_KEY
 
 MNNVL, PAGE, ENUM = "mnnvl-null-multicast", "trtllm-page-size", "op-schema-enum-default"
@@ -139,9 +144,60 @@ def test_advice_names_the_buttons(panel, monkeypatch):
     panel.intake.box.text.value = UNKNOWN
     assert "Press Investigate" in shown(panel)
     monkeypatch.setenv("DIAGTOOLS_CACHE", "cache")
-    runs_give(monkeypatch, leads=Leads(not_indexed=("vllm",)))
+    runs_give(monkeypatch, leads=Leads(not_indexed=("vllm",), without_git=("vllm",)))
     investigate(panel, "index")
-    assert "update the index" in shown(panel) and "`diagtools triage" not in shown(panel)
+    assert "Press “Update the index”" in shown(panel) and "“Git clone”" in shown(panel)
+    assert not any(words in shown(panel) for words in ("`diagtools triage", "`diagtools index", "`--git`"))
+
+
+def test_folders_that_are_typed_before_there_is_a_report_are_for_the_next(panel):
+    panel.model_dir.value = "of-the-example"
+    panel.intake.clear.click()
+    assert panel.model_dir.value == ""
+    panel.model_dir.value, panel.clone.value = "models/qwen", "clones/vllm"
+    upload(panel.intake.box, b"\x89PNG\r\n\x1a\n")  # which is refused
+    panel.intake.box.text.value = UNKNOWN
+    options = panel.options(panel.triage)
+    assert (options.model_dir, options.git) == ("models/qwen", ["clones/vllm"])
+    assert (panel.model_dir.value, panel.clone.value) == ("models/qwen", "clones/vllm")
+    panel.intake.box.text.value = example(PAGE)
+    assert panel.options(panel.triage).model_dir is None
+
+
+@pytest.mark.parametrize(("whole_job", "kept"), [(False, 1), (True, 0)])
+def test_after_a_cancelled_reproducer_the_next_one_runs(panel, monkeypatch, whole_job, kept):
+    def answer(job, arguments):
+        asked.append(arguments[1])
+        if len(asked) == 1:
+            (panel.timeline.step.cancel_button if whole_job else panel.timeline.cancel_one).click()
+            raise CancelledError  # as the stopped command does
+        return Reproduction(arguments[1], (Run("broken", {}, "not-run", "It is offline."),)).to_dict()
+
+    asked = []
+    answer_with(monkeypatch, answer)
+    panel.intake.example.value = "all2all-prepare-workspace"
+    said = investigate(panel, "reproducer")
+    assert len(panel.triage.results) == kept and len(asked) == 1 + kept
+    assert said == ("Cancelled." if whole_job else f"Done, without the reproducer of `{asked[0]}`.")
+
+
+@pytest.mark.parametrize("problem", [None, "the disk is full"])
+def test_after_the_index_is_updated_the_search_is_done_again(panel, cli, offline, monkeypatch, tmp_path, problem):
+    def index(job, doing, arguments):
+        assert arguments == ["index", "vllm-project/vllm"] and project.index(cli)[0] == 0
+        if problem:
+            raise InputError(problem)
+        return "", ""
+
+    project = busy_project(tmp_path / "clone.git")
+    project.merge(400, "Fix a hang of the mamba pool with chunked prefill", 22, body="Jamba stops.")
+    work_in_this_process(monkeypatch)
+    monkeypatch.setattr(Job, "command", index)
+    panel.intake.box.text.value = f"[Bug]: mamba pool hangs with chunked prefill\n\n{dump('0.2.0')}Jamba stops."
+    investigate(panel, "index")
+    assert panel.triage.leads.not_indexed and "#400" not in shown(panel)
+    assert (problem or "Done.") in finish(panel.timeline.step, panel.timeline.index)
+    assert "#400" in shown(panel) and "Update the index" not in " ".join(panel.timeline._found["index"].sentences)
 
 
 @pytest.mark.parametrize("has_its_folder", [True, False])

@@ -233,6 +233,11 @@ def reproduction_verdict(result: Reproduction) -> tuple[str, str]:
     return result.verdict, what_it_shows(result) or _VERDICTS[result.verdict]
 
 
+def verdict_in_words(result: Reproduction) -> str:
+    """Return the label as a page has it. Only the terminal and the JSON have a verdict's name."""
+    return reproduction_verdict(result)[0].replace("-", " ")
+
+
 def what_it_shows(result: Reproduction) -> str:
     """Return what a result shows if both paths ended as expected, now or in the recording. Otherwise return ""."""
     as_expected = result.is_as_expected or all(run.evidence == "recorded" for run in result.runs)

@@ -35,11 +35,11 @@ class _Led:
 
 def conclude(diagnosis: ExaminedReport, leads: Leads | None = None, replay: Replay | None = None) -> Conclusion:
     """Return the one conclusion on a report."""
-    proven = proven_by(replay, diagnosis.report)
+    proven, dropped = _with_one_release(diagnosis, proven_by(replay, diagnosis.report))
+    proven = _with_a_merged_pull(proven, leads)
     led = _unrefuted(leads, proven)
     if led.twin and not (led.twin.is_same_text or can_have_a_duplicate(diagnosis.report)):
         led = replace(led, twin=None)
-    proven, dropped = _with_one_release(diagnosis, proven)
     found = _verdict(diagnosis, proven, led, is_rule_refuted=bool(dropped))
     if found is None:
         verdict, why = why_unanswered(diagnosis, replay)
@@ -74,11 +74,29 @@ def _unrefuted(leads: Leads | None, proven: Proven) -> _Led:
         return _Led()
     linked = (pull for pull in leads.open if pull.strength == "strong" and pull.number not in proven.refuted_pulls)
     merged = leads.strong_fix
-    if merged and (proven.fix or proven.fails_on_main or merged.number in proven.refuted_pulls):
-        merged = None
-    if merged and any(_is_at_least(release, merged.release) for release in proven.failing_releases):
+    if merged and (proven.fix or _is_refuted(merged, proven)):
         merged = None
     return _Led(next(linked, None), merged, leads.earlier_twin)
+
+
+def _is_refuted(merged: Fix, proven: Proven) -> bool:
+    """Say whether the failure was seen on code that has this change."""
+    if proven.fails_on_main or merged.number in proven.refuted_pulls:
+        return True
+    return any(_is_at_least(release, merged.release) for release in proven.failing_releases)
+
+
+def _with_a_merged_pull(proven: Proven, leads: Leads | None) -> Proven:
+    """A replay does not note whether the pull request that it has proven is merged. The index may know."""
+    pull = proven.pull_request
+    if pull is None or leads is None or proven.is_fixed:
+        return proven
+    merged = next((fix for fix in leads.fixes if (fix.project, fix.number) == (pull.project, pull.number)), None)
+    if merged is None:
+        return proven
+    if _is_refuted(merged, proven):
+        return replace(proven, pull_request=None)
+    return replace(proven, pull_request=None, is_fixed=True, fix=_reference(merged), fixed_in=_release_of(merged))
 
 
 def _with_one_release(diagnosis: ExaminedReport, proven: Proven) -> tuple[Proven, list[str]]:
@@ -111,8 +129,7 @@ def _verdict(diagnosis: ExaminedReport, proven: Proven, led: _Led, *, is_rule_re
     if led.open_pull:
         return Conclusion("pull-request", "review", "index", _reference(led.open_pull))
     if led.merged:
-        fixed_in = {led.merged.project: led.merged.release} if led.merged.release else {}
-        return Conclusion("fixed", "close", "index", _reference(led.merged), fixed_in=fixed_in)
+        return Conclusion("fixed", "close", "index", _reference(led.merged), fixed_in=_release_of(led.merged))
     # A rule with no fixing release names only a kind of cause. A copy, or a run on main, says more.
     is_outranked = known and not known.fixed_in and (proven.fails_on_main or (led.twin and led.twin.is_same_text))
     if known and known.confidence != "unexpected" and not (is_rule_refuted or is_outranked):
@@ -136,6 +153,10 @@ def _verdict(diagnosis: ExaminedReport, proven: Proven, led: _Led, *, is_rule_re
 
 def _reference(fix: Fix) -> Reference:
     return Reference(fix.project, fix.number, fix.title, fix.commit)
+
+
+def _release_of(fix: Fix) -> dict[str, str]:
+    return {fix.project: fix.release} if fix.release else {}
 
 
 def _evidence(

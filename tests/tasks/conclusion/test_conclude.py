@@ -9,7 +9,10 @@ from support import ILLEGAL_ACCESS, dump, example
 
 import diagtools
 from diagtools.output.export.static_page import render_document
+from diagtools.output.views.triage.conclusion_text import headline
 from diagtools.tasks.conclusion.conclude import conclude
+from diagtools.tasks.leads.leads import Fix, Leads
+from diagtools.tasks.replay.search.commit_results import Change
 
 URL = "https://github.com/vllm-project/vllm/issues/2000"
 
@@ -184,3 +187,23 @@ def test_beside_its_own_pull_request_a_rules_general_advice_is_left_out(offline,
     conclusion, _, reply = concluded(tmp_path, cli, text, open_pull(2003, "Avoid the build", "Fixes #2000"))
     assert conclusion.verdict == "pull-request" and not conclusion.values_of("advice")
     assert "toolkit" not in reply.partition("<details>")[0]
+
+
+@pytest.mark.parametrize("strength", ["strong", "weak"])
+@pytest.mark.parametrize(
+    ("release", "opened", "said", "next_action"),
+    [
+        ("0.27.0", None, "Fixed by #6, in vLLM `0.27.0`.", "close"),
+        (None, None, "Fixed by #6, on main.", "close"),
+        (None, "2026-01-01", "Pull request #6 fixes it.", "review"),
+    ],
+)
+def test_a_proven_pull_request_that_is_merged_needs_no_review(strength, release, opened, said, next_action):
+    diagnosis = diagtools.diagnose(raised("layers/moe.py", "KeyError: 'w13'"))
+    runs = (replays.run("same-error"), replays.run("started", purpose="after"))
+    proof = replays.replay(*runs, verdict="reproduced", changes=(Change("fixes", 0, 1, name="#6", number=6),))
+    pull = Fix("vllm", 6, "https://github.com/vllm-project/vllm/pull/6", "Mend", release, strength, (), opened=opened)
+    leads = Leads(open=(pull,)) if opened else Leads(fixes=(pull,))
+    conclusion = conclude(diagnosis, leads, proof)
+    assert (headline(conclusion), conclusion.next_action) == (said, next_action)
+    assert "was not run" not in render_document(".md", diagnosis, (), leads, proof)

@@ -110,5 +110,5 @@ def test_many_results_are_counted_and_the_one_that_went_wrong_comes_first():
     results = [*(result(f"fine-{number}", "healthy") for number in range(29)), result("odd", "failure-seen")]
     text, page = in_terminal(results, Terminal()), to_markdown(section(results))
     assert len(text.splitlines()) < 50 and "told of odd" in text and "told of fine" not in text
-    assert page.startswith("30 failures: 29 reproduced-and-fixed and 1 fix-failed.")
+    assert page.startswith("30 failures: 29 fixed by an upgrade and 1 fix failed.") and "reproduced-and" not in page
     assert page.index("`odd`") < page.index("`fine-0`") and page.count("<details>") == 1 + 30  # the table, too

@@ -15,7 +15,11 @@ from diagtools.tasks.reproduce.reproduction import Reproduction, Run, went_wrong
 from diagtools.util.text import code, listing
 
 MANY = 7  # from this many results on, a page starts with a count and folds the rest
-_COUNTED_AS = {"demonstration": "only demonstrated"}
+_COUNTED_AS = {
+    "reproduced-and-fixed": "fixed by an upgrade",
+    "reproduced-and-avoided": "avoided by a workaround",
+    "demonstration": "only demonstrated",
+}
 _LINES_IN_A_FIGURE = 12  # a longer one does not fit on a screen
 
 
@@ -70,7 +74,7 @@ def _where_they_ran(lines: Sequence[Reproduction]) -> list[Block]:
 
 
 def _result_in_words(line: Reproduction) -> str:
-    return words.what_it_shows(line) or words.reproduction_verdict(line)[0]
+    return words.what_it_shows(line) or words.verdict_in_words(line)
 
 
 def _gist(line: Reproduction, *, with_evidence: bool) -> str:
@@ -85,7 +89,7 @@ def _gist(line: Reproduction, *, with_evidence: bool) -> str:
 
 def _count(results: Sequence[Reproduction]) -> str:
     counted = Counter(words.reproduction_verdict(result)[0] for result in results)
-    counts = [f"{count} {_COUNTED_AS.get(label, label)}" for label, count in counted.most_common()]
+    counts = [f"{count} {_COUNTED_AS.get(name, name.replace('-', ' '))}" for name, count in counted.most_common()]
     return f"{len(results)} failures: {listing(counts)}."
 
 
@@ -105,7 +109,7 @@ def _table(results: Sequence[Reproduction]) -> Table:
         [
             code(line.id),
             *([*map(_cell, line.runs), ""][: len(paths)]),  # a line with one run gets an empty second cell
-            ": ".join(filter(None, (words.reproduction_verdict(line)[0], words.what_it_shows(line)))),
+            ": ".join(filter(None, (words.verdict_in_words(line), words.what_it_shows(line)))),
             words.EVIDENCE_LABELS.get(line.runs[0].evidence, "unknown"),
             " and ".join(dict.fromkeys(words.duration(run).replace(" ", "\xa0") for run in line.runs)),
         ]

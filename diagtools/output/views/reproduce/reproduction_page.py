@@ -45,7 +45,7 @@ def _pages(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Bloc
 def _proofs(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Block]]]:
     """The verdict has given the first one's title, and the others are not about the report's error."""
     first, *others = results
-    label, meaning = _verdict(first)
+    label, meaning = words.verdict_in_words(first), words.reproduction_verdict(first)[1]
     is_proof = first.verdict in ("reproduced-and-fixed", "reproduced-and-avoided")
     banner = Paragraph(f"For {code(first.id)}, {meaning}.", f"{label.capitalize()}.", "good" if is_proof else "plain")
     pages: list[list[Block]] = [[banner, *_now_and_earlier(first)]]
@@ -56,7 +56,7 @@ def _proofs(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Blo
 def folded(result: Reproduction, *, with_figures: bool = True) -> Folded:
     """Return the page of a result under a title that gives its verdict."""
     blocks = [block for block in page(result)[1:] if with_figures or not isinstance(block, Picture)]
-    return Folded(f"{code(result.id)}: {_verdict(result)[0]}", blocks)
+    return Folded(f"{code(result.id)}: {words.verdict_in_words(result)}", blocks)
 
 
 def in_terminal(results: Sequence[Reproduction], terminal: Terminal) -> str:
@@ -77,16 +77,10 @@ def page(result: Reproduction) -> list[Block]:
     """Return the verdict and the runs of one result, then the recording if nothing ran on a GPU."""
     if result.swept:
         return sweep_page(result)
-    label, meaning = _verdict(result)
+    label, meaning = words.verdict_in_words(result), words.reproduction_verdict(result)[1]
     failure = find_failure(result.id)
     title = failure.title if failure else "A failure that this diagtools does not have, perhaps a plug-in's"
     return [Heading(f"{code(result.id)}: {label}", 3), Paragraph(f"{title}: {meaning}."), *_now_and_earlier(result)]
-
-
-def _verdict(result: Reproduction) -> tuple[str, str]:
-    """A page has the verdict in words, where the terminal has its name."""
-    label, meaning = words.reproduction_verdict(result)
-    return label.replace("-", " "), meaning
 
 
 def _now_and_earlier(result: Reproduction) -> list[Block]:

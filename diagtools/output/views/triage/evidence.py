@@ -16,7 +16,8 @@ def from_upstream(conclusion: Conclusion, leads: Leads | None, replay: Replay | 
     blocks: list[Block] = []
     if conclusion.basis == "run" and conclusion.verdict != "reproduced":
         blocks.append(Paragraph("", conclusion_text.headline(conclusion), conclusion_text.tone(conclusion)))
-        if conclusion.verdict == "pull-request" and conclusion.change:
+        proven_pulls = [change.number for change in replay.changes if change.number] if replay else []
+        if conclusion.change and conclusion.change.number in proven_pulls:
             blocks.append(Links([conclusion.change.url], "Pull request"))
     proof = replay_proof.proof(conclusion, replay) if replay else []
     found = [block for kind in conclusion.evidence for block in _of_the_leads(kind, conclusion, leads)]

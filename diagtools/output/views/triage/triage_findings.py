@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
+from diagtools.engines.registry import TITLES
 from diagtools.output.views.leads import leads_page
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Paragraph
 from diagtools.output.views.replay import replay_page
@@ -16,6 +18,7 @@ from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
+from diagtools.util.text import listing
 
 _BY_BUTTON: dict[ActionKind, str] = {
     "search": "Press Investigate to look for a fix.",
@@ -46,6 +49,21 @@ def proof(
     }
     blocks = [block for title, section in sections.items() if section for block in (Heading(title, 3), *section)]
     if leads:
-        found = leads_page.part(leads, "candidates")
+        found = leads_page.part(without_advice(leads), "candidates")
         blocks += found if leads.strong_fix else [Folded("Candidates, similar issues and the crashing code", found)]
     return blocks
+
+
+def without_advice(leads: Leads) -> Leads:
+    """Return the leads without what they lacked, since a page's advice on that names commands."""
+    return dataclasses.replace(leads, not_indexed=(), without_git=())
+
+
+def advice(leads: Leads) -> list[str]:
+    """Return that advice in the words of the panel."""
+    sentences = []
+    if titles := listing(TITLES[project] for project in leads.not_indexed):
+        sentences.append(f"There is no index of {titles} to search for the fix. Press “Update the index”.")
+    if titles := listing(TITLES[project] for project in leads.without_git):
+        sentences.append(f"The history of the crashing code needs the index of {titles}, or a “Git clone”.")
+    return sentences

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from diagtools.output.views import words
-from diagtools.output.views.triage import investigation_page
+from diagtools.output.views.triage import investigation_page, triage_findings
 from diagtools.tasks.investigate.investigation import Investigation, Step
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
@@ -44,10 +44,12 @@ def of_the_steps(
     diagnosis: Diagnosis, steps: Sequence[Step], leads: Leads | None, replay: Replay | None
 ) -> Iterator[tuple[str, Found]]:
     """Yield each kind of step after the rules, with its findings. Several pull requests are one."""
-    found = Investigation(diagnosis.report, leads=leads, replay=replay)
+    found = Investigation(diagnosis.report, leads=leads and triage_findings.without_advice(leads), replay=replay)
     for name in dict.fromkeys(step.name for step in steps if step.name != "rules"):
         alike = [step for step in steps if step.name == name]
         sentences = [sentence for step in alike for sentence in investigation_page.finding(found, step)]
+        if name == "index" and leads:
+            sentences += triage_findings.advice(leads)
         state: Literal["done", "not-run"] = "not-run" if all(step.why_not for step in alike) else "done"
         yield name, Found(state, sentences, sum(step.seconds for step in alike))
 
