@@ -91,19 +91,16 @@ def best_rerun(report: Report, phase: str | None, signal: str | None) -> str | N
     graphs_are_on = not has_run_without_graphs(report)
     if autotuning := without_autotuning(report):
         return autotuning[0]
-    if (
-        error
-        and is_reported_late(error)
-        and (changes := changes_to_locate(report, _BLOCKING.get(report.platform or "")))
-    ):
-        return f"Run it with {changes}, so that the traceback ends at the faulting kernel."
+    if error and is_reported_late(error):
+        changes = changes_to_locate(report, _BLOCKING.get(report.platform or ""))
+        if changes:
+            return f"Run it with {changes}, so that the traceback ends at the faulting kernel."
     has_nccls_log = report.setting("NCCL_DEBUG").value in ("INFO", "TRACE") or report.has_tried("NCCL_DEBUG")
     if error and re.search(_COLLECTIVE, error.headline) and not has_nccls_log:
         return "Run it with `NCCL_DEBUG=INFO`, which prints the cause that this message leaves out."
     has_handler = report.setting("PYTHONFAULTHANDLER").value or any("Fatal Python" in e.message for e in report.errors)
-    if signal in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT") and not (
-        has_handler or report.has_tried("PYTHONFAULTHANDLER")
-    ):
+    is_native_crash = signal in ("SIGSEGV", "SIGBUS", "SIGILL", "SIGABRT")
+    if is_native_crash and not has_handler and not report.has_tried("PYTHONFAULTHANDLER"):
         return "Run it with `PYTHONFAULTHANDLER=1`, which prints the Python stack at the signal."
     absent = re.fullmatch(r"No module named '(?P<name>\w{1,80})'", error.message.strip()) if error else None
     if absent:

@@ -83,12 +83,20 @@ def _releases_with(engine: str, flag: str) -> str | None:
     name = flag.lstrip("-").replace("-", "_")
     if name not in flags.defaults_table(engine)[1]:
         return None
-    listed = [release for release in checked_releases(engine) if release >= COMPLETE_FROM[engine]]
-    having = [release for release in listed if not lacks_setting(engine, release, name)]
+    listed, having = _complete_releases(engine), _releases_having(engine, name)
     if not having or having == listed:
         return None
     last = "on" if having[-1] == listed[-1] else f"to {having[-1]}"
     return f"{TITLES[engine]} has {code(flag, 80)} from {having[0]} {last}."
+
+
+def _complete_releases(engine: str) -> list[Version]:
+    """Return the releases of which the tables have every flag."""
+    return [release for release in checked_releases(engine) if release >= COMPLETE_FROM[engine]]
+
+
+def _releases_having(engine: str, name: str) -> list[Version]:
+    return [release for release in _complete_releases(engine) if not lacks_setting(engine, release, name)]
 
 
 def _typed_flags(launch: Launch) -> list[str]:
@@ -114,7 +122,7 @@ def _options(engine: str, release: Version | None) -> frozenset[str]:
 def _checked(engine: str, version: str | None) -> Version | None:
     """Return the release, if the tables have all its flags."""
     release = release_of(version)
-    return release if release in checked_releases(engine) and release and release >= COMPLETE_FROM[engine] else None
+    return release if release in _complete_releases(engine) else None
 
 
 def _takes(options: frozenset[str], name: str) -> bool:
@@ -175,8 +183,7 @@ def _when(engine: str, name: str, release: Version | None) -> str:
     name = name.removeprefix("no_")
     if release is None or name in aliases(engine, None) or name not in flags.defaults_table(engine)[1]:
         return ", though other releases do"
-    listed = [other for other in checked_releases(engine) if other >= COMPLETE_FROM[engine]]
-    having = [other for other in listed if not lacks_setting(engine, other, name)]
+    having = _releases_having(engine, name)
     if later := [other for other in having if other > release]:
         return f"; it comes in {later[0]}"
     return f"; the last release with it is {having[-1]}" if having else ", though older releases do"
@@ -210,11 +217,8 @@ def _bad_choice(engine: str, version: str | None, name: str, fact: Fact) -> Iter
         more = ["others"] if len(names) > _MOST_NAMED else []
         hint = f"It has {listing([*map(code, sorted(names.values())[:_MOST_NAMED]), *more])}."
     given = "nothing" if value == "true" else code(fact.value, 40)
-    if (
-        flags.ANY_OTHER in choices
-        or is_newer_than_checked(engine, version)
-        or (release is None and not release_of(version))
-    ):
+    is_a_known_release = release_of(version) is not None and not is_newer_than_checked(engine, version)
+    if flags.ANY_OTHER in choices or not is_a_known_release:
         text = f"{code(flag_of(name))} is given {given}, which we do not know. A plug-in or a newer build may have it."
         yield Remark("unchecked-value", f"{text} {hint}", False)
     elif release:
