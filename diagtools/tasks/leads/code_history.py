@@ -57,17 +57,18 @@ def _later(site: Site, repository: Repository, since: str, path: str) -> tuple[l
         mark = line if name == MODULE else f" {name}("
         chosen = ["--patch", f"-S{mark or name}", since, "--", path]
     found = []
-    for record in git(repository.folder, *_LOG, *chosen).split("\0")[:0:-1]:
+    for record in reversed(git(repository.folder, *_LOG, *chosen).split("\0")[1:]):  # the oldest first
         head, _, diff = record.partition("\n")
         sha, time, subject = head.split(" ", 2)
         found.append((Commit(sha, int(time), subject), diff[diff.find("@@") :].rstrip()))
-    removing = [pair for pair in found if _takes_away(line, pair[1])]
-    shown = dict.fromkeys([*found[:1], *removing[:1]] if there else found[-1:])
-    changes = [_change(site, repository, commit, diff) for commit, diff in shown]
     if not there:
-        return [dataclasses.replace(change, file=None) for change in changes], Newest("main")
-    changes[1:] = [dataclasses.replace(change, of="line") for change in changes[1:]]
-    return changes, Newest("main", site.frame.file, has_line=not removing if line else None)
+        last = [_change(site, repository, commit, diff) for commit, diff in found[-1:]]
+        return [dataclasses.replace(change, file=None) for change in last], Newest("main")
+    changes = [_change(site, repository, commit, diff) for commit, diff in found[:1]]
+    removing = next(((commit, diff) for commit, diff in found if _takes_away(line, diff)), None)
+    if removing and removing != found[0]:
+        changes.append(dataclasses.replace(_change(site, repository, *removing), of="line"))
+    return changes, Newest("main", site.frame.file, has_line=removing is None if line else None)
 
 
 def _lines_on_main(site: Site, repository: Repository, path: str) -> range | None:
@@ -96,8 +97,9 @@ def _change(site: Site, repository: Repository, commit: Commit, diff: str) -> Ch
     holding = git(repository.folder, "tag", "--list", f"--contains={commit.sha}", "v*").split()
     release = min(filter(None, map(release_of, holding)), default=None)
     rows, line = diff.split("\n"), _marked_line(site)
-    marked = (at for at, row in enumerate(rows) if line and row[1:].strip() == line)
-    centre = next(marked, next((at for at, row in enumerate(rows) if row.startswith(("-", "+"))), 0))
+    marked = [at for at, row in enumerate(rows) if line and row[1:].strip() == line]
+    changed = [at for at, row in enumerate(rows) if row.startswith(("-", "+"))]
+    centre = min(marked or changed, default=0)
     return Change(
         str(release) if release else None,
         file=site.frame.file,

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from packaging.version import Version
 
@@ -20,10 +20,15 @@ from diagtools.tasks.leads.linked_pulls import Link, linked_pulls
 from diagtools.tasks.leads.open_ranking import MOST_OPEN, rank_open
 from diagtools.tasks.leads.owners import code_owners
 from diagtools.tasks.leads.report_time import ReportTime, day_of, report_time
-from diagtools.tasks.leads.reposts import reposted
-from diagtools.tasks.leads.same_crash import issues_with_the_crash
 from diagtools.tasks.leads.search_words import Words, shared_with_a_title, words_of
-from diagtools.tasks.leads.similar_issues import MOST_SIMILAR, Twin, own_issue, similar_issues
+from diagtools.tasks.leads.similar_issues import (
+    MOST_SIMILAR,
+    Twin,
+    issues_with_the_crash,
+    own_issue,
+    reposted,
+    similar_issues,
+)
 from diagtools.tasks.leads.strong_lead import is_strong, may_mend_the_code, may_stand_out
 from diagtools.tasks.leads.traceback_history import TracebackHistory, traceback_history
 from diagtools.tasks.replay.replay import Replay
@@ -90,12 +95,14 @@ class Indexes(contextlib.ExitStack):
                     searched.append(Searched(engine.package, day_of(history.changes[-1].time), day_of(history.newest)))
             except InputError as error:
                 problems.append(str(error))
-        ranked = sorted(found.fixes, key=lambda pair: -pair[0].score)
-        fixes = [fix for _, fix in ranked[:MOST_FIXES]]
+        found.fixes.sort(key=lambda pair: -pair[0].score)
+        ranked = [candidate for candidate, _ in found.fixes]
+        fixes = [fix for _, fix in found.fixes[:MOST_FIXES]]
         if ranked:
+            next_score = ranked[1].score if len(ranked) > 1 else -math.inf
             history = next(one for one in self._open.values() if one.engine.package == fixes[0].project)
             with failing_as_input(history.engine):
-                if is_strong(history, diagnosis, ranked[0][0], ranked[1][0].score if ranked[1:] else -math.inf):
+                if is_strong(history, diagnosis, ranked[0], next_score):
                     fixes[0] = dataclasses.replace(fixes[0], strength="strong")
         return dataclasses.replace(
             followed,
@@ -126,7 +133,7 @@ def _search(
     version = diagnosis.report.system.package(engine.package).value
     if site and version and site.is_from_another_release:
         version = min(site.fitting[0], version, key=Version)  # the older leaves out no candidate
-    fits = not (site and (site.fitting or site.line_fit in ("shifted", "absent")))
+    fits = site is None or (not site.fitting and site.line_fit not in ("shifted", "absent"))
     words = dataclasses.replace(words, frames=[frame for frame in words.frames if frame.package == engine.name])
     if own := own_issue(history, opening):
         opening = dataclasses.replace(opening, time=own.created)
@@ -145,7 +152,7 @@ def _search(
             return
 
     time = dated(traceback_history(history, words))
-    changes = list(_agreeing_with(replay, engine, [change for change in history.changes if time.may_lack(change)]))
+    changes = _agreeing_with(replay, engine, [change for change in history.changes if time.may_lack(change)])
     offered = [change for change in changes if links.get(change.number or 0) in ("claims", "offered")]
     if only_strong and len(offered) == 1 and not time.evidently_has(offered[0]):  # no words could outrank it
         changes, words = offered, dataclasses.replace(words, title=[], error=[], code=[], prose=[])
@@ -182,22 +189,25 @@ def _may_have_a_strong_fix(
     return bool(best) and may_stand_out(history, best[0])
 
 
-def _agreeing_with(replay: Replay | None, engine: Engine, changes: Sequence[Merged]) -> Iterator[Merged]:
+def _agreeing_with(replay: Replay | None, engine: Engine, changes: list[Merged]) -> list[Merged]:
     """What was run outranks a search: the fix is after the last release that failed, and in the first to start."""
     if replay is None or not replay.fixed_in:
-        yield from changes
-    elif engine.package in replay.fixed_in:
-        starts = Version(replay.fixed_in[engine.package])
-        failing = (run.packages.get(engine.package) for run in replay.runs if run.outcome == "same-error")
-        fails = max((Version(one) for one in failing if one and Version(one) < starts), default=Version("0"))
-        yield from (change for change in changes if change.release and fails < Version(change.release) <= starts)
+        return changes
+    if engine.package not in replay.fixed_in:
+        return []
+    starts = Version(replay.fixed_in[engine.package])
+    failing = (run.packages.get(engine.package) for run in replay.runs if run.outcome == "same-error")
+    fails = max((Version(one) for one in failing if one and Version(one) < starts), default=Version("0"))
+    return [change for change in changes if change.release and fails < Version(change.release) <= starts]
 
 
 def _fix(history: History, change: Merged, why: tuple[str, ...], is_shown: bool) -> Fix:
     project, sha = history.engine.package, history.sha_of(change.commit)
     url = url_of(project, "pull", change.number) if change.number else url_of(project, "commit", sha)
     merged = day_of(change.time)
-    return Fix(project, change.number, url, change.title, change.release, "weak", why, sha, merged, None, is_shown)
+    return Fix(
+        project, change.number, url, change.title, change.release, "weak", why, sha, merged, has_a_reason=is_shown
+    )
 
 
 def _culprit(history: History, change: Merged, words: Words, time: ReportTime) -> Fix:

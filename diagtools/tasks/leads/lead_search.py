@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -23,7 +22,7 @@ from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.leads.leads import Change, Leads, LineFit, Site
 from diagtools.tasks.leads.matching_releases import fit_release, is_echo, releases_around
 from diagtools.tasks.leads.owners import code_owners
-from diagtools.tasks.leads.project_releases import Shelf
+from diagtools.tasks.leads.readable_releases import ReadableReleases
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.replay_options import several
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -34,6 +33,12 @@ from diagtools.util.errors import InputError
 from diagtools.util.progress import progress_bar
 
 BUDGET = 29_000_000  # bytes; with the headers, under 30 MB
+
+
+class _Located(NamedTuple):
+    function: Function
+    line: int | None
+    line_fit: LineFit
 
 
 def find_leads(
@@ -87,26 +92,27 @@ def search_releases(report: Report, *, progress: bool = False, withheld: str | N
     error = None if withheld else report.root_error
     sites, checked, skews, problems = {}, [], [], []
     required: list[Requirement] = []
-    with _counter(progress) as count, Sources(BUDGET, count) as sources:
+    bar = progress_bar("Reading released code", shown=progress, unit="B", unit_scale=True, delay=0.3)
+    with bar, Sources(BUDGET, bar.update) as sources:
         frames = {frame.package: frame for frame in _sites(report, error, sources)} if error else {}
         # An engine comes before what it calls, since its requirements tell which release of that to try.
         for package, project in ((engine.name, engine.package) for engine in ENGINES):
             reported = report.system.package(project).value
             if package not in frames and not (package == report.engine and reported):
                 continue
-            shelf, site = Shelf(sources, project), None
+            releases, site = ReadableReleases(sources, project), None
             if error and package in frames:
                 pinned = skew.pinned(required, project)
                 stated = reported if _is_of_the_stated_machine(report, error) else None
-                sites[package] = site = _followed(Site(project, frames[package], stated), shelf, error, pinned)
-            likely = _likely_releases(shelf, reported, site)
-            by_release = shelf.ask(lambda release: skew.requirements_in(release.metadata()), likely)
+                sites[package] = site = _followed(Site(project, frames[package], stated), releases, error, pinned)
+            likely = _likely_releases(releases, reported, site)
+            by_release = releases.ask(lambda release: skew.requirements_in(release.metadata()), likely)
             if by_release and len(by_release) == len(likely):
                 compared, found = skew.compare(report, project, by_release)
                 checked.append(compared)
                 skews += found
                 required += next(iter(by_release.values()))
-            problems += shelf.problems
+            problems += releases.problems
         return Leads(
             tuple(sites[package] for package in frames if package in sites),
             skew.by_relevance(report, skews),
@@ -129,42 +135,33 @@ def _sites(report: Report, error: Error, sources: Sources) -> list[Frame]:
         return sites_of(error)
     for engine in ENGINES:
         frames = [frame for frame in telling_frames(error) if frame.package == engine.name]
-        shelf, reported = Shelf(sources, engine.package), report.system.package(engine.package).value
-        if not frames or (fit := fit_release(shelf, error, frames[0], reported, None)) is None:
+        releases, reported = ReadableReleases(sources, engine.package), report.system.package(engine.package).value
+        if not frames or (fit := fit_release(releases, error, frames[0], reported, None)) is None:
             continue
         for frame in frames:
             raising = dataclasses.replace(frame, code=error.raising_line)
-            read = shelf.ask(partial(shelf.module, path=frame.file), [fit.release])
-            found = _locate(raising, module) if (module := read.get(fit.release)) else None
-            if found and found[1]:
+            module = releases.module(fit.release, frame.file)
+            found = _locate(raising, module) if module else None
+            if found and found.line:
                 return [raising]
     return []
 
 
-def _likely_releases(shelf: Shelf, reported: str | None, site: Site | None) -> list[Version]:
+def _likely_releases(releases: ReadableReleases, reported: str | None, site: Site | None) -> list[Version]:
     """Return the releases whose requirements the reporter's build may have."""
     if site and site.fitting and site.frames_fitting == site.frames_checked:
         return list(map(Version, site.fitting))
     if stated := release_of(reported):
-        return [stated] if stated in shelf.versions else []
-    return releases_around(shelf, parse_version(reported))
+        return [stated] if stated in releases.versions else []
+    return releases_around(releases, parse_version(reported))
 
 
-@contextlib.contextmanager
-def _counter(shown: bool) -> Iterator[Callable[[int], object]]:
-    if not shown:
-        yield lambda size: None
-        return
-    with progress_bar("Reading released code", shown=True, unit="B", unit_scale=True, delay=0.3) as bar:
-        yield bar.update
-
-
-def _followed(site: Site, shelf: Shelf, error: Error, pinned: Version | None) -> Site:
+def _followed(site: Site, releases: ReadableReleases, error: Error, pinned: Version | None) -> Site:
     frame = site.frame
-    if (fit := fit_release(shelf, error, frame, site.reported, pinned)) is None:
+    if (fit := fit_release(releases, error, frame, site.reported, pinned)) is None:
         return site
-    modules = shelf.ask(lambda release: shelf.module(release, frame.file), [fit.release])
-    if not modules:
+    module = releases.module(fit.release, frame.file)
+    if fit.release not in releases.versions:  # it could not be read
         return site
     site = dataclasses.replace(
         site,
@@ -174,12 +171,15 @@ def _followed(site: Site, shelf: Shelf, error: Error, pinned: Version | None) ->
         frames_checked=fit.frames_checked,
         frames_fitting=fit.frames_fitting,
     )
-    if (module := modules[fit.release]) is None or (found := _locate(frame, module)) is None:
+    found = _locate(frame, module) if module else None
+    if found is None:
         return site
     function, line, line_fit = found
     changes = []
-    if fit.lacking_it:
-        changes.append(Change(str(fit.release), str(fit.lacking_it), "build", True, frame.file, function.name))
+    if fit.older_without_the_code:
+        changes.append(
+            Change(str(fit.release), str(fit.older_without_the_code), "build", True, frame.file, function.name)
+        )
     return dataclasses.replace(
         site,
         function=function.name,
@@ -191,12 +191,13 @@ def _followed(site: Site, shelf: Shelf, error: Error, pinned: Version | None) ->
     )
 
 
-def _locate(frame: Frame, module: Module) -> tuple[Function, int | None, LineFit] | None:
-    """Return the frame's function in the module, its line there, and how well that line matches."""
-    # A comprehension or a lambda is read as a part of the function that contains it.
-    is_nameless = frame.function != MODULE and not frame.function.isidentifier()
-    named = [one for one in module.functions if is_nameless or one.name.rpartition(".")[2] == frame.function][::-1]
-    lines = [(number, one) for one in named for number in range(one.first, one.last + 1)]
+def _locate(frame: Frame, module: Module) -> _Located | None:
+    """Find the frame's function and line in the module. None if the module has no such function."""
+    functions = module.functions[::-1]  # so that of two that hold a line, the inner one comes first
+    # A lambda or a generator expression is read as a part of the function that contains it.
+    if frame.function == MODULE or frame.function.isidentifier():
+        functions = [one for one in functions if one.name.rpartition(".")[2] == frame.function]
+    lines = [(number, one) for one in functions for number in range(one.first, one.last + 1)]
     if frame.code:
         lines = [(number, one) for number, one in lines if is_echo(frame.code, module.lines[number - 1])]
     else:
@@ -204,9 +205,9 @@ def _locate(frame: Frame, module: Module) -> tuple[Function, int | None, LineFit
     if lines:
         number, function = min(lines, key=lambda pair: abs(pair[0] - frame.line))
         if not frame.code:
-            return function, number, "unverified"
-        return function, number, "exact" if number == frame.line else "shifted"
-    if not named or not frame.function.isidentifier():
+            return _Located(function, number, "unverified")
+        return _Located(function, number, "exact" if number == frame.line else "shifted")
+    if not functions or not frame.function.isidentifier():
         return None
-    nearest = min(named, key=lambda one: max(one.first - frame.line, frame.line - one.last, 0))
-    return nearest, None, "absent"
+    nearest = min(functions, key=lambda one: max(one.first - frame.line, frame.line - one.last, 0))
+    return _Located(nearest, None, "absent")

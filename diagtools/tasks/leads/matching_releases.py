@@ -12,12 +12,12 @@ from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.crash_site import with_comprehensions_inlined
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.tasks.leads.functions import source_lines
-from diagtools.tasks.leads.project_releases import Shelf
+from diagtools.tasks.leads.readable_releases import ReadableReleases
 from diagtools.upstream.release_files import Release
 
 _FILES, _FRAMES = 6, 12
 _DEV_REACH = 3  # a dev build is numbered after its branch's last tag, and may match this many later releases
-_UNTAGGED_BELOW = Version("0.1.2")  # a checkout without tags calls itself 0.1.dev or 0.0.0
+UNTAGGED_BELOW = Version("0.1.2")  # a checkout without tags calls itself 0.1.dev or 0.0.0
 _LONGEST_STEP = 6
 # How far back from the newest release to look first. Code moved more slowly in the early ones.
 _SAMPLES = (0, 5, 11, 17, 24, 32, 41, 51, 62, 74, 88, 104, 122, 142)
@@ -35,62 +35,112 @@ class Fit(NamedTuple):
     frames_checked: int
     frames_fitting: int
     reported_unread: bool
-    lacking_it: Version | None = None  # the release before, if it lacks this code and the build may lie between
+    older_without_the_code: Version | None = None  # the release before, if the build may lie between the two
 
 
-def fit_release(shelf: Shelf, error: Error, site: Frame, reported: str | None, pinned: Version | None) -> Fit | None:
+def fit_release(
+    releases: ReadableReleases, error: Error, site: Frame, reported: str | None, pinned: Version | None
+) -> Fit | None:
     """Find the release whose source best matches the traceback, or None if no release can be read.
 
     `pinned` is the release that the engine requires. It is tried first if the report gives no version.
     """
-    frames = _frames(error, site)
-    scores: dict[Version, list[float]] = {}
-
-    def read(versions: Sequence[Version]) -> None:
-        scores.update(shelf.ask(lambda release: _scores(shelf, release, frames), set(versions) - scores.keys()))
-
-    def fit(version: Version, fitting: list[Version]) -> Fit:
-        return Fit(version, fitting, len(frames), scores[version].count(_EXACT), bool(stated and stated not in scores))
-
     stated, numbered = release_of(reported), parse_version(reported)
-    first = stated
-    if stated is None and numbered is None:
-        first = pinned
-    if first and first in shelf.versions:
-        read([first])
-        if first in scores and scores[first][0] == _EXACT and (stated or min(scores[first]) == _EXACT):
-            return fit(first, [] if stated else [first])
-    around = releases_around(shelf, numbered)
-    floor = around[0] if around and numbered and around[0] <= numbered else None
-    read(around)
-    if not any(found[0] >= _HAS_LINE for found in scores.values()):
-        tried: list[Version] = []
-        # A release that cannot be read leaves the shelf, which changes the samples, so repeat until they stay the same.
-        while (samples := _samples(shelf)) != tried:
-            read(samples)
-            tried = samples
-    while (best := _best(scores)) and (nearby := _unread_around(shelf, best, sorted(scores))):
-        read(nearby)
-    if stated and stated in scores and (not best or stated in best or scores[best[0]][0] != _EXACT):
-        return fit(stated, [])
+    scores = _Scores(releases, _frames(error, site), stated)
+    if stated and stated in releases.versions:
+        scores.read([stated])
+        if scores.of_the_site(stated) == _EXACT:
+            return scores.fit(stated, [])
+    elif numbered is None and pinned and pinned in releases.versions:
+        scores.read([pinned])
+        if scores.is_exact(pinned):
+            return scores.fit(pinned, [pinned])
+
+    around = releases_around(releases, numbered)
+    scores.search_from(around)
+    if not scores.by_release:
+        return None
+    best = scores.best()
+    # Only an exact site in another release outweighs the reporter's word.
+    another_is_exact = bool(best) and stated not in best and scores.of_the_site(best[0]) == _EXACT
+    if stated and stated in scores.by_release and not another_is_exact:
+        return scores.fit(stated, [])
     if not best:
-        return fit(max(scores), []) if scores else None
-    start = next((version for version in best if floor is None or version >= floor), best[0])
+        return scores.fit(max(scores.by_release), [])
+    last_tag = around[0] if around and numbered and around[0] <= numbered else None
+    return _fit_of_a_dev_build(scores, best, last_tag)
+
+
+def _fit_of_a_dev_build(scores: _Scores, best: list[Version], last_tag: Version | None) -> Fit:
+    """`last_tag` is the release after which the build is numbered, so it has at least that one's code."""
+    not_too_old = [version for version in best if last_tag is None or version >= last_tag]
+    release = (not_too_old or best)[0]
+    older = scores.releases.between(None, release)
+    if scores.is_exact(release) or release == last_tag or not older:
+        return scores.fit(release, best)
+
     # With no exact fit the build lies between two releases, and the later one may have the fix already.
-    if min(scores[start]) != _EXACT and start != floor and (before := shelf.between(None, start)[-1:]):
-        read(before)
-        if before[0] in scores and scores[before[0]][0] >= (_HAS_LINE if scores[start][0] == _EXACT else _HAS_FUNCTION):
-            return fit(before[0], best)
-        if before[0] in scores:
-            return fit(start, best)._replace(lacking_it=before[0])
-    return fit(start, best)
+    before = older[-1]
+    scores.read([before])
+    if before not in scores.by_release:
+        return scores.fit(release, best)
+    enough = _HAS_LINE if scores.of_the_site(release) == _EXACT else _HAS_FUNCTION
+    if scores.of_the_site(before) >= enough:
+        return scores.fit(before, best)
+    return scores.fit(release, best)._replace(older_without_the_code=before)
 
 
-def releases_around(shelf: Shelf, numbered: Version | None) -> list[Version]:
+class _Scores:
+    """How well each frame matches each release that has been read. The first frame is the crash site."""
+
+    def __init__(self, releases: ReadableReleases, frames: list[Frame], stated: Version | None) -> None:
+        self.releases, self._frames, self._stated = releases, frames, stated
+        self.by_release: dict[Version, list[float]] = {}
+
+    def read(self, versions: Sequence[Version]) -> None:
+        self.by_release.update(self.releases.ask(self._score_frames, set(versions) - self.by_release.keys()))
+
+    def search_from(self, likely: Sequence[Version]) -> None:
+        """Read these, then samples of all releases if none has the crashing line, and then climb to the best."""
+        self.read(likely)
+        if not any(self.of_the_site(version) >= _HAS_LINE for version in self.by_release):
+            tried: list[Version] = []
+            # A release that cannot be read leaves the list, which changes the samples.
+            while (samples := _samples(self.releases)) != tried:
+                self.read(samples)
+                tried = samples
+        while best := self.best():
+            nearby = _unread_around(self.releases, best, sorted(self.by_release))
+            if not nearby:
+                break
+            self.read(nearby)
+
+    def of_the_site(self, version: Version) -> float:
+        return self.by_release[version][0] if version in self.by_release else 0
+
+    def is_exact(self, version: Version) -> bool:
+        return version in self.by_release and min(self.by_release[version]) == _EXACT
+
+    def best(self) -> list[Version]:
+        totals = {version: sum(found) + (_SITE_WEIGHT - 1) * found[0] for version, found in self.by_release.items()}
+        most = max(totals.values(), default=0)
+        return sorted(version for version, total in totals.items() if most > 0 and total == most)
+
+    def fit(self, version: Version, fitting: list[Version]) -> Fit:
+        reported_unread = self._stated is not None and self._stated not in self.by_release
+        return Fit(version, fitting, len(self._frames), self.by_release[version].count(_EXACT), reported_unread)
+
+    def _score_frames(self, release: Release) -> list[float]:
+        present = [path for path in dict.fromkeys(frame.file for frame in self._frames) if release.member(path)]
+        files = dict(zip(present, map(source_lines, self.releases.sources.map(release.read, present)), strict=True))
+        return [_score(frame, files[frame.file]) if frame.file in files else 0 for frame in self._frames]
+
+
+def releases_around(releases: ReadableReleases, numbered: Version | None) -> list[Version]:
     """Return the releases whose code a build with this version number may have."""
-    if numbered is None or numbered < _UNTAGGED_BELOW:
+    if numbered is None or numbered < UNTAGGED_BELOW:
         return []
-    return [one for one in shelf.versions if one <= numbered][-1:] + shelf.between(numbered, None)[:_DEV_REACH]
+    return [one for one in releases.versions if one <= numbered][-1:] + releases.between(numbered, None)[:_DEV_REACH]
 
 
 def is_echo(echoed: str, line: str) -> bool:
@@ -104,8 +154,8 @@ def is_echo(echoed: str, line: str) -> bool:
     return echoed == line or (len(echoed) > 24 and line.startswith(echoed))
 
 
-def _samples(shelf: Shelf) -> list[Version]:
-    return [shelf.versions[-1 - back] for back in _SAMPLES if back < len(shelf.versions)]
+def _samples(releases: ReadableReleases) -> list[Version]:
+    return [releases.versions[-1 - back] for back in _SAMPLES if back < len(releases.versions)]
 
 
 def _frames(error: Error, site: Frame) -> list[Frame]:
@@ -114,12 +164,6 @@ def _frames(error: Error, site: Frame) -> list[Frame]:
     own = list(dict.fromkeys([site, *(frame for frame in innermost_first if frame.package == site.package)]))
     files = list(dict.fromkeys(frame.file for frame in own))[:_FILES]
     return [frame for frame in own if frame.file in files][:_FRAMES]
-
-
-def _scores(shelf: Shelf, release: Release, frames: Sequence[Frame]) -> list[float]:
-    present = [path for path in dict.fromkeys(frame.file for frame in frames) if release.member(path)]
-    files = dict(zip(present, map(source_lines, shelf.sources.map(release.read, present)), strict=True))
-    return [_score(frame, files[frame.file]) if frame.file in files else 0 for frame in frames]
 
 
 def _score(frame: Frame, lines: list[str]) -> float:
@@ -149,16 +193,10 @@ def _spans(function: str, lines: list[str]) -> list[range]:
     return spans
 
 
-def _best(scores: dict[Version, list[float]]) -> list[Version]:
-    totals = {version: sum(found) + (_SITE_WEIGHT - 1) * found[0] for version, found in scores.items()}
-    most = max(totals.values(), default=0)
-    return sorted(version for version, total in totals.items() if most > 0 and total == most)
-
-
-def _unread_around(shelf: Shelf, best: list[Version], read: list[Version]) -> list[Version]:
+def _unread_around(releases: ReadableReleases, best: list[Version], read: list[Version]) -> list[Version]:
     """A release on each side of the best ones, halfway to the next that was read."""
-    below = shelf.between(max((one for one in read if one < best[0]), default=None), best[0])[::-1]
-    above = shelf.between(best[-1], min((one for one in read if one > best[-1]), default=None))
+    below = releases.between(max((one for one in read if one < best[0]), default=None), best[0])[::-1]
+    above = releases.between(best[-1], min((one for one in read if one > best[-1]), default=None))
     # The peak may also lie between two that tie.
-    inner = shelf.between(best[0], best[1]) if len(best) == 2 and best[1] == read[read.index(best[0]) + 1] else []
+    inner = releases.between(best[0], best[1]) if len(best) == 2 and best[1] == read[read.index(best[0]) + 1] else []
     return [gap[min(len(gap) // 2, _LONGEST_STEP)] for gap in (below, above, inner) if gap]

@@ -12,13 +12,13 @@ from packaging.version import Version
 from diagtools.engines.versions import parse_version, release_of
 from diagtools.facts.opening import Opening
 from diagtools.ingest.read.issue_json import time_of
+from diagtools.tasks.leads.matching_releases import UNTAGGED_BELOW
 from diagtools.tasks.leads.traceback_history import TracebackHistory
 from diagtools.upstream.tracker.lookups import History, Merged
 
 DAY = 86_400
 _LOGGED_DATE = re.compile(r"\b(20\d\d)[-/](\d\d)[-/](\d\d)[T ]\d\d:\d\d")
 _BUILD_DATE = re.compile(r"\bd(20\d\d)(\d\d)(\d\d)\b")  # 0.1.dev9+g57c5445.d20260210
-_UNTAGGED_BELOW = Version("0.1.2")  # a checkout without tags calls itself 0.1.dev or 0.0.0
 # Half of the fixes come within four days of their report, and a few after months. That is a power law, whose peak
 # is this many days wide: narrow if the report's day is known, and wide if only the age of its code is.
 _FALL, _WIDTH_BY_DAY, _WIDTH_BY_CODE = 1.4, 2, 10
@@ -82,9 +82,10 @@ def report_time(
 ) -> ReportTime:
     """Date a report by the issue or its log, and its code by its version, its commit and its traceback."""
     dates = _LOGGED_DATE.findall(opening.text) + _BUILD_DATE.findall(version or "")
-    day = opening.time or max((time_of("-".join(date)) or 0 for date in set(dates)), default=0) or None
+    logged_days = filter(None, (time_of("-".join(date)) for date in set(dates)))
+    day = opening.time or max(logged_days, default=None)
     built = None
-    if (numbered := parse_version(version)) and numbered >= _UNTAGGED_BELOW:
+    if (numbered := parse_version(version)) and numbered >= UNTAGGED_BELOW:
         tag = max((tag for tag in history.tags if tag <= Version(numbered.public)), default=None)
         built = history.tags[tag] if tag else None
     commit = re.search(r"[+.]g([0-9a-f]{7,40})\b", version or "")

@@ -78,13 +78,14 @@ def _against(
             continue
         if report.platform not in ("cuda", None) and re.fullmatch(_PLATFORM_BOUND, name):
             continue
-        for extra in _needed_for(requirement, system):
-            if extra and not (installed and (extra in _USUAL_EXTRAS or seen_in)):
-                continue
-            compared.add(name)
-            if installed is None or not requirement.specifier.contains(installed, prereleases=True):
-                skew = Skew(project, str(release), name, str(requirement.specifier), fact.value, extra or None, seen_in)
-                found.setdefault(name, skew)
+        extra = _extra_that_needs(requirement, system)
+        uses_the_extra = installed and (extra in _USUAL_EXTRAS or seen_in)
+        if extra is None or (extra and not uses_the_extra):
+            continue
+        compared.add(name)
+        if installed is None or not requirement.specifier.contains(installed, prereleases=True):
+            skew = Skew(project, str(release), name, str(requirement.specifier), fact.value, extra or None, seen_in)
+            found.setdefault(name, skew)
     return len(compared), found
 
 
@@ -117,20 +118,20 @@ def _seen_in(report: Report, package: str) -> SeenIn | None:
     return "message" if re.search(rf"(?i)(?<![\w-])(?:{names})(?![\w-])", error.headline) else None
 
 
-def _needed_for(requirement: Requirement, system: System) -> list[str]:
-    """Return the extra that needs the requirement on every machine that the reporter may have, as a list of 0 or 1.
+def _extra_that_needs(requirement: Requirement, system: System) -> str | None:
+    """Return the extra that needs the requirement on every machine that the reporter may have, or None.
 
     The extra "" is a plain install.
     """
     marker = requirement.marker
     if marker is None:
-        return [""]
+        return ""
     machines = list(_machines(system))
     for extra in ("", *re.findall(r'extra == "([^"]+)"', str(marker))):
         with contextlib.suppress(ValueError, KeyError):  # a comparison or a variable that packaging does not know
             if all(marker.evaluate({**machine, "extra": extra}) for machine in machines):
-                return [canonicalize_name(extra)]
-    return []
+                return canonicalize_name(extra)
+    return None
 
 
 def _machines(system: System) -> Iterator[dict[str, str]]:
