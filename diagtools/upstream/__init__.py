@@ -1,5 +1,5 @@
 """Released upstream sources: fetch, cache and load.
 
-Reproducer children import `files` and `sandbox` on interpreters that have only torch, so this
+Reproducer children import `build` and `observation` on interpreters that have only torch, so this
 file imports nothing.
 """

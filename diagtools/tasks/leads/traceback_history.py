@@ -54,7 +54,8 @@ def traceback_history(history: History, words: Words) -> TracebackHistory:
             found.may_have_written |= {touch.commit for touch in life.brought_by}
             if life.is_sure and life.brought_by:
                 found.surely_wrote.add(life.brought_by[0].commit)
-                gone += [life.gone] if life.gone else []
+                if life.gone:
+                    gone.append(life.gone)
     found.one_gone_since = min(gone, default=None)
     return found
 

@@ -15,14 +15,13 @@ def with_the_proof(replay: Replay | None, proof: Replay) -> Replay:
     shift, names = len(replay.runs), {change.name for change in proof.changes}
     changes = [replace(one, before=one.before + shift, after=one.after + shift) for one in proof.changes]
     differences = [replace(one, runs=tuple(place + shift for place in one.runs)) for one in proof.differences]
+    # The fault may show on the pull request's base, where it did not on the reporter's revision.
+    only_the_proof_fails = what_ran.is_reproduced(proof) and not what_ran.is_reproduced(replay)
     return replace(
         replay,
         runs=(*replay.runs, *proof.runs),
         changes=(*(change for change in replay.changes if change.name not in names), *changes),
         differences=(*replay.differences, *differences),
-        # The fault may show on the pull request's base, where it did not on the reporter's revision.
-        verdict=replay.verdict
-        if what_ran.is_reproduced(replay) or not what_ran.is_reproduced(proof)
-        else proof.verdict,
+        verdict=proof.verdict if only_the_proof_fails else replay.verdict,
         assumed=tuple(dict.fromkeys((*replay.assumed, *proof.assumed))),
     )

@@ -36,7 +36,8 @@ def releases_for(engine: Server, system: System, notes: list[str]) -> list[str]:
     if release := release_of(printed):
         return [str(release)]
     releases, public = replayed_releases(engine, notes), Version(version.public)
-    either_side = [*[r for r in releases if r <= public][-1:], *[r for r in releases if r > public][:1]]
+    older, newer = [one for one in releases if one <= public], [one for one in releases if one > public]
+    either_side = older[-1:] + newer[:1]
     if not either_side:
         raise NotReplayableError(f"{code(printed)} is a dev build, and the releases could not be listed.")
     notes.append(f"{code(printed)} is a dev build, so the releases on either side of it were run.")

@@ -160,11 +160,8 @@ class Run:
         """What was put to the test: the `launch`, a `request`, a `client` or a `script`."""
         if self.script:
             return "client" if self.script.is_a_client else "script"
-        return (
-            "request"
-            if any(one.has_failed or not one.is_ours for one in self.requests if one.origin != "probe")
-            else "launch"
-        )
+        beside_the_probe = (one for one in self.requests if one.origin != "probe")
+        return "request" if any(one.has_failed or not one.is_ours for one in beside_the_probe) else "launch"
 
 
 @dataclass(frozen=True, repr=False)

@@ -50,7 +50,9 @@ class Options:
 
 def several(value: Any) -> list[Any]:
     """Return an argument that may be given once or several times as a list."""
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def engine_of(options: Options, report: Report, finder: Finder) -> Server | None:
@@ -76,7 +78,7 @@ def asked_revisions(options: Options, engine: Server, finder: Finder) -> list[Re
     """Return the revisions that the user names. Raises InputError if one is unknown."""
     names = [str(words) for words in options.on]
     if options.release is not None:
-        names.insert(0, release_named(engine, f"{options.release.partition('==')[2].strip()}") or options.release)
+        names.insert(0, release_named(engine, options.release.partition("==")[2].strip()) or options.release)
     return [finder.find(engine, name) for name in dict.fromkeys(names)]
 
 
@@ -85,7 +87,8 @@ def reported_revision(report: Report, engine: Server) -> str | None:
     printed = report.system.package(engine.package).value
     if commit := _COMMIT.search(printed or ""):
         return commit[1]
-    return str(release_of(printed) or "") or None
+    release = release_of(printed)
+    return str(release) if release else None
 
 
 def has_uncommitted_changes(report: Report, engine: Server) -> bool:

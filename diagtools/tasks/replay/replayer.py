@@ -159,12 +159,8 @@ class Replayer:
         for part in ("processor", "tokenizer"):
             run, is_made_up = best.run, bool(best.model and best.model.processor_is_made_up)
             is_suspect = f"the {part}" in (run.why or "") or (part == "processor" and is_made_up)
-            if (
-                run.error
-                and run.outcome in ("other-error", "simulation-stopped")
-                and is_suspect
-                and _is_of_the_start(run)
-            ):
+            has_stopped = run.outcome in ("other-error", "simulation-stopped")
+            if run.error and has_stopped and is_suspect and _is_of_the_start(run):
                 given_up = {**self.given_up, part: code(run.error.text, 120)}
                 (again,) = self._side_by_side([attempt], given_up)
                 is_another_error = part == "processor" and again.run.error and again.run.error.site != run.error.site
@@ -201,6 +197,7 @@ class Replayer:
         model = copies.get("model")
         ignored = (*observed.main.facts.get("ignored", ()), *launch.ignored)
         shown = {name: environment.packages[name] for name in _SHOWN_PACKAGES if name in environment.packages}
+        kernels = {kernel["function"] for kernel in observed.kernels}
         is_the_launch = not (run.change or attempt.smaller)
         run = dataclasses.replace(
             run,
@@ -210,9 +207,7 @@ class Replayer:
             log_agreement=compare_logs(self.report, observed.log) if self.report and is_the_launch else None,
             command=self._command(launch, observed) if attempt.smaller else None,
             entered=tuple(sorted(observed.entered)),
-            kernels=tuple(
-                sorted({kernel["function"] for kernel in observed.kernels if attempt.changed_lines is not None})
-            ),
+            kernels=tuple(sorted(kernels)) if attempt.changed_lines is not None else (),
         )
         known = Circumstances(
             self.reported,
@@ -256,6 +251,8 @@ class Replayer:
         if self.workload.is_a_strangers and (cause := why_no_sandbox()):
             raise UnavailableError(f"A request or a script is run only in the sandbox, and {cause}")
         frames = self.reported.frames if self.reported else ()
+        # What an older Python lacks shows as a module is imported.
+        fails_at_import = any(one.function == "<module>" and one.package == self.engine.name for one in frames[-3:])
         return release_environment(
             self.engine,
             copy_of(attempt.revision, progress=self.progress),
@@ -265,15 +262,14 @@ class Replayer:
             with_flashinfer="flashinfer-python" in self.reported_versions or "torch" not in self.reported_versions,
             progress=self.progress,
             python=self.python,
-            # What an older Python lacks shows as a module is imported.
-            must_be_that_python=self.python == "3.10"
-            and any(frame.function == "<module>" and frame.package == self.engine.name for frame in frames[-3:]),
+            must_be_that_python=self.python == "3.10" and fails_at_import,
             flashinfer=copy_of(flashinfer, progress=self.progress) if flashinfer else None,
         )
 
     def _announce(self, run: Run, attempt: Attempt) -> None:
         if self.progress:
             how = "with a smaller case" if attempt.smaller else run.change or ""
+            # In one write, since other threads announce theirs.
             sys.stderr.write(f"Starting {self.engine.title} {run.name} {how}".strip() + "\n")
             sys.stderr.flush()
 
@@ -285,7 +281,6 @@ class Replayer:
     def _copy_models(self, home: Path) -> dict[str, ModelCopy]:
         models = dict(self.models)
         if not models and not self.lacks_model:
-            (home / "plain").mkdir()
             write_plain_model(home / "plain")
             models["model"] = (MADE_UP_MODEL, home / "plain")
         sandboxed = why_no_sandbox() is None
@@ -302,6 +297,9 @@ class Replayer:
         # Each rank takes its own slice of a checkpoint, and its own experts.
         model = copies.get("model")
         has_own_part = (model and model.has_checkpoint) or _SPLITS_THE_EXPERTS & launch.options.keys()
+        also_running = [min(named)] if named else []  # tensor-parallel ranks, beside the first
+        if has_own_part:
+            also_running.append(-1)  # the last
         workload = attempt.workload or self.workload
         return {
             "engine": self.engine.name,
@@ -310,8 +308,7 @@ class Replayer:
             "offline": workload.is_offline(launch),
             **child_job.of_the_code(environment, launch),
             **child_job.of_the_launch(launch, copies),
-            # The tensor-parallel ranks that must run beside the first. -1 is the last.
-            "also_running": [*([min(named)] if named else []), *([-1] if has_own_part else [])],
+            "also_running": also_running,
             "has_old_python": self.python in ("3.9", "3.10", "3.11"),
             # Another revision may do without a flag that it lacks, unless the refusal of a flag is the failure.
             "strict": launch.strict and (attempt.purpose in ("launch", "after") or self.was_refused),

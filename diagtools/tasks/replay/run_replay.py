@@ -193,14 +193,12 @@ def _replayed(replay: Replay, report: Report, plan: _Plan, searches: Searches) -
     attempts = [Attempt(revision, their_versions=replayer.is_the_reporters(revision)) for revision in plan.revisions]
     started = replayer.run_all(attempts)
     runs += started
-    if attempts[1:]:
+    if len(attempts) > 1:
         changed += steady_differences(replayer, attempts[0], runs, range(len(runs) - len(started), len(runs)))
     launches += zip(plan.revisions, started, strict=True)
-    good = (
-        None
-        if plan.is_asked or changes or replayer.listener
-        else good_release(replayer.engine, report.regression, notes)
-    )
+    good = None
+    if not (plan.is_asked or changes or replayer.listener):
+        good = good_release(replayer.engine, report.regression, notes)
     if good and good not in (revision.name for revision in plan.revisions):
         runs += replayer.run_all([Attempt(Revision.of_release(replayer.engine, good), "good")])
         changed = changed or differences(runs, [len(runs) - 1, len(runs) - 2])
@@ -229,5 +227,6 @@ def with_verdict(
     unknown = tuple(map(flag_of, replayer.launch.unknown))
     first = [run for run in replay.runs if run.purpose == "launch"]
     verdict, why = verdict_on(report, first, unknown, doubt, is_fixed=bool(replay.fixed_in))
-    notes += [why] if why else []
+    if why:
+        notes.append(why)
     return dataclasses.replace(replay, verdict=verdict, command=replayer.command)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 
@@ -46,16 +47,15 @@ def simulated_machine(report: Report, ranks: int) -> tuple[SimulatedMachine, lis
         )
     count = len(gpus)
     uses_ray = report.setting("distributed_executor_backend").value == "ray"
-    if not count or (
-        count < ranks and (uses_ray or "nnodes" in report.settings or "data_parallel_size_local" in report.settings)
-    ):
+    may_span_nodes = uses_ray or "nnodes" in report.settings or "data_parallel_size_local" in report.settings
+    if not count or (count < ranks and may_span_nodes):
         if count:
             assumed.append("The launch spans nodes, and its ranks are simulated on one.")
         count = ranks
     nvlink = usually_has_nvlink(gpu.name)
     if report.topology and report.topology.complete:
         used = [index for index in report.visible_gpus or range(report.topology.gpus) if index < report.topology.gpus]
-        nvlink = all(report.topology.nvlinks(a, b) for a in used[:ranks] for b in used[:ranks] if a < b)
+        nvlink = all(report.topology.nvlinks(a, b) for a, b in itertools.combinations(sorted(set(used[:ranks])), 2))
     elif ranks > 1:
         assumed.append(
             f"The links are not given, so the GPUs have {'NVLink' if nvlink else 'PCIe alone'}, as is usual."

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from diagtools.analysis.clues.crash import is_device_fault, phase_of
 from diagtools.analysis.clues.refusal import BY_THE_PARSER
+from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
 from diagtools.tasks.replay.kernel_site import is_from_compiled_code
 from diagtools.tasks.replay.replay import STAGES, Run, Stage, Verdict
@@ -34,6 +35,11 @@ _HARMLESS = re.compile(
 def may_matter(flag: str) -> bool:
     """Say whether a start-up without this flag or variable can differ."""
     return not _HARMLESS.fullmatch(flag)
+
+
+def lost_flags(run: Run, failing: Run) -> list[str]:
+    """Return the flags that may matter, which the failing run took and this one did not."""
+    return [flag for flag in run.ignored if flag not in failing.ignored and may_matter(flag)]
 
 
 def verdict_on(
@@ -71,9 +77,7 @@ def _why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | 
         return "The report's error comes from a kernel, the driver or the GPU's memory, none of which is real here."
     if _OF_THE_HOST.search(error.type or "") or any(_NOT_SIMULATED.search(frame.file) for frame in error.frames[-3:]):
         return "The report's error depends on the install, the files or the other ranks, which are simulated here."
-    functions = [frame.function for frame in error.frames]
-    stage = next((stage for stage, names in _STAGE_BY_FUNCTION if any(re.match(names, f) for f in functions)), None)
-    stage = "arguments" if is_a_refusal else stage
+    stage = "arguments" if is_a_refusal else _stage_of(error)
     if stage is None:
         return "The report does not show in which stage it crashed."
     is_past = run.stage is not None and STAGES.index(run.stage) > STAGES.index(stage)
@@ -91,4 +95,11 @@ def _why_undecided(report: Report, run: Run, unknown: tuple[str, ...]) -> str | 
         return f"The launch was replayed without {code(matter[0])}, on which the crash may depend."
     if not report.shows_launch:
         return "The report does not show its whole launch."
+    return None
+
+
+def _stage_of(error: Error) -> Stage | None:
+    for stage, functions in _STAGE_BY_FUNCTION:
+        if any(re.match(functions, frame.function) for frame in error.frames):
+            return stage
     return None

@@ -9,7 +9,7 @@ from packaging.version import Version
 from diagtools.engines.versions import parse_version
 from diagtools.facts.report import Report
 from diagtools.tasks.replay.replay import Replay, Run
-from diagtools.tasks.replay.verdict import may_matter
+from diagtools.tasks.replay.verdict import lost_flags
 
 MAIN = "main"
 
@@ -21,13 +21,12 @@ def launches(replay: Replay) -> list[Run]:
 
 def main_run(replay: Replay) -> Run:
     """Return the run that a page describes: the first of the launches that show the most."""
-    return max(
-        launches(replay),
-        key=lambda run: (
-            *(run.outcome == "same-error", run.outcome == "reached-site", bool(run.null_pointers)),
-            run.subject != "launch" and run.outcome in ("other-error", "hung"),
-        ),
-    )
+
+    def how_much_it_shows(run: Run) -> tuple[bool, ...]:
+        workload_fails = run.subject != "launch" and run.outcome in ("other-error", "hung")
+        return run.outcome == "same-error", run.outcome == "reached-site", bool(run.null_pointers), workload_fails
+
+    return max(launches(replay), key=how_much_it_shows)
 
 
 def by_version(replay: Replay) -> list[Run]:
@@ -102,5 +101,4 @@ def works_on_main(replay: Replay) -> bool:
     run, first = run_on_main(replay), main_run(replay)
     if run is None or run is first or run not in _starts(replay, [run]):
         return False
-    lost = [flag for flag in run.ignored if flag not in first.ignored and may_matter(flag)]
-    return not (lost or run.null_pointers or is_over_the_card(replay, run))
+    return not (lost_flags(run, first) or run.null_pointers or is_over_the_card(replay, run))

@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from packaging.tags import compatible_tags, cpython_tags
 from packaging.utils import parse_wheel_filename
@@ -50,11 +50,6 @@ def resolve(
     options: Iterable[str] = (),
 ) -> dict[str, Resolved]:
     """Return the packages that the requirements need, by name, without downloading them."""
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib  # it comes with the extra `replay`
-
     with tempfile.TemporaryDirectory() as scratch:
         files = {"requirements": requirements, "overrides": overrides, "excludes": without}
         for name, lines in files.items():
@@ -68,8 +63,17 @@ def resolve(
             lock = _despite_a_damaged_cache(lambda extra: _uv_pip([*arguments, *extra], scratch))
     return {
         package["name"]: Resolved(package["version"], _wheel_bytes(package.get("wheels", ()), python))
-        for package in tomllib.loads(lock).get("packages", ())
+        for package in parse_toml(lock).get("packages", ())
     }
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Parse TOML on any Python that we support."""
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib  # it comes with the extra `replay`
+    return tomllib.loads(text)
 
 
 def install(

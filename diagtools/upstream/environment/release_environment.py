@@ -231,9 +231,11 @@ def _solve(
     given_up: dict[str, str] = {}
     while True:
         for days in _DAYS_AFTER_RELEASE if released else (None,):
-            cutoff = ["--exclude-newer", (released + timedelta(days)).isoformat()] if released and days else []
-            # Or one late version of the reporter's would move every other package forward.
-            cutoff += [f"--exclude-newer-package={name}={_ANY_DATE}" for name in pins if cutoff]
+            cutoff = []
+            if released and days:
+                cutoff = ["--exclude-newer", (released + timedelta(days)).isoformat()]
+                # Or one late version of the reporter's would move every other package forward.
+                cutoff += [f"--exclude-newer-package={name}={_ANY_DATE}" for name in pins]
             try:
                 return resolve(lines, python, overrides=pins.values(), without=never, options=cutoff), given_up
             except NoSolutionError as error:

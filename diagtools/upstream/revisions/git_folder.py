@@ -19,9 +19,8 @@ PLAIN_DIFF = (
 
 def git(folder: Path, *arguments: str, given: str = "", shown: bool = False) -> str:
     """Return what git prints. `given` is its standard input. With `shown`, its progress goes to the terminal."""
-    return git_bytes(folder, *arguments, given=given.encode(errors="surrogateescape"), shown=shown).decode(
-        errors="replace"
-    )
+    printed = git_bytes(folder, *arguments, given=given.encode(errors="surrogateescape"), shown=shown)
+    return printed.decode(errors="replace")
 
 
 def git_bytes(folder: Path, *arguments: str, given: bytes = b"", shown: bool = False) -> bytes:

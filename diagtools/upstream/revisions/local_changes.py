@@ -28,7 +28,8 @@ def uncommitted(project: Engine, checkout: Path, committed: dict[str, str]) -> d
     for path in filter(is_wanted, sorted(paths)):
         file = top / path
         if not _is_plain_file(top, path):
-            changes |= {path: None} if path in committed else {}
+            if path in committed:
+                changes[path] = None
         elif file.stat().st_size <= LARGEST_FILE and blob_name(content := file.read_bytes()) != committed.get(path):
             changes[path] = FileStore().put(content)
     return changes

@@ -32,8 +32,8 @@ def find(repository: Repository, number: int) -> PullRequest:
 
 def whole_hash(repository: Repository, start: str) -> str:
     """Return the whole of a commit's hash if GitHub knows it. git can fetch a commit only by that."""
-    told = start if _WHOLE_HASH.fullmatch(start) else str(_ask_github(repository, f"commits/{start}").get("sha"))
-    return told if _WHOLE_HASH.fullmatch(told) and told.startswith(start) else start
+    answer = start if _WHOLE_HASH.fullmatch(start) else str(_ask_github(repository, f"commits/{start}").get("sha"))
+    return answer if _WHOLE_HASH.fullmatch(answer) and answer.startswith(start) else start
 
 
 def _merged(repository: Repository, number: int) -> PullRequest | None:
@@ -55,8 +55,8 @@ def _not_merged(repository: Repository, number: int) -> PullRequest:
             clone.fetch(name, name)  # an earlier copy must not pass for what its author has pushed since
         except InputError as error:
             raise InputError(f"#{number} of {repository.project.repository} cannot be fetched ({error})") from error
-        told = _ask_github(repository, f"pulls/{number}")
-        title, target = told.get("title"), told.get("base")
+        answer = _ask_github(repository, f"pulls/{number}")
+        title, target = answer.get("title"), answer.get("base")
         if isinstance(target, dict) and target.get("ref") != "main" and _WHOLE_HASH.fullmatch(str(target.get("sha"))):
             base = target["sha"]
             clone.fetch(target["sha"], f"refs/pull/{number}/base")
@@ -74,9 +74,9 @@ def _not_merged(repository: Repository, number: int) -> PullRequest:
 
 def _ask_github(repository: Repository, path: str) -> dict[str, Any]:
     """Return GitHub's answer, or nothing. git alone does well enough, and has no rate limit."""
-    from diagtools.ingest.read.github_client import connected
+    from diagtools.ingest.read.github_client import connected  # which imports requests
 
     with contextlib.suppress(InputError), connected(patience=0) as api:
-        told = api.get(f"{api.root}/repos/{repository.project.repository}/{path}")
-        return told if isinstance(told, dict) else {}
+        answer = api.get(f"{api.root}/repos/{repository.project.repository}/{path}")
+        return answer if isinstance(answer, dict) else {}
     return {}

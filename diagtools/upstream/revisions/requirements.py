@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator
 
 from packaging.markers import Marker
@@ -13,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from diagtools.engines.engine import Engine
 from diagtools.upstream.build import UnavailableError
+from diagtools.upstream.environment.installer import parse_toml
 
 Read = Callable[[str], str | None]  # a file's text by its path in the repository
 _MOST_FILES = 20
@@ -63,18 +63,14 @@ def _lines(first: str, read: Read) -> Iterator[str]:
             words = re.sub(r"(?:^|\s)#.*|\s--hash.*", "", line).strip()
             if included := re.fullmatch(r"(?:-r|--requirement)[ =]*(\S+)", words):
                 other = posixpath.normpath(posixpath.join(posixpath.dirname(path), included[1]))
-                paths += [other] if other not in paths and len(paths) < _MOST_FILES else []
+                if other not in paths and len(paths) < _MOST_FILES:
+                    paths.append(other)
             elif words and not re.match(r"[-./]|[\w+]+://", words):
                 yield words
 
 
 def _of_pyproject(text: str) -> Iterator[Requirement]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib  # it comes with the extra `replay`
-
-    project = tomllib.loads(text)["project"]
+    project = parse_toml(text)["project"]
     yield from map(Requirement, project.get("dependencies", ()))
     for extra, lines in project.get("optional-dependencies", {}).items():
         yield from (_in_extra(line, canonicalize_name(extra, validate=True)) for line in lines)

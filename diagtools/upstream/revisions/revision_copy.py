@@ -71,7 +71,9 @@ def copy_of(revision: Revision, *, progress: bool) -> PythonCopy:
             raise UnavailableError(f"{revision.name} has no {package_folder(project)}__init__.py")
         if len(files) > _MOST_FILES:
             raise UnavailableError(f"{revision.name} has more than {_MOST_FILES:,} files")
-        trust = "main" if revision.is_on_main else revision.left_main_at and revision.left_main_at.sha
+        # Which requirements it may have depends on where it left the main branch.
+        left_at = revision.left_main_at.sha if revision.left_main_at else None
+        trust = "main" if revision.is_on_main else left_at
         key = hashlib.sha256(json.dumps([_RECIPE, files, trust], sort_keys=True).encode()).hexdigest()[:20]
         folder = replay_folder("releases", f"{project.package}-{release.version}+{key}")
         made_once(folder, lambda into: _fill(into, revision, files, release))

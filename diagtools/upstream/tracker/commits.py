@@ -65,9 +65,8 @@ def store_commits(index: sqlite3.Connection, folder: Path, main: MainBranch) -> 
 
 def _tags(folder: Path) -> dict[Version, str]:
     tags = {}
-    for line in git(
-        folder, "for-each-ref", "--format=%(refname:strip=2) %(objectname) %(*objectname)", "refs/tags/v*"
-    ).splitlines():
+    layout = "--format=%(refname:strip=2) %(objectname) %(*objectname)"
+    for line in git(folder, "for-each-ref", layout, "refs/tags/v*").splitlines():
         name, *objects = line.split()
         if (version := parse_version(name)) and not version.local:
             tags[version] = objects[-1]  # an annotated tag has its commit last

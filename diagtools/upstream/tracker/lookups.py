@@ -226,9 +226,8 @@ class History:
 
     def sha_of(self, commit: int | None) -> str | None:
         """Return a commit's hash."""
-        return next(
-            (str(sha) for (sha,) in self._index.execute("SELECT sha FROM commits WHERE id = ?", (commit,))), None
-        )
+        row = self._index.execute("SELECT sha FROM commits WHERE id = ?", (commit,)).fetchone()
+        return str(row[0]) if row else None
 
     def pulls_that_close(self, issue: int) -> list[int]:
         """Return the merged pull requests that say they fix an issue."""
@@ -236,10 +235,8 @@ class History:
 
     def text_of_issue(self, number: int) -> str:
         """Return an issue's text, as `telling_text` has cut it."""
-        return next(
-            (str(text) for (text,) in self._index.execute("SELECT body FROM issue_words WHERE rowid = ?", (number,))),
-            "",
-        )
+        row = self._index.execute("SELECT body FROM issue_words WHERE rowid = ?", (number,)).fetchone()
+        return str(row[0]) if row else ""
 
 
 def _phrase(term: str) -> str:

@@ -56,7 +56,8 @@ def store_patches(index: sqlite3.Connection, folder: Path, *, progress: bool) ->
         asked = [pool.submit(_patches, folder, attributes, batch) for batch in batches[:cores]]
         for position, batch in enumerate(batches):
             patches = asked.pop(0).result()
-            asked += [pool.submit(_patches, folder, attributes, b) for b in batches[position + cores :][:1]]
+            if position + cores < len(batches):
+                asked.append(pool.submit(_patches, folder, attributes, batches[position + cores]))
             for sha, commit, subject, body in batch:
                 _store(index, commit, subject, body, list(_touches(patches.get(sha, ""))))
             index.commit()

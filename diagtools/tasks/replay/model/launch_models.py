@@ -39,17 +39,6 @@ def models_of(
     The launch goes without speculative decoding if its draft's files are missing.
     """
 
-    def from_the_hub(model: str, revision: str | None) -> Path:
-        if _GGUF.search(model):
-            raise UnavailableError("it is a GGUF file, which has no config.json")
-        repository = taken_for(model) or repository_of(model)
-        if repository is None:
-            raise UnavailableError("it is a folder on the reporter's machine")
-        if revision and not is_revision(revision):
-            notes.append(f"{code(revision)} is no revision, so the newest files of {code(model)} are used.")
-            revision = None
-        return hub_model(repository, snapshot_of(model) or revision, progress=progress)
-
     def draft_files(draft: str) -> Path:
         if draft_dir:
             return draft_dir
@@ -57,13 +46,14 @@ def models_of(
             return files
         if model_dir:
             raise UnavailableError("the hub is not asked when `--model-dir` is given")
-        return from_the_hub(draft, next(filter(None, map(launch.options.get, _DRAFT_REVISIONS)), None))
+        revision = next(filter(None, map(launch.options.get, _DRAFT_REVISIONS)), None)
+        return _from_the_hub(draft, revision, notes, progress)
 
     if launch.model is None and model_dir is None:
         return launch, {}, f"the report does not name its model; {_MODEL_HINT}"
     name = launch.model or "model"
     try:
-        files = model_dir or from_the_hub(name, launch.options.get("revision"))
+        files = model_dir or _from_the_hub(name, launch.options.get("revision"), notes, progress)
     except UnavailableError as error:
         return launch, {}, f"the files of {code(name)} are missing, since {error}; {_MODEL_HINT}"
 
@@ -79,6 +69,18 @@ def models_of(
             notes.append(f"Speculative decoding was left out: {why}; {_DRAFT_HINT}.")
             return _without_speculation(launch), {"model": (name, files)}, None
     return launch, models, None
+
+
+def _from_the_hub(model: str, revision: str | None, notes: list[str], progress: bool) -> Path:
+    if _GGUF.search(model):
+        raise UnavailableError("it is a GGUF file, which has no config.json")
+    repository = taken_for(model) or repository_of(model)
+    if repository is None:
+        raise UnavailableError("it is a folder on the reporter's machine")
+    if revision and not is_revision(revision):
+        notes.append(f"{code(revision)} is no revision, so the newest files of {code(model)} are used.")
+        revision = None
+    return hub_model(repository, snapshot_of(model) or revision, progress=progress)
 
 
 def taken_for(model: str) -> str | None:

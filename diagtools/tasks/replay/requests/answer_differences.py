@@ -30,7 +30,8 @@ def values_of(run: Run) -> dict[Key, str]:
     values: dict[Key, str] = {}
     for place, request in enumerate(run.requests):
         own = {"status": json.dumps(request.status), **request.answer}
-        own |= {"prompt": json.dumps(request.prompt, ensure_ascii=False)} if request.prompt is not None else {}
+        if request.prompt is not None:
+            own["prompt"] = json.dumps(request.prompt, ensure_ascii=False)
         own |= {f"sampling.{name}": json.dumps(value, ensure_ascii=False) for name, value in request.sampling.items()}
         values |= {(place, what): value for what, value in own.items() if not request.is_ours or is_telling(what)}
     if run.script and run.script.printed:
@@ -89,5 +90,10 @@ def shown_apart(values: Sequence[str | None], limit: int = 120) -> list[str]:
 
 
 def _rank(what: str) -> int:
-    ranks = (rank for rank, pattern in enumerate(_TELLING) if re.fullmatch(pattern, what))
-    return len(_TELLING) if _OF_SAMPLING.match(what) else next(ranks, len(_TELLING) + 1 + (what == "chunks"))
+    """After the telling fields come the sampling parameters, then the other fields, and last the count of chunks."""
+    if _OF_SAMPLING.match(what):
+        return len(_TELLING)
+    for rank, pattern in enumerate(_TELLING):
+        if re.fullmatch(pattern, what):
+            return rank
+    return len(_TELLING) + (2 if what == "chunks" else 1)

@@ -52,7 +52,9 @@ def fields_of(path: str, body: str) -> dict[str, str]:
             if name in fields or len(fields) < _MOST_FIELDS:
                 fields[name] = value
     if chunks:
-        fields |= {"chunks": len(chunks)} | ({"last chunk": "[DONE]"} if chunks[-1] == "[DONE]" else {})
+        fields["chunks"] = len(chunks)
+        if chunks[-1] == "[DONE]":
+            fields["last chunk"] = "[DONE]"
     return {name: json.dumps(value, ensure_ascii=False) for name, value in fields.items()}
 
 
@@ -78,7 +80,10 @@ def _flattened(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
 def _tokens_in(logprobs: Any) -> list[Any]:
     if isinstance(logprobs, dict):
         logprobs = logprobs.get("content") or logprobs.get("tokens") or []
-    return [
-        one.get("token") if isinstance(one, dict) else one[1] if isinstance(one, list) and one[1:] else one
-        for one in logprobs
-    ]
+    return [_token_of(entry) for entry in logprobs]
+
+
+def _token_of(entry: Any) -> Any:
+    if isinstance(entry, dict):
+        return entry.get("token")
+    return entry[1] if isinstance(entry, list) and len(entry) > 1 else entry  # SGLang's: logprob, id, text

@@ -1,4 +1,4 @@
-"""The requests of a run and the end of its script, from what its processes told."""
+"""The requests of a run and the end of its script, from what its processes reported."""
 
 from __future__ import annotations
 
@@ -15,12 +15,11 @@ from diagtools.tasks.replay.run.observed import Observed
 def exchanges_of(observed: Observed, workload: Workload) -> tuple[Exchange, ...]:
     """Return every request in the order in which it was sent."""
     exchanges = []
-    for number, told in sorted(observed.exchanges.items()):
-        exchange = replace(told, answer=fields_of(told.path, told.body))
+    for number, seen in sorted(observed.exchanges.items()):
+        exchange = replace(seen, answer=fields_of(seen.path, seen.body))
         if number <= len(workload.requests):
             request = workload.requests[number - 1]
-            is_placed = request.place and workload.origin == "report"
-            where = f"line {request.place.line}" if request.place and is_placed else None
+            where = f"line {request.place.line}" if request.place and workload.origin == "report" else None
             exchange = replace(exchange, where=where, remarks=request.remarks)
         exchanges.append(exchange)
     return tuple(exchanges)

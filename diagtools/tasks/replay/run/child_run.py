@@ -75,9 +75,8 @@ def run_child(
         observed.seconds, observed.host_bytes = round(time.monotonic() - began, 1), run.peak_bytes
         log.seek(0)
         lines = (line for line in log if not line.startswith(_NOISE))
-        observed.log = b"".join(line[:_LONGEST_LINE] for line in itertools.islice(lines, _MOST_LINES)).decode(
-            errors="replace"
-        )
+        cut = (line[:_LONGEST_LINE] for line in itertools.islice(lines, _MOST_LINES))
+        observed.log = b"".join(cut).decode(errors="replace")
         _log.debug("the errors that it met: %s", observed.errors)
         _log.debug("the engine's log:\n%s", observed.log)
         inside = f"{environment.path[0]}/"

@@ -1,4 +1,4 @@
-"""The choices and the sizes that a run told, for all ranks of the launch."""
+"""The choices and the sizes that a run reported, for all ranks of the launch."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ def figures_of(observed: Observed) -> dict[str, Any]:
     facts = observed.main.facts
     ranks = [observed.ranks[rank] for rank in sorted(observed.ranks)]
     chosen, rejected = dict(observed.main.chosen), dict(observed.main.rejected)
-    for told in reversed(ranks):
-        chosen.update(told.chosen)
-        rejected.update(told.rejected)
-    tokens = [told.facts.get("kv_cache_tokens") for told in ranks]
+    for rank in reversed(ranks):
+        chosen.update(rank.chosen)
+        rejected.update(rank.rejected)
+    tokens = [rank.facts.get("kv_cache_tokens") for rank in ranks]
     return {
         "chosen": chosen,
         "rejected": {choice: reasons for choice, reasons in rejected.items() if reasons},
@@ -30,7 +30,7 @@ def figures_of(observed: Observed) -> dict[str, Any]:
         "kv_cache_tokens": min(filter(None, tokens)) if tokens and all(tokens) else None,
         "peak_gib": round(facts.get("peak_bytes", 0) / _GIB, 2) or None,
         "host_gib": round(observed.host_bytes / _GIB, 2) or None,
-        "null_pointers": tuple(as_call(call) for told in ranks[:1] for call in told.facts.get("null_pointers", ())),
+        "null_pointers": tuple(as_call(call) for rank in ranks[:1] for call in rank.facts.get("null_pointers", ())),
         "stacks": facts.get("stacks", {}),
         "seconds": observed.seconds,
         "stage_seconds": _stage_seconds(observed),

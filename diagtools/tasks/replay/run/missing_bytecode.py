@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -36,7 +37,7 @@ def compile_for_next_run(sources: Iterable[str], environment: ReleaseEnvironment
     files = sorted({file for source in set(sources) if (file := _source_in(folders, source))})
     if not files:
         return
-    count = min(usable_cores(), _MOST_PROCESSES, -(-len(files) // _FILES_PER_PROCESS))
+    count = min(usable_cores(), _MOST_PROCESSES, math.ceil(len(files) / _FILES_PER_PROCESS))
     deadline = time.monotonic() + _MOST_SECONDS
     with contextlib.suppress(OSError), scratch_beside(bytecode_folder()) as home:
         (home / "made").mkdir()

@@ -1,4 +1,4 @@
-"""What the processes of a run have told, gathered from their lines."""
+"""What the processes of a run have reported, gathered from their lines."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ _OF_AN_ERROR = (
 
 
 @dataclass
-class Told:
-    """What one rank has told, or all the other processes. Later values replace earlier ones."""
+class ProcessFacts:
+    """What one rank has reported, or all the other processes. Later values replace earlier ones."""
 
     facts: dict[str, Any] = field(default_factory=dict)
     chosen: dict[str, Any] = field(default_factory=dict)
@@ -27,10 +27,10 @@ class Told:
 
 @dataclass
 class Observed:
-    """Everything that a run told."""
+    """Everything that a run reported."""
 
-    main: Told = field(default_factory=Told)
-    ranks: dict[int, Told] = field(default_factory=dict)  # those that ran
+    main: ProcessFacts = field(default_factory=ProcessFacts)
+    ranks: dict[int, ProcessFacts] = field(default_factory=dict)  # those that ran
     stand_ins: list[str] = field(default_factory=list)
     empty_modules: set[str] = field(default_factory=set)
     steered: dict[str, set[str]] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Observed:
     @property
     def stage(self) -> Stage | None:
         """The stage of the rank that is least far on or, before there is one, of the server."""
-        of_ranks = [told.stages[-1] for told in self.ranks.values() if told.stages]
+        of_ranks = [process.stages[-1] for process in self.ranks.values() if process.stages]
         if of_ranks:
             return min(of_ranks, key=STAGES.index)
         return self.main.stages[-1] if self.main.stages else None
@@ -75,21 +75,21 @@ class Observed:
     def add(self, entry: dict[str, Any]) -> None:
         """Take in one line. A script can write one too, so one of another form raises here, and not later."""
         rank = entry.pop("rank")
-        told = self.main if rank is None else self.ranks.setdefault(rank, Told())
+        process = self.main if rank is None else self.ranks.setdefault(rank, ProcessFacts())
         for key, value in entry.items():
             if key == "stage":
-                told.stages.append(STAGES[STAGES.index(value)])
+                process.stages.append(STAGES[STAGES.index(value)])
             elif key == "chosen":
-                told.chosen.update({name: choice for name, choice in value.items() if choice not in (None, "")})
+                process.chosen.update({name: choice for name, choice in value.items() if choice not in (None, "")})
             elif key == "rejected":
                 for choice, reasons in value.items():
-                    told.rejected.setdefault(choice, {}).update(reasons)
+                    process.rejected.setdefault(choice, {}).update(reasons)
             elif key == "steered":
                 for choice, stand_in in value.items():
                     self.steered.setdefault(choice, set()).add(stand_in)
             elif key == "error":
                 error = {name: value[name] for name in _OF_AN_ERROR}
-                self.errors.append({**error, "stage": self.stage if rank is None else told.stages[-1]})
+                self.errors.append({**error, "stage": self.stage if rank is None else process.stages[-1]})
             elif key == "exchange":
                 self._add_to_an_exchange(**value)
             elif key == "printed":
@@ -104,8 +104,10 @@ class Observed:
                 self.entered.add(value)
             elif key == "missing_hook":
                 self.missing_hooks.append(value)
+            elif key == "stopped":  # whichever process says so, it holds for the run
+                self.main.facts[key] = value
             else:
-                (self.main if key == "stopped" else told).facts[key] = value
+                process.facts[key] = value
 
     def _add_to_an_exchange(self, number: int, **parts: Any) -> None:
         earlier = self.exchanges.get(number) or Exchange("", "", "", None)

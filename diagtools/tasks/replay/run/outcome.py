@@ -1,4 +1,4 @@
-"""From what a run told to its outcome. It fails closed: `started` and the engine's own errors have to be earned."""
+"""From what a run reported to its outcome. It fails closed: `started` and the engine's own errors have to be earned."""
 
 from __future__ import annotations
 
@@ -49,24 +49,26 @@ class _Ending:
 
 def judged(run: Run, observed: Observed, known: Circumstances) -> Run:
     """Fill in a run's figures and its outcome."""
-    run = dataclasses.replace(run, **figures_of(observed), site_call=site_call(known.reported, observed.kernels))
     run = dataclasses.replace(
-        run, requests=exchanges_of(observed, known.workload), script=script_of(observed, known.workload)
+        run,
+        **figures_of(observed),
+        site_call=site_call(known.reported, observed.kernels),
+        requests=exchanges_of(observed, known.workload),
+        script=script_of(observed, known.workload),
     )
     ending = _ending(run, observed, known)
     if run.site_call and ending.outcome != "same-error":
         ending = dataclasses.replace(ending, outcome="reached-site")
     stage = ending.error["stage"] if ending.error else observed.stage
     skipped = {}
-    if stage in STAGES[STAGES.index("post-load") :] and not any("weights" in t.stages for t in observed.ranks.values()):
+    is_past_loading = stage in STAGES[STAGES.index("post-load") :]
+    if is_past_loading and not any("weights" in rank.stages for rank in observed.ranks.values()):
         skipped["weights"] = "The checkpoint's safetensors headers are not there, so no weight went through the loader."
     raised = _printed(ending.error) if ending.error else None
     passed_over = [error for error in map(_printed, _passed_over(run, observed)) if error != raised]
     warnings = [error["warning"] for error in observed.errors if _is_the_engines_fallback(error)]
     if ending.outcome == "started" and run.script:
         warnings += [_printed(error).text for error in observed.errors if _is_beside_a_good_script(error, run)]
-    is_stuck = ending.outcome == "hung" or (ending.error is not None and not ending.error["request"])
-    failed = len(run.requests) if is_stuck and _lacks_an_answer(run) else (ending.error or {}).get("request")
     return dataclasses.replace(
         run,
         outcome=ending.outcome,
@@ -74,10 +76,17 @@ def judged(run: Run, observed: Observed, known: Circumstances) -> Run:
         error=raised,
         why=ending.why and f"{ending.why[0].upper()}{ending.why[1:].rstrip('.')}.",
         skipped=skipped,
-        requests=worth_showing(run.requests, failed),
+        requests=worth_showing(run.requests, _failed_request(run, ending)),
         passed_over=tuple(dict.fromkeys(passed_over)),
         fallbacks=tuple(dict.fromkeys(warning.partition("\n")[0][:_LONGEST_FALLBACK] for warning in warnings)),
     )
+
+
+def _failed_request(run: Run, ending: _Ending) -> int | None:
+    """Return the number of the request that met the error or, if the engine is stuck, of the last one sent."""
+    during: int | None = ending.error["request"] if ending.error else None
+    is_stuck = ending.outcome == "hung" or (ending.error is not None and not during)
+    return len(run.requests) if is_stuck and _lacks_an_answer(run) else during
 
 
 def _ending(run: Run, observed: Observed, known: Circumstances) -> _Ending:
@@ -98,9 +107,9 @@ def _ending(run: Run, observed: Observed, known: Circumstances) -> _Ending:
         doubt = _doubt(failed, known) or _doubt_on_the_request(failed, run)
         if not doubt and any(error["fate"] != "failed" for error in passed_over):
             doubt = "it came after an error of the simulation's was passed over"
-        return _Ending(
-            "simulation-stopped" if doubt else "other-error", failed, doubt or _about_the_words(failed, run, known)
-        )
+        if doubt:
+            return _Ending("simulation-stopped", failed, doubt)
+        return _Ending("other-error", failed, _about_the_words(failed, run, known))
     if "hung" in observed.main.facts:
         return _Ending("hung", why=_why_hung(run, observed))
     if run.script and (run.script.status or 0) > 0:
@@ -147,7 +156,7 @@ def _lacks_an_answer(run: Run) -> bool:
 
 def _doubt_on_the_request(error: dict[str, Any], run: Run) -> str | None:
     request = request_of(error, run.requests)
-    if request and any(re.search("(?:made up|left out)", remark) for remark in request.remarks):
+    if request and any("made up" in remark or "left out" in remark for remark in request.remarks):
         return "the report does not show all of this request, and what was put in its place may be the cause"
     return None
 
@@ -219,11 +228,11 @@ def _why_unobserved(observed: Observed, *, is_a_script: bool) -> str | None:
     running = set(observed.main.facts.get("originals", ()))
     if not running or not running <= observed.ranks.keys():
         return "the simulation's hooks did not see every rank start"
-    for told in observed.ranks.values():
+    for rank in observed.ranks.values():
         for stage in _STAGES_OF_EVERY_RANK:
-            if stage not in told.stages:
+            if stage not in rank.stages:
                 return f"the simulation's hooks did not see the {stage} stage"
-        if "weight_bytes" not in told.facts:
+        if "weight_bytes" not in rank.facts:
             return "the simulation's hooks did not see the model being loaded"
     return None
 

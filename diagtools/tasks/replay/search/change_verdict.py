@@ -36,10 +36,8 @@ def prove(
     if has_others and not any(_symptom(replayer, before) or after.outcome == "same-error" for before, after in pairs):
         again = _run_in_pairs(replayer, [replace(attempt, their_versions=True) for attempt in attempts])
         if any(_symptom(replayer, before) for before, _ in again):
-            pairs, versions = (
-                again,
-                " Both ran with the reporter's versions of the requirements, which the failure needs.",
-            )
+            pairs = again
+            versions = " Both ran with the reporter's versions of the requirements, which the failure needs."
     changes = []
     changed: list[Difference] = []
     for proposal, first, (before, after) in zip(proposals, attempts[::2], pairs, strict=True):
@@ -115,8 +113,12 @@ def _by_the_runs(symptom: Symptom | None, before: Run, after: Run, reported: Err
         if before.outcome == "started":
             works = _works(before.subject)
             lacks = "The report's error does not come back before it" if reported else f"{works} before it"
-            also = f"{works} after it too{', and in the same way' * (before.subject != 'launch')}."
-            also = also if after.outcome == "started" else f"After it: {_how_it_stopped(after)}"
+            if after.outcome != "started":
+                also = f"After it: {_how_it_stopped(after)}"
+            elif before.subject == "launch":
+                also = f"{works} after it too."
+            else:
+                also = f"{works} after it too, and in the same way."
             return "cannot-tell", f"{lacks}, so there is nothing to fix. {also} {never_entered}".strip()
         return "cannot-tell", f"The run before it does not show the failure. {_how_it_stopped(before)}"
     sign = symptom.sign(after)
@@ -130,10 +132,8 @@ def _by_the_runs(symptom: Symptom | None, before: Run, after: Run, reported: Err
     if sign == "fails" and never_entered:
         return "cannot-tell", f"{never_entered} The {before.subject} fails in the same way after it."
     if sign == "fails":
-        return (
-            "does-not-fix",
-            f"The run entered the code that it changes, and the {before.subject} fails in the same way.",
-        )
+        entered = "The run entered the code that it changes"
+        return "does-not-fix", f"{entered}, and the {before.subject} fails in the same way."
     if lost := symptom.lost_flags(after):
         return "cannot-tell", f"After it the engine does not take {listing(code(flag, 60) for flag in lost)}."
     return "cannot-tell", f"The error did not come back, but the run did not end well. {_how_it_stopped(after)}"
@@ -165,7 +165,8 @@ def _how_it_stopped(run: Run) -> str:
     where = f" in the {run.stage} stage" if run.stage else ""
     if run.outcome == "other-error":
         return f"The engine stopped{where} on {_error_of(run)}."
-    return f"The simulation stopped{where}{f', on {_error_of(run)}' if run.error else ''}. {run.why or ''}".strip()
+    on_what = f", on {_error_of(run)}" if run.error else ""
+    return f"The simulation stopped{where}{on_what}. {run.why or ''}".strip()
 
 
 def _error_of(run: Run) -> str:

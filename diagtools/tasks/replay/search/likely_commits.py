@@ -30,9 +30,9 @@ def frames_of(run: Run) -> list[Frame]:
     if run.site_call and run.outcome == "reached-site":
         found = _CALLER.fullmatch(run.site_call.caller)
         return [Frame(found[1], int(found[2]), found[3])] if found else []
-    frames = _FRAME.findall(run.error.traceback) if run.error else []
-    told = [(file, int(line), function, code or None) for file, line, function, code in frames]
-    return telling_frames(as_error({"type": "", "message": "", "frames": told}))
+    printed = _FRAME.findall(run.error.traceback) if run.error else []
+    frames = [(file, int(line), function, code or None) for file, line, function, code in printed]
+    return telling_frames(as_error({"type": "", "message": "", "frames": frames}))
 
 
 def files_of_the_crash(run: Run, repository: Repository) -> list[str]:
@@ -76,7 +76,8 @@ class Likelihood:
         of_the_crash = []
         for place, changed in zip(new, self._repository.changed_paths(self._pairs(new), paths), strict=True):
             self._weights[place] = self._by_files(changed.keys())
-            of_the_crash += [place] if not changed.keys().isdisjoint(self._files) else []
+            if not changed.keys().isdisjoint(self._files):
+                of_the_crash.append(place)
         # A fix mostly comes soon after a report, and its cause soon before.
         nearest = of_the_crash[:_MOST_DIFFS] if self._goal == "fix" else of_the_crash[-_MOST_DIFFS:]
         with contextlib.suppress(InputError):  # offline, the names of the files must do
@@ -84,10 +85,12 @@ class Likelihood:
                 self._weights[place] += self._by_lines(diff)
         for place in new:
             commit = self._line[place]
-            if self._weights[place] > CHANGES_NOTHING:
-                is_named = commit.sha in self._leads or self._names & set(_NAME.findall(commit.subject))
-                self._weights[place] += LIKELY if is_named else 0
-                self._weights[place] *= 2 if self._goal == "fix" and _SAYS_FIX.search(commit.subject) else 1
+            if self._weights[place] <= CHANGES_NOTHING:
+                continue
+            if commit.sha in self._leads or self._names & set(_NAME.findall(commit.subject)):
+                self._weights[place] += LIKELY
+            if self._goal == "fix" and _SAYS_FIX.search(commit.subject):
+                self._weights[place] *= 2
         return {place: self._weights[place] for place in places}
 
     def _pairs(self, places: Sequence[int]) -> list[tuple[str, str]]:

@@ -57,9 +57,10 @@ def at_the_turn(search: CommitSearch) -> tuple[Search, Culprit | None]:
     commit, versions = search.line[high], _newer_packages(_run_at(search, low), _run_at(search, high))
     if search.is_due_to_the_requirements(low, high):
         newer = f"No commit is the {search.goal}. It turns at {_named(commit)} only since newer packages come there"
-        return _ended(search, "no-answer", [f"{newer}{f', such as {versions}' if versions else ''}."]), None
+        return _ended(search, "no-answer", [f"{newer}, such as {versions}." if versions else f"{newer}."]), None
     diff = _diff(search, high)
-    said += [f"With it came {versions}, which may be what matters."] if versions else []
+    if versions:
+        said.append(f"With it came {versions}, which may be what matters.")
     found = _ended(search, "found", [*_about_the_commit(search, low, high, diff), *said])
     return found, Culprit(
         commit.sha, *pair, commit.number, commit.title, day=_day(commit), diff=clipped(diff, _DIFF_LINES)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from packaging.version import Version
 
 from diagtools.engines.versions import release_of
+from diagtools.tasks.leads.history_search import Indexes
 from diagtools.tasks.replay.replay import Replay, Run, why_not_an_upgrade
 from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayer import Replayer
@@ -18,6 +19,7 @@ from diagtools.tasks.replay.search.culprit_search import CulpritSearch
 from diagtools.tasks.replay.search.fix_search import later_releases, workarounds
 from diagtools.tasks.replay.search.shrink import shrink
 from diagtools.tasks.replay.search.symptom import Symptom
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.revisions.revision import Revision
 from diagtools.upstream.revisions.revision_finder import Finder
@@ -45,8 +47,8 @@ class Searches:
         if not failing and (options.find_fix or options.find_cause) and self._has_answers(replay, launches):
             return self._follow_the_answer(replay, launches, good)
         if not failing:
-            wanted = " or ".join(name for name in asked if asked[name])
-            self.notes += [f"No {wanted} was looked for, since the launch did not fail as reported."] if wanted else []
+            if wanted := " or ".join(name for name in asked if asked[name]):
+                self.notes.append(f"No {wanted} was looked for, since the launch did not fail as reported.")
             return replay
         revision, symptom = failing[-1]
         if options.find_fix:
@@ -58,8 +60,7 @@ class Searches:
                 )
             return replay
         if options.find_cause:
-            search, culprit = self._in_git("cause", revision, symptom, lambda finding: finding.cause(release_of(good)))
-            replay = dataclasses.replace(replay, caused_by=culprit, searches=(*replay.searches, search))
+            replay = self._cause(replay, revision, symptom, good)
         if options.shrink and replayer.workload.script is not None:
             self.notes.append("A script is not cut down, and it has no launch to cut.")
         elif options.shrink:
@@ -83,13 +84,15 @@ class Searches:
         if self.options.find_fix:
             replay = self._fix(replay, answered[0][0], symptom_of(answered[0][1]))
         if self.options.find_cause:
-            revision, symptom = answered[-1][0], symptom_of(answered[-1][1])
-            older = release_of(good or (answered[0][0].release if answered[1:] else None))
-            search, culprit = self._in_git("cause", revision, symptom, lambda finding: finding.cause(older))
-            replay = dataclasses.replace(replay, caused_by=culprit, searches=(*replay.searches, search))
+            older = answered[0][0].release if len(answered) > 1 else None
+            replay = self._cause(replay, answered[-1][0], symptom_of(answered[-1][1]), good or older)
         if self.options.shrink:
             self.notes.append("Nothing was cut down, since there is no error that must stay.")
         return replay
+
+    def _cause(self, replay: Replay, revision: Revision, symptom: Symptom, good: str | None) -> Replay:
+        search, culprit = self._in_git("cause", revision, symptom, release_of(good))
+        return dataclasses.replace(replay, caused_by=culprit, searches=(*replay.searches, search))
 
     def _fix(self, replay: Replay, revision: Revision, symptom: Symptom) -> Replay:
         if not replay.differences:  # or two revisions that differ are at hand
@@ -114,22 +117,20 @@ class Searches:
         if self.options.releases_only or symptom.has_no_test:
             return replay
         last = Revision.of_release(revision.project, str(since)) if failing else revision
-        search, culprit = self._in_git("fix", last, symptom, lambda finding: finding.fix(first))
+        search, culprit = self._in_git("fix", last, symptom, first)
         newest_fails = bool(later) and max(later) in failing
         search = dataclasses.replace(search, only_on_main=bool(culprit) and (search.only_on_main or newest_fails))
         return dataclasses.replace(replay, fixed_by=culprit, searches=(*replay.searches, search))
 
     def _in_git(
-        self,
-        goal: Goal,
-        failing: Revision,
-        symptom: Symptom,
-        search: Callable[[CulpritSearch], tuple[Search, Culprit | None]],
+        self, goal: Goal, failing: Revision, symptom: Symptom, works: Version | None
     ) -> tuple[Search, Culprit | None]:
+        """`works` is a release without the failure: a later one for a fix, and an older one for a cause."""
         try:
             if cause := why_no_sandbox():
                 raise UnavailableError(f"a commit runs only in the sandbox, and {cause}")
-            return search(CulpritSearch(self.replayer, self.finder, failing, symptom, self.runs, self._leads(goal)))
+            search = CulpritSearch(self.replayer, self.finder, failing, symptom, self.runs, self._leads(goal))
+            return search.fix(works) if goal == "fix" else search.cause(works)
         except (InputError, UnavailableError) as error:  # what has been run so far is worth showing
             return Search(goal, "no-answer", (f"The commits could not be searched: {error}.",)), None
 
@@ -137,9 +138,6 @@ class Searches:
         """Return the commits that the index suggests, if there is one."""
         if self.replayer.report is None or not index_path(self.replayer.engine).is_file():
             return set()
-        from diagtools.tasks.leads.history_search import Indexes
-        from diagtools.tasks.triage.diagnosis import Diagnosis
-
         with Indexes() as indexes:
             leads = indexes.search(Diagnosis(self.replayer.report))
         return {lead.commit for lead in (leads.fixes if goal == "fix" else leads.culprits) if lead.commit}

@@ -6,6 +6,7 @@ one during which the error comes is kept.
 
 from __future__ import annotations
 
+import heapq
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -27,20 +28,23 @@ def smallest_request(run: Run, send: Send) -> tuple[ClientRequest, Run] | None:
     whole = run.requests[failed]
     best, tried = ClientRequest(whole.method, whole.path, whole.sent, whole.copies), set[ClientRequest]()
     alone, fails = (run, True) if failed == 0 else send([best])
-    for _ in range(_MOST_ROUNDS if fails else 0):
-        smaller = sorted(set(_smaller_requests(best)) - tried, key=lambda one: (len(one.sent), one.sent))[
-            :_MOST_AT_ONCE
-        ]
+    if not fails:
+        return None
+    for _ in range(_MOST_ROUNDS):
+        untried = set(_smaller_requests(best)) - tried
+        smaller = heapq.nsmallest(_MOST_AT_ONCE, untried, key=lambda one: (len(one.sent), one.sent))
         if not smaller:
             break
         round_run, has_the_error = send(smaller)
         place = _failed_place(round_run)
-        tried.update(smaller[: len(round_run.requests) if place is None else place + 1] or smaller)
+        sent = len(round_run.requests) if place is None else place + 1
+        tried.update(smaller[:sent] or smaller)
         if has_the_error and place is not None and place < len(smaller):
             # The requests before it may have had a part in the error.
             again, has_the_error = (round_run, True) if place == 0 else send([smaller[place]])
-            best, alone = (smaller[place], again) if has_the_error else (best, alone)
-    return (best, alone) if fails else None
+            if has_the_error:
+                best, alone = smaller[place], again
+    return best, alone
 
 
 def _failed_place(run: Run) -> int | None:
@@ -65,14 +69,17 @@ def _smaller(value: Any, depth: int) -> Iterator[Any]:
         yield from ("Hello", value[: len(value) // 2], value[len(value) // 2 :])
     elif isinstance(value, list) and depth < _DEEPEST:
         half = len(value) // 2
-        yield from (value[:1], value[-1:], value[:half], value[half:]) if half else ()
+        if half:
+            yield from (value[:1], value[-1:], value[:half], value[half:])
         for place, item in enumerate(value if len(value) <= _MOST_AT_ONCE else ()):
-            yield from [[*value[:place], *value[place + 1 :]]] if half else ()
+            if half:
+                yield [*value[:place], *value[place + 1 :]]
             yield from ([*value[:place], less, *value[place + 1 :]] for less in _smaller(item, depth + 1))
     elif isinstance(value, dict) and depth < _DEEPEST:
         spare = [name for name in value if name not in _NAMES_A_PART]
         half = len(spare) // 2
         for gone in (spare[:half], spare[half:], spare[1:], spare[2:], *([name] for name in spare)):
-            yield from [{name: item for name, item in value.items() if name not in gone}] if gone else ()
+            if gone:
+                yield {name: item for name, item in value.items() if name not in gone}
         for name in spare:
             yield from ({**value, name: less} for less in _smaller(value[name], depth + 1))

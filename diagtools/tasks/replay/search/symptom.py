@@ -12,7 +12,7 @@ from diagtools.tasks.replay.replay import STAGES, RaisedError, Run, SimulatedMac
 from diagtools.tasks.replay.requests.answer_differences import Key, values_of
 from diagtools.tasks.replay.same_error import steady_words
 from diagtools.tasks.replay.search.commit_results import Sign
-from diagtools.tasks.replay.verdict import may_matter
+from diagtools.tasks.replay.verdict import lost_flags
 from diagtools.util.text import listing
 
 # How the engines and Transformers refuse a model or a method that came later.
@@ -77,7 +77,7 @@ class Symptom:
 
     def lost_flags(self, run: Run) -> list[str]:
         """Return the flags that the failing run took and this one did not."""
-        return [flag for flag in run.ignored if flag not in self.run.ignored and may_matter(flag)]
+        return lost_flags(run, self.run)
 
     def numbers_gone(self, run: Run) -> list[int]:
         """Return the numbers of the report's message that the kernel is no longer handed."""
@@ -89,7 +89,8 @@ class Symptom:
         if failing.site_call and other.site_call:
             for name, value in failing.site_call.arguments.items():
                 old, new = list(_numbers_in(value)), list(_numbers_in(other.site_call.arguments.get(name)))
-                instead |= {b for a, b in zip(old, new, strict=False) if a in gone and len(old) == len(new)}
+                if len(old) == len(new):
+                    instead |= {now for before, now in zip(old, new, strict=True) if before in gone}
         return f"{listing(sorted(instead)) or 'other arguments'} in place of {listing(gone)}"
 
     def _is_in(self, run: Run) -> bool:
