@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Failure, Report, Scenario
 from diagtools.rules.collectives import (
     ALL2ALL_INPUTS,

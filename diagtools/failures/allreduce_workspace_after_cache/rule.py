@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Condition, Fact, Failure, Report, Scenario, Signature, error_matching
 from diagtools.rules.collectives import fusion_off
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Fact, Failure, GpuScenario, Report, Sighting, Signature, sight
 from diagtools.rules.cuda_versions import OLDEST_IN_CUDA_13, Pair, Target, cuda_of, dotted, read_targets
 from diagtools.rules.installation import BUILD_FAILED

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Failure, Report, Scenario, Signature, sight
 from diagtools.rules.releases import released_between, upgrade_flashinfer, version_fact
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Failure, Report, Signature, holding, may_predict, sight
 from diagtools.rules.cuda_versions import NO_GPU_FOUND, branch_of, compatibility_setting, oldest_driver, torch_cuda
 from diagtools.rules.releases import released_between

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Failure, GpuScenario, Report, memory
 from diagtools.rules.launch_flags import by_engine
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Failure, Report, Signature, code, holding, may_predict
 from diagtools.rules.cuda_versions import (
     branch_of,

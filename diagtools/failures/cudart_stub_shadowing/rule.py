@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Condition, Failure, Report, Scenario, Sighting, Signature
 from diagtools.rules.installation import sight_uncaught
 from diagtools.rules.releases import released_between, upgrade_flashinfer, version_fact

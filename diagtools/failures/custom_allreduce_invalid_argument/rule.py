@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import re
 
 from diagtools.rules import Assessment, Condition, Error, Fact, Failure, Report, Signature, may_predict, sight

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from packaging.version import Version
 
 from diagtools.rules import Assessment, Condition, Failure, Report, Signature, code, holding

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import re
 
 from diagtools.rules import Assessment, Failure, GpuScenario, Report, Sighting, Signature, sight

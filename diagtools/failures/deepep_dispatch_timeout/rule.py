@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Failure, Report, Signature, sight
 
 _TIMEOUT = Signature(

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Failure, Report, Signature, sight
 from diagtools.rules.launch_flags import ALL2ALL_BACKEND
 from diagtools.rules.releases import is_before

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Fact, Failure, Report, Sighting, Signature, may_predict, sight
 from diagtools.rules.cuda_versions import (
     NO_GPU_FOUND,

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Failure, GpuScenario, Report, Scenario, Sighting, Signature, sight
 from diagtools.rules.releases import is_before, pinned_flashinfer, released_between
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Condition, Error, Failure, Report, Scenario, may_predict
 from diagtools.rules.releases import parse_version, upgrade_flashinfer
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Condition, Failure, Report, Scenario, Signature
 from diagtools.rules.releases import upgrade_flashinfer
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import UNKNOWN, Assessment, Condition, Fact, Failure, GpuScenario, Report, Signature, sight
 from diagtools.rules.backends import ATTENTION_CHOICE, decide
 from diagtools.rules.cuda_versions import dotted

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Failure, GpuScenario, Report, Signature, sight
 from diagtools.rules.launch_flags import rerun_to_locate, whose_frame, without_autotuning
 

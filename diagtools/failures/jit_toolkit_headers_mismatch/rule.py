@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Failure, Report, Sighting, Signature, holding, may_predict, sight
 from diagtools.rules.cuda_versions import cuda_of, torch_cuda
 from diagtools.rules.installation import BUILD_FAILED, sampler_advice

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Error, Failure, GpuScenario, Report, Scenario
 from diagtools.rules.launch_flags import smaller_graphs
 

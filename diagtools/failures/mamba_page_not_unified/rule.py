@@ -1,7 +1,5 @@
 """A hybrid model's Mamba page cannot be made as large as the draft model's attention page."""
 
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, raised_in
 
 _DRAFT = '{"method": "dflash", "model": "dflash-draft", "num_speculative_tokens": 4}'

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Condition, Failure, Report, Scenario
 from diagtools.rules.collectives import caller_of, may_force_one_shot, mnnvl_too_small_error
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Failure, Report, Scenario
 from diagtools.rules.collectives import (
     FORCES_ONE_SHOT,

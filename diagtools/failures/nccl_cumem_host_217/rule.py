@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Failure, Report, Signature, sight
 from diagtools.rules.hardware import NCCL_CUDA_ERROR, NCCL_WARNS
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Affected, Assessment, Condition, Fact, Failure, Report, gpu_condition
 from diagtools.rules.releases import is_before, upgrade_flashinfer
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Failure, Report, Signature, may_predict, sight
 from diagtools.rules.hardware import GROUP_INPUTS, NCCL_CUDA_ERROR, NCCL_WARNS, OK, several_gpus, tensor_parallel
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import re
 
 from diagtools.rules import Assessment, Condition, Fact, Failure, Report, Scenario, Signature, code, sight

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Failure, Quote, Report, Sighting, Signature, may_predict
 from diagtools.rules.hardware import (
     GROUP_INPUTS,

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import re
 
 from diagtools.rules import Affected, Assessment, Condition, Fact, Failure, Report, Signature, gpu_condition

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import re
 
 from diagtools.rules import Affected, Assessment, Condition, Error, Failure, Report, gpu_condition, may_predict

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from diagtools.rules import Assessment, Condition, Fact, Failure, Report, listing
 from diagtools.rules.backends import ALLREDUCE_CHOICE, decide
 from diagtools.rules.collectives import ALLREDUCE_INPUTS, fusion_off

@@ -193,11 +193,12 @@ def test_new_refuses_what_it_cannot_make(cli, tmp_path, arguments, cause):
     assert (status, cause in err, [path.name for path in tmp_path.rglob("*")]) == (2, True, ["there"])
 
 
-def test_every_public_name_is_there_and_every_documented_one_is_public():
+def test_every_public_name_is_there_and_documented():
     page = (DOCS / "own-failures.md").read_text()
-    documented = set(re.findall(r"^\| `([A-Z]\w+|sight|code|raised_in)[(`]", page, re.MULTILINE))
-    assert len(documented) > 10 and documented <= set(diagtools.rules.__all__)
-    assert all(getattr(diagtools.rules, name) for name in diagtools.rules.__all__)
+    in_tables = set(re.findall(r"^\| `([A-Z]\w+|sight|code|raised_in)[(`]", page, re.MULTILINE))
+    assert len(in_tables) > 10 and in_tables <= set(diagtools.rules.__all__)
+    for name in diagtools.rules.__all__:
+        assert getattr(diagtools.rules, name) and re.search(rf"`{name}\b", page), name
 
 
 @pytest.mark.parametrize("failure", bundled_failures(), ids=lambda failure: failure.id)
