@@ -10,6 +10,7 @@ from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.finder import Finder, Span, span_of
 from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.unescaped import Reading
+from diagtools.facts.redact.value_bounds import line_before, text_before
 
 _BY_FORM = [
     # MAC addresses, and InfiniBand GUIDs.
@@ -88,7 +89,7 @@ def addresses(reading: Reading) -> Iterator[Span]:
         yield from (span_of(match, kind) for match in finder.matches(reading))
     for match in _EMAIL.matches(reading):
         # In a URL it is the end of a login and a host.
-        before = reading.text[max(0, match.start() - 400) : match.start()]
+        before = text_before(reading.text, match.start(), 400)
         if not compiled(r"""://[^\s/"]*$""").search(before) and not match[1].startswith("git@"):
             yield span_of(match, "email")
     yield from (span_of(match, "address") for match in _IPV4.matches(reading) if _is_ipv4(match))
@@ -103,7 +104,7 @@ def _is_ipv4(match: re.Match[str]) -> bool:
     after = text[match.end() : match.end() + 2]
     if after.startswith(":") and after[1:].isdecimal():  # a port
         return True
-    before = text[max(0, match.start() - 100) : match.start()].rpartition("\n")[2]
+    before = line_before(text, match.start(), 100)
     if compiled(_BEFORE_VERSION).search(before):
         return False
     is_part_of_a_name = before.endswith(("-", "_")) or compiled(r"[-_.]\w").match(after)

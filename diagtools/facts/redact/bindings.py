@@ -13,7 +13,15 @@ from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.name_meanings import Certainty, Meaning, meaning_of
 from diagtools.facts.redact.personal import names_in
 from diagtools.facts.redact.unescaped import Reading
-from diagtools.facts.redact.value_bounds import Value, lines_below, start_of_next_line, strings_in_brackets, value_at
+from diagtools.facts.redact.value_bounds import (
+    Value,
+    line_before,
+    lines_below,
+    start_of_next_line,
+    strings_in_brackets,
+    text_before,
+    value_at,
+)
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
 _CHINESE_NAMES = "密码|密钥|秘钥|口令|令牌"
@@ -83,7 +91,7 @@ class _Name(NamedTuple):
 
     @property
     def is_flag(self) -> bool:
-        return bool(re.match("--?[A-Za-z]", self.text))
+        return bool(compiled("--?[A-Za-z]").match(self.text))
 
 
 def named_values(reading: Reading) -> Iterator[Span]:
@@ -123,7 +131,7 @@ def _names(reading: Reading) -> Iterator[_Name]:
             if end in seen:
                 continue
             seen.add(end)
-            above = text[max(0, at - 80) : at]
+            above = text_before(text, at, 80)
             before = above.rstrip(_NAME_CHARACTERS)
             start = at - len(above) + len(before)
             word_before = before[len(before[:-1].rstrip(string.ascii_letters)) : -1] if before.endswith(" ") else ""
@@ -156,7 +164,7 @@ def _linked(text: str, name: _Name) -> tuple[int, str] | None:
     if name.is_flag and not compiled(r"""["']?(?:--|-[A-Za-z]{1,3}\b)|[|&>#\])]+\s|```""").match(text, at):
         return at, "flag"
     # os.getenv("HF_TOKEN", "...")
-    is_first_argument = text[max(0, name.start - 2) : name.start] in ('("', "('")
+    is_first_argument = text_before(text, name.start, 2) in ('("', "('")
     return (at, "argument") if is_first_argument and text.startswith(("'", '"'), at) else None
 
 
@@ -245,7 +253,7 @@ def _strings_of_code(text: str, at: int, bracket: int) -> list[Value] | None:
     strings = strings_in_brackets(text, bracket)
     bare = value_at(text, at)
     word = text[bare.start : bare.end]
-    if not strings and not re.fullmatch(r"[A-Za-z_.]*[(\[][\w.=(\[\])]*", word):
+    if not strings and not compiled(r"[A-Za-z_.]*[(\[][\w.=(\[\])]*").fullmatch(word):
         return None
     if strings is None:
         return [] if word.endswith(("(", "[")) else None
@@ -265,7 +273,7 @@ def _is_a_name(value: str, *, only_in_capitals: bool = False) -> bool:
 def _is_a_reference(text: str, name: _Name, value: Value) -> bool:
     """Return whether the value is a variable in source code: `api_key=args.api_key`, `token = next_token`."""
     found = text[value.start : value.end]
-    if not re.fullmatch(r"[A-Za-z_]+(?:\.[A-Za-z_]+)*", found):
+    if not compiled(r"[A-Za-z_]+(?:\.[A-Za-z_]+)*").fullmatch(found):
         return False
     in_code = text[name.end : value.start] == " = " or text.startswith((",", ")"), value.end)
     names_a_secret = meaning_of(found) is not None and (
@@ -276,7 +284,7 @@ def _is_a_reference(text: str, name: _Name, value: Value) -> bool:
 
 def _is_a_line_of_its_own(text: str, name: _Name, at: int) -> bool:
     """Return whether the setting fills its line as in YAML and INI, where an unquoted value may have spaces."""
-    before = text[max(0, name.start - 40) : name.start].rpartition("\n")[2]
+    before = line_before(text, name.start, 40)
     return not before.strip(" \t-") and text[at - 1] in " \t"
 
 
@@ -328,7 +336,7 @@ def _further_keys(text: str, first: Value) -> Iterator[Span]:
 
 def _nearby(text: str, name: _Name) -> Iterator[Span]:
     """Yield a secret that follows its name with no sign: `ENV HF_TOKEN ...`, a table's row, "the password is ..."."""
-    before = text[max(0, name.start - 12) : name.start]
+    before = text_before(text, name.start, 12)
     asked = compiled(r"""["}]{0,2}[ \t]*\r?(?=\n)""").match(text, name.end)
     if asked and compiled(r"""\b(?:echo "?\$\{?|printenv )$""").search(before):  # the shell's answer is below
         yield from _below(text, name, asked.end(), is_block=False, line_break=asked.end())

@@ -15,12 +15,14 @@ from diagtools.facts.fact import Fact, Place, Quote
 from diagtools.facts.launch import is_variable
 from diagtools.facts.logged_error import Error, Frame
 from diagtools.facts.redact.file_names import is_a_plain_name, without_additions
-from diagtools.facts.redact.finder import Span
+from diagtools.facts.redact.finder import Span, span_of
 from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.kept_settings import private_in_a_setting
 from diagtools.facts.redact.private_paths import LIBRARY_FILE
 from diagtools.facts.redact.prompts import is_someones_words
+from diagtools.facts.redact.replacing import Alias, merged, replaced
 from diagtools.facts.redact.strange_words import all_strange_words, names_in_a_message
+from diagtools.facts.redact.value_bounds import line_before
 from diagtools.facts.redact.value_looks import is_an_id
 from diagtools.facts.redact.visit_strings import map_strings
 from diagtools.facts.redact.vocabulary import is_known
@@ -29,7 +31,6 @@ from diagtools.facts.signature import Signature
 from diagtools.facts.system import System
 from diagtools.facts.topology import Topology
 
-Alias = Callable[[str, str], str]  # from a kind and a value
 # A name in quotes in one of these is a name in code.
 _ABOUT_CODE = ("AttributeError", "ImportError", "ModuleNotFoundError", "NameError", "TypeError")
 _BESIDE_THE_PACKAGE = r"\w+/(?:examples?|scripts?|tools|users?|projects?)/"
@@ -87,12 +88,7 @@ class _Keeper:
         return dataclasses.replace(rest, sources=sources, warnings=tuple(warnings), blamed=report.blamed)
 
     def _hide(self, text: str, spans: list[Span]) -> str:
-        pieces, reached = [], 0
-        for span in sorted(spans, key=lambda span: (span.start, -span.end)):
-            if span.start >= reached:
-                pieces += [text[reached : span.start], self._alias(span.kind, span.value)]
-            reached = max(reached, span.end)
-        return "".join([*pieces, text[reached:]])
+        return replaced(text, merged(spans), self._alias, 0, len(text))
 
     def _any(self, _: str | None, text: str) -> str:
         return self._hide(text, all_strange_words(text, self._public))
@@ -183,7 +179,7 @@ class _Keeper:
         code = frame.code
         if code:
             code = compiled(_COMMENT).sub("", code).rstrip()
-            numbers = [Span(*number.span(), "id", number[0]) for number in compiled(r"\b\d{7,}\b").finditer(code)]
+            numbers = [span_of(number, "id", 0) for number in compiled(r"\b\d{7,}\b").finditer(code)]
             code = self._hide(code, [*numbers, *all_strange_words(code)])
         file, function = self._hide(frame.file, private), self._any(None, frame.function)
         return dataclasses.replace(frame, file=file, function=function, code=code)
@@ -199,6 +195,6 @@ def _quotes_code(error: Error) -> bool:
 
 def _needs(signature: Signature, text: str, span: Span) -> bool:
     """Return whether a signature would no longer find its line with an alias in this place."""
-    before = text[max(0, span.start - _REACH) : span.start].rpartition("\n")[2].lstrip()
+    before = line_before(text, span.start, _REACH).lstrip()
     after = text[span.end : span.end + _REACH].partition("\n")[0].rstrip()
     return bool(signature.search(before + span.value + after)) and not signature.search(f"{before}<name-1>{after}")

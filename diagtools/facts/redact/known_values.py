@@ -9,6 +9,7 @@ from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.finder import Span
 from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.unescaped import Reading
+from diagtools.facts.redact.value_bounds import text_before
 from diagtools.facts.redact.vocabulary import is_known
 
 _WORD = re.compile("[A-Za-z0-9]+")
@@ -76,11 +77,11 @@ def _stands_as_a_name(text: str, start: int, end: int) -> bool:
         return True
     # A name that is also an ordinary word counts only in a path, a file's name or an address.
     # The word before it, read backwards. A path may be wrapped, so one line break does not end it.
-    backwards = text[max(0, start - _REACH) : start].removesuffix("\n")[::-1]
+    backwards = text_before(text, start, _REACH).removesuffix("\n")[::-1]
     before = compiled(r"""[^\s"'=\0]*""").match(backwards)[0][::-1]  # type: ignore[index]
     after = compiled(r"""[^\s"',\0]*""").match(text, end, end + _REACH)[0]  # type: ignore[index]
     if after.endswith(".py") and compiled(_IN_A_PACKAGE).search(before):
         return False
-    is_alone = text[max(0, start - 2) : start] in ("", "\0\n") and text[end : end + 2] in ("", "\n\0")
+    is_alone = text_before(text, start, 2) in ("", "\0\n") and text[end : end + 2] in ("", "\n\0")
     in_path = "/" in before or "\\" in before or before.endswith(("@", "~"))
     return is_alone or in_path or bool(compiled(r"@|:\d{2}|[\w.-]*\.(?:log|out|err|txt|json)\b").match(after))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from diagtools.facts.redact.sensitive_spans import Searched
+from diagtools.facts.redact.value_bounds import text_before
 
 # Enough to find the usual ones in a log that is too large to read whole.
 WORDS = (
@@ -37,7 +38,7 @@ def lines_with_live_secrets(searched: Searched, start: int = 0) -> Iterator[int]
     first_places: dict[str, int] = {}
     for span in sorted(searched.spans):
         if span.start >= start and span.kind == "secret" and not span.is_guess:
-            before = searched.text[max(0, span.start - 300) : span.start]
+            before = text_before(searched.text, span.start, 300)
             if re.search(_OF_A_PICTURE, before):
                 continue
             first_places.setdefault(span.value, span.start)

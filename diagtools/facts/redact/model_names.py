@@ -22,6 +22,7 @@ _OF_ITS_KIND = words(
     "zai org awq gptq gguf bnb bit int nvfp mxfp afp quant quantized dynamic block channel marlin oss ocr "
     "finetune finetuned sft dpo merged checkpoint eagle"
 )
+HUB_ID = r"[A-Za-z0-9][\w-]*/[\w.-]+"
 _PIECE = r"(?<![^\W_])[^\W_]+"
 
 

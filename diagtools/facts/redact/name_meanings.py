@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
-import re
 from typing import NamedTuple
 
 from diagtools.facts.redact.hints import hints
+from diagtools.facts.redact.vocabulary import words_in
 
 
 class Certainty(enum.IntEnum):
@@ -40,7 +40,6 @@ HINTS = hints(
     *("host", "node", "addr", "[-_]ip", "[-_]server", "endpoint", "comm_id", "proxy"),
     *("user", "logname", "login", "owner"),
 )
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # These also end a longer word: PGPASSWORD, requirepass.
 _SECRET_ENDS = (
     *("password", "passwords", "passwd", "passphrase", "passcode", "secret", "credential", "credentials", "apikey"),
@@ -75,7 +74,7 @@ def meaning_of(name: str, word_before: str = "") -> Meaning | None:
 
     `word_before` is for a name of two words, such as `API key`.
     """
-    parts = [word.lower() for word in _WORD.findall(name)]
+    parts = words_in(name)
     while len(parts) > 1 and parts[-1] in _CHANGES_NOTHING:
         parts.pop()
     if not parts:

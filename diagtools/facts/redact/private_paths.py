@@ -10,7 +10,7 @@ from diagtools.engines.registry import ANY_ENGINE
 from diagtools.facts.redact.file_names import is_a_plain_name
 from diagtools.facts.redact.finder import ALIAS, ANY_ALIAS, Span
 from diagtools.facts.redact.hints import compiled, hints
-from diagtools.facts.redact.model_names import names_a_model, own_words
+from diagtools.facts.redact.model_names import HUB_ID, names_a_model, own_words
 from diagtools.facts.redact.name_meanings import words
 from diagtools.facts.redact.personal import is_personal
 from diagtools.facts.redact.unescaped import Reading
@@ -107,11 +107,11 @@ def _first_folder(before: str) -> str:
 @functools.lru_cache(1024)
 def private_parts(path: str) -> tuple[tuple[int, int, str], ...]:
     """Return the start, the end and the kind of each private name in one path."""
-    parts = list(compiled(_PART).finditer(path))
     is_a_url = path.startswith("//")
     is_relative = not path.startswith(("/", "\\", ".")) and path[1:2] != ":"
-    if is_relative and (_is_a_public_name(path, len(parts)) or is_a_plain_name(path)):
+    if is_relative and (_is_a_public_name(path) or is_a_plain_name(path)):
         return ()
+    parts = list(compiled(_PART).finditer(path))
     found: list[tuple[int, int, str]] = []
     # What is relative may be no path at all (fp16/bf16/fp8), or a source file in some project (misc/socket.cc).
     depth_in_software = 1 if is_relative and not compiled(_OF_A_DATA_FILE).search(path) else 0
@@ -140,10 +140,10 @@ def private_parts(path: str) -> tuple[tuple[int, int, str], ...]:
     return tuple(found)
 
 
-def _is_a_public_name(relative: str, count: int) -> bool:
+def _is_a_public_name(relative: str) -> bool:
     """A model on the hub, or a file that is named from its package on."""
     is_a_module = compiled(r"[A-Za-z_]\w*/[\w./+-]+\.py[xi]?").fullmatch(relative)
-    is_two_names = count == 2 and compiled(r"[A-Za-z0-9][\w-]*/[\w.-]+").fullmatch(relative)
+    is_two_names = compiled(HUB_ID).fullmatch(relative)
     is_a_file = compiled(r"\.[a-z]{2,11}$").search(relative)
     return bool(is_a_module or (is_two_names and not is_a_file and not relative.partition("/")[0].isdecimal()))
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from diagtools.facts.redact.finder import ALIAS, Finder, Span
+from diagtools.facts.redact.finder import ALIAS, Finder, Span, span_of
 from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.unescaped import Reading
+from diagtools.facts.redact.value_bounds import text_before
 from diagtools.facts.redact.vocabulary import is_known
 
 # An error's own text stands under other names: message, detail, and an HTTP response's `.text`.
@@ -56,11 +57,11 @@ def prompts(reading: Reading) -> Iterator[Span]:
     for match in _BARE.matches(reading):
         said = match["text"].rstrip()
         # "Invalid prompt: it must be a string" is an error's text, and `prompt=prompt, n=1` is code.
-        starts_a_field = text[max(0, match.start() - 2) : match.start()].strip(" ") in ("", "\n", "]", ":", "|")
+        starts_a_field = text_before(text, match.start(), 2).strip(" ") in ("", "\n", "]", ":", "|")
         is_a_sentence = compiled(r"[^\s=,()]+,? [^\s=]+ [^\s=]+(?: |$)").match(said)
         if (starts_a_field and is_a_sentence) or is_someones_words(said):
             yield Span(match.start("text"), match.start("text") + len(said), "text", said)
-    yield from (Span(*match.span("text"), "text", match["text"]) for match in _TOKENS.matches(reading))
+    yield from (span_of(match, "text", "text") for match in _TOKENS.matches(reading))
 
 
 def is_a_phrase(text: str) -> bool:

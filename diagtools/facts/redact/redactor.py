@@ -17,9 +17,11 @@ from diagtools.facts.redact.name_meanings import meaning_of
 from diagtools.facts.redact.personal import is_personal
 from diagtools.facts.redact.private_paths import private_folders
 from diagtools.facts.redact.prompts import prompts
+from diagtools.facts.redact.replacing import merged, replaced
 from diagtools.facts.redact.sensitive_spans import Searched
 from diagtools.facts.redact.strange_words import all_strange_words
 from diagtools.facts.redact.unescaped import APART, Reading
+from diagtools.facts.redact.value_bounds import line_before
 from diagtools.facts.redact.value_looks import could_be_secret
 from diagtools.facts.redact.visit_strings import map_strings
 from diagtools.facts.report import Report
@@ -27,8 +29,6 @@ from diagtools.util.text import listing
 
 T = TypeVar("T")
 Named = tuple[str | None, str]  # a string, and the name of the setting or version that it is the value of
-_RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
-_TAG = re.compile(r"(<[^<>]*>)")
 # Shorter secrets are replaced only where their context shows: elsewhere they may be ordinary words or numbers.
 _DISTINCTIVE, _DISTINCTIVE_IF_MIXED = 8, 5
 # For each kind of value. It fits about 75,000 tokens, and keeps a log with a new one on every line within bounds.
@@ -115,41 +115,23 @@ class Redactor:
         return {span.value: self._alias(span.kind, span.value) for span in all_strange_words(text)}
 
     def spans_to_hide(self, searched: Searched, *, keeps_prompts: bool = False) -> list[Span]:
-        """Return the spans to replace in a text, in order.
-
-        Spans that overlap become one, so that no part of a value is left.
-        """
+        """Return the spans to replace in a text, in order and apart."""
         # These show wherever they stand, so there is nothing to learn of them.
         by_form = searched.more(addresses, private_folders, *([] if keeps_prompts else [prompts]))
         found = [*searched.spans, *by_form, *searched.more(self._known.spans, self._own_names)]
-        aliases = [alias.span() for alias in ALIAS.finditer(searched.text)]
-        merged: list[Span] = []
-        for span in sorted(found, key=lambda span: (span.start, -span.end, _RANKS[span.kind])):
-            alias_before = bisect_right(aliases, (span.start, len(searched.text)))
-            if alias_before and span.end <= aliases[alias_before - 1][1]:
-                continue
-            if not merged or span.start >= merged[-1].end:
-                merged.append(span)
-            elif span.end > merged[-1].end:
-                merged[-1] = merged[-1]._replace(end=span.end)
-        return merged
+        if aliases := [alias.span() for alias in ALIAS.finditer(searched.text)]:
+            found = [span for span in found if not _is_inside(span, aliases)]
+        return merged(found)
 
     def hide(self, text: str, spans: list[Span], start: int, end: int) -> str:
         """Return the text from `start` to `end`, with an alias in place of each span."""
-        pieces = []
-        for position in range(bisect_right(spans, start, key=lambda span: span.end), len(spans)):
-            span = spans[position]
-            if span.start >= end:
-                break
-            pieces += [text[start : span.start], self._alias(span.kind, span.value)]
-            start = span.end
-        return "".join([*pieces, text[start:end]])
+        return replaced(text, spans, self._alias, start, end)
 
     def _own_names(self, reading: Reading) -> Iterator[Span]:
         text = reading.text
         for name, kind in self._own.items():
             for match in re.finditer(rf"(?<![a-z]){re.escape(name.lower())}(?![a-z])", reading.lowered):
-                line = text[max(0, match.start() - 2000) : match.start()].rpartition("\n")[2]
+                line = line_before(text, match.start(), 2000)
                 word = line.rpartition(" ")[2] + re.split(r"\s", text[match.end() : match.end() + 200])[0]
                 if "/" in word or "\\" in word or re.match(r"[A-Z][A-Z0-9_]*=", line):
                     yield Span(*match.span(), kind, name)
@@ -162,21 +144,6 @@ class Redactor:
             self._last_number[kind] += 1
             self._aliases[value] = f"<{kind}-{self._last_number[kind]}>"
         return self._aliases[value]
-
-    def markup(self, markup: str) -> str:
-        """Return HTML or SVG redacted, with each alias escaped so that it does not become an element."""
-        import html
-
-        def piece(text: str) -> str:
-            plain = html.unescape(text)
-            clean = self.text(plain)
-            return text if clean == plain else html.escape(clean, quote=False)
-
-        def tag(text: str) -> str:
-            clean = text if " xmlns" in text else self.text(text)
-            return ALIAS.sub(lambda alias: html.escape(alias[0]), clean)
-
-        return "".join(tag(part) if i % 2 else piece(part) for i, part in enumerate(_TAG.split(markup)))
 
     def data(self, value: T) -> T:
         """Return facts or JSON data with every string redacted. A report keeps only what is known to be harmless."""
@@ -226,6 +193,11 @@ class Redactor:
             string, end = others[position], starts[position] + len(texts[position])
             changed[string] = self.hide(searched.text, spans, end - len(string[1]), end)
         return changed
+
+
+def _is_inside(span: Span, places: list[tuple[int, int]]) -> bool:
+    before = bisect_right(places, span.start, key=lambda place: place[0])
+    return before > 0 and span.end <= places[before - 1][1]
 
 
 def _plural(kind: str) -> str:

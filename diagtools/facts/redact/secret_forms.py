@@ -10,7 +10,7 @@ from diagtools.facts.redact import value_looks
 from diagtools.facts.redact.finder import Finder, Span, span_of
 from diagtools.facts.redact.hints import compiled
 from diagtools.facts.redact.unescaped import Reading
-from diagtools.facts.redact.value_bounds import LONGEST, lines_below, value_at
+from diagtools.facts.redact.value_bounds import LONGEST, lines_below, text_before, value_at
 
 _START = r"(?<![A-Za-z0-9])"
 # A password may contain any of @ / # and ?, so the login ends at the last @ before the path.
@@ -192,7 +192,7 @@ def _kubernetes_secrets(text: str) -> Iterator[Span]:
     if "kind: Secret" not in text:
         return
     for data in compiled(r"\b(?:stringD|d)ata:(?=\s)").finditer(text):
-        above = text[max(0, data.start() - LONGEST) : data.start()].rpartition("apiVersion:")[2]
+        above = text_before(text, data.start(), LONGEST).rpartition("apiVersion:")[2]
         below = text[data.end() : data.end() + LONGEST].partition("apiVersion:")[0]
         if not compiled(r"kind: Secret\s").search(f"{above}{below}\n"):
             continue
@@ -215,7 +215,7 @@ def _random_words(text: str) -> Iterator[Span]:
     for match in _long_words(text):
         if match[0].islower() or match[0].isdecimal():
             continue
-        above = text[max(0, match.start() - 100) : match.start()]
+        above = text_before(text, match.start(), 100)
         before = above.rstrip(_IN_A_LONG_WORD)
         word = above[len(before) :] + match[0]
         if not value_looks.is_unmistakably_random(word):

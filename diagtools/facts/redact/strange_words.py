@@ -7,11 +7,12 @@ import re
 from collections.abc import Collection, Iterator
 
 from diagtools.engines.registry import SERVERS
-from diagtools.facts.redact.finder import ALIAS, ANY_ALIAS, Span
+from diagtools.facts.redact.finder import ALIAS, ANY_ALIAS, Span, span_of
 from diagtools.facts.redact.hints import compiled
-from diagtools.facts.redact.model_names import names_a_model
+from diagtools.facts.redact.model_names import HUB_ID, names_a_model
 from diagtools.facts.redact.private_paths import LIBRARY_FILE
 from diagtools.facts.redact.prompts import is_a_phrase, is_someones_words
+from diagtools.facts.redact.value_bounds import text_before
 from diagtools.facts.redact.value_looks import is_an_id
 from diagtools.facts.redact.vocabulary import is_known, is_misspelt, words_in
 
@@ -25,7 +26,6 @@ _NEVER_PRIVATE = rf"""(?x)
   | (?:en|ib|roce)[ops]?\d\w* | eth\d+                                 # a network card
   | [xX]+ | (?:GLIBC|CXXABI)\w*_[\d.]+ | {"|".join(server.image for server in SERVERS.values())}
 """
-_HUB_ID = r"[A-Za-z0-9][\w-]*/[\w.-]+"
 # What follows is a name in somebody's code, which a maintainer needs: no attribute 'x', model type `x`.
 _SAYS_CODE = r"""(?ix)
     \b (?: attribute | named | import[ ]name | module | package | arguments? | symbol | function | operator | op
@@ -44,11 +44,13 @@ _SAYS_A_NAME = r"""(?ix)
              | contact | ask ) [ ]
     ) $
 """
+_SAYS_AN_ERROR = r"(?i)(?:error|exception|message|msg|detail|reason|\.text)\W{1,4}$"
 _ENGLISH = r"[a-z]{3,}(?:[ai]ble|[ts]ions?|ment|ness|ous|ive|ing|ated|i[sz]ed|fied|ally|ful|less|ity|ence|ance)"
 _SPEAKS_OF_SIZES = (
     r"(?i)byte|size|index|shape|alloc|numel|memory|token|element|length|range|offset|seq|(?<!run)time|stride|dim\b|bound"
     r"|expected|assert|overflow|check|tensor|\bvalue\b|[<>=]=| [<>] "
 )
+_SPEAKS_OF_MODELS = r"(?i)model|\brepo|tokenizer|hugging|config\.json"
 _FOUR_WORDS = r"(?<![\w.-])(?:[A-Za-z']{1,20},? ){3}[A-Za-z]{2}"
 _OF_AN_ERROR = r"""(?ix)
     error | fail | invalid | illegal | unsupported | unknown | unable | cannot | must | expected | missing | denied
@@ -75,7 +77,7 @@ def all_strange_words(text: str, public: Collection[str] = ()) -> list[Span]:
     ['marguerite', 'open the door']
     """
     phrases = [
-        Span(*string.span("inside"), "text", string["inside"])
+        span_of(string, "text", "inside")
         for string in compiled(_STRING).finditer(text)
         if is_a_phrase(string["inside"]) and not compiled(r"\$\(| --\w|^[{\[-]").search(string["inside"])
     ]
@@ -97,7 +99,7 @@ def names_in_a_message(text: str, public: Collection[str] = (), *, quotes_code: 
         if not _belongs_to_the_message(text, token, quotes_code):
             found.append(_span(text, token))
     for pattern in (_STREET, rf"\b(?:{_FIRST_NAMES}) [A-Z][a-z]+\b"):
-        found += [Span(*name.span(), "name", name[0]) for name in compiled(pattern).finditer(text)]
+        found += [span_of(name, "name", 0) for name in compiled(pattern).finditer(text)]
     return sorted(found)
 
 
@@ -105,10 +107,8 @@ def _quoted_words(text: str, start: int, end: int) -> Iterator[Span]:
     for string in compiled(_STRING).finditer(text, start, end):
         inside = string["inside"]
         # One error often quotes another, which may quote the user in its turn.
-        before = text[max(0, string.start() - 20) : string.start()]
-        if compiled(r"(?i)(?:error|exception|message|msg|detail|reason|\.text)\W{1,4}$").search(before) or (
-            compiled(r"Error\b|^[{<]").search(inside)
-        ):
+        before = text_before(text, string.start(), 20)
+        if compiled(_SAYS_AN_ERROR).search(before) or compiled(r"Error\b|^[{<]").search(inside):
             yield from _quoted_words(text, *string.span("inside"))
         elif is_someones_words(inside) or (_is_everyday_speech(inside) and not before.endswith("&& ")):  # C's assert
             yield Span(*string.span("inside"), "text", inside)
@@ -138,10 +138,8 @@ def _strange_tokens(text: str, public: Collection[str]) -> Iterator[re.Match[str
         # Paths and URLs were judged part by part, but for those that look like a model on the hub.
         if "/" in word:
             around = text[max(0, token.start() - 60) : token.end() + 100]
-            is_a_model = names_a_model(word) or compiled(r"(?i)model|\brepo|tokenizer|hugging|config\.json").search(
-                around
-            )
-            if is_a_model or text.endswith(">", 0, token.start()) or not compiled(_HUB_ID).fullmatch(word):
+            is_a_model = names_a_model(word) or compiled(_SPEAKS_OF_MODELS).search(around)
+            if is_a_model or text.endswith(">", 0, token.start()) or not compiled(HUB_ID).fullmatch(word):
                 continue
         if not (text[token.start() - 1 : token.start()] == "\\" and "-packages\\" in text[: token.start()][-300:]):
             yield token
@@ -149,7 +147,7 @@ def _strange_tokens(text: str, public: Collection[str]) -> Iterator[re.Match[str
 
 def _belongs_to_the_message(text: str, token: re.Match[str], quotes_code: bool) -> bool:
     word = token[0]
-    before, after = text[max(0, token.start() - 200) : token.start()], text[token.end() : token.end() + 3]
+    before, after = text_before(text, token.start(), 200), text[token.end() : token.end() + 3]
     if word.startswith("-") or before.endswith("::") or after.startswith(("::", "(")):
         return True  # a compiler's flag, or C++
     if is_an_id(word) or compiled(_PRIVATE_BY_SHAPE).fullmatch(word):
@@ -180,7 +178,7 @@ def _long_numbers(text: str) -> Iterator[Span]:
     for number in compiled(r"(?<![\w.=-])\d{9,18}(?![\w]|\.\d)").finditer(text):
         around = text[max(0, number.start() - 60) : number.end() + 40]
         if int(number[0]) % 256 not in (0, 255) and not compiled(_SPEAKS_OF_SIZES).search(around):
-            yield Span(*number.span(), "id", number[0])
+            yield span_of(number, "id", 0)
 
 
 def _span(text: str, token: re.Match[str]) -> Span:

@@ -87,7 +87,7 @@ def strings_in_brackets(text: str, at: int) -> list[Value] | None:
 
 def lines_below(text: str, at: int) -> Iterator[tuple[int, int]]:
     """Yield the lines that are indented under the one at `at`, or are items of a list there, without their indent."""
-    above = _line_before(text, at)
+    above = line_before(text, at)
     indent = len(above) - len(above.lstrip(" \t-"))
     position = text.find("\n", at, at + 400)
     while position >= 0 and (line := compiled(_NEXT_LINE).match(text, position)):
@@ -100,7 +100,7 @@ def lines_below(text: str, at: int) -> Iterator[tuple[int, int]]:
 
 def start_of_next_line(text: str, line_break: int) -> int:
     """Return where the next line's content starts, after an indent, a list's dash or a repeated logger's prefix."""
-    above = _line_before(text, line_break)
+    above = line_before(text, line_break)
     position = line_break + 1
     for word in above.split()[:-1]:
         below = compiled(r"[ \t]*(\S{1,200})[ \t]+").match(text, position)
@@ -111,6 +111,11 @@ def start_of_next_line(text: str, line_break: int) -> int:
     return indent.end() if indent else position
 
 
-def _line_before(text: str, at: int) -> str:
-    """Return the part of the line that stands before `at`, up to 400 characters of it."""
-    return text[max(0, at - 400) : at].rpartition("\n")[2]
+def text_before(text: str, at: int, most: int) -> str:
+    """Return up to `most` characters that stand before `at`."""
+    return text[at - most : at] if at > most else text[:at]
+
+
+def line_before(text: str, at: int, most: int = 400) -> str:
+    """Return the part of the line that stands before `at`, up to `most` characters of it."""
+    return text_before(text, at, most).rpartition("\n")[2]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import codecs
 import contextlib
+import html
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from itertools import pairwise
 from typing import IO, Any
 
 from diagtools.facts.redact import Redactor
+from diagtools.facts.redact.finder import ALIAS
 from diagtools.facts.redact.prompts import is_a_phrase
 from diagtools.facts.redact.streaming import learn_log, write_log
 from diagtools.ingest.read.decoding import encoding_of, errors_for
@@ -23,6 +25,7 @@ from diagtools.ingest.read.stored_facts import FACTS_TAG, facts_cell_source
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 _PROMPTS = ("prompt", "prompts", "content", "query")
 _MARKUP = ("text/html", "image/svg+xml")
+_TAG = re.compile(r"(<[^<>]*>)")
 _INLINE_PICTURE = re.compile(r"(data:image/[\w+]+;base64,[A-Za-z0-9+/=]*)")
 
 
@@ -110,9 +113,24 @@ class _Document:
         return None
 
     def _markup(self, markup: str) -> str:
+        """Redact HTML or SVG. Each alias is escaped, so that it does not become an element."""
         pieces = _INLINE_PICTURE.split(markup)
         self.pictures += len(pieces) // 2
-        return "".join(piece if position % 2 else self._redactor.markup(piece) for position, piece in enumerate(pieces))
+        pieces[::2] = map(self._tags_and_text, pieces[::2])
+        return "".join(pieces)
+
+    def _tags_and_text(self, markup: str) -> str:
+        pieces = enumerate(_TAG.split(markup))
+        return "".join(self._tag(piece) if position % 2 else self._between_tags(piece) for position, piece in pieces)
+
+    def _tag(self, tag: str) -> str:
+        clean = tag if " xmlns" in tag else self._redactor.text(tag)
+        return ALIAS.sub(lambda alias: html.escape(alias[0]), clean)
+
+    def _between_tags(self, text: str) -> str:
+        plain = html.unescape(text)
+        clean = self._redactor.text(plain)
+        return text if clean == plain else html.escape(clean, quote=False)
 
 
 def _is_flag(item: Any) -> bool:
