@@ -1,4 +1,4 @@
-"""Results to stdout, progress to stderr. It imports little, since `collect --quick` is timed."""
+"""Results to stdout, progress to stderr. The views are imported when one is needed."""
 
 from __future__ import annotations
 
@@ -8,20 +8,19 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from pathlib import Path
+from diagtools.output.export.output_path import checked_output
+from diagtools.output.views.terminal import Terminal
+from diagtools.tasks.result import Result
 
-    from diagtools.output.views.terminal import Terminal
+if TYPE_CHECKING:
     from diagtools.tasks.replay.replay import Replay
-    from diagtools.tasks.result import Result
 
 
 def terminal() -> Terminal:
     """Return the width and colour of standard output."""
-    from diagtools.output.views.terminal import Terminal
-
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return Terminal(min(shutil.get_terminal_size((110, 24)).columns, 120), colour)
 
@@ -35,8 +34,6 @@ def checked(output: str | None, inputs: Sequence[str] = ()) -> Path | None:
     """Return the path that `-o` names, once it is known to be writable and not an input."""
     if output is None:
         return None
-    from diagtools.output.export.output_path import checked_output
-
     return checked_output(output, inputs)
 
 

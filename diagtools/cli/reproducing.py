@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from diagtools.cli.printing import tell
 from diagtools.output.export.output_path import is_notebook
 from diagtools.tasks.conclusion.conclude import conclude
+from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 if TYPE_CHECKING:
     from diagtools.tasks.leads.leads import Leads
     from diagtools.tasks.replay.replay import Replay
-    from diagtools.tasks.reproduce.plan import Plan
 
 
 def run_and_write(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace, _ActionsContainer
 
 WORKLOAD_FLAGS = ("request", "say", "client", "script")
+INVESTIGATION_FLAGS = ("model_dir", "draft_dir", "git")
 # Those that `add_replay_flags` adds, as a replay's options name them.
 REPLAY_FLAGS = (
     *("model_dir", "draft_dir", "release", "on", "git", "flashinfer"),

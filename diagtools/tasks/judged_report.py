@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from diagtools.analysis.matching.failure import Finding
 from diagtools.analysis.matching.findings import find_failures
 from diagtools.facts.report import Report
 from diagtools.facts.storage import load_report
+from diagtools.tasks.replay.against_trace import with_answers_of
+from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.result import Result
-
-if TYPE_CHECKING:
-    from diagtools.tasks.replay.replay import Replay
 
 J = TypeVar("J", bound="JudgedReport")
 
@@ -30,13 +29,11 @@ class JudgedReport(Result):
         judged = cls(load_report(document))
         if not document.get("replay"):
             return judged
-        from diagtools.tasks.replay.replay import Replay
 
         return judged.with_replay(Replay.from_dict(document["replay"]))
 
     def with_replay(self: J, replay: Replay) -> J:
         """Return it with the replay's choices in place of the traces that they overrule, and of what those predict."""
-        from diagtools.tasks.replay.against_trace import with_answers_of
 
         return replace(self, report=with_answers_of(replay, self.report))
 

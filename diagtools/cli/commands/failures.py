@@ -7,6 +7,7 @@ import json
 
 from diagtools.analysis.matching.catalogue import all_failures, file_of, get_failure, is_plugin
 from diagtools.cli import shared_flags
+from diagtools.tasks.new_failure.skeleton import commands_to_try, make_skeleton
 from diagtools.util.errors import InputError
 
 
@@ -70,7 +71,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _start_own(arguments: argparse.Namespace) -> int:
-    from diagtools.tasks.new_failure.skeleton import commands_to_try, make_skeleton
 
     if not (arguments.id and arguments.new) or arguments.json or arguments.example:
         raise InputError("--new takes an id and a folder, and neither --json nor --example")

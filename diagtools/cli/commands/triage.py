@@ -1,29 +1,25 @@
-"""`diagtools triage`"""
+"""`diagtools triage`. What `--replay`, `--source` and `--investigate` need is imported only when they are given."""
 
 from __future__ import annotations
 
 import argparse
 import json
-import sys
 from typing import TYPE_CHECKING
 
-from diagtools.analysis.decisions.decide import corrections_of
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.cli.reading import ReadReport, read_report, tell_what_was_hidden
+from diagtools.cli.reproducing import run_and_write
 from diagtools.facts.storage import to_data
 from diagtools.tasks.conclusion.conclude import conclude
+from diagtools.tasks.reproduce.plan import Plan
+from diagtools.tasks.reproduce.reproduction import Reproduction, went_wrong
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
 
 if TYPE_CHECKING:
-    from diagtools.tasks.investigate.investigation import Investigation
     from diagtools.tasks.leads.leads import Leads
     from diagtools.tasks.replay.replay import Replay
-    from diagtools.tasks.reproduce.plan import Plan
-    from diagtools.tasks.reproduce.reproduction import Reproduction
-
-_OF_AN_INVESTIGATION = ("model_dir", "draft_dir", "git")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,8 +51,6 @@ def run(arguments: argparse.Namespace) -> int:
     results: list[Reproduction] = []
     try:
         if plan or output:
-            from diagtools.cli.reproducing import run_and_write
-
             results = run_and_write(diagnosis, plan, output, redact=not arguments.no_redact, leads=leads, replay=replay)
     except InputError:
         if arguments.json and (leads or replay):  # a file that cannot be written must not cost minutes of work
@@ -68,7 +62,6 @@ def run(arguments: argparse.Namespace) -> int:
         print("", *(terminal().reproduction(result, brief=True) for result in results), sep="\n")
     if not results:
         return 0
-    from diagtools.tasks.reproduce.reproduction import went_wrong
 
     return int(any(map(went_wrong, results)))
 
@@ -78,7 +71,7 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise InputError("--gpu and --allow-gpu-fault need --reproduce")
     given = [name for name in shared_flags.REPLAY_FLAGS if getattr(arguments, name)]
     if arguments.investigate:
-        if others := [name for name in given if name not in _OF_AN_INVESTIGATION]:
+        if others := [name for name in given if name not in shared_flags.INVESTIGATION_FLAGS]:
             raise InputError(f"--investigate chooses its own runs; --{others[0].replace('_', '-')} goes with --replay")
     elif not arguments.replay and (others := [name for name in given if not (name == "git" and arguments.source)]):
         raise InputError(f"--{others[0].replace('_', '-')} needs --replay")
@@ -87,7 +80,7 @@ def _check_flags(arguments: argparse.Namespace) -> None:
 def _examined(read: ReadReport, arguments: argparse.Namespace) -> tuple[Diagnosis, Leads | None, Replay | None]:
     diagnosis, replay, is_shown = read.diagnosis, None, not arguments.json
     if arguments.replay:  # before anything is printed, since it can overrule a trace
-        from diagtools.cli.replaying import replay_as_asked
+        from diagtools.cli.replaying import replay_as_asked, replay_text
 
         replay = replay_as_asked(read, arguments)
         diagnosis = diagnosis.with_replay(replay)
@@ -95,7 +88,7 @@ def _examined(read: ReadReport, arguments: argparse.Namespace) -> tuple[Diagnosi
         print(terminal().diagnosis(diagnosis, goes_on=arguments.source or arguments.replay), flush=True)
     tell_what_was_hidden(read)
     if replay and is_shown:
-        _print_replay(diagnosis, replay)
+        print(f"\n{replay_text(replay, diagnosis)}", flush=True)
     leads = _leads(diagnosis, replay, arguments) if arguments.source else None
     if (leads or replay) and is_shown:
         print(f"\n{terminal().conclusion(diagnosis, conclude(diagnosis, leads, replay))}", flush=True)
@@ -106,19 +99,9 @@ def _investigated(read: ReadReport, arguments: argparse.Namespace) -> tuple[Diag
     if not arguments.json:  # at once, since what follows takes a while even to import
         print(f"{terminal().diagnosis(read.diagnosis, goes_on=True)}\n", flush=True)
     tell_what_was_hidden(read)
-    from diagtools.output.views.triage import investigation_page
-    from diagtools.tasks.investigate.investigator import Investigator
-    from diagtools.tasks.replay.replay_options import Options
+    from diagtools.cli.investigating import investigate_as_asked
 
-    def show(found: Investigation) -> None:
-        if found.steps[-1].name != "rules":
-            text = investigation_page.step_text(found, found.steps[-1], terminal())
-            print(text, file=sys.stderr if arguments.json else sys.stdout, flush=True)
-
-    options = Options(**{name: getattr(arguments, name) for name in (*_OF_AN_INVESTIGATION, "time_limit")})
-    found = Investigator(read.diagnosis, options, read.redactor, progress=sys.stderr.isatty()).run(show)
-    if not arguments.json:
-        print(investigation_page.ending(found, terminal()), flush=True)
+    found = investigate_as_asked(read, arguments)
     return found, found.leads, found.replay
 
 
@@ -145,15 +128,7 @@ def _leads(diagnosis: Diagnosis, replay: Replay | None, arguments: argparse.Name
     return leads
 
 
-def _print_replay(diagnosis: Diagnosis, replay: Replay) -> None:
-    from diagtools.output.views.replay import replay_page
-
-    corrections = corrections_of(diagnosis.decisions)
-    print(f"\n{replay_page.text(replay, terminal(), corrections)}", flush=True)
-
-
 def _plan(diagnosis: Diagnosis, arguments: argparse.Namespace) -> Plan | None:
-    from diagtools.tasks.reproduce.plan import Plan
 
     options = {name: getattr(arguments, name) for name in ("time_limit", "gpu", "allow_gpu_fault")}
     plan = Plan.checked(diagnosis.ids_to_reproduce, quick=True, **options)

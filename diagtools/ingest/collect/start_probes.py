@@ -1,4 +1,4 @@
-"""Start the slow probes. This imports little, so they are under way while the rest of diagtools loads."""
+"""Start the slow probes, which run side by side."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from diagtools.ingest.read.plain_pickle import plain_data
 from diagtools.util.errors import InputError
 
 LINE_START = "Flight record of rank "
@@ -25,7 +26,6 @@ def is_a_pickle(start: bytes) -> bool:
 
 def flight_record_text(data: bytes, name: str, label: str) -> str:
     """Return a line for each process group: the collective that the rank waits in, or else its last."""
-    from diagtools.ingest.read.plain_pickle import plain_data
 
     try:
         record = plain_data(data)

@@ -15,19 +15,18 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from diagtools.facts.redact.file_names import is_a_plain_name
 from diagtools.ingest.read import archives, flight_record
 from diagtools.ingest.read.decoding import decode, encoding_of
+from diagtools.ingest.read.excerpt import Words, excerpt
+from diagtools.ingest.read.issue_json import attached_to
 from diagtools.ingest.read.not_text import checked_text, refuse_binary
 from diagtools.ingest.read.source import Source
 from diagtools.ingest.read.stored_facts import as_json_object, stored_facts
 from diagtools.util.errors import InputError, writing_temporary
 from diagtools.util.text import code, listing
-
-if TYPE_CHECKING:
-    from diagtools.ingest.read.excerpt import Words
 
 _log = logging.getLogger(__name__)
 MAX_BYTES = 16 << 30
@@ -107,7 +106,6 @@ class Reader:
         """Read an issue's thread, and then the reporter's attached files as parts of their post."""
         from diagtools.ingest.read import attachments
         from diagtools.ingest.read.github_api import fetch_issue
-        from diagtools.ingest.read.issue_json import attached_to
 
         sources = fetch_issue(url)
         paths, notes = attached_to(sources), []
@@ -163,7 +161,6 @@ class Reader:
             yield chunk
 
     def _excerpt(self, name: str, label: str, chunks: Iterable[bytes]) -> Source:
-        from diagtools.ingest.read.excerpt import excerpt
 
         _log.debug("%s is large, so only the parts that matter are kept", _if_plain(name))
         return excerpt(name, label, chunks, self._words())

@@ -19,10 +19,10 @@ from diagtools.ingest.collect.launch_machine import gpus_asked_for, inside, with
 from diagtools.ingest.collect.pending_launch import PendingLaunch, read_launch
 from diagtools.ingest.collect.probe_processes import Children
 from diagtools.ingest.collect.start_probes import Probes, time_limit_of
+from diagtools.ingest.collect.whole_machine import read_machine
 from diagtools.ingest.parse.given import with_given
 from diagtools.ingest.parse.launch.command_words import COMMAND, ENGINE_COMMAND
 from diagtools.ingest.parse.launch.container import Container
-from diagtools.tasks.machine.snapshot import finish_snapshot
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.installed import find_installed
 from diagtools.util.errors import InputError
@@ -128,7 +128,8 @@ def _this_machine(
         variables = {**os.environ, **pending.variables}
     with Children(seconds, variables) as children:
         probes = Probes(children, quick=quick, python=python)
-        return finish_snapshot(probes, children, redact=False, tell=tell).report.environment
+        report, _ = read_machine(probes, children, tell)
+    return report.environment
 
 
 def _with_release(environment: Environment, engine: str, version: Fact) -> Environment:

@@ -62,14 +62,15 @@ def take_snapshot(
 
     A fact that cannot be read is marked as missing, with the reason.
     """
-    with Children(time_limit_of(time_limit, quick=quick)) as children:
-        return finish_snapshot(Probes(children, quick=quick, python=python), children, redact=redact)
+    return snapshot_here(quick, python, time_limit, redact=redact, tell=lambda message: None)
 
 
-def finish_snapshot(
-    probes: Probes, children: Children, *, redact: bool, tell: Callable[[str], None] = lambda message: None
+def snapshot_here(
+    quick: bool, python: str | None, time_limit: float | None, *, redact: bool, tell: Callable[[str], None]
 ) -> Snapshot:
-    """Wait for the probes that were started, and return the snapshot made from their answers."""
-    redactor = redactor_for_this_machine() if redact else None
-    snapshot = Snapshot(*read_machine(probes, children, tell))
-    return dataclasses.replace(snapshot, report=redactor.data(snapshot.report)) if redactor else snapshot
+    """Take a snapshot, and `tell` what it is waiting for."""
+    with Children(time_limit_of(time_limit, quick=quick)) as children:
+        snapshot = Snapshot(*read_machine(Probes(children, quick=quick, python=python), children, tell))
+    if not redact:
+        return snapshot
+    return dataclasses.replace(snapshot, report=redactor_for_this_machine().data(snapshot.report))

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from diagtools.analysis.matching.catalogue import all_signatures
 from diagtools.engines.registry import SERVERS
 from diagtools.facts.redact import live_secrets
 from diagtools.ingest.parse import platforms
 from diagtools.ingest.parse.log import collective_progress, live_stacks, log_facts, root_error, tracebacks
+from diagtools.ingest.read.excerpt import Words
 from diagtools.ingest.read.report_files import Reader
-
-if TYPE_CHECKING:
-    from diagtools.ingest.read.excerpt import Words
 
 _DUMPS_AND_COMMANDS = (
     *("PyTorch version", "CUDA available: ", "==== FlashInfer", "=== Version Info", "CPU Affinity", "NVIDIA-SMI"),
@@ -27,7 +23,6 @@ def reader() -> Reader:
 
 
 def _words() -> Words:
-    from diagtools.ingest.read.excerpt import Words
 
     return Words(
         errors=tracebacks.WORDS,
