@@ -164,8 +164,14 @@ class Notebook:
 
     def saved(self, having):
         """The text of the notebook's file, once the panel has saved `having` in it."""
-        wait_until(lambda: having in self.path.read_text(), 30)
-        return self.path.read_text()
+        texts = []  # a second read could meet the next save, which empties the file first
+
+        def is_saved():
+            texts.append(self.path.read_text())
+            return having in texts[-1] and texts[-1].rstrip().endswith("}") and '"nbformat_minor"' in texts[-1]
+
+        wait_until(is_saved, 30)
+        return texts[-1]
 
     def written(self, name):
         return self.path.with_name(name).read_text()

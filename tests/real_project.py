@@ -3,8 +3,8 @@
 import contextlib
 
 from repositories import from_release, github
-from support import replayed
 
+import diagtools
 from diagtools.upstream.cache import cache_folder
 from diagtools.upstream.environment.python_copy import python_copy
 
@@ -27,7 +27,7 @@ def _unused():
 @contextlib.contextmanager
 def real_project(tmp_path, monkeypatch, release="0.26.0"):
     """The cache keeps its environments, and gets a clone, runs and commits of its own."""
-    replayed("vllm serve --no-such-flag", release=f"vllm=={release}")
+    diagtools.replay_launch("vllm serve --no-such-flag", release=f"vllm=={release}")
     repository = from_release(tmp_path / "upstream", python_copy("vllm", release, progress=False))
     repository.whole = (repository.folder / WORKER).read_text()
     usual, own = cache_folder() / "replay", tmp_path / "cache/replay"

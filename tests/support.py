@@ -48,7 +48,7 @@ LEAKS = (*PLANTED.values(), "10.44.55.66", "corp-mail", "corp-net", "5eed1234")
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the sample reports are not in ../shared")
 
-only_in_ci = pytest.mark.skipif(not os.environ.get("CI"), reason="it replays one more release; set CI=1")
+only_in_ci = pytest.mark.skipif(not os.environ.get("CI"), reason="it starts a real engine, a browser or Ray; set CI=1")
 
 
 def example(failure_id):
@@ -140,14 +140,6 @@ def released(project, version):
         if os.environ.get("CI"):
             raise
         pytest.skip(str(lack))
-
-
-def replayed(text, **options):
-    """A replay on a real release. It skips as `released` does."""
-    replay = diagtools.replay_launch(text, **options)
-    if replay.runs[0].outcome == "not-run" and not os.environ.get("CI"):
-        pytest.skip(replay.runs[0].why)
-    return replay
 
 
 def model_folder(parent, architecture, model_type, **config):

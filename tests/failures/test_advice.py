@@ -1,5 +1,6 @@
 """What advice names must exist in the released code that it is given for."""
 
+# This shows that a name exists, and not that it helps. Names of NCCL, CUDA, Triton and docker are not checked.
 import ast
 import dataclasses
 import functools

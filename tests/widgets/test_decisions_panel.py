@@ -7,8 +7,9 @@ from panels import (
     runs_give,
     shown,
 )
-from support import model_folder, replayed
+from support import model_folder, only_in_ci
 
+import diagtools
 from diagtools.facts.storage import load_report
 from diagtools.output.views.render.blocks import Paragraph
 from diagtools.tasks.replay.simulated_gpus import simulated_machine
@@ -74,9 +75,12 @@ def test_a_question_that_gets_no_answer_leaves_the_earlier_one(panel, monkeypatc
     assert "No error in simulation" in shown(panel) and "does not name its model" in said and "which stays" in said
 
 
+@only_in_ci
 def test_the_real_release_is_asked(panel, tmp_path):
     folder = model_folder(tmp_path, "Qwen3ForCausalLM", "qwen3", num_hidden_layers=1)
-    replayed("vllm serve m", release="vllm==0.26.0", model_dir=folder)  # it skips if the release cannot be had
+    diagtools.replay_launch(
+        "vllm serve --no-such-flag", release="vllm==0.26.0"
+    )  # so that the release is fetched by now
     choose(panel, gpu="B200", attention="TRITON_ATTN")
     panel.model_dir.value = str(folder)
     finish(panel.asking, panel.ask)
@@ -136,9 +140,12 @@ def test_any_revision_gets_no_trace_and_every_answer_is_kept(opened, panel, monk
     assert "**Attention:** `TRITON_ATTN`." in shown(later)
 
 
+@only_in_ci
 def test_the_real_sglang_is_asked_and_gives_its_reason(panel, tmp_path):
     folder = model_folder(tmp_path, "Qwen3ForCausalLM", "qwen3", num_hidden_layers=1)
-    replayed("sglang serve --no-such-flag", release="sglang==0.5.11")
+    diagtools.replay_launch(
+        "sglang serve --no-such-flag", release="sglang==0.5.11"
+    )  # so that the release is fetched by now
     choose(panel, engine="SGLang", revision="0.5.11", gpu="H100")
     panel.model_dir.value = str(folder)
     finish(panel.asking, panel.ask)

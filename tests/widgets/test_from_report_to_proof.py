@@ -13,6 +13,8 @@ from support import cell_outputs, only_in_ci
 from diagtools.engines.release_tables import newest_checked
 from diagtools.output.export.execute import execute
 
+pytestmark = only_in_ci
+
 ROUTER = "vllm/entrypoints/openai/completion/api_router.py"
 PROMPT = "Ring Tanager Quillfeather about the invoice"
 CRASHES = f"""
@@ -83,7 +85,6 @@ def investigate_and_prove(notebook, count, cause):
     assert cause[:9] in notebook.panel.locator(".diagtools-preview").inner_text()
 
 
-@only_in_ci
 @pytest.mark.parametrize("case", CASES)
 def test_the_cause_is_named_and_a_pull_request_is_proven(project, open_and_run, case):
     file, text = CASES[case]

@@ -5,9 +5,11 @@ import re
 
 import nbformat
 from lab import command, wait_until
-from support import cell_outputs, example, leaks_in, leaky_report, released, triage
+from support import cell_outputs, example, leaks_in, leaky_report, only_in_ci, released, triage
 
 from diagtools.cli import main
+
+pytestmark = only_in_ci
 
 MNNVL, PAGE, ENUM = "mnnvl-null-multicast", "trtllm-page-size", "op-schema-enum-default"
 HEALTHY_LINE = (
@@ -19,7 +21,7 @@ def findings_in(path, cli):
     return [found["id"] for found in json.loads(cli("triage", path, "--json")[1])["findings"]]
 
 
-def test_triage(open_and_run, cli):
+def test_triage(open_and_run, cli, tmp_path):
     for release in (("vllm", "0.26.0"), ("vllm", "0.27.0"), ("flashinfer-python", "0.6.14")):
         released(*release)
     with open_and_run("1-triage.ipynb") as notebook:
@@ -36,14 +38,15 @@ def test_triage(open_and_run, cli):
         notebook.press("Write the notebook", until=".ipynb")
         notebook.press("Copy the reply", until="Copied")
         assert notebook.page.evaluate("navigator.clipboard.readText()") == notebook.kept("*-reply.md").read_text()
-        notebook.saved(having="reproduced-and-fixed")
+        saved = tmp_path / "saved.ipynb"
+        saved.write_text(notebook.saved(having="reproduced-and-fixed"))
         expected = [found["id"] for found in triage(leaky_report())["findings"]]
-        for path in (notebook.path, *map(notebook.kept, ("*-reply.md", "*.ipynb", "results/*.json"))):
+        for path in (saved, *map(notebook.kept, ("*-reply.md", "*.ipynb", "results/*.json"))):
             assert leaks_in(path.read_text()) == [] and "reproduced-and-fixed" in path.read_text(), path
-        assert findings_in(notebook.path, cli) == findings_in(notebook.kept("*.ipynb"), cli) == expected
-        document = nbformat.read(notebook.path, as_version=4)
+        assert findings_in(saved, cli) == findings_in(notebook.kept("*.ipynb"), cli) == expected
+        document = nbformat.read(saved, as_version=4)
         nbformat.validate(document)
-        assert cell_outputs(notebook.path, "image/png") and "widgets" not in document.metadata
+        assert cell_outputs(saved, "image/png") and "widgets" not in document.metadata
 
         notebook.reload()
         notebook.paste(example(PAGE))

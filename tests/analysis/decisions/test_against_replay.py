@@ -1,9 +1,11 @@
 """Our traces against what the whole engine chooses on a simulated machine."""
 
 import pytest
-from support import NEWEST, model_folder, only_in_ci, replayed
+from support import NEWEST, model_folder, only_in_ci
 
 import diagtools
+
+pytestmark = only_in_ci
 
 HYBRID = ("Qwen/Qwen3-Next-80B-A3B-Instruct", "Qwen3NextForCausalLM", "qwen3_next")
 DENSE = ("Qwen/Qwen3-32B", "Qwen3ForCausalLM", "qwen3")
@@ -15,23 +17,20 @@ NEWEST_VLLM = NEWEST["vllm"]
     ("release", "model", "gpu", "tp"),
     [
         (NEWEST_VLLM, HYBRID, "B200", 2),
-        *(
-            pytest.param(*cell, marks=only_in_ci)
-            for cell in [
-                (NEWEST_VLLM, DENSE, "H100", 2),
-                (NEWEST_VLLM, DENSE, "A100-SXM4-80GB", 2),
-                (NEWEST_VLLM, DENSE, "B200", 1),
-                ("0.26.0", HYBRID, "B200", 2),
-                ("0.26.0", DENSE, "H100", 8),
-                ("0.11.1", HYBRID, "B200", 1),
-            ]
-        ),
+        (NEWEST_VLLM, DENSE, "H100", 2),
+        (NEWEST_VLLM, DENSE, "A100-SXM4-80GB", 2),
+        (NEWEST_VLLM, DENSE, "B200", 1),
+        ("0.26.0", HYBRID, "B200", 2),
+        ("0.26.0", DENSE, "H100", 8),
+        ("0.11.1", HYBRID, "B200", 1),
     ],
 )
 def test_a_trace_gives_what_the_engine_chooses(tmp_path, release, model, gpu, tp):
     name, *kind = model
     diagnosis = diagtools.diagnose(f"vllm serve {name} -tp {tp}", given={"vllm": release, "gpu": f"{tp} x {gpu}"})
-    (run,) = replayed(diagnosis, model_dir=model_folder(tmp_path, *kind, num_hidden_layers=4, num_experts=16)).runs
+    (run,) = diagtools.replay_launch(
+        diagnosis, model_dir=model_folder(tmp_path, *kind, num_hidden_layers=4, num_experts=16)
+    ).runs
     traces = {decision.id: decision for decision in diagnosis.decisions}
     assert run.outcome == "started" and "attention" not in run.steered
     assert traces["attention"].outcome == run.chosen["attention"]

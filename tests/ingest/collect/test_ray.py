@@ -3,11 +3,13 @@ import platform
 
 import pytest
 from machines import DRIVER, bridged, environment, no_driver, ray_cluster, switched
+from support import only_in_ci
 
 import diagtools
 from diagtools.tasks.machine.cluster import Cluster, Node
 
 
+@only_in_ci
 def test_a_real_cluster_of_two_nodes(cli, monkeypatch, tmp_path):
     machines = [bridged(), bridged(driver="570.86.15")]
     nodes = [{"PYTHONPATH": str(DRIVER), "FAKE_MACHINE": json.dumps(machine)} for machine in machines]

@@ -9,7 +9,7 @@ import pytest
 from histories import BODY, DESCRIPTION, FIX, MENDED, POOL, TITLE, busy_project, item
 from machines import ray_cluster
 from repositories import FAILS, FILE, MESSAGE, WORKS, report_on
-from support import ILLEGAL_ACCESS, STORED
+from support import ILLEGAL_ACCESS, STORED, only_in_ci
 
 import diagtools
 
@@ -139,6 +139,7 @@ def test_a_run_that_kills_its_worker_costs_only_itself_and_is_tried_again(projec
     assert verdicts(lines_of(cli, *morning)) == EXPECTED
 
 
+@only_in_ci
 def test_on_a_ray_cluster_whose_worker_is_killed(morning, cli, monkeypatch, tmp_path):
     (tmp_path / "node").mkdir()
     (tmp_path / "node" / "sitecustomize.py").write_text(ON_A_NODE)

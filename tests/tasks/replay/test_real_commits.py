@@ -12,6 +12,8 @@ from support import only_in_ci
 
 import diagtools
 
+pytestmark = only_in_ci
+
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
@@ -19,7 +21,6 @@ def project(tmp_path, monkeypatch):
         yield repository
 
 
-@only_in_ci
 def test_pull_requests_are_told_apart_by_the_lines_that_ran(project):
     failing = project.whole + BREAKS
     project.commit("Break (#5)", {WORKER: failing})
@@ -35,7 +36,6 @@ def test_pull_requests_are_told_apart_by_the_lines_that_ran(project):
     assert "never entered" in replay.changes[2].reason
 
 
-@only_in_ci
 def test_a_bisect_is_interrupted_and_then_steps_over_a_commit_that_does_not_import(project, tmp_path):
     # The fault is outside the crashing file, so that no commit stands out.
     asks = BREAKS.replace("    _check(worker)", "    if __import__('vllm.state').state.BAD: _check(worker)")

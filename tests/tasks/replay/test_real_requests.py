@@ -8,9 +8,11 @@ import sys
 import urllib.request
 
 import pytest
-from support import NEWEST, SHARED, example, needs_shared, only_in_ci, replayed
+from support import NEWEST, SHARED, example, needs_shared, only_in_ci
 
 import diagtools
+
+pytestmark = only_in_ci
 
 CHAT = "/v1/chat/completions"
 HELLO = {"model": "theirs", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 200}
@@ -28,8 +30,8 @@ NULL_STOP = example("null-stop-token")
     [
         "vllm==0.26.0",
         "sglang==0.5.10",
-        pytest.param("vllm==0.11.1", marks=only_in_ci),
-        *(pytest.param(f"{name}=={NEWEST[name]}", marks=[only_in_ci, pytest.mark.newest_release]) for name in LAUNCHES),
+        "vllm==0.11.1",
+        *(pytest.param(f"{name}=={NEWEST[name]}", marks=pytest.mark.newest_release) for name in LAUNCHES),
     ],
 )
 def test_the_parser_the_logprobs_and_the_grammar_agree_with_what_is_said(release):
@@ -40,7 +42,9 @@ def test_the_parser_the_logprobs_and_the_grammar_agree_with_what_is_said(release
         {**HELLO, "response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": CITY}}},
         {**HELLO, "max_tokens": -1},
     ]
-    (run,) = replayed(LAUNCHES[release.partition("=")[0]], release=release, request=requests, say=CALL).runs
+    (run,) = diagtools.replay_launch(
+        LAUNCHES[release.partition("=")[0]], release=release, request=requests, say=CALL
+    ).runs
     plain, streamed, structured, refused = run.requests
     assert (run.outcome, refused.status) == ("started", 400)
     assert "Hello" in plain.prompt and plain.sampling["temperature"] == 0.25
@@ -54,10 +58,9 @@ def test_the_parser_the_logprobs_and_the_grammar_agree_with_what_is_said(release
     assert any("grammar forbids" in line for line in run.stand_ins)
 
 
-@only_in_ci
 def test_a_large_request_passes_through_a_pipeline():
     request = {"input_ids": list(range(300, 9000)), "sampling_params": {"max_new_tokens": 2}}
-    (run,) = replayed("sglang serve --pp-size 2", release="sglang==0.5.1", request=request).runs
+    (run,) = diagtools.replay_launch("sglang serve --pp-size 2", release="sglang==0.5.1", request=request).runs
     assert (run.outcome, run.requests[0].status) == ("started", 200)
 
 
@@ -68,7 +71,7 @@ def test_a_reports_client_reaches_the_simulated_server_whatever_host_it_names():
         "answer = client.completions.create(model='theirs', prompt='Hi', max_tokens=20)\n"
         "assert answer.choices[0].text == 'Yes.', answer\n"
     )
-    replay = replayed(f"sglang: 0.5.10\nsglang serve\n```python\n{client}```\n", client=1, say="Yes.")
+    replay = diagtools.replay_launch(f"sglang: 0.5.10\nsglang serve\n```python\n{client}```\n", client=1, say="Yes.")
     (run,) = replay.runs
     assert (run.outcome, run.script.status, replay.blocks[0].has_run) == ("started", 0, True)
     assert [(one.path, one.origin, one.status) for one in run.requests] == [("/v1/completions", "client", 200)]
@@ -76,14 +79,13 @@ def test_a_reports_client_reaches_the_simulated_server_whatever_host_it_names():
 
 def test_an_offline_call_is_made_with_its_sampling_parameters():
     code = "from vllm import LLM, SamplingParams\nllm = LLM()\nllm.generate('Hi', SamplingParams(stop=['c'], top_k=3))"
-    (run,) = replayed(f"```python\n{code}\n```", release="vllm==0.26.0", say="abcd").runs
+    (run,) = diagtools.replay_launch(f"```python\n{code}\n```", release="vllm==0.26.0", say="abcd").runs
     (call,) = run.requests
     assert (run.outcome, call.name, call.sampling["top_k"]) == ("started", "LLM.generate", 3)
     assert '"ab"' in call.answer.values()
 
 
 def test_a_server_is_left_up_until_ctrl_c_and_then_shows_its_requests():
-    replayed("sglang serve --no-such-flag", release="sglang==0.5.10")
     flags = ["--release", "sglang==0.5.10", "--serve", "0", "--say", "Yes.", "--time-limit", "120", "--json"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [sys.executable, "-m", "diagtools", "replay", "-", *flags]
@@ -106,7 +108,6 @@ def test_a_server_is_left_up_until_ctrl_c_and_then_shows_its_requests():
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-@only_in_ci
 def test_a_reports_request_becomes_a_failure_with_no_scenario_code(cli, tmp_path, monkeypatch):
     (tmp_path / "report.txt").write_text(NULL_STOP.replace(" --model-path Qwen/Qwen3-8B", ""))
     assert cli("failures", "ours", "--new", tmp_path / "team", "--from", tmp_path / "report.txt")[0] == 0
@@ -118,9 +119,8 @@ def test_a_reports_request_becomes_a_failure_with_no_scenario_code(cli, tmp_path
     assert [run["packages"]["sglang"] for run in result["runs"]] == ["0.5.10.post1", "0.5.11"]
 
 
-@only_in_ci
 @needs_shared
 def test_a_reports_script_fails_on_its_release_and_passes_on_the_next():
     text = (SHARED / "replays/glm-indent.txt").read_text()
-    replay = replayed(text, script=1, on=["0.5.10.post1", "0.5.11"])
+    replay = diagtools.replay_launch(text, script=1, on=["0.5.10.post1", "0.5.11"])
     assert [run.outcome for run in replay.runs] == ["same-error", "started"]

@@ -8,12 +8,14 @@ import uuid
 from pathlib import Path
 
 import pytest
-from support import replayed
+from support import only_in_ci
 
 import diagtools
 from diagtools.tasks.replay.run import child_run
 from diagtools.tasks.replay.sandbox.confined_run import Limits, why_no_sandbox
 from diagtools.upstream.cache import cache_folder
+
+pytestmark = only_in_ci
 
 MIB = 1 << 20
 PRELUDE = """
@@ -45,7 +47,7 @@ def script(tmp_path):
     def run(source, **options):
         (tmp_path / "check.py").write_text(PRELUDE + textwrap.dedent(source))
         options = {"release": "sglang==0.5.10", "time_limit": 60, "redact": False, **options}
-        return replayed("A report.", script=tmp_path / "check.py", **options).runs[0]
+        return diagtools.replay_launch("A report.", script=tmp_path / "check.py", **options).runs[0]
 
     return run
 

@@ -7,10 +7,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import NEWEST, SHARED, example, model_folder, needs_shared, only_in_ci, replayed
+from support import NEWEST, SHARED, example, model_folder, needs_shared, only_in_ci
 
+import diagtools
 from diagtools.tasks.replay import replayer
 from diagtools.tasks.replay.sandbox import bubblewrap
+
+pytestmark = only_in_ci
 
 SMALL = {"num_hidden_layers": 2, "hidden_size": 512, "num_attention_heads": 4, "num_key_value_heads": 4}
 EXPERTS = {**SMALL, "num_experts": 8, "num_experts_per_tok": 2, "head_dim": 128}
@@ -35,7 +38,9 @@ def on_changed_vllm(tmp_path, monkeypatch, old, new):
         return dataclasses.replace(environment, path=(str(copy), *environment.path[1:]))
 
     monkeypatch.setattr(replayer, "release_environment", changed)
-    return replayed("vllm serve org/m", release="vllm==0.26.0", model_dir=moe(tmp_path), given={"gpu": "H100"})
+    return diagtools.replay_launch(
+        "vllm serve org/m", release="vllm==0.26.0", model_dir=moe(tmp_path), given={"gpu": "H100"}
+    )
 
 
 def test_an_error_planted_in_a_custom_operator_is_the_outcome(tmp_path, monkeypatch):
@@ -53,7 +58,6 @@ def test_a_release_that_renames_a_hooked_method_answers_and_is_not_started(tmp_p
     assert "Worker.determine_available_memory" in run.why
 
 
-@only_in_ci
 def test_a_worker_that_waits_for_ever_is_hung_long_before_the_time_limit(tmp_path, monkeypatch):
     method = "    def compile_or_warm_up_model(self"
     waits = f"{method}):\n        __import__('threading').Event().wait()\n\n    def unused(self"
@@ -63,7 +67,7 @@ def test_a_worker_that_waits_for_ever_is_hung_long_before_the_time_limit(tmp_pat
 
 
 def test_with_no_model_named_a_small_one_answers_and_the_result_says_so():
-    replay = replayed("vllm serve -tp 2", release="vllm==0.26.0", given={"gpu": "2 x H100"})
+    replay = diagtools.replay_launch("vllm serve -tp 2", release="vllm==0.26.0", given={"gpu": "2 x H100"})
     (run,) = replay.runs
     assert run.outcome == "started" and json.loads(run.requests[0].body)["usage"]["completion_tokens"] == 3
     assert "made up" in " ".join(replay.assumed) and "made-up tokenizer" in " ".join(run.stand_ins)
@@ -77,14 +81,15 @@ def test_without_the_sandbox_a_release_replays_and_a_chat_template_is_refused(tm
     bubblewrap.why_no_sandbox.cache_clear()
     try:
         launch = "vllm serve org/m -tp 2 --trust-remote-code"
-        (run,) = replayed(launch, release="vllm==0.26.0", model_dir=folder, given={"gpu": "2 x H100"}).runs
+        (run,) = diagtools.replay_launch(
+            launch, release="vllm==0.26.0", model_dir=folder, given={"gpu": "2 x H100"}
+        ).runs
     finally:
         bubblewrap.why_no_sandbox.cache_clear()
     assert (run.outcome, run.ignored) == ("started", ("--trust-remote-code",))
     assert any("chat template" in line and "install" in line and "bubblewrap" in line for line in run.stand_ins)
 
 
-@only_in_ci
 @pytest.mark.parametrize(
     ("release", "launch"),
     [
@@ -95,31 +100,28 @@ def test_without_the_sandbox_a_release_replays_and_a_chat_template_is_refused(tm
     ],
 )
 def test_ranks_that_differ_run_together_and_answer(tmp_path, release, launch):
-    (run,) = replayed(launch, release=release, model_dir=moe(tmp_path), given={"gpu": "4 x H100"}).runs
+    (run,) = diagtools.replay_launch(launch, release=release, model_dir=moe(tmp_path), given={"gpu": "4 x H100"}).runs
     assert (run.outcome, len(run.weights_gib), run.ignored) == ("started", 4, ())
 
 
-@only_in_ci
 def test_a_release_starts_whose_requirements_bring_in_scikit_learn():
-    (run,) = replayed("sglang serve", release="sglang==0.5.17").runs
+    (run,) = diagtools.replay_launch("sglang serve", release="sglang==0.5.17").runs
     assert run.outcome == "started"
 
 
-@only_in_ci
 def test_the_all2all_example_fails_on_its_release_and_starts_on_the_next(tmp_path):
     text, folder = example("all2all-prepare-workspace"), moe(tmp_path, quantization_config=NVFP4)
-    (broken,) = replayed(text, model_dir=folder, given={"dp": 2}).runs
-    (fixed,) = replayed(text, model_dir=folder, given={"dp": 2}, release="vllm==0.11.1").runs
+    (broken,) = diagtools.replay_launch(text, model_dir=folder, given={"dp": 2}).runs
+    (fixed,) = diagtools.replay_launch(text, model_dir=folder, given={"dp": 2}, release="vllm==0.11.1").runs
     assert (broken.release, broken.outcome, broken.error.type) == ("0.11.0", "same-error", "AttributeError")
     assert (fixed.outcome, fixed.chosen["all_to_all"]) == ("started", "flashinfer_all2allv")
 
 
-@only_in_ci
 @needs_shared
 @pytest.mark.parametrize(("release", "page"), [("0.11.0", 544), ("0.11.1", 32)])
 def test_the_page_size_report_reaches_its_kernel_with_the_page_of_each_release(release, page):
     text = (SHARED / "reports/issue-trtllm-page-size.txt").read_text()
-    replay = replayed(text, release=f"vllm=={release}", model_dir=SHARED / "models/qwen3-next")
+    replay = diagtools.replay_launch(text, release=f"vllm=={release}", model_dir=SHARED / "models/qwen3-next")
     (run,) = replay.runs
     assert (replay.verdict, run.outcome) == ("incomplete", "reached-site")
     assert (run.site_call.function, run.site_call.arguments["kv_cache"]["shape"][3]) == (
@@ -130,7 +132,9 @@ def test_the_page_size_report_reaches_its_kernel_with_the_page_of_each_release(r
 
 def bridged(tmp_path, release):
     folder = model_folder(tmp_path, "Qwen3ForCausalLM", "qwen3", **SMALL)
-    return replayed("vllm serve org/m -tp 4", release=release, model_dir=folder, given={"gpu": "4 x H200 NVL"})
+    return diagtools.replay_launch(
+        "vllm serve org/m -tp 4", release=release, model_dir=folder, given={"gpu": "4 x H200 NVL"}
+    )
 
 
 def test_with_no_multicast_one_release_keeps_a_null_pointer(tmp_path):
@@ -139,14 +143,12 @@ def test_with_no_multicast_one_release_keeps_a_null_pointer(tmp_path):
     assert replay.runs[0].chosen["all_reduce"].startswith("flashinfer mnnvl") and "null pointer" in str(replay)
 
 
-@only_in_ci
 def test_with_no_multicast_the_next_release_falls_back(tmp_path):
     (run,) = bridged(tmp_path, "vllm==0.27.0").runs
     assert (run.outcome, run.null_pointers) == ("started", ())
     assert run.chosen["all_reduce"].startswith("flashinfer trtllm") and "multicast" in run.fallbacks[0]
 
 
-@only_in_ci
 @needs_shared
 @pytest.mark.parametrize(
     "name",
@@ -156,6 +158,8 @@ def test_a_labelled_replay(name):
     labels = map(json.loads, (SHARED / "replays/labels.jsonl").read_text().splitlines())
     label = next(label for label in labels if label["file"] == f"{name}.txt")
     model, draft = (label.get(key) and SHARED / "models" / label[key] for key in ("model", "draft_model"))
-    run = replayed((SHARED / "replays" / label["file"]).read_text(), model_dir=model, draft_dir=draft).runs[0]
+    run = diagtools.replay_launch(
+        (SHARED / "replays" / label["file"]).read_text(), model_dir=model, draft_dir=draft
+    ).runs[0]
     assert run.outcome == label["expect"]["replay"]
     assert max(run.weights_gib, default=0) >= label["expect"].get("weights_gib_at_least", 0)
