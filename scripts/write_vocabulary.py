@@ -73,7 +73,8 @@ def main() -> None:
     found = {word for word, files in files_with.items() if files >= _FEWEST_FILES} | set(_ALSO.split())
     for server in SERVERS.values():  # the options of older releases, and their defaults
         found.update(words_in(table_path(server.package, "defaults").read_text(encoding="utf-8")))
-    for files in ("analysis/**/*.py", "failures/*/rule.py", "ingest/parse/**/*.py"):  # the words that we look for
+    # The words that we look for.
+    for files in ("analysis/**/*.py", "rules/*.py", "failures/*/rule.py", "ingest/parse/**/*.py"):
         found.update(word for file in _PACKAGE.glob(files) for word in words_in(file.read_text(encoding="utf-8")))
     kept = sorted(word for word in found - set(_NAMES.split()) if SHORTEST_WORD <= len(word) <= _LONGEST_WORD)
     WORD_LIST.write_text(textwrap.fill(" ".join(kept), 120) + "\n", encoding="ascii")

@@ -71,6 +71,7 @@ class _Window(NamedTuple):
 
 def excerpt(name: str, label: str, chunks: Iterable[bytes], words: Words) -> Source:
     """Return the parts of a large log that matter, with their line numbers. `chunks` are UTF-8."""
+    # Redaction learns user and host names only from what is kept here.
     sieve = _Sieve(words)
     data, offset, line = b"", 0, 1
     for (data, offset, done, upto), hits in _searched(_stretches(_with_line_breaks(chunks, label)), sieve.matcher):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from diagtools.analysis.clues.error_words import has_many_causes, is_generic
 from diagtools.analysis.matching.failure import Finding
-from diagtools.facts.crash_site import crash_site, sites_of
+from diagtools.facts.crash_site import crash_site, sites_of, with_comprehensions_inlined
 from diagtools.facts.report import Report
 from diagtools.tasks.leads.error_text import without_particulars
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -56,7 +56,8 @@ def _fingerprint(report: Report) -> list[str] | None:
     callers = [
         frame.file for frame in error.frames if "/models/" in frame.file and not frame.file.endswith("/utils.py")
     ]
-    return [*parts, without_particulars(frame.code or str(frame.line)), error.frames[-1].function, *callers[-1:]]
+    raised_in = with_comprehensions_inlined(error).frames[-1].function
+    return [*parts, without_particulars(frame.code or str(frame.line)), raised_in, *callers[-1:]]
 
 
 def _digest(parts: list[str]) -> str:

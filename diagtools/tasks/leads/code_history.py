@@ -29,6 +29,8 @@ def with_history(site: Site, repository: Repository) -> tuple[Site, list[Owner]]
     repository.complete_history(path, [start.sha, main])
     written_by, authors = _blamed(site, repository, start.sha, path)
     changes, newest = list[Change](), Newest("main", site.frame.file, has_line=True)
+    # A later change to the function is more often not the fix, so these stay out of the reply.
+    # A function that moves to another file is not followed: its last change is the one that took it away.
     if not repository.holds(start.sha, main):  # `git log -L` refuses a range with no commit
         changes, newest = _later(site, repository, f"{start.sha}..{main}", path)
     return dataclasses.replace(site, written_by=written_by, changes=(*site.changes, *changes), newest=newest), authors

@@ -11,6 +11,7 @@ from diagtools.facts.report import Regression
 from diagtools.tasks.leads.search_words import Words
 from diagtools.upstream.tracker.lookups import History, Merged
 
+# They are always weak leads, because how often they are right is not measured.
 MOST_CULPRITS = 5
 # By its title, a change that leaves the engine's code alone: `[CI] Retry`, `docs: typo`.
 _HARMLESS = re.compile(r"(?:\[\w+\] ?)?\W?(?:ci|docs?|tests?|readme)\b", re.IGNORECASE)

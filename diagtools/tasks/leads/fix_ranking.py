@@ -17,6 +17,7 @@ from diagtools.upstream.tracker.lookups import History, Issue, Merged
 
 MOST_FIXES = 10
 # A score adds up like the logarithm of odds. The weights are rounded from a fit on even-numbered SGLang issues.
+# A change's size does not help. Nor may its claim to close any issue count, since the labels come from such claims.
 _SUBJECT, _DESCRIPTION, _PATCH = 0.6, 0.5, 0.5  # for the root of each part's BM25
 # In full for the innermost frame or the nearest twin, half for the next, ...
 _LINE, _FUNCTION, MOST_FOR_A_TWIN = 2.5, 1, 1

@@ -26,7 +26,7 @@ _COMMIT = re.compile(r"[+.]g(?:it\.?)?([0-9a-f]{7,40})(\.d\d{8})?\b")  # 0.11.1r
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The arguments of `replay_launch`, which docs/api.md describes."""
+    """The arguments of `replay_launch`, which docs/reference.md describes."""
 
     model_dir: str | Path | None = None
     draft_dir: str | Path | None = None

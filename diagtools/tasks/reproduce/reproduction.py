@@ -39,7 +39,7 @@ class RunError:
 
 @dataclass(frozen=True)
 class Run:
-    """What happened on one path of a reproducer. docs/api.md explains the fields."""
+    """What happened on one path of a reproducer. docs/reference.md lists the fields."""
 
     path: Path
     packages: dict[str, str | None]

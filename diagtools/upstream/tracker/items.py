@@ -25,6 +25,7 @@ _SHAPE = "an issue or a pull request as GitHub's REST list of issues gives it"
 
 def store_from_file(index: sqlite3.Connection, engine: Engine, path: Path, *, progress: bool) -> int:
     """Add the items of a file of JSON lines, and return how many were new or changed."""
+    # A file may be incomplete, so it does not move the point from which GitHub is read.
     changed, items = 0, _items_in(path, engine)
     with progress_bar(f"Reading {path.name}", shown=progress, unit=" items") as bar:
         while batch := list(islice(items, _BATCH)):
@@ -37,6 +38,7 @@ def store_from_file(index: sqlite3.Connection, engine: Engine, path: Path, *, pr
 def store_from_github(index: sqlite3.Connection, engine: Engine, *, progress: bool) -> int:
     """Add what has changed on GitHub since the last page that was stored, and return how many items that was."""
     # An index with only the older key, `github_since`, may have gaps, and so is read from the start.
+    # GitHub lists no deletions, so a deleted issue stays in the index.
     changed, read_to = 0, int(recall(index, "github_read_to") or 0)
     with progress_bar("Reading issues and pull requests from GitHub", shown=progress, unit=" items") as bar:
         if read_to and not recall(index, "has_what_is_open"):

@@ -17,6 +17,7 @@ from diagtools.harness.simulation.machine.inert import StandIn
 from diagtools.harness.simulation.observers import data_flow, made_up
 from diagtools.harness.simulation.observers.frame_facts import is_ours, is_torchs, lines_in, package_of, short
 
+# Only so many are searched. A made-up value that was stored long before, or came from another process, can be missed.
 _MOST_FRAMES = 4
 _DOWNLOADERS = ("openai_harmony", "tiktoken_ext", "requests", "httpx", "urllib3")
 # How torch names the tensors that stand in for a GPU's, where its function is one that our mode does not see.

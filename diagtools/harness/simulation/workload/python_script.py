@@ -43,6 +43,7 @@ class _Printed:
         return getattr(sys.stderr, name)
 
 
+# The script shares this process with the simulation, so a hostile one could fake its own result.
 def run(source: str, name: str) -> NoReturn:
     """Run the source as the main program of this process, and exit with its status."""
     file = Path.home() / name

@@ -10,6 +10,7 @@ from diagtools.util.lazy_pattern import lazy_pattern
 ENGINE_VARIABLE = r"(?:VLLM|SGLANG|SGL|FLASHINFER|NCCL|GLOO|CUDA|TORCH|PYTORCH|HF)_[A-Z0-9_]+"
 MENTION = lazy_pattern(rf"\b(?P<name>{ENGINE_VARIABLE})=(?P<value>[\w.,:/+-]*\w)")
 
+# These phrases are matched in English only.
 _NOT_THE_FAILING_RUN = lazy_pattern(
     r"\b(?:could|can|would) you\b"  # a request
     r"|\byou (?:can|could|should|may|might)\b(?! (?:use|run) the following| see| reproduce)"  # advice

@@ -15,6 +15,7 @@ from diagtools.tasks.replay.model.model_config import Config, check_size, is_mul
 from diagtools.upstream.hub_model import LARGEST_FILE, MODEL_FILE, header_only
 from diagtools.util.errors import InputError, is_full_disk, writing_temporary
 
+# These keys are not copied, since they would make the engine load the model's own code, or another file.
 _NAMES_CODE_OR_A_PATH = re.compile(
     r"auto_map|custom_pipelines|configuration_files|transformers_weights|chat_template|fast_tokenizer_files"
     r"|.*_implementation(?:_internal)?|.*trust_remote_code"

@@ -134,6 +134,7 @@ class CulpritSearch:
                     search.test(place for place in after_a_revert if place > reverts[-1])
 
     def _reverts(self, search: CommitSearch, place: int, last: int) -> list[int]:
+        # Only a commit that says so counts. A change that was undone silently and made again may be named too early.
         reverts = search.repository.reverts_of(search.line[place], search.line[last].sha)
         return sorted(search.line.index(commit) for commit in reverts if commit in search.line)[:3]
 
