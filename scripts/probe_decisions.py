@@ -17,7 +17,7 @@ from diagtools.tasks.reproduce.worker_process import Worker
 from diagtools.upstream.build import Build, UnavailableError
 from diagtools.upstream.cache import get_release
 
-PROBES = ("all2all",)
+PROBES = ("all2all", "allreduce", "attention", "flashinfer", "hybrid_block")
 _CHILD = Path(__file__).with_name("probes") / "child.py"
 _SECONDS = 200
 

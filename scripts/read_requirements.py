@@ -40,6 +40,7 @@ def read_requirements(engine: Server, release: Release) -> dict[str, str]:
     row = {
         "torch": pinned(required, "torch"),
         "flashinfer": pinned(required, "flashinfer-python"),
+        "flashinfer_cubin": "required" if engine is VLLM and "flashinfer-cubin" in specifiers else None,
         "cutlass_dsl": specifiers.get("nvidia-cutlass-dsl"),
         "cuda_major": cuda_major,
         "cuda_toolkit": toolkit,

@@ -16,8 +16,8 @@ from diagtools.engines.registry import ENGINES
 from diagtools.engines.versions import parse_version, release_of
 
 # torch and flashinfer are pinned versions, cutlass_dsl is a specifier such as `==4.5.2`, and cuda_major and
-# cuda_toolkit are those of the default wheel.
-Column = Literal["torch", "flashinfer", "cutlass_dsl", "cuda_major", "cuda_toolkit"]
+# cuda_toolkit are those of the default wheel. flashinfer_cubin is there only if vLLM requires that package.
+Column = Literal["torch", "flashinfer", "flashinfer_cubin", "cutlass_dsl", "cuda_major", "cuda_toolkit"]
 
 
 def table_path(package: str, table: Literal["releases", "defaults", "choices", "decisions"]) -> Path:

@@ -7,7 +7,10 @@ import dataclasses
 import functools
 import os
 import re
+import sys
 from typing import Any, NamedTuple
+
+import torch
 
 from diagtools.harness.sandbox import Sandbox
 
@@ -30,6 +33,7 @@ class Platform:
         self.gpu = (9, 0)
         self.cpu = "x86"
         self.device_type = self.device_name = "cuda"
+        self.dispatch_key = "CUDA"
         sandbox.stand_in("the GPU", current_platform=self)
 
     def get_device_capability(self, device_id: int = 0) -> Capability:
@@ -47,6 +51,9 @@ class Platform:
     def get_cpu_architecture(self) -> str:
         return self.cpu
 
+    def fp8_dtype(self) -> torch.dtype:
+        return torch.float8_e4m3fn
+
     def device_count(self) -> int:
         return 8
 
@@ -58,6 +65,15 @@ class Platform:
 
     is_cuda = is_cuda_alike = use_custom_allreduce = supports_eplb = _yes
     is_rocm = is_tpu = is_xpu = is_cpu = is_neuron = _no
+
+
+def leave_out(sandbox: Sandbox, *modules: str) -> None:
+    """Give placeholders for parts of torch that decide nothing, and take seconds to import."""
+    for name in modules:
+        empty = sandbox.placeholder(name)
+        sandbox.stand_in_module(name, f"`{name}`", __getattr__=functools.partial(getattr, empty), __path__=[])
+        parent, _, child = name.rpartition(".")
+        setattr(sys.modules[parent], child, sys.modules[name])
 
 
 def set_variable(name: str, value: str | bool | None) -> None:

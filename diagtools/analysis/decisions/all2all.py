@@ -97,7 +97,7 @@ def _backend(walk: Walk, release: Version, name: str) -> str:
     if successor != "none":
         walk.notes.append(f"From vLLM {_replaced_in(name, successor)}, {code(name)} means {code(successor)}.")
         name = successor
-    backend = walk.ask("all2all backend", release, asked=name)
+    backend = walk.ask("all2all backend", release, asked=lambda: name)
     if backend == "error":
         walk.notes.append(f"vLLM {release} takes the name {code(name)}, but has no such backend on CUDA.")
     return walk.answer("backend", name if backend == "as asked" else backend)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 
 from packaging.version import Version
 
 from diagtools.analysis.decisions import shared_inputs
-from diagtools.analysis.decisions.choice import Choice, V
+from diagtools.analysis.decisions.choice import Choice
 from diagtools.analysis.decisions.trace import Input, Stage, Walk
 from diagtools.analysis.settings.renamed import ATTENTION_BACKEND, USE_TRTLLM_ATTENTION
+from diagtools.engines.decision_table import NotProbedError, look_up
 from diagtools.facts.fact import Fact, Quote
 from diagtools.facts.hybrid_layout import CHECKPOINT_STRIDE, PAGE_LIMIT, kernel_page, layout
 from diagtools.facts.model_shapes import attention_kind, hybrid_model_named
@@ -18,7 +20,6 @@ from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
 
 BOTH, DECODE, SMALL, NO = "always", "for decode", "up to 256 tokens", "no"
-SMALL_PREFILL = "for decode, and prefill up to 256 tokens"
 OVER_LIMIT = f"over the kernel's {PAGE_LIMIT}"
 STAGES = {
     "backend": Stage("Which backend?", ("FLASHINFER", "FLASH_ATTN")),
@@ -27,6 +28,11 @@ STAGES = {
     "page": Stage("What page does the kernel see?"),
 }
 _NOT_TRACED = "not traced"
+# These are read from vLLM's source by hand, since the probes parse no command, build no model and run no batch.
+_HYBRID_CACHING_FROM = Version("0.28.0")  # a hybrid model caches prefixes by default
+_ONE_STRIDE_FROM = Version("0.35.0")  # the usual linear-attention kernels save their state at the same stride
+_DCP_FROM = Version("0.11.1")  # decode context parallelism rules TRTLLM out,
+_DCP_WITH_TRTLLM_FROM = Version("0.26.0")  # and later only some of its kernels
 
 
 def _inputs(report: Report, release: Version) -> dict[str, Input]:
@@ -51,13 +57,13 @@ def _inputs(report: Report, release: Version) -> dict[str, Input]:
         "gpu": shared_inputs.capability(report),
         "flashinfer": shared_inputs.flashinfer(report, release),
         "dtype": shared_inputs.given("dtype", report.setting("dtype"), "auto", ()),
-        "fp8": shared_inputs.given("kv_cache_dtype", cache, "auto", ("fp8",)),
+        "cache": shared_inputs.given("kv_cache_dtype", cache, "auto", ("fp8",)),
         "forced": shared_inputs.switch(report, USE_TRTLLM_ATTENTION, None),
         "invariant": shared_inputs.switch(report, "VLLM_BATCH_INVARIANT"),
         "dcp": shared_inputs.number(report, "decode_context_parallel_size", 1, (2,)),
         "tp": shared_inputs.parallel_size(report, "tensor", (2, 4, 8)),
         "speculative": shared_inputs.number(report, "speculative_config.num_speculative_tokens", 0, ()),
-        "caching": shared_inputs.switch(report, "enable_prefix_caching", release >= V("0.28.0")),  # for a hybrid model
+        "caching": shared_inputs.switch(report, "enable_prefix_caching", release >= _HYBRID_CACHING_FROM),
         "gdn": shared_inputs.given("gdn_prefill_backend", report.setting("gdn_prefill_backend"), None, ()),
         "state": shared_inputs.given("mamba_ssm_cache_dtype", report.setting("mamba_ssm_cache_dtype"), "auto", ()),
         "block": shared_inputs.number(report, "block_size", None, ()),
@@ -92,77 +98,72 @@ def _walk(walk: Walk, release: Version) -> str:
     if walk.answer("block", str(block or _NOT_TRACED)) == _NOT_TRACED:
         return backend
     assert block
-    if release < V("0.11.1"):  # the kernel gets the whole block
-        walk.answer("page", f"{block}, {OVER_LIMIT}" if trtllm != NO and block > PAGE_LIMIT else str(block))
-    elif backend == "FLASH_ATTN" and release >= V("0.12.0"):
-        walk.answer("page", str(block))
-    else:
-        large = backend == "FLASHINFER" and release >= V("0.24.0") and trtllm != NO and walk["gpu"][0] == 10
-        walk.answer("page", str(kernel_page(block, 1024 if large else 64) or _NOT_TRACED))
+    walk.answer("page", _page(walk, release, backend, block, uses_trtllm=trtllm != NO))
     return backend
 
 
-def _is_fp8(walk: Walk) -> bool:
-    return bool(walk["fp8"].startswith("fp8"))
+def _ask(walk: Walk, question: str, release: Version, **derived: Callable[[], object]) -> str:
+    """An input that the table lacks leaves one step untraced. The backend can still be known."""
+    try:
+        return walk.ask(question, release, is_hybrid=lambda: walk["hybrid"] is not None, **derived)
+    except NotProbedError:
+        return _NOT_TRACED
 
 
 def _default_backend(walk: Walk, release: Version) -> str:
     if walk["kind"] not in ("standard", "hybrid"):
         walk.notes.append("The default backend is traced only for standard attention: not for MLA, sinks or Gemma.")
         return _NOT_TRACED
-    gpu = walk["gpu"]
-    if gpu < (8, 0) or "float32" in walk.peek("dtype") or walk["fp8"] not in ("auto", "bfloat16", "fp8", "fp8_e4m3"):
+    if "float32" in walk.peek("dtype"):
         return _NOT_TRACED
-    blackwell = gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.11.1"))
-    if blackwell and walk["flashinfer"] is not None:
-        return "FLASHINFER"
-    if not _is_fp8(walk) or gpu == (9, 0):
-        return "FLASH_ATTN"
-    if release >= V("0.11.1"):
-        return "FLASHINFER" if walk["flashinfer"] is not None else _NOT_TRACED
-    return "TRITON_ATTN" if release >= V("0.11.0") else _NOT_TRACED
+    return _ask(walk, "attention default", release, installed=lambda: walk["flashinfer"] is not None)
 
 
 def _trtllm(walk: Walk, release: Version) -> str:
-    if walk["forced"] is False:
-        return NO
-    gpu = walk["gpu"]
-    prefill_and_decode = gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.13.0"))
-    decode_only = (gpu == (9, 0) and release >= V("0.25.0")) or (gpu[0] == 12 and release >= V("0.28.0"))
-    if not (prefill_and_decode or decode_only) or (release >= V("0.11.1") and walk["invariant"]):
-        return NO
+    used = _ask(walk, "attention trtllm", release)
+    if used in (NO, _NOT_TRACED):
+        return used
     walk.notes.append(
         "We assume that TRTLLM's binaries are available, "
         "and that the query head count is a multiple of the KV head count."
     )
-    if release >= V("0.11.1") and walk["dcp"] > 1:
-        return NO if release < V("0.26.0") else _NOT_TRACED
-    if decode_only:
-        return DECODE
-    # From 0.11.0 an FP8 cache makes the query FP8 too, which only TRTLLM takes.
-    if walk["forced"] or (_is_fp8(walk) and release >= V("0.11.0")):
-        return BOTH
-    if release >= V("0.11.1"):
-        return BOTH if walk["fp8"] == "auto" else DECODE
-    if release >= V("0.11.0") and walk["speculative"]:
-        return SMALL_PREFILL if walk["fp8"] == "auto" else DECODE
-    return SMALL if walk["fp8"] == "auto" else NO
+    if release >= _DCP_FROM and walk["dcp"] > 1:
+        return NO if release < _DCP_WITH_TRTLLM_FROM else _NOT_TRACED
+    return used
+
+
+def _page(walk: Walk, release: Version, backend: str, block: int, *, uses_trtllm: bool) -> str:
+    largest = _ask(
+        walk,
+        "attention largest page",
+        release,
+        chosen=lambda: backend,
+    )
+    if largest == "never split" and uses_trtllm and block > PAGE_LIMIT:
+        return f"{block}, {OVER_LIMIT}"
+    if largest in ("never split", "any"):
+        return str(block)
+    if largest == _NOT_TRACED:
+        return largest
+    return str(kernel_page(block, int(largest)) or _NOT_TRACED)
 
 
 def _block(walk: Walk, release: Version, backend: str) -> int | None:
     model = walk.peek("hybrid")
     if walk.peek("block_is_logged") or (model is None and walk["kind"] == "standard"):
         return int(walk["block"] or 16)
-    if model is None or walk.peek("state") != "auto" or (V("0.11.1") <= release < V("0.15.0") and walk["caching"]):
+    if model is None or walk.peek("state") != "auto":
         return None
     model, asked = walk["hybrid"], walk["block"] or 16
-    alignment = asked if release >= V("0.20.0") else 16
-    if V("0.11.1") <= release < V("0.18.0") and backend == "FLASHINFER" and model.head_dim == 256:
-        gpu = walk["gpu"]
-        alignment = 32 if gpu == (10, 0) or (gpu[0] == 10 and release >= V("0.13.0")) else 16
-    if release >= V("0.33.0") and walk["caching"]:
+    least = _ask(walk, "hybrid_block alignment", release, chosen=lambda: backend)
+    if least == _NOT_TRACED:
+        return None
+    alignment = int(least)
+    if look_up("hybrid_block is a multiple of the block asked for", release) == "yes":
+        alignment = max(alignment, asked)
+    if walk.ask("hybrid_block follows the state's checkpoints", release) == "yes":
         # The block is also a multiple of the stride at which the linear-attention kernel can save its state.
-        if release < V("0.35.0") or walk["gdn"] == "cutedsl":
+        if release < _ONE_STRIDE_FROM or walk["gdn"] == "cutedsl":
             walk.notes.append(
                 "With prefix caching the block depends on the linear-attention kernel, which is not traced."
             )
@@ -170,7 +171,7 @@ def _block(walk: Walk, release: Version, backend: str) -> int | None:
         alignment = math.lcm(alignment, CHECKPOINT_STRIDE)
     walk.notes.append(f"{model.name}'s shape is assumed.")
     tp = walk["tp"]
-    bytes_per_value = 1 if _is_fp8(walk) else 2
+    bytes_per_value = 1 if walk["cache"].startswith("fp8") else 2
     return int(max(asked, layout(model, tp, bytes_per_value, walk["speculative"], alignment).block))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,8 +11,6 @@ from diagtools.analysis.decisions.trace import Input, Stage, Walk
 from diagtools.facts.fact import Quote
 from diagtools.facts.report import Report
 from diagtools.facts.signature import Signature
-
-V = functools.cache(Version)
 
 
 @dataclass(frozen=True)

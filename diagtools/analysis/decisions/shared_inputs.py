@@ -7,10 +7,10 @@ from typing import Any
 
 from packaging.version import Version
 
-from diagtools.analysis.decisions.choice import V
 from diagtools.analysis.decisions.trace import Input
 from diagtools.analysis.settings.renamed import Setting
-from diagtools.engines.release_tables import pinned_flashinfer
+from diagtools.engines.decision_table import look_up
+from diagtools.engines.release_tables import built_for, pinned_flashinfer
 from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
 from diagtools.util.memo import once_each
@@ -117,8 +117,8 @@ def flashinfer_can_build(report: Report, release: Version) -> Input:
     if disabled := report.quoted("fallback-flashinfer-kernels-off"):
         return known(label, Fact("neither", disabled[0].place), False)
     cubin, has_cubin = system.package("flashinfer-cubin"), report.setting("VLLM_HAS_FLASHINFER_CUBIN")
-    # From 0.32.0 it looks in CUDA_HOME too, and before that only on PATH.
-    nvcc = system.fact("flashinfer_nvcc") if release >= V("0.32.0") else system.nvcc
+    looks_in_cuda_home = look_up("flashinfer is used", release, cubin=False, nvcc="CUDA_HOME") == "yes"
+    nvcc = system.fact("flashinfer_nvcc") if looks_in_cuda_home else system.nvcc
     found = next((fact for fact in (cubin, nvcc, system.nvcc) if fact.value), None)
     if found is None and has_cubin.switch:
         found = has_cubin
@@ -126,7 +126,7 @@ def flashinfer_can_build(report: Report, release: Version) -> Input:
         return known(label, Fact("found", found.place, found.origin), True)
     if cubin.gap == "absent" and (nvcc.gap or nvcc.place):
         return known(label, Fact("neither", nvcc.place, "measured"), False)
-    if V("0.19.0") <= release < V("0.26.0"):
+    if built_for("vllm", str(release), "flashinfer_cubin"):
         return known(label, Fact("found", origin="inferred", note=f"vLLM {release} requires flashinfer-cubin"), True)
     if system.nvcc.gap or system.nvcc.place:
         # vLLM's dump never lists flashinfer-cubin.

@@ -103,9 +103,9 @@ class Walk:
         """Return an input's first value without listing it among the step's inputs. This is for rare settings."""
         return self._inputs[name].values[0]
 
-    def ask(self, question: str, release: Version, **known: object) -> str:
-        """Return what the release's own code answers. It reads the inputs that matter, unless they are in `known`."""
-        return follow(tree_of(question, release), lambda name: known[name] if name in known else self[name])
+    def ask(self, question: str, release: Version, **derived: Callable[[], object]) -> str:
+        """Return what the release's own code answers. Only the inputs that matter are read, or derived."""
+        return follow(tree_of(question, release), lambda name: derived[name]() if name in derived else self[name])
 
     def answer(self, stage: str, answer: str) -> str:
         """Record and return a stage's answer. The inputs read since the last answer are recorded with it."""

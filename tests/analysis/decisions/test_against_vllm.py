@@ -1,20 +1,18 @@
-"""Our traces against vLLM's own code, on every cell of a grid."""
+"""Our traces against vLLM's own code, from start to end. tests/scripts holds their table to that code."""
 
-import ast
 import contextlib
 import dataclasses
-import functools
-import itertools
 import sys
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
+from packaging.version import Version
 from support import NEWEST, released
 
 from diagtools.analysis.decisions import allreduce, attention
 from diagtools.analysis.decisions.decide import decide
 from diagtools.analysis.matching.findings import find_failures
+from diagtools.engines.decision_table import look_up
 from diagtools.facts.fact import Fact, Place, absent
 from diagtools.facts.launch import Launch
 from diagtools.facts.report import Report
@@ -23,18 +21,16 @@ from diagtools.tasks.reproduce.worker_process import Worker
 
 pytestmark = pytest.mark.newest_release
 
-# One from each row of the backend table, and those where the default for fusion changed.
-RELEASES = ["0.17.0", "0.19.0", "0.23.0", "0.24.0", "0.25.1", "0.26.0", "0.27.0", NEWEST["vllm"]]
-
 
 @pytest.fixture(scope="module")
 def real():
     """Give a function that runs a script on a release of vLLM, and returns the cells of its grid."""
     with contextlib.closing(Worker(sys.executable)) as worker:
 
-        def cells(script, version):
+        def cells(script, version, **settings):
             build = dataclasses.asdict(released("vllm", version))
-            answer = worker.run({"script": str(Path(__file__).with_name(script)), "builds": [build], "time_limit": 200})
+            job = {"script": str(Path(__file__).with_name(script)), "builds": [build], "settings": settings}
+            answer = worker.run({**job, "time_limit": 200})
             if answer.get("outcome") == "not-run":
                 pytest.skip(answer["reason"])
             assert answer.get("outcome") == "healthy", (answer.get("error") or {}).get("traceback", answer)
@@ -57,72 +53,46 @@ def report(version, capability, multicast=True, **settings):
     return Report(engine="vllm", platform="cuda", environments=(Environment(system),), launches=(launch,))
 
 
-@pytest.mark.parametrize("version", RELEASES)
-def test_allreduce(real, version):
-    cells = real("real_allreduce.py", version)
-    assert len(cells) == 1728 and len({cell[-2] for cell in cells}) >= 4
-    for capability, tp, (dp, pp), nodes, backend, multicast, outcome, limit in cells:
-        facts = report(
-            version,
-            capability,
-            multicast,
-            tensor_parallel_size=tp,
-            data_parallel_size=dp,
-            pipeline_parallel_size=pp,
-            nnodes=nodes * dp * pp if nodes > 1 else 1,  # so that each TP group spans two
-            VLLM_FLASHINFER_ALLREDUCE_BACKEND=backend,
-        )
+@pytest.mark.parametrize(("version", "factory"), [("0.26.0", "mnnvl is null"), (NEWEST["vllm"], "mnnvl raises")])
+def test_allreduce(real, version, factory):
+    cells = real("real_allreduce.py", version, factory=factory)
+    assert len(cells) == 108 and len({cell[-1] for cell in cells}) >= 4
+    for *where, outcome in cells:
+        capability, tp, several, backend, multicast = where
+        settings = {"nnodes": 2 if several else 1, "VLLM_FLASHINFER_ALLREDUCE_BACKEND": backend}
+        facts = report(version, capability, multicast, tensor_parallel_size=tp, **settings)
         assumed = {"multicast": allreduce.Input("multicast", stated(multicast), (multicast,))}
-        decision = decide(allreduce.CHOICE, facts, assumed)
-        where = (capability, tp, dp, pp, nodes, backend, multicast)
-        assert decision.possible == (outcome,), where
-        if step := decision.step("limit"):
-            assert step.value == (f"{limit:g} MiB" if limit else "no entry"), where
-        if nodes == 1 and capability == 90:
-            assert ("mnnvl-null-multicast" in [found.id for found in find_failures(facts)]) == (outcome == "crash"), (
-                where
-            )
+        assert decide(allreduce.CHOICE, facts, assumed).possible == (outcome,), where
+        if not several and capability == 90:
+            found = [finding.id for finding in find_failures(facts)]
+            assert ("mnnvl-null-multicast" in found) == (outcome == "crash"), where
+
+
+def test_a_gpu_that_the_probes_did_not_try_is_unknown():
+    decision = decide(allreduce.CHOICE, report("0.26.0", 130, tensor_parallel_size=2))
+    assert decision.outcome == "unknown"
+    assert "We have not run vLLM's code with `13.0` as the compute capability." in decision.notes
 
 
 @pytest.mark.parametrize("version", ["0.11.0", "0.11.1"])
-def test_block_size_and_trtllm(real, version):
-    patterns = {
-        attention.BOTH: [True] * 4,
-        attention.NO: [False] * 4,
-        attention.SMALL: [True, False, True, False],
-        attention.SMALL_PREFILL: [True, False, True, True],
-        attention.DECODE: [False, False, True, True],
-    }
-    cells = real("real_attention.py", version)
-    assert len(cells) == 144
-    for capability, tp, cache, forced, speculative, block, page, trtllm in cells:
+def test_block_and_page(real, version):
+    cells = real("real_block.py", version)
+    assert len(cells) == 48
+    for *where, block, page in cells:
+        capability, tp, cache, speculative = where
         settings = {"VLLM_ATTENTION_BACKEND": "FLASHINFER", "speculative_config.num_speculative_tokens": speculative}
         settings |= {"model": "Qwen3-Next", "tensor_parallel_size": tp, "kv_cache_dtype": cache}
-        facts = report(version, capability, VLLM_USE_TRTLLM_ATTENTION=forced, **settings)
+        facts = report(version, capability, **settings)
         steps = {step.id: step.value for step in decide(attention.CHOICE, facts).steps}
-        ours = (int(steps["block"]), int(steps["page"].partition(",")[0]), patterns[steps["trtllm"]])
-        assert ours == (block, page, trtllm), (capability, tp, cache, forced, speculative)
-        assert ("trtllm-page-size" in [found.id for found in find_failures(facts)]) == (any(trtllm) and page > 128)
+        assert (int(steps["block"]), int(steps["page"].partition(",")[0])) == (block, page), where
+        found = [finding.id for finding in find_failures(facts)]
+        assert ("trtllm-page-size" in found) == (capability == 100 and page > 128), where
 
 
 @pytest.mark.parametrize("version", ["0.17.0", "0.26.0", NEWEST["vllm"]])
-@pytest.mark.parametrize(("cubin", "nvcc"), list(itertools.product([True, False], repeat=2)))
+@pytest.mark.parametrize("nvcc", [True, False])
+@pytest.mark.parametrize("cubin", [True, False])
 def test_whether_an_installed_flashinfer_is_used(version, cubin, nvcc):
-    """The grid above has it in use. This runs vLLM's own test of that."""
-    source = ast.parse(released("vllm", version).read("vllm/utils/flashinfer.py"))
-    functions = [node for node in source.body if getattr(node, "name", "").startswith("has_flashinfer")]
-    importable = {"flashinfer": True, "flashinfer_cubin": cubin or None}
-    on_path = {"nvcc": nvcc or None, "ninja": True}
-    names = {
-        "functools": functools,
-        "logger": Mock(),
-        "envs": Mock(VLLM_HAS_FLASHINFER_CUBIN=False),
-        "importlib": Mock(util=Mock(find_spec=importable.get)),
-        "shutil": Mock(which=on_path.get),
-        "_flashinfer_nvcc_path": lambda: on_path["nvcc"],
-    }
-    exec(compile(ast.Module(functions, []), "flashinfer.py", "exec"), names)
-
     facts = report(version, 90, tensor_parallel_size=2)
     compiler = stated("12.9") if nvcc else absent("not found")
     system = dataclasses.replace(
@@ -133,4 +103,5 @@ def test_whether_an_installed_flashinfer_is_used(version, cubin, nvcc):
         details={"flashinfer_nvcc": compiler},
     )
     facts = dataclasses.replace(facts, environments=(Environment(system),))
-    assert (decide(allreduce.CHOICE, facts).outcome != "off") == names["has_flashinfer"]()
+    answer = look_up("flashinfer is used", Version(version), cubin=cubin, nvcc="PATH" if nvcc else "nowhere")
+    assert (decide(allreduce.CHOICE, facts).outcome != "off") == (answer == "yes")

@@ -106,6 +106,7 @@ def test_from_0_32_nodes_are_counted_for_each_group():
         ("0.18.0", "NVIDIA B200", "Qwen/Qwen3-Next-80B -tp 4", ("FLASHINFER", "272", "16")),
         ("0.26.0", "NVIDIA H200", "meta-llama/Llama-3.1-8B", ("FLASH_ATTN", "16", "16")),
         ("0.26.0", "NVIDIA L40S", "meta-llama/Llama-3.1-8B --kv-cache-dtype fp8", ("FLASHINFER", "16", "16")),
+        ("0.29.0", "NVIDIA B200", "Qwen/Qwen3-Next-80B --attention-backend FLASH_ATTN", ("FLASH_ATTN", "640", "128")),
         ("0.26.0", "NVIDIA B200", "deepseek-ai/DeepSeek-V3", ("unknown", None, None)),
         ("0.26.0", "NVIDIA B200", "/models/ours", ("unknown", "16", "16")),
         ("0.26.0", "NVIDIA B200", "/models/ours --attention-backend TRITON_ATTN", ("TRITON_ATTN", None, None)),
@@ -158,6 +159,12 @@ def test_what_the_log_says_was_chosen(line, observed):
 )
 def test_all2all(vllm, launch, outcome):
     assert decision(dump(vllm) + launch, "all2all")["outcome"] == outcome
+
+
+@pytest.mark.parametrize(("vllm", "outcome"), [("0.19.0", "FLASHINFER"), ("0.20.0", "FLASH_ATTN")])
+def test_batch_invariance_rules_flashinfer_out(vllm, outcome):
+    text = dump(vllm, gpu="NVIDIA B200") + "VLLM_BATCH_INVARIANT=1 vllm serve meta-llama/Llama-3.1-8B"
+    assert decision(text, "attention")["outcome"] == outcome
 
 
 def test_another_platform_gets_no_decisions():

@@ -1,27 +1,24 @@
-"""Run in a child: vLLM's own allocator, page selection, metadata builder and TRTLLM choice, over a grid."""
+"""Run in a child: vLLM's own allocator and page selection, on Qwen3-Next's real shape."""
 
 import itertools
-import os
 from types import SimpleNamespace as Names
 
 import torch
 
 from diagtools.facts.model_shapes import QWEN3_NEXT as MODEL
 from diagtools.failures.trtllm_page_size import reproducer
-from diagtools.upstream.observation import Observation, call_with_known
+from diagtools.upstream.observation import Observation
 
-VARIABLE = "VLLM_USE_TRTLLM_ATTENTION"
 GRID = {
     "capability": (90, 100, 103),
     "tp": (1, 2, 4, 8),
     "cache": ("auto", "fp8"),
-    "forced": (None, "0", "1"),
     "speculative": (0, 2),
 }
 
 
 def run(sandbox):
-    """Return vLLM's block size, page size and use of TRTLLM for each cell of the grid."""
+    """Return vLLM's block size and page size for each cell of the grid."""
     cell = Names()
     config = reproducer._stand_in_for_machine_and_model(sandbox, "vllm.model_executor.models.qwen3_next")
     platform = sandbox._names["current_platform"]
@@ -39,9 +36,6 @@ def run(sandbox):
     cells = []
     for values in itertools.product(*GRID.values()):
         vars(cell).update(zip(GRID, values, strict=True))
-        os.environ.pop(VARIABLE, None)
-        if cell.forced:
-            os.environ[VARIABLE] = cell.forced
         utils.supports_trtllm_attention.cache_clear()
         config.parallel_config.tensor_parallel_size = cell.tp
         config.speculative_config = Names(num_speculative_tokens=cell.speculative) if cell.speculative else None
@@ -49,32 +43,6 @@ def run(sandbox):
         block = reproducer._allocator_block(sandbox, config, backend)
         dtype, heads = torch.uint8 if cell.cache == "fp8" else torch.bfloat16, max(1, MODEL.kv_heads // cell.tp)
         spec = specs.FullAttentionSpec(block_size=block, num_kv_heads=heads, head_size=MODEL.head_dim, dtype=dtype)
-        builder = reproducer._metadata_builder(sandbox, config, backend, spec)
         page = reproducer._kernel_page(sandbox, config, backend, spec)
-        cells.append([*values, block, page, trtllm(utils, builder, cell)])
+        cells.append([*values, block, page])
     return Observation("ran", observed={"cells": cells})
-
-
-def trtllm(utils, builder, cell):
-    """Return whether TRTLLM is used for a short and a long prefill, then for a small and a large decode."""
-
-    def chosen(tokens, is_prefill):
-        # From 0.11.1 the builder settles decode once, and asks only about prefill.
-        if not is_prefill and "use_trtllm_decode_attention" in vars(builder):
-            return bool(builder.use_trtllm_decode_attention)
-        return bool(
-            call_with_known(
-                utils.use_trtllm_attention,
-                num_qo_heads=builder.num_qo_heads,
-                num_kv_heads=builder.num_kv_heads,
-                num_tokens=tokens,
-                max_seq_len=tokens,
-                dcp_world_size=1,
-                kv_cache_dtype=builder.cache_dtype,
-                q_dtype=builder.q_data_type,
-                is_prefill=is_prefill,
-                has_spec=bool(cell.speculative),
-            )
-        )
-
-    return [chosen(tokens, is_prefill) for is_prefill in (True, False) for tokens in (256, 257)]
