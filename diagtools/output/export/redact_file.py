@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import codecs
 import contextlib
-import html
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -124,10 +123,14 @@ class _Document:
         return "".join(self._tag(piece) if position % 2 else self._between_tags(piece) for position, piece in pieces)
 
     def _tag(self, tag: str) -> str:
+        import html  # its table of entities would slow the start for every log
+
         clean = tag if " xmlns" in tag else self._redactor.text(tag)
         return ALIAS.sub(lambda alias: html.escape(alias[0]), clean)
 
     def _between_tags(self, text: str) -> str:
+        import html
+
         plain = html.unescape(text)
         clean = self._redactor.text(plain)
         return text if clean == plain else html.escape(clean, quote=False)
