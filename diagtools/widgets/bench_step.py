@@ -25,8 +25,9 @@ from diagtools.util.text import UNSEEN, code
 from diagtools.widgets import worker_jobs
 from diagtools.widgets.background_command import Job
 from diagtools.widgets.controls import View, enter_presses, row, show_if
+from diagtools.widgets.holds_a_triage import HoldsATriage
 from diagtools.widgets.records import Record, best_investigation
-from diagtools.widgets.triage_state import HoldsATriage, Triage, with_its_folder_named
+from diagtools.widgets.triage_state import Triage, with_its_folder_named
 
 # Each box's label and example, by its field of a `Variation`.
 _BOXES = {

@@ -87,7 +87,9 @@ class Status:
     def say(self, sentence: str, *, bad: bool = False) -> None:
         """Show a sentence, in the error colour if it is `bad`."""
         self.text = sentence or self.hint
-        look = "diagtools-refusal" if bad else "" if sentence else "diagtools-hint"
+        look = "" if sentence else "diagtools-hint"
+        if bad:
+            look = "diagtools-refusal"
         line = f'<div role="status" class="{look}">{inline(self.text)}</div>'
         self.widget.value = as_a_page(line) if self.text else ""
 

@@ -15,7 +15,7 @@ from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph
 from diagtools.output.views.replay import engine_choices, replay_observations, replay_page, replay_words
 from diagtools.output.views.triage import decision_section
-from diagtools.output.views.words import is_bound_to_fail
+from diagtools.output.views.triage.decision_checks import is_bound_to_fail
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.against_trace import with_answers_of
 from diagtools.tasks.replay.replay import Replay
@@ -43,6 +43,7 @@ _NOT_TRACED = "Only a run can say what this engine or revision chooses. Press â€
 _LOOK = {"style": {"description_width": "6.6em"}, "layout": {"width": "19em", "margin": "1px 0"}}
 _IN_THE_FOLDER = "model-in-the-folder"  # its name in the replayed command
 _MODEL_NOT_NOTED = "The diagtools that saved this answer did not note if it was for the menu's model or for a folder."
+_Key = tuple[tuple[str, str], ...]  # each control's key and value
 
 
 class Answer(NamedTuple):
@@ -60,7 +61,7 @@ class Panel(BasePanel):
     def __init__(self) -> None:
         super().__init__()
         self.launch = {key: first for key, (_, _, first) in CONTROLS.items()}
-        self._answers: dict[tuple[str, ...], Answer] = {}  # so that a control can be moved and moved back
+        self._answers: dict[_Key, Answer] = {}  # so that a control can be moved and moved back
         self._redactor = redactor_for_this_machine()
         self.asking = self.step("Starts the engine's own code on simulated GPUs.")
         self.controls = {key: _control(key) for key in CONTROLS}
@@ -109,21 +110,17 @@ class Panel(BasePanel):
             self._charts[decision.id].show(_chart, decision)
             blocks += [Heading(_tab_title(decision), 3), *self._charts[decision.id].blocks]
         answers = [
-            {
-                "launch": dict(zip(CONTROLS, key, strict=True)),
-                "replay": one.replay.to_dict(),
-                "other_model": one.other_model,
-            }
+            {"launch": dict(key), "replay": one.replay.to_dict(), "other_model": one.other_model}
             for key, one in self._answers.items()
         ]
-        return blocks, Saved({"launch": dict(zip(CONTROLS, self._key(self.launch), strict=True)), "answers": answers})
+        return blocks, Saved({"launch": dict(self._key(self.launch)), "answers": answers})
 
-    def _key(self, launch: Described) -> tuple[str, ...]:
+    def _key(self, launch: Described) -> _Key:
         """A launch as the notebook may keep it. What was typed can have a secret or a private folder."""
-        return tuple(self._redactor.text(launch[key]) if key in TYPED else launch[key] for key in CONTROLS)
+        return tuple((key, self._redactor.text(launch[key]) if key in TYPED else launch[key]) for key in CONTROLS)
 
     def _in_words(self) -> str:
-        launch = dict(zip(CONTROLS, self._key(self.launch), strict=True))
+        launch = dict(self._key(self.launch))
         parts = [f"{key}={value}" for key, value in facts_of(launch).items() if key != "vllm"]
         parts += filter(None, [launch["flags"]])
         on = f"{launch['engine']} {code(revision_of(launch))}"
@@ -151,9 +148,8 @@ class Panel(BasePanel):
         launch, folder, other_model = self.launch, self.model_dir.value.strip(), ""
         if folder:
             other_model = f"This answer is for the model in the folder {code(self._redactor.text(folder))}."
-            other_model += (
-                f" The charts are for {code(self._redactor.text(launch['model']))}." if is_traced(launch) else ""
-            )
+            if is_traced(launch):
+                other_model += f" The charts are for {code(self._redactor.text(launch['model']))}."
             launch = {**launch, "model": _IN_THE_FOLDER}
         report, options = report_of(launch), Options(model_dir=folder or None, on=[revision_of(launch)])
         self.asking.start(work)
@@ -190,7 +186,7 @@ def _answer(answer: Answer | None, decisions: Sequence[Decision]) -> list[Block]
     replay = answer.replay
     banner, *rest = replay_page.page(replay)
     failing = [decision.title for decision in decisions if is_bound_to_fail(decision)]
-    if failing and replay_words.headline(replay)[2] == "good":
+    if failing and replay_page.verdict(replay).tone == "good":
         doubt = f"The trace of {listing(failing)} still ends in a failure, which this replay does not rule out."
         banner = Paragraph(doubt, f"No error in simulation on {replay_words.releases(replay.runs[:1])}.", "plain")
     said = corrections_of(decisions)

@@ -17,7 +17,8 @@ from diagtools.output.views.render.html import to_html
 from diagtools.output.views.reproduce import reproduction_page
 from diagtools.output.views.reproduce.catalogue_entry import entry
 from diagtools.output.views.reproduce.reproduction_overview import overview
-from diagtools.output.views.words import EVIDENCE_LABELS, plural
+from diagtools.output.views.reproduce.run_words import EVIDENCE_LABELS
+from diagtools.output.views.words import plural
 from diagtools.tasks.reproduce.reproduction import Reproduction, recorded_reproduction
 from diagtools.tasks.triage.failure_search import search_failures
 from diagtools.util.errors import InputError

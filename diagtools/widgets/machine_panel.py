@@ -185,15 +185,13 @@ def _restored(name: object, document: dict[str, Any], *, is_outdated: bool = Fal
 def _page(named: Named | None) -> list[Block]:
     if named is None:
         return []
-    caption = (
-        Paragraph(f"{named.name} {_OF_THAT_TIME}", "Saved earlier.") if named.is_restored else Paragraph(named.name)
-    )
+    caption = Paragraph(named.name)
+    if named.is_restored:
+        caption = Paragraph(f"{named.name} {_OF_THAT_TIME}", "Saved earlier.")
     blocks = [caption, *result_views.page(named.result)]
-    return (
-        [Folded("An earlier result, which does not answer what was asked last", blocks)]
-        if named.is_outdated
-        else blocks
-    )
+    if named.is_outdated:
+        return [Folded("An earlier result, which does not answer what was asked last", blocks)]
+    return blocks
 
 
 def _example_check() -> list[Block]:

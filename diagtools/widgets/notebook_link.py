@@ -9,6 +9,8 @@ from typing import Any
 import anywidget
 import traitlets
 
+from diagtools.output.views.render.display import theme_rules
+
 _HERE = Path(__file__).parent
 
 
@@ -19,7 +21,7 @@ class NotebookLink(anywidget.AnyWidget):
     """
 
     _esm = (_HERE / "notebook_link.js").read_text(encoding="utf-8")
-    _css = (_HERE / "panels.css").read_text(encoding="utf-8")
+    _css = (_HERE / "panels.css").read_text(encoding="utf-8") + theme_rules(".diagtools-panel")
     panel_id = traitlets.Unicode().tag(sync=True)
     outputs: Any = traitlets.List().tag(sync=True)
 

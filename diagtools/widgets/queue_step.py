@@ -9,6 +9,7 @@ from typing import Any
 import ipywidgets
 
 from diagtools.output.views.triage import conclusion_text
+from diagtools.output.views.words import plain
 from diagtools.tasks.backlog.backlog import Backlog, Row
 from diagtools.tasks.backlog.entries import Entry
 from diagtools.util.errors import InputError
@@ -57,9 +58,8 @@ class QueueStep:
     def _fill(self, entries: Sequence[Entry], backlog: Backlog) -> None:
         groups: dict[str, list[tuple[str, int]]] = {title: [] for title in (*conclusion_text.QUEUE.values(), _THE_REST)}
         for place, row in enumerate(backlog.reports):
-            groups[conclusion_text.QUEUE[row.next_action] if row.next_action else _THE_REST].append(
-                (_label(row), place)
-            )
+            title = conclusion_text.QUEUE[row.next_action] if row.next_action else _THE_REST
+            groups[title].append((_label(row), place))
         self._entries = entries
         self._groups = {f"{title} ({len(rows):,})": rows for title, rows in groups.items() if rows}
         self.group.options = list(self._groups)
@@ -79,6 +79,6 @@ class QueueStep:
 
 
 def _label(row: Row) -> str:
-    conclusion = conclusion_text.headline(row.conclusion).replace("`", "") if row.conclusion else ""
+    conclusion = plain(conclusion_text.headline(row.conclusion)) if row.conclusion else ""
     parts = (shorten(row.source, 40), shorten(row.issue_title or row.error or row.title, 80), conclusion)
     return printable("  ·  ".join(filter(None, parts)))

@@ -28,9 +28,8 @@ def _folded(record: Record, basis: str) -> Folded:
         title += ", with other facts"
     blocks: list[Block] = [] if record.reproduction else [Paragraph(ran_on.facts, "Run on:")]
     if changed := in_words(ran_on.changed):
-        blocks.append(
-            Paragraph(f"{listing(f'{label.lower()} {value}' for label, value in changed.items())}.", "Changed:")
-        )
+        phrases = [f"{label.lower()} {value}" for label, value in changed.items()]
+        blocks.append(Paragraph(f"{listing(phrases)}.", "Changed:"))
     if record.replay:
         title += f". {replay_page.verdict(record.replay).label}"
         blocks += replay_page.page(record.replay)

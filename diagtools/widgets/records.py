@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from diagtools.facts.storage import FORMAT, load_document, to_data
-from diagtools.tasks.investigate.investigation import Step
+from diagtools.tasks.investigate.investigation import Step, stored_findings
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.joined_replay import with_the_proof
@@ -67,18 +67,11 @@ class Record:
     @classmethod
     def from_dict(cls, document: Any) -> Record:
         """Open a stored one. Raises InputError if it is damaged."""
-        record = cls(
-            load_document(_Stored, document, _KIND).ran_on,
-            Leads.from_dict(document["leads"]) if document.get("leads") else None,
-            Replay.from_dict(document["replay"]) if document.get("replay") else None,
-            Reproduction.from_dict(document["reproduction"]) if document.get("reproduction") else None,
-        )
-        if not re.fullmatch(r"[\da-f-]{1,40}", record.ran_on.id):  # it names a file
+        ran_on = load_document(_Stored, document, _KIND).ran_on
+        if not re.fullmatch(r"[\da-f-]{1,40}", ran_on.id):  # it names a file
             raise InputError("a stored result is damaged: its id is none of ours")
-        runs = len(record.replay.runs) if record.replay else 0
-        if any(not 0 <= place < runs for step in record.ran_on.steps for place in step.runs):
-            raise InputError("a stored result is damaged: it names a run that it lacks")
-        return record
+        reproduction = Reproduction.from_dict(document["reproduction"]) if document.get("reproduction") else None
+        return cls(ran_on, *stored_findings(document, ran_on.steps), reproduction)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import ipywidgets
 
@@ -21,27 +21,19 @@ from diagtools.util.errors import InputError
 from diagtools.util.text import code
 from diagtools.widgets.comment_preview import comment_as_html
 from diagtools.widgets.controls import as_a_page, free_name, row, show_if
-from diagtools.widgets.notebook_link import NotebookLink
+from diagtools.widgets.holds_a_triage import HoldsATriage
 from diagtools.widgets.step import Step
-from diagtools.widgets.triage_state import Draft, HoldsATriage, Triage, digest
+from diagtools.widgets.triage_state import Draft, Triage, digest
 
 _DETAILS = "<details><summary>Details</summary>"
 _OUTDATED = "More has been found since you edited this. “Start again” writes it anew, and keeps yours in a file."
 _HIDDEN = "Something in it had to be redacted. What is shown now was copied."
 
 
-class _Panel(HoldsATriage, Protocol):
-    link: NotebookLink
-
-    def edit(self, later: Triage, *, is_typing: bool = False) -> None: ...
-
-    def stem(self) -> Path: ...
-
-
 class ReplyStep:
     """The reply as Markdown and as it will read. Both are made from the one text that is copied."""
 
-    def __init__(self, panel: _Panel, bring_into_view: Callable[[], None]) -> None:
+    def __init__(self, panel: HoldsATriage, bring_into_view: Callable[[], None]) -> None:
         self._panel, self._bring_into_view = panel, bring_into_view
         self.step = step = panel.step()
         self.copy = step.button("Copy the reply", "clipboard", self._copy)
@@ -76,10 +68,10 @@ class ReplyStep:
         show_if(bool(offered), self.candidate)
         if draft:
             self.step.status.hint = _OUTDATED if draft.made_from != digest(ours) else "You have edited it."
+        elif triage and triage.conclusion.worth_posting:
+            self.step.status.hint = "Read it before you post it."
         elif triage:
-            self.step.status.hint = (
-                "Read it before you post it." if triage.conclusion.worth_posting else NOT_WORTH_POSTING
-            )
+            self.step.status.hint = NOT_WORTH_POSTING
         if not self.step.is_busy:  # what was copied or written is no longer what is shown
             self.step.status.say("")
 

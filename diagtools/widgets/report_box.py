@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import ipywidgets
 
 from diagtools.ingest.read.source import Source
-from diagtools.output.views.words import plural
+from diagtools.output.views.words import counted
 from diagtools.tasks.triage.report_reader import reader
 from diagtools.util.errors import InputError
 from diagtools.widgets.chunked_upload import ChunkedUpload, Uploaded
@@ -115,7 +115,7 @@ class ReportBox:
         if not typed:
             raise InputError("paste a report, upload one, or type its path")
         lines = typed.count("\n") + 1
-        how = f"{lines:,} {plural('line', lines)} pasted {now()}"
+        how = f"{counted(lines, 'line')} pasted {now()}"
         return Taken([reader().text("report", self.text.value)], how, is_paste=True, in_the_box=self.text.value)
 
     def _take_text(self, change: Any) -> None:

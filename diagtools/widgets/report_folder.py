@@ -18,6 +18,7 @@ from diagtools.facts.storage import FORMAT, store_report, to_data
 from diagtools.ingest.read.source import Source
 from diagtools.output.export.output_path import write_whole
 from diagtools.output.views.triage import conclusion_text
+from diagtools.output.views.words import plain
 from diagtools.util.errors import InputError
 from diagtools.util.text import printable, shorten
 from diagtools.widgets.controls import free_name
@@ -45,7 +46,8 @@ class ReportFolders:
     def __init__(self) -> None:
         self.root = Path(ROOT).absolute()
         self._written: dict[Path, object] = {}  # what each file was last made from
-        self._labels: dict[tuple[Path, float], str] = {}
+        self._recent: list[Recent] = []
+        self._listed_for: object = None
 
     def of_the_issue(self, triage: Triage) -> str | None:
         """Return the name of the folder that this very issue has already, if its number is known."""
@@ -73,15 +75,13 @@ class ReportFolders:
 
     def recent(self) -> list[Recent]:
         """Return the reports that were worked on last."""
-        listed = []
-        for about in self._newest_first()[:_MOST_RECENT]:
-            key, name = (about, about.stat().st_mtime), about.parent.name
-            if key not in self._labels:
-                self._labels[key] = name
-                with contextlib.suppress(InputError):
-                    self._labels[key] = f"{name}: {_read(about).get('conclusion', '')}"
-            listed.append(Recent(shorten(printable(self._labels[key]), 120), name))
-        return listed
+        # There may be thousands of folders. The root's time changes when one comes or goes.
+        root_changed = self.root.stat().st_mtime_ns if self.root.is_dir() else None
+        our_about = [source for path, source in self._written.items() if path.name == _ABOUT]
+        if self._listed_for != (root_changed, our_about):
+            self._recent = [_as_recent(about) for about in self._newest_first()[:_MOST_RECENT]]
+            self._listed_for = root_changed, our_about
+        return self._recent
 
     def keep(self, triage: Triage, *, with_its_text: bool) -> None:
         """Write what has changed. A result's file is never removed."""
@@ -104,7 +104,7 @@ class ReportFolders:
         about = {
             "id": triage.folder.id,
             "name": triage.name,
-            "conclusion": conclusion_text.headline(triage.conclusion).replace("`", ""),
+            "conclusion": plain(conclusion_text.headline(triage.conclusion)),
             "current": [record.ran_on.id for record in triage.current],
             "facts": store_report(triage.diagnosis.report),
         }
@@ -160,6 +160,13 @@ class ReportFolders:
 
     def _newest_first(self) -> list[Path]:
         return sorted(self.root.glob(f"*/{_ABOUT}"), key=lambda path: -path.stat().st_mtime_ns)
+
+
+def _as_recent(about: Path) -> Recent:
+    label = name = about.parent.name
+    with contextlib.suppress(InputError):  # its damage is told when it is opened
+        label = f"{name}: {_read(about).get('conclusion', '')}"
+    return Recent(shorten(printable(label), 120), name)
 
 
 def _name_of_the_issue(opening: Opening) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any
 
 import ipywidgets
 
@@ -10,8 +10,8 @@ from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.util.errors import InputError
 from diagtools.widgets.controls import show_if
 from diagtools.widgets.facts_form import FactsForm
+from diagtools.widgets.holds_a_triage import HoldsATriage
 from diagtools.widgets.report_box import ReportBox, Taken, has_only_grown
-from diagtools.widgets.report_folder import ReportFolders
 from diagtools.widgets.step import Step
 from diagtools.widgets.triage_state import Triage, example_triage, triage_of
 
@@ -19,20 +19,10 @@ _UNREAD = "The box has changed. Press Read; any other button does that first."
 _SECOND = "That looks like a second report, so it was taken alone."
 
 
-class _Panel(Protocol):
-    triage: Triage | None
-    previous: Triage | None
-    folders: ReportFolders
-
-    def amend(self, later: Triage) -> None: ...
-
-    def replace(self, triage: Triage | None) -> None: ...
-
-
 class ReportIntake:
     """The report's box, the ways back to an earlier report, and the form for facts."""
 
-    def __init__(self, panel: _Panel, step: Step) -> None:
+    def __init__(self, panel: HoldsATriage, step: Step) -> None:
         self._panel, self.step = panel, step
         self._box_has_another = False  # not an edit of the report under triage
         self._form_is_for_the_next = False  # facts that are typed before there is a report stay for it

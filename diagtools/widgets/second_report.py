@@ -21,7 +21,9 @@ def second_report(before: str, after: str) -> str | None:
     pasted = after[start : start + length]
     if after[:start] + after[start + length :] != before:
         return None  # it took the place of some text, and so is a correction
-    return pasted if _parts_of(before) & _parts_of(pasted) else None
+    brought = _parts_of(pasted)
+    # The text before may be a long log, which is read only if the paste brings such a part.
+    return pasted if brought and brought & _parts_of(before) else None
 
 
 def _parts_of(text: str) -> set[str]:

@@ -25,8 +25,9 @@ from diagtools.util.text import code, listing
 from diagtools.widgets import worker_jobs
 from diagtools.widgets.background_command import CancelledError, Job
 from diagtools.widgets.controls import as_a_page, button, show_if, tick_box
+from diagtools.widgets.holds_a_triage import HoldsATriage
 from diagtools.widgets.records import Record, best_investigation, best_search
-from diagtools.widgets.triage_state import HoldsATriage, Triage, with_its_folder_named
+from diagtools.widgets.triage_state import Triage, with_its_folder_named
 
 RowName = StepName | Literal["reproducer"]
 _NAMES: tuple[RowName, ...] = (*get_args(StepName), "reproducer")

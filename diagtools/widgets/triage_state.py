@@ -5,20 +5,21 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from diagtools.analysis.matching.catalogue import example_of
 from diagtools.facts.redact import Redactor
 from diagtools.facts.storage import store_report, to_data
 from diagtools.ingest.read.source import Source
 from diagtools.output.export.minimal import only_what_is_needed
-from diagtools.output.views import words
+from diagtools.output.views.machine import machine_words
+from diagtools.output.views.words import at_most
 from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.conclusion.conclusion import Conclusion
+from diagtools.tasks.investigate.investigation import stored_findings
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.replay.replay_options import Options
@@ -26,12 +27,10 @@ from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing
-from diagtools.widgets.background_command import Job
 from diagtools.widgets.facts_form import OTHERS, given_by
 from diagtools.widgets.records import RanOn, Record, best_replay, best_reproductions, best_search, new_id
 from diagtools.widgets.report_box import Taken, now
 from diagtools.widgets.saved_copy import Saved
-from diagtools.widgets.step import Step
 
 EXAMPLE = "example"  # the name of an example's source
 _FROM_A_FOLDER = "The model's files came from a folder that the triager chose, and are taken to be the reporter's."
@@ -126,7 +125,7 @@ class Triage:
 
     def ran_on(self, kind: Literal["investigation", "bench", "reproducer"]) -> RanOn:
         """Return the marks of a record that is made now."""
-        facts = words.machine(self.whole.report) or "The report names no GPU and no version."
+        facts = machine_words.machine(self.whole.report) or "The report names no GPU and no version."
         if self.typed:
             facts += f" Set by hand: {self.set_by_hand}."
         if self.model_dir:
@@ -177,25 +176,6 @@ class Triage:
             "reply": [self.redactor.text(self.draft.text), self.draft.made_from] if self.draft else None,
         }
         return Saved(state, store_report(self.diagnosis.report))
-
-
-class HoldsATriage(Protocol):
-    """What a step needs of the triage panel."""
-
-    triage: Triage | None
-    lock: threading.RLock
-
-    def step(self, hint: str = "") -> Step:
-        """Return a new step of the panel."""
-
-    def current(self) -> Triage:
-        """Return the triage of what is in the box and the form, or raise InputError."""
-
-    def options(self, triage: Triage) -> Options:
-        """Return the folders that the triager has named for the runs of a report."""
-
-    def add(self, job: Job, record: Record) -> None:
-        """Add what a job has found to the triage."""
 
 
 def digest(text: str) -> str:
@@ -252,8 +232,7 @@ def _from_before_records(state: Mapping[str, Any], triage: Triage) -> Iterator[R
 
     for document in state.get("reproductions", ()):
         yield Record(ran_on("reproducer"), reproduction=Reproduction.from_dict(document))
-    leads = Leads.from_dict(state["leads"]) if state.get("leads") else None
-    replay = Replay.from_dict(state["replay"]) if state.get("replay") else None
+    leads, replay = stored_findings(state, steps=())
     if leads or replay:
         yield Record(ran_on("investigation"), leads, replay)
 
@@ -268,7 +247,5 @@ def _name(taken: Taken, files: Sequence[str]) -> str:
     if taken.is_paste:
         return taken.how
     # An issue's comments and title are parts of it, with its name and more.
-    names = [code(name, 80) for name in files if not name.startswith(f"{files[0]} ")]
-    if len(names) > _FILES_NAMED:
-        names[_FILES_NAMED:] = [f"{len(names) - _FILES_NAMED} more"]
+    names = at_most(_FILES_NAMED, (code(name, 80) for name in files if not name.startswith(f"{files[0]} ")))
     return ", ".join(filter(None, (listing(names), taken.how)))

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from diagtools.output.export.install_url import public_source
-from diagtools.output.views.leads import leads_page
 from diagtools.output.views.number_links import pages_of
 from diagtools.output.views.render.blocks import Block, Heading
 from diagtools.output.views.render.display import DARK_FIGURE
 from diagtools.output.views.render.html import Pages, to_html
 from diagtools.output.views.render.markdown import to_comment
-from diagtools.output.views.replay import replay_changes, replay_page
+from diagtools.output.views.replay import replay_changes
 from diagtools.output.views.reproduce import reproduction_page
 from diagtools.output.views.result_views import page
-from diagtools.output.views.triage import triage_page
 from diagtools.output.views.triage.first_screen import opening
+from diagtools.output.views.triage.investigation_page import below_the_opening
 from diagtools.output.views.triage.reply import reply
-from diagtools.output.views.triage.triage_details import details
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
 from diagtools.tasks.reproduce.reproduction import Reproduction
@@ -66,12 +64,7 @@ def whole_triage(
     blocks = [Heading(diagnosis.kind().title, 1), *opening(diagnosis, leads, replay)]
     if results:
         blocks += [Heading(Reproduction.kind().title), *reproduction_page.section(results, brief=True)]
-    if replay:
-        blocks += [Heading(replay.kind().title), *replay_page.part(replay, "proof")]
-    blocks += triage_page.asides(diagnosis)
-    if leads:
-        blocks += [Heading(leads.kind().title), *leads_page.part(leads, "candidates")]
-    return [*blocks, *details(diagnosis)]
+    return [*blocks, *below_the_opening(diagnosis, leads, replay)]
 
 
 def render_results(suffix: str, results: Sequence[Result], replay: Replay | None = None) -> str:

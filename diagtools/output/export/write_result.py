@@ -11,6 +11,7 @@ from diagtools.output.export.output_path import is_notebook, write_whole
 from diagtools.output.export.static_page import render_document, render_results
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.result import Result
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -18,8 +19,6 @@ from diagtools.util.errors import InputError
 
 if TYPE_CHECKING:
     from nbformat import NotebookNode
-
-    from diagtools.tasks.reproduce.plan import Plan
 
 
 def write_results(path: Path, results: Sequence[Result], replay: Replay | None = None) -> None:

@@ -8,22 +8,22 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import TYPE_CHECKING
 
 from diagtools.analysis.matching.failure import Finding
 from diagtools.facts.crash_site import crash_site
 from diagtools.facts.launch import change_in_words
 from diagtools.facts.report import Report
-from diagtools.output.views import words
+from diagtools.output.views.machine import machine_words
 from diagtools.output.views.render.blocks import Block, Heading, Items, Links, Paragraph, Table
-from diagtools.output.views.triage import clue_text, conclusion_text, decision_section
+from diagtools.output.views.reproduce import run_words
+from diagtools.output.views.triage import clue_text, conclusion_text, decision_section, verdict_words
+from diagtools.output.views.words import plain
 from diagtools.tasks.conclusion.conclusion import Conclusion
+from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, printable, spans
 
-if TYPE_CHECKING:
-    from diagtools.tasks.reproduce.reproduction import Reproduction, Run
-
+Fields = list[tuple[str, Sequence[str]]]  # each label with its sentences
 _LABEL_WIDTH = 11
 _DETAILS_SHOWN = 2
 _SETTINGS_SHOWN = 6
@@ -42,53 +42,46 @@ class Terminal:
 
     def diagnosis(self, diagnosis: Diagnosis, *, goes_on: bool = False) -> str:
         """Return the one-screen summary of a diagnosis. With `goes_on`, what to do and to ask will come later."""
-        report = diagnosis.report
-        label, sentence = words.verdict(diagnosis)
-        known = diagnosis.main_finding
-        lines = [self._bold(_plain(label)), *self._wrapped(sentence), ""]
-        lines += self._field("Error", _error(report, with_site=bool(known)))
-        lines += self._field("Where", [] if known else clue_text.where(diagnosis))
-        lines += self._field("Stall", clue_text.stall(diagnosis))
-        if known:
-            lines += self._field("Evidence", _evidence(known))
-            lines += self._field("Cause", [known.cause, *known.details[:_DETAILS_SHOWN]])
-        lines += self._field("Machine", [words.machine(report)])
-        lines += self._field(
-            "Changed", [] if diagnosis.explanation else [clue_text.changed(diagnosis, _SETTINGS_SHOWN)]
-        )
-        lines += self._field("Regression", [] if diagnosis.explanation else clue_text.regression(diagnosis))
-        lines += self._field("Suspects", clue_text.suspects(diagnosis))
-        lines += self._field("Decisions", [" ".join(decision_section.in_brief(diagnosis.decisions))])
-        lines += self._field("Version", [known.version_note] if known and known.version_note else [])
-        if not goes_on:
-            lines += self._to_do(diagnosis, diagnosis.conclusion)
-        lines += self._field("Warning", known.cautions if known else ())
+        report, known, is_explained = diagnosis.report, diagnosis.main_finding, bool(diagnosis.explanation)
+        fields: Fields = [
+            ("Error", _error(report, with_site=bool(known))),
+            ("Where", [] if known else clue_text.where(diagnosis)),
+            ("Stall", clue_text.stall(diagnosis)),
+            ("Evidence", _evidence(known) if known else []),
+            ("Cause", [known.cause, *known.details[:_DETAILS_SHOWN]] if known else []),
+            ("Machine", [machine_words.machine(report)]),
+            ("Changed", [] if is_explained else [clue_text.changed(diagnosis, _SETTINGS_SHOWN)]),
+            ("Regression", [] if is_explained else clue_text.regression(diagnosis)),
+            ("Suspects", clue_text.suspects(diagnosis)),
+            ("Decisions", [" ".join(decision_section.in_brief(diagnosis.decisions))]),
+            ("Version", [known.version_note] if known and known.version_note else []),
+            *([] if goes_on else _to_do(diagnosis, diagnosis.conclusion)),
+            ("Warning", known.cautions if known else []),
+        ]
         for other in diagnosis.findings:
             if other is not known:
-                aside = f"{other.id}: {words.aside(diagnosis, other)}"
-                lines += self._field(other.confidence.capitalize(), [aside, *other.cautions])
-        lines += self._field("Note", diagnosis.warnings)
-        lines += self._field("Upstream", known.links[:1] if known else ())
-        return "\n".join(lines)
+                aside = f"{other.id}: {verdict_words.aside(diagnosis, other)}"
+                fields.append((other.confidence.capitalize(), [aside, *other.cautions]))
+        fields += [("Note", diagnosis.warnings), ("Upstream", known.links[:1] if known else [])]
+        return self.summary(*verdict_words.verdict(diagnosis), fields)
 
     def conclusion(self, diagnosis: Diagnosis, conclusion: Conclusion) -> str:
         """Return what a search or a replay comes to, and what to do about it."""
         lines = [*map(self._bold, self._wrapped(f"Conclusion: {conclusion_text.headline(conclusion)}"))]
         lines += self._wrapped(conclusion_text.grounds(conclusion))
         for label, named in (("See", conclusion.change), ("Cause", conclusion.cause)):
-            lines += self._field(label, filter(None, (named.title and code(named.title), named.url)) if named else ())
+            if named:
+                lines += self._field(label, [code(named.title), named.url] if named.title else [named.url])
         lines += self._field("Works", map(change_in_words, conclusion.values_of("change")))
-        return "\n".join([*lines, *self._to_do(diagnosis, conclusion)])
-
-    def _to_do(self, diagnosis: Diagnosis, conclusion: Conclusion) -> list[str]:
-        steps = words.next_steps(diagnosis, conclusion, conclusion_text.BY_COMMAND)
-        return [*self._field("Next step", steps), *self._field("Ask", conclusion.values_of("send"))]
+        for label, sentences in _to_do(diagnosis, conclusion):
+            lines += self._field(label, sentences)
+        return "\n".join(lines)
 
     def field(self, label: str, sentences: Iterable[str]) -> str:
         """Return sentences beside their label, or "" if there is none."""
         return "\n".join(self._field(label, sentences))
 
-    def summary(self, label: str, sentence: str, fields: Iterable[tuple[str, Sequence[str]]]) -> str:
+    def summary(self, label: str, sentence: str, fields: Fields) -> str:
         """Return a verdict in bold, its sentence, and then each field that has sentences, beside its name."""
         lines = [*map(self._bold, self._wrapped(label)), *self._wrapped(sentence), ""]
         for name, sentences in fields:
@@ -97,14 +90,14 @@ class Terminal:
 
     def reproduction(self, result: Reproduction, *, brief: bool = False) -> str:
         """Return the verdict and the runs of a reproduction. `brief` leaves out the times and the stand-ins."""
-        now, recorded = words.now_and_recorded(result)
+        now, recorded = run_words.now_and_recorded(result)
         lines = [
-            self._bold(f"{result.id}: {words.reproduction_verdict(result)[0]}"),
-            *(f"  {line}" for line in self._wrapped(words.scope_of(result), 2)),
+            self._bold(f"{result.id}: {run_words.reproduction_verdict(result)[0]}"),
+            *(f"  {line}" for line in self._wrapped(run_words.scope_of(result), 2)),
             *self._runs(result.id, now, brief),
         ]
         if recorded:
-            shows = words.what_it_shows(dataclasses.replace(result, runs=recorded))
+            shows = run_words.what_it_shows(dataclasses.replace(result, runs=recorded))
             lines += [
                 f"  Saved result of an earlier GPU run, in which {shows}:",
                 *self._runs(result.id, recorded, brief),
@@ -116,18 +109,18 @@ class Terminal:
             return self._field("  not-run", [run.summary for run in runs[:1]])
         lines = []
         for run in runs:
-            timing = "" if brief or run.seconds is None else f" [{words.duration(run)}]"
-            sentences = [f"{words.packages(run)}, {words.outcome(run)}: {run.summary}{timing}"]
+            timing = "" if brief or run.seconds is None else f" [{run_words.duration(run)}]"
+            sentences = [f"{run_words.packages(run)}, {run_words.outcome(run)}: {run.summary}{timing}"]
             if run.error and not (brief and run.saw):
                 sentences.append(code(run.error.in_brief, 180))
             lines += self._field(f"  {run.path}", sentences)
-        if (ran_on := words.ran_on(runs)) and brief:
+        if (ran_on := run_words.ran_on(runs)) and brief:
             command, where = f"diagtools reproduce {failure_id}", "released code on the CPU"
             if "GPU" in ran_on:
                 command, where = f"{command} --gpu", ran_on
             lines += self._field("  ran", [f"{where}; `{command}` names what was simulated"])
         elif ran_on:
-            named = [f"- {text}" for text in words.stand_ins(runs)]
+            named = [f"- {text}" for text in run_words.stand_ins(runs)]
             lines += self._field("  ran", [ran_on]) + self._field("  fakes", named)
         return lines
 
@@ -138,10 +131,10 @@ class Terminal:
     def _block(self, block: Block) -> list[str]:
         match block:
             case Heading(text):
-                return ["", self._bold(_plain(text))]
+                return ["", self._bold(plain(text))]
             case Paragraph(text, label):
                 lines = self._wrapped(f"{label} {text}".strip())
-                return [lines[0].replace(_plain(label), self._bold(_plain(label)), 1), *lines[1:]] if label else lines
+                return [lines[0].replace(plain(label), self._bold(plain(label)), 1), *lines[1:]] if label else lines
             case Items(items):
                 wrapped = (self._wrapped(item, 2) for item in items)
                 return [f"{' ' if i else '-'} {line}" for lines in wrapped for i, line in enumerate(lines)]
@@ -152,7 +145,7 @@ class Terminal:
         return []
 
     def _table(self, rows: Sequence[Sequence[str]]) -> list[str]:
-        cells = [[_plain(printable(cell)) for cell in row] for row in rows]
+        cells = [[plain(printable(cell)) for cell in row] for row in rows]
         widths = [max(1, *map(len, column)) for column in zip(*cells, strict=True)]
         longest = [max(map(len, " ".join(column).split()), default=1) for column in zip(*cells, strict=True)]
         while sum(widths) + 2 * len(widths) > self.width:
@@ -197,8 +190,9 @@ class Terminal:
         return [prefix + line for prefix, line in zip(labels, lines, strict=False)]
 
 
-def _plain(sentence: str) -> str:
-    return "".join(text for text, _ in spans(sentence))
+def _to_do(diagnosis: Diagnosis, conclusion: Conclusion) -> Fields:
+    steps = verdict_words.next_steps(diagnosis, conclusion, conclusion_text.BY_COMMAND)
+    return [("Next step", steps), ("Ask", conclusion.values_of("send"))]
 
 
 def _error(report: Report, *, with_site: bool) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from diagtools.analysis.clues.refusal import refusal_in
 from diagtools.analysis.clues.to_ask import TRY_THE_NEWEST
@@ -15,18 +14,16 @@ from diagtools.tasks.conclusion.conclusion import Action, Conclusion, Evidence, 
 from diagtools.tasks.conclusion.open_questions import questions
 from diagtools.tasks.conclusion.proven import Proven, proven_by
 from diagtools.tasks.conclusion.unanswered import why_unanswered
-
-if TYPE_CHECKING:
-    from diagtools.tasks.leads.leads import Fix, Leads, Similar
-    from diagtools.tasks.replay.replay import Replay
-    from diagtools.tasks.triage.examined_report import ExaminedReport
+from diagtools.tasks.leads.leads import Fix, Leads, Similar
+from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.triage.examined_report import ExaminedReport
 
 _NEXT: dict[Verdict, NextAction] = {"needs-reporter": "ask", "needs-gpu": "gpu"}
 
 
 @dataclass(frozen=True)
-class _Led:
-    """The strong leads that no run has refuted."""
+class _StrongLeads:
+    """Those that no run has refuted."""
 
     open_pull: Fix | None = None
     merged: Fix | None = None
@@ -37,27 +34,27 @@ def conclude(diagnosis: ExaminedReport, leads: Leads | None = None, replay: Repl
     """Return the one conclusion on a report."""
     proven, dropped = _with_one_release(diagnosis, proven_by(replay, diagnosis.report))
     proven = _with_a_merged_pull(proven, leads)
-    led = _unrefuted(leads, proven)
-    if led.twin and not (led.twin.is_same_text or can_have_a_duplicate(diagnosis.report)):
-        led = replace(led, twin=None)
-    found = _verdict(diagnosis, proven, led, is_rule_refuted=bool(dropped))
-    if found is None:
+    strong = _unrefuted(leads, proven)
+    if strong.twin and not (strong.twin.is_same_text or can_have_a_duplicate(diagnosis.report)):
+        strong = replace(strong, twin=None)
+    conclusion = _verdict(diagnosis, proven, strong, is_rule_refuted=bool(dropped))
+    if conclusion is None:
         verdict, why = why_unanswered(diagnosis, replay)
-        found = Conclusion(verdict, _NEXT.get(verdict, "look"), why=why)
+        conclusion = Conclusion(verdict, _NEXT.get(verdict, "look"), why=why)
     failure = diagnosis.answer.id if diagnosis.answer else None
-    found = replace(found, cause=proven.cause, failure=failure, actions=proven.to_try)
+    conclusion = replace(conclusion, cause=proven.cause, failure=failure, actions=proven.to_try)
 
     has_skew = bool(leads and any(skew.seen_in == "message" for skew in leads.skew))
     # Nothing is asked then. A report that was reproduced is enough, whatever it lacks.
-    is_settled = found.has_a_way_forward or has_skew or proven.fails or found.verdict == "refused"
-    is_settled = is_settled or diagnosis.report.is_explained
-    evidence = _evidence(diagnosis, leads, proven, led, found, has_skew=has_skew, is_settled=is_settled)
+    is_explained = has_skew or conclusion.verdict == "refused" or diagnosis.report.is_explained
+    is_settled = is_explained or conclusion.has_a_way_forward or proven.fails
+    evidence = _evidence(diagnosis, leads, proven, strong, conclusion, has_skew=has_skew, is_settled=is_settled)
     advice = [Action("advice", text) for text in _advice(diagnosis, evidence, dropped)]
     asked = [] if is_settled else [Action("send", text) for text in questions(diagnosis)]
     return replace(
-        found,
+        conclusion,
         evidence=evidence,
-        actions=(*proven.to_try, *advice, *asked, *_for_the_triager(diagnosis, found, leads, replay)),
+        actions=(*proven.to_try, *advice, *asked, *_for_the_triager(diagnosis, conclusion, leads, replay)),
         worth_posting=_is_worth_posting(diagnosis, evidence, has_questions=bool(asked)),
     )
 
@@ -69,14 +66,14 @@ def as_a_duplicate(conclusion: Conclusion, original: Reference | None) -> Conclu
     return replace(conclusion, verdict="duplicate", next_action="duplicate", basis="report", change=original, why=None)
 
 
-def _unrefuted(leads: Leads | None, proven: Proven) -> _Led:
+def _unrefuted(leads: Leads | None, proven: Proven) -> _StrongLeads:
     if leads is None:
-        return _Led()
+        return _StrongLeads()
     linked = (pull for pull in leads.open if pull.strength == "strong" and pull.number not in proven.refuted_pulls)
     merged = leads.strong_fix
     if merged and (proven.fix or _is_refuted(merged, proven)):
         merged = None
-    return _Led(next(linked, None), merged, leads.earlier_twin)
+    return _StrongLeads(next(linked, None), merged, leads.earlier_twin)
 
 
 def _is_refuted(merged: Fix, proven: Proven) -> bool:
@@ -119,19 +116,21 @@ def _is_at_least(release: str, other: str | None) -> bool:
     return one is not None and two is not None and one >= two
 
 
-def _verdict(diagnosis: ExaminedReport, proven: Proven, led: _Led, *, is_rule_refuted: bool) -> Conclusion | None:
+def _verdict(
+    diagnosis: ExaminedReport, proven: Proven, strong: _StrongLeads, *, is_rule_refuted: bool
+) -> Conclusion | None:
     known, refusal = diagnosis.answer, refusal_in(diagnosis.report)
     if proven.is_fixed:
         return Conclusion("fixed", "close", "run", proven.fix, fixed_in=proven.fixed_in)
     if proven.pull_request:
         return Conclusion("pull-request", "review", "run", proven.pull_request)
     # Whoever keeps a pull request open for this issue does not take it for fixed.
-    if led.open_pull:
-        return Conclusion("pull-request", "review", "index", _reference(led.open_pull))
-    if led.merged:
-        return Conclusion("fixed", "close", "index", _reference(led.merged), fixed_in=_release_of(led.merged))
+    if strong.open_pull:
+        return Conclusion("pull-request", "review", "index", _reference(strong.open_pull))
+    if strong.merged:
+        return Conclusion("fixed", "close", "index", _reference(strong.merged), fixed_in=_release_of(strong.merged))
     # A rule with no fixing release names only a kind of cause. A copy, or a run on main, says more.
-    is_outranked = known and not known.fixed_in and (proven.fails_on_main or (led.twin and led.twin.is_same_text))
+    is_outranked = known and not known.fixed_in and (proven.fails_on_main or (strong.twin and strong.twin.is_same_text))
     if known and known.confidence != "unexpected" and not (is_rule_refuted or is_outranked):
         is_sure = known.confidence == "confirmed"
         if known.fixed_in and known.explains_root_error:
@@ -140,10 +139,9 @@ def _verdict(diagnosis: ExaminedReport, proven: Proven, led: _Led, *, is_rule_re
     if refusal and not diagnosis.report.is_explained:
         has_a_way = proven.to_try or refusal.of_flags
         return Conclusion("refused", "close" if has_a_way else "look", "run" if proven.fails else "report")
-    if led.twin:
-        return Conclusion(
-            "duplicate", "duplicate", "index", Reference(led.twin.project, led.twin.number, led.twin.title)
-        )
+    if strong.twin:
+        twin = Reference(strong.twin.project, strong.twin.number, strong.twin.title)
+        return Conclusion("duplicate", "duplicate", "index", twin)
     if proven.fails:
         return Conclusion("still-on-main" if proven.fails_on_main else "reproduced", "assign", "run")
     if diagnosis.report.is_explained:
@@ -163,24 +161,24 @@ def _evidence(
     diagnosis: ExaminedReport,
     leads: Leads | None,
     proven: Proven,
-    led: _Led,
-    found: Conclusion,
+    strong: _StrongLeads,
+    conclusion: Conclusion,
     *,
     has_skew: bool,
     is_settled: bool,
 ) -> tuple[Evidence, ...]:
     known, stall = diagnosis.main_finding, diagnosis.stall
-    has_a_way = found.has_a_way_forward or diagnosis.report.is_explained
+    has_a_way = conclusion.has_a_way_forward or diagnosis.report.is_explained
     # Beside this bug's own fix, the general advice on a symptom or a kind of cause would lead away from it.
-    is_led = found.verdict in ("fixed", "pull-request") and found.basis != "rule"
-    is_moot = known and ((known.confidence == "symptom" and has_a_way) or (is_led and not known.fixed_in))
+    has_its_own_fix = conclusion.verdict in ("fixed", "pull-request") and conclusion.basis != "rule"
+    is_moot = known and ((known.confidence == "symptom" and has_a_way) or (has_its_own_fix and not known.fixed_in))
     shown: dict[Evidence, object] = {
         "other-release": leads and any(site.is_from_another_release for site in leads.sites),
         **dict.fromkeys(proven.evidence, True),
-        "open-pull-request": found.verdict == "pull-request" and found.basis == "index",
-        "merged-fix": led.merged,
-        "refusal": found.verdict == "refused",
-        "same-crash": led.twin and found.verdict in ("duplicate", "pull-request"),
+        "open-pull-request": conclusion.verdict == "pull-request" and conclusion.basis == "index",
+        "merged-fix": strong.merged,
+        "refusal": conclusion.verdict == "refused",
+        "same-crash": strong.twin and conclusion.verdict in ("duplicate", "pull-request"),
         "skew": has_skew,
         "known-failure": known and not is_moot,
     }
@@ -204,18 +202,18 @@ def _advice(diagnosis: ExaminedReport, evidence: Sequence[Evidence], dropped_rel
 
 
 def _for_the_triager(
-    diagnosis: ExaminedReport, found: Conclusion, leads: Leads | None, replay: Replay | None
+    diagnosis: ExaminedReport, conclusion: Conclusion, leads: Leads | None, replay: Replay | None
 ) -> list[Action]:
     actions = []
     is_telling = diagnosis.status == "unknown-error" and not (diagnosis.symptom or diagnosis.no_leads_because)
-    if leads is None and is_telling and found.basis == "report":
+    if leads is None and is_telling and conclusion.basis == "report":
         actions.append(Action("search"))
-    if found.why == "not-run":
+    if conclusion.why == "not-run":
         actions.append(Action("investigate"))
-    may_be_run = found.basis != "run" and found.verdict in ("pull-request", "unknown", "explained")
+    may_be_run = conclusion.basis != "run" and conclusion.verdict in ("pull-request", "unknown", "explained")
     if replay and replay.lacks_model and may_be_run and diagnosis.report.launches:
         actions.append(Action("give-model"))
-    if replay and found.basis != "run":
+    if replay and conclusion.basis != "run":
         actions += [Action("run-script", str(block.number)) for block in replay.blocks[:1] if not block.has_run]
     return actions
 

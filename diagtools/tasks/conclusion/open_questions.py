@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from diagtools.analysis.clues.to_ask import ASK_XID, TRY_THE_NEWEST, ask_for_the_launch, without_an_error
-
-if TYPE_CHECKING:
-    from diagtools.tasks.triage.examined_report import ExaminedReport
+from diagtools.tasks.triage.examined_report import ExaminedReport
 
 
 def questions(diagnosis: ExaminedReport) -> list[str]:

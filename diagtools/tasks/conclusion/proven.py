@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from diagtools.facts.report import Report
 from diagtools.tasks.conclusion.conclusion import Action, Evidence, Reference
-
-if TYPE_CHECKING:
-    from diagtools.facts.report import Report
-    from diagtools.tasks.replay.replay import Replay
-    from diagtools.tasks.replay.search.commit_results import Culprit
+from diagtools.tasks.replay import what_ran
+from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.replay.search.commit_results import Culprit
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,6 @@ def proven_by(replay: Replay | None, report: Report) -> Proven:
     """Return what a replay has shown of its report."""
     if replay is None or replay.engine is None:
         return Proven()
-    from diagtools.tasks.replay import what_ran  # a plain triage is timed, and needs none of it
-
     project, run = replay.engine, what_ran.main_run(replay)
     is_reproduced, fails = what_ran.is_reproduced(replay), what_ran.fails_as_reported(replay, report)
     fails_on_main = fails and what_ran.fails_on_main(replay)

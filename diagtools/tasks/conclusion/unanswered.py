@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from diagtools.analysis.clues.crash import is_device_fault
 from diagtools.tasks.conclusion.conclusion import Verdict, Why
-
-if TYPE_CHECKING:
-    from diagtools.tasks.replay.replay import Replay
-    from diagtools.tasks.triage.examined_report import ExaminedReport
+from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.triage.examined_report import ExaminedReport
 
 _BY_KIND: dict[str, Why] = {"wrong-output": "values", "slow": "speed", "hang": "hang"}
 _OUT_OF_MEMORY = re.compile(r"(?i)(?:CUDA|HIP|GPU) out of memory|OutOfMemoryError")
@@ -22,7 +19,8 @@ def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Ve
     has_a_launch = bool(report.launches) or report.shows_launch
     if report.root_error is None and (report.errors or kind in ("crash", "install")) and kind != "hang":
         # With neither its traces nor a picture, the error may well be there in words that we cannot read.
-        return "needs-reporter" if report.errors or "picture" in report.enclosures else "unknown", "no-error"
+        is_missing = bool(report.errors) or "picture" in report.enclosures
+        return ("needs-reporter" if is_missing else "unknown"), "no-error"
     if kind == "other" and report.root_error is None and not (has_a_launch or "request" in report.enclosures):
         return "unknown", "nothing-to-run"
     if why := _why_only_a_gpu(diagnosis):
@@ -30,24 +28,30 @@ def why_unanswered(diagnosis: ExaminedReport, replay: Replay | None) -> tuple[Ve
     if not has_a_launch and report.root_error and {"script", "command"}.isdisjoint(report.enclosures):
         return ("unknown", "nothing-to-run") if kind == "install" else ("needs-reporter", "no-launch")
     if replay is None:
-        return "unknown", "not-run" if has_a_launch and report.platform in (None, "cuda") else "nothing-to-run"
+        can_be_run = has_a_launch and report.platform in (None, "cuda")
+        return "unknown", "not-run" if can_be_run else "nothing-to-run"
+    return _after_the_runs(diagnosis, replay)
+
+
+def _after_the_runs(diagnosis: ExaminedReport, replay: Replay) -> tuple[Verdict, Why]:
+    has_an_error = diagnosis.report.root_error is not None
     outcomes = {run.outcome for run in replay.runs if run.purpose == "launch"}
     if "reached-site" in outcomes:
         return "needs-gpu", "kernel"
-    if (
-        report.root_error is None
-        and not any(run.subject == "request" for run in replay.runs)
-        and outcomes == {"started"}
-    ):
+    sent_a_request = any(run.subject == "request" for run in replay.runs)
+    if outcomes == {"started"} and not (has_an_error or sent_a_request):
         return "unknown", "not-reproduced"
-    if replay.lacks_model and not (outcomes == {"other-error"} and replay.runs[0].stage == "arguments"):
+    failed_before_the_model = outcomes == {"other-error"} and replay.runs[0].stage == "arguments"
+    if replay.lacks_model and not failed_before_the_model:
         # Its prose most often names the model, which a triager can read and we cannot.
         return "unknown", "no-model" if replay.lacks_model == "reporter" else "model-files"
-    if outcomes <= {"not-run"} or report.root_error is None:
-        return "unknown", "nothing-to-run" if outcomes <= {"not-run"} else "not-reproduced"
+    if outcomes <= {"not-run"}:
+        return "unknown", "nothing-to-run"
+    if not has_an_error:
+        return "unknown", "not-reproduced"
     if diagnosis.clues.phase in ("compile", "graph capture"):
         return "needs-gpu", "graphs"
-    if diagnosis.clues.phase == "import" or kind == "install":  # it is in the reporter's environment
+    if diagnosis.clues.phase == "import" or diagnosis.report_kind == "install":  # it is in the reporter's environment
         return "needs-reporter", "not-reproduced"
     return "needs-gpu", "not-reproduced" if outcomes & {"started", "other-error"} else "simulation-stopped"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -65,10 +65,7 @@ class Investigation(Diagnosis):
     def from_dict(cls, document: Any) -> Investigation:
         """Open a stored one. Its facts are judged again, and nothing is searched or run."""
         judged, steps = super().from_dict(document), load_document(_Stored, document, cls.kind().name).steps
-        leads = Leads.from_dict(document["leads"]) if document.get("leads") else None
-        replay = Replay.from_dict(document["replay"]) if document.get("replay") else None
-        if not {place for step in steps for place in step.runs} <= set(range(len(replay.runs) if replay else 0)):
-            raise InputError("the investigation document is damaged: it names a run that it lacks")
+        leads, replay = stored_findings(document, steps)
         return replace(judged, leads=leads, replay=replay, steps=steps)
 
     def _contents(self) -> dict[str, Any]:
@@ -77,3 +74,13 @@ class Investigation(Diagnosis):
 
     def __repr__(self) -> str:
         return f"<Investigation {self.conclusion.verdict}: {len(self.steps)} steps>"
+
+
+def stored_findings(document: Any, steps: Iterable[Step]) -> tuple[Leads | None, Replay | None]:
+    """Open the leads and the replay that are stored with these steps. Raises InputError if they are damaged."""
+    leads = Leads.from_dict(document["leads"]) if document.get("leads") else None
+    replay = Replay.from_dict(document["replay"]) if document.get("replay") else None
+    runs = len(replay.runs) if replay else 0
+    if any(not 0 <= place < runs for step in steps for place in step.runs):
+        raise InputError("the stored investigation is damaged: it names a run that it lacks")
+    return leads, replay

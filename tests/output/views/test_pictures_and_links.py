@@ -10,7 +10,7 @@ from diagtools.analysis.clues.stall import Stall, Waiters
 from diagtools.output.views.number_links import pages_of
 from diagtools.output.views.render.blocks import Paragraph, Table
 from diagtools.output.views.render.html import inline, to_html
-from diagtools.output.views.replay import replay_life_figure, replay_observations, side_by_side
+from diagtools.output.views.replay import replay_commits, replay_observations, side_by_side
 from diagtools.output.views.triage import stall_figure
 from diagtools.tasks.recorded import recorded_document
 from diagtools.tasks.replay.replay import LogAgreement, LogDifference
@@ -42,9 +42,9 @@ def test_only_code_is_set_as_code_and_a_title_stays_text():
 
 
 def test_the_strip_has_the_cause_the_report_and_the_fix_in_order():
-    cells = replay_life_figure._cells(diagtools.load(recorded_document("replay", "op-schema-enum-default")))
-    assert [cell.result for cell in cells] == ["works", "fails", "fails", "fails", "works"]
-    assert [(cell.role, cell.number) for cell in cells if cell.number] == [
+    cells = replay_commits.life_cells(diagtools.load(recorded_document("replay", "op-schema-enum-default")))
+    assert [cell.mark for cell in cells] == ["works", "fails", "fails", "fails", "works"]
+    assert [tuple(cell.above) for cell in cells if cell.stands_out] == [
         ("the cause", "#32414"),
         ("the fix", "#32855"),
     ]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from diagtools.engines.registry import TITLES
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table
 from diagtools.output.views.triage import conclusion_text
-from diagtools.output.views.words import plural
+from diagtools.output.views.words import at_most, counted
 from diagtools.tasks.backlog.backlog import UNREADABLE, Backlog, Row
 from diagtools.util.text import code, listing, quoted
 
@@ -32,29 +32,26 @@ def page(backlog: Backlog, *, brief: bool = False) -> list[Block]:
         listed = [*_reports(rows[:most], brief=brief), *_rest(len(rows) - most, "other")]
         is_folded = not brief and len(rows) > _UNFOLDED
         blocks.append(Heading(f"{conclusion_text.QUEUE[action]} ({len(rows):,})"))
-        blocks += [Folded(_counted(len(rows), "report"), listed)] if is_folded else listed
+        blocks += [Folded(counted(len(rows), "report"), listed)] if is_folded else listed
     blocks += [*_duplicates(backlog, duplicates, brief), *_likely(backlog, most)]
     if (closed := [row for row in backlog.reports if row.is_closed]) and not brief:
         listed = [*_reports(closed[:most]), *_rest(len(closed) - most, "other")]
-        blocks += [Heading("Closed already"), Folded(_counted(len(closed), "report"), listed)]
+        blocks += [Heading("Closed already"), Folded(counted(len(closed), "report"), listed)]
     most = 5 if brief else _ROWS
-    return [
-        *blocks,
-        *_not_run(backlog, most),
-        *_unreadable([row for row in backlog.reports if not row.conclusion], most),
-    ]
+    unreadable = [row for row in backlog.reports if not row.conclusion]
+    return [*blocks, *_not_run(backlog, most), *_unreadable(unreadable, most)]
 
 
 def _verdict(backlog: Backlog, duplicates: Sequence[Sequence[Row]]) -> Paragraph:
     statuses = Counter(row.status for row in backlog.reports)
     counts = listing(f"{statuses[status]:,} {words}" for status, words in _STATUSES.items() if statuses[status])
     if duplicates:
-        found = f"{sum(map(len, duplicates)):,} of them in {_counted(len(duplicates), 'group')} of duplicates"
+        found = f"{sum(map(len, duplicates)):,} of them in {counted(len(duplicates), 'group')} of duplicates"
     else:
         found = "and no sure duplicates" if backlog.likely_duplicates else "and no duplicates"
     ran = sum(bool(row.ran_on) for row in backlog.reports)
     runs = f"{ran:,} ran on the main branch, on a simulated machine." if ran else "None was run."
-    return Paragraph(f"{counts}. {runs}", f"{_counted(len(backlog.reports), 'report')}, {found}.", "plain")
+    return Paragraph(f"{counts}. {runs}", f"{counted(len(backlog.reports), 'report')}, {found}.", "plain")
 
 
 def _duplicates(backlog: Backlog, groups: Sequence[Sequence[Row]], brief: bool) -> list[Block]:
@@ -68,7 +65,7 @@ def _duplicates(backlog: Backlog, groups: Sequence[Sequence[Row]], brief: bool) 
     shown = list(enumerate(groups[: _GROUPS_IN_BRIEF if brief else _GROUPS], 1))
     blocks: list[Block] = [Heading("Groups by size")]
     if brief:
-        cells = [[str(number), str(len(rows)), _name(rows[0]), _sources(rows, 3)] for number, rows in shown]
+        cells = [[str(number), str(len(rows)), _name(rows[0]), _sources(rows)] for number, rows in shown]
         blocks.append(Table(["", "Size", "Group", "Reports"], cells))
     else:
         blocks += [Picture(draw, "The largest groups"), *(_group(backlog, number, rows) for number, rows in shown)]
@@ -120,12 +117,8 @@ def _advice(row: Row) -> str:
     return f" {row.advice}" if row.advice and not row.closed_by else ""
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {plural(noun, count)}"
-
-
 def _rest(count: int, noun: str) -> list[Block]:
-    return [Paragraph(f"And {_counted(count, noun)}, which `--json` lists.")] if count > 0 else []
+    return [Paragraph(f"And {counted(count, noun)}, which `--json` lists.")] if count > 0 else []
 
 
 def _name(row: Row) -> str:
@@ -134,20 +127,16 @@ def _name(row: Row) -> str:
     return code(row.title, 110) + (f" under {code(row.site.rpartition(' ')[2])}" if row.site else "")
 
 
-def _sources(rows: Sequence[Row], most: int) -> str:
-    names = [code(row.source) for row in rows[:most]]
-    if len(rows) > most:
-        names.append(f"{len(rows) - most:,} more")
-    return listing(names)
+def _sources(rows: Sequence[Row]) -> str:
+    return listing(at_most(3, (code(row.source) for row in rows)))
 
 
 def _likely(backlog: Backlog, most: int) -> list[Block]:
     pairs, titles = backlog.likely_duplicates, {row.source: row.title for row in backlog.reports}
-    cells = [
-        [code(pair.source), code(pair.like), f"{pair.likeness:.0%}", code(error, 110) if error else ""]
-        for pair in pairs[:most]
-        for error in [titles.get(pair.source) or titles.get(pair.like)]
-    ]
+    cells = []
+    for pair in pairs[:most]:
+        error = titles.get(pair.source) or titles.get(pair.like)
+        cells.append([code(pair.source), code(pair.like), f"{pair.likeness:.0%}", code(error, 110) if error else ""])
     shown = f" The likest {most} of {len(pairs):,} pairs are shown." if len(pairs) > most else ""
     about = Paragraph(f"Their titles, errors or frames read alike. Read both before you close one.{shown}")
     table = Table(["Report", "Is like", "Likeness", "Error"], cells)
@@ -159,7 +148,7 @@ def _not_run(backlog: Backlog, most: int) -> list[Block]:
     for row in backlog.reports:
         if row.why_not_run:
             by_reason.setdefault(row.why_not_run, []).append(row)
-    items = [f"{_sources(rows, 3)}: {code(why, 300)}" for why, rows in by_reason.items()]
+    items = [f"{_sources(rows)}: {code(why, 300)}" for why, rows in by_reason.items()]
     return [Heading("Not run"), Items(items[:most]), *_rest(len(items) - most, "other reason")] if items else []
 
 
@@ -170,15 +159,10 @@ def _group(backlog: Backlog, number: int, rows: Sequence[Row]) -> Folded:
     else:
         about = f"The group {code(first.group)} crashes at {code(first.site or 'no known site')}."
     blocks = [Paragraph(about), *_reports(rows[:_ROWS]), *_rest(len(rows) - _ROWS, "other")]
-    cells = [
-        [
-            code(fact.name),
-            code(fact.value, 80),
-            f"{fact.stating:,} of {len(rows):,}",
-            "not stated" if fact.share_elsewhere is None else f"{fact.share_elsewhere:.0%}",
-        ]
-        for fact in backlog.in_common(list(rows))[:_FACTS]
-    ]
+    cells = []
+    for fact in backlog.in_common(list(rows))[:_FACTS]:
+        elsewhere = "not stated" if fact.share_elsewhere is None else f"{fact.share_elsewhere:.0%}"
+        cells.append([code(fact.name), code(fact.value, 80), f"{fact.stating:,} of {len(rows):,}", elsewhere])
     if cells:
         blocks.append(Table(["In common", "The same wherever stated", "Stated by", "In the other reports"], cells))
     else:

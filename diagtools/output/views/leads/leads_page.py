@@ -118,9 +118,8 @@ def _verdict(leads: Leads) -> Paragraph:
         sentence = "The report has no root error with a frame in vLLM, SGLang or FlashInfer."
         return Paragraph(sentence, "The traceback has no code of the engine.", "plain")
     if any(site.newest for site in leads.sites):
-        return Paragraph(
-            "A fix may still lie in other code.", "No later change to the crashing code was found.", "plain"
-        )
+        sentence = "A fix may still lie in other code."
+        return Paragraph(sentence, "No later change to the crashing code was found.", "plain")
     if any(site.function for site in leads.sites):
         return Paragraph("", "The crashing code was found, but not its later changes.", "plain")
     verb = "read" if leads.problems else "found"
@@ -256,6 +255,7 @@ def _changed(site: Site, change: Change) -> str:
 
 
 def _changed_in_a_release(site: Site, change: Change) -> str:
+    """Only stored leads have a change without its commit."""
     release, since = _named(site.project, change.release), parse_version(change.previous)
     if change.file is None:
         return f"It is last seen in {since}. In {release} it is gone from its file, and is in no other likely file."
@@ -269,9 +269,8 @@ def _changed_in_a_release(site: Site, change: Change) -> str:
         part = ""
         if site.marked_line:
             part = ", in the crashing line itself" if change.touches_line else ", away from the crashing line"
-        verb = (
-            "first changes" if change is next(one for one in site.changes if one.of == "function") else "changes again"
-        )
+        is_the_first = change is next(one for one in site.changes if one.of == "function")
+        verb = "first changes" if is_the_first else "changes again"
         sentence = f"It {verb} in {release} (against {since}){part}."
     if change.file != site.frame.file:
         sentence += f" By then it is in {code(change.file)}."

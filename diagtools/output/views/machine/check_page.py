@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
-from diagtools.output.views import words
-from diagtools.output.views.render.blocks import Block, Heading, Items, Paragraph
+from diagtools.output.views.machine import machine_words
+from diagtools.output.views.render.blocks import Block, Heading, Items, Paragraph, Tone
 from diagtools.output.views.triage import decision_section, triage_sections
+from diagtools.output.views.words import counted
 from diagtools.tasks.machine.check import Check
 from diagtools.util.text import code
 
@@ -15,36 +14,10 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     """Return the verdict, then the risks, the problems and what vLLM will choose."""
     report = check.report
     problems = [seen.text for seen in check.uncovered_remarks if seen.is_problem]
-    seen_for_sure = {check.covered_by(seen) for seen in check.remarks if seen.is_problem}
-    risks = sum(finding.risk_only and finding.id not in seen_for_sure for finding in check.findings)
-    count = len(problems) + len(check.findings) - risks
-    judged = bool(report.system.package(check.engine.package).value)
-    if count:
-        verdict = f"{count} {words.plural('problem', count)} found."
-    elif not judged:
-        verdict = "Not judged."
-    elif check.unchecked:
-        verdict = "Only part of the command was checked."
-    else:
-        verdict = "No problem found." if report.launches else _without_a_command(check)
-    if risks:
-        verdict += f" {risks} {words.plural('risk', risks)} to know of."
-    if not judged:
-        lacking = check.engine.title if check.saw_packages else f"a release of {check.engine.title}"
-        scope = f"Without {lacking}, the known failures could not be looked for."
-    elif report.launches:
-        scope = _scope(check)
-    else:
-        scope = "No command was given, so no launch was checked."
-    tone: Literal["bad", "good", "plain"] = "plain"
-    if count:
-        tone = "bad"
-    elif judged and report.launches and not check.unchecked:
-        tone = "good"
-    blocks: list[Block] = [Paragraph(scope, verdict, tone)]
+    blocks: list[Block] = [_verdict(check, len(problems))]
     if check.unchecked:
         blocks.append(Items([remark.text for remark in check.unchecked]))
-    if machine := words.machine(report):
+    if machine := machine_words.machine(report):
         blocks.append(Paragraph(machine))
     for finding in check.findings:
         blocks += triage_sections.prediction(finding)
@@ -68,6 +41,30 @@ def page(check: Check, *, brief: bool = False) -> list[Block]:
     return blocks
 
 
+def _verdict(check: Check, other_problems: int) -> Paragraph:
+    seen_for_sure = {check.covered_by(seen) for seen in check.remarks if seen.is_problem}
+    risks = sum(finding.risk_only and finding.id not in seen_for_sure for finding in check.findings)
+    problems = other_problems + len(check.findings) - risks
+    tone: Tone = "plain"
+    if problems:
+        verdict, tone = f"{counted(problems, 'problem')} found.", "bad"
+    elif not _has_the_engine(check):
+        verdict = "Not judged."
+    elif check.unchecked:
+        verdict = "Only part of the command was checked."
+    elif check.report.launches:
+        verdict, tone = "No problem found.", "good"
+    else:
+        verdict = _without_a_command(check)
+    if risks:
+        verdict += f" {counted(risks, 'risk')} to know of."
+    return Paragraph(_scope(check), verdict, tone)
+
+
+def _has_the_engine(check: Check) -> bool:
+    return bool(check.report.system.package(check.engine.package).value)
+
+
 def _without_a_command(check: Check) -> str:
     if check.saw_packages:
         return "The machine and its packages look fine."
@@ -75,6 +72,11 @@ def _without_a_command(check: Check) -> str:
 
 
 def _scope(check: Check) -> str:
+    if not _has_the_engine(check):
+        lacking = check.engine.title if check.saw_packages else f"a release of {check.engine.title}"
+        return f"Without {lacking}, the known failures could not be looked for."
+    if not check.report.launches:
+        return "No command was given, so no launch was checked."
     if check.saw_packages:
         return "Checked: this machine, its packages and the command."
     if check.saw_machine:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from diagtools.analysis.health import health_remarks
 from diagtools.facts.report import Report
-from diagtools.output.views import words
-from diagtools.output.views.machine import comparison_page, snapshot_page
+from diagtools.output.views.machine import comparison_page, machine_words, snapshot_page
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Table, Verbatim
+from diagtools.output.views.words import plural
 from diagtools.tasks.machine.cluster import Cluster
 from diagtools.util.text import code, listing
 
@@ -20,7 +20,7 @@ def page(cluster: Cluster, *, brief: bool = False) -> list[Block]:
         basis = ""
         if len(comparison.sources) == 2:
             basis = f"With two nodes, {code(comparison.sources[0])} is taken as the norm."
-        verdict = Paragraph(basis, f"The odd {words.plural('one', len(odd))} out: {listing(map(code, odd))}.")
+        verdict = Paragraph(basis, f"The odd {plural('one', len(odd))} out: {listing(map(code, odd))}.")
     else:
         verdict = Paragraph(f"{listing(map(code, comparison.sources))} agree.", "No odd one out.")
     reports: dict[str, Report] = {name: snapshot.report for name, snapshot in cluster.snapshots.items()}
@@ -28,7 +28,7 @@ def page(cluster: Cluster, *, brief: bool = False) -> list[Block]:
         [
             f"{code(node.name)} (head)" if node.head else code(node.name),
             code(node.id),
-            words.machine(reports[node.name]) if node.snapshot else f"No snapshot: {code(node.error)}",
+            machine_words.machine(reports[node.name]) if node.snapshot else f"No snapshot: {code(node.error)}",
         ]
         for node in cluster.nodes
     ]

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from diagtools.analysis.health import health_remarks
 from diagtools.facts import fields
-from diagtools.output.views import words
+from diagtools.output.views.machine import machine_words
 from diagtools.output.views.machine.snapshot_dump import to_dump
 from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Table, Verbatim
+from diagtools.output.views.terminal import Terminal
 from diagtools.output.views.triage import triage_sections
 from diagtools.tasks.machine.snapshot import Snapshot
 from diagtools.util.text import code
-
-if TYPE_CHECKING:
-    from diagtools.output.views.terminal import Terminal
 
 _OVERVIEW = ("driver", "driver_cuda", "torch_cuda", "flashinfer_nvcc", "python", "shm_size_mib")
 
@@ -31,7 +27,7 @@ def page(snapshot: Snapshot) -> list[Block]:
         rows.append([name, code(fact.value) if fact.value else f"{missing}: {code(fact.note)}"])
     return [
         *(Paragraph(seen.text, "Problem." if seen.is_problem else "Note.") for seen in health_remarks(report)),
-        Table(["", "Value"], [["GPUs", words.gpus(report)], *rows]),
+        Table(["", "Value"], [["GPUs", machine_words.gpus(report)], *rows]),
         *triage_sections.topology_of(report),
         Folded("The whole dump", [Verbatim(text(snapshot))]),
     ]

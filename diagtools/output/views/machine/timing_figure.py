@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 from diagtools.output.views.render.canvas import render_png
 from diagtools.tasks.bench.timing import Row, Timing
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
-from diagtools.util.text import printable, spans
+from diagtools.util.text import printable
 
 _STYLES: tuple[dict[str, Any], ...] = (
     {"color": BAD, "marker": "s"},
@@ -48,8 +48,7 @@ def draw_timing(timing: Timing, caption: str) -> bytes:
         figure.legend(
             *grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False, fontsize=9
         )
-        title = "".join(text for text, _ in spans(caption))
-        figure.suptitle(printable(title), fontsize=9, color=NEUTRAL, wrap=True)
+        figure.suptitle(printable(caption), fontsize=9, color=NEUTRAL, wrap=True)
 
     return render_png((9.6 if len(batches) > 1 else 7, 1.2 + 2.3 * levels), draw)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
+from diagtools.output.views.words import plain
 from diagtools.tasks.bench.subjects import ALLREDUCE, PAGES, get_subject
 from diagtools.tasks.bench.timing import Row, Timing
 from diagtools.util.text import code, listing
@@ -16,9 +17,9 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
     def draw() -> bytes:
         from diagtools.output.views.machine.timing_figure import draw_timing
 
-        sentence, label = _provenance(timing)
-        return draw_timing(timing, caption=f"{label} {sentence.partition('. Compiling')[0]}")
+        return draw_timing(timing, caption=plain(f"{label} {ran_on}"))
 
+    ran_on, label = _provenance(timing)
     subject, timed = get_subject(timing.id), [row for row in timing.rows if row.median_us]
     blocks: list[Block] = [Heading(subject.title, 3)]
     if subject.experimental:
@@ -26,7 +27,8 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
     if timing.reason:
         blocks.append(Paragraph(f"{timing.reason}.", "Not run here:"))
     if timing.evidence:
-        blocks.append(Paragraph(*_provenance(timing)))
+        compiling = f" Compiling took {timing.compile_seconds:g} s more." if timing.compile_seconds else ""
+        blocks.append(Paragraph(f"{ran_on}.{compiling}", label))
     if answer := _cost_of_smaller_pages(timing, timed):
         blocks.append(answer)
     if timed:
@@ -50,15 +52,14 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
 
 
 def _provenance(timing: Timing) -> tuple[str, str]:
-    """Return a sentence that says when and on what machine the timing ran, and the label that goes before it."""
+    """Return a phrase that says when and on what machine the timing ran, and the label that goes before it."""
     machine = timing.machine
     ranks = f"{code(machine['ranks'])} ranks on " if "ranks" in machine else ""
     versions = {"driver": machine.get("driver"), "torch": machine.get("torch")}
     versions["FlashInfer"] = timing.packages.get("flashinfer-python")
     software = ", ".join(f"{name} {code(version)}" for name, version in versions.items() if version)
-    compiling = f" Compiling took {timing.compile_seconds:g} s more." if timing.compile_seconds else ""
     label = {"recorded": "Recorded", "hardware": "Measured", "cpu": "Measured on the CPU, which says nothing of GPUs,"}
-    where = f"on {code(timing.date)}: {ranks}{code(machine.get('gpu') or machine.get('cpu'))}, {software}.{compiling}"
+    where = f"on {code(timing.date)}: {ranks}{code(machine.get('gpu') or machine.get('cpu'))}, {software}"
     return where, label[timing.evidence or "recorded"]
 
 

@@ -18,8 +18,9 @@ from diagtools.facts.fields import OK
 from diagtools.facts.report import Report
 from diagtools.facts.system import UNNAMED
 from diagtools.facts.topology import SAME_SWITCH
-from diagtools.output.views import words
+from diagtools.output.views.machine import machine_words
 from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.words import counted
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import printable, shorten
 
@@ -110,7 +111,7 @@ class _Drawing:
             axes = figure.add_axes((0, (margins - _TITLE_INCHES) / height, 1, 1 - margins / height))
             axes.set(xlim=((count - 1 - width) / 2, (count - 1 + width) / 2), ylim=(bottom, top))
             axes.set_axis_off()
-            fabric = shorten(words.fabric(self._report.environment), int(width * scale * 12))
+            fabric = shorten(machine_words.fabric(self._report.environment), int(width * scale * 12))
             figure.text(0.5, 1 - 0.2 / height, self._title(), ha="center", va="center", weight="bold", fontsize=11)
             figure.text(0.5, 1 - 0.45 / height, fabric, ha="center", va="center", color=NEUTRAL, fontsize=9.5)
             self._draw_numa(axes, bottom)
@@ -130,7 +131,7 @@ class _Drawing:
         named = ", ".join(f"{number} x {name}" for name, number in names.items())
         if names.total() == count and len(named) < 66:
             return printable(named)
-        return f"{count} {words.plural('GPU', count)}"
+        return f"{counted(count, 'GPU')}"
 
     def _dashes(self) -> dict[int, Any]:
         widths = sorted({self._topology.nvlinks(a, b) for a, b in self._pairs}, reverse=True)
@@ -138,7 +139,7 @@ class _Drawing:
 
     def _legend(self) -> list[Line2D]:
         entries = [
-            Line2D([], [], color=GOOD, linewidth=2, linestyle=dash, label=f"{links} {words.plural('NVLink', links)}")
+            Line2D([], [], color=GOOD, linewidth=2, linestyle=dash, label=f"{counted(links, 'NVLink')}")
             for links, dash in self._dashes().items()
         ]
         kinds = {near for nics in self._nics.values() for _, near in nics}
@@ -146,7 +147,7 @@ class _Drawing:
             if near in kinds:
                 entries.append(Line2D([], [], color=NEUTRAL, linewidth=1, linestyle="-" if near else ":", label=label))
         if far := self._far_nics:
-            entries.append(Line2D([], [], linestyle="none", label=f"{far} {words.plural('NIC', far)} near no GPU"))
+            entries.append(Line2D([], [], linestyle="none", label=f"{counted(far, 'NIC')} near no GPU"))
         return entries
 
     def _draw_numa(self, axes: Axes, bottom: float) -> None:

@@ -5,9 +5,11 @@ Strings are sentences in the sense of `diagtools.util.text`: nothing in them but
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+Tone = Literal["bad", "good", "plain"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Paragraph:
 
     text: str
     label: str = ""  # set in bold before the text
-    tone: Literal["bad", "good", "plain"] | None = None  # makes it a coloured banner; the words must say the same
+    tone: Tone | None = None  # makes it a coloured banner; the words must say the same
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,20 @@ class Picture:
 
 
 Block = Heading | Paragraph | Items | Table | Verbatim | Listing | Links | Folded | Picture
+
+
+def under_headings(sections: Mapping[str, Sequence[Block]], level: int = 2) -> list[Block]:
+    """Return each section that is not empty under its title."""
+    blocks: list[Block] = []
+    for title, section in sections.items():
+        if section:
+            blocks += [Heading(title, level), *section]
+    return blocks
+
+
+def labelled_list(label: str, items: Sequence[str]) -> list[Block]:
+    """Return a list under its label, or nothing if it is empty."""
+    return [Paragraph("", label), Items(items)] if items else []
 
 
 def unlike_the_first(rows: Sequence[Sequence[str]]) -> set[tuple[int, int]]:

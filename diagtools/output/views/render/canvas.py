@@ -25,10 +25,13 @@ def render_png(size: tuple[float, float], draw: Callable[[Figure], None]) -> byt
     return png.getvalue()
 
 
-def draw_cell(axes: Axes, box: tuple[float, float, float, float], colour: str, mark: str) -> None:
+def draw_cell(
+    axes: Axes, box: tuple[float, float, float, float], colour: str, mark: str, *, is_framed: bool = False
+) -> None:
     """Draw a coloured box with a mark or a word in it."""
     left, top, width, height = box
-    axes.add_patch(Rectangle((left, top), width, height, facecolor=colour, edgecolor="#999999", linewidth=0.5))
+    edge, thickness = ("black", 2) if is_framed else ("#999999", 0.5)
+    axes.add_patch(Rectangle((left, top), width, height, facecolor=colour, edgecolor=edge, linewidth=thickness))
     ink = "white" if colour in (BAD, GOOD) else "black"
     size, weight = (12, "bold") if len(mark) == 1 else (8, "normal")
     axes.text(left + width / 2, top + height / 2, mark, ha="center", va="center", color=ink, size=size, weight=weight)

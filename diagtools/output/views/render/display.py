@@ -14,11 +14,6 @@ from diagtools.output.views.render.markdown import to_markdown
 # A figure is drawn on white. In a dark theme its light and dark are swapped, and its hues are kept.
 DARK_FIGURE = "filter: invert(0.93) hue-rotate(180deg)"
 _OUR_CELL = ".jp-OutputArea:has(.diagtools-output)"
-_STYLE = (
-    f'<style>[data-jp-theme-light="false"] {_OUR_CELL} img {{ {DARK_FIGURE} }} '
-    f"{_OUR_CELL} .jp-RenderedHTMLCommon :not(pre) > code {{ background: none; padding: 0 }}</style>"
-    '<span class="diagtools-output"></span>'
-)
 
 
 def display_blocks(blocks: Sequence[Block], metadata: dict[str, Any] | None = None, pages: Pages = None) -> None:
@@ -29,9 +24,17 @@ def display_blocks(blocks: Sequence[Block], metadata: dict[str, Any] | None = No
         publish_display_data(bundle, (metadata or {}) if position == 0 else {})
 
 
+def theme_rules(scope: str) -> str:
+    """Return the CSS by which the figures and the code under this selector follow JupyterLab's theme."""
+    return (
+        f'[data-jp-theme-light="false"] {scope} img {{ {DARK_FIGURE} }} '
+        f"{scope} .jp-RenderedHTMLCommon :not(pre) > code {{ background: none; padding: 0 }}"
+    )
+
+
 def in_the_theme(html: str) -> str:
-    """Return HTML for a notebook's output, with the style that makes its cell's figures follow JupyterLab's theme."""
-    return html + _STYLE
+    """Return HTML for a notebook's output, with those rules for its cell."""
+    return f'{html}<style>{theme_rules(_OUR_CELL)}</style><span class="diagtools-output"></span>'
 
 
 def bundles_of(blocks: Sequence[Block], pages: Pages = None) -> list[dict[str, str]]:

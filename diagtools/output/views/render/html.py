@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from html import escape
@@ -31,6 +32,7 @@ _PRE_STYLE = (
     "white-space:pre-wrap; word-break:normal; overflow-wrap:anywhere; "
     "margin:0 0 1em; padding:.4em .8em; border-left:3px solid #999"
 )
+SENTENCES_KEPT = 4096  # a panel writes its saved copy again after each change, mostly with the same sentences
 Pages = Mapping[int, str] | None  # the address of each issue or pull request that the blocks name
 _NUMBER = re.compile(r"(?<![&\w])#(\d{1,9})\b")
 # A report's words come in code spans, whatever they are. A version, a day, a number and a GPU are no code.
@@ -49,17 +51,23 @@ def inline(sentence: str, pages: Pages = None) -> str:
         page = (pages or {}).get(int(number[1]))
         return f'<a href="{escape(page)}" {NEW_TAB}>{number[0]}</a>' if page else number[0]
 
-    html: list[str] = []
+    return "".join(_NUMBER.sub(link, html) if is_prose else html for html, is_prose in _pieces(sentence))
+
+
+@functools.lru_cache(SENTENCES_KEPT)
+def _pieces(sentence: str) -> tuple[tuple[str, bool], ...]:
+    """The HTML of each piece of a sentence, with whether a number in it may become a link."""
+    pieces: list[tuple[str, bool]] = []
     for text, is_code in spans(printable(sentence)):
         # MathJax skips code, and finds no formula whose dollar signs stand in elements of their own.
         plain = escape(text).replace("$", "<span>$</span>")
-        if is_code and html[-1].endswith(OPENING_QUOTE):
-            html.append(f'<span class="mathjax_ignore tex2jax_ignore">{plain}</span>')
+        if is_code and pieces[-1][0].endswith(OPENING_QUOTE):
+            pieces.append((f'<span class="mathjax_ignore tex2jax_ignore">{plain}</span>', False))
         elif is_code and not _NO_CODE.fullmatch(text):
-            html.append(f"<code>{escape(text)}</code>")
+            pieces.append((f"<code>{escape(text)}</code>", False))
         else:
-            html.append(_NUMBER.sub(link, plain))
-    return "".join(html)
+            pieces.append((plain, True))
+    return tuple(pieces)
 
 
 def _table(table: Table, pages: Pages) -> str:

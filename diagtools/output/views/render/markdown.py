@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -58,6 +59,7 @@ def to_comment(blocks: Iterable[Block]) -> str:
     return "\n\n".join(texts) + "\n"
 
 
+@functools.lru_cache(html.SENTENCES_KEPT)
 def _inline(sentence: str) -> str:
     return "".join(code(text, len(text)) if is_code else _escaped(text) for text, is_code in spans(sentence))
 

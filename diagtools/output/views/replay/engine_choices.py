@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.replay.replay_choices import title_of
+from diagtools.output.views.words import capitalised
 from diagtools.tasks.replay.replay import Run
 from diagtools.util.text import code, listing
 
-TITLES = {"all_reduce": "All-reduce", "attention": "Attention", "all_to_all": "All-to-all"}
+_SHOWN = ("all_reduce", "attention", "all_to_all")
 
 
 class Chosen(NamedTuple):
@@ -22,7 +24,7 @@ class Chosen(NamedTuple):
 
 def section(run: Run) -> list[Block]:
     """Return the figure, and for each choice what the engine logged and rejected."""
-    rows = [_chosen(run, name) for name in TITLES]
+    rows = [_chosen(run, name) for name in _SHOWN]
     if not any(row.taken for row in rows):
         return []
 
@@ -32,13 +34,13 @@ def section(run: Run) -> list[Block]:
         return draw_choices(rows)
 
     described = "; ".join(f"{row.title}: {', '.join(row.taken) or row.instead}" for row in rows)
-    return [Picture(draw, described), *(block for name in TITLES for block in _reasons(run, name))]
+    return [Picture(draw, described), *(block for name in _SHOWN for block in _reasons(run, name))]
 
 
 def _chosen(run: Run, name: str) -> Chosen:
     taken = str(run.chosen[name]).split(", ") if name in run.chosen else []
     instead = "none is used" if run.stage == "request" else "the run ended before it was seen"
-    return Chosen(TITLES[name], taken, list(run.rejected.get(name, {})), instead)
+    return Chosen(capitalised(title_of(name)), taken, list(run.rejected.get(name, {})), instead)
 
 
 def _reasons(run: Run, name: str) -> list[Block]:
@@ -46,8 +48,11 @@ def _reasons(run: Run, name: str) -> list[Block]:
     if not (name in run.chosen or logged):
         return []
     said = f"{code(run.chosen[name])}." if name in run.chosen else ""
-    said += " The engine's log says:" if logged else "" if rejected else " The engine logs no reason."
-    blocks: list[Block] = [Paragraph(said.strip(), f"{TITLES[name]}:")]
+    if logged:
+        said += " The engine's log says:"
+    elif not rejected:
+        said += " The engine logs no reason."
+    blocks: list[Block] = [Paragraph(said.strip(), f"{capitalised(title_of(name))}:")]
     if logged:
         blocks.append(Verbatim("\n".join(logged)))
     if rejected:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from diagtools.engines.registry import TITLES
-from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Table, Verbatim
+from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Table, Tone, Verbatim
 from diagtools.output.views.replay import replay_exchanges, replay_kernel_calls, replay_words
+from diagtools.output.views.terminal import Fields
+from diagtools.output.views.words import capitalised
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.search.commit_results import Change
@@ -20,30 +22,25 @@ _VERDICTS = {
 _NO_GPU = "No GPU was used. The engine's own Python code ran on a simulated machine, with no kernels and no weights."
 
 
-def headline(replay: Replay) -> tuple[str, str, replay_words.Tone]:
+def headline(replay: Replay) -> tuple[str, str, Tone]:
     """Return the verdicts in one line, the sentences that qualify them, and their tone."""
-    label = "; ".join(_verdict(replay, change) for change in replay.changes)
+    label = "; ".join(verdict_on(replay, change) for change in replay.changes)
     verdicts = {change.verdict for change in replay.changes}
     sentences = [change.reason for change in replay.changes] if len(replay.changes) == 1 else []
     sentences += [replay_words.not_shown(replay)] if "fixes" in verdicts else []
-    tone: replay_words.Tone = "plain"
+    tone: Tone = "plain"
     if verdicts & {"fixes", "does-not-fix", "breaks"}:
         tone = "good" if "fixes" in verdicts else "bad"
-    return f"{label[0].upper()}{label[1:]}.", " ".join(sentences), tone
+    return f"{capitalised(label)}.", " ".join(sentences), tone
 
 
 def section(replay: Replay) -> list[Block]:
     """Return both outcomes of one change, or a row for each of several."""
     if len(replay.changes) > 1:
-        rows = [
-            [
-                _titled(change),
-                code(change.verdict),
-                *(_brief(replay, run) for run in _pair(replay, change)),
-                change.reason,
-            ]
-            for change in replay.changes
-        ]
+        rows = []
+        for change in replay.changes:
+            outcomes = [_brief(replay, run) for run in _pair(replay, change)]
+            rows.append([_titled(change), code(change.verdict), *outcomes, change.reason])
         return [Table(["Pull request", "Verdict", "Before", "After", "Why"], rows)]
     blocks: list[Block] = []
     for change in replay.changes:
@@ -55,7 +52,7 @@ def section(replay: Replay) -> list[Block]:
     return blocks
 
 
-def in_brief(replay: Replay) -> list[tuple[str, list[str]]]:
+def in_brief(replay: Replay) -> Fields:
     """Return the same as labelled sentences, for a terminal."""
     if len(replay.changes) == 1:
         before, after = _pair(replay, replay.changes[0])
@@ -90,19 +87,17 @@ def test_result(replay: Replay) -> list[Block]:
     limits = [*replay.assumed, *(f"Skipped {code(stage)}: {why}" for run in runs for stage, why in run.skipped.items())]
     if ignored := dict.fromkeys(code(flag, 80) for run in runs for flag in run.ignored):
         limits.append(f"Not passed to the engine: {listing(ignored)}.")
-    stand_ins = list(dict.fromkeys(stand_in for run in runs for stand_in in run.stand_ins))
+    limits = list(dict.fromkeys([*limits, *(stand_in for run in runs for stand_in in run.stand_ins)]))
     return [
         *blocks,
         Paragraph(machine, "Simulated machine."),
         Paragraph(f"{_NO_GPU} Made with `diagtools replay`.", "What was not real."),
-        Folded(
-            f"Limits and simulated parts ({len({*limits, *stand_ins})})",
-            [Items(list(dict.fromkeys([*limits, *stand_ins])))],
-        ),
+        Folded(f"Limits and simulated parts ({len(limits)})", [Items(limits)]),
     ]
 
 
-def _verdict(replay: Replay, change: Change) -> str:
+def verdict_on(replay: Replay, change: Change) -> str:
+    """Return what one change does, such as "#6 fixes it"."""
     before, after = _pair(replay, change)
     answer = "what the kernel is handed" if before.outcome == "reached-site" else "the answer"
     return _VERDICTS[change.verdict].format(_name(change), subject=after.subject, answer=answer)

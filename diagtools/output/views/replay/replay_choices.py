@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from diagtools.output.views.render.blocks import Block, Folded, Items, Paragraph, Table
 from diagtools.output.views.replay import replay_words
+from diagtools.output.views.words import capitalised
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.text import code, listing
 
@@ -27,10 +28,10 @@ def section(replay: Replay) -> list[Block]:
     if not runs:
         return []
     names = dict.fromkeys(name for run in runs for name in _names(run))
-    rows = [[_title(name), *(_value(run, name) for run in runs)] for name in names]
+    rows = [[title_of(name), *(_value(run, name) for run in runs)] for name in names]
     blocks: list[Block] = [Table(["Choice", *(replay_words.releases([run]) for run in runs)], rows)]
     asked = dict.fromkeys(
-        f"{_title(name)}: {listing(code(stand_in, 160) for stand_in in stand_ins)}"
+        f"{title_of(name)}: {listing(code(stand_in, 160) for stand_in in stand_ins)}"
         for run in runs
         for name, stand_ins in run.steered.items()
         if name in run.chosen and stand_ins
@@ -39,7 +40,7 @@ def section(replay: Replay) -> list[Block]:
         doubt = Paragraph("The engine asked these while it chose, so a real machine may choose otherwise.")
         blocks.append(Folded("Simulated parts that may have decided a choice", [doubt, Items(list(asked))]))
     rejected = [
-        [code(run.name, 60), _title(name), code(loser, 80), code(reason, 300)]
+        [code(run.name, 60), title_of(name), code(loser, 80), code(reason, 300)]
         for run in runs
         for name, losers in run.rejected.items()
         for loser, reason in losers.items()
@@ -56,7 +57,7 @@ def in_brief(replay: Replay) -> list[str]:
     sentences = []
     for run in runs:
         names = [name for name in _names(run) if run is runs[0] or _value(run, name) != _value(runs[0], name)]
-        chosen = "; ".join(f"{_title(name)} {_value(run, name)}" for name in names)
+        chosen = "; ".join(f"{title_of(name)} {_value(run, name)}" for name in names)
         is_plainly_the_launch = run is replay.runs[0] and len(runs) == 1
         where = f"On {code(run.name, 60)}" if run is runs[0] else f"What differs on {code(run.name, 60)}"
         if chosen:
@@ -66,7 +67,7 @@ def in_brief(replay: Replay) -> list[str]:
 
 def by_title(run: Run) -> dict[str, str]:
     """Return each choice of one run, under a title that can start a row."""
-    return {f"{_title(name)[0].upper()}{_title(name)[1:]}": _value(run, name) for name in _names(run)}
+    return {f"{capitalised(title_of(name))}": _value(run, name) for name in _names(run)}
 
 
 def _runs_that_chose(replay: Replay) -> list[Run]:
@@ -77,7 +78,8 @@ def _names(run: Run) -> list[str]:
     return [name for name in {**_TITLES, **run.chosen} if name in run.chosen]
 
 
-def _title(name: str) -> str:
+def title_of(name: str) -> str:
+    """Return what a choice is called in a sentence."""
     return _TITLES.get(name) or code(name, 40)
 
 

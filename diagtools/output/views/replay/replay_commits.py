@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import functools
-
 from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import SHORT_HASH
-from diagtools.output.views.render.blocks import Block, Folded, Links, Listing, Paragraph, Picture, Table, Verbatim
-from diagtools.output.views.words import plural
+from diagtools.output.views.render.blocks import Block, Folded, Links, Listing, Paragraph, Table, Verbatim
+from diagtools.output.views.render.strip import Cell, strip
+from diagtools.output.views.words import at_most, capitalised, counted
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import WORKS, Replay
 from diagtools.tasks.replay.search.commit_results import Culprit, Search, Step
+from diagtools.util.drawing import BAD, GOOD
 from diagtools.util.text import code, listing, quoted
 
 _SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}
 _KERNEL_SIGNS = {**_SIGNS, "fails": "same size", "works": "other size"}
 _ANSWER_SIGNS = {**_SIGNS, "fails": "same answer", "works": "other answer", "unclear": "cannot tell"}
+_LOOKS = {"fails": (BAD, "✗"), "works": (GOOD, "✓"), "invalid": ("white", "-"), "unclear": ("#BBBBBB", "?")}
+_ANSWER_LOOKS = {**_LOOKS, "fails": ("#f0e4c3", "A"), "works": ("#d9d2ec", "B")}  # neither is called right
 _MOST_CANDIDATES = 6
 
 
@@ -26,6 +29,11 @@ def _culprit_of(replay: Replay, search: Search) -> Culprit | None:
 def _is_about_a_kernel(replay: Replay, search: Search) -> bool:
     """Say whether a search went by a kernel's arguments, and so proves no fix."""
     return any(replay.runs[step.run].outcome == "reached-site" for step in search.steps if step.sign == "fails")
+
+
+def _follows_an_error(replay: Replay, search: Search) -> bool:
+    """Say whether a search can name a fix or a cause, and not only a change."""
+    return not (search.follows_an_answer or _is_about_a_kernel(replay, search))
 
 
 def _sign_in_words(replay: Replay, search: Search, step: Step) -> str:
@@ -53,7 +61,8 @@ def section(replay: Replay, goal: str) -> list[Block]:
     culprit = _culprit_of(replay, search)
     blocks: list[Block] = [Paragraph(" ".join(_sentences(replay, search))), *_links(replay, culprit)]
     if search.steps:
-        blocks.append(Picture(functools.partial(_draw, replay, search), "The commits that were run, oldest first."))
+        title = f"{len(search.steps)} of {search.commits:,} commits were run, oldest first"
+        blocks.append(strip(_cells(replay, search), "The commits that were run, oldest first.", title))
     if culprit and culprit.diff:
         blocks.append(Folded("Its diff", [Listing(culprit.diff, "diff")]))
     if search.steps:
@@ -65,16 +74,39 @@ def section(replay: Replay, goal: str) -> list[Block]:
 
 def life(replay: Replay) -> list[Block]:
     """Return one strip with the cause and the fix, if two runs have named either."""
-
-    def draw() -> bytes:
-        from diagtools.output.views.replay.replay_life_figure import draw_life
-
-        return draw_life(replay)
-
-    by_an_error = (one for one in replay.searches if not (one.follows_an_answer or _is_about_a_kernel(replay, one)))
-    if not any((culprit := _culprit_of(replay, search)) and culprit.commit for search in by_an_error):
+    culprits = [_culprit_of(replay, search) for search in replay.searches if _follows_an_error(replay, search)]
+    if not any(culprit and culprit.commit for culprit in culprits):
         return []
-    return [Picture(draw, f"The commits, oldest first: {listing(clauses(replay))}.")]
+    return [strip(life_cells(replay), f"The commits, oldest first: {listing(clauses(replay))}.")]
+
+
+def life_cells(replay: Replay) -> list[Cell]:
+    """Return the commit that caused the bug, the reporter's revision, and the commit that fixed it."""
+
+    def cell(role: str, name: str, sign: str) -> Cell:
+        return Cell([role], _LOOKS[sign][0], sign, name)
+
+    def with_its_parent(culprit: Culprit | None, role: str, before: str, after: str) -> list[Cell]:
+        if culprit is None or culprit.commit is None:
+            return []
+        above = [role, f"#{culprit.number}"] if culprit.number else [role]
+        below = f"{replay.runs[culprit.after].name} {culprit.day or ''}"
+        named = Cell(above, _LOOKS[after][0], after, below, stands_out=True, follows_at_once=True)
+        return [cell("its parent", replay.runs[culprit.before].name, before), named]
+
+    reported, fixed = what_ran.main_run(replay), what_ran.fixed_run(replay)
+    fix = with_its_parent(replay.fixed_by, "the fix", "fails", "works")
+    cells = [
+        *with_its_parent(replay.caused_by, "the cause", "works", "fails"),
+        cell("reported", reported.name, "fails"),
+        *fix,
+    ]
+    # After a named fix, a release would seem to have it. One from an older branch may never have had the bug.
+    if fixed and not fix:
+        cells.append(cell("a release", fixed.name, "works"))
+    elif what_ran.fails_on_main(replay) and reported.name != what_ran.MAIN:
+        cells.append(cell("today", what_ran.MAIN, "fails"))
+    return cells
 
 
 def proven(replay: Replay) -> list[Block]:
@@ -85,7 +117,7 @@ def proven(replay: Replay) -> list[Block]:
         if culprit and culprit.commit:
             label = _clause(replay, search)
             said = " ".join([_what_it_does(replay, search, culprit), *search.sentences])
-            blocks += [Paragraph(said, f"{label[0].upper()}{label[1:]}."), *_links(replay, culprit)]
+            blocks += [Paragraph(said, f"{capitalised(label)}."), *_links(replay, culprit)]
     return blocks
 
 
@@ -102,10 +134,10 @@ def shrunk_in_brief(replay: Replay) -> list[str]:
     shrunk = replay.shrunk
     if shrunk is None:
         return []
-    layers = f" and {shrunk.layers} {plural('layer', shrunk.layers)}" if shrunk.layers else ""
+    layers = f" and {counted(shrunk.layers, 'layer')}" if shrunk.layers else ""
     removed = f", without {listing(code(flag, 60) for flag in shrunk.removed)}" if shrunk.removed else ""
     tries = f"{shrunk.tries} smaller {'case was' if shrunk.tries == 1 else 'cases were'} tried."
-    return [f"It fails in the same way on {shrunk.gpus} {plural('GPU', shrunk.gpus)}{layers}{removed}. {tries}"]
+    return [f"It fails in the same way on {counted(shrunk.gpus, 'GPU')}{layers}{removed}. {tries}"]
 
 
 def shrunk_section(replay: Replay) -> list[Block]:
@@ -142,12 +174,11 @@ def _sentences(replay: Replay, search: Search) -> list[str]:
         said.append(_what_it_does(replay, search, culprit))
     elif culprit:
         ends = [code(replay.runs[place].name) for place in (culprit.before, culprit.after)]
-        shown = [_short(sha) for sha in culprit.candidates[:_MOST_CANDIDATES]]
-        shown += [f"{more} more"] if (more := len(culprit.candidates) - len(shown)) else []
+        shown = at_most(_MOST_CANDIDATES, map(_short, culprit.candidates))
         said.append(f"The {_sought(search)} lies after {ends[0]} and up to {ends[1]}: {listing(shown, 'or')}.")
     said += search.sentences
     if count := len(search.steps):
-        said.append(f"{count} {plural('commit', count)} {'was' if count == 1 else 'were'} run.")
+        said.append(f"{counted(count, 'commit')} {'was' if count == 1 else 'were'} run.")
     return said
 
 
@@ -159,7 +190,7 @@ def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
     subject = replay.runs[culprit.before if search.goal == "fix" else culprit.after].subject
     works = "is answered" if subject == "request" else WORKS[subject]
     fails = "fails as reported" if replay.verdict in ("reproduced", "reproduced-and-fixed") else "fails"
-    if search.follows_an_answer or _is_about_a_kernel(replay, search):
+    if not _follows_an_error(replay, search):
         shown = ""  # the search's own sentence has the values
     elif search.goal == "fix":
         shown = f" The {subject} {fails} on its parent, and {works} on it."
@@ -179,15 +210,19 @@ def _row(replay: Replay, search: Search, step: Step) -> list[str]:
     return [code(run.name) + number, quoted(step.title, 70), _sign_in_words(replay, search, step), " ".join(details)]
 
 
-def _draw(replay: Replay, search: Search) -> bytes:
-    from diagtools.output.views.replay.replay_commit_figure import draw_commits
-
-    words = {step.run: _sign_in_words(replay, search, step) for step in search.steps}
+def _cells(replay: Replay, search: Search) -> list[Cell]:
     culprit = _culprit_of(replay, search)
-    named = culprit.after if culprit and culprit.commit else None
-    if named is not None and not (search.follows_an_answer or _is_about_a_kernel(replay, search)):
-        words[named] = f"the {search.goal}"
-    return draw_commits(replay, search, words, named)
+    looks = _ANSWER_LOOKS if search.follows_an_answer else _LOOKS
+    cells, last_position = [], -1
+    for step in sorted(search.steps, key=lambda step: step.position):
+        is_named = bool(culprit and culprit.commit and culprit.after == step.run)
+        said = _sign_in_words(replay, search, step)
+        if is_named and _follows_an_error(replay, search):
+            said = f"the {search.goal}"
+        above = [replay.runs[step.run].name, f"#{step.number}" if step.number else ""]
+        skipped, last_position = step.position - last_position - 1, step.position
+        cells.append(Cell(above, *looks[step.sign], said, is_named, follows_at_once=not skipped, skipped=skipped))
+    return cells
 
 
 def _sought(search: Search) -> str:

@@ -6,19 +6,20 @@ import json
 from collections.abc import Sequence
 
 from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Table, Verbatim
-from diagtools.output.views.words import plural
+from diagtools.output.views.terminal import Fields
+from diagtools.output.views.words import counted, plural
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.requests.answer_differences import is_telling, name_of, shown_apart
 from diagtools.tasks.replay.requests.answer_fields import chunks_of, fields_of
 from diagtools.tasks.replay.requests.exchange import Difference, Exchange
 from diagtools.util.text import clipped, code, listing, shorten
 
-Fields = list[tuple[str, Sequence[str]]]
-_WHOLE_IN_BRIEF, _FIELDS_IN_BRIEF, _DIFFERENCES_IN_BRIEF, _MOST_DIFFERENCES, _MOST_LINES = 3, 5, 4, 30, 60
+_WHOLE_IN_BRIEF, _FIELDS_IN_BRIEF, _DIFFERENCES_IN_BRIEF = 3, 5, 4
+_MOST_TELLING_FIELDS, _MOST_DIFFERENCES, _MOST_LINES = 8, 30, 60
 _FROM = {"probe": "our probe", "made-up": "made up", "given": "", "client": "", "report": "from the report"}
 # A parameter with such a value does nothing.
 _NEUTRAL = {"n": 1, "top_p": 1, "repetition_penalty": 1, "top_k": 1 << 30}
-_ONLY_BOOKS = (
+_BOOKKEEPING = (
     "is_normalized",
     "skip_clone",
     "detokenize",
@@ -106,9 +107,7 @@ def blocks_to_run(replay: Replay) -> list[str]:
     for block in replay.blocks:
         flag = code(f"--{'client' if block.is_a_client else 'script'} {block.number}")
         ran = "was run" if block.has_run else f"was not run. Read it, and {flag} runs it in the sandbox"
-        sentences.append(
-            f"Block {block.number}, of {block.lines} {plural('line', block.lines)} from {block.where}, {ran}."
-        )
+        sentences.append(f"Block {block.number}, of {counted(block.lines, 'line')} from {block.where}, {ran}.")
     return sentences
 
 
@@ -177,7 +176,7 @@ def _answer(request: Exchange) -> list[tuple[str, str]]:
     telling = [
         (name, value) for name, value in fields.items() if is_telling(name) and not name.endswith(("id", "type"))
     ]
-    return (telling or list(fields.items()))[: _FIELDS_IN_BRIEF + 3 * bool(telling)]
+    return telling[:_MOST_TELLING_FIELDS] or list(fields.items())[:_FIELDS_IN_BRIEF]
 
 
 def _remarks(request: Exchange) -> list[str]:
@@ -195,7 +194,7 @@ def _sampling(request: Exchange) -> list[str]:
     def does_something(name: str, value: object) -> bool:
         if name in _ON_AS_A_RULE:
             return not value
-        return name == "temperature" or (bool(value) and value != _NEUTRAL.get(name, -1) and name not in _ONLY_BOOKS)
+        return name == "temperature" or (bool(value) and value != _NEUTRAL.get(name, -1) and name not in _BOOKKEEPING)
 
     set_ones = {name: value for name, value in request.sampling.items() if does_something(name, value)}
     words = [code(f"{name}={json.dumps(value, ensure_ascii=False)}", 80) for name, value in set_ones.items()]
@@ -211,10 +210,10 @@ def _about_the_model(replay: Replay) -> list[str]:
 
 def _script_in_brief(run: Run) -> Fields:
     lines = run.script.printed.strip().splitlines() if run.script else []
-    cut = [f"{len(lines) - _FIELDS_IN_BRIEF} lines come before these, and `--json` has them."] * (
-        len(lines) > _FIELDS_IN_BRIEF
-    )
-    return [("Printed", [*cut, *(shown_apart([line], 200)[0] for line in lines[-_FIELDS_IN_BRIEF:] if line.strip())])]
+    shown = [shown_apart([line], 200)[0] for line in lines[-_FIELDS_IN_BRIEF:] if line.strip()]
+    if earlier := lines[:-_FIELDS_IN_BRIEF]:
+        shown.insert(0, f"{len(earlier)} lines come before these, and `--json` has them.")
+    return [("Printed", shown)]
 
 
 def _what(replay: Replay, difference: Difference) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from diagtools.facts.start_up import MEASURED
 from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Picture, Table, Verbatim
-from diagtools.output.views.words import plural
+from diagtools.output.views.words import plain, plural
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import LogDifference, Replay
 from diagtools.util.text import clipped, code, listing, printable, quoted
@@ -51,7 +51,7 @@ def stacks_as_text(replay: Replay) -> list[str]:
     lines, waits = [], _waits(replay)
     for names, stack in waits[:_STACKS_IN_BRIEF]:
         frames = clipped(stack, _STACK_LINES_IN_BRIEF).splitlines()
-        lines += ["", f"Where {names.replace('`', '')} waited:", *(f"  {printable(frame)}" for frame in frames)]
+        lines += ["", f"Where {plain(names)} waited:", *(f"  {printable(frame)}" for frame in frames)]
     return [*lines, "", "`--json` has every stack whole."] if lines else []
 
 

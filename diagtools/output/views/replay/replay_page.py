@@ -3,8 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
-from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.render.blocks import (
+    Block,
+    Folded,
+    Items,
+    Paragraph,
+    Picture,
+    Table,
+    Verbatim,
+    labelled_list,
+    under_headings,
+)
+from diagtools.output.views.render.strip import Cell, strip
 from diagtools.output.views.replay import (
     replay_changes,
     replay_choices,
@@ -15,13 +27,14 @@ from diagtools.output.views.replay import (
     replay_words,
 )
 from diagtools.output.views.terminal import Terminal
-from diagtools.output.views.words import plural
+from diagtools.output.views.words import at_most, counted
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.errors import InputError
 from diagtools.util.text import clipped, code, listing, printable
 
-_KERNEL_CALL, _LOGS, _TIME = "The kernel's call", "Our start-up beside the reporter's", "Where the start-up's time went"
+_KERNEL_CALL, _RUNS, _MEMORY = "The kernel's call", "The runs", "Memory"
+_LOGS, _TIME = "Our start-up beside the reporter's", "Where the start-up's time went"
 _MESSAGE_LINES, _TRACEBACK_LINES = 12, 60
 _IGNORED_IN_TERMINAL, _LISTED_IN_TERMINAL = 12, 4
 
@@ -41,41 +54,42 @@ def why_stopped(replay: Replay) -> list[Block]:
 
 def page(replay: Replay) -> list[Block]:
     """Return the verdict, then each section that has something to say."""
+    return [*chain(*_top(replay).values()), *under_headings(_sections(replay), 3)]
+
+
+def _top(replay: Replay) -> dict[str, list[Block]]:
+    """The parts that stand above the first heading, by a name that is not shown."""
+    remarks = {
+        "Null pointers.": _further_null_pointers(replay),
+        "Passed over.": replay_observations.passed_over(replay),
+        "The engine fell back.": replay_observations.fallbacks(replay),
+        "The report's Python.": replay_exchanges.blocks_to_run(replay),
+    }
+    return {
+        "verdict": [verdict(replay)],
+        "changes": replay_changes.section(replay),
+        "differences": replay_exchanges.differences_tables(replay),
+        "life": replay_commits.life(replay),
+        "stages": _stages(replay),
+        "errors": [*_errors(replay), *replay_observations.stacks(replay), *_labelled(remarks)],
+    }
+
+
+def _sections(replay: Replay) -> dict[str, list[Block]]:
     run = what_ran.main_run(replay)
-    blocks = [
-        verdict(replay),
-        *replay_changes.section(replay),
-        *replay_exchanges.differences_tables(replay),
-        *replay_commits.life(replay),
-        *_stages(replay),
-        *_errors(replay),
-        *replay_observations.stacks(replay),
-    ]
-    blocks += _labelled(
-        {
-            "Null pointers.": _further_null_pointers(replay),
-            "Passed over.": replay_observations.passed_over(replay),
-            "The engine fell back.": replay_observations.fallbacks(replay),
-            "The report's Python.": replay_exchanges.blocks_to_run(replay),
-        }
-    )
-    sections = {
+    return {
         "The commit" if _proves_no_fix(replay) else "The fix": replay_commits.section(replay, "fix"),
         "The cause": replay_commits.section(replay, "cause"),
         "The smallest launch": replay_commits.shrunk_section(replay),
         _KERNEL_CALL: replay_kernel_calls.section(replay),
         f"What was sent to {replay_words.releases([run])}": replay_exchanges.section(replay, run),
-        "The runs": _runs(replay),
+        _RUNS: _runs(replay),
         "What the engine chose": replay_choices.section(replay),
-        "Memory": _memory(replay),
+        _MEMORY: _memory(replay),
         _LOGS: replay_observations.log_section(replay),
         _TIME: replay_observations.time_section(replay),
         "What was simulated" if _has_run(replay) else "Notes": _limits(replay),
     }
-    for title, section in sections.items():
-        if section:
-            blocks += [Heading(title, 3), *section]
-    return blocks
 
 
 def part(replay: Replay, name: str) -> list[Block]:
@@ -87,42 +101,37 @@ def part(replay: Replay, name: str) -> list[Block]:
 
 def proof(replay: Replay, *, unfolds_the_start_up: bool = False) -> list[Block]:
     """Return that part. The start-up's log and its times are folded, unless there is room for them."""
-    banner, *rest = page(replay)
+    top, sections = _top(replay), _sections(replay)
+    shown: list[Block] = []
     if replay.changes:
-        lead = [banner, *replay_changes.section(replay), *replay_exchanges.differences_tables(replay)]
-        rest = [block for block in rest if block not in lead]
-        if any(change.verdict != "cannot-tell" for change in replay.changes):
-            lead.remove(banner)  # the triage opens with it
-    elif what_ran.is_reproduced(replay):
-        rest, lead = [banner, *rest], []
-    else:
-        lead = [banner, *why_stopped(replay), *replay_kernel_calls.section(replay)]
-        lead += replay_exchanges.differences_tables(replay)
-        rest = [block for block in rest if block not in lead and block != Heading(_KERNEL_CALL, 3)]
-    shown = _telling_picture(replay)
-    beside = {_LOGS: replay_observations.log_section(replay), _TIME: replay_observations.time_section(replay)}
-    apart = [*shown, *(block for title, blocks in beside.items() for block in (Heading(title, 3), *blocks))]
-    rest = [block for block in rest if block not in apart]
-    for title, blocks in beside.items():
-        if blocks:
-            shown += [Heading(title, 4), *blocks] if unfolds_the_start_up else [Folded(title, blocks)]
-    title = "The whole replay, with what was simulated" if _has_run(replay) else "Notes"
-    return [*lead, *shown, *([Folded(title, rest)] if rest else [])]
+        banner = top.pop("verdict")
+        if all(change.verdict == "cannot-tell" for change in replay.changes):  # or the triage opens with it
+            shown += banner
+        shown += [*top["changes"], *top["differences"]]
+    elif not what_ran.is_reproduced(replay):
+        shown += [*top["verdict"], *why_stopped(replay), *sections.pop(_KERNEL_CALL), *top["differences"]]
 
-
-def _telling_picture(replay: Replay) -> list[Block]:
     is_too_large = what_ran.is_over_the_card(replay, what_ran.main_run(replay))
-    best_first = [*(_memory(replay) if is_too_large else ()), *replay_commits.life(replay), *_runs(replay)]
-    pictures: list[Block] = [block for block in (*best_first, *_stages(replay)) if isinstance(block, Picture)]
-    return pictures[:1]
+    best_first = chain(sections[_MEMORY] if is_too_large else [], top["life"], sections[_RUNS], top["stages"])
+    shown += [block for block in best_first if isinstance(block, Picture)][:1]
+
+    start_up = {title: sections.pop(title) for title in (_LOGS, _TIME)}
+    rest = [block for block in chain(*top.values(), under_headings(sections, 3)) if block not in shown]
+    if unfolds_the_start_up:
+        shown += under_headings(start_up, 4)
+    else:
+        shown += [Folded(title, blocks) for title, blocks in start_up.items() if blocks]
+    if rest:
+        shown.append(Folded("The whole replay, with what was simulated" if _has_run(replay) else "Notes", rest))
+    return shown
 
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
     """Return what `replay` prints. `corrections` say where it differs from our traces."""
     banner, is_about_the_start = verdict(replay), what_ran.main_run(replay).subject == "launch"
     machine, stand_ins = replay_words.machine(replay), len(_stand_ins(replay))
-    counted = f", with {stand_ins} {plural('simulated part', stand_ins)} that `--json` lists" if stand_ins else ""
-    fields: list[tuple[str, Sequence[str]]] = [*replay_changes.in_brief(replay)]
+    parts = f", with {counted(stand_ins, 'simulated part')} that `--json` lists" if stand_ins else ""
+    fields = replay_changes.in_brief(replay)
     for launch in _launches_with_errors(replay):
         name = {"simulation-stopped": "Stopped", "hung": "Hung"}.get(launch.outcome, "Error" if launch.error else "Why")
         fields.append((name, _error_lines(replay, launch)))
@@ -138,15 +147,12 @@ def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) ->
         ("Fell back", _first_few(replay_observations.fallbacks(replay))),
         ("Stages", _stages_in_brief(replay)),
         *replay_exchanges.in_brief(replay, what_ran.main_run(replay)),
-        (
-            "Revisions" if any(run.revision for run in what_ran.by_version(replay)) else "Releases",
-            _releases_in_brief(replay),
-        ),
+        (_what_was_tried(replay).capitalize(), _releases_in_brief(replay)),
         ("Changes", _changes_in_brief(replay)),
         ("Chosen", [*(replay_choices.in_brief(replay) if is_about_the_start else ()), *corrections]),
         ("Memory", replay_words.memory(replay) if is_about_the_start or replay.weights_fit is False else []),
         ("Log", replay_observations.log_in_brief(replay)),
-        ("Simulated", [f"{machine}{counted}."] if machine and _has_run(replay) else []),
+        ("Simulated", [f"{machine}{parts}."] if machine and _has_run(replay) else []),
         ("Assumed", replay.assumed),
         ("Skipped", _skipped(replay)),
         ("Ignored", _ignored(replay, _IGNORED_IN_TERMINAL)),
@@ -194,7 +200,7 @@ def _stages(replay: Replay) -> list[Block]:
         return []
 
     def draw() -> bytes:
-        from diagtools.output.views.replay.replay_figures import draw_stages
+        from diagtools.output.views.replay.stages_figure import draw_stages
 
         return draw_stages(replay)
 
@@ -254,10 +260,14 @@ def _errors(replay: Replay) -> list[Block]:
 def _changes_in_brief(replay: Replay) -> list[str]:
     changed = [run for run in replay.runs if run.change]
     alike = [run for run in changed if run.outcome == "same-error"]
-    counted = len(alike) > _LISTED_IN_TERMINAL
-    shown = [run for run in changed if not (counted and run in alike)]
+    are_many = len(alike) > _LISTED_IN_TERMINAL
+    shown = [run for run in changed if not (are_many and run in alike)]
     lines = [f"{replay_words.change(run)}: {replay_words.outcome(replay, run)}." for run in shown]
-    return [*lines, f"{len(alike)} others gave the report's error."] if counted else lines
+    return [*lines, f"{len(alike)} others gave the report's error."] if are_many else lines
+
+
+def _what_was_tried(replay: Replay) -> str:
+    return "revisions" if any(run.revision for run in what_ran.by_version(replay)) else "releases"
 
 
 def _releases_in_brief(replay: Replay) -> list[str]:
@@ -271,17 +281,14 @@ def _releases_in_brief(replay: Replay) -> list[str]:
 
 
 def _runs(replay: Replay) -> list[Block]:
-    def draw() -> bytes:
-        from diagtools.output.views.replay.replay_figures import draw_releases
-
-        return draw_releases(replay)
-
     runs = [*what_ran.by_version(replay), *(run for run in replay.runs if run.purpose == "workaround")]
     if len(runs) <= max(1, len(replay.changes)):
         return []
     blocks: list[Block] = []
     if releases := _releases_in_brief(replay):
-        blocks.append(Picture(draw, f"The releases that were tried. {' '.join(releases)}"))
+        cells = [_release_cell(replay, run) for run in what_ran.by_version(replay)]
+        title = f"The {_what_was_tried(replay)} that were tried, oldest first"
+        blocks.append(strip(cells, f"The releases that were tried. {' '.join(releases)}", title))
     if offered := what_ran.workaround_runs(replay):
         changes = [
             f"{replay_words.releases([run])} {replay_words.works(replay)} in simulation {replay_words.change(run)}."
@@ -290,6 +297,12 @@ def _runs(replay: Replay) -> list[Block]:
         blocks.append(Items(changes))
     table = Table(["Run", "Outcome", "Last stage", "Details"], [_row(replay, run) for run in runs])
     return [*blocks, Folded(f"Every run ({len(runs)})", [table])]
+
+
+def _release_cell(replay: Replay, run: Run) -> Cell:
+    is_the_fix = run is what_ran.fixed_run(replay) and not what_ran.is_over_the_card(replay, run)
+    said = f"first that {replay_words.works(replay)}" if is_the_fix else replay_words.outcome(replay, run)
+    return Cell([run.name], *replay_words.look(replay, run), said, stands_out=is_the_fix)
 
 
 def _row(replay: Replay, run: Run) -> list[str]:
@@ -329,8 +342,7 @@ def _skipped(replay: Replay) -> list[str]:
 
 def _ignored(replay: Replay, most: int | None = None) -> list[str]:
     names = list(dict.fromkeys(code(name, 80) for run in what_ran.launches(replay) for name in run.ignored))
-    if most and len(names) > most:
-        names[most:] = [f"{len(names) - most} more"]
+    names = at_most(most or len(names), names)
     return [f"{listing(names)} {'was' if len(names) == 1 else 'were'} not passed to the engine."] if names else []
 
 
@@ -349,8 +361,8 @@ def _labelled(lists: Mapping[str, Sequence[str]]) -> list[Block]:
     for label, sentences in lists.items():
         if len(sentences) == 1:
             blocks.append(Paragraph(sentences[0], label))
-        elif sentences:
-            blocks += [Paragraph("", label), Items(sentences)]
+        else:
+            blocks += labelled_list(label, sentences)
     return blocks
 
 

@@ -21,7 +21,7 @@ from diagtools.util.text import clipped, code, listing
 
 # A last sentence that names a flag of ours is for the triager.
 _OUR_FLAG = re.compile(r"(?<=\.) [^.]*`--(?:set|model-dir|draft-dir)\b.*")
-_WORKED = {"launch": "started with this launch", "request": "answered this request"}
+_WORKED = {"launch": "started", "request": "answered"}
 
 
 def proof(conclusion: Conclusion, replay: Replay) -> list[Block]:
@@ -72,7 +72,8 @@ def _shown(kind: Evidence, replay: Replay) -> list[Block]:
 
 def _to_try(action: Action, replay: Replay) -> str:
     subject = what_ran.main_run(replay).subject
-    worked = _WORKED.get(subject, f"passed this {subject}")
+    verb = _WORKED.get(subject, "passed")
+    worked = f"{verb} with this launch" if subject == "launch" else f"{verb} this {subject}"
     if action.kind == "upgrade" and (fixed := what_ran.fixed_run(replay)):
         upgrade = f"Upgrade to {replay_words.releases([fixed])}, the first release that {worked}."
         return " ".join([upgrade, *replay_words.doubts_on_the_fix(replay)])
@@ -81,7 +82,7 @@ def _to_try(action: Action, replay: Replay) -> str:
     if action.kind == "use-build":
         return f"Use a build that has {code((action.value or '')[:SHORT_HASH])}. That commit {worked}."
     run = next(run for run in what_ran.workaround_runs(replay) if run.change == action.value)
-    return f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That {worked.split()[0]}."
+    return f"On {replay_words.releases([run])}, launch {replay_words.change(run)}. That {verb}."
 
 
 def basis(conclusion: Conclusion, replay: Replay | None) -> list[Block]:

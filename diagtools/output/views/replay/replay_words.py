@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 from diagtools.engines.registry import TITLES
 from diagtools.facts.launch import change_in_words
+from diagtools.output.views.render.blocks import Tone
 from diagtools.output.views.replay import replay_commits, replay_kernel_calls
-from diagtools.output.views.words import plural
+from diagtools.output.views.words import capitalised, counted, plural
 from diagtools.tasks.replay.replay import STAGES, WORKS, Replay, Run, Stage
 from diagtools.tasks.replay.what_ran import (
     by_version,
@@ -21,24 +22,28 @@ from diagtools.tasks.replay.what_ran import (
     version_of,
     workaround_runs,
 )
+from diagtools.util.drawing import BAD, GOOD
 from diagtools.util.text import code, listing
 
 NOT_KERNELS = "Starting in simulation says nothing of kernels, since none is run."
 NOT_JUDGED = "Which answer is right is not judged."
 WOULD_FAULT = "A kernel that uses it would fault on a real GPU."
 CANNOT_FAIL = "A kernel cannot fail here, since none is run."
-# A word and a mark for each outcome, so that colour is never the only sign.
+_YELLOW, _GREY = "#F0E442", "#BBBBBB"
+PASSED = "#CFE5F3"  # paler than a start, since passing a stage proves little
+# The words, the colour and the mark of each outcome. Colour is never the only sign.
 OUTCOMES = {
-    "same-error": ("the report's error", "✗"),
-    "reached-site": ("reaches the kernel", "→"),
-    "started": ("starts in simulation", "✓"),
-    "other-error": ("another error", "!"),
-    "hung": ("hangs", "…"),
-    "simulation-stopped": ("simulation stopped", "?"),
-    "not-run": ("not run", "-"),
+    "same-error": ("the report's error", BAD, "✗"),
+    "reached-site": ("reaches the kernel", _YELLOW, "→"),
+    "started": ("starts in simulation", GOOD, "✓"),
+    "other-error": ("another error", _YELLOW, "!"),
+    "hung": ("hangs", _GREY, "…"),
+    "simulation-stopped": ("simulation stopped", _GREY, "?"),
+    "not-run": ("not run", "white", "-"),
 }
 _WORKAROUNDS_IN_HEADLINE = 2
-Tone = Literal["bad", "good", "plain"]
+StageState = Literal["ran", "skipped", "ended", "not reached"]
+_STAGE_STATES = {"ran": "ran", "skipped": "skipped", "ended": "ended in", "not reached": "not reached:"}
 
 
 class RankGroup(NamedTuple):
@@ -52,10 +57,8 @@ class RankGroup(NamedTuple):
 
 def compared_runs(replay: Replay) -> list[Run]:
     """Return the runs to compare: the launches, those after a change, the good release, and the first to start."""
-    runs, fixed = (
-        [*launches(replay), *(run for run in replay.runs if run.purpose in ("after", "good"))],
-        fixed_run(replay),
-    )
+    runs = [*launches(replay), *(run for run in replay.runs if run.purpose in ("after", "good"))]
+    fixed = fixed_run(replay)
     return [*runs, fixed] if fixed and fixed not in runs else runs
 
 
@@ -97,6 +100,17 @@ def outcome(replay: Replay, run: Run) -> str:
     return OUTCOMES[run.outcome][0]
 
 
+def look(replay: Replay, run: Run) -> tuple[str, str]:
+    """Return the colour and the mark of a run's outcome."""
+    if run.outcome == "started" and (run.null_pointers or is_over_the_card(replay, run)):
+        return BAD, "!"
+    if run.outcome == "started" and (run.passed_over or replay.verdict == "incomplete"):
+        return PASSED, "?"
+    if run.outcome == "other-error" and replay.verdict is None:
+        return BAD, "✗"
+    return OUTCOMES[run.outcome][1:]
+
+
 def headline(replay: Replay) -> tuple[str, str, Tone]:
     """Return the answer in one line, the sentences that qualify it, and its tone."""
     run = main_run(replay)
@@ -121,7 +135,7 @@ def headline(replay: Replay) -> tuple[str, str, Tone]:
         else:
             clauses.insert(1, "passes a null pointer")
     if count := max(len(launch.passed_over) for launch in launches(replay)):
-        clauses.insert(1, f"{count} {plural('error', count)} passed over")
+        clauses.insert(1, f"{counted(count, 'error')} passed over")
     if is_over_the_card(replay, run):
         tone = "bad"
         if replay.verdict is None and run.outcome == "started" and not run.null_pointers:
@@ -201,10 +215,8 @@ def _not_reproduced(replay: Replay) -> tuple[str, Tone]:
         return f"Hangs in simulation on {releases(runs)}", "plain"
     answered = [run for run in runs if run.outcome in ("started", "other-error")]
     if replay.differences:
-        return (
-            f"The answers differ on {releases([replay.runs[place] for place in replay.differences[0].runs])}",
-            "plain",
-        )
+        compared = [replay.runs[place] for place in replay.differences[0].runs]
+        return f"The answers differ on {releases(compared)}", "plain"
     is_asked = replay.verdict is None or any(run.script and run.script.status for run in runs)
     failing = [run for run in runs if run.outcome in ("other-error", "hung")]
     if is_asked and failing and failing[0].subject != "launch":
@@ -227,13 +239,11 @@ def _not_reproduced(replay: Replay) -> tuple[str, Tone]:
 
 
 def _how_it_ended(replay: Replay, run: Run, *, named: bool = False) -> str:
-    where = (
-        f"in the {run.stage} stage"
-        if run.stage
-        else f"in the {run.subject}"
-        if run.script
-        else "before the first stage"
-    )
+    where = "before the first stage"
+    if run.stage:
+        where = f"in the {run.stage} stage"
+    elif run.script:
+        where = f"in the {run.subject}"
     if run.outcome == "not-run":
         said = run.why or "Nothing was run."
         return f"{releases([run])} was not run. {said}" if named or len(launches(replay)) > 1 else said
@@ -253,7 +263,7 @@ def _how_it_ended(replay: Replay, run: Run, *, named: bool = False) -> str:
         said = f"the engine raised {OUTCOMES[run.outcome][0]} {where}."
     if named or len(launches(replay)) > 1:
         return f"On {code(run.name, 60)} {said}"
-    return f"{said[0].upper()}{said[1:]}"
+    return capitalised(said)
 
 
 def _how_it_started(run: Run) -> str:
@@ -275,10 +285,10 @@ def stage_names(stages: Sequence[str]) -> str:
     return f"the {listing(names)} {plural('stage', len(names))}"
 
 
-def stage_states(run: Run) -> dict[Stage, Literal["ran", "skipped", "ended", "not reached"]]:
+def stage_states(run: Run) -> dict[Stage, StageState]:
     """Return what became of each stage in a run."""
     last = STAGES.index(run.stage) if run.stage else -1
-    states: dict[Stage, Literal["ran", "skipped", "ended", "not reached"]] = {}
+    states: dict[Stage, StageState] = {}
     for position, stage in enumerate(STAGES):
         if stage in run.skipped:
             states[stage] = "skipped"
@@ -294,16 +304,10 @@ def stage_states(run: Run) -> dict[Stage, Literal["ran", "skipped", "ended", "no
 def stages(run: Run) -> str:
     """Return the stages of a run as one sentence, for a format that shows no figure."""
     states, parts = stage_states(run), []
-    for state, label in (
-        ("ran", "ran"),
-        ("skipped", "skipped"),
-        ("ended", "ended in"),
-        ("not reached", "not reached:"),
-    ):
+    for state, label in _STAGE_STATES.items():
         if names := [stage for stage in STAGES if states[stage] == state]:
             parts.append(f"{label} {', '.join(names)}")
-    sentence = "; ".join(parts)
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    return capitalised(f"{'; '.join(parts)}.")
 
 
 def machine(replay: Replay) -> str:
@@ -333,7 +337,7 @@ def rank_groups(run: Run) -> list[RankGroup]:
     return groups
 
 
-def weights(replay: Replay, run: Run) -> str:
+def _weights(replay: Replay, run: Run) -> str:
     """Return a sentence on a run's weights against the card. The run must have measured them."""
     most = max(run.weights_gib)
     if len({group.weights for group in rank_groups(run)}) > 1:
@@ -364,7 +368,7 @@ def memory(replay: Replay) -> list[str]:
     run, fixed = measured_run(replay), fixed_run(replay)
     if run is None:
         return []
-    sentences = [weights(replay, run)]
+    sentences = [_weights(replay, run)]
     if run is not main_run(replay):
         sentences[0] = f"On {releases([run])} {sentences[0][0].lower()}{sentences[0][1:]}"
     if fixed and fixed.weights_gib and round(max(fixed.weights_gib), 1) != round(max(run.weights_gib), 1):

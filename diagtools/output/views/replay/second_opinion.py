@@ -15,6 +15,7 @@ from diagtools.output.views.render.display import display_blocks
 from diagtools.output.views.replay import replay_page, side_by_side
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay
+from diagtools.tasks.replay.run_replay import replay_launch
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
 REPORTED = "reported"
@@ -37,8 +38,6 @@ def run_again(
     if on is None:
         display_blocks([Paragraph(_NOT_ASKED)])
         return
-    from diagtools.tasks.replay.run_replay import replay_launch
-
     stored = Replay.from_dict(replay) if replay else None
     again = replay_launch(
         Diagnosis.from_dict(facts),

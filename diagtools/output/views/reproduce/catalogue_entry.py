@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from diagtools.analysis.matching.failure import Failure
 from diagtools.engines.registry import TITLES
-from diagtools.output.views.render.blocks import Block, Folded, Items, Links, Paragraph, Verbatim
+from diagtools.output.views.render.blocks import Block, Folded, Items, Links, Paragraph
+from diagtools.output.views.triage import verdict_words
 from diagtools.tasks.triage.failure_search import example_diagnosis
-from diagtools.util.text import code, listing, shorten
+from diagtools.util.text import code, listing
 
 _SHOWS = {
     "release": "It shows that an upgrade fixes the failure.",
@@ -22,12 +23,12 @@ def entry(failure: Failure) -> Folded:
     finding = next((found for found in example.findings if found.id == failure.id), None) if example else None
     blocks: list[Block] = []
     if example and finding and finding.explains_root_error and (error := example.report.root_error):
-        blocks.append(Verbatim("\n".join(shorten(line, 400) for line in error.gist)))
+        blocks.append(verdict_words.error_lines(error))
     blocks.append(Paragraph(failure.cause, "Cause."))
     blocks.append(Paragraph(_releases(failure) or "No release is known to fix it.", "Releases."))
     if finding:  # a rule fits its advice to the report's versions and sizes
         blocks += [Paragraph("", "The fix, as it is advised for an example report."), Items(finding.advice)]
-        blocks += [Paragraph(caution, "Warning.") for caution in finding.cautions]
+        blocks += verdict_words.warnings(finding)
     blocks.append(Paragraph(_reproducer(failure), "Reproducer."))
     if failure.links:
         blocks.append(Links(failure.links))

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from diagtools.output.views import words
 from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.reproduce import run_words
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
-from diagtools.util.drawing import BAD, GOOD, NEUTRAL
+from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import printable, shorten
 
 _WIDTH, _ROW, _HEADER = 10.4, 0.66, 0.4  # inches
@@ -25,10 +25,8 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
     slowest = max((run.seconds or 0 for line in lines for run in line.runs), default=0) or 1
 
     def draw(figure: Figure) -> None:
-        axes = figure.add_axes((0, 0, 1, 1))
-        axes.set(xlim=(0, _WIDTH), ylim=(height, 0))
-        axes.set_axis_off()
-        paths = [words.path_title(lines, run.path) for run in max(lines, key=lambda line: len(line.runs)).runs]
+        axes = blank_axes(figure)
+        paths = [run_words.path_title(lines, run.path) for run in max(lines, key=lambda line: len(line.runs)).runs]
         columns = [(_CELLS + _CELL * position, path) for position, path in enumerate(paths)]
         for x, title in ((0.1, "Failure"), *columns, (_BARS, "Time")):
             axes.text(x, 0.22, title, weight="bold", va="center", fontsize=10)
@@ -36,10 +34,10 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
             top = _HEADER + _ROW * row
             axes.text(0.1, top + 0.14, shorten(printable(line.id), 32), va="center", fontsize=9.5)
             first = line.runs[0]
-            evidence = words.EVIDENCE_LABELS.get(first.evidence, "")
+            evidence = run_words.EVIDENCE_LABELS.get(first.evidence, "")
             if first.evidence == "recorded" and (gpu := first.machine.get("gpu")):
                 evidence += f" on {shorten(printable(gpu), 20)}"
-            axes.text(0.1, top + 0.33, shorten(words.what_it_shows(line), 40), va="center", fontsize=8)
+            axes.text(0.1, top + 0.33, shorten(run_words.what_it_shows(line), 40), va="center", fontsize=8)
             axes.text(0.1, top + 0.5, evidence, va="center", fontsize=8, color=NEUTRAL)
             for position, run in enumerate(line.runs):
                 _run(axes, run, position, top, slowest)
@@ -50,11 +48,11 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
 def _run(axes: Axes, run: Run, position: int, top: float, slowest: float) -> None:
     (colour, mark), left = _LOOKS.get(run.outcome, ("#777777", "?")), _CELLS + _CELL * position
     axes.add_patch(Rectangle((left, top + 0.04), _CELL - 0.08, _ROW - 0.1, color=colour, linewidth=0))
-    axes.text(left + 0.08, top + 0.21, f"{mark} {words.outcome(run)}", color="white", va="center", fontsize=8.8)
+    axes.text(left + 0.08, top + 0.21, f"{mark} {run_words.outcome(run)}", color="white", va="center", fontsize=8.8)
     axes.text(
-        left + 0.08, top + 0.44, shorten(printable(words.packages(run)), 44), color="white", va="center", fontsize=8
+        left + 0.08, top + 0.44, shorten(printable(run_words.packages(run)), 44), color="white", va="center", fontsize=8
     )
     if run.seconds is not None:
         length, y = max(0.015, _LONGEST_BAR * run.seconds / slowest), top + 0.1 + 0.23 * position
         axes.add_patch(Rectangle((_BARS, y), length, 0.19, color=colour, linewidth=0))
-        axes.text(_BARS + length + 0.05, y + 0.1, words.duration(run), va="center", fontsize=8, color=NEUTRAL)
+        axes.text(_BARS + length + 0.05, y + 0.1, run_words.duration(run), va="center", fontsize=8, color=NEUTRAL)

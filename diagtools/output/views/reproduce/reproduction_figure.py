@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from diagtools.analysis.matching.catalogue import drawing_by, get_failure, module_of
-from diagtools.output.views import words
 from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.reproduce import run_words
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import printable, shorten
@@ -32,11 +32,11 @@ def _panel(figure: Figure, result: Reproduction, run: Run, left: float, width: f
     colour, inset = _COLOURS.get(run.outcome, NEUTRAL), 0.04 * width
     figure.add_artist(Rectangle((left, 0.03), width, 0.94, fill=False, edgecolor=colour, linewidth=1.2))
     figure.add_artist(Rectangle((left, 0.75), width, 0.22, color=colour))
-    title = shorten(printable(f"{words.path_title([result], run.path)}: {words.packages(run)}"), 46)
+    title = shorten(printable(f"{run_words.path_title([result], run.path)}: {run_words.packages(run)}"), 46)
     figure.text(left + inset, 0.9, title, color="white", weight="bold", fontsize=10.5, va="center")
-    figure.text(left + inset, 0.81, words.outcome(run), color="white", fontsize=10, va="center")
+    figure.text(left + inset, 0.81, run_words.outcome(run), color="white", fontsize=10, va="center")
     if run.evidence:
-        figure.text(left + width - inset, 0.05, words.evidence(run), ha="right", fontsize=7.5, color=NEUTRAL)
+        figure.text(left + width - inset, 0.05, run_words.evidence(run), ha="right", fontsize=7.5, color=NEUTRAL)
     if run.observed:
         axes = figure.add_axes((left + inset, 0.2, width - 2 * inset, 0.52))
         with drawing_by(result.id):

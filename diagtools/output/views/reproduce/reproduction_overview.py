@@ -9,8 +9,8 @@ from functools import partial
 from typing import get_args
 
 from diagtools.analysis.matching.failure import Contrast
-from diagtools.output.views import words
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Paragraph, Picture, Table
+from diagtools.output.views.reproduce import run_words
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run, went_wrong
 from diagtools.util.text import code, listing
 
@@ -27,7 +27,7 @@ def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
     """Return a result for each line of the overview. Runs made now and recorded runs get separate lines."""
     lines = []
     for result in results:
-        lines += [dataclasses.replace(result, runs=runs) for runs in words.now_and_recorded(result) if runs]
+        lines += [dataclasses.replace(result, runs=runs) for runs in run_words.now_and_recorded(result) if runs]
     return lines
 
 
@@ -40,7 +40,7 @@ def overview(results: Sequence[Reproduction], *, with_figure: bool = True) -> li
         return draw_overview(part)
 
     blocks: list[Block] = []
-    if len(results) >= MANY and any(words.now_and_recorded(result)[0] for result in results):
+    if len(results) >= MANY and any(run_words.now_and_recorded(result)[0] for result in results):
         blocks.append(Paragraph(_count(results), tone="bad" if any(map(went_wrong, results)) else "plain"))
         results = _odd_ones_first(results)
     lines = lines_of(results)
@@ -69,26 +69,26 @@ def in_brief(results: Sequence[Reproduction]) -> list[Block]:
 
 
 def _where_they_ran(lines: Sequence[Reproduction]) -> list[Block]:
-    places = dict.fromkeys(filter(None, (words.ran_on(line.runs[:1], compiling=False) for line in lines)))
+    places = dict.fromkeys(filter(None, (run_words.ran_on(line.runs[:1], compiling=False) for line in lines)))
     return [Paragraph(f"{listing(places)}.", "Evidence:")] if places else []
 
 
 def _result_in_words(line: Reproduction) -> str:
-    return words.what_it_shows(line) or words.verdict_in_words(line)
+    return run_words.what_it_shows(line) or run_words.verdict_in_words(line)
 
 
 def _gist(line: Reproduction, *, with_evidence: bool) -> str:
     if reason := next((run.reason for run in line.runs if run.reason), None):
         return reason
     run = line.runs[0]
-    seen = words.what_was_seen(run)
+    seen = run_words.what_was_seen(run)
     if with_evidence or run.evidence == "recorded":
-        return f"{seen}, {words.EVIDENCE_LABELS.get(run.evidence, 'unknown')}"
+        return f"{seen}, {run_words.EVIDENCE_LABELS.get(run.evidence, 'unknown')}"
     return seen
 
 
 def _count(results: Sequence[Reproduction]) -> str:
-    counted = Counter(words.reproduction_verdict(result)[0] for result in results)
+    counted = Counter(run_words.reproduction_verdict(result)[0] for result in results)
     counts = [f"{count} {_COUNTED_AS.get(name, name.replace('-', ' '))}" for name, count in counted.most_common()]
     return f"{len(results)} failures: {listing(counts)}."
 
@@ -104,20 +104,17 @@ def _odd_ones_first(results: Sequence[Reproduction]) -> list[Reproduction]:
 def _table(results: Sequence[Reproduction]) -> Table:
     lines = lines_of(results)
     is_probe = all(line.runs[0].path == "probe" for line in lines)
-    paths = ["Probed"] if is_probe else ["Broken", words.path_title(lines, "fixed")]
-    rows = [
-        [
-            code(line.id),
-            *([*map(_cell, line.runs), ""][: len(paths)]),  # a line with one run gets an empty second cell
-            ": ".join(filter(None, (words.verdict_in_words(line), words.what_it_shows(line)))),
-            words.EVIDENCE_LABELS.get(line.runs[0].evidence, "unknown"),
-            " and ".join(dict.fromkeys(words.duration(run).replace(" ", "\xa0") for run in line.runs)),
-        ]
-        for line in lines
-    ]
+    paths = ["Probed"] if is_probe else ["Broken", run_words.path_title(lines, "fixed")]
+    rows = []
+    for line in lines:
+        cells = [*map(_cell, line.runs), ""][: len(paths)]  # a line with one run gets an empty second cell
+        verdict = ": ".join(filter(None, (run_words.verdict_in_words(line), run_words.what_it_shows(line))))
+        evidence = run_words.EVIDENCE_LABELS.get(line.runs[0].evidence, "unknown")
+        times = dict.fromkeys(run_words.duration(run).replace(" ", "\xa0") for run in line.runs)
+        rows.append([code(line.id), *cells, verdict, evidence, " and ".join(times)])
     return Table(["Failure", *paths, "Verdict", "Evidence", "Time"], rows)
 
 
 def _cell(run: Run) -> str:
-    outcome = f"not run, since {run.reason}" if run.outcome == "not-run" else words.outcome(run)
-    return f"{words.packages(run)}: {outcome}"
+    outcome = f"not run, since {run.reason}" if run.outcome == "not-run" else run_words.outcome(run)
+    return f"{run_words.packages(run)}: {outcome}"

@@ -7,9 +7,18 @@ from collections.abc import Sequence
 
 from diagtools.analysis.matching.catalogue import file_of, find_failure
 from diagtools.ingest.read.stored_facts import RESULT_KEY
-from diagtools.output.views import words
-from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.render.blocks import (
+    Block,
+    Folded,
+    Heading,
+    Paragraph,
+    Picture,
+    Table,
+    Verbatim,
+    labelled_list,
+)
 from diagtools.output.views.render.display import display_blocks
+from diagtools.output.views.reproduce import run_words
 from diagtools.output.views.reproduce.reproduction_overview import MANY, in_brief, overview
 from diagtools.output.views.reproduce.sweep_page import sweep_in_terminal, sweep_page
 from diagtools.output.views.terminal import Terminal
@@ -45,7 +54,7 @@ def _pages(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Bloc
 def _proofs(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Block]]]:
     """The verdict has given the first one's title, and the others are not about the report's error."""
     first, *others = results
-    label, meaning = words.verdict_in_words(first), words.reproduction_verdict(first)[1]
+    label, meaning = run_words.verdict_in_words(first), run_words.reproduction_verdict(first)[1]
     is_proof = first.verdict in ("reproduced-and-fixed", "reproduced-and-avoided")
     banner = Paragraph(f"For {code(first.id)}, {meaning}.", f"{label.capitalize()}.", "good" if is_proof else "plain")
     pages: list[list[Block]] = [[banner, *_now_and_earlier(first)]]
@@ -56,7 +65,7 @@ def _proofs(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Blo
 def folded(result: Reproduction, *, with_figures: bool = True) -> Folded:
     """Return the page of a result under a title that gives its verdict."""
     blocks = [block for block in page(result)[1:] if with_figures or not isinstance(block, Picture)]
-    return Folded(f"{code(result.id)}: {words.verdict_in_words(result)}", blocks)
+    return Folded(f"{code(result.id)}: {run_words.verdict_in_words(result)}", blocks)
 
 
 def in_terminal(results: Sequence[Reproduction], terminal: Terminal) -> str:
@@ -77,16 +86,16 @@ def page(result: Reproduction) -> list[Block]:
     """Return the verdict and the runs of one result, then the recording if nothing ran on a GPU."""
     if result.swept:
         return sweep_page(result)
-    label, meaning = words.verdict_in_words(result), words.reproduction_verdict(result)[1]
+    label, meaning = run_words.verdict_in_words(result), run_words.reproduction_verdict(result)[1]
     failure = find_failure(result.id)
     title = failure.title if failure else "A failure that this diagtools does not have, perhaps a plug-in's"
     return [Heading(f"{code(result.id)}: {label}", 3), Paragraph(f"{title}: {meaning}."), *_now_and_earlier(result)]
 
 
 def _now_and_earlier(result: Reproduction) -> list[Block]:
-    now, earlier = words.now_and_recorded(result)
+    now, earlier = run_words.now_and_recorded(result)
     blocks: list[Block] = [
-        *([Paragraph(words.NO_EVIDENCE)] if result.contrast == "demonstration" else []),
+        *([Paragraph(run_words.NO_EVIDENCE)] if result.contrast == "demonstration" else []),
         *_runs(dataclasses.replace(result, runs=now)),
     ]
     ran_on_gpu = any(run.evidence == "hardware" for run in now)
@@ -95,7 +104,7 @@ def _now_and_earlier(result: Reproduction) -> list[Block]:
         earlier = recording.runs
     if earlier:
         recorded = dataclasses.replace(result, runs=earlier)
-        shows = words.what_it_shows(recorded)
+        shows = run_words.what_it_shows(recorded)
         blocks += [Heading("Recorded on a GPU", 4), Paragraph(f"Saved result of an earlier run, in which {shows}.")]
         blocks += _runs(recorded, fold=any(run.evidence for run in now))
     return blocks
@@ -110,16 +119,16 @@ def _runs(result: Reproduction, *, fold: bool = False) -> list[Block]:
     failure_id, runs = result.id, result.runs
     rows = [
         [
-            words.path_title([result], run.path),
-            words.packages(run),
-            words.outcome(run),
+            run_words.path_title([result], run.path),
+            run_words.packages(run),
+            run_words.outcome(run),
             run.summary,
-            words.duration(run).replace(" ", "\xa0"),
+            run_words.duration(run).replace(" ", "\xa0"),
         ]
         for run in runs
     ]
     table = Table(["Path", "Code", "Outcome", "What happened", "Time"], rows)
-    ran_on = words.ran_on(runs)
+    ran_on = run_words.ran_on(runs)
     if ran_on is None:
         return [table]
     evidence = Paragraph(f"{ran_on}. Times are for loading the files and running the scenario.", "Evidence:")
@@ -127,11 +136,9 @@ def _runs(result: Reproduction, *, fold: bool = False) -> list[Block]:
     for run in runs:
         lines = [*run.log, run.error.traceback] if run.error else run.log
         if output := "\n".join(lines):
-            details += [Paragraph(f"Output of {words.packages(run)}:"), Verbatim(clipped(output, 40))]
-    if named := words.stand_ins(runs):
-        details += [Paragraph("", "Simulated:"), Items(named)]
-    if files := dict.fromkeys(file for run in runs for file in run.files_run):
-        details += [Paragraph("", "Files that ran:"), Items([code(file) for file in files])]
+            details += [Paragraph(f"Output of {run_words.packages(run)}:"), Verbatim(clipped(output, 40))]
+    named, files = run_words.stand_ins(runs), dict.fromkeys(code(file) for run in runs for file in run.files_run)
+    details += [*labelled_list("Simulated:", named), *labelled_list("Files that ran:", list(files))]
     rest: list[Block] = [evidence]
     if details:
         rest.append(Folded(f"Output, files and simulated parts ({len(named)})", details))
@@ -139,5 +146,5 @@ def _runs(result: Reproduction, *, fold: bool = False) -> list[Block]:
     failure = find_failure(failure_id)
     if fold or failure is None or not file_of(failure, "figure.py").exists():
         return [table, *rest]
-    figure = Picture(draw, f"{failure_id}: {', '.join(map(words.outcome, runs))}")
+    figure = Picture(draw, f"{failure_id}: {', '.join(map(run_words.outcome, runs))}")
     return [table, figure, *rest]

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 
-from diagtools.output.views.render.canvas import render_png
-from diagtools.output.views.words import SWEEP_LEGEND, swept_release
+from diagtools.output.views.render.canvas import draw_cell, render_png
+from diagtools.output.views.reproduce.run_words import OUTCOMES, swept_release
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import shorten
@@ -26,16 +25,10 @@ def draw_sweep(result: Reproduction) -> bytes:
         axes = blank_axes(figure)
 
         def cell(x: float, y: float, height: float, outcome: str) -> None:
-            colour = _COLOURS.get(outcome, "white")
-            axes.add_patch(
-                Rectangle((x, y), _CELL - 0.03, height, facecolor=colour, edgecolor="#999999", linewidth=0.5)
-            )
-            ink = "white" if colour in (BAD, GOOD) else "black"
-            centre = (x + _CELL / 2 - 0.015, y + height / 2 + 0.01)
-            axes.text(*centre, SWEEP_LEGEND[outcome][1], ha="center", va="center", color=ink, weight="bold", fontsize=9)
+            draw_cell(axes, (x, y, _CELL - 0.03, height), _COLOURS.get(outcome, "white"), OUTCOMES[outcome][1])
 
         left = _MARGIN
-        for outcome, (word, _) in SWEEP_LEGEND.items():
+        for outcome, (word, _) in OUTCOMES.items():
             if count := sum(run.outcome == outcome for run in result.runs):
                 cell(left, 0.1, 0.22, outcome)
                 axes.text(left + _CELL + 0.04, 0.22, f"{word} ({count})", va="center", fontsize=9.5)

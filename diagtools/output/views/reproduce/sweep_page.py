@@ -8,10 +8,19 @@ from itertools import groupby
 from diagtools.analysis.matching.catalogue import find_failure
 from diagtools.engines.registry import TITLES
 from diagtools.engines.versions import parse_version
-from diagtools.output.views import words
-from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
+from diagtools.output.views.render.blocks import (
+    Block,
+    Folded,
+    Heading,
+    Items,
+    Paragraph,
+    Picture,
+    Table,
+    labelled_list,
+)
+from diagtools.output.views.reproduce import run_words
+from diagtools.output.views.reproduce.run_words import OUTCOMES, swept_release
 from diagtools.output.views.terminal import Terminal
-from diagtools.output.views.words import SWEEP_LEGEND, swept_release
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.util.text import code, listing
 
@@ -43,13 +52,13 @@ def sweep_page(result: Reproduction) -> list[Block]:
 
         return draw_sweep(result)
 
-    strip = "; ".join(f"{span(result, runs)} {SWEEP_LEGEND[runs[0].outcome][0]}" for runs in stretches(result))
+    strip = "; ".join(f"{span(result, runs)} {OUTCOMES[runs[0].outcome][0]}" for runs in stretches(result))
     blocks: list[Block] = [Heading(f"{code(result.id)}: {headline(result)}", 3), Picture(draw, strip)]
     blocks += _findings(result)
     if named := _stand_ins(result):
         blocks.append(Folded("Simulated parts", [Items(named)]))
     each = [
-        [swept_release(result, run), SWEEP_LEGEND[run.outcome][0], _what_happened(run), words.duration(run)]
+        [swept_release(result, run), OUTCOMES[run.outcome][0], _what_happened(run), run_words.duration(run)]
         for run in result.runs
     ]
     return [*blocks, Folded("Each release", [Table(["Release", "Outcome", "What happened", "Time"], each)])]
@@ -57,19 +66,17 @@ def sweep_page(result: Reproduction) -> list[Block]:
 
 def sweep_in_terminal(result: Reproduction, terminal: Terminal) -> str:
     """Return a sweep as terminal text, with one character for each release."""
-    marks = "".join(SWEEP_LEGEND[run.outcome][1] for run in result.runs)
+    marks = "".join(OUTCOMES[run.outcome][1] for run in result.runs)
     first, last = (swept_release(result, run) for run in (result.runs[0], result.runs[-1]))
     strip = f"{first} [{marks}] {last}"
-    legend = "   ".join(f"{mark} {word}" for word, mark in SWEEP_LEGEND.values() if mark in marks)
-    named: list[Block] = [Paragraph("", "Simulated:"), Items(_stand_ins(result))] if _stand_ins(result) else []
+    legend = "   ".join(f"{mark} {word}" for word, mark in OUTCOMES.values() if mark in marks)
+    named = labelled_list("Simulated:", _stand_ins(result))
     heading = terminal.blocks([Heading(f"{code(result.id)}: {headline(result)}")])
     return f"{heading}\n\n  {strip}\n  {legend}\n\n{terminal.blocks([*_findings(result), *named])}"
 
 
 def _findings(result: Reproduction) -> list[Block]:
-    rows = [
-        [span(result, runs), SWEEP_LEGEND[runs[0].outcome][0], _what_happened(runs[0])] for runs in stretches(result)
-    ]
+    rows = [[span(result, runs), OUTCOMES[runs[0].outcome][0], _what_happened(runs[0])] for runs in stretches(result)]
     blocks: list[Block] = [Table(["Releases", "Outcome", "What happened on the first"], rows)]
     first = result.runs[0]
     constant = [
@@ -79,9 +86,11 @@ def _findings(result: Reproduction) -> list[Block]:
     if constant:
         blocks.append(Paragraph(f"Every run had {listing(map(code, constant))}."))
     blocks += [
-        Paragraph(sentence) for sentence in (_against_the_rule(result), words.scope_of(result), result.note) if sentence
+        Paragraph(sentence)
+        for sentence in (_against_the_rule(result), run_words.scope_of(result), result.note)
+        if sentence
     ]
-    ran_on = words.ran_on(result.runs)
+    ran_on = run_words.ran_on(result.runs)
     return [*blocks, Paragraph(f"{ran_on}.", "Evidence:")] if ran_on else blocks
 
 

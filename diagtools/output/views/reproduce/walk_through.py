@@ -21,11 +21,14 @@ from diagtools.util.text import code
 
 def explain(failure_id: str, part: str) -> None:
     """Display a known failure's `symptom` in its example report, its `cause`, or a run of the whole `engine`."""
-    parts = {"symptom": _symptom, "cause": _cause, "engine": _engine}
-    if part not in parts:
-        raise InputError(f"there is no part called {part!r}; the parts are {', '.join(parts)}")
+    if part not in ("symptom", "cause", "engine"):
+        raise InputError(f"there is no part called {part!r}; the parts are symptom, cause, engine")
     failure = get_failure(failure_id)
-    display_blocks(parts[part](failure), pages=pages_of(_recorded(failure)) if part == "engine" else None)
+    if part == "engine":
+        replay = _recorded(failure)
+        display_blocks(_engine(replay), pages=pages_of(replay))
+    else:
+        display_blocks(_symptom(failure) if part == "symptom" else _cause(failure))
 
 
 def _report(failure: Failure) -> list[Block]:
@@ -39,10 +42,9 @@ def _recorded(failure: Failure) -> Replay:
     return Replay.from_dict(document)
 
 
-def _engine(failure: Failure) -> list[Block]:
-    replay = _recorded(failure)
+def _engine(replay: Replay) -> list[Block]:
     banner = replay_page.verdict(replay)
-    proof = [block for block in replay_page.part(replay, "proof") if block != banner]
+    proof = [block for block in replay_page.proof(replay) if block != banner]
     run = what_ran.main_run(replay)
     sent = replay_exchanges.what_was_sent(replay, run) if run.subject == "request" else []
     return [banner, Paragraph(" ".join(replay.assumed), "A recording."), *sent, *replay_commits.proven(replay), *proof]

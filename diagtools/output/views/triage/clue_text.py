@@ -9,6 +9,7 @@ from diagtools.engines.registry import TITLES
 from diagtools.engines.release_tables import Column, built_for
 from diagtools.facts.crash_site import crash_site
 from diagtools.output.views.triage import stall_text
+from diagtools.output.views.words import at_most
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing
 
@@ -54,9 +55,7 @@ def _in_which_process(diagnosis: Diagnosis) -> str:
     logged = root.processes if root else ()
     # A name that only repeats the kind of process is left out.
     names = [name for name in logged if name.lower() != (process or "").replace(" ", "").lower()]
-    ranks = ", ".join(map(code, names[:_RANKS_NAMED]))
-    if len(names) > _RANKS_NAMED:
-        ranks += f", {len(names) - _RANKS_NAMED} more"
+    ranks = ", ".join(at_most(_RANKS_NAMED, map(code, names)))
     if process:
         return f"in the {process} ({ranks})" if ranks else f"in the {process}"
     return f"in {ranks}" if ranks else ""
@@ -93,9 +92,10 @@ def regression(diagnosis: Diagnosis) -> list[str]:
     if moved := [f"{title} {code(was)} to {code(now)}" for title, was, now in pins if was and now and was != now]:
         sentences.append(f"Its requirements changed: {listing(moved)}.")
     if defaults := changed_defaults(diagnosis.report, package, good, bad):
-        named = [f"{code(name)} {code(was, 30)} to {code(now, 30)}" for name, was, now in defaults[:_DEFAULTS_NAMED]]
-        more = [f"{len(defaults) - _DEFAULTS_NAMED} more"] if defaults[_DEFAULTS_NAMED:] else []
-        sentences.append(f"Defaults that the launch does not set changed: {listing(named + more)}.")
+        named = at_most(
+            _DEFAULTS_NAMED, (f"{code(name)} {code(was, 30)} to {code(now, 30)}" for name, was, now in defaults)
+        )
+        sentences.append(f"Defaults that the launch does not set changed: {listing(named)}.")
     return sentences
 
 

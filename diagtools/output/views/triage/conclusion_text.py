@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal
 
 from diagtools.engines.registry import TITLES
 from diagtools.engines.versions import SHORT_HASH
 from diagtools.facts.launch import change_in_words
-from diagtools.output.views.render.blocks import Paragraph
+from diagtools.output.views.render.blocks import Paragraph, Tone
 from diagtools.tasks.conclusion.conclusion import ActionKind, Conclusion, NextAction, Reference, Verdict, Why
 from diagtools.util.text import code, listing
 
@@ -108,7 +107,7 @@ def grounds(conclusion: Conclusion) -> str:
     return NO_CRASH if conclusion.verdict == "refused" else WHY[conclusion.why]
 
 
-def tone(conclusion: Conclusion) -> Literal["bad", "good", "plain"]:
+def tone(conclusion: Conclusion) -> Tone:
     """Return the colour of its banner."""
     if conclusion.verdict in ("fixed", "pull-request"):
         return "good"

@@ -12,8 +12,8 @@ from diagtools.analysis.decisions.attention import OVER_LIMIT
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Step
 from diagtools.output.views.render.canvas import render_png
-from diagtools.output.views.words import is_bound_to_fail, is_certain
-from diagtools.util.drawing import BAD, GOOD, NEUTRAL
+from diagtools.output.views.triage.decision_checks import is_bound_to_fail, is_certain
+from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import listing, printable, shorten
 
 _WIDTH, _ROW, _LEFT, _ANSWERS = 7.8, 0.62, 3.1, 4.6  # inches; it must be legible beside the controls of its panel
@@ -28,20 +28,11 @@ def draw_decision(decision: Decision) -> bytes:
     height = _ROW * (len(steps) + 1) + 0.45
 
     def draw(figure: Figure) -> None:
-        axes = figure.add_axes((0, 0, 1, 1))
-        axes.set(xlim=(0, _WIDTH), ylim=(height, 0))
-        axes.set_axis_off()
+        axes = blank_axes(figure)
         axes.text(0.15, 0.25, f"{decision.title} in vLLM {listing(decision.releases)}", weight="bold", va="center")
         if not all(map(is_certain, steps)):
-            axes.text(
-                _WIDTH - 0.15,
-                0.25,
-                "dashed: open, since an input is unknown",
-                ha="right",
-                va="center",
-                color=NEUTRAL,
-                fontsize=8.5,
-            )
+            legend = "dashed: open, since an input is unknown"
+            axes.text(_WIDTH - 0.15, 0.25, legend, ha="right", va="center", color=NEUTRAL, fontsize=8.5)
         boxes = _outcomes(axes, decision, 0.8 + _ROW * len(steps))
         for row, step in enumerate(steps):
             _question(axes, step, 0.8 + _ROW * row, row)
@@ -118,15 +109,10 @@ def _outcomes(axes: Axes, decision: Decision, y: float) -> dict[tuple[str | None
     axes.text(0.15, y, printable(label), va="center", fontsize=10, weight="bold")
     is_fatal = is_bound_to_fail(decision)
     state, size = ("taken", 11) if len(outcomes) == 1 else ("open", 9.5)
-    return {
-        (None, outcome): _box(
-            axes,
-            _LEFT + _ANSWERS * (position + 0.5) / len(outcomes),
-            y,
-            shorten(outcome, 32) + (", which fails on this page" if is_fatal and outcome not in _FATAL else ""),
-            BAD if is_fatal or outcome in _FATAL else GOOD,
-            state,
-            size,
-        )
-        for position, outcome in enumerate(outcomes)
-    }
+    boxes: dict[tuple[str | None, str], Any] = {}
+    for position, outcome in enumerate(outcomes):
+        text = shorten(outcome, 32) + (", which fails on this page" if is_fatal and outcome not in _FATAL else "")
+        colour = BAD if is_fatal or outcome in _FATAL else GOOD
+        x = _LEFT + _ANSWERS * (position + 0.5) / len(outcomes)
+        boxes[None, outcome] = _box(axes, x, y, text, colour, state, size)
+    return boxes

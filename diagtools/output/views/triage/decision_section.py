@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Fork, Used
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
-from diagtools.output.views.words import is_certain
+from diagtools.output.views.triage.decision_checks import is_certain
 from diagtools.util.text import code, listing, shorten
 
 _ORIGINS = {"user": "set by you"}

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from diagtools.engines.versions import SHORT_HASH
-from diagtools.output.views import words
 from diagtools.output.views.leads import fixes_section, leads_page
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Table
-from diagtools.output.views.replay import replay_commits, replay_page, replay_words
+from diagtools.output.views.replay import replay_changes, replay_commits, replay_page, replay_words
 from diagtools.output.views.terminal import Terminal
-from diagtools.output.views.triage import triage_page
+from diagtools.output.views.triage import triage_page, verdict_words
 from diagtools.output.views.triage.first_screen import opening
 from diagtools.output.views.triage.triage_details import details
+from diagtools.output.views.words import capitalised, counted
 from diagtools.tasks.investigate.investigation import Investigation, Step, StepName
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.requests.answer_differences import in_words
+from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code, listing
 
 _LABELS: Mapping[StepName, str] = {
@@ -30,23 +31,28 @@ _LABELS: Mapping[StepName, str] = {
     "cause": "Cause",
     "pull-request": "Open PR",
 }
-_CHANGES = {"fixes": "fixes it", "does-not-fix": "does not fix it", "breaks": "breaks it"}
 part = triage_page.part
 
 
 def page(found: Investigation) -> list[Block]:
     """Return the conclusion with its evidence, the steps, and then the runs, the leads and the details."""
     rows = [[_LABELS[step.name], " ".join(finding(found, step)), f"{step.seconds:.0f} s"] for step in found.steps]
-    blocks = [
+    return [
         *opening(found, found.leads, found.replay),
         Folded("The steps", [Table(["Step", "Finding", "Time"], rows)]),
+        *below_the_opening(found, found.leads, found.replay),
     ]
-    if found.replay:
-        blocks += [Heading(found.replay.kind().title), *replay_page.part(found.replay, "proof")]
-    blocks += triage_page.asides(found)
-    if found.leads:
-        blocks += [Heading(found.leads.kind().title), *leads_page.part(found.leads, "candidates")]
-    return [*blocks, *details(found)]
+
+
+def below_the_opening(diagnosis: Diagnosis, leads: Leads | None, replay: Replay | None) -> list[Block]:
+    """Return the runs, the other findings, the leads and the details of any triage."""
+    blocks: list[Block] = []
+    if replay:
+        blocks += [Heading(replay.kind().title), *replay_page.proof(replay)]
+    blocks += triage_page.asides(diagnosis)
+    if leads:
+        blocks += [Heading(leads.kind().title), *leads_page.part(leads, "candidates")]
+    return [*blocks, *details(diagnosis)]
 
 
 def text(found: Investigation, terminal: Terminal) -> str:
@@ -71,7 +77,7 @@ def ending(found: Investigation, terminal: Terminal) -> str:
 def finding(found: Investigation, step: Step) -> list[str]:
     """Return the sentences on what a step found."""
     if step.name == "rules":
-        return [" ".join(words.verdict(found))]
+        return [" ".join(verdict_words.verdict(found))]
     if step.name == "index" and found.leads:
         return _of_the_index(found.leads)
     said = _of_the_runs(found.replay, step) if found.replay and (step.runs or not step.why_not) else []
@@ -103,7 +109,7 @@ def _of_the_runs(replay: Replay, step: Step) -> list[str]:
         return replay_commits.in_brief(replay, "cause")
     if step.name == "pull-request":
         changes = (change for change in replay.changes if change.number == step.number)
-        return [f"{one.name} {_CHANGES.get(one.verdict, 'is not proven')}. {one.reason}" for one in changes]
+        return [f"{capitalised(replay_changes.verdict_on(replay, one))}. {one.reason}" for one in changes]
     if step.name == "workarounds":
         return [_workarounds(replay)]
     fixed = what_ran.fixed_run(replay)
@@ -121,4 +127,4 @@ def _workarounds(replay: Replay) -> str:
     if working := what_ran.workaround_runs(replay):
         return f"It {replay_words.works(replay)} {listing(map(replay_words.change, working), 'or')}."
     tried = sum(bool(run.change) and run.outcome != "not-run" for run in replay.runs)
-    return f"No workaround was found, in {tried} {words.plural('run', tried)}."
+    return f"No workaround was found, in {counted(tried, 'run')}."

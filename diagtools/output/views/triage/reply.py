@@ -8,9 +8,9 @@ from diagtools._version import __version__
 from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, SIGNALS
 from diagtools.analysis.matching.failure import Finding
 from diagtools.facts.report import LIVE_SECRET
-from diagtools.output.views import words
 from diagtools.output.views.render.blocks import Block, Folded, Items, Links, Paragraph, Verbatim
-from diagtools.output.views.triage import evidence, reply_details, stall_text
+from diagtools.output.views.reproduce import run_words
+from diagtools.output.views.triage import evidence, reply_details, stall_text, verdict_words
 from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.leads.leads import Leads
@@ -41,7 +41,8 @@ def reply(
     """
     conclusion, known = conclude(diagnosis, leads, replay), diagnosis.main_finding
     advice = _for_the_reporter(conclusion.values_of("advice"))
-    found, general = [*evidence.from_upstream(conclusion, leads, replay), *evidence.refusal(conclusion)], []
+    found = [*evidence.from_upstream(conclusion, leads, replay), *evidence.refusal(conclusion)]
+    general: list[Block] = []  # on a known failure that the conclusion has set aside
     if known and "known-failure" in conclusion.evidence:
         found += [*_known_failure(known, advice, is_refuted="on-main" in conclusion.evidence), *_proof(known, results)]
     else:
@@ -66,7 +67,7 @@ def _known_failure(known: Finding, advice: Sequence[str], *, is_refuted: bool = 
         blocks.append(Folded("If that does not help", [Items(advice[_ADVICE_SHOWN:])]))
     if known.confidence == "symptom":
         return blocks  # its threads are about other causes, and its cautions are for the triager
-    blocks += [Paragraph(caution, "Warning.") for caution in known.cautions]
+    blocks += verdict_words.warnings(known)
     return [*blocks, Links(known.links[:2])] if known.links else blocks
 
 
@@ -79,13 +80,12 @@ def _for_the_reporter(sentences: Iterable[str]) -> list[str]:
 def _proof(known: Finding, results: Sequence[Reproduction]) -> list[Block]:
     """One line on the reproduction of the cause. A demonstration proves nothing about a report."""
     for result in results:
-        if result.id == known.id and result.contrast in ("release", "workaround") and words.what_it_shows(result):
-            now, recorded = words.now_and_recorded(result)
+        if result.id == known.id and result.contrast in ("release", "workaround") and run_words.what_it_shows(result):
+            now, recorded = run_words.now_and_recorded(result)
             runs = now if result.is_as_expected else recorded
-            sentence = (
-                f"{words.packages(runs[0])} gave {words.what_was_seen(runs[0])}, and {words.packages(runs[-1])} did not"
-            )
-            return [Paragraph(f"{sentence} ({words.evidence(runs[0])}).", "Reproduced:")]
+            broken, fixed = run_words.packages(runs[0]), run_words.packages(runs[-1])
+            sentence = f"{broken} gave {run_words.what_was_seen(runs[0])}, and {fixed} did not"
+            return [Paragraph(f"{sentence} ({run_words.evidence(runs[0])}).", "Reproduced:")]
     return []
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.matching.failure import Finding
-from diagtools.output.views import words
 from diagtools.output.views.leads import leads_page
 from diagtools.output.views.render.blocks import Block, Folded, Items, Paragraph, Picture, Table, Verbatim
 from diagtools.output.views.replay import replay_proof
+from diagtools.output.views.reproduce import run_words
 from diagtools.output.views.reproduce.reproduction_overview import overview
-from diagtools.output.views.triage import clue_text, decision_section, stall_text
+from diagtools.output.views.triage import clue_text, decision_section, stall_text, verdict_words
 from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
@@ -30,8 +30,7 @@ def details(
     """Return the error that was taken as the root, each finding's evidence, the runs, and the traces that matter."""
     blocks: list[Block] = []
     if root := diagnosis.report.root_error:
-        lines = (shorten(line, 400) for line in root.gist)
-        blocks += [Paragraph("", "The first error:"), Verbatim("\n".join(lines))]
+        blocks += [Paragraph("", "The first error:"), verdict_words.error_lines(root)]
     stall = diagnosis.stall
     said = [] if diagnosis.explanation else [*clue_text.where(diagnosis), *clue_text.regression(diagnosis)]
     said += stall_text.sentences(stall) if stall and not stall.is_telling else []
@@ -40,11 +39,10 @@ def details(
     for finding in diagnosis.findings:
         blocks += _finding(diagnosis, finding)
     if results:
-        named = [f"{code(result.id)}: {text}" for result in results for text in words.stand_ins(result.runs)]
-        blocks += [
-            *overview(results, with_figure=False),
-            *([Folded("Simulated parts", [Items(named)])] if named else []),
-        ]
+        named = [f"{code(result.id)}: {text}" for result in results for text in run_words.stand_ins(result.runs)]
+        blocks += overview(results, with_figure=False)
+        if named:
+            blocks.append(Folded("Simulated parts", [Items(named)]))
     return [
         *blocks,
         *replay_proof.basis(conclusion, replay),
@@ -55,16 +53,18 @@ def details(
 
 def _finding(diagnosis: Diagnosis, finding: Finding) -> list[Block]:
     is_the_main_one = finding is diagnosis.main_finding
-    sentence = f"{finding.title}." if is_the_main_one else words.aside(diagnosis, finding)
+    sentence = f"{finding.title}." if is_the_main_one else verdict_words.aside(diagnosis, finding)
     blocks: list[Block] = [Paragraph(sentence, f"{code(finding.id)} ({finding.confidence}):")]
     if quoted := [shorten(quote.text, 400) for quote in finding.evidence if quote.signature != "error"]:
         blocks.append(Verbatim("\n".join(quoted)))
     if finding.details:
         blocks.append(Items(finding.details))
     if not is_the_main_one:
-        blocks += [Paragraph(caution, "Warning.") for caution in finding.cautions]
+        blocks += verdict_words.warnings(finding)
     if finding.conditions:
-        blocks.append(Table(["Condition", "Holds"], [[one.question, words.answer(one)] for one in finding.conditions]))
+        blocks.append(
+            Table(["Condition", "Holds"], [[one.question, verdict_words.answer(one)] for one in finding.conditions])
+        )
     return blocks
 
 

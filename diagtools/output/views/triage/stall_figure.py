@@ -18,16 +18,18 @@ _NAME, _CELL, _GAP, _TOP, _ROW = 1.25, 1.45, 0.2, 0.35, 0.6
 
 def draw_stall(stall: Stall) -> bytes:
     """Return a PNG with the odd ranks first. What only they have is coloured."""
-    groups = sorted(stall.groups, key=lambda group: not _is_odd(group, stall))[:_MOST_GROUPS]
+    groups = stall_text.odd_first(stall)[:_MOST_GROUPS]
     rows = [_calls(group, stall) for group in groups]
-    usual = {call for group, row in zip(groups, rows, strict=True) if not _is_odd(group, stall) for call in row}
+    usual = {
+        call for group, row in zip(groups, rows, strict=True) if not stall_text.is_odd(group, stall) for call in row
+    }
     across = max(map(len, rows))
 
     def draw(figure: Figure) -> None:
         axes = blank_axes(figure)
         axes.text(_NAME + (_CELL + _GAP) * (across - 1) + _CELL / 2, 0.22, "waits in", ha="center", fontsize=9)
         for line, (group, calls) in enumerate(zip(groups, rows, strict=True)):
-            top, is_odd = _TOP + _ROW * line, _is_odd(group, stall)
+            top, is_odd = _TOP + _ROW * line, stall_text.is_odd(group, stall)
             name = shorten(stall_text.who(group), 16) + ("\n(odd)" if is_odd else "")
             axes.text(_NAME - 0.1, top + 0.24, name, ha="right", va="center", fontsize=9, weight="bold")
             for column, call in enumerate(calls, across - len(calls)):
@@ -40,10 +42,6 @@ def draw_stall(stall: Stall) -> bytes:
                     axes.text(left + _CELL + _GAP / 2, top + 0.24, "→", ha="center", va="center", color=NEUTRAL)
 
     return render_png((_NAME + (_CELL + _GAP) * across, _TOP + _ROW * len(groups)), draw)
-
-
-def _is_odd(group: Waiters, stall: Stall) -> bool:
-    return not set(group.ranks).isdisjoint(stall.odd_ranks)
 
 
 def _calls(group: Waiters, stall: Stall) -> list[str]:

@@ -36,13 +36,23 @@ def sentences(stall: Stall) -> list[str]:
     if stall.odd_ranks:
         verb = "is the odd one" if len(stall.odd_ranks) == 1 else "are the odd ones"
         said.append(f"{_ranks(stall.odd_ranks)} {verb}.")
-    odd_first = sorted(stall.groups, key=lambda group: set(group.ranks).isdisjoint(stall.odd_ranks))
-    said += [_where(group, stall.groups) for group in odd_first[:_GROUPS_SHOWN]]
-    if rest := odd_first[_GROUPS_SHOWN:]:
+    groups = odd_first(stall)
+    said += [_where(group, stall.groups) for group in groups[:_GROUPS_SHOWN]]
+    if rest := groups[_GROUPS_SHOWN:]:
         said.append(f"{sum(group.processes for group in rest)} more are in other places.")
     if stall.unheard_ranks:
         said.append(f"The report has nothing from {_ranks(stall.unheard_ranks).lower()}.")
     return said
+
+
+def is_odd(group: Waiters, stall: Stall) -> bool:
+    """Say whether a group has one of the ranks that hold the others up."""
+    return not set(group.ranks).isdisjoint(stall.odd_ranks)
+
+
+def odd_first(stall: Stall) -> list[Waiters]:
+    """Return the groups, the odd ones first."""
+    return sorted(stall.groups, key=lambda group: not is_odd(group, stall))
 
 
 def advice(stall: Stall) -> list[str]:

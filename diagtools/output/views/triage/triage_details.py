@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.facts.fabric import fabric_of
-from diagtools.output.views import words
-from diagtools.output.views.render.blocks import Block, Folded, Heading, Paragraph
-from diagtools.output.views.triage import decision_section, triage_sections
+from diagtools.output.views.machine import machine_words
+from diagtools.output.views.render.blocks import Block, Folded, Paragraph, under_headings
+from diagtools.output.views.triage import decision_checks, decision_section, triage_sections
 from diagtools.tasks.bench.subjects import SUBJECTS
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.text import code
@@ -32,7 +32,7 @@ def details(
         "Fallback decisions": _decisions(diagnosis, diagnosis.decisions if decisions is None else decisions),
         "Timings": _timings(diagnosis),
     }
-    return [block for title, section in sections.items() if section for block in (Heading(title), *section)]
+    return under_headings(sections)
 
 
 def _is_about(topic: str, diagnosis: Diagnosis) -> bool:
@@ -59,7 +59,7 @@ def _findings(diagnosis: Diagnosis) -> list[Block]:
 
 def _machine(diagnosis: Diagnosis) -> list[Block]:
     report = diagnosis.report
-    blocks: list[Block] = [Paragraph(words.machine(report) or "The report names no GPU and no version.")]
+    blocks: list[Block] = [Paragraph(machine_words.machine(report) or "The report names no GPU and no version.")]
     if report.topology and report.topology.gpus > 1:
         picture = triage_sections.topology(diagnosis)[1:]  # the line above has named the links
         fabric = fabric_of(report.environment)
@@ -74,7 +74,7 @@ def _decisions(diagnosis: Diagnosis, decisions: Sequence[Decision]) -> list[Bloc
     shown: list[Decision] = []
     folds: list[Block] = []
     for decision in decisions:
-        is_telling = decision.is_fallback or decision.disagrees or words.is_bound_to_fail(decision)
+        is_telling = decision.is_fallback or decision.disagrees or decision_checks.is_bound_to_fail(decision)
         if is_telling or decision.replayed:
             shown.append(decision)
         elif not (decision.steps or decision.observed):

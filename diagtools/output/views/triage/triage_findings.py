@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from diagtools.engines.registry import TITLES
 from diagtools.output.views.leads import leads_page
-from diagtools.output.views.render.blocks import Block, Folded, Heading, Paragraph
+from diagtools.output.views.render.blocks import Block, Folded, Paragraph, under_headings
 from diagtools.output.views.replay import replay_page
 from diagtools.output.views.reproduce import reproduction_page
 from diagtools.output.views.triage import conclusion_text, triage_page, triage_sections
@@ -47,7 +47,7 @@ def proof(
         "The runs": replay_page.proof(replay, unfolds_the_start_up=True) if replay else [],
         "The reproducer": reproduction_page.section(results, brief=True) if results else [],
     }
-    blocks = [block for title, section in sections.items() if section for block in (Heading(title, 3), *section)]
+    blocks = under_headings(sections, 3)
     if leads:
         found = leads_page.part(without_advice(leads), "candidates")
         blocks += found if leads.strong_fix else [Folded("Candidates, similar issues and the crashing code", found)]

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from diagtools.facts.report import LIVE_SECRET
-from diagtools.output.views import words
-from diagtools.output.views.render.blocks import Block, Items, Paragraph, Verbatim
+from diagtools.output.views.render.blocks import Block, Paragraph, labelled_list
 from diagtools.output.views.terminal import Terminal
-from diagtools.output.views.triage import clue_text, conclusion_text, decision_section
+from diagtools.output.views.triage import clue_text, conclusion_text, decision_section, verdict_words
 from diagtools.output.views.triage.triage_details import details
 from diagtools.output.views.triage.triage_sections import SECTIONS
 from diagtools.tasks.conclusion.conclusion import ActionKind, Conclusion
 from diagtools.tasks.triage.diagnosis import Diagnosis
 from diagtools.util.errors import InputError
-from diagtools.util.text import code, shorten
+from diagtools.util.text import code
 
 _CHANGES_SHOWN = 20
 
@@ -23,21 +22,19 @@ def verdict(
     diagnosis: Diagnosis, conclusion: Conclusion, phrases: Mapping[ActionKind, str] = conclusion_text.BY_COMMAND
 ) -> list[Block]:
     """Return the top of a triage page: the rules' verdict, the error, and what the conclusion says to do or ask."""
-    label, sentence = words.verdict(diagnosis)
+    label, sentence = verdict_words.verdict(diagnosis)
     blocks: list[Block] = [Paragraph(sentence, label, "bad" if diagnosis.findings else "plain")]
     if root := diagnosis.report.root_error:
-        blocks.append(Verbatim("\n".join(shorten(line, 400) for line in root.gist)))
+        blocks.append(verdict_words.error_lines(root))
     known = diagnosis.main_finding
     if known and known.version_note:
         blocks.append(Paragraph(known.version_note, "Version."))
     if not diagnosis.explanation:
         blocks += _clues(diagnosis)
-    if steps := words.next_steps(diagnosis, conclusion, phrases):
-        blocks += [Paragraph("", "What to do."), Items(steps)]
-    if questions := conclusion.values_of("send"):
-        blocks += [Paragraph("", "What to ask."), Items(questions)]
+    blocks += labelled_list("What to do.", verdict_words.next_steps(diagnosis, conclusion, phrases))
+    blocks += labelled_list("What to ask.", conclusion.values_of("send"))
     if known:
-        blocks += [Paragraph(caution, "Warning.") for caution in known.cautions]
+        blocks += verdict_words.warnings(known)
     if LIVE_SECRET in diagnosis.warnings:
         blocks.append(Paragraph(LIVE_SECRET, "Warning."))
     return blocks
@@ -46,7 +43,7 @@ def verdict(
 def asides(diagnosis: Diagnosis) -> list[Block]:
     """Return a line for each finding that the verdict is not about, and the notes on the report."""
     blocks: list[Block] = [
-        Paragraph(words.aside(diagnosis, other), f"{other.confidence.capitalize()}: {code(other.id)}.")
+        Paragraph(verdict_words.aside(diagnosis, other), f"{other.confidence.capitalize()}: {code(other.id)}.")
         for other in diagnosis.findings
         if other is not diagnosis.main_finding
     ]
@@ -66,7 +63,7 @@ def _clues(diagnosis: Diagnosis) -> list[Block]:
 
 def page(diagnosis: Diagnosis) -> list[Block]:
     """Return the verdict, then the details."""
-    return [*verdict(diagnosis, diagnosis.conclusion), *asides(diagnosis), *details(diagnosis)]
+    return [*part(diagnosis, "verdict"), *details(diagnosis)]
 
 
 def part(diagnosis: Diagnosis, name: str) -> list[Block]:

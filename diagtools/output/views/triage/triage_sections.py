@@ -12,8 +12,7 @@ from diagtools.facts.crash_site import crash_site
 from diagtools.facts.fact import Fact, Origin, Place
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
-from diagtools.output.views import words
-from diagtools.output.views.machine import timing_page
+from diagtools.output.views.machine import machine_words, timing_page
 from diagtools.output.views.render.blocks import (
     Block,
     Folded,
@@ -24,8 +23,10 @@ from diagtools.output.views.render.blocks import (
     Picture,
     Table,
     Verbatim,
+    labelled_list,
 )
-from diagtools.output.views.triage import clue_text, decision_section
+from diagtools.output.views.triage import clue_text, decision_section, verdict_words
+from diagtools.output.views.words import capitalised
 from diagtools.tasks.bench.subjects import SUBJECTS
 from diagtools.tasks.bench.timing import recorded_timing
 from diagtools.tasks.triage.diagnosis import Diagnosis
@@ -53,7 +54,11 @@ def machine(diagnosis: Diagnosis) -> list[Block]:
         "OS": system.os,
         "CPU": system.cpu,
     }
-    gpu_row = ["GPUs", words.gpus(report), _basis("reported", system.gpus[0].place, None) if system.gpus else ""]
+    gpu_row = [
+        "GPUs",
+        machine_words.gpus(report),
+        _basis("reported", system.gpus[0].place, None) if system.gpus else "",
+    ]
     blocks: list[Block] = [Table(["", "Value", "From"], [gpu_row, *_rows(facts, plain_names=True)])]
     # The launch command's own settings come first; a dump's variables can run to hundreds.
     settings = {**report.given, **report.launch_settings, **report.logged} | report.settings
@@ -77,14 +82,14 @@ def topology_of(report: Report, stall: Stall | None = None) -> list[Block]:
         return [Paragraph("The machine has no GPU.")]
     if report.topology is None:
         return [Paragraph("The report has no `nvidia-smi topo -m` matrix.")]
-    fabric, on_gpus = words.fabric(report.environment), waiters_by_gpu(stall, report) if stall else {}
+    fabric, on_gpus = machine_words.fabric(report.environment), waiters_by_gpu(stall, report) if stall else {}
 
     def draw() -> bytes:
         from diagtools.output.views.machine.topology_figure import draw_topology
 
         return draw_topology(report, on_gpus)
 
-    blocks: list[Block] = [Paragraph(f"{fabric[0].upper()}{fabric[1:]}."), Picture(draw, f"Topology: {fabric}")]
+    blocks: list[Block] = [Paragraph(f"{capitalised(fabric)}."), Picture(draw, f"Topology: {fabric}")]
     return [*blocks, Paragraph(_WHERE_RANKS_ARE_DRAWN)] if on_gpus else blocks
 
 
@@ -173,7 +178,7 @@ def in_full(finding: Finding) -> list[Block]:
 def cause(finding: Finding) -> Paragraph:
     """Return a finding's cause, and how sure it is."""
     label = "" if finding.confidence == "symptom" else f"{finding.confidence}: "
-    return Paragraph(f"{finding.cause} It is {label}{words.CONFIDENCE[finding.confidence]}.")
+    return Paragraph(f"{finding.cause} It is {label}{verdict_words.CONFIDENCE[finding.confidence]}.")
 
 
 def evidence(finding: Finding, *, shown: Error | None = None) -> list[Block]:
@@ -192,8 +197,7 @@ def evidence(finding: Finding, *, shown: Error | None = None) -> list[Block]:
 def advice(finding: Finding) -> list[Block]:
     """Return what a finding says of the version, what to do, and its warnings."""
     blocks: list[Block] = [Paragraph(finding.version_note, "Version.")] if finding.version_note else []
-    blocks += [Paragraph("", "What to do."), Items(finding.advice)]
-    return [*blocks, *(Paragraph(caution, "Warning.") for caution in finding.cautions)]
+    return [*blocks, *labelled_list("What to do.", finding.advice), *verdict_words.warnings(finding)]
 
 
 def links(finding: Finding) -> list[Block]:
@@ -204,7 +208,12 @@ def links(finding: Finding) -> list[Block]:
 def _conditions(finding: Finding) -> Table:
     """Return a table of a finding's conditions: whether each holds, and where its value comes from."""
     rows = [
-        [c.question, words.answer(c), "" if c.value is None else code(c.value, 80), _basis(c.origin, c.place, c.note)]
+        [
+            c.question,
+            verdict_words.answer(c),
+            "" if c.value is None else code(c.value, 80),
+            _basis(c.origin, c.place, c.note),
+        ]
         for c in finding.conditions
     ]
     return Table(["Condition", "Holds", "Value", "From"], rows)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from diagtools.output.views import words
-from diagtools.output.views.triage import investigation_page, triage_findings
+from diagtools.output.views.reproduce import run_words
+from diagtools.output.views.triage import investigation_page, triage_findings, verdict_words
 from diagtools.tasks.investigate.investigation import Investigation, Step
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
@@ -37,7 +37,7 @@ class Found(NamedTuple):
 
 def of_the_rules(diagnosis: Diagnosis) -> Found:
     """Return the rules' verdict in a few words."""
-    return Found("done", [words.verdict(diagnosis)[0] if diagnosis.findings else "None fits."])
+    return Found("done", [verdict_words.verdict(diagnosis)[0] if diagnosis.findings else "None fits."])
 
 
 def of_the_steps(
@@ -56,4 +56,4 @@ def of_the_steps(
 
 def of_the_reproducers(results: Sequence[Reproduction]) -> Found:
     """Return a sentence on each reproducer."""
-    return Found("done", [f"For {code(result.id)}, {words.reproduction_verdict(result)[1]}." for result in results])
+    return Found("done", [f"For {code(result.id)}, {run_words.reproduction_verdict(result)[1]}." for result in results])
