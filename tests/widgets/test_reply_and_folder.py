@@ -177,3 +177,20 @@ def test_a_row_of_the_queue_opens_its_report(panel, offline):
         assert panel.triage.folder.name == name and text in shown(panel)
     panel.queue.path.value = "absent"
     assert "cannot read absent" in finish(panel.queue.step, panel.queue.list)
+
+
+def test_the_recent_reports_are_listed_again_only_when_they_may_have_changed(opened, monkeypatch, tmp_path):
+    def labels():
+        return [label for label, _ in panel.intake.recent.options[1:]]
+
+    panel, listings = opened("triage"), []
+    newest_first = panel.folders._newest_first
+    monkeypatch.setattr(panel.folders, "_newest_first", lambda: listings.append(1) or newest_first())
+    panel.intake.box.text.value = example("trtllm-page-size")
+    assert len(labels()) == 1 and "trtllm-page-size: Fixed in vLLM" in labels()[0]
+    listings.clear()
+    panel.model_dir.value = "models/qwen"
+    assert not listings
+    opened("triage").intake.box.text.value = example("op-schema-enum-default")  # as in another kernel
+    panel.model_dir.value = ""
+    assert len(labels()) == 2 and "op-schema-enum-default" in labels()[0]

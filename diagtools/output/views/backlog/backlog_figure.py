@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
-
-from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.render.canvas import Figure, render_png
 from diagtools.tasks.backlog.backlog import Row
 from diagtools.util.drawing import BAD, GOOD
 from diagtools.util.text import printable, shorten
@@ -36,7 +33,7 @@ def draw_groups(groups: Sequence[Sequence[Row]]) -> bytes:
             axes.annotate(f"{end:,}", (end, place), (4, 0), textcoords="offset points", va="center", fontsize=9)
         axes.set_yticks(places, [f"{place + 1}. {_label(rows[0])}" for place, rows in enumerate(groups)], fontsize=9)
         axes.set(xlabel="Reports", xlim=(0, 1.1 * max(ends)), ylim=(len(groups) - 0.4, -0.6))
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.locator_params(axis="x", integer=True, nbins=10)
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(axis="y", length=0)
         figure.legend(loc="outside upper right", ncols=3, frameon=False, fontsize=9)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from diagtools.engines.registry import TITLES
+from diagtools.output.views.backlog.backlog_figure import draw_groups
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table
 from diagtools.output.views.triage import conclusion_text
 from diagtools.output.views.words import at_most, counted
@@ -55,11 +56,6 @@ def _verdict(backlog: Backlog, duplicates: Sequence[Sequence[Row]]) -> Paragraph
 
 
 def _duplicates(backlog: Backlog, groups: Sequence[Sequence[Row]], brief: bool) -> list[Block]:
-    def draw() -> bytes:
-        from diagtools.output.views.backlog.backlog_figure import draw_groups
-
-        return draw_groups(groups[:_GROUPS_DRAWN])
-
     if not groups:
         return []
     shown = list(enumerate(groups[: _GROUPS_IN_BRIEF if brief else _GROUPS], 1))
@@ -68,7 +64,8 @@ def _duplicates(backlog: Backlog, groups: Sequence[Sequence[Row]], brief: bool) 
         cells = [[str(number), str(len(rows)), _name(rows[0]), _sources(rows)] for number, rows in shown]
         blocks.append(Table(["", "Size", "Group", "Reports"], cells))
     else:
-        blocks += [Picture(draw, "The largest groups"), *(_group(backlog, number, rows) for number, rows in shown)]
+        blocks.append(Picture(lambda: draw_groups(groups[:_GROUPS_DRAWN]), "The largest groups"))
+        blocks += [_group(backlog, number, rows) for number, rows in shown]
     return blocks + _rest(len(groups) - len(shown), "smaller group")
 
 

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
-
-from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.render.canvas import Axes, Figure, render_png
 from diagtools.tasks.bench.timing import Row, Timing
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import printable
@@ -67,6 +63,8 @@ def _plot(column: Any, rows: list[Row], variant: str, style: dict[str, Any]) -> 
 
 
 def _style_axes(column: Any, rows: list[Row], timing: Timing, batch: int | None) -> None:
+    from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
+
     top: Axes = column[0]
     top.set(xscale="log", yscale="log", title=f"batch {batch}" if batch else "")
     top.margins(x=0.12)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from diagtools.output.views.machine.timing_figure import draw_timing
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
 from diagtools.output.views.words import plain
 from diagtools.tasks.bench.subjects import ALLREDUCE, PAGES, get_subject
@@ -13,11 +14,6 @@ _NOISE = 1.05  # a ratio of two medians up to this counts as no cost
 
 def page(timing: Timing, *, brief: bool = False) -> list[Block]:
     """Return the page of a timing: where it ran, its figure and table, and remarks on them."""
-
-    def draw() -> bytes:
-        from diagtools.output.views.machine.timing_figure import draw_timing
-
-        return draw_timing(timing, caption=plain(f"{label} {ran_on}"))
 
     ran_on, label = _provenance(timing)
     subject, timed = get_subject(timing.id), [row for row in timing.rows if row.median_us]
@@ -36,7 +32,14 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
             "Medians in microseconds, with the 10th to 90th percentile. Each output was checked before it was timed."
         )
         table: list[Block] = [_table(timed), Paragraph(legend)]
-        blocks += table if brief else [Picture(draw, subject.title), Folded("The numbers", table)]
+        blocks += (
+            table
+            if brief
+            else [
+                Picture(lambda: draw_timing(timing, caption=plain(f"{label} {ran_on}")), subject.title),
+                Folded("The numbers", table),
+            ]
+        )
     untimed: dict[str | None, list[str]] = {}
     for row in timing.rows:
         if not row.median_us:

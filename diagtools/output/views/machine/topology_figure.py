@@ -7,11 +7,6 @@ from collections.abc import Mapping
 from itertools import combinations, groupby
 from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Arc, FancyBboxPatch
-
 from diagtools.analysis.clues.stall import RankOnGpu
 from diagtools.facts.fabric import fabric_of
 from diagtools.facts.fields import OK
@@ -19,7 +14,7 @@ from diagtools.facts.report import Report
 from diagtools.facts.system import UNNAMED
 from diagtools.facts.topology import SAME_SWITCH
 from diagtools.output.views.machine import machine_words
-from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.render.canvas import Axes, Figure, render_png
 from diagtools.output.views.words import counted
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
 from diagtools.util.text import printable, shorten
@@ -39,6 +34,8 @@ def draw_topology(report: Report, stalled: Mapping[int, RankOnGpu] | None = None
 
 
 def _box(axes: Axes, left: float, bottom: float, width: float, height: float, **style: Any) -> None:
+    from matplotlib.patches import FancyBboxPatch
+
     axes.add_patch(FancyBboxPatch((left, bottom), width, height, boxstyle="round,pad=0,rounding_size=0.06", **style))
 
 
@@ -137,7 +134,9 @@ class _Drawing:
         widths = sorted({self._topology.nvlinks(a, b) for a, b in self._pairs}, reverse=True)
         return {links: _DASHES[position % len(_DASHES)] for position, links in enumerate(widths)}
 
-    def _legend(self) -> list[Line2D]:
+    def _legend(self) -> list[Any]:
+        from matplotlib.lines import Line2D
+
         entries = [
             Line2D([], [], color=GOOD, linewidth=2, linestyle=dash, label=f"{counted(links, 'NVLink')}")
             for links, dash in self._dashes().items()
@@ -179,6 +178,8 @@ class _Drawing:
             _label(axes, self._x[gpu], (_TOP + _SWITCH_Y) / 2, text, color=colour, fontsize=size, bbox=backing)
 
     def _draw_direct_links(self, axes: Axes) -> None:
+        from matplotlib.patches import Arc
+
         dashes = self._dashes()
         for a, b in self._pairs:
             span, centre = abs(self._x[a] - self._x[b]), ((self._x[a] + self._x[b]) / 2, _TOP)

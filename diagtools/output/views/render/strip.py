@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from diagtools.output.views.render.blocks import Picture
+from diagtools.output.views.render.canvas import Axes, draw_cell, render_png
 from diagtools.util.drawing import NEUTRAL, blank_axes
 from diagtools.util.text import printable, shorten
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_IN_A_ROW, _LONGEST_WORD = 8, 13
 # In inches.
@@ -37,8 +35,6 @@ def strip(cells: Sequence[Cell], description: str, title: str = "") -> Picture:
 
 
 def _draw(cells: Sequence[Cell], title: str) -> bytes:
-    from diagtools.output.views.render.canvas import draw_cell, render_png  # it imports matplotlib
-
     rows = math.ceil(len(cells) / _MOST_IN_A_ROW)
     across, first_top = math.ceil(len(cells) / rows), _TITLE if title else 0.05
 

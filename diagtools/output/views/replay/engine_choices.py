@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.replay.engine_choices_figure import draw_choices
 from diagtools.output.views.replay.replay_choices import title_of
 from diagtools.output.views.words import capitalised
 from diagtools.tasks.replay.replay import Run
@@ -28,13 +29,11 @@ def section(run: Run) -> list[Block]:
     if not any(row.taken for row in rows):
         return []
 
-    def draw() -> bytes:
-        from diagtools.output.views.replay.engine_choices_figure import draw_choices
-
-        return draw_choices(rows)
-
     described = "; ".join(f"{row.title}: {', '.join(row.taken) or row.instead}" for row in rows)
-    return [Picture(draw, described), *(block for name in _SHOWN for block in _reasons(run, name))]
+    return [
+        Picture(lambda: draw_choices(rows), described),
+        *(block for name in _SHOWN for block in _reasons(run, name)),
+    ]
 
 
 def _chosen(run: Run, name: str) -> Chosen:

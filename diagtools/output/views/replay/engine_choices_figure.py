@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from matplotlib.figure import Figure
-
-from diagtools.output.views.render.canvas import draw_cell, render_png
+from diagtools.output.views.render.canvas import Figure, draw_cell, render_png
 from diagtools.util.drawing import GOOD, NEUTRAL, blank_axes, wrapped_name
 from diagtools.util.text import printable
 

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-
-from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.render.canvas import Axes, Figure, render_png
 from diagtools.output.views.replay import replay_words
 from diagtools.output.views.replay.replay_words import RankGroup
 from diagtools.tasks.replay.replay import Replay, Run
@@ -82,7 +79,9 @@ def _bar(axes: Axes, row: int, group: RankGroup, card: float | None, longest: fl
         axes.text(end, row, amount, ha="right", va="center", fontsize=9, color=NEUTRAL)
 
 
-def _legend(bars: list[tuple[str, RankGroup]], card: float | None) -> list[Patch]:
+def _legend(bars: list[tuple[str, RankGroup]], card: float | None) -> list[Any]:
+    from matplotlib.patches import Patch
+
     groups = [group for _, group in bars]
     patches = []
     if not all(_is_over(group, card) for group in groups):

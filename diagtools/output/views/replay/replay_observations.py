@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from diagtools.facts.start_up import MEASURED
 from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Picture, Table, Verbatim
+from diagtools.output.views.replay.replay_time_figure import draw_times
 from diagtools.output.views.words import plain, plural
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import LogDifference, Replay
@@ -98,11 +99,6 @@ def time_section(replay: Replay) -> list[Block]:
     if not run.stage_seconds:
         return []
 
-    def draw() -> bytes:
-        from diagtools.output.views.replay.replay_time_figure import draw_times
-
-        return draw_times(times)
-
     times = {_STAGE_NAMES.get(stage, stage): seconds for stage, seconds in run.stage_seconds.items()}
     longest, seconds = max(times.items(), key=lambda pair: pair[1])
     said = (
@@ -110,7 +106,7 @@ def time_section(replay: Replay) -> list[Block]:
     )
     return [
         Paragraph(f"{said} That is Python's time alone: no weight is read, and no kernel runs."),
-        Picture(draw, said),
+        Picture(lambda: draw_times(times), said),
     ]
 
 

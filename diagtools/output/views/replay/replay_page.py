@@ -26,6 +26,8 @@ from diagtools.output.views.replay import (
     replay_observations,
     replay_words,
 )
+from diagtools.output.views.replay.replay_memory_figure import draw_memory
+from diagtools.output.views.replay.stages_figure import draw_stages
 from diagtools.output.views.terminal import Terminal
 from diagtools.output.views.words import at_most, counted
 from diagtools.tasks.replay import what_ran
@@ -199,12 +201,7 @@ def _stages(replay: Replay) -> list[Block]:
     if not sentences:
         return []
 
-    def draw() -> bytes:
-        from diagtools.output.views.replay.stages_figure import draw_stages
-
-        return draw_stages(replay)
-
-    return [Picture(draw, f"The stages of start-up. {' '.join(sentences)}")]
+    return [Picture(lambda: draw_stages(replay), f"The stages of start-up. {' '.join(sentences)}")]
 
 
 def _launches_with_errors(replay: Replay) -> list[Run]:
@@ -323,15 +320,10 @@ def _memory(replay: Replay) -> list[Block]:
     if run is None:
         return []
 
-    def draw() -> bytes:
-        from diagtools.output.views.replay.replay_memory_figure import draw_memory
-
-        return draw_memory(replay, run)
-
     sentences, is_over = replay_words.memory(replay), what_ran.is_over_the_card(replay, run)
     return [
         Paragraph(" ".join(sentences), tone="bad" if is_over else None),
-        Picture(draw, f"Memory on each rank. {sentences[0]}"),
+        Picture(lambda: draw_memory(replay, run), f"Memory on each rank. {sentences[0]}"),
     ]
 
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from matplotlib.figure import Figure
-
-from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.render.canvas import Figure, render_png
 from diagtools.util.drawing import GOOD, NEUTRAL
 from diagtools.util.text import printable, shorten
 

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
-from diagtools.output.views.render.canvas import draw_cell, render_png
+from diagtools.output.views.render.canvas import Axes, Figure, draw_cell, render_png
 from diagtools.output.views.replay import replay_words
 from diagtools.output.views.words import plain
 from diagtools.tasks.replay import what_ran

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import textwrap
 
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-
 from diagtools.analysis.matching.catalogue import drawing_by, get_failure, module_of
-from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.render.canvas import Figure, rectangle, render_png
 from diagtools.output.views.reproduce import run_words
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL
@@ -30,8 +27,8 @@ def draw_reproduction(result: Reproduction) -> bytes:
 
 def _panel(figure: Figure, result: Reproduction, run: Run, left: float, width: float) -> None:
     colour, inset = _COLOURS.get(run.outcome, NEUTRAL), 0.04 * width
-    figure.add_artist(Rectangle((left, 0.03), width, 0.94, fill=False, edgecolor=colour, linewidth=1.2))
-    figure.add_artist(Rectangle((left, 0.75), width, 0.22, color=colour))
+    figure.add_artist(rectangle((left, 0.03), width, 0.94, fill=False, edgecolor=colour, linewidth=1.2))
+    figure.add_artist(rectangle((left, 0.75), width, 0.22, color=colour))
     title = shorten(printable(f"{run_words.path_title([result], run.path)}: {run_words.packages(run)}"), 46)
     figure.text(left + inset, 0.9, title, color="white", weight="bold", fontsize=10.5, va="center")
     figure.text(left + inset, 0.81, run_words.outcome(run), color="white", fontsize=10, va="center")

@@ -11,6 +11,7 @@ from typing import get_args
 from diagtools.analysis.matching.failure import Contrast
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Paragraph, Picture, Table
 from diagtools.output.views.reproduce import run_words
+from diagtools.output.views.reproduce.overview_figure import draw_overview
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run, went_wrong
 from diagtools.util.text import code, listing
 
@@ -34,11 +35,6 @@ def lines_of(results: Sequence[Reproduction]) -> list[Reproduction]:
 def overview(results: Sequence[Reproduction], *, with_figure: bool = True) -> list[Block]:
     """Return a figure and a table of all the results, and where they ran."""
 
-    def draw(part: Sequence[Reproduction]) -> bytes:
-        from diagtools.output.views.reproduce.overview_figure import draw_overview
-
-        return draw_overview(part)
-
     blocks: list[Block] = []
     if len(results) >= MANY and any(run_words.now_and_recorded(result)[0] for result in results):
         blocks.append(Paragraph(_count(results), tone="bad" if any(map(went_wrong, results)) else "plain"))
@@ -48,7 +44,7 @@ def overview(results: Sequence[Reproduction], *, with_figure: bool = True) -> li
         return [*blocks, _table(results), *_where_they_ran(lines)]
     for start in range(0, len(lines), _LINES_IN_A_FIGURE):
         part = lines[start : start + _LINES_IN_A_FIGURE]
-        blocks.append(Picture(partial(draw, part), "The runs of each failure"))
+        blocks.append(Picture(partial(draw_overview, part), "The runs of each failure"))
     # Only the table says why something did not run.
     has_gaps = any(run.outcome == "not-run" for line in lines for run in line.runs)
     table = _table(results) if has_gaps else Folded("The results as a table", [_table(results)])

@@ -19,6 +19,7 @@ from diagtools.output.views.render.blocks import (
 )
 from diagtools.output.views.render.display import display_blocks
 from diagtools.output.views.reproduce import run_words
+from diagtools.output.views.reproduce.reproduction_figure import draw_reproduction
 from diagtools.output.views.reproduce.reproduction_overview import MANY, in_brief, overview
 from diagtools.output.views.reproduce.sweep_page import sweep_in_terminal, sweep_page
 from diagtools.output.views.terminal import Terminal
@@ -111,11 +112,6 @@ def _now_and_earlier(result: Reproduction) -> list[Block]:
 
 
 def _runs(result: Reproduction, *, fold: bool = False) -> list[Block]:
-    def draw() -> bytes:
-        from diagtools.output.views.reproduce.reproduction_figure import draw_reproduction
-
-        return draw_reproduction(result)
-
     failure_id, runs = result.id, result.runs
     rows = [
         [
@@ -146,5 +142,5 @@ def _runs(result: Reproduction, *, fold: bool = False) -> list[Block]:
     failure = find_failure(failure_id)
     if fold or failure is None or not file_of(failure, "figure.py").exists():
         return [table, *rest]
-    figure = Picture(draw, f"{failure_id}: {', '.join(map(run_words.outcome, runs))}")
+    figure = Picture(lambda: draw_reproduction(result), f"{failure_id}: {', '.join(map(run_words.outcome, runs))}")
     return [table, figure, *rest]

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 
-from matplotlib.figure import Figure
-
-from diagtools.output.views.render.canvas import draw_cell, render_png
+from diagtools.output.views.render.canvas import Figure, draw_cell, render_png
 from diagtools.output.views.reproduce.run_words import OUTCOMES, swept_release
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes

@@ -20,6 +20,7 @@ from diagtools.output.views.render.blocks import (
 )
 from diagtools.output.views.reproduce import run_words
 from diagtools.output.views.reproduce.run_words import OUTCOMES, swept_release
+from diagtools.output.views.reproduce.sweep_figure import draw_sweep
 from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.util.text import code, listing
@@ -47,13 +48,11 @@ def headline(result: Reproduction) -> str:
 def sweep_page(result: Reproduction) -> list[Block]:
     """Return the page of a sweep: its figure, its stretches, and a folded table of every release."""
 
-    def draw() -> bytes:
-        from diagtools.output.views.reproduce.sweep_figure import draw_sweep
-
-        return draw_sweep(result)
-
     strip = "; ".join(f"{span(result, runs)} {OUTCOMES[runs[0].outcome][0]}" for runs in stretches(result))
-    blocks: list[Block] = [Heading(f"{code(result.id)}: {headline(result)}", 3), Picture(draw, strip)]
+    blocks: list[Block] = [
+        Heading(f"{code(result.id)}: {headline(result)}", 3),
+        Picture(lambda: draw_sweep(result), strip),
+    ]
     blocks += _findings(result)
     if named := _stand_ins(result):
         blocks.append(Folded("Simulated parts", [Items(named)]))

@@ -7,6 +7,7 @@ from diagtools.analysis.matching.failure import Failure
 from diagtools.ingest.read.source import Source
 from diagtools.output.views.number_links import pages_of
 from diagtools.output.views.render.blocks import Block, Folded, Paragraph, Picture, Verbatim
+from diagtools.output.views.render.canvas import render_png
 from diagtools.output.views.render.display import display_blocks
 from diagtools.output.views.replay import replay_commits, replay_exchanges, replay_page
 from diagtools.output.views.triage import triage_page, triage_sections
@@ -66,8 +67,6 @@ def _symptom(failure: Failure) -> list[Block]:
 
 def _cause(failure: Failure) -> list[Block]:
     if file_of(failure, "picture.py").exists():
-        from diagtools.output.views.render.canvas import render_png
-
         with drawing_by(failure.id):
             picture = module_of(failure, "picture")
             png = render_png(picture.SIZE, picture.draw)

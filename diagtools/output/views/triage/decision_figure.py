@@ -5,13 +5,10 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
 from diagtools.analysis.decisions.attention import OVER_LIMIT
 from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Step
-from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.render.canvas import Axes, Figure, render_png
 from diagtools.output.views.triage.decision_checks import is_bound_to_fail, is_certain
 from diagtools.util.drawing import BAD, GOOD, NEUTRAL, blank_axes
 from diagtools.util.text import listing, printable, shorten

@@ -9,6 +9,7 @@ from diagtools.analysis.decisions.decide import Decision
 from diagtools.analysis.decisions.trace import Fork, Used
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Paragraph, Picture, Table
 from diagtools.output.views.triage.decision_checks import is_certain
+from diagtools.output.views.triage.decision_figure import draw_decision
 from diagtools.util.text import code, listing, shorten
 
 _ORIGINS = {"user": "set by you"}
@@ -80,8 +81,6 @@ def _fallbacks(decisions: Sequence[Decision]) -> list[Block]:
 
 def _decision(decision: Decision) -> list[Block]:
     def draw() -> bytes:
-        from diagtools.output.views.triage.decision_figure import draw_decision
-
         # A chart is slow to draw, and a panel shows the same ones again after most changes.
         if (key := repr(decision)) not in _drawn:
             if len(_drawn) >= _MOST_KEPT:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-
 from diagtools.analysis.clues.stall import Stall, Waiters
-from diagtools.output.views.render.canvas import render_png
+from diagtools.output.views.render.canvas import Figure, rectangle, render_png
 from diagtools.output.views.triage import stall_text
 from diagtools.util.drawing import BAD, NEUTRAL, blank_axes, wrapped_name
 from diagtools.util.text import printable, shorten
@@ -34,7 +31,7 @@ def draw_stall(stall: Stall) -> bytes:
             axes.text(_NAME - 0.1, top + 0.24, name, ha="right", va="center", fontsize=9, weight="bold")
             for column, call in enumerate(calls, across - len(calls)):
                 left, stands_out = _NAME + (_CELL + _GAP) * column, is_odd and call not in usual
-                axes.add_patch(Rectangle((left, top), _CELL, 0.48, fc=BAD if stands_out else "white", ec=NEUTRAL))
+                axes.add_patch(rectangle((left, top), _CELL, 0.48, fc=BAD if stands_out else "white", ec=NEUTRAL))
                 text = wrapped_name(printable(call), 19)
                 ink = "white" if stands_out else "black"
                 axes.text(left + _CELL / 2, top + 0.24, text, ha="center", va="center", fontsize=8, color=ink)

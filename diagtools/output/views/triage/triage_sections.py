@@ -13,6 +13,7 @@ from diagtools.facts.fact import Fact, Origin, Place
 from diagtools.facts.logged_error import Error
 from diagtools.facts.report import Report
 from diagtools.output.views.machine import machine_words, timing_page
+from diagtools.output.views.machine.topology_figure import draw_topology
 from diagtools.output.views.render.blocks import (
     Block,
     Folded,
@@ -26,6 +27,7 @@ from diagtools.output.views.render.blocks import (
     labelled_list,
 )
 from diagtools.output.views.triage import clue_text, decision_section, verdict_words
+from diagtools.output.views.triage.stall_figure import draw_stall
 from diagtools.output.views.words import capitalised
 from diagtools.tasks.bench.subjects import SUBJECTS
 from diagtools.tasks.bench.timing import recorded_timing
@@ -84,12 +86,8 @@ def topology_of(report: Report, stall: Stall | None = None) -> list[Block]:
         return [Paragraph("The report has no `nvidia-smi topo -m` matrix.")]
     fabric, on_gpus = machine_words.fabric(report.environment), waiters_by_gpu(stall, report) if stall else {}
 
-    def draw() -> bytes:
-        from diagtools.output.views.machine.topology_figure import draw_topology
-
-        return draw_topology(report, on_gpus)
-
-    blocks: list[Block] = [Paragraph(f"{capitalised(fabric)}."), Picture(draw, f"Topology: {fabric}")]
+    picture = Picture(lambda: draw_topology(report, on_gpus), f"Topology: {fabric}")
+    blocks: list[Block] = [Paragraph(f"{capitalised(fabric)}."), picture]
     return [*blocks, Paragraph(_WHERE_RANKS_ARE_DRAWN)] if on_gpus else blocks
 
 
@@ -99,12 +97,7 @@ def stall(diagnosis: Diagnosis) -> list[Block]:
     if not (found and found.groups):
         return []
 
-    def draw() -> bytes:
-        from diagtools.output.views.triage.stall_figure import draw_stall
-
-        return draw_stall(found)
-
-    return [Picture(draw, "Where each rank waits, and under which callers")]
+    return [Picture(lambda: draw_stall(found), "Where each rank waits, and under which callers")]
 
 
 def error(diagnosis: Diagnosis) -> list[Block]:
