@@ -31,6 +31,7 @@ def refused_for(reason: str) -> str:
     When every backend is refused, the reason must be the only one for some backend. Most backends are listed with
     many reasons that do not matter.
 
+    >>> import re
     >>> pattern = refused_for("too slow")
     >>> bool(re.search(pattern, "X is not valid for this configuration. Reason: ['too old', 'too slow']"))
     True

@@ -1,7 +1,6 @@
 """`check --replay`, with a made-up replay in place of the engine's run."""
 
 import json
-import sys
 from types import SimpleNamespace
 
 import pytest
@@ -25,8 +24,8 @@ def engine(monkeypatch):
         fake.calls.append((report, {**vars(request), **options}))
         return fake.result
 
-    fake = SimpleNamespace(replay_report=replay_report, result=replay(), calls=[])
-    monkeypatch.setitem(sys.modules, "diagtools.tasks.replay.run_replay", fake)
+    fake = SimpleNamespace(result=replay(), calls=[])
+    monkeypatch.setattr("diagtools.tasks.replay.run_replay.replay_report", replay_report)
     return fake
 
 

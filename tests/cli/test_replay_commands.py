@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from types import SimpleNamespace
 
 import nbformat
@@ -28,8 +27,9 @@ def engine(monkeypatch):
         fake.calls.append((report, {**{name: value for name, value in vars(options).items() if value}, **more}))
         return fake.result
 
-    fake = SimpleNamespace(replay_report=replay_report, result=fixed(), calls=[])
-    monkeypatch.setitem(sys.modules, "diagtools.tasks.replay.run_replay", fake)
+    fake = SimpleNamespace(result=fixed(), calls=[])
+    monkeypatch.setattr("diagtools.cli.replaying.replay_report", replay_report)
+    monkeypatch.setattr("diagtools.tasks.replay.run_replay.replay_report", replay_report)  # for `check`
     return fake
 
 

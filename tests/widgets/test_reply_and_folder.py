@@ -59,10 +59,6 @@ def test_the_second_redaction_leaves_our_own_words_and_no_reply_names_our_flags(
         triage = example_triage(failure.id)
         text = render_document(".md", triage.diagnosis, ())
         assert triage.redactor.text(text) == text and "--set" not in text, failure.id
-    assumed = ("No GPU is named, so an H100 is simulated. Or name the GPUs (`--set gpu=...`).",)
-    replay = replays.replay(replays.run("same-error"), verdict="reproduced", assumed=assumed)
-    text = render_document(".md", diagtools.diagnose(REPORT), (), None, replay)
-    assert "an H100 is simulated." in text and "--set" not in text
 
 
 def test_an_edit_outlasts_a_new_result_and_a_new_kernel_and_is_never_thrown_away(opened, panel, monkeypatch):

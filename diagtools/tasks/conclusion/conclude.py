@@ -84,16 +84,20 @@ def _is_refuted(merged: Fix, proven: Proven) -> bool:
 
 
 def _with_a_merged_pull(proven: Proven, leads: Leads | None) -> Proven:
-    """A replay does not note whether the pull request that it has proven is merged. The index may know."""
+    """A proven pull request that is merged is a fix, and nothing to review. Only the index knows its release."""
     pull = proven.pull_request
-    if pull is None or leads is None or proven.is_fixed:
+    if pull is None or proven.is_fixed:
         return proven
-    merged = next((fix for fix in leads.fixes if (fix.project, fix.number) == (pull.project, pull.number)), None)
-    if merged is None:
+    fixes = leads.fixes if leads else ()
+    indexed = next((fix for fix in fixes if (fix.project, fix.number) == (pull.project, pull.number)), None)
+    if not (indexed or proven.pull_is_merged):
         return proven
-    if _is_refuted(merged, proven):
-        return replace(proven, pull_request=None)
-    return replace(proven, pull_request=None, is_fixed=True, fix=_reference(merged), fixed_in=_release_of(merged))
+    proven = replace(proven, pull_request=None)
+    if proven.fails_on_main or (indexed and _is_refuted(indexed, proven)):
+        return proven
+    if indexed:
+        return replace(proven, is_fixed=True, fix=_reference(indexed), fixed_in=_release_of(indexed))
+    return replace(proven, is_fixed=True, fix=pull)
 
 
 def _with_one_release(diagnosis: ExaminedReport, proven: Proven) -> tuple[Proven, list[str]]:

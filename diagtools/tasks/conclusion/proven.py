@@ -22,6 +22,7 @@ class Proven:
     fix: Reference | None = None
     cause: Reference | None = None
     pull_request: Reference | None = None  # one that fixes it
+    pull_is_merged: bool = False
     refuted_pulls: tuple[int | None, ...] = ()
     failing_releases: tuple[str, ...] = ()
     to_try: tuple[Action, ...] = ()
@@ -47,8 +48,8 @@ def proven_by(replay: Replay | None, report: Report) -> Proven:
     is_fixed = bool(to_try) and not fails_on_main  # a release may work, and main be broken again
     to_try += [Action("change", one.change) for one in what_ran.workaround_runs(replay) if fails]
 
-    fixing = (change for change in replay.changes if change.verdict == "fixes" and change.number)
-    pulls = [Reference(one.project(project), one.number, one.title or "") for one in fixing]
+    fixing = next((change for change in replay.changes if change.verdict == "fixes" and change.number), None)
+    pull = Reference(fixing.project(project), fixing.number, fixing.title or "") if fixing else None
     # Against a card that we assumed, a null pointer or a full card would prove nothing.
     shown: dict[Evidence, object] = {
         "reproduced": is_reproduced,
@@ -67,7 +68,8 @@ def proven_by(replay: Replay | None, report: Report) -> Proven:
         fixed_in=replay.fixed_in if is_fixed and to_try[0].kind == "upgrade" else {},
         fix=fix,
         cause=cause,
-        pull_request=next(iter(pulls), None),
+        pull_request=pull,
+        pull_is_merged=bool(fixing and fixing.is_merged),
         refuted_pulls=tuple(one.number for one in replay.changes if one.verdict in ("does-not-fix", "breaks")),
         failing_releases=tuple(one.name for one in replay.runs if one.outcome == "same-error" and not one.change),
         to_try=tuple(to_try),

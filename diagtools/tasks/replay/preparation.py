@@ -56,6 +56,11 @@ def prepared(
     if (ranks := rank_count(launch.options)) > _MOST_RANKS:
         raise NotReplayableError(f"The launch has {ranks} ranks, and at most {_MOST_RANKS} are simulated.")
     machine, assumed = simulated_machine(report, ranks)
+    # What was assumed goes to the reporter too. Our own flags belong in the notes, which only the triager sees.
+    if not machine.gpu_known:
+        notes.append("`--set gpu=...` names the GPUs.")
+    elif not machine.memory_known:
+        notes.append("`--set 'gpu=NAME 48GB'` gives the GPUs' memory.")
     if launch.unknown:
         flags = ", ".join(code(flag_of(name)) for name in launch.unknown)
         assumed.append(f"The report does not show the value of {flags}, so the default is used.")
@@ -69,7 +74,8 @@ def prepared(
             assumed.append(f"The model is taken to be {code(published)}, by the name of its folder.")
     if launch.model is None and not models:
         lacks_model = None
-        assumed.append("The report names no model, so a small Llama is made up. `--model-dir` gives the real one.")
+        assumed.append("The report names no model, so a small Llama is made up.")
+        notes.append("`--model-dir` gives the real model.")
     cuda = re.match(r"\d{2}\.\d", report.system.torch_cuda.value or "")
     python = re.match(r"3\.\d{1,2}", report.system.python.value or "")
     replayer = Replayer(

@@ -29,7 +29,7 @@ def simulated_machine(report: Report, ranks: int) -> tuple[SimulatedMachine, lis
     gpu = gpus[0] if gpus and gpus[0].capability else _USUAL_GPU
     if gpu is _USUAL_GPU:
         what = f"The compute capability of {code(gpus[0].name)} is unknown" if gpus else "No GPU is named"
-        assumed.append(f"{what}, so an H100 is simulated. Or name the GPUs (`--set gpu=...`).")
+        assumed.append(f"{what}, so an H100 is simulated.")
     elif len({other.name for other in gpus}) > 1:
         assumed.append("The GPUs are of several models, and all are simulated as the first.")
     memory = _memory_gib(gpu, report)
@@ -38,7 +38,7 @@ def simulated_machine(report: Report, ranks: int) -> tuple[SimulatedMachine, lis
     if memory is None:
         assumed.append(
             f"The memory of {code(gpu.name)} is unknown, so it has the {usual:g} GiB that is usual for its compute "
-            "capability. To give it, end the GPUs' name with it (`--set 'gpu=NAME 48GB'`)."
+            "capability."
         )
     if not (card := properties_of(gpu.name, gpu.capability)).is_known:
         assumed.append(

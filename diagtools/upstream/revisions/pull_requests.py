@@ -20,6 +20,7 @@ class PullRequest(NamedTuple):
     title: str
     before: Commit
     after: Commit
+    is_merged: bool
 
 
 def find(repository: Repository, number: int) -> PullRequest:
@@ -44,7 +45,7 @@ def _merged(repository: Repository, number: int) -> PullRequest | None:
     first = last = places[0]  # a later one is a revert or a cherry-pick that kept the subject
     while last + 1 in places:
         last += 1
-    return PullRequest(line[last].title, line[first - 1], line[last])
+    return PullRequest(line[last].title, line[first - 1], line[last], is_merged=True)
 
 
 def _not_merged(repository: Repository, number: int) -> PullRequest:
@@ -69,7 +70,7 @@ def _not_merged(repository: Repository, number: int) -> PullRequest:
     before = repository.merge_base(head.sha, base) if base else None
     if before is None or before == head:
         raise InputError(f"#{number} has no commit of its own on top of the main branch")
-    return PullRequest(str(title or head.subject), before, head)
+    return PullRequest(str(title or head.subject), before, head, is_merged=False)
 
 
 def _ask_github(repository: Repository, path: str) -> dict[str, Any]:

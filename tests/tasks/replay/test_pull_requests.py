@@ -137,3 +137,27 @@ def test_a_crash_in_a_kernel_is_never_called_fixed(page, not_built, verdict):
     reported = Error("RuntimeError", "Expect numTokensPerPage <= 128, got %d256256256544", Place("report", 1))
     proposal, after = Proposal("#1", None, None, not_built=not_built), run("reached-site", site_call=site_call(page))
     assert verdict_on_change(proposal, run("reached-site"), after, reported, H100)[0] == verdict
+
+
+@pytest.mark.parametrize(("is_merged", "concluded"), [(True, ("fixed", "close")), (False, ("pull-request", "review"))])
+def test_only_an_open_one_is_left_to_review(project, cli, tmp_path, is_merged, concluded):
+    project.commit("Break (#5)", {FILE: FAILS})
+    if is_merged:
+        project.merge(7, {FILE: WORKS})
+    else:
+        project.pull_request(7, "Try", {FILE: WORKS})
+    (tmp_path / "report.txt").write_text(REPORT)
+    flags = ["--replay", "--git", project.folder, "--pr", "7", "--json"]
+    conclusion = json.loads(cli("triage", tmp_path / "report.txt", *flags)[1])["conclusion"]
+    assert (conclusion["verdict"], conclusion["next_action"], conclusion["change"]["number"]) == (*concluded, 7)
+
+
+def test_our_flags_are_for_the_triager_and_stay_out_of_what_is_posted(project, cli, tmp_path):
+    project.commit("Break (#5)", {FILE: FAILS})
+    project.merge(7, {FILE: WORKS})
+    (tmp_path / "report.txt").write_text(REPORT)
+    for command in (["replay"], ["triage", "--replay"]):
+        flags = ["--git", project.folder, "--pr", "7", "-o", tmp_path / "posted.md"]
+        printed = cli(*command, tmp_path / "report.txt", *flags)[1]
+        posted = (tmp_path / "posted.md").read_text()
+        assert "--set" in printed and "an H100 is simulated." in posted and "--set" not in posted

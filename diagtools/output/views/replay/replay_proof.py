@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from diagtools.engines.versions import SHORT_HASH
 from diagtools.output.views.render.blocks import Block, Folded, Items, Paragraph, Verbatim
 from diagtools.output.views.replay import (
@@ -19,8 +17,6 @@ from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay
 from diagtools.util.text import clipped, code, listing
 
-# A last sentence that names a flag of ours is for the triager.
-_OUR_FLAG = re.compile(r"(?<=\.) [^.]*`--(?:set|model-dir|draft-dir)\b.*")
 _WORKED = {"launch": "started", "request": "answered"}
 
 
@@ -96,7 +92,7 @@ def basis(conclusion: Conclusion, replay: Replay | None) -> list[Block]:
     if replay.command:
         blocks.append(Verbatim(clipped(replay.command, 12)))
     blocks += replay_exchanges.what_was_sent(replay, run)
-    limits = [_OUR_FLAG.sub("", sentence) for sentence in replay.assumed]
+    limits = list(replay.assumed)
     if run.ignored:
         limits.append(f"Not passed to the engine: {listing(code(name, 80) for name in run.ignored)}.")
     for started in (what_ran.fixed_run(replay), *what_ran.workaround_runs(replay)):

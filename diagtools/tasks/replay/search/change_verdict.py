@@ -48,7 +48,8 @@ def prove(
             verdict = "changes-answer"
             reason = f"{in_words(found[0])} Which answer is right is not judged."
         changed += found
-        changes.append(Change(verdict, *places, reason + versions, proposal.name, proposal.number, proposal.title))
+        change = Change(verdict, *places, reason + versions, proposal.name, proposal.number, proposal.title)
+        changes.append(replace(change, is_merged=proposal.is_merged))
     return changes, changed
 
 

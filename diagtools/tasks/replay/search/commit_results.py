@@ -65,6 +65,7 @@ class Change:
     name: str = "the patch"  # or `#28166`, or `flashinfer#12`
     number: int | None = None
     title: str | None = None
+    is_merged: bool | None = None  # None in a result that did not note it
 
     def project(self, engine: str) -> str:
         """Return the package that it changes, in a replay of this engine."""

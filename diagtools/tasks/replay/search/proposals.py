@@ -42,6 +42,7 @@ class Proposal:
     number: int | None = None
     title: str | None = None
     not_built: dict[str, str] = field(default_factory=dict)  # each file of C++ or CUDA that it changes, with its diff
+    is_merged: bool = False
 
     def changed_lines(self) -> tuple[Lines, Lines]:
         """Return the lines of Python that it takes away, and those that it adds."""
@@ -87,7 +88,7 @@ def of_pull_request(finder: Finder, engine: Engine, words: str | int) -> Proposa
     with contextlib.suppress(InputError):  # offline, their names must do
         diff = repository.diffs(pair, paths)[0] if paths else ""
     name = f"{FLASHINFER.name}#{number}" if named == FLASHINFER else f"#{number}"
-    return Proposal(name, before, after, number, pull.title, _diffs_of(paths, diff))
+    return Proposal(name, before, after, number, pull.title, _diffs_of(paths, diff), pull.is_merged)
 
 
 def read_patch(file: str | Path) -> str:
