@@ -11,7 +11,6 @@ from collections.abc import Sequence
 
 from diagtools._version import __version__
 from diagtools.cli.lost_reader import drop_what_cannot_be_written, surviving_the_reader
-from diagtools.cli.verbose import logging_to_stderr
 from diagtools.util.errors import InputError
 from diagtools.util.text import printable
 
@@ -114,6 +113,7 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
 def _run(arguments: argparse.Namespace) -> int:
     if not arguments.verbose:
         return int(arguments.run(arguments))
+    from diagtools.cli.verbose import logging_to_stderr
 
     with logging_to_stderr(redact=not getattr(arguments, "no_redact", False)):
         return int(arguments.run(arguments))

@@ -1,4 +1,4 @@
-"""Results to stdout, progress to stderr. The views are imported when one is needed."""
+"""Results to stdout, progress to stderr. The views load every rule, so they are imported when one is needed."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from diagtools.output.export.output_path import checked_output
-from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.result import Result
 
 if TYPE_CHECKING:
+    from diagtools.output.views.terminal import Terminal
     from diagtools.tasks.replay.replay import Replay
 
 
 def terminal() -> Terminal:
     """Return the width and colour of standard output."""
+    from diagtools.output.views.terminal import Terminal
+
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return Terminal(min(shutil.get_terminal_size((110, 24)).columns, 120), colour)
 
