@@ -18,7 +18,10 @@ class Searched:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._readings = list(readings_of(text))
+
+    @cached_property
+    def _readings(self) -> list[Reading]:
+        return list(readings_of(self.text))
 
     @cached_property
     def spans(self) -> list[Span]:

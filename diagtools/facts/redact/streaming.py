@@ -12,6 +12,7 @@ from diagtools.facts.redact.finder import Span
 from diagtools.facts.redact.live_secrets import lines_with_live_secrets
 from diagtools.facts.redact.redactor import Redactor
 from diagtools.facts.redact.sensitive_spans import Searched
+from diagtools.util.workers import on_all_cores
 
 _CONTEXT = 1 << 15  # more than any name, link and value together
 _MEMORY = 64 << 20  # for what the first pass found, which saves the second its search
@@ -28,7 +29,7 @@ class FirstPass(NamedTuple):
 class _Window(NamedTuple):
     """The text from `start` to `end` is new. What is around it is there to look back and ahead."""
 
-    searched: Searched
+    text: str
     start: int
     end: int
 
@@ -42,12 +43,13 @@ def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True
     live: list[int] = []
     kept: list[bytes] = []
     lines_above = memory = 0
-    for searched, start, end in _windows(chunks):
+    for (text, start, end), packed in on_all_cores(_search, _windows(chunks)):
         if memory < _MEMORY:
-            kept.append(_packed(searched.spans))
-            memory += len(kept[-1])
+            kept.append(packed)
+            memory += len(packed)
+        searched = Searched(text)
         # Near an edge of the window a value may be cut, and its half must not be taken for one.
-        searched.spans = [span for span in searched.spans if start <= span.start < end]
+        searched.spans = [span for span in _unpacked(packed) if start <= span.start < end]
         if not guesses:
             searched.spans = [span for span in searched.spans if not span.is_guess]
         redactor.learn(searched)
@@ -57,18 +59,28 @@ def learn_log(redactor: Redactor, chunks: Iterable[str], *, guesses: bool = True
     return FirstPass(live, kept)
 
 
+def _search(window: _Window) -> bytes:
+    return _packed(Searched(window.text).spans)
+
+
 def write_log(redactor: Redactor, chunks: Iterable[str], write: Callable[[str], object], first: FirstPass) -> None:
     """Write the log with its sensitive values replaced. This is the second pass, after `learn_log`."""
-    hidden_already = 0  # of a value that reached past the last window's end
-    is_in_a_prompt = False  # which may be longer than any window
-    for position, (searched, start, end) in enumerate(_windows(chunks)):
+
+    def spans_to_hide(numbered: tuple[int, _Window]) -> bytes:
+        position, window = numbered
+        searched = Searched(window.text)
         if position < len(first.spans):
             searched.spans = _unpacked(first.spans[position])
-        text, start = searched.text, start + hidden_already
+        return _packed(redactor.spans_to_hide(searched))
+
+    hidden_already = 0  # of a value that reached past the last window's end
+    is_in_a_prompt = False  # which may be longer than any window
+    for (_, window), packed in on_all_cores(spans_to_hide, enumerate(_windows(chunks))):
+        text, start, end = window.text, window.start + hidden_already, window.end
         if is_in_a_prompt:
             line_end = text.find("\n", start)
             start, is_in_a_prompt = (len(text), True) if line_end < 0 else (line_end, False)
-        spans = redactor.spans_to_hide(searched)
+        spans = _unpacked(packed)
         is_in_a_prompt |= any(span.kind == "text" and span.start < end and span.end == len(text) for span in spans[-1:])
         last = max((span.end for span in spans if span.start < end), default=end)
         write(redactor.hide(text, spans, start, end))
@@ -89,6 +101,6 @@ def _windows(chunks: Iterable[str]) -> Iterator[_Window]:
         text += chunk
         if len(text) > start + 4 * _CONTEXT:
             end = len(text) - _CONTEXT
-            yield _Window(Searched(text), start, end)
+            yield _Window(text, start, end)
             text, start = text[end - _CONTEXT :], _CONTEXT
-    yield _Window(Searched(text), start, len(text))
+    yield _Window(text, start, len(text))

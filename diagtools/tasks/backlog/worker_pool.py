@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import multiprocessing
-import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -13,6 +10,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 from diagtools.util.errors import InputError
+from diagtools.util.workers import start_worker
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -53,7 +51,7 @@ def _in_a_pool(
     batches: deque[Sequence[Item]], jobs: int, work: Callable[[Sequence[Item]], list[Made]]
 ) -> Iterator[Made]:
     """Yield the results of the batches in order. A batch leaves the queue only once it is done."""
-    pool, others = ProcessPoolExecutor(jobs, initializer=_start_worker), multiprocessing.active_children()
+    pool, others = ProcessPoolExecutor(jobs, initializer=start_worker), multiprocessing.active_children()
     running: deque[Future[list[Made]]] = deque()
     try:
         while batches:
@@ -69,16 +67,3 @@ def _in_a_pool(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
-
-
-def _end_with_the_parent() -> None:
-    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
