@@ -4,7 +4,12 @@ EXAMPLE := diagtools/failures/all2all_prepare_workspace/example.txt
 # PyTorch builds no wheel for Intel Macs. There, the reproducers say that torch is missing.
 TORCH := torch==2.13.0; sys_platform != "darwin" or platform_machine != "x86_64"
 
-.PHONY: demo test lint docs notebooks release benchmark fuzz record
+.PHONY: proof demo test lint docs notebooks release benchmark fuzz record
+
+# GIT names a clone of vLLM, to read in place of GitHub.
+proof: .venv/ready
+	$(BIN)/diagtools replay examples/b200/report.txt --model-dir examples/b200/model \
+		--find-cause --pr 28561 -o proof.md $(if $(GIT),--git $(GIT))
 
 demo: .venv/ready
 	$(BIN)/diagtools triage $(EXAMPLE) --reproduce -o triage.ipynb
