@@ -14,7 +14,9 @@ proof: .venv/ready
 demo: .venv/ready
 	$(BIN)/diagtools triage $(EXAMPLE) --reproduce -o triage.ipynb
 
+# The tests start diagtools hundreds of times. Where PYTHONDONTWRITEBYTECODE is set, each start would compile it.
 test: .venv/ready
+	$(BIN)/python -m compileall -q diagtools
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/ready

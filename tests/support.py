@@ -48,7 +48,7 @@ LEAKS = (*PLANTED.values(), "10.44.55.66", "corp-mail", "corp-net", "5eed1234")
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the sample reports are not in ../shared")
 
-only_in_ci = pytest.mark.skipif(not os.environ.get("CI"), reason="it starts a real engine, a browser or Ray; set CI=1")
+only_in_ci = pytest.mark.skipif(not os.environ.get("CI"), reason="it is slow, or fetches gigabytes; set CI=1")
 
 
 def example(failure_id):

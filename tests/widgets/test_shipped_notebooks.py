@@ -37,6 +37,7 @@ def test_a_walk_through_shows_what_its_text_speaks_of(name, said):
 @pytest.mark.parametrize(
     "path", [path for path in SHIPPED if path.stem not in ("example-triage", REPLAYED.stem)], ids=lambda path: path.stem
 )
+@only_in_ci
 def test_a_committed_notebook_is_executed_and_runs_again(path):
     committed = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in committed.cells if cell.cell_type == "code")
