@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 from stalled_ranks import LATE_RANK, RANKS
-from support import ROOT
+from support import ROOT, only_in_ci
 
 import diagtools
+
+pytestmark = only_in_ci
 
 
 @pytest.fixture(scope="module")

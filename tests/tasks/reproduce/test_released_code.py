@@ -4,11 +4,13 @@ import sys
 import zipfile
 
 import pytest
-from support import FOUNDING, confidences, released, reproduced
+from support import FOUNDING, confidences, only_in_ci, released, reproduced
 
 import diagtools
 from diagtools.analysis.matching.catalogue import get_failure
 from diagtools.tasks.reproduce.pythons import pythons_at_hand
+
+pytestmark = only_in_ci
 
 ALL2ALL, TOPK, MNNVL = "all2all-prepare-workspace", "topk-weights-int32", "mnnvl-null-multicast"
 SCHEMA, PAGE = "op-schema-enum-default", "trtllm-page-size"

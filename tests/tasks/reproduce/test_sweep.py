@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import pytest
-from support import FOUNDING, confidences, dump, figures_in, is_drawn, released
+from support import FOUNDING, confidences, dump, figures_in, is_drawn, only_in_ci, released
 
 import diagtools
 from diagtools.analysis.matching.catalogue import get_failure
@@ -16,6 +16,8 @@ from diagtools.output.views.terminal import Terminal
 from diagtools.tasks.reproduce.plan import Plan
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.tasks.reproduce.sweep import run_probes, run_sweep
+
+pytestmark = only_in_ci
 
 ALL2ALL = "all2all-prepare-workspace"
 # The last release before each stated range, its first and last, and the fix. FlashInfer has no wheel before 0.5.0.
