@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import importlib
 import io
+import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 
 from diagtools._version import __version__
@@ -76,6 +78,15 @@ def _take_over_the_process() -> None:
     def terminate(number: int, frame: object) -> None:
         raise _TerminatedError
 
+    def stop_later(ignored: sys.UnraisableHookArgs) -> None:
+        # Python ignores an exception in a finalizer or in a fork's hook. A signal that lands there must still stop us.
+        if issubclass(ignored.exc_type, KeyboardInterrupt):
+            number = signal.SIGTERM if ignored.exc_type is _TerminatedError else signal.SIGINT
+            threading.Timer(0.05, os.kill, (os.getpid(), number)).start()
+        else:
+            sys.__unraisablehook__(ignored)
+
+    sys.unraisablehook = stop_later
     # Where JupyterLab is installed, importing nbformat builds these parsers of IRIs. That adds half again to the
     # time of each `-o OUT.ipynb`. They are optional, and a notebook's schema has no IRI.
     sys.modules["rfc3987_syntax"] = None  # type: ignore[assignment]

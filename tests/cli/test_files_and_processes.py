@@ -217,6 +217,29 @@ def test_a_backlogs_workers_end_with_it(report, number):
     assert parent.returncode == (143 if number == signal.SIGTERM else -number)
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_that_lands_in_a_finalizer_still_stops_the_command(number):
+    script = f"""
+import signal, sys, time
+from diagtools.cli import main
+from diagtools.cli.commands import failures
+
+class Signals:
+    def __del__(self):
+        signal.raise_signal({int(number)})
+
+def run(arguments):
+    Signals()
+    time.sleep(5)
+    return 0
+
+failures.run = run
+sys.exit(main())
+"""
+    done = subprocess.run([sys.executable, "-c", script, "failures"], capture_output=True, text=True)
+    assert done.returncode == 128 + number and "Traceback" not in done.stderr
+
+
 def test_sigterm_while_a_notebook_is_written_leaves_nothing(report, tmp_path):
     (tmp_path / "t").mkdir()
     variables = {**os.environ, "TMPDIR": str(tmp_path / "t")}
