@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from packaging.version import Version
-from support import NEWEST, example, released
+from support import NEWEST, example, only_in_ci, released
 
 import diagtools
 from diagtools.analysis.matching.catalogue import all_failures
@@ -96,6 +96,7 @@ def strings_of_the_rules():
 
 
 @pytest.mark.parametrize(("engine", "version"), ENGINES)
+@only_in_ci
 def test_the_engine_has_each_flag_variable_and_choice(engine, version):
     named = {(id, name) for id, code in advised(engine, version) for name in NAME.findall(code) + CHOICE.findall(code)}
     assert len(named) > 15
@@ -103,6 +104,7 @@ def test_the_engine_has_each_flag_variable_and_choice(engine, version):
 
 
 @pytest.mark.parametrize(("project", "version"), FLASHINFER)
+@only_in_ci
 def test_flashinfer_has_each_variable(project, version):
     named = {name for _, code in advised(project, version) for name in FLASHINFER_NAME.findall(code)}
     assert named and not {name for name in named if not has(project, version, name)}

@@ -3,7 +3,7 @@
 import dataclasses
 
 import pytest
-from support import causes, dump, example, finding, released
+from support import causes, dump, example, finding, only_in_ci, released
 
 from diagtools.analysis.matching.catalogue import get_failure
 from diagtools.tasks.reproduce.plan import Plan
@@ -148,6 +148,7 @@ def outcomes(failure_id, releases, **changes):
 @pytest.mark.parametrize(
     ("failure", "last"), [(CACHE, "0.18.1"), (DRAFT, "0.28.0"), (ONE_SHOT, "0.24.0"), (UNCHECKED, "0.28.0")]
 )
+@only_in_ci
 def test_the_released_code_has_the_stated_range(failure, last):
     (stated,) = get_failure(failure).affected
     releases = ["0.16.0", stated.first, last, stated.fixed]

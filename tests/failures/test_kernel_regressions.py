@@ -1,7 +1,7 @@
 """Upstream bugs between an engine and its kernels: the Mamba cache, the decode planner, and two silent ones in MoE."""
 
 import pytest
-from support import causes, confidences, dump, example, finding, printed, released, reproduced
+from support import causes, confidences, dump, example, finding, only_in_ci, printed, released, reproduced
 
 from diagtools.analysis.matching.catalogue import get_failure
 from diagtools.tasks.reproduce.plan import Plan
@@ -50,6 +50,7 @@ def probed():
 
 
 @pytest.mark.parametrize("name", BOUNDARIES)
+@only_in_ci
 def test_the_released_code_on_both_sides_of_each_boundary(probed, name):
     assert {release: probed[name, release].outcome for release in BOUNDARIES[name]} == BOUNDARIES[name]
     for stated in get_failure(name).affected:

@@ -7,9 +7,9 @@ import sys
 import textwrap
 
 import pytest
-from support import ROOT
+from support import ROOT, only_in_ci
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a replay needs Linux")
+pytestmark = [only_in_ci, pytest.mark.skipif(sys.platform != "linux", reason="a replay needs Linux")]
 SIMULATE = """
 from diagtools.harness.simulation.observers import heard_errors
 from diagtools.harness.simulation.machine import assembly

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from machines import bridged, machine, no_driver
-from support import cell_outputs, confidences, example, wheel_bytes
+from support import cell_outputs, confidences, example, only_in_ci, wheel_bytes
 
 import diagtools
 from diagtools.analysis.matching.catalogue import all_failures
@@ -19,6 +19,8 @@ from diagtools.tasks.recorded import recorded_document
 from diagtools.tasks.reproduce.reproduction import Reproduction, Run
 from diagtools.upstream.build import UnavailableError
 from diagtools.upstream.gpu_wheels import Target, get_wheel, unpacked
+
+pytestmark = only_in_ci
 
 JOBS = """
 import os, pathlib, subprocess, time
