@@ -1,11 +1,13 @@
 """What users stored, and programs they wrote, keep working. The files in stored/ are never regenerated."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
 import pytest
-from support import released
+from support import ROOT, released
 
 import diagtools
 from diagtools.output.export.execute import execute
@@ -119,3 +121,15 @@ def test_a_stored_plug_in_finds_and_reproduces_its_failure(monkeypatch):
     assert diagtools.diagnose((STORED / "plug-in-1/old_sample/example.txt").read_text()).failure_ids == ["old-sample"]
     released("vllm", "0.27.0")
     assert diagtools.run_reproducers("old-sample")[0].verdict == "reproduced"  # two settings on one release
+
+
+def test_a_bare_checkout_opens_a_recording():
+    """A GPU host with no network has torch and `packaging`, and none of our other dependencies."""
+    script = f"""
+import json, sys, packaging.version
+sys.path[:] = [{str(ROOT)!r}, *(folder for folder in sys.path if "-packages" not in folder)]
+import diagtools
+print(diagtools.load(json.load(open({str(STORED / "reproduction-1-gpu.json")!r}))).verdict)
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert printed.stdout.startswith("reproduced"), printed.stderr

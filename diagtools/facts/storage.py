@@ -4,12 +4,17 @@ What is stored outlives the release that wrote it: a new field needs a default, 
 change needs a new format number and a migration here.
 
 JSON objects have no order, and a notebook sorts their keys. So the order of each dict is stored beside the data.
+
+No library does this for us, because a GPU host runs diagtools from a bare checkout, and opens recordings with it.
 """
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import types
+import typing
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -22,6 +27,7 @@ from diagtools.util.errors import InputError
 FORMAT = 1
 T = TypeVar("T")
 _PLAIN = {str, int, bool, float, type(None)}
+_type_hints = functools.cache(typing.get_type_hints)  # it compiles each annotation anew
 
 
 def store_report(report: Report) -> dict[str, Any]:
@@ -41,16 +47,14 @@ def load_report(document: Any) -> Report:
 
 def load_document(kind: type[T], document: Any, name: str) -> T:
     """Rebuild a dataclass from a JSON document, or raise InputError if its kind, format or content is wrong."""
-    import msgspec  # a node of a Ray cluster stores its facts with this module, and lacks the library
-
     if not isinstance(document, dict) or document.get("kind") != name:
         raise InputError(f"this is not a diagtools document of kind {name!r}")
     if document.get("format") != FORMAT:
         found = document.get("format")
         raise InputError(f"the {name} document has format {found!r}, and this diagtools reads {FORMAT}: upgrade it")
     try:
-        orders = msgspec.convert(document.get("key_order", {}), dict[str, tuple[str, ...]])
-        return msgspec.convert(_in_stored_order(document, "", orders), kind)
+        orders = _from_data(dict[str, tuple[str, ...]], document.get("key_order", {}), "", {})
+        return typing.cast(T, _from_data(kind, document, "", orders))
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"the {name} document is damaged: {error}") from error
 
@@ -122,11 +126,34 @@ def _fields_of(kind: type) -> tuple[tuple[str, bool], ...]:
     return tuple((field.name, field.default is None) for field in fields)
 
 
-def _in_stored_order(data: Any, path: str, orders: dict[str, tuple[str, ...]]) -> Any:
-    """Return JSON data with the keys of each object as `key_order` lists them, or else sorted."""
-    if isinstance(data, list):
-        return [_in_stored_order(item, f"{path}/{position}", orders) for position, item in enumerate(data)]
-    if isinstance(data, dict):
-        keys = dict.fromkeys([*orders.get(path, ()), *sorted(data)])
-        return {key: _in_stored_order(data[key], f"{path}/{key}", orders) for key in keys if key in data}
-    return data
+def _from_data(kind: Any, data: Any, path: str, orders: dict[str, tuple[str, ...]]) -> Any:
+    def part(kind: Any, name: str | int) -> Any:
+        return _from_data(kind, data[name], f"{path}/{name}", orders)
+
+    def keys() -> list[str]:
+        in_order = dict.fromkeys([*orders.get(path, ()), *sorted(data)])
+        return [key for key in in_order if key in data]
+
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind is Any:
+        if isinstance(data, dict):
+            return {key: part(Any, key) for key in keys()}
+        return [part(Any, position) for position in range(len(data))] if isinstance(data, list) else data
+    if origin in (types.UnionType, typing.Union):
+        *others, last = (member for member in arguments if member is not type(None))
+        for member in others:
+            with contextlib.suppress(TypeError):
+                return _from_data(member, data, path, orders)
+        return None if data is None else _from_data(last, data, path, orders)
+    if origin is typing.Literal and data in arguments:
+        return data
+    if origin is tuple and isinstance(data, list):
+        return tuple(part(arguments[0], position) for position in range(len(data)))
+    if origin is dict and isinstance(data, dict):
+        return {str(key): part(arguments[1], key) for key in keys()}
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(data, dict):
+        hints = _type_hints(kind)
+        return kind(**{name: part(hints[name], name) for name in hints if name in data})
+    if type(data) is kind or (kind is float and type(data) is int):
+        return data
+    raise TypeError(f"expected {getattr(kind, '__name__', kind)}, found {type(data).__name__}")
