@@ -42,7 +42,8 @@ def test_triage(open_and_run, cli, tmp_path):
         saved.write_text(notebook.saved(having="reproduced-and-fixed"))
         expected = [found["id"] for found in triage(leaky_report())["findings"]]
         for path in (saved, *map(notebook.kept, ("*-reply.md", "*.ipynb", "results/*.json"))):
-            assert leaks_in(path.read_text()) == [] and "reproduced-and-fixed" in path.read_text(), path
+            verdict = "an upgrade fixed it" if path.suffix == ".md" else "reproduced-and-fixed"
+            assert leaks_in(path.read_text()) == [] and verdict in path.read_text(), path
         assert findings_in(saved, cli) == findings_in(notebook.kept("*.ipynb"), cli) == expected
         document = nbformat.read(saved, as_version=4)
         nbformat.validate(document)
