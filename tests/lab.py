@@ -26,7 +26,7 @@ IS_IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kern
 @contextlib.contextmanager
 def chromium():
     if CHROMIUM is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH, nor named in CHROMIUM")
+        pytest.fail("Chromium is not on PATH, nor named in CHROMIUM")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET) as browser:
         yield browser
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from typing import TYPE_CHECKING
 
 from diagtools.analysis.decisions.decide import corrections_of
 from diagtools.cli.printing import terminal
@@ -14,6 +15,9 @@ from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.run_replay import replay_report
 from diagtools.tasks.triage.diagnosis import Diagnosis
 
+if TYPE_CHECKING:
+    from diagtools.tasks.machine.check import Check
+
 
 def replay_as_asked(read: ReadReport, arguments: argparse.Namespace) -> Replay:
     """Replay the report. It shares the report's redactor, so that a name keeps its alias in both results."""
@@ -24,6 +28,6 @@ def replay_as_asked(read: ReadReport, arguments: argparse.Namespace) -> Replay:
     )
 
 
-def replay_text(replay: Replay, diagnosis: Diagnosis) -> str:
-    """Return a replay for the terminal, with the predictions of the diagnosis that it overrules."""
-    return replay_page.text(replay, terminal(), corrections_of(diagnosis.decisions))
+def replay_text(replay: Replay, judged: Diagnosis | Check) -> str:
+    """Return a replay for the terminal, with the predictions that it overrules."""
+    return replay_page.text(replay, terminal(), corrections_of(judged.decisions))

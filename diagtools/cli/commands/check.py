@@ -6,9 +6,8 @@ import argparse
 import json
 from pathlib import Path
 
-from diagtools.analysis.decisions.decide import corrections_of
 from diagtools.cli import shared_flags
-from diagtools.cli.printing import checked, deliver, tell, terminal
+from diagtools.cli.printing import checked, deliver, tell, terminal, write_results
 from diagtools.facts.redact import Redactor
 from diagtools.ingest.collect.identity import redactor_for_this_machine
 from diagtools.ingest.parse.given import pairs_of
@@ -68,8 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_and_replay(
     check: Check, facts: LaunchFacts, redactor: Redactor | None, arguments: argparse.Namespace, output: Path | None
 ) -> int:
-    from diagtools.output.export.write_result import write_results
-    from diagtools.output.views.replay import replay_page
+    from diagtools.cli.replaying import replay_text
     from diagtools.output.views.result_views import as_text
     from diagtools.tasks.replay.replay_options import Options
     from diagtools.tasks.replay.run_replay import replay_report
@@ -81,10 +79,8 @@ def _check_and_replay(
     if arguments.json:
         print(json.dumps({**check.to_dict(), "replay": replay.to_dict()}), flush=True)
     else:
-        corrections = corrections_of(check.decisions)
-        print(f"{as_text(check, terminal())}\n\n{replay_page.text(replay, terminal(), corrections)}", flush=True)
+        print(f"{as_text(check, terminal())}\n\n{replay_text(replay, check)}", flush=True)
     if output:
-        write_results(output, [check], replay)
-        tell(f"Wrote {output}")
+        write_results([check], output, replay)
     has_failed = replay.runs[0].outcome == "other-error" or replay.weights_fit is False
     return 1 if has_failed else _EXIT_STATUS[check.status]

@@ -7,7 +7,6 @@ import argparse
 from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, deliver, tell
 from diagtools.output.views.machine.snapshot_dump import to_dump
-from diagtools.tasks.machine.cluster import snapshot_cluster
 from diagtools.tasks.machine.snapshot import snapshot_here
 
 
@@ -23,6 +22,8 @@ def run(arguments: argparse.Namespace) -> int:
     output, redact = checked(arguments.output), not arguments.no_redact
     options = {name: getattr(arguments, name) for name in ("quick", "python", "time_limit")}
     if arguments.ray:
+        from diagtools.tasks.machine.cluster import snapshot_cluster  # its comparison loads every rule
+
         tell("Asking each node of the Ray cluster")
         deliver(snapshot_cluster(**options, redact=redact), arguments, output)
     else:

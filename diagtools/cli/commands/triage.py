@@ -60,9 +60,6 @@ def run(arguments: argparse.Namespace) -> int:
         _print_json(diagnosis, leads, replay, results if arguments.reproduce else None)
     elif results:
         print("", *(terminal().reproduction(result, brief=True) for result in results), sep="\n")
-    if not results:
-        return 0
-
     return int(any(map(went_wrong, results)))
 
 
