@@ -26,9 +26,15 @@ _OF_THE_HOST = re.compile(r"Import|NotFound|OSError|Permission|Timeout|Connectio
 _NOT_SIMULATED = re.compile(r"/distributed/|/jit|/compilation/|tokeniz|processor|/multimodal/|^triton/|/lora/")
 # Leaving these out changes nothing in the start-up.
 _HARMLESS = re.compile(
-    r"--(?:host|port|api-key|served-model-name|download-dir|trust-remote-code|chat-template|uvicorn.*|revision"
-    r"|dist-init-addr|.*-address|.*-port|node-rank|hf-token"
-    r"|load-format|api-server-count|.*executor-backend|allowed-.*|.*log.*|model-loader-extra-config.*)|(?!VLLM_|SGL|PYTHON)[A-Z0-9_]+"
+    r"""(?x)
+      --(?: host | port | .*-port | .*-address | dist-init-addr | node-rank            # where it listens
+          | api-key | hf-token | allowed-.* | trust-remote-code                        # what it permits
+          | served-model-name | api-server-count | chat-template | .*executor-backend
+          | download-dir | revision | load-format | model-loader-extra-config.*        # where the weights come from
+          | uvicorn.* | (?:.*[-.])? (?:log|logging|loggers) (?:[-.].*)?                # not logits, nor logprobs
+        )
+    | (?!VLLM_|SGL|PYTHON) [A-Z0-9_]+                                                  # another program's variable
+    """
 )
 
 

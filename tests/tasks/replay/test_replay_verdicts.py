@@ -11,6 +11,7 @@ from replays import H100, MESSAGE, replay, run
 
 import diagtools
 from diagtools.engines.vllm import VLLM
+from diagtools.facts.launch import flag_of
 from diagtools.tasks.replay.replay import Run
 from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayer import Replayer
@@ -18,7 +19,7 @@ from diagtools.tasks.replay.run.observed import Observed
 from diagtools.tasks.replay.run.outcome import Circumstances, judged
 from diagtools.tasks.replay.search.fix_search import options_to_drop, search_releases
 from diagtools.tasks.replay.search.searches import Searches
-from diagtools.tasks.replay.verdict import verdict_on
+from diagtools.tasks.replay.verdict import may_matter, verdict_on
 from diagtools.upstream.revisions.revision import Revision
 
 FRAME = ("vllm/quantization/fp8.py", 563, "create_weights", "raise ValueError(")
@@ -255,6 +256,18 @@ def test_a_release_that_only_drops_the_flag_at_fault_is_no_fix(monkeypatch, with
 def test_workarounds_drop_only_what_the_user_set_and_may_matter():
     passed = ["enforce_eager", "dtype", "log_level", "VLLM_USE_DEEP_GEMM"]
     assert options_to_drop(["enforce_eager", "log_level", "port"], passed) == ["enforce_eager", "VLLM_USE_DEEP_GEMM"]
+
+
+@pytest.mark.parametrize("name", ["log_level", "disable_log_stats", "logging_config.formatter", "stat_loggers"])
+def test_a_flag_about_logging_may_be_left_out(name):
+    assert not may_matter(flag_of(name))
+
+
+@pytest.mark.parametrize(
+    "name", ["logits_processors", "max_logprobs", "enable_custom_logit_processor", "dsa_paged_mqa_logits_backend"]
+)
+def test_a_flag_about_logits_is_not_about_logging(name):
+    assert may_matter(flag_of(name))
 
 
 def test_a_flag_that_holds_json_is_dropped_whole_before_its_keys_are():
