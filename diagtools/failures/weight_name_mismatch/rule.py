@@ -7,7 +7,6 @@ from diagtools.rules import (
     Failure,
     LaunchScenario,
     Report,
-    Scenario,
     Sighting,
     Signature,
     code,
@@ -147,13 +146,6 @@ FAILURE = Failure(
     signatures=(_BY_LOADER,),
     any_platform=True,
     depends_on=("model", "quantization", "pipeline_parallel_size"),
-    scenario=Scenario(
-        "vllm",
-        broken="0.27.0",
-        broken_with={"saved": "compiled"},
-        fixed_with={"saved": "plain"},
-        contrast="demonstration",
-    ),
     launch_scenario=LaunchScenario(
         "vllm",
         broken="0.26.0",
