@@ -9,7 +9,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -50,18 +50,26 @@ def on_all_cores(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterato
         yield from ((item, work(item)) for item in chain(first, rest))
         return
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_with, (work,))
-    running: deque[tuple[Item, Future[Made]]] = deque()
     try:
-        for item in chain(first, rest):
-            running.append((item, pool.submit(_do, item)))
-            if len(running) > 2 * jobs:
-                oldest, made = running.popleft()
-                yield oldest, made.result()
-        yield from ((item, made.result()) for item, made in running)
+        yield from in_order(pool, _do, chain(first, rest), ahead=2 * jobs)
     except BrokenProcessPool as error:
         raise InputError("a worker process was killed, perhaps for lack of memory") from error
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_order(
+    pool: Executor, work: Callable[[Item], Made], items: Iterable[Item], *, ahead: int
+) -> Iterator[tuple[Item, Made]]:
+    """Yield each item with what the pool makes of it. Unlike `Executor.map`, it takes only a few items ahead."""
+    running: deque[tuple[Item, Future[Made]]] = deque()
+    for item in items:
+        running.append((item, pool.submit(work, item)))
+        if len(running) > ahead:
+            oldest, made = running.popleft()
+            yield oldest, made.result()
+    for item, made in running:
+        yield item, made.result()
 
 
 def _start_with(work: Callable[[Any], Any]) -> None:

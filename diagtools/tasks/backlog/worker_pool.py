@@ -5,12 +5,12 @@ from __future__ import annotations
 import multiprocessing
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 from diagtools.util.errors import InputError
-from diagtools.util.workers import start_worker
+from diagtools.util.workers import in_order, start_worker
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -51,13 +51,10 @@ def _in_a_pool(
     batches: deque[Sequence[Item]], jobs: int, work: Callable[[Sequence[Item]], list[Made]]
 ) -> Iterator[Made]:
     """Yield the results of the batches in order. A batch leaves the queue only once it is done."""
-    pool, others = ProcessPoolExecutor(jobs, initializer=start_worker), multiprocessing.active_children()
-    running: deque[Future[list[Made]]] = deque()
+    others = multiprocessing.active_children()
+    pool = ProcessPoolExecutor(jobs, initializer=start_worker)
     try:
-        while batches:
-            while len(running) < min(jobs * _AHEAD, len(batches)):
-                running.append(pool.submit(work, batches[len(running)]))
-            done = running.popleft().result()
+        for _, done in in_order(pool, work, list(batches), ahead=jobs * _AHEAD):
             batches.popleft()
             yield from done
     except KeyboardInterrupt:
