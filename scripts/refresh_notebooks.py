@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 
 from diagtools.output.export.execute import execute
 from diagtools.output.export.notebook import notebook_text
-from diagtools.output.export.output_path import write_whole
+from diagtools.output.export.output_path import write_output
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -29,5 +29,5 @@ def refreshed(path: Path) -> NotebookNode:
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        write_whole(Path(name), notebook_text(refreshed(Path(name))))
+        write_output(Path(name), notebook_text(refreshed(Path(name))))
         print(f"Executed {name}")

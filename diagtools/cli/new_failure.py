@@ -99,4 +99,4 @@ def _print_claims(failure_id: str, entries: Sequence[Entry]) -> None:
         lines.append(f"And {len(claims) - _CLAIMS_SHOWN:,} more, which `diagtools backlog --json` lists.")
     unread = f" {unreadable:,} more could not be read." if unreadable else ""
     count = Paragraph(f"The rule claims {len(claims):,} of the {len(entries) - unreadable:,} reports.{unread}")
-    print(f"\n{terminal().blocks([count, Items(lines)] if lines else [count])}")
+    print(f"\n{terminal().blocks([count, Items(lines)])}")

@@ -43,7 +43,10 @@ def deliver(
     result: Result, arguments: argparse.Namespace, output: Path | None, text: Callable[[], str] | None = None
 ) -> None:
     """Print first, so that a file that cannot be written loses nothing."""
-    print(json.dumps(result.to_dict()) if arguments.json else text() if text else _for_terminal(result), flush=True)
+    if arguments.json:
+        print(json.dumps(result.to_dict()), flush=True)
+    else:
+        print(text() if text else _for_terminal(result), flush=True)
     if output:
         write_results([result], output)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from diagtools.facts.fact import UNKNOWN, Fact, Place
-from diagtools.util.text import code, listing
+from diagtools.util.text import at_most, code, listing
 
 # The value of a setting that is known not to be given. It is the same in every release that has the setting.
 DEFAULTS = {
@@ -44,7 +44,7 @@ class Launch:
         """The sentence that names the parts that were not understood, if there are any."""
         if not self.unread:
             return None
-        named = [*self.unread[:4], *([f"{len(self.unread) - 4} more"] if self.unread[4:] else [])]
+        named = at_most(4, self.unread)
         return f"Part of the launch was not understood or is not shown: {listing(named)}. It may set anything."
 
 

@@ -91,12 +91,11 @@ def flashinfer_all2all_conditions(report: Report) -> tuple[Condition, ...]:
         backend = Fact("flashinfer_all2allv", error.place, "inferred", "only this backend makes that manager")
     elif backend.place is None and report.settings_are_whole:
         backend = Fact("not set", origin="default")
-    size = report.parallel_size("data")
     return (
         Condition.on(
             "The all2all backend is `flashinfer_all2allv`", backend, lambda name: name == "flashinfer_all2allv"
         ),
-        Condition.on("Data parallel size is over 1", size, lambda _: None if size.number is None else size.number > 1),
+        Condition.over("Data parallel size is over 1", report.parallel_size("data"), 1),
     )
 
 
@@ -117,6 +116,6 @@ def nvfp4_cutlass_conditions(report: Report) -> tuple[Condition, ...]:
         flavour = Fact("throughput", origin="default", note="in vLLM 0.11.0")
     return (
         Condition.on("The model is NVFP4", model, lambda name: bool(re.search("(?<!mx)fp4", name.lower())) or None),
-        Condition.on("`VLLM_USE_FLASHINFER_MOE_FP4` is on", kernel, lambda _: kernel.switch),
+        Condition.switched_on("`VLLM_USE_FLASHINFER_MOE_FP4` is on", kernel),
         Condition.on("`VLLM_FLASHINFER_MOE_BACKEND` is `throughput`", flavour, lambda name: name == "throughput"),
     )

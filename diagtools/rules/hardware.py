@@ -31,9 +31,7 @@ def tensor_parallel(report: Report) -> int:
 
 def several_gpus(report: Report, over: int = 1) -> Condition:
     """Return the condition that the tensor parallel size is greater than `over`."""
-    return Condition.on(
-        f"Tensor parallel size is over {over}", report.parallel_size("tensor"), lambda _: tensor_parallel(report) > over
-    )
+    return Condition.over(f"Tensor parallel size is over {over}", report.parallel_size("tensor"), over)
 
 
 def _pairs(report: Report) -> list[tuple[int, int]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from diagtools.analysis.conditions.graph_flags import by_engine as by_engine
 from diagtools.analysis.conditions.graph_flags import changes_to_locate
 from diagtools.analysis.conditions.graph_flags import graphs_are_off as graphs_are_off
@@ -13,7 +15,16 @@ from diagtools.analysis.settings.renamed import ALLREDUCE_BACKEND as ALLREDUCE_B
 from diagtools.analysis.settings.renamed import ATTENTION_BACKEND as ATTENTION_BACKEND
 from diagtools.analysis.settings.renamed import MOE_BACKEND as MOE_BACKEND
 from diagtools.analysis.settings.renamed import USE_TRTLLM_ATTENTION as USE_TRTLLM_ATTENTION
+from diagtools.facts.fact import Fact
 from diagtools.facts.report import Report
+
+
+def speculation_in(settings: Mapping[str, Fact]) -> Fact | None:
+    """Return a setting that turns speculative decoding on. A log prints `None` for those that are not set."""
+    for name, fact in settings.items():
+        if name.startswith("speculative_") and fact.value not in (None, "None"):
+            return fact
+    return None
 
 
 def rerun_to_locate(report: Report) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 # Control characters, and the invisible ones that reorder or hide text.
 UNSEEN = "\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff"
 _UNPRINTABLE = re.compile(f"[\r{UNSEEN}]")
+WEB_ADDRESS = r"https?://[^\s()<>]+"  # with nothing that could end a link in Markdown
 OPENING_QUOTE = "“"
 _SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
 
@@ -72,3 +73,15 @@ def clipped(text: str, most: int) -> str:
     if len(lines) > most:
         lines[most - 8 : -8] = [f"({len(lines) - most} lines left out)"]
     return "\n".join(lines)
+
+
+def at_most(most: int, names: Iterable[str]) -> list[str]:
+    """Return the first few names, and then a count of the others.
+
+    >>> at_most(2, "abcde")
+    ['a', 'b', '3 more']
+    """
+    listed = list(names)
+    if len(listed) > most:
+        listed[most:] = [f"{len(listed) - most:,} more"]
+    return listed

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from diagtools.output.export.output_path import write_whole
+from diagtools.output.export.output_path import write_output
 from diagtools.util.errors import InputError
 from diagtools.util.interpreters import variables_that_find_us
 from diagtools.util.text import code
@@ -59,7 +59,7 @@ class Job:
         with tempfile.TemporaryDirectory(prefix="diagtools-") as folder:
             write(draft := Path(folder, f"{stem.name}{suffix}"))
             self.go_on()
-            write_whole(path := free_name(stem, suffix), draft.read_text(encoding="utf-8"))
+            write_output(path := free_name(stem, suffix), draft.read_text(encoding="utf-8"))
         return f"Wrote {code(os.path.relpath(path))}. Read it before you attach it."
 
     def call(self, doing: str, on_message: Callable[[Any], None], function: Callable[..., None], *given: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import ipywidgets
 
-from diagtools.output.export.output_path import write_whole
+from diagtools.output.export.output_path import write_output
 from diagtools.output.export.static_page import render_document
 from diagtools.output.export.write_result import write_triage
 from diagtools.output.views.leads import fixes_section
@@ -147,7 +147,7 @@ class ReplyStep:
         for path in stem.parent.glob(f"{stem.name}-{ending}*.md"):
             if path.read_bytes() == text.encode(errors="replace"):
                 return path
-        write_whole(path := free_name(stem.with_name(f"{stem.name}-{ending}"), ".md"), text)
+        write_output(path := free_name(stem.with_name(f"{stem.name}-{ending}"), ".md"), text)
         return path
 
     def _write(self, suffix: str) -> None:

@@ -16,7 +16,7 @@ from diagtools.engines.registry import ENGINES
 from diagtools.facts.opening import Opening
 from diagtools.facts.storage import FORMAT, store_report, to_data
 from diagtools.ingest.read.source import Source
-from diagtools.output.export.output_path import write_whole
+from diagtools.output.export.output_path import write_output
 from diagtools.output.views.triage import conclusion_text
 from diagtools.output.views.words import plain
 from diagtools.util.errors import InputError
@@ -189,7 +189,7 @@ def _taken(kept: dict[str, Any]) -> Taken:
 
 
 def _write(path: Path, content: dict[str, Any]) -> None:
-    write_whole(path, json.dumps({**content, "format": FORMAT}))
+    write_output(path, json.dumps({**content, "format": FORMAT}))
 
 
 def _read_if_there(path: Path) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from diagtools.facts.storage import store_report, to_data
 from diagtools.ingest.read.source import Source
 from diagtools.output.export.minimal import only_what_is_needed
 from diagtools.output.views.machine import machine_words
-from diagtools.output.views.words import at_most
 from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.conclusion.conclusion import Conclusion
 from diagtools.tasks.investigate.investigation import stored_findings
@@ -26,7 +25,7 @@ from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.reproduce.reproduction import Reproduction
 from diagtools.tasks.triage.diagnose import diagnose_sources
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.util.text import code, listing
+from diagtools.util.text import at_most, code, listing
 from diagtools.widgets.facts_form import OTHERS, given_by
 from diagtools.widgets.records import RanOn, Record, best_replay, best_reproductions, best_search, new_id
 from diagtools.widgets.report_box import Taken, now

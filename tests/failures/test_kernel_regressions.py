@@ -106,7 +106,7 @@ def test_look_alikes_of_a_small_mamba_cache(text):
         ("0.10.1", "unexpected", "same run", "Upgrade"),
         ("0.11.0", "confirmed", "`--max-num-seqs`", "--max-cudagraph-capture-size"),
         ("0.17.1", "confirmed", "`--max-cudagraph-capture-size`", "--max-num-seqs"),
-        ("0.18.0", "unexpected", "--installed", "Upgrade"),
+        ("0.18.0", "unexpected", "report a regression", "Upgrade"),
     ],
 )
 def test_advice_for_the_assertion_fits_the_release(vllm, confidence, said, unsaid):
@@ -156,7 +156,7 @@ def test_only_vllms_own_call_of_the_planner_matches(text, matches):
         ("0.11.2", "0.5.3", "--enforce-eager", "<0.4"),
         ("0.16.0", "0.6.18", "flashinfer-python==0.6.3", "--enforce-eager"),
         ("0.11.2.dev9+g0123456ab", None, "your vLLM's requirements", "pip install"),
-        ("0.17.0", "0.6.18", "--installed", "upgrade"),
+        ("0.17.0", "0.6.18", "report a regression", "upgrade"),
     ],
 )
 def test_advice_for_the_planner_fits_both_releases(vllm, flashinfer, said, unsaid):

@@ -42,6 +42,19 @@ def test_no_reply_has_a_placeholder_a_file_name_or_a_note_for_the_triager(failur
     assert note_of(text).partition("To narrow it down")[2].count("\n- ") <= 3
 
 
+@pytest.mark.parametrize(
+    ("vllm", "commands"),
+    [("0.11.0", []), ("0.12.0", ["--installed"]), ("0.11.1rc3.dev47+g074475541", ["diagtools replay", "--installed"])],
+)
+def test_only_the_triager_is_told_the_command_that_settles_a_version(vllm, commands):
+    text = f"{dump(vllm)}AttributeError: 'FlashInferAllToAllManager' object has no attribute 'prepare_workspace'\n"
+    diagnosis = diagtools.diagnose(text)
+    to_settle = diagnosis.to_dict()["findings"][0]["to_settle"]
+    for shown in (to_settle, str(diagnosis), render_document(".html", diagnosis, [])):
+        assert [command for command in ("diagtools replay", "--installed") if command in shown] == commands
+    assert "`diagtools " not in reply(text)
+
+
 def test_the_proof_is_one_line():
     results = list(reproduced(["all2all-prepare-workspace"]).values())
     text = render_document(".md", diagtools.diagnose(example("all2all-prepare-workspace")), results)

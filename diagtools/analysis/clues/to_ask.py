@@ -50,7 +50,9 @@ def missing_facts(report: Report, phase: str | None, signal: str | None) -> Iter
     has_typed_the_gist = has_its_version and (system.gpus or len(system.packages) > 2)
     if not (report.environment.place and system.packages) and not has_typed_the_gist:
         dump = by_engine(report, "`vllm collect-env`", "`python -m sglang.check_env`")
-        yield f"{ASK_DUMP_OF} {'`python -m torch.utils.collect_env`' if report.has_no_server else dump}."
+        if report.has_no_server:
+            dump = "`python -m torch.utils.collect_env`"
+        yield f"{ASK_DUMP_OF} {dump}."
     if report.has_no_server:
         yield "A short script that shows it, or the launch command if a server made the call."
     elif not report.shows_launch:
@@ -134,7 +136,8 @@ def without_an_error(report: Report, kind: ReportKind, suspects: Sequence[Suspec
     elif kind == "slow" and "benchmark" not in report.enclosures:
         said.append("The benchmark command with its concurrency, and the figures that you got and expected.")
     if reruns := [suspect.rerun for suspect in suspects]:
-        said.append(f"Whether it is gone {listing(reruns, 'or')}{', each tried alone' if reruns[1:] else ''}.")
+        alone = ", each tried alone" if len(reruns) > 1 else ""
+        said.append(f"Whether it is gone {listing(reruns, 'or')}{alone}.")
     return said
 
 

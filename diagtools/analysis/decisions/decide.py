@@ -190,7 +190,7 @@ def _releases(vllm: str | None) -> tuple[tuple[Version, ...], tuple[str, ...]]:
 
 
 def _next_minor(release: Version) -> Version | None:
-    return next((later for later in TRACED_RELEASES if later.minor > release.minor), None)
+    return next((later for later in TRACED_RELEASES if later.release[:2] > release.release[:2]), None)
 
 
 def _differences(

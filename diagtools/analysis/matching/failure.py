@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from diagtools.analysis.matching.sighting import Sighting, raised_in, sight
@@ -43,6 +43,17 @@ class Condition:
     def present(cls, question: str, fact: Fact) -> Condition:
         """Return the condition that the fact shows by having a value. It is unknown if the fact has none."""
         return cls.on(question, fact, lambda _: True)
+
+    @classmethod
+    def switched_on(cls, question: str, fact: Fact) -> Condition:
+        """Return the condition that a switch is on. It is unknown if the fact is not 1, 0, true or false."""
+        return replace(cls.present(question, fact), holds=fact.switch)
+
+    @classmethod
+    def over(cls, question: str, fact: Fact, limit: int) -> Condition:
+        """Return the condition that a number is greater than `limit`. It is unknown if the fact is no number."""
+        holds = None if fact.number is None else fact.number > limit
+        return replace(cls.present(question, fact), holds=holds)
 
     @classmethod
     def absent(cls, question: str, fact: Fact) -> Condition:
@@ -240,3 +251,11 @@ class Finding:
     values: dict[str, Any]
     links: tuple[str, ...]
     risk_only: bool = False
+    to_settle: str = (
+        ""  # a command of ours that would settle a doubt. A reply leaves it out: a reporter lacks diagtools.
+    )
+
+    @property
+    def about_the_version(self) -> str:
+        """What the triager is told of the version. It may be empty."""
+        return f"{self.version_note} {self.to_settle}".strip()

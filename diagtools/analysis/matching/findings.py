@@ -167,15 +167,12 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
     advice = fitted_to_the_report(assessment.advice, report)
     if confidence == "unexpected" and failure.affected:
         # Telling someone on a fixed release to upgrade to it, or to change what they never set, would mislead.
-        regression = "If the files have the failure on a fixed release, report a regression."
-        if failure.scenario:
-            regression = f"Run `diagtools reproduce {failure.id} --installed` there. {regression}"
         advice = (
             "Check that the dump, the command and the log come from the same run, and that no stale install "
             "shadows the one in the dump.",
-            regression,
+            "If the files have the failure on a fixed release, report a regression.",
         )
-    notes = (_version_note(failure, releases, report) for releases in failure.affected)
+    notes = (_version_note(releases, report) for releases in failure.affected)
     quotes = (
         *assessment.quotes,
         seen.quote if seen else None,
@@ -198,6 +195,7 @@ def _finding(failure: Failure, assessment: Assessment, report: Report) -> Findin
         values=assessment.values,
         links=_links_for(report.engine, failure.links),
         risk_only=failure.risk_only,
+        to_settle=_to_settle(failure, confidence, report),
     )
 
 
@@ -237,7 +235,7 @@ def _confidence(
     return "confirmed"
 
 
-def _version_note(failure: Failure, releases: Affected, report: Report) -> str:
+def _version_note(releases: Affected, report: Report) -> str:
     title, fact = TITLES.get(releases.package, releases.package), version_fact(report, releases.package)
     if fact.value is None:
         return f"The {title} version is not in the report; {releases.fixed} has the fix."
@@ -249,16 +247,26 @@ def _version_note(failure: Failure, releases: Affected, report: Report) -> str:
         return f"{name} should have the fix, which came in {releases.fixed}."
     if status == "not-affected":
         return f"{name} is older than the first affected release, {releases.first}."
-    return _note_on_a_dev_build(failure, releases, name, parse_version(fact.value))
-
-
-def _note_on_a_dev_build(failure: Failure, releases: Affected, name: str, version: Version | None) -> str:
+    version = parse_version(fact.value)
     if version and version > Version(releases.fixed):
         name += f", though numbered after the fix in {releases.fixed},"
-    note = f"{name} is a dev build, whose number proves nothing"
-    names_a_commit = version and (version.local or "").startswith("g")
-    if names_a_commit and releases.package in SERVERS:
-        note += "; `diagtools replay` runs its commit"
-    if failure.scenario and releases.package in failure.scenario.releases("broken"):
-        note += f"; `diagtools reproduce {failure.id} --installed` on that machine settles it"
-    return f"{note}."
+    return f"{name} is a dev build, whose number proves nothing."
+
+
+def _to_settle(failure: Failure, confidence: Confidence, report: Report) -> str:
+    """Where the version's number does not decide, the reporter's own code can be run."""
+    sentences = []
+    needs_a_probe = confidence == "unexpected" and bool(failure.affected)
+    for releases in failure.affected:
+        printed = version_fact(report, releases.package).value
+        if printed is None or releases.status(printed) != "unknown":
+            continue
+        version = parse_version(printed)
+        names_a_commit = version is not None and (version.local or "").startswith("g")
+        if names_a_commit and releases.package in SERVERS:
+            sentences.append("`diagtools replay` runs its commit.")
+        if failure.scenario and releases.package in failure.scenario.releases("broken"):
+            needs_a_probe = True
+    if failure.scenario and needs_a_probe:
+        sentences.append(f"`diagtools reproduce {failure.id} --installed` on that machine settles it.")
+    return " ".join(sentences)

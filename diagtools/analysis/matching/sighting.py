@@ -79,7 +79,9 @@ def raised_in(error: Error | None, function: str, line: str | None = None) -> bo
     """
     sites = sites_of(error) if error else []
     if not sites:
-        return True if error and line and line in (error.raising_line or "") else None
+        if error and line and line in (error.raising_line or ""):
+            return True
+        return None
     site = next((frame for frame in sites if frame.function == function), None)
     if site is None or line is None:
         return site is not None

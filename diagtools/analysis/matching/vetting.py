@@ -15,6 +15,7 @@ from typing import Any
 from diagtools.analysis.matching.failure import Assessment, Failure, LaunchScenario, Scenario
 from diagtools.engines.registry import PROJECTS, SERVERS
 from diagtools.engines.versions import parse_version
+from diagtools.util.text import WEB_ADDRESS
 
 ID = r"[a-z][a-z0-9]*(?:-[a-z0-9]+)*"
 _type_hints = functools.cache(typing.get_type_hints)
@@ -31,7 +32,7 @@ def vet_failure(failure: Any, folder: Path) -> Failure:
     _require(re.fullmatch(ID, failure.id), f"the id {failure.id!r} is not lower-case words joined by hyphens")
     _vet_the_form(failure)
     for link in failure.links:
-        _require(re.fullmatch(r"https?://[^\s()<>]+", link), f"the link {link!r} is not a web address")
+        _require(re.fullmatch(WEB_ADDRESS, link), f"the link {link!r} is not a web address")
     for signature in failure.signatures:
         has_words = signature.words and all(word.strip() and "\n" not in word for word in signature.words)
         _require(has_words, f"the signature {signature.name!r} needs words, each on one line")

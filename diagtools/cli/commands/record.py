@@ -9,7 +9,7 @@ from typing import Any
 
 from diagtools.analysis.matching.catalogue import all_failures
 from diagtools.cli import shared_flags
-from diagtools.output.export.output_path import write_whole
+from diagtools.output.export.output_path import write_output
 from diagtools.tasks.bench.run_timings import run_timings
 from diagtools.tasks.bench.subjects import SUBJECTS
 from diagtools.tasks.recorded import file_name
@@ -60,5 +60,5 @@ def _chosen(named: list[str]) -> tuple[list[str], list[str]]:
 def _keep(folder: Path, document: dict[str, Any], objection: str | None) -> None:
     name = file_name(document["kind"], document["id"])
     if objection is None:
-        write_whole(folder / name, json.dumps(document, indent=1) + "\n")
+        write_output(folder / name, json.dumps(document, indent=1) + "\n")
     print(f"Not recorded: {name}: {objection}" if objection else f"Recorded {name}", flush=True)

@@ -10,7 +10,7 @@ from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, deliver, tell
 from diagtools.cli.reading import read_report, tell_what_was_hidden
 from diagtools.cli.replaying import replay_as_asked
-from diagtools.output.export.output_path import checked_output, write_whole
+from diagtools.output.export.output_path import checked_output, write_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +37,6 @@ def run(arguments: argparse.Namespace) -> int:
     replay = replay_as_asked(read, arguments)
     deliver(replay, arguments, None if as_json else output)
     if output and as_json:
-        write_whole(output, json.dumps(replay.to_dict()) + "\n")
+        write_output(output, json.dumps(replay.to_dict()) + "\n")
         tell(f"Wrote {output}")
     return int(all(run.outcome in ("not-run", "simulation-stopped") for run in replay.runs if run.purpose == "launch"))

@@ -10,6 +10,7 @@ from diagtools.cli import shared_flags
 from diagtools.cli.printing import checked, tell, terminal
 from diagtools.cli.reading import ReadReport, read_report, tell_what_was_hidden
 from diagtools.cli.reproducing import run_and_write
+from diagtools.facts.launch import flag_of
 from diagtools.facts.storage import to_data
 from diagtools.tasks.conclusion.conclude import conclude
 from diagtools.tasks.reproduce.plan import Plan
@@ -68,10 +69,13 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise InputError("--gpu and --allow-gpu-fault need --reproduce")
     given = [name for name in shared_flags.REPLAY_FLAGS if getattr(arguments, name)]
     if arguments.investigate:
-        if others := [name for name in given if name not in shared_flags.INVESTIGATION_FLAGS]:
-            raise InputError(f"--investigate chooses its own runs; --{others[0].replace('_', '-')} goes with --replay")
-    elif not arguments.replay and (others := [name for name in given if not (name == "git" and arguments.source)]):
-        raise InputError(f"--{others[0].replace('_', '-')} needs --replay")
+        for name in given:
+            if name not in shared_flags.INVESTIGATION_FLAGS:
+                raise InputError(f"--investigate chooses its own runs; {flag_of(name)} goes with --replay")
+    elif not arguments.replay:
+        for name in given:
+            if not (name == "git" and arguments.source):
+                raise InputError(f"{flag_of(name)} needs --replay")
 
 
 def _examined(read: ReadReport, arguments: argparse.Namespace) -> tuple[Diagnosis, Leads | None, Replay | None]:

@@ -8,6 +8,7 @@ from diagtools.rules.collectives import (
     may_force_one_shot,
     mnnvl_too_small_error,
 )
+from diagtools.rules.launch_flags import speculation_in
 
 _VLLM = Affected("vllm", first="0.17.0", fixed="0.29.0")
 _WIDER = "The batch is wider than the workspace"
@@ -30,7 +31,7 @@ def _assess_trtllm(report: Report, error: Error) -> Assessment | None:
     if widths is None or caller_of(error) in ("communicator", "layer"):
         return None  # the fix is in the pass, which does not size the workspace for those callers
     batch, workspace = int(widths[1]), int(widths[2])
-    speculation = _speculation(report)
+    speculation = speculation_in(report.settings)
     if batch <= workspace or (speculation is None and report.shows_launch):
         return None
     return Assessment(
@@ -46,18 +47,13 @@ def _assess_trtllm(report: Report, error: Error) -> Assessment | None:
 
 def _assess_mnnvl(report: Report, error: Error) -> Assessment | None:
     """This message gives no widths and has other causes, so it counts only where they are ruled out."""
-    speculation = _speculation(report)
+    speculation = speculation_in(report.settings)
     if speculation is None or caller_of(error) != "graph" or may_force_one_shot(report):
         return None
     if not _VLLM.may_include(report.system.package("vllm").value):
         return None
     wider = Condition(_WIDER, None, note="compare `hidden_size` in the two models' configurations")
     return Assessment(error=error, conditions=[wider, _speculates(speculation)], advice=_advice(report))
-
-
-def _speculation(report: Report) -> Fact | None:
-    given = (fact for name, fact in report.settings.items() if name.startswith("speculative_"))
-    return next((fact for fact in given if fact.value not in (None, "None")), None)
 
 
 def _speculates(speculation: Fact | None) -> Condition:

@@ -64,8 +64,10 @@ def _reported_by_the_runtime(report: Report, seen: Sighting) -> Assessment | Non
     level, built_for = cuda_of(driver_cuda(report).value), torch_cuda(report)
     if report.system.gpus == () and level is None:
         return None
+    if level is None and report.system.driver.value:
+        return None
     if level is None:
-        return None if report.system.driver.value else _compared(report, seen, built_for.major if built_for else None)
+        return _compared(report, seen, built_for.major if built_for else None)
     if built_for and built_for.major > level.major:
         return _compared(report, seen, built_for.major)
     if level.major >= _NEWEST_MAJOR:

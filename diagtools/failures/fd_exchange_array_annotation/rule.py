@@ -1,4 +1,5 @@
 from diagtools.rules import Affected, Assessment, Condition, Error, Failure, Report, Scenario, may_predict
+from diagtools.rules.hardware import several_gpus
 from diagtools.rules.releases import parse_version, upgrade_flashinfer
 
 AFFECTED = Affected("flashinfer-python", first="0.6.16", fixed="0.6.16.post4")
@@ -14,10 +15,7 @@ def assess(report: Report) -> Assessment | None:
         if report.engine != "vllm" or not may_predict(report):
             return None
         # vLLM's communicator imports the package whichever all-reduce is chosen, and catches only ImportError.
-        size = report.parallel_size("tensor")
-        conditions.append(
-            Condition.on("Tensor parallel size is over 1", size, lambda _: size.number > 1 if size.number else None)
-        )
+        conditions.append(several_gpus(report))
     return Assessment(
         error=error,
         conditions=conditions,

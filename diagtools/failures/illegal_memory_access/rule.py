@@ -1,5 +1,5 @@
 from diagtools.rules import Assessment, Failure, GpuScenario, Report, Signature, sight
-from diagtools.rules.launch_flags import rerun_to_locate, whose_frame, without_autotuning
+from diagtools.rules.launch_flags import rerun_to_locate, speculation_in, whose_frame, without_autotuning
 
 # Matches: CUDA error: an illegal memory access was encountered
 _ILLEGAL_ACCESS = Signature(
@@ -16,12 +16,9 @@ def assess(report: Report) -> Assessment | None:
     seen = sight(report, _ILLEGAL_ACCESS, behind="unhandled cuda error")
     if seen is None:
         return None
-    speculates = any(
-        name.startswith("speculative_") and fact.value not in (None, "None")
-        for name, fact in report.launch_settings.items()
-    )
     advice = [*without_autotuning(report), *rerun_to_locate(report)]
-    if speculates and not any(one.name.startswith("speculative_") for one in report.tried):
+    was_tried = any(one.name.startswith("speculative_") for one in report.tried)
+    if speculation_in(report.launch_settings) and not was_tried:
         advice.append("Try it without speculative decoding, which many such reports use.")
     advice.append("Look at `dmesg | grep Xid`, to tell a failing GPU from a kernel's bug.")
     return Assessment(

@@ -56,7 +56,10 @@ def assess(report: Report) -> Assessment | None:
 def _refused(report: Report) -> Sighting | None:
     """Libraries try a fabric handle first and then another kind, so only an error counts."""
     seen = sight(report, _REFUSED)
-    return seen if seen and (seen.error or (seen.quote and seen.quote.level in ("ERROR", "CRITICAL"))) else None
+    if seen is None or seen.error:
+        return seen
+    is_logged_as_an_error = seen.quote is not None and seen.quote.level in ("ERROR", "CRITICAL")
+    return seen if is_logged_as_an_error else None
 
 
 FAILURE = Failure(

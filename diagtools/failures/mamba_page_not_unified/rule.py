@@ -1,6 +1,7 @@
 """A hybrid model's Mamba page cannot be made as large as the draft model's attention page."""
 
 from diagtools.rules import Affected, Assessment, Failure, LaunchScenario, Report, raised_in
+from diagtools.rules.launch_flags import speculation_in
 
 _DRAFT = '{"method": "dflash", "model": "dflash-draft", "num_speculative_tokens": 4}'
 
@@ -13,7 +14,7 @@ def assess(report: Report) -> Assessment | None:
     if not raised_in(error, "unify_kv_cache_spec_page_size", "new_spec.page_size_bytes == max_page_size"):
         return None
     advice = ["Upgrade to vLLM 0.26.0 or later."]
-    if any(name.startswith("speculative_") for name in report.settings):
+    if speculation_in(report.settings):
         advice.append("Until then, start without `--speculative-config`: the draft model has the larger page.")
     return Assessment(error=error, advice=advice)
 

@@ -92,9 +92,11 @@ def _means_no_gpu(report: Report) -> bool:
 
 def _old_pynvml(report: Report) -> Fact | None:
     """Later releases of vLLM carry their own copy of the module."""
-    installed, vllm = report.system.package("pynvml"), report.system.package("vllm").value
+    if not (report.system.package("vllm").value or "").startswith("0.7.2"):
+        return None
+    installed = report.system.package("pynvml")
     version = parse_version(installed.value)
-    return installed if version and version.major < 12 and (vllm or "").startswith("0.7.2") else None
+    return installed if version and version.major < 12 else None
 
 
 FAILURE = Failure(

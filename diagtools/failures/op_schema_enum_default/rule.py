@@ -17,9 +17,9 @@ def assess(report: Report) -> Assessment:
     conditions = [Condition.on("Python is 3.10 or older", report.system.python, _prints_enum_names)]
     if error is None:
         # Releases import the module only on this path; dev builds that import it at start-up crash visibly.
-        fp8, flavour = (report.setting("VLLM_USE_FLASHINFER_MOE_FP8"), report.setting("VLLM_FLASHINFER_MOE_BACKEND"))
+        flavour = report.setting("VLLM_FLASHINFER_MOE_BACKEND")
         conditions += [
-            Condition.on("FlashInfer's FP8 MoE is on", fp8, lambda _: fp8.switch),
+            Condition.switched_on("FlashInfer's FP8 MoE is on", report.setting("VLLM_USE_FLASHINFER_MOE_FP8")),
             gpu_condition(report, "The GPU is Blackwell", 10),
         ]
         if flavour.value:

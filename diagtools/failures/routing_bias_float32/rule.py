@@ -33,16 +33,17 @@ def assess(report: Report) -> Assessment | None:
             Condition.present("The model is DeepSeek V3 or R1 in FP8", model),
             gpu_condition(report, "The GPU is data-centre Blackwell", 10),
             Condition.on("TRTLLM routes the tokens", _router(report), lambda name: name == "flashinfer_trtllm"),
-            Condition.on("This vLLM passes the bias as float32", vllm, lambda _: _passes_float32(vllm)),
+            Condition.on("This vLLM passes the bias as float32", vllm, _passes_float32),
         ],
         advice=advice,
     )
 
 
-def _passes_float32(vllm: Fact) -> bool | None:
+def _passes_float32(version: str) -> bool | None:
     """vLLM 0.20 casts the bias to bfloat16. Later releases count on FlashInfer's fix, and drop the cast again."""
-    if release_of(vllm.value) is None:
+    if release_of(version) is None:
         return None
+    vllm = Fact(version)
     return released_between(vllm, "0.17.1", "0.20.0") or released_between(vllm, "0.21.0")
 
 

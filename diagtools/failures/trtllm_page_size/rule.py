@@ -106,20 +106,18 @@ def _would_use_trtllm(report: Report) -> list[Condition]:
         step_condition(steps.get("trtllm"), "It uses TRTLLM's kernels", lambda answer: answer != NO_TRTLLM),
     ]
     if block := report.logged.get("block_size"):
-        conditions.append(Condition.on("The block is over 128", block, lambda _: (block.number or 0) > PAGE_LIMIT))
+        conditions.append(Condition.over("The block is over 128", block, PAGE_LIMIT))
     sizes = [one.answer for one in report.replayed if one.step in ("block", "page") and one.answer]
     if sizes:
         page = Fact(sizes[-1], origin="measured", note="in the replay")
-        conditions.append(Condition.on("The page is over 128", page, lambda _: (page.number or 0) > PAGE_LIMIT))
+        conditions.append(Condition.over("The page is over 128", page, PAGE_LIMIT))
     return conditions
 
 
 def _decoding(error: Error, numbers: tuple[int, ...]) -> str:
     printed = re.search(r"%d(?: ?\d+)+", error.message)
-    return (
-        f"{code(printed[0] if printed else '%d')} is four numbers: head sizes {listing(numbers[:3])}, "
-        f"and a page of {numbers[3]} tokens."
-    )
+    digits = printed[0] if printed else "%d"
+    return f"{code(digits)} is four numbers: head sizes {listing(numbers[:3])}, and a page of {numbers[3]} tokens."
 
 
 def _possible_layouts(report: Report, model: HybridModel) -> list[Layout]:

@@ -134,7 +134,9 @@ def _peer(link: dict[str, Any], known: list[str | None]) -> str:
     address = bus_address(link["bus_id"])
     if address and address in known:
         return f"GPU{known.index(address)}"
-    return "NVSwitch" if link["switch"] else "a hidden GPU" if link["gpu"] else "unknown"
+    if link["switch"]:
+        return "NVSwitch"
+    return "a hidden GPU" if link["gpu"] else "unknown"
 
 
 def visible_gpus(selection: str | None, nvml: Answers, cuda: Answers) -> Fact:

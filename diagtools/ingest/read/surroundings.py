@@ -30,7 +30,9 @@ def traceback_around(data: bytes, start: int, end: int) -> tuple[int, int]:
     """Return the span of a line's traceback, with its chain and its message. The log may run either way."""
     writer = writer_of(data, start, end)
     first, has_frames = _walk(data, start, -1, writer, _QUIET_ABOVE)
-    below = _QUIET_AFTER_BUILD if b"inja" in data[start:end] else _QUIET_BELOW if has_frames else _QUIET_ABOVE
+    below = _QUIET_BELOW if has_frames else _QUIET_ABOVE
+    if b"inja" in data[start:end]:  # Ninja or ninja
+        below = _QUIET_AFTER_BUILD
     # The line above a header may say that the error was ignored.
     return line_at(data, max(0, first - 1))[0], _walk(data, end, 1, writer, below)[0]
 

@@ -49,7 +49,7 @@ def is_notebook(path: Path) -> bool:
     return path.suffix.lower() == ".ipynb"
 
 
-def write_whole(path: Path, content: str) -> None:
+def write_output(path: Path, content: str) -> None:
     """Write text to a file, so that the file is either complete or unchanged."""
     with writing(path) as file:
         file.write(content.encode(errors="replace"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from diagtools.output.export.output_path import is_notebook, write_whole
+from diagtools.output.export.output_path import is_notebook, write_output
 from diagtools.output.export.static_page import render_document, render_results
 from diagtools.tasks.leads.leads import Leads
 from diagtools.tasks.replay.replay import Replay
@@ -26,7 +26,7 @@ def write_results(path: Path, results: Sequence[Result], replay: Replay | None =
     if is_notebook(path):
         _write_executed(path, lambda notebook: notebook.results_notebook(results, replay))
     else:
-        write_whole(path, render_results(path.suffix.lower(), results, replay))
+        write_output(path, render_results(path.suffix.lower(), results, replay))
 
 
 def write_triage(
@@ -45,7 +45,7 @@ def write_triage(
     """
     leads = leads.to_share() if leads else None
     if not is_notebook(path):
-        write_whole(path, render_document(path.suffix.lower(), diagnosis, results, leads, replay))
+        write_output(path, render_document(path.suffix.lower(), diagnosis, results, leads, replay))
         return list(results)
     python = plan.python if plan else None
     made = _write_executed(
@@ -68,5 +68,5 @@ def _write_executed(
         results = execute.execute(document, python)
     except execute.NotebookError as error:
         raise InputError(f"the notebook was not written, because {error}") from error
-    write_whole(path, notebook.notebook_text(document))
+    write_output(path, notebook.notebook_text(document))
     return results

@@ -43,5 +43,7 @@ def _named_in(result: object) -> Iterator[_Named]:
         yield from ((change.project(result.engine or ""), change.number) for change in result.changes)
     elif isinstance(result, Backlog):
         for row in result.reports:
-            named = (row.reference, *((row.conclusion.change, row.conclusion.cause) if row.conclusion else ()))
+            named = [row.reference]
+            if row.conclusion:
+                named += [row.conclusion.change, row.conclusion.cause]
             yield from ((reference.project, reference.number) for reference in named if reference)

@@ -36,7 +36,8 @@ def stored_but_not_shown(stored: object, pages: Iterable[Block]) -> list[Block]:
                 lines.append(f"{name}: {line.strip()}" if name else line.strip())
     # A name with no value has no line above.
     listed = "\n".join(lines)
-    lines += [text for name, text in strings if not name and text in names and not (is_shown(text) or text in listed)]
+    bare_names = [text for name, text in strings if not name and text in names]
+    lines += [text for text in bare_names if not is_shown(text) and text not in listed]
     unique = list(dict.fromkeys(lines))
     title = f"Other text that this notebook stores ({len(unique)} lines). Read it too before you post the notebook."
     return [Folded(title, [Verbatim("\n".join(unique))])] if unique else []

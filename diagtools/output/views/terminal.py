@@ -54,7 +54,7 @@ class Terminal:
             ("Regression", [] if is_explained else clue_text.regression(diagnosis)),
             ("Suspects", clue_text.suspects(diagnosis)),
             ("Decisions", [" ".join(decision_section.in_brief(diagnosis.decisions))]),
-            ("Version", [known.version_note] if known and known.version_note else []),
+            ("Version", [known.about_the_version] if known else []),
             *([] if goes_on else _to_do(diagnosis, diagnosis.conclusion)),
             ("Warning", known.cautions if known else []),
         ]
@@ -140,8 +140,8 @@ class Terminal:
                 return [f"{' ' if i else '-'} {line}" for lines in wrapped for i, line in enumerate(lines)]
             case Table(header, rows):
                 return self._table([header, *rows])
-            case Links(urls):
-                return [f"Upstream: {url}" for url in urls[:1]]
+            case Links():
+                return [f"Upstream: {url}" for url in block.addresses[:1]]
         return []
 
     def _table(self, rows: Sequence[Sequence[str]]) -> list[str]:
@@ -202,7 +202,8 @@ def _error(report: Report, *, with_site: bool) -> list[str]:
     site = crash_site(report)
     where = f"at {code(error.place)}"
     if site and with_site:
-        where += f", under {code(site.file.rpartition('/')[2] if site.function == '<module>' else site.function)}"
+        name = site.file.rpartition("/")[2] if site.function == "<module>" else site.function
+        where += f", under {code(name)}"
     elif error.raising_line and with_site:
         where += f", in the line {code(error.raising_line, 60)}"
     why = [code(error.telling_line, 260)] if error.telling_line else []

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from diagtools.util.text import spans
 
 
@@ -17,6 +15,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {plural(noun, count)}"
 
 
+def was_or_were(count: int) -> str:
+    """Return the verb for a subject of this count."""
+    return "was" if count == 1 else "were"
+
+
 def capitalised(text: str) -> str:
     """Return the text with a capital first. Unlike `str.capitalize`, it leaves the other letters alone."""
     return text[:1].upper() + text[1:]
@@ -25,15 +28,3 @@ def capitalised(text: str) -> str:
 def plain(sentence: str) -> str:
     """Return a sentence without the marks of its code spans."""
     return "".join(text for text, _ in spans(sentence))
-
-
-def at_most(most: int, names: Iterable[str]) -> list[str]:
-    """Return the first few names, and then a count of the others.
-
-    >>> at_most(2, "abcde")
-    ['a', 'b', '3 more']
-    """
-    listed = list(names)
-    if len(listed) > most:
-        listed[most:] = [f"{len(listed) - most:,} more"]
-    return listed

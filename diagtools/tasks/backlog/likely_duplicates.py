@@ -66,4 +66,5 @@ def _likeness(one: Terms, other: Terms, weights: dict[str, float]) -> float:
         return 0
     cosines = [weight(mine & theirs) / math.sqrt(weight(mine) * weight(theirs)) for mine, theirs in parts]
     mean = float(math.prod(cosines) ** (1 / len(cosines)))
-    return mean if mean >= (_LEAST_BY_BOTH if len(cosines) > 1 else _LEAST_BY_ONE) else 0
+    least = _LEAST_BY_BOTH if len(cosines) > 1 else _LEAST_BY_ONE
+    return mean if mean >= least else 0

@@ -229,4 +229,4 @@ class Leads(Result):
         if self.strong_fix:
             return f"<Leads: probably fixed by {self.strong_fix.url}>"
         changed = [f"{site.project} {site.changes[0].release or 'main'}" for site in self.sites if site.changes]
-        return f"<Leads: {'changed in ' + ', '.join(changed) if changed else 'no change found'}>"
+        return f"<Leads: changed in {', '.join(changed)}>" if changed else "<Leads: no change found>"

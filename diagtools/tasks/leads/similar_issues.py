@@ -64,7 +64,8 @@ def issues_with_the_crash(history: History, report: Report, words: Words, own: I
     error, site = report.root_error, crash_site(report)
     if error is None or has_many_causes(error) or (is_generic(error.headline) and not (site and site.code)):
         return []
-    marks = [mark for mark in (words.quote, site and site.function, site and site.code) if re.search(r"\w", mark or "")]
+    marks = [words.quote, site.function, site.code] if site else [words.quote]
+    marks = [mark for mark in marks if re.search(r"\w", mark or "")]
     having = history.rows_with("issue", *map(str, marks)) if marks else set()
     if len(having) > _MOST_READ:
         return []

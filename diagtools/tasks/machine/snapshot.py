@@ -52,7 +52,7 @@ class Snapshot(Result):
 
     def __repr__(self) -> str:
         gpus = self.report.system.gpus
-        return f"<Snapshot: {'GPUs unknown' if gpus is None else f'{len(gpus)} GPUs'}>"
+        return "<Snapshot: GPUs unknown>" if gpus is None else f"<Snapshot: {len(gpus)} GPUs>"
 
 
 def take_snapshot(

@@ -113,7 +113,9 @@ def _as_the_outcome(
 
 def _as_a_step(decision: Decision, answer: _Answer, value: str) -> ReplayedAnswer:
     if answer.choice == "fusion":  # the backend that follows is an answer of its own
-        return ReplayedAnswer(decision.id, "fusion", *(("yes", "unknown") if value == "on" else ("no", "off")))
+        if value == "on":
+            return ReplayedAnswer(decision.id, "fusion", "yes", leads_to="unknown")
+        return ReplayedAnswer(decision.id, "fusion", "no", leads_to="off")
     if answer.choice == "attention":
         return ReplayedAnswer(decision.id, "backend", value, leads_to=value)
     return ReplayedAnswer(decision.id, "block" if answer.choice == "block_size" else "page", value)

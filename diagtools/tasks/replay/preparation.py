@@ -75,7 +75,7 @@ def prepared(
     if launch.model is None and not models:
         lacks_model = None
         assumed.append("The report names no model, so a small Llama is made up.")
-        notes.append("`--model-dir` gives the real model.")
+        notes.append("A model folder (`--model-dir`) gives the real model.")
     cuda = re.match(r"\d{2}\.\d", report.system.torch_cuda.value or "")
     python = re.match(r"3\.\d{1,2}", report.system.python.value or "")
     replayer = Replayer(

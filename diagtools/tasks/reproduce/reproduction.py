@@ -123,7 +123,9 @@ class Reproduction(Result):
 
     def __repr__(self) -> str:
         told = f"{len(self.runs)} releases of {self.swept}" if self.swept else self.verdict or self.runs[0].outcome
-        return f"<Reproduction {self.id}: {told}{f' ({self.contrast})' if self.contrast else ''}>"
+        if self.contrast:
+            told += f" ({self.contrast})"
+        return f"<Reproduction {self.id}: {told}>"
 
 
 def _is_an_upgrade(broken: Run, fixed: Run) -> bool:

@@ -8,9 +8,11 @@ import replays
 import diagtools
 from diagtools.analysis.clues.stall import Stall, Waiters
 from diagtools.output.views.number_links import pages_of
-from diagtools.output.views.render.blocks import Paragraph, Table
+from diagtools.output.views.render.blocks import Links, Paragraph, Table
 from diagtools.output.views.render.html import inline, to_html
+from diagtools.output.views.render.markdown import to_markdown
 from diagtools.output.views.replay import replay_commits, replay_observations, side_by_side
+from diagtools.output.views.terminal import Terminal
 from diagtools.output.views.triage import stall_figure
 from diagtools.tasks.recorded import recorded_document
 from diagtools.tasks.replay.replay import LogAgreement, LogDifference
@@ -31,6 +33,13 @@ def test_a_number_is_a_link_only_to_its_own_project():
         html.count("<a ") == 2 and "vllm-project/vllm/issues/1" in html and "flashinfer-ai/flashinfer/issues/2" in html
     )
     assert html.endswith("#3, #4 and <code>fix #1</code>; it&#x27;s")
+
+
+@pytest.mark.parametrize("render", [to_html, to_markdown, Terminal().blocks])
+@pytest.mark.parametrize("stored", ["ann", "javascript://x/%0Aann()", "https://a.example) @ann (x"])
+def test_only_a_web_address_becomes_a_link(render, stored):
+    shown = render([Links([stored, "https://github.com/a/b/pull/7"])])
+    assert "pull/7" in shown and "ann" not in shown
 
 
 def test_only_code_is_set_as_code_and_a_title_stays_text():

@@ -154,7 +154,15 @@ class _Device:
         values = self._try("FieldValues", wanted)
         if values is None:
             return [None] * len(wanted)
-        return [None if v.nvmlReturn else v.value.uiVal if v.valueType == 1 else v.value.ullVal for v in values]
+        numbers: list[int | None] = []
+        for field in values:
+            if field.nvmlReturn:  # this field failed
+                numbers.append(None)
+            elif field.valueType == 1:  # NVML_VALUE_TYPE_UNSIGNED_INT
+                numbers.append(field.value.uiVal)
+            else:
+                numbers.append(field.value.ullVal)
+        return numbers
 
     def _errors(self, links: list[int]) -> list[list[Any]]:
         """Every counter that can be read, as link, name and count."""

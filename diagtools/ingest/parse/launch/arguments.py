@@ -129,7 +129,8 @@ def _set(name: str, value: Word, flag: str, read: Arguments) -> None:
     text, place = value.text.strip(), value.fact.place or COMMAND
     is_json = text.startswith("{") and not re.fullmatch(PLACEHOLDER, text)
     # An unknown value inside JSON costs only its own member.
-    node = parse_expression(text if value.is_known else _NOT_SHOWN.sub(_UNKNOWN, text)) if is_json else None
+    readable = text if value.is_known else _NOT_SHOWN.sub(_UNKNOWN, text)
+    node = parse_expression(readable) if is_json else None
     if isinstance(node, ast.Dict) and all(isinstance(key, ast.Constant) for key in node.keys):
         for member, fact in flatten(name, node, place, {}):
             is_shown = fact.value is not None and _UNKNOWN not in fact.value

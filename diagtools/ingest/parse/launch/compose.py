@@ -48,7 +48,8 @@ def service_container(name: str, service: Node, place: Place, read_file: Callabl
 def _values(node: Any) -> list[str]:
     if isinstance(node, dict):
         return [as_text(key) if value is None else f"{as_text(key)}={as_text(value)}" for key, value in node.items()]
-    return [text for item in (node if isinstance(node, list) else [node]) if (text := as_text(item))]
+    items = node if isinstance(node, list) else [node]
+    return [text for text in map(as_text, items) if text]
 
 
 def _words(service: Node, key: str, name: str, place: Place) -> tuple[Word, ...]:

@@ -52,11 +52,14 @@ def _of_http(call: Call) -> tuple[str, str, Any] | None:
         body = (object_at(body.lstrip(), 0) or [GAP])[0]
     path = path_in(url if not url.startswith("/") else f"localhost{url}")
     if verb == "get" or body is None:
-        return ("POST" if verb == "post" else "GET", path, None) if path and "/" in url else None
+        method = "GET" if verb == "Request" else verb.upper()
+        return (method, path, None) if path and "/" in url else None
     if not isinstance(body, dict | list):
         return None
-    path = path or (path_for(body) if isinstance(body, dict) and is_a_body(body) else None)
-    return ("PUT" if verb == "put" else "POST", path, body) if path else None
+    if not path and isinstance(body, dict) and is_a_body(body):
+        path = path_for(body)
+    method = "POST" if verb == "Request" else verb.upper()
+    return (method, path, body) if path else None
 
 
 def _of_an_engine(call: Call, engine: str | None) -> tuple[str, str, Scope] | None:
@@ -64,10 +67,15 @@ def _of_an_engine(call: Call, engine: str | None) -> tuple[str, str, Scope] | No
     made_as = _ENGINES.get((call.maker or "").rpartition(".")[2])
     # Transformers' models generate too, and its tokenizers encode.
     is_an_engine = "sampling_params" in call.keywords or re.search("(?i)(?:llm|engine)$", owner)
-    engine = made_as or (engine if is_an_engine and "from_pretrained" not in (call.maker or "") else None)
+    if made_as:
+        engine = made_as
+    elif not is_an_engine or "from_pretrained" in (call.maker or ""):
+        return None
     if engine is None or verb not in ("generate", "async_generate", "chat", "encode", "embed"):
         return None
-    first = "messages" if verb == "chat" else "prompts" if engine == "vllm" else "prompt"
+    first = "prompts" if engine == "vllm" else "prompt"
+    if verb == "chat":
+        first = "messages"
     body = dict(zip((first, "sampling_params"), call.arguments, strict=False)) | _without_the_clients(call.keywords)
     if engine == "vllm":
         if "prompt_token_ids" in body:

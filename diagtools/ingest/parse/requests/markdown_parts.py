@@ -60,7 +60,8 @@ def bracketed(text: str, start: int) -> tuple[str, int] | None:
             piece = ""
         elif token["cut"]:
             is_a_member = opened[-1:] in (["{"], ["("]) and last not in ":="
-            piece = f"{'' if last in ',:=([{' else ','}{'**' if is_a_member else ''}cut,"
+            comma = "" if last in ",:=([{" else ","
+            piece = f"{comma}**cut," if is_a_member else f"{comma}cut,"
         elif token["string"] and piece.startswith('"') and not piece.startswith('"""'):
             piece = re.sub(r"(?<!\\)\n", r"\\n", piece)  # JSON that was wrapped, or typed so
         elif piece in "([{":

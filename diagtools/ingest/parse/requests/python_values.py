@@ -134,7 +134,9 @@ class Values:
             # Two lists that each hold another many times could take for ever.
             return GAP if all(isinstance(side, list | dict) for side in sides) else self._operated(node.ops[0], *sides)
         if isinstance(node, ast.UnaryOp) and (value := self.of(node.operand, scope)) != GAP:
-            return -value if isinstance(node.op, ast.USub) else not value if isinstance(node.op, ast.Not) else GAP
+            if isinstance(node.op, ast.USub):
+                return -value
+            return not value if isinstance(node.op, ast.Not) else GAP
         if isinstance(node, ast.IfExp) and (test := self.of(node.test, scope)) != GAP:
             return self.of(node.body if test else node.orelse, scope)
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
@@ -172,7 +174,9 @@ class Values:
         members: Scope = {}
         for key, node in pairs:
             value = self.of(node, scope)
-            more = {key: value} if key is not None else value if isinstance(value, dict) else {GAP: GAP}
+            more = {key: value}
+            if key is None:  # `**value`
+                more = value if isinstance(value, dict) else {GAP: GAP}
             self.spend(len(more))
             members |= more
         return members

@@ -136,7 +136,10 @@ class Walk(Values):
     def _run_block(self, node: ast.stmt, scope: Scope) -> None:
         if isinstance(node, ast.If):
             test = self.of(node.test, scope)
-            self._run([*node.orelse, *node.body] if test == GAP else node.body if test else node.orelse, scope)
+            if test == GAP:
+                self._run([*node.orelse, *node.body], scope)
+            else:
+                self._run(node.body if test else node.orelse, scope)
         elif isinstance(node, ast.For | ast.AsyncFor):
             for item in self.each(node.iter, scope)[:_MOST_ROUNDS]:
                 scope |= bound(node.target, item)

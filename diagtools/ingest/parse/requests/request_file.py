@@ -63,19 +63,26 @@ def _request(given: Any, name: str) -> ClientRequest:
         raise InputError(f"a request in {name} has the key {unknown[0]!r}; {_FORM}")
     body, copies = given.get("body"), given.get("copies", 1)
     path = re.sub(r"^https?://[^/]*/?", "/", given["path"])
-    method = str(given.get("method") or ("CALL" if path in _CALLS else "GET" if body is None else "POST")).upper()
+    method = str(given.get("method") or _usual_method(path, body)).upper()
     if method == "CALL":
-        if (
-            path not in _CALLS
-            or not isinstance(body, dict)
-            or ("messages" if "chat" in path else "prompts") not in body
-        ):
+        needed = "messages" if "chat" in path else "prompts"
+        if path not in _CALLS or not isinstance(body, dict) or needed not in body:
             raise InputError(f"a call in {name} must be one of {', '.join(_CALLS)}, with its prompts or messages")
     elif not (path.startswith("/") and re.fullmatch("[A-Z]{3,7}", method)):
         raise InputError(f"{method} {path!r} in {name} is no method and path; {_FORM}")
     if type(copies) is not int or not 1 <= copies <= _MOST_COPIES:
         raise InputError(f"the copies of a request in {name} must be a number from 1 to {_MOST_COPIES}")
-    sent = "" if body is None else body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)
-    return ClientRequest(
-        method, path, sent, copies, Place(name, 0), ("its headers left out",) if "headers" in given else ()
-    )
+    remarks = ("its headers left out",) if "headers" in given else ()
+    return ClientRequest(method, path, _as_text(body), copies, Place(name, 0), remarks)
+
+
+def _usual_method(path: str, body: Any) -> str:
+    if path in _CALLS:
+        return "CALL"
+    return "GET" if body is None else "POST"
+
+
+def _as_text(body: Any) -> str:
+    if body is None:
+        return ""
+    return body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)

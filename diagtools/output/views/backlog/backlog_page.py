@@ -9,9 +9,9 @@ from diagtools.engines.registry import TITLES
 from diagtools.output.views.backlog.backlog_figure import draw_groups
 from diagtools.output.views.render.blocks import Block, Folded, Heading, Items, Links, Paragraph, Picture, Table
 from diagtools.output.views.triage import conclusion_text
-from diagtools.output.views.words import at_most, counted
+from diagtools.output.views.words import counted
 from diagtools.tasks.backlog.backlog import UNREADABLE, Backlog, Row
-from diagtools.util.text import code, listing, quoted
+from diagtools.util.text import at_most, code, listing, quoted
 
 _STATUSES = {
     "known": "with a known failure",

@@ -80,8 +80,10 @@ def _listed(entries: Sequence[tuple[str, str]], noun: str, brief: bool) -> list[
     def blocks(part: Sequence[tuple[str, str]]) -> list[Block]:
         return [Items([sentence for sentence, _ in part]), Links([url for _, url in part])]
 
-    rest = [] if brief else entries[_SHOWN:]
-    return [*blocks(entries[:_SHOWN]), *([Folded(f"Less likely {noun}", blocks(rest))] if rest else [])]
+    shown = blocks(entries[:_SHOWN])
+    if len(entries) > _SHOWN and not brief:
+        shown.append(Folded(f"Less likely {noun}", blocks(entries[_SHOWN:])))
+    return shown
 
 
 def name_of(fix: Fix) -> str:
@@ -112,7 +114,8 @@ def to_offer(leads: Leads) -> dict[str, list[Block]]:
     offers: dict[str, list[Block]] = {}
 
     def offer(number: int | None, title: str, label: str, sentence: str, url: str) -> None:
-        line = shorten(printable(f"{f'#{number}' if number else 'A commit'}: {title}"), 110)
+        name = f"#{number}" if number else "A commit"
+        line = shorten(printable(f"{name}: {title}"), 110)
         offers[line] = [Paragraph(f"{quoted(title)}. {sentence}", label), Links([url])]
 
     for pull in _with_a_reason(leads.open):

@@ -5,9 +5,12 @@ Strings are sentences in the sense of `diagtools.util.text`: nothing in them but
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
+
+from diagtools.util.text import WEB_ADDRESS
 
 Tone = Literal["bad", "good", "plain"]
 
@@ -66,6 +69,11 @@ class Links:
 
     urls: Sequence[str]
     label: str = "Upstream"
+
+    @property
+    def addresses(self) -> list[str]:
+        """The URLs that are plain web addresses. A stored result can have any text in their place."""
+        return [url for url in self.urls if re.fullmatch(WEB_ADDRESS, url)]
 
 
 @dataclass(frozen=True)

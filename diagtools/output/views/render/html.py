@@ -100,7 +100,8 @@ def _block(block: Block, pages: Pages) -> str:
             style = _BANNER_STYLE.format(_TONES[tone])
             return f'<p style="{style}"><strong>{inline(label, pages)}</strong> {inline(text, pages)}</p>'
         case Paragraph(text, label):
-            return f"<p>{f'<strong>{inline(label, pages)}</strong> ' if label else ''}{inline(text, pages)}</p>"
+            bold = f"<strong>{inline(label, pages)}</strong> " if label else ""
+            return f"<p>{bold}{inline(text, pages)}</p>"
         case Items(items):
             return f"<ul>{''.join(f'<li>{inline(item, pages)}</li>' for item in items)}</ul>"
         case Table():
@@ -110,10 +111,9 @@ def _block(block: Block, pages: Pages) -> str:
         case Listing(text):
             lines = "".join(map(_marked, printable(text).split("\n")))
             return f'<pre style="{_PRE_STYLE}"><code style="background:none">{lines}</code></pre>'
-        case Links(urls, label):
-            safe = [url for url in urls if url.startswith("https://")]  # a stored result can have any text here
-            links = ", ".join(f'<a href="{escape(url)}" {NEW_TAB}>{escape(link_label(url))}</a>' for url in safe)
-            return f"<p>{escape(label)}: {links}</p>"
+        case Links():
+            links = [f'<a href="{escape(url)}" {NEW_TAB}>{escape(link_label(url))}</a>' for url in block.addresses]
+            return f"<p>{escape(block.label)}: {', '.join(links)}</p>"
         case Folded(title, blocks):
             return f"<details><summary>{inline(title)}</summary>\n{to_html(blocks, pages)}\n</details>"
         case Picture(draw, description):

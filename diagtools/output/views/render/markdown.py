@@ -91,8 +91,9 @@ def _block(block: Block) -> str:
             return f"{fence}{language}\n{printable(text)}\n{fence}"
         case Picture(mermaid=str(chart)):
             return f"```mermaid\n{chart}\n```"
-        case Links(urls, label):
-            return f"{label}: " + ", ".join(f"[{link_label(url)}]({url})" for url in urls)
+        case Links():
+            links = [f"[{link_label(url)}]({url})" for url in block.addresses]
+            return f"{block.label}: {', '.join(links)}"
         case Folded(title, blocks):
             return f"<details><summary>{html.inline(title)}</summary>\n\n{to_markdown(blocks)}\n\n</details>"
     return ""

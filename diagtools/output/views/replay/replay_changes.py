@@ -83,14 +83,16 @@ def test_result(replay: Replay) -> list[Block]:
         for run in runs
         for name, version in list(run.packages.items())[1:]
     )
-    machine = f"{replay_words.machine(replay)}{f', with {listing(libraries)}' if libraries else ''}."
+    machine = replay_words.machine(replay)
+    if libraries:
+        machine += f", with {listing(libraries)}"
     limits = [*replay.assumed, *(f"Skipped {code(stage)}: {why}" for run in runs for stage, why in run.skipped.items())]
     if ignored := dict.fromkeys(code(flag, 80) for run in runs for flag in run.ignored):
         limits.append(f"Not passed to the engine: {listing(ignored)}.")
     limits = list(dict.fromkeys([*limits, *(stand_in for run in runs for stand_in in run.stand_ins)]))
     return [
         *blocks,
-        Paragraph(machine, "Simulated machine."),
+        Paragraph(f"{machine}.", "Simulated machine."),
         Paragraph(f"{_NO_GPU} Made with `diagtools replay`.", "What was not real."),
         Folded(f"Limits and simulated parts ({len(limits)})", [Items(limits)]),
     ]

@@ -67,7 +67,7 @@ def in_brief(replay: Replay) -> list[str]:
 
 def by_title(run: Run) -> dict[str, str]:
     """Return each choice of one run, under a title that can start a row."""
-    return {f"{capitalised(title_of(name))}": _value(run, name) for name in _names(run)}
+    return {capitalised(title_of(name)): _value(run, name) for name in _names(run)}
 
 
 def _runs_that_chose(replay: Replay) -> list[Run]:

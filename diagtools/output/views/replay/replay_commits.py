@@ -6,12 +6,12 @@ from diagtools.engines.registry import SERVERS
 from diagtools.engines.versions import SHORT_HASH
 from diagtools.output.views.render.blocks import Block, Folded, Links, Listing, Paragraph, Table, Verbatim
 from diagtools.output.views.render.strip import Cell, strip
-from diagtools.output.views.words import at_most, capitalised, counted
+from diagtools.output.views.words import capitalised, counted, was_or_were
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import WORKS, Replay
 from diagtools.tasks.replay.search.commit_results import Culprit, Search, Step
 from diagtools.util.drawing import BAD, GOOD
-from diagtools.util.text import code, listing, quoted
+from diagtools.util.text import at_most, code, listing, quoted
 
 _SIGNS = {"fails": "fails", "works": "works", "invalid": "launch not valid", "unclear": "no answer"}
 _KERNEL_SIGNS = {**_SIGNS, "fails": "same size", "works": "other size"}
@@ -136,7 +136,7 @@ def shrunk_in_brief(replay: Replay) -> list[str]:
         return []
     layers = f" and {counted(shrunk.layers, 'layer')}" if shrunk.layers else ""
     removed = f", without {listing(code(flag, 60) for flag in shrunk.removed)}" if shrunk.removed else ""
-    tries = f"{shrunk.tries} smaller {'case was' if shrunk.tries == 1 else 'cases were'} tried."
+    tries = f"{counted(shrunk.tries, 'smaller case')} {was_or_were(shrunk.tries)} tried."
     return [f"It fails in the same way on {counted(shrunk.gpus, 'GPU')}{layers}{removed}. {tries}"]
 
 
@@ -164,8 +164,10 @@ def _clause(replay: Replay, search: Search) -> str:
     if search.follows_an_answer:
         return f"the answer changes with {name}{only}"
     if _is_about_a_kernel(replay, search):
-        return f"its arguments {'change' if search.goal == 'fix' else 'came'} with {name}{only}"
-    return f"{'fixed' if search.goal == 'fix' else 'caused'} by {name}{only}"
+        verb = "change" if search.goal == "fix" else "came"
+        return f"its arguments {verb} with {name}{only}"
+    verb = "fixed" if search.goal == "fix" else "caused"
+    return f"{verb} by {name}{only}"
 
 
 def _sentences(replay: Replay, search: Search) -> list[str]:
@@ -178,7 +180,7 @@ def _sentences(replay: Replay, search: Search) -> list[str]:
         said.append(f"The {_sought(search)} lies after {ends[0]} and up to {ends[1]}: {listing(shown, 'or')}.")
     said += search.sentences
     if count := len(search.steps):
-        said.append(f"{counted(count, 'commit')} {'was' if count == 1 else 'were'} run.")
+        said.append(f"{counted(count, 'commit')} {was_or_were(count)} run.")
     return said
 
 
@@ -196,7 +198,9 @@ def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
         shown = f" The {subject} {fails} on its parent, and {works} on it."
     else:
         shown = f" The {subject} {works} on its parent, and {fails} on it."
-    return f"{named}{shown}{' No release was seen to have it.' if search.only_on_main else ''}"
+    if search.only_on_main:
+        shown += " No release was seen to have it."
+    return named + shown
 
 
 def _row(replay: Replay, search: Search, step: Step) -> list[str]:

@@ -36,13 +36,16 @@ def how_it_went(request: Exchange) -> str:
         went = "got no answer"
     elif request.is_cut:
         went = f"began with {request.status}, and broke off"
+    elif request.is_refused:
+        went = f"was refused with {request.status}"
     elif request.status >= 400:
-        went = f"{'was refused' if request.is_refused else 'failed'} with {request.status}"
+        went = f"failed with {request.status}"
     else:
         went = "returned" if request.method == "CALL" else f"was answered with {request.status}"
     origin = f"{request.where} of the report" if request.where else _FROM[request.origin]
     about = ", ".join(filter(None, [origin, f"{request.copies} at once" if request.copies > 1 else ""]))
-    return f"{code(request.name, 80)}{f' ({about})' if about else ''} {went}."
+    name = code(request.name, 80)
+    return f"{name} ({about}) {went}." if about else f"{name} {went}."
 
 
 def in_brief(replay: Replay, run: Run) -> Fields:

@@ -57,7 +57,10 @@ def in_brief(replay: Replay) -> list[str]:
     if len(differing) > _MOST_IN_BRIEF:
         differing[_MOST_IN_BRIEF:] = [f"{len(differing) - _MOST_IN_BRIEF} more differ, which `--json` lists."]
     arguments = "; ".join(f"{code(key, 60)} = {_shown(value)}" for key, value in call.arguments.items())
-    return [_called(call), *differing, *_no_difference(replay), *([f"On {name}: {arguments}."] if arguments else [])]
+    sentences = [_called(call), *differing, *_no_difference(replay)]
+    if arguments:
+        sentences.append(f"On {name}: {arguments}.")
+    return sentences
 
 
 def arguments(run: Run) -> dict[str, str]:

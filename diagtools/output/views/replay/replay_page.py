@@ -29,11 +29,11 @@ from diagtools.output.views.replay import (
 from diagtools.output.views.replay.replay_memory_figure import draw_memory
 from diagtools.output.views.replay.stages_figure import draw_stages
 from diagtools.output.views.terminal import Terminal
-from diagtools.output.views.words import at_most, counted
+from diagtools.output.views.words import counted, was_or_were
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.util.errors import InputError
-from diagtools.util.text import clipped, code, listing, printable
+from diagtools.util.text import at_most, clipped, code, listing, printable
 
 _KERNEL_CALL, _RUNS, _MEMORY = "The kernel's call", "The runs", "Memory"
 _LOGS, _TIME = "Our start-up beside the reporter's", "Where the start-up's time went"
@@ -335,13 +335,13 @@ def _skipped(replay: Replay) -> list[str]:
 def _ignored(replay: Replay, most: int | None = None) -> list[str]:
     names = list(dict.fromkeys(code(name, 80) for run in what_ran.launches(replay) for name in run.ignored))
     names = at_most(most or len(names), names)
-    return [f"{listing(names)} {'was' if len(names) == 1 else 'were'} not passed to the engine."] if names else []
+    return [f"{listing(names)} {was_or_were(len(names))} not passed to the engine."] if names else []
 
 
 def _notes(replay: Replay) -> list[str]:
     earlier = sum(run.is_from_earlier for run in replay.runs)
     kept = f"For {earlier} of the {len(replay.runs)} runs, the result of an earlier one with the same inputs was taken."
-    return [*replay.notes, *([kept] if earlier else [])]
+    return [*replay.notes, kept] if earlier else list(replay.notes)
 
 
 def _stand_ins(replay: Replay) -> list[str]:
@@ -363,8 +363,10 @@ def _limits(replay: Replay) -> list[Block]:
     blocks: list[Block] = []
     if _has_run(replay):
         packages = listing(code(f"{name}=={version}", 80) for name, version in run.packages.items())
-        machine = replay_words.machine(replay)
-        blocks.append(Paragraph(f"{packages} on a simulated machine{f': {machine}' if machine else ''}."))
+        where = "on a simulated machine"
+        if machine := replay_words.machine(replay):
+            where += f": {machine}"
+        blocks.append(Paragraph(f"{packages} {where}."))
     if replay.command:
         blocks.append(Verbatim(clipped(replay.command, _MESSAGE_LINES)))
     lists = {

@@ -272,7 +272,8 @@ def _how_it_started(run: Run) -> str:
         return f"the {run.subject} came to its end{skipped}."
     if theirs := [request for request in run.requests if not request.is_ours]:
         statuses = listing(dict.fromkeys(request.status for request in theirs))
-        return f"the engine came up and answered {'each' if theirs[1:] else 'the'} request with {statuses}{skipped}."
+        which = "each" if len(theirs) > 1 else "the"
+        return f"the engine came up and answered {which} request with {statuses}{skipped}."
     if not run.requests:  # earlier releases of diagtools sent none
         return f"start-up ran to its end{skipped}. No request was sent."
     asked = "requests of our own" if run.requests[1:] else "a probe request"

@@ -50,7 +50,9 @@ def run_again(
     titled = (("In this notebook", stored), ("Now", again))
     columns = [side_by_side.Column(title, one, what_ran.main_run(one), {}) for title, one in titled if one]
     banner, *rest = replay_page.page(again)
-    blocks: list[Block] = [banner, *([Paragraph(_NO_SCRIPT)] if stored and what_ran.main_run(stored).script else [])]
+    blocks: list[Block] = [banner]
+    if stored and what_ran.main_run(stored).script:
+        blocks.append(Paragraph(_NO_SCRIPT))
     blocks += [*side_by_side.section(columns), Folded("The whole replay, with what was simulated", rest)]
     display_blocks(blocks, pages=pages_of(again))
 

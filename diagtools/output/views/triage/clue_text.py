@@ -9,9 +9,8 @@ from diagtools.engines.registry import TITLES
 from diagtools.engines.release_tables import Column, built_for
 from diagtools.facts.crash_site import crash_site
 from diagtools.output.views.triage import stall_text
-from diagtools.output.views.words import at_most
 from diagtools.tasks.triage.diagnosis import Diagnosis
-from diagtools.util.text import code, listing
+from diagtools.util.text import at_most, code, listing
 
 _WHEN = {
     "import": "on import",
@@ -88,8 +87,13 @@ def regression(diagnosis: Diagnosis) -> list[str]:
         return []
     package, good, bad = found.package, found.good, found.bad
     sentences = [f"By the report, {TITLES.get(package) or code(package)} {code(good)} works and {code(bad)} does not."]
-    pins = ((title, built_for(package, good, pin), built_for(package, bad, pin)) for pin, title in _PINS.items())
-    if moved := [f"{title} {code(was)} to {code(now)}" for title, was, now in pins if was and now and was != now]:
+    moved = []
+    for pin, title in _PINS.items():
+        was = built_for(package, good, pin)
+        now = built_for(package, bad, pin)
+        if was and now and was != now:
+            moved.append(f"{title} {code(was)} to {code(now)}")
+    if moved:
         sentences.append(f"Its requirements changed: {listing(moved)}.")
     if defaults := changed_defaults(diagnosis.report, package, good, bad):
         named = at_most(

@@ -38,6 +38,7 @@ WHY: Mapping[Why | None, str] = {
 }
 NO_CRASH = "The error comes from a check of the settings, and is no crash."
 _PLAIN: Mapping[Verdict, str] = {
+    "refused": "The engine refuses this on purpose",
     "known": "A known failure",
     "explained": "The reporter gives the cause or a patch",
     "needs-reporter": "Needs more from the reporter",
@@ -70,8 +71,8 @@ def headline(conclusion: Conclusion) -> str:
         return f"Still on main{caused}."
     if verdict == "reproduced":
         return f"Reproduced{caused}."
-    if verdict == "refused":
-        return f"The engine refuses this on purpose{f', and starts {ways}' if ways else ''}."
+    if verdict == "refused" and ways:
+        return f"The engine refuses this on purpose, and starts {ways}."
     if verdict == "duplicate":
         return f"A duplicate of {name_of(change) if change else 'an earlier report'}."
     if verdict == "known" and conclusion.failure:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from diagtools._version import __version__
 from diagtools.analysis.clues.to_ask import ASK_DUMP_OF, SIGNALS
@@ -40,14 +40,14 @@ def reply(
     It holds only the evidence that the conclusion names. With none and nothing to ask, it is only its details.
     """
     conclusion, known = conclude(diagnosis, leads, replay), diagnosis.main_finding
-    advice = _for_the_reporter(conclusion.values_of("advice"))
+    advice = conclusion.values_of("advice")
     found = [*evidence.from_upstream(conclusion, leads, replay), *evidence.refusal(conclusion)]
     general: list[Block] = []  # on a known failure that the conclusion has set aside
     if known and "known-failure" in conclusion.evidence:
         found += [*_known_failure(known, advice, is_refuted="on-main" in conclusion.evidence), *_proof(known, results)]
     else:
         found += [Items(advice)] if advice else []
-        general = _known_failure(known, _for_the_reporter(known.advice)) if known else []
+        general = _known_failure(known, known.advice) if known else []
     found += [*_seen(diagnosis, conclusion), *_questions(conclusion.values_of("send")[:_MOST_QUESTIONS], source)]
     secret = [Paragraph(LIVE_SECRET, "Warning.")] if LIVE_SECRET in diagnosis.report.warnings else []
     details = [*general, *reply_details.details(diagnosis, conclusion, results, leads, replay)]
@@ -59,8 +59,8 @@ def _known_failure(known: Finding, advice: Sequence[str], *, is_refuted: bool = 
     if known.confidence == "symptom":
         blocks: list[Block] = [Paragraph(known.cause, f"{known.title}.")]
     else:
-        version = [] if is_refuted else _for_the_reporter([known.version_note or ""])
-        blocks = [Paragraph(" ".join([f"{known.title}.", known.cause, *version]), _HOW_SURE[known.confidence])]
+        version = "" if is_refuted else known.version_note
+        blocks = [Paragraph(f"{known.title}. {known.cause} {version}".strip(), _HOW_SURE[known.confidence])]
     if advice:
         blocks.append(Items(advice[:_ADVICE_SHOWN]))
     if advice[_ADVICE_SHOWN:]:
@@ -69,12 +69,6 @@ def _known_failure(known: Finding, advice: Sequence[str], *, is_refuted: bool = 
         return blocks  # its threads are about other causes, and its cautions are for the triager
     blocks += verdict_words.warnings(known)
     return [*blocks, Links(known.links[:2])] if known.links else blocks
-
-
-def _for_the_reporter(sentences: Iterable[str]) -> list[str]:
-    """Leave out what needs diagtools, which the triager has and the reporter has not."""
-    cut = (f"{text.partition('; `diagtools ')[0]}." if "; `diagtools " in text else text for text in sentences)
-    return [text for text in cut if text and "`diagtools " not in text]
 
 
 def _proof(known: Finding, results: Sequence[Reproduction]) -> list[Block]:

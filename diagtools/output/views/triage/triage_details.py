@@ -84,7 +84,9 @@ def _decisions(diagnosis: Diagnosis, decisions: Sequence[Decision]) -> list[Bloc
         else:
             title = f"{decision.title}: {decision_section.summary(decision)}"
             folds.append(Folded(title, decision_section.section([decision])[1:]))
-    return [*folds, *(decision_section.section(shown) if shown else [])]
+    if not shown:
+        return folds
+    return [*folds, *decision_section.section(shown)]
 
 
 def _timings(diagnosis: Diagnosis) -> list[Block]:

@@ -27,8 +27,8 @@ def verdict(
     if root := diagnosis.report.root_error:
         blocks.append(verdict_words.error_lines(root))
     known = diagnosis.main_finding
-    if known and known.version_note:
-        blocks.append(Paragraph(known.version_note, "Version."))
+    if known and known.about_the_version:
+        blocks.append(Paragraph(known.about_the_version, "Version."))
     if not diagnosis.explanation:
         blocks += _clues(diagnosis)
     blocks += labelled_list("What to do.", verdict_words.next_steps(diagnosis, conclusion, phrases))

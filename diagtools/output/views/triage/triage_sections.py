@@ -189,7 +189,9 @@ def evidence(finding: Finding, *, shown: Error | None = None) -> list[Block]:
 
 def advice(finding: Finding) -> list[Block]:
     """Return what a finding says of the version, what to do, and its warnings."""
-    blocks: list[Block] = [Paragraph(finding.version_note, "Version.")] if finding.version_note else []
+    blocks: list[Block] = []
+    if finding.about_the_version:
+        blocks.append(Paragraph(finding.about_the_version, "Version."))
     return [*blocks, *labelled_list("What to do.", finding.advice), *verdict_words.warnings(finding)]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hashlib
 import json
@@ -31,9 +30,10 @@ def key_of(inputs: list[Any], models: Path) -> str:
 
 def earlier_run(key: str) -> Observed | None:
     """Return what a run with these inputs told, if one was kept."""
-    with contextlib.suppress(zlib.error):
-        return Observed.from_json(zlib.decompress(kept(replay_folder("runs", key)) or b""))
-    return None
+    stored = kept(replay_folder("runs", key))
+    if stored is None:
+        return None
+    return Observed.from_json(zlib.decompress(stored))
 
 
 def keep_run(key: str, observed: Observed) -> None:

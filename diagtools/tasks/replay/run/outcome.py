@@ -128,9 +128,9 @@ def _why_unfit(run: Run, known: Circumstances) -> str | None:
     """The engine would refuse such a request, or drop a part of it, only because of what the run went without."""
     for sent in (request.sent for request in run.requests if not request.is_ours):
         if "tokenizer" in known.given_up and re.search(r'"(?:messages|text|prompt)": ?\[?["{]', sent):
-            return "a request has text, and the model's tokenizer is missing. `--model-dir` can hold it"
+            return "a request has text, and the model's tokenizer is missing from its folder"
         if "processor" in known.given_up and _MEDIA.search(sent):
-            return "a request has an image, and the model's processor is missing. `--model-dir` can hold it"
+            return "a request has an image, and the model's processor is missing from its folder"
         if (media := _MEDIA.search(sent)) and media["unread"]:
             return "a request has sound or video, for which no decoder is installed"
     return None
