@@ -84,5 +84,6 @@ def is_past_the_table(driver: str | None) -> bool:
 
 def compatibility_admits(toolkit: Cuda | None, driver: str | None) -> bool | None:
     """Say whether a toolkit's `cuda-compat` package works with a driver. None is unknown."""
-    branches, branch = _COMPATIBLE_BRANCHES.get(toolkit) if toolkit else None, branch_of(driver)
+    branches = _COMPATIBLE_BRANCHES.get(toolkit) if toolkit else None
+    branch = branch_of(driver)
     return branch in branches if branches and branch else None

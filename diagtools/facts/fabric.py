@@ -32,7 +32,8 @@ class Fabric:
 @once_each
 def fabric_of(environment: Environment) -> Fabric:
     """Work out a machine's NVLink fabric from its topology matrix and the driver's link counts."""
-    topology, gpus = environment.topology, environment.system.gpus or ()
+    topology = environment.topology
+    gpus = environment.system.gpus or ()
     if topology is None:
         return Fabric(None)
     counted = {gpu.index: gpu.fact("nvlinks_to_switch").number for gpu in gpus}

@@ -193,7 +193,8 @@ class Report:
         """The number of nodes in the whole deployment: as set, or else as many as its ranks need."""
         if self.setting("nnodes").number:
             return self.setting("nnodes")
-        data, local = self.parallel_size("data").number or 1, self.setting("data_parallel_size_local").number
+        data = self.parallel_size("data").number or 1
+        local = self.setting("data_parallel_size_local").number
         if local and local < data:
             note = f"{local} of {data} data-parallel ranks are local"
             return Fact(str(_divide_rounding_up(data, local)), origin="inferred", note=note)
@@ -208,7 +209,8 @@ class Report:
         return self._nodes_for(1)
 
     def _nodes_for(self, groups: int) -> Fact:
-        ranks, listed = groups * (self.parallel_size("tensor").number or 1), len(self.system.gpus or ())
+        ranks = groups * (self.parallel_size("tensor").number or 1)
+        listed = len(self.system.gpus or ())
         if 0 < listed < ranks:
             note = f"{ranks} ranks, and {listed} GPUs listed"
             return Fact(str(_divide_rounding_up(ranks, listed)), origin="inferred", note=note)
@@ -231,7 +233,8 @@ class Report:
     @cached_property
     def gpus_in_use(self) -> tuple[Gpu, ...]:
         """The listed GPUs that CUDA_VISIBLE_DEVICES selects, or all of them if it is unknown or selects none."""
-        listed, visible = self.system.gpus or (), self.visible_gpus
+        listed = self.system.gpus or ()
+        visible = self.visible_gpus
         return tuple(gpu for gpu in listed if visible is None or gpu.index in visible) or listed
 
 

@@ -165,7 +165,8 @@ class AllReduceRank:
     def _connect_flashinfer(self) -> None:
         sandbox = self._sandbox
         sandbox.allow("flashinfer.comm.mapping", "flashinfer.comm.workspace_base")
-        trtllm, mnnvl = sandbox.load("flashinfer.comm.trtllm_ar"), sandbox.load("flashinfer.comm.trtllm_mnnvl_ar")
+        trtllm = sandbox.load("flashinfer.comm.trtllm_ar")
+        mnnvl = sandbox.load("flashinfer.comm.trtllm_mnnvl_ar")
         allreduce = sandbox.load("flashinfer.comm.allreduce")
         kernels = SimpleNamespace(
             trtllm_lamport_initialize=_do_nothing,

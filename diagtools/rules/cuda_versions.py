@@ -131,7 +131,8 @@ def driver_cuda(report: Report) -> Fact:
 
 def compatibility_setting(report: Report) -> Fact:
     """Return the name of the variable that puts NVIDIA's forward-compatibility libraries ahead of the driver's."""
-    switch, path = report.setting("VLLM_ENABLE_CUDA_COMPATIBILITY"), report.setting("LD_LIBRARY_PATH")
+    switch = report.setting("VLLM_ENABLE_CUDA_COMPATIBILITY")
+    path = report.setting("LD_LIBRARY_PATH")
     if switch.switch:
         return Fact("VLLM_ENABLE_CUDA_COMPATIBILITY", switch.place, switch.origin)
     if re.search(r"[/-]compat(?:[/:]|$)", path.value or ""):

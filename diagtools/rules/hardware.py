@@ -36,7 +36,8 @@ def several_gpus(report: Report, over: int = 1) -> Condition:
 
 def _pairs(report: Report) -> list[tuple[int, int]]:
     """Return the GPU pairs of the first tensor-parallel group, or of all visible GPUs if its size is unknown or 1."""
-    count, size = report.topology.gpus if report.topology else 0, tensor_parallel(report)
+    count = report.topology.gpus if report.topology else 0
+    size = tensor_parallel(report)
     used = [gpu for gpu in report.visible_gpus or range(count) if gpu < count]
     if size > 1:
         used = used[:size]

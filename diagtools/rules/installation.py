@@ -100,7 +100,8 @@ def sampler_condition(report: Report, before: str) -> Condition:
 
     From the release `before` on, vLLM falls back to another sampler.
     """
-    vllm, switch = report.system.package("vllm"), report.setting("VLLM_USE_FLASHINFER_SAMPLER")
+    vllm = report.system.package("vllm")
+    switch = report.setting("VLLM_USE_FLASHINFER_SAMPLER")
     suited = all((gpu.capability or (0, 0)) >= (8, 0) for gpu in report.gpus_in_use) and bool(report.gpus_in_use)
     by_default = switch.value is None and released_between(vllm, "0.21.0", before)
     holds = report.engine == "vllm" and suited and bool(switch.switch or by_default)

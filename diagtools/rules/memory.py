@@ -157,7 +157,8 @@ def read_figures(seen: Sighting) -> Figures:
     total = size("total capaci?ty of SIZE", "SIZE total capacity")
     free = size("of which SIZE is free", "; SIZE free")
     allocated = size("SIZE is allocated by PyTorch", "SIZE already allocated")
-    idle, reserved = size("SIZE is reserved by PyTorch but"), size("SIZE reserved in total")
+    idle = size("SIZE is reserved by PyTorch but")
+    reserved = size("SIZE reserved in total")
     if reserved and allocated:
         idle = max(0, reserved - allocated)
     own = size("this process has SIZE")

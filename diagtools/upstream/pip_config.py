@@ -42,7 +42,8 @@ def read_pip_config() -> PipConfig:
 
     indexes = [options.get("index-url", PYPI_SIMPLE_ENDPOINT), *options.get("extra-index-url", "").split()]
     try:
-        timeout, retries = float(options.get("timeout", 15)), int(options.get("retries", 2))
+        timeout = float(options.get("timeout", 15))
+        retries = int(options.get("retries", 2))
     except ValueError as error:
         raise UnavailableError(f"pip's timeout or retries setting is not a number: {error}") from error
     return PipConfig(

@@ -221,7 +221,8 @@ class _RangeFile(io.RawIOBase):
         return position
 
     def read(self, size: int = -1) -> bytes:
-        start, end = self._position, self._size if size < 0 else min(self._size, self._position + size)
+        start = self._position
+        end = self._size if size < 0 else min(self._size, self._position + size)
         self._position = end
         if start >= self._tail_from:
             return self._tail[start - self._tail_from : end - self._tail_from]

@@ -83,7 +83,8 @@ class Panel(BasePanel):
         return [ipywidgets.HBox([controls, beside], layout={"grid_gap": "12px"})]
 
     def _take_up(self, saved: Saved | None) -> None:
-        state, first = saved.state if saved else {}, dict(self.launch)
+        state = saved.state if saved else {}
+        first = dict(self.launch)
         for kept in (*state.get("answers", ()), state):  # a notebook may have only one answer, beside its launch
             launch = first | {key: str(value) for key, value in kept.get("launch", {}).items() if key in CONTROLS}
             if kept.get("replay"):
@@ -95,7 +96,9 @@ class Panel(BasePanel):
             control.observe(self.asking.guarded(self._follow), "value")
 
     def _show(self) -> tuple[list[Block], Saved]:
-        report, answer, has_a_trace = report_of(self.launch), self.answer, is_traced(self.launch)
+        report = report_of(self.launch)
+        answer = self.answer
+        has_a_trace = is_traced(self.launch)
         if answer and not answer.other_model:  # another model's choices say nothing against these traces
             report = with_answers_of(answer.replay, report)
         decisions = [one for one in decide_all(report) if not one.is_fallback] if has_a_trace else []
@@ -151,7 +154,8 @@ class Panel(BasePanel):
             if is_traced(launch):
                 other_model += f" The charts are for {code(self._redactor.text(launch['model']))}."
             launch = {**launch, "model": _IN_THE_FOLDER}
-        report, options = report_of(launch), Options(model_dir=folder or None, on=[revision_of(launch)])
+        report = report_of(launch)
+        options = Options(model_dir=folder or None, on=[revision_of(launch)])
         self.asking.start(work)
 
 

@@ -80,7 +80,8 @@ def is_traced(launch: Described) -> bool:
 
 def facts_of(launch: Described) -> dict[str, str]:
     """Return the launch as the facts that `--set` takes, under the names that they have in its release."""
-    is_vllm, release = launch["engine"] == "vLLM", Version(launch["vllm"])
+    is_vllm = launch["engine"] == "vLLM"
+    release = Version(launch["vllm"])
     if not is_traced(launch):
         release = TRACED_RELEASES[-1]  # what a commit calls a setting is unknown, so it gets the newest name
     facts = {

@@ -120,11 +120,14 @@ class Panel(BasePanel):
                 (document,) = job.results(f"Running {number} of {len(ids)}", ["reproduce", name, *flags])
                 done.append(Reproduction.from_dict(document))
                 with self.changing(job):
-                    self.results, self.earlier = tuple(done), _still_needed(before, done, is_over=number == len(ids))
+                    self.results = tuple(done)
+                    self.earlier = _still_needed(before, done, is_over=number == len(ids))
                     self._caption = f"{number} of {len(ids)} ticked {plural('failure', len(ids))}, tried {when}"
             return "Done."
 
-        ids, when, before = self._ticked(), now(), (*self.results, *self.earlier)
+        ids = self._ticked()
+        when = now()
+        before = (*self.results, *self.earlier)
         flags = [*_PLACES[self.place.value], *flag("--python", self.python)]
         if not ids:
             raise InputError("tick at least one failure")

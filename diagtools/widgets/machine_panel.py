@@ -85,7 +85,8 @@ class Panel(BasePanel):
             self.results[kind] = _restored(kept["name"], kept["result"], is_outdated=bool(kept.get("outdated")))
         if saved and saved.document and saved.document.get("kind") == "snapshot":
             name = saved.state.get("name", "A full snapshot that this notebook saved.")
-            self.results["snapshot"], self._is_full = _restored(name, saved.document), True
+            self.results["snapshot"] = _restored(name, saved.document)
+            self._is_full = True
         else:
             name = f"A quick snapshot of the kernel's environment, taken {now()}."
             self.results["snapshot"] = Named(name, take_snapshot(quick=True))

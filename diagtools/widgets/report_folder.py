@@ -113,7 +113,8 @@ class ReportFolders:
     def open(self, name: str, newer: Taken | None = None) -> Triage:
         """Return a report with all that was found for it. A `newer` text of it takes the place of the kept one."""
         folder = self.root / name
-        about, typed = _read(folder / _ABOUT), _read_if_there(folder / _PRIVATE / "typed.json")
+        about = _read(folder / _ABOUT)
+        typed = _read_if_there(folder / _PRIVATE / "typed.json")
         records = tuple(Record.from_dict(_read(path)) for path in sorted((folder / _RESULTS).glob("*.json")))
         with _as_damage(folder):
             if newer:

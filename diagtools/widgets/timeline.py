@@ -62,7 +62,8 @@ class Timeline:
 
     def show(self, triage: Triage | None, pages: Pages) -> None:
         """Show what each step has found for the present facts."""
-        self._found, self._pages = _findings(triage) if triage else {}, pages
+        self._found = _findings(triage) if triage else {}
+        self._pages = pages
         self._has_a_reproducer = bool(triage and _reproducers(triage))
         show_if(bool(triage and triage.leads), self.index)
         self._draw()
@@ -104,7 +105,8 @@ class Timeline:
                 self._investigate(job, triage, steps)
             return self._reproduce(job, triage, flags) if only in (None, "reproducer") else "Done."
 
-        triage, flags = self._panel.current(), ["--gpu"] if self.on_gpu.value else []
+        triage = self._panel.current()
+        flags = ["--gpu"] if self.on_gpu.value else []
         steps = None if only is None or only == "reproducer" else self._with_those_taken(only)
         self._cancelled = set()
         self.step.start(work)
@@ -130,7 +132,9 @@ class Timeline:
                 replay = replay and with_its_folder_named(shared(replay, triage.redactor), options)
                 self._panel.add(job, Record(dataclasses.replace(ran_on, steps=tuple(said)), leads, replay))
 
-        ran_on, options, hide = triage.ran_on("investigation"), self._panel.options(triage), triage.redactor.text
+        ran_on = triage.ran_on("investigation")
+        options = self._panel.options(triage)
+        hide = triage.redactor.text
         case = store_report(triage.whole.report), triage.whole.opening, list(triage.whole.sources)
         while True:
             wanted = Wanted(only, frozenset(self._cancelled))

@@ -209,7 +209,8 @@ class Panel(BasePanel):
         blocks = [*_conclusion(triage.conclusion, triage.name, triage.set_by_hand), *views["verdict"].blocks]
         blocks += [*self.timeline.blocks(), *views["proof"].blocks, *self.bench.blocks(), *self.reply.blocks(triage)]
         blocks += views["details"].blocks
-        blocks += [Folded("All results", views["results"].blocks)] if records else []
+        if records:
+            blocks.append(Folded("All results", views["results"].blocks))
         stored = (diagnosis.report, [_results_of(record.to_share) for record in records])
         assert self.triage  # it has its folder by now
         return [*blocks, *stored_but_not_shown(stored, blocks)], self.triage.saved()
@@ -236,7 +237,8 @@ class Panel(BasePanel):
 
     def _show_the_open_tab(self) -> None:
         """What needs all of a long report is made only when it is in view."""
-        triage, tab = self.triage, TABS[self.tabs.selected_index or 0]
+        triage = self.triage
+        tab = TABS[self.tabs.selected_index or 0]
         self.bench.show(triage, self.pages, is_in_view=tab == "Bench")
         has_its_text = triage and tab == "Details" and not triage.is_restored
         self._views["text"].show(_own_text, triage.whole.sources if triage and has_its_text else ())

@@ -144,7 +144,8 @@ class Triage:
 
     def with_records_of(self, saved: Triage) -> Triage:
         """Return it with those records of a saved notebook that it lacks."""
-        triage, known = self, {record.ran_on.id for record in self.records}
+        triage = self
+        known = {record.ran_on.id for record in self.records}
         for record in saved.records:
             if record.ran_on.id not in known:
                 triage = triage.with_record(record)
@@ -216,7 +217,8 @@ def example_triage(failure_id: str) -> Triage:
 
 def saved_triage(saved: Saved) -> Triage:
     """Return the triage that a notebook kept, or raise InputError if it is damaged."""
-    state, name = saved.state, str(saved.state.get("name", "the one that this notebook saved"))
+    state = saved.state
+    name = str(saved.state.get("name", "the one that this notebook saved"))
     triage = triage_of(from_stored_facts(saved.document, name), {})
     records = [*map(Record.from_dict, state.get("records", ())), *_from_before_records(state, triage)]
     draft = Draft(*map(str, state["reply"])) if state.get("reply") else None

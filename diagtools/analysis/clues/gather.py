@@ -37,7 +37,9 @@ class Clues(NamedTuple):
 
 def gather_clues(report: Report) -> Clues:
     """Return who raised the root error, when and in which process, the changed settings, and what to ask."""
-    error, phase, signal = report.root_error, crash.phase_of(report), crash.signal_of(report)
+    error = report.root_error
+    phase = crash.phase_of(report)
+    signal = crash.signal_of(report)
     # A replayed graph is one launch, so blocking launches alone do not locate a fault.
     is_located = report.setting("CUDA_LAUNCH_BLOCKING").switch and graphs_are_off(report)
     kind, changed = kind_of(report), changed_settings(report)

@@ -86,7 +86,8 @@ def _ranks_of(names: Sequence[str | None], report: Report) -> list[int | None]:
     def size(axis: str, setting: str) -> int:
         return max([report.setting(setting).number or 1, *(one.get(axis, 0) + 1 for one in named)])
 
-    tensor, pipeline = size("TP", "tensor_parallel_size"), size("PP", "pipeline_parallel_size")
+    tensor = size("TP", "tensor_parallel_size")
+    pipeline = size("PP", "pipeline_parallel_size")
     # With SGLang's DP attention, the TP number already runs over all data-parallel ranks.
     pairs = {(one["DP"], one["TP"]) for one in named if "DP" in one and "TP" in one}
     tp_says_all = report.engine != "vllm" and len({tp for _, tp in pairs}) == len(pairs) > 1
@@ -221,7 +222,8 @@ def _grouped(places: Iterable[tuple[int, Waiters]]) -> tuple[Waiters, ...]:
 
 
 def _unheard(heard: Iterable[int], members: Sequence[int], report: Report) -> tuple[int, ...]:
-    seen, size = set(heard), report.setting("tensor_parallel_size").number or 0
+    seen = set(heard)
+    size = report.setting("tensor_parallel_size").number or 0
     if not members and max(seen) < size <= _MOST_RANKS:
         members = range(size)
     return tuple(rank for rank in members if rank not in seen)

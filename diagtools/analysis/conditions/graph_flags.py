@@ -32,7 +32,8 @@ def graphs_are_off(report: Report) -> bool:
 def graphs_off(report: Report) -> str:
     """Return the flags that turn CUDA graphs off, leaving out any that is set already."""
     phases = _phases_with_graphs(report) or ["decode", "prefill"]
-    old, new = "`--disable-cuda-graph`", code(" ".join(f"--disable-{phase}-cuda-graph" for phase in phases))
+    old = "`--disable-cuda-graph`"
+    new = code(" ".join(f"--disable-{phase}-cuda-graph" for phase in phases))
     sglang = new if len(phases) == 1 else _sglang_flag(report, old, new, changed_in="1.0")
     return by_engine(report, "`--enforce-eager`", sglang)
 
@@ -62,7 +63,8 @@ def has_run_without_graphs(report: Report) -> bool:
 
 def changes_to_locate(report: Report, blocking: str | None = "CUDA_LAUNCH_BLOCKING=1") -> str:
     """Return what a rerun still needs for its traceback to end at the faulting kernel. It may be nothing."""
-    wanted, name = [], (blocking or "").partition("=")[0]
+    wanted = []
+    name = (blocking or "").partition("=")[0]
     if blocking and not report.setting(name).number and not report.has_tried(name):
         wanted.append(f"`{blocking}`")
     if not (has_run_without_graphs(report) or report.has_no_server):

@@ -41,7 +41,8 @@ def _replaced_in(name: str, successor: str) -> Version | None:
 
 
 def _inputs(report: Report, release: Version) -> dict[str, Input]:
-    flag, variable = report.setting("all2all_backend"), report.setting("VLLM_ALL2ALL_BACKEND")
+    flag = report.setting("all2all_backend")
+    variable = report.setting("VLLM_ALL2ALL_BACKEND")
     counts = look_up("all2all setting", release, flag=flag.place is not None, variable=variable.place is not None)
     # A dev build that took the flag has it, whatever its number.
     too_early = counts == "no such flag" and vllm_release(report) is not None

@@ -154,7 +154,8 @@ def _block(walk: Walk, release: Version, backend: str) -> int | None:
         return int(walk["block"] or 16)
     if model is None or walk.peek("state") != "auto":
         return None
-    model, asked = walk["hybrid"], walk["block"] or 16
+    model = walk["hybrid"]
+    asked = walk["block"] or 16
     least = _ask(walk, "hybrid_block alignment", release, chosen=lambda: backend)
     if least == _NOT_TRACED:
         return None

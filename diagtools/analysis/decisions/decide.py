@@ -87,7 +87,8 @@ def steps_assuming(choice: Choice, report: Report, assuming: dict[str, Input], *
     if not releases:
         return {}
     traces = [_trace(choice, report, release, assuming) for release in releases]
-    taken, observed = [walk for _, found in traces for walk in found], _logged(report, choice.id)[1]
+    taken = [walk for _, found in traces for walk in found]
+    observed = _logged(report, choice.id)[1]
     if not (shown := _fitting(choice, taken, observed)):
         return {}  # the log says otherwise, so nothing may be predicted from this trace
     steps = merged_steps({stage: choice.stages[stage] for stage in stages}, shown, _inputs_of(traces))

@@ -191,7 +191,8 @@ def fallbacks_in(report: Report, observed: dict[str, str | None]) -> list[tuple[
     quotes = [quote for quote in report.quotes if quote.signature in _BY_SIGNATURE]
     for quote in sorted(quotes, key=lambda quote: quote.place.line):
         signature, fallback = _BY_SIGNATURE[quote.signature]
-        settled, match = observed.get(fallback.amends or ""), signature.search(quote.text)
+        settled = observed.get(fallback.amends or "")
+        match = signature.search(quote.text)
         # If the log shows how the traced choice ended, skip a fixed outcome: a later attempt may have worked.
         if match is None or (fallback.outcome and settled):
             continue

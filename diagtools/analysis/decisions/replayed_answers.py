@@ -27,7 +27,8 @@ def held_to(
         for walk in walks:
             walk.answers = {step: answer for step, answer in walk.answers.items() if step in earlier}
             walk.answers[stage] = (one.answer, (name,))
-            walk.outcome, walk.notes = one.leads_to or walk.outcome, []
+            walk.outcome = one.leads_to or walk.outcome
+            walk.notes = []
     return inputs, walks
 
 

@@ -116,7 +116,8 @@ def flashinfer_can_build(report: Report, release: Version) -> Input:
     label, system = "nvcc or flashinfer-cubin", report.system
     if disabled := report.quoted("fallback-flashinfer-kernels-off"):
         return known(label, Fact("neither", disabled[0].place), False)
-    cubin, has_cubin = system.package("flashinfer-cubin"), report.setting("VLLM_HAS_FLASHINFER_CUBIN")
+    cubin = system.package("flashinfer-cubin")
+    has_cubin = report.setting("VLLM_HAS_FLASHINFER_CUBIN")
     looks_in_cuda_home = look_up("flashinfer is used", release, cubin=False, nvcc="CUDA_HOME") == "yes"
     nvcc = system.fact("flashinfer_nvcc") if looks_in_cuda_home else system.nvcc
     found = next((fact for fact in (cubin, nvcc, system.nvcc) if fact.value), None)

@@ -236,7 +236,8 @@ def _confidence(
 
 
 def _version_note(releases: Affected, report: Report) -> str:
-    title, fact = TITLES.get(releases.package, releases.package), version_fact(report, releases.package)
+    title = TITLES.get(releases.package, releases.package)
+    fact = version_fact(report, releases.package)
     if fact.value is None:
         return f"The {title} version is not in the report; {releases.fixed} has the fix."
     name = f"{title} {code(fact.value)}" + (f" ({fact.note})" if fact.origin == "inferred" else "")

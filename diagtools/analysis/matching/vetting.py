@@ -107,7 +107,8 @@ def _require_json(value: Any, name: str) -> None:
 
 
 def _require_type(value: Any, hint: Any, name: str) -> None:
-    kind, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+    kind = typing.get_origin(hint) or hint
+    arguments = typing.get_args(hint)
     if kind is Any or (value is None and type(None) in arguments):
         return
     if kind in (types.UnionType, typing.Union):

@@ -127,7 +127,8 @@ class _Defaults(dict[str, _Default]):
         if name not in self._steps:
             return _UNDECLARED.get(name, _UNLISTED)
         starts, values = self._steps[name][::2], self._steps[name][1::2]
-        since, until = bisect.bisect(starts, self._first), bisect.bisect(starts, self._last)
+        since = bisect.bisect(starts, self._first)
+        until = bisect.bisect(starts, self._last)
         held = {value for value in values[max(0, since - 1) : until] if value is not None}
         certain = min(held) if self._covered and len(held) == 1 and COMPUTED not in held else None
         canonical = frozenset(map(_canonical, held))
@@ -140,7 +141,9 @@ def _defaults_of(engine: str | None, printed: str | None) -> _Defaults:
     if engine is None:
         return _Defaults({}, 0, 0, covered=False)
     releases, steps = defaults_table(engine)
-    newest, version, release = len(releases) - 1, parse_version(printed), release_of(printed)
+    newest = len(releases) - 1
+    version = parse_version(printed)
+    release = release_of(printed)
     if version is None or version < releases[0]:  # a checkout without tags calls itself 0.1.dev
         return _Defaults(steps, 0, newest, covered=release is None)
     at = bisect.bisect(releases, version) - 1

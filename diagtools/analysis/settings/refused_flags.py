@@ -151,7 +151,8 @@ def _refused(flag: str, engine: str, version: str | None) -> Remark | None:
         is_refused = engine == "sglang" and "_" in flag  # only vLLM's parser turns them into dashes
         text = f"{title} has no {shown}. Did you mean {code(_flag(name), 80)}?"
     elif _takes(_options(engine, None), name):
-        is_refused, text = True, f"{title} {release} has no {shown}{_when(engine, name, release)}."
+        is_refused = True
+        text = f"{title} {release} has no {shown}{_when(engine, name, release)}."
     elif owner := next((other for other in SERVERS if name in _options(other, None)), None):
         is_refused = True
         text = f"{title} has no {shown}, which is a flag of {TITLES[owner]}.{_suggestion(name, options)}"
@@ -192,7 +193,8 @@ def _when(engine: str, name: str, release: Version | None) -> str:
 def _bad_number(engine: str, name: str, fact: Fact) -> Iterator[Remark]:
     if fact.value is None and fact.note != NO_VALUE:
         return
-    flag, given = code(_flag(name), 80), "nothing" if fact.value in ("true", None) else code(fact.value, 40)
+    flag = code(_flag(name), 80)
+    given = "nothing" if fact.value in ("true", None) else code(fact.value, 40)
     if _SIZE_OF_A_GROUP.fullmatch(name) and not fact.number:
         yield Remark("bad-value", f"{flag} takes a whole number from 1 up, and is given {given}.", True)
     elif flags.takes_a_number(engine, name) and not _NUMBER_OR_A_WORD_FOR_ONE.fullmatch(fact.value or ""):
@@ -207,7 +209,8 @@ def _bad_choice(engine: str, version: str | None, name: str, fact: Fact) -> Iter
     names = {choice: choice for choice in choices - {flags.ANY_OTHER}}
     value = fact.value
     if engine == "vllm" and _IN_ANY_CASE.search(name.lower()):
-        names, value = {choice.lower(): choice for choice in names}, value.lower().replace("-", "_")
+        names = {choice.lower(): choice for choice in names}
+        value = value.lower().replace("-", "_")
     if value in names or (engine == "vllm" and value in ("auto", "None", "none", "")):
         return
     meant = difflib.get_close_matches(value.lower(), {key.lower() for key in names}, n=1)

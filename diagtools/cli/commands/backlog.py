@@ -33,7 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     """Triage the reports, and print their queue or a JSON line for each."""
     if not arguments.replay and (arguments.ray or arguments.git or arguments.time_limit is not None):
         raise InputError("--ray, --git and --time-limit need --replay")
-    output, redact = checked(arguments.output, [arguments.reports]), not arguments.no_redact
+    output = checked(arguments.output, [arguments.reports])
+    redact = not arguments.no_redact
     entries = list_entries(arguments.reports)
     if output and output.is_file():
         entries = _without_our_own(output, entries)

@@ -57,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _needed(ids: list[str], *, cpu: bool, gpu: bool) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     """The releases whose Python files are needed, and those that are needed whole."""
-    sources, wheels = set(), set(flashinfer_and_companions(FLASHINFER).items() if gpu and not ids else ())
+    sources = set()
+    wheels = set(flashinfer_and_companions(FLASHINFER).items() if gpu and not ids else ())
     for on_gpu, is_wanted in ((False, cpu), (True, gpu)):
         if not is_wanted:
             continue

@@ -50,7 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _chosen(named: list[str]) -> tuple[list[str], list[str]]:
     """The timings and the reproducers: those named, or else all."""
-    timings, ids = [subject.id for subject in SUBJECTS], [f.id for f in all_failures() if f.gpu_scenario]
+    timings = [subject.id for subject in SUBJECTS]
+    ids = [f.id for f in all_failures() if f.gpu_scenario]
     if unknown := [name for name in named if name not in (*timings, *ids)]:
         raise InputError(f"{unknown[0]!r} is not a timing or a GPU reproducer; those are {listing([*timings, *ids])}")
     wanted = named or [*timings, *ids]

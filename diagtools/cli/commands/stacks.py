@@ -24,12 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the dumps, which `triage` reads too, and then where the ranks wait. Return 1 if a process is missing."""
-    output, redactor = checked(arguments.output), None if arguments.no_redact else Redactor()
+    output = checked(arguments.output)
+    redactor = None if arguments.no_redact else Redactor()
     spied = spy_on(arguments.pid)
     diagnosis = diagnose_sources([Source("stacks", spied.text)], redactor)
 
     def text() -> str:
-        dumps, stall = printable(redactor.text(spied.text) if redactor else spied.text), diagnosis.stall
+        dumps = printable(redactor.text(spied.text) if redactor else spied.text)
+        stall = diagnosis.stall
         said = [*stall_text.sentences(stall), *stall_text.advice(stall)] if stall else []
         return f"{dumps}\n{terminal().blocks([Items(said)])}"
 

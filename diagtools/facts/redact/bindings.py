@@ -298,7 +298,8 @@ def _to_end_of_line(text: str, value: Value) -> Value:
 
 def _is_one_long_word(text: str, value: Value) -> bool:
     """A model's token is short, or stands among its log probabilities."""
-    found, around = text[value.start : value.end], text[max(0, value.start - 100) : value.end + 100]
+    found = text[value.start : value.end]
+    around = text[max(0, value.start - 100) : value.end + 100]
     return len(found) >= 8 and " " not in found and not found.isdecimal() and "logprob" not in around.lower()
 
 
@@ -354,7 +355,8 @@ def _nearby(text: str, name: _Name) -> Iterator[Span]:
         word = compiled(_PLAIN_WORD).match(text, filler.end())
         if word is None:
             break
-        at, is_announced = word.end(), word[0] in ("is", "was", "to", "as", "are")
+        at = word.end()
+        is_announced = word[0] in ("is", "was", "to", "as", "are")
     else:
         return
     is_announced = (is_announced or ":" in filler[0]) and "," not in filler[0]

@@ -84,7 +84,8 @@ class _Keeper:
             Quote: self._quote,
         }
         rest = map_strings(dataclasses.replace(report, sources=(), warnings=(), blamed=()), self._any, by_type)
-        sources, warnings = tuple(map(self._files.__getitem__, report.sources)), map(self._sentence, report.warnings)
+        sources = tuple(map(self._files.__getitem__, report.sources))
+        warnings = map(self._sentence, report.warnings)
         return dataclasses.replace(rest, sources=sources, warnings=tuple(warnings), blamed=report.blamed)
 
     def _hide(self, text: str, spans: list[Span]) -> str:
@@ -121,7 +122,8 @@ class _Keeper:
 
     def _setting(self, fact: Fact, name: str) -> Fact:
         value = fact.value and self._hide(fact.value, self._private_in(name, fact.value))
-        place, note = fact.place and self._place(fact.place), fact.note and self._sentence(fact.note)
+        place = fact.place and self._place(fact.place)
+        note = fact.note and self._sentence(fact.note)
         if (value, place, note) == (fact.value, fact.place, fact.note):
             return fact
         return dataclasses.replace(fact, value=value, place=place, note=note)

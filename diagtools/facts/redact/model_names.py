@@ -44,7 +44,8 @@ def own_words(name: str) -> Iterator[tuple[int, int]]:
     start = end = None
     for piece in compiled(_PIECE).finditer(name):
         if not _describes_a_model(name, *piece.span()):
-            start, end = piece.start() if start is None else start, piece.end()
+            start = piece.start() if start is None else start
+            end = piece.end()
         elif start is not None and end is not None:
             yield start, end
             start = None

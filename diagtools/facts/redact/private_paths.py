@@ -82,7 +82,9 @@ def private_folders(reading: Reading) -> Iterator[Span]:
 def _paths(reading: Reading) -> Iterator[tuple[int, int]]:
     text, end = reading.text, 0
     while match := compiled(_PATH).search(text, end):
-        start, end_before, end = match.start(), end, match.end()
+        start = match.start()
+        end_before = end
+        end = match.end()
         before = text[max(end_before, start - 100) : start]
         if before.endswith("<"):
             continue  # </a>
@@ -116,7 +118,8 @@ def private_parts(path: str) -> tuple[tuple[int, int, str], ...]:
     # What is relative may be no path at all (fp16/bf16/fp8), or a source file in some project (misc/socket.cc).
     depth_in_software = 1 if is_relative and not compiled(_OF_A_DATA_FILE).search(path) else 0
     for part in parts:
-        name, is_last = part[0], part.end() == len(path)
+        name = part[0]
+        is_last = part.end() == len(path)
         if compiled(_INSTALLED).fullmatch(name):
             break
         if compiled(_OF_SOFTWARE).fullmatch(name):

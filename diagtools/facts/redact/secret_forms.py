@@ -179,11 +179,14 @@ def _private_keys(text: str) -> Iterator[Span]:
     for header in compiled(_KEY_HEADER).finditer(text):
         rest = compiled(r"(?:(?!-----(?:END|BEGIN))[^\0]){0,16000}").match(text, header.end())
         assert rest
-        is_closed, last, key = text.startswith("-----END", rest.end()), header.end(), ""
+        is_closed = text.startswith("-----END", rest.end())
+        last = header.end()
+        key = ""
         for line in compiled(_KEY_PIECE).finditer(text, *rest.span()):
             if not is_closed and (text.count("\n", last, line.start()) > 4 or len(line[0]) < 16):
                 break
-            key, last = key or line[0], line.end()
+            key = key or line[0]
+            last = line.end()
             yield Span(*line.span(), "secret", key)
 
 

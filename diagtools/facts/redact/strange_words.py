@@ -147,7 +147,8 @@ def _strange_tokens(text: str, public: Collection[str]) -> Iterator[re.Match[str
 
 def _belongs_to_the_message(text: str, token: re.Match[str], quotes_code: bool) -> bool:
     word = token[0]
-    before, after = text_before(text, token.start(), 200), text[token.end() : token.end() + 3]
+    before = text_before(text, token.start(), 200)
+    after = text[token.end() : token.end() + 3]
     if word.startswith("-") or before.endswith("::") or after.startswith(("::", "(")):
         return True  # a compiler's flag, or C++
     if is_an_id(word) or compiled(_PRIVATE_BY_SHAPE).fullmatch(word):

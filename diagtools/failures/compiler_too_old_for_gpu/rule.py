@@ -31,7 +31,8 @@ def _explain(report: Report, seen: Sighting) -> Assessment | None:
     # The same words refuse a target that the toolkit has dropped; CUDA 13 renamed 10.1 to 11.0.
     if target.capability < OLDEST_IN_CUDA_13 or (target.capability == (10, 1) and (version or (0, 0)) >= (13, 0)):
         return None
-    first, gpus = target.first_toolkit, {gpu.capability for gpu in report.gpus_in_use}
+    first = target.first_toolkit
+    gpus = {gpu.capability for gpu in report.gpus_in_use}
     details = [f"`{target.name}` needs CUDA {dotted(first)} or later."] if first else []
     if version and first:
         other = ", so the build used another one" if version >= first else ""

@@ -19,7 +19,8 @@ def assess(report: Report) -> Assessment | None:
     if seen:
         match = seen.match
     elif (measured := REFUSED.search(status.value or "")) and may_predict(report):
-        match, tried = measured, [Condition.present("The CUDA driver refuses to start", status)]
+        match = measured
+        tried = [Condition.present("The CUDA driver refuses to start", status)]
     else:
         return None
     # An upgrade that awaits a reboot gives the same errors, and breaks NVML too.

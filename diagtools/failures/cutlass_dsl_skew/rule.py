@@ -21,7 +21,9 @@ def assess(report: Report) -> Assessment | None:
     seen = sight_uncaught(report, LACKS_NAME, behind="failed to be inspected")
     if seen is None:
         return None
-    match, engine, installed = seen.match, engine_of(report), report.system.package(_PACKAGE)
+    match = seen.match
+    engine = engine_of(report)
+    installed = report.system.package(_PACKAGE)
     name = f"{match['module'] or match['source']}.{match['name'] or match['imported']}"
     required = built_for(engine.name, engine.version.value, "cutlass_dsl")
     unmet = Condition.on(

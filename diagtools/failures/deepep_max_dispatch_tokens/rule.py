@@ -19,7 +19,8 @@ def assess(report: Report) -> Assessment | None:
         other = ALL2ALL_BACKEND.write("deepep_high_throughput", report, like="0.26.0")
         return Assessment((), [f"Use {other}, which has no such limit."], seen)
     given = report.setting(_VARIABLE).number
-    limit, who = given or _DEFAULT, "" if report.engine else "In SGLang: "
+    limit = given or _DEFAULT
+    who = "" if report.engine else "In SGLang: "
     advice = [
         f"{who}Keep each rank's batch, draft tokens included, within {limit}: lower `--max-running-requests` "
         "and the largest CUDA graph batch.",

@@ -72,7 +72,8 @@ def _prediction(report: Report) -> Assessment | None:
     topology = report.topology
     if not (topology and report.system.from_our_collector) or topology.nics:
         return None
-    backend, ranks = ALL2ALL_BACKEND.read(report), report.parallel_size("data").number or 1
+    backend = ALL2ALL_BACKEND.read(report)
+    ranks = report.parallel_size("data").number or 1
     several_nodes = (report.nodes.number or 1) > 1
     uses_rdma = backend.value == "deepep_low_latency" or (backend.value == "deepep_high_throughput" and several_nodes)
     if not uses_rdma or ranks < 2 or not may_predict(report):

@@ -49,7 +49,8 @@ def assess(report: Report) -> Assessment | None:
 
 def _reported_by_torch(report: Report, seen: Sighting) -> Assessment:
     """The number is a CUDA version, not the driver's own: 12080 is 12.8."""
-    number, built_for = int(seen.match["level"] or 0), torch_cuda(report)
+    number = int(seen.match["level"] or 0)
+    built_for = torch_cuda(report)
     level = Cuda(number // 1000, number % 1000 // 10) if number else cuda_of(driver_cuda(report).value)
     major = built_for.major if built_for else None
     # Within a major version any driver works, so torch must be built for a later one.

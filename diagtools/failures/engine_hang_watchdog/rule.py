@@ -83,7 +83,8 @@ def _limit_flag(signature: Signature, variable: str, report: Report) -> str | No
 
 def _follows_a_crash(report: Report, seen: Sighting) -> bool:
     """When a rank has died of an error, the wait for it is not a hang. A failed request kills no rank."""
-    root, timeout = report.root_error, seen.error or seen.quote
+    root = report.root_error
+    timeout = seen.error or seen.quote
     if root is None or timeout is None or root is seen.error:
         return False
     is_earlier = root.place.source == timeout.place.source and root.place.line < timeout.place.line

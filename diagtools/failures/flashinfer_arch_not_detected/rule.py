@@ -40,7 +40,8 @@ def assess(report: Report) -> Assessment | None:
     warning = sight(report, OLD_TOOLKIT, behind="FlashInfer requires GPUs|No supported CUDA architectures found")
     if refusal is None and not (warning and warning.error):
         return _predict(report) if may_predict(report) else None
-    seen, capability = refusal or warning, _capability(report)
+    seen = refusal or warning
+    capability = _capability(report)
     if capability and capability < (7, 5):
         return None
     if warning:

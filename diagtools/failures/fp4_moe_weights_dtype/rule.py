@@ -20,7 +20,8 @@ def assess(report: Report) -> Assessment | None:
     # The call also shows in the traceback of any error that it raises, which this failure does not explain.
     if report.root_error or not (report.quoted(CALL.name) and report.quoted(UNFINALIZED.name)):
         return None
-    unfinalized, logits = report.quoted(UNFINALIZED.name)[0], report.quoted(FLOAT32_LOGITS.name)[:1]
+    unfinalized = report.quoted(UNFINALIZED.name)[0]
+    logits = report.quoted(FLOAT32_LOGITS.name)[:1]
     return Assessment(
         conditions=[
             Condition("`trtllm_fp4_block_scale_moe` is called with `do_finalize=False`", True, place=unfinalized.place),

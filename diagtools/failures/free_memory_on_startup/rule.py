@@ -93,7 +93,8 @@ def _prediction(report: Report) -> Assessment | None:
         return None
     readings = []
     for gpu in gpus_of_launch(report):
-        free, total = gpu.fact("memory_free_mib").number, gpu.fact("memory_total_mib").number
+        free = gpu.fact("memory_free_mib").number
+        total = gpu.fact("memory_total_mib").number
         if free is not None and total and free < share * (total - _DRIVER_MIB):
             readings.append((free / total, free, total, gpu))
     if not readings:

@@ -38,7 +38,8 @@ def assess(report: Report) -> Assessment | None:
     if header:
         missing, advice = f"the header {code(header)}", _for_header(report, header)
     elif library:
-        missing, advice = f"the library {code(f'lib{library}.so')}", _for_library(report, library)
+        missing = f"the library {code(f'lib{library}.so')}"
+        advice = _for_library(report, library)
     else:
         missing, advice = "the C++ compiler", ["Install g++, or name a C++ compiler in `CXX`."]
     advice += sampler_advice(report, seen)

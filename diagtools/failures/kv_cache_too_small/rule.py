@@ -66,7 +66,8 @@ def _in_vllm(report: Report, seen: Sighting) -> Assessment:
     text = seen.message
     asked = _number(r"max seq len \(#\)", text)
     fits = _number(r"(?:estimated maximum model length is |stored in KV cache \()#[.)]", text)
-    needed, left = _number(r"\(# GiB KV cache is needed", text), _number(r"KV cache memory \(# GiB", text)
+    needed = _number(r"\(# GiB KV cache is needed", text)
+    left = _number(r"KV cache memory \(# GiB", text)
     values: dict[str, Any] = {
         "max_model_len": int(asked) if asked else asked,
         "max_model_len_that_fits": int(fits) if fits else fits,
@@ -103,7 +104,8 @@ def _more_memory(report: Report, text: str, lacking_gib: float | None) -> tuple[
     for name in ("num_gpu_blocks_override", "kv_cache_memory_bytes", "kv_cache_memory"):
         if report.setting(name).value not in (None, "None"):
             return [f"Raise `--{name.replace('_', '-')}`{by}: it sets the cache's size, whatever the share."], None
-    share, total = _number(r"`gpu_memory_utilization`=#", text) or memory_share(report), _total_gib(report)
+    share = _number(r"`gpu_memory_utilization`=#", text) or memory_share(report)
+    total = _total_gib(report)
     if "already takes all device memory" in text or (share and share >= _HIGHEST_SHARE):
         return [], None
     if share and total and lacking_gib:

@@ -53,7 +53,8 @@ def assess(report: Report) -> Assessment | None:
     if logged:
         conditions = []
     elif old := _old_pynvml(report):
-        cause, conditions = "old-pynvml", [Condition.present("`pynvml` is older than 12", old)]
+        cause = "old-pynvml"
+        conditions = [Condition.present("`pynvml` is older than 12", old)]
     elif status.value == OK or report.quoted(_NOT_NVML.name):
         return None
     else:

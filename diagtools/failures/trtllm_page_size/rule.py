@@ -121,7 +121,8 @@ def _decoding(error: Error, numbers: tuple[int, ...]) -> str:
 
 
 def _possible_layouts(report: Report, model: HybridModel) -> list[Layout]:
-    size, cache = report.setting("tensor_parallel_size").number, report.setting("kv_cache_dtype").value
+    size = report.setting("tensor_parallel_size").number
+    cache = report.setting("kv_cache_dtype").value
     speculative = report.setting("speculative_config.num_speculative_tokens").number or 0
     if cache is None:
         widths = [2, 1]

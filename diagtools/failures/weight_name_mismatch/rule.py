@@ -118,7 +118,8 @@ def _while_loading(report: Report, seen: Sighting, error: Error) -> Condition | 
 
     It is None for any other KeyError: a layer's name in a forward pass, or a key of the configuration.
     """
-    question, name = "It was raised while weights were loaded", next(filter(None, seen.match.groups()))
+    question = "It was raised while weights were loaded"
+    name = next(filter(None, seen.match.groups()))
     is_weight = bool(re.search(_WEIGHT, name))
     if not error.frames:
         return Condition(question, None, note="there is no traceback") if is_weight and "." in name else None

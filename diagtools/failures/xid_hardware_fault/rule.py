@@ -65,7 +65,8 @@ _REPLACE = "If it comes back on the same GPU, have the part replaced. No setting
 
 
 def assess(report: Report) -> Assessment | None:
-    xid, above = sight(report, _XID, behind=_ENDINGS), sight(report, _SEEN_ABOVE, behind=_ENDINGS)
+    xid = sight(report, _XID, behind=_ENDINGS)
+    above = sight(report, _SEEN_ABOVE, behind=_ENDINGS)
     if xid:
         number = int(xid.match["code"])
         meaning, action = _CODES[number]

@@ -117,7 +117,8 @@ def _in_manifests(texts: Mapping[str, str], finder: StartFinder) -> list[Start]:
 
 def _only(starts: Sequence[Start]) -> Start:
     def likeness(start: Start) -> tuple[object, ...]:
-        container, variables = start.container, {name: fact.value for name, fact in start.variables.items()}
+        container = start.container
+        variables = {name: fact.value for name, fact in start.variables.items()}
         given = container and (container.image and container.image.text, container.gpu_count, container.gpu_name)
         shm = container and container.shm_mib.value
         return start.name, [word.text for word in start.arguments], variables, given, shm

@@ -94,7 +94,8 @@ def _cgroup_limits(root: str) -> dict[str, Fact]:
     if not entries(root, "sys/fs/cgroup"):
         return dict.fromkeys(("memory_limit_mib", "cpu_limit", "pids_limit"), failed("no cgroups are mounted"))
     memory = lowest("memory", "memory.max", "memory.limit_in_bytes")
-    cores, processes = lowest("cpu", "cpu.max", "cpu.cfs_quota_us"), lowest("pids", "pids.max")
+    cores = lowest("cpu", "cpu.max", "cpu.cfs_quota_us")
+    processes = lowest("pids", "pids.max")
     return {
         "memory_limit_mib": _NO_LIMIT if memory is None else measured(int(memory) >> 20),
         "cpu_limit": _NO_LIMIT if cores is None else measured(f"{cores:g}"),

@@ -101,7 +101,8 @@ def _architecture(folder: str) -> str | None:
 def _from_yaml(path: str | None, container: Container | None) -> list[Word]:
     import yaml
 
-    name, here = os.path.basename(path or "--config"), _here(path, container)
+    name = os.path.basename(path or "--config")
+    here = _here(path, container)
     if here is None:
         raise InputError(f"{code(name)} is not a file on this machine")
     try:

@@ -45,7 +45,8 @@ def spy_on(pid: int) -> Spied:
         raise InputError(f"there is no process {pid}; inside a container, use the number that it has there")
     with ThreadPoolExecutor(_AT_ONCE) as pool:  # all at once, so that the stacks show one moment
         dumps = list(pool.map(lambda one: _dump(program, one), _tree(pid)))
-    text, problems = "\n".join(one.text for one in dumps if one.text), [said for one in dumps for said in one.problems]
+    text = "\n".join(one.text for one in dumps if one.text)
+    problems = [said for one in dumps for said in one.problems]
     if not text:
         raise InputError(problems[0] if problems else f"neither process {pid} nor any of its children runs Python")
     return Spied(text, problems)

@@ -127,7 +127,8 @@ def _gpus(text: str, system: System, report: Report) -> tuple[Gpu, ...]:
 
 
 def _settings(key: str, fact: Fact) -> dict[str, Fact]:
-    name, text = key.replace("-", "_"), (fact.value or "").lower()
+    name = key.replace("-", "_")
+    text = (fact.value or "").lower()
     if name == "multicast" or name in _SWITCHES:
         if text not in _ANSWERS:
             raise InputError(f"{key} takes yes or no, not {fact.value!r}")

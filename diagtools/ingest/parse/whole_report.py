@@ -67,7 +67,8 @@ def parse_report(sources: Sequence[Source], signatures: Sequence[Signature]) -> 
     log = read_log_facts(run)
     found = read_launches(outside.all, posts)
     ordered = _failing_launch_first(found.run, anchor)
-    launches, container = tuple(launch for launch, _ in ordered), ordered[0].container if ordered else None
+    launches = tuple(launch for launch, _ in ordered)
+    container = ordered[0].container if ordered else None
     dumps = _failing_dump_first(dumps[:_MAX_DUMPS], log, lines.all)
     environments = [dump.environment() for dump in dumps] or [Environment()]
     warnings = _warnings(environments, launches, log, anchor)

@@ -47,7 +47,8 @@ def _issue(named: re.Match[str], url: str) -> list[Source]:
         if issue.get("comments"):
             pages = api.pages(f"{issue.get('comments_url')}?per_page=100")  # a moved issue's are where it says
             for listed, another_follows in islice(pages, _MOST_PAGES):
-                comments += listed if isinstance(listed, list) else []
+                if isinstance(listed, list):
+                    comments += listed
                 has_more = another_follows
     if linked := re.search(r"#issuecomment-(\d{1,18})$", url, re.ASCII):
         comment = next((c for c in comments if isinstance(c, dict) and c.get("id") == int(linked[1])), None)

@@ -41,7 +41,8 @@ def _walk(data: bytes, edge: int, step: int, writer: list[bytes], patience: int)
     origin, quiet, has_frames = edge, 0.0, False
     while quiet < patience and 0 < edge < len(data) and abs(edge - origin) < REACH - _LONGEST_LINE:
         start, end = line_at(data, edge if step > 0 else edge - 1)
-        edge, line = end if step > 0 else start, data[start:end]
+        edge = end if step > 0 else start
+        line = data[start:end]
         if writer_of(data, start, end) != writer:
             quiet += 1 / 8
         elif FRAME in line or _LISTING.match(line):

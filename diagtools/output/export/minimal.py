@@ -28,7 +28,8 @@ def only_what_is_needed(diagnosis: Diagnosis) -> Diagnosis:
 
 
 def _all_that_is_said(diagnosis: Diagnosis) -> tuple[object, ...]:
-    site, hang = crash_site(diagnosis.report), (diagnosis.report_kind, clue_text.stall(diagnosis))
+    site = crash_site(diagnosis.report)
+    hang = (diagnosis.report_kind, clue_text.stall(diagnosis))
     found = diagnosis.findings, diagnosis.decisions, diagnosis.clues, diagnosis.warnings
     return diagnosis.status, diagnosis.conclusion, *found, site, hang
 

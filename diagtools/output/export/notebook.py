@@ -128,7 +128,8 @@ def results_notebook(results: Sequence[Result], replay: Replay | None = None) ->
     if isinstance(results[0], Timing):
         timings = _code_cell(f"{_stored_list(results)}\nfor result in RESULTS:\n    diagtools.load(result).show()")
         return _notebook(_as_cells([title, timings, *appended]))
-    facts, shown = _facts_cell(results[0].to_dict()), _code_cell("diagtools.load(FACTS).show()")
+    facts = _facts_cell(results[0].to_dict())
+    shown = _code_cell("diagtools.load(FACTS).show()")
     unshown = stored_but_not_shown((results[0], replay), [*page(results[0]), *(page(replay) if replay else ())])
     return _notebook(_as_cells([title, facts, shown, *appended, *unshown]))
 

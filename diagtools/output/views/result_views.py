@@ -29,7 +29,8 @@ def page(result: Result) -> list[Block]:
 
 def as_text(result: Result, terminal: Terminal | None = None) -> str:
     """Return what the result's command prints."""
-    view, terminal = _view(result), terminal or Terminal()
+    view = _view(result)
+    terminal = terminal or Terminal()
     if hasattr(view, "text"):
         return str(view.text(result, terminal))
     return terminal.blocks(view.page(result, brief=True))

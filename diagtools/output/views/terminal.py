@@ -42,7 +42,9 @@ class Terminal:
 
     def diagnosis(self, diagnosis: Diagnosis, *, goes_on: bool = False) -> str:
         """Return the one-screen summary of a diagnosis. With `goes_on`, what to do and to ask will come later."""
-        report, known, is_explained = diagnosis.report, diagnosis.main_finding, bool(diagnosis.explanation)
+        report = diagnosis.report
+        known = diagnosis.main_finding
+        is_explained = bool(diagnosis.explanation)
         fields: Fields = [
             ("Error", _error(report, with_site=bool(known))),
             ("Where", [] if known else clue_text.where(diagnosis)),

@@ -105,7 +105,8 @@ def _line(diagnosis: Diagnosis, added: dict[str, Any], replay: Replay | str | No
 def _row(diagnosis: Diagnosis, name: str, entry: Entry, fix: Fix | None) -> Row:
     report, known = diagnosis.report, diagnosis.explanation
     group, basis = group_of(diagnosis, entry.name)
-    error, site = report.root_error or next(iter(report.errors), None), crash_site(report)
+    error = report.root_error or next(iter(report.errors), None)
+    site = crash_site(report)
     headline = shorten(" ".join(error.gist).strip(), _LONGEST_TITLE) if error else ""
     # An `unexpected` finding is on a release that should have the fix already.
     is_behind = known and known.confidence != "unexpected"

@@ -46,12 +46,15 @@ def with_replays(
 
     tqdm.monitor_interval = 0  # no thread may be running when the workers fork
     checked_time_limit(time_limit)
-    folders, notes = tuple(Path(folder).expanduser().absolute() for folder in several(git)), list[str]()
+    folders = tuple(Path(folder).expanduser().absolute() for folder in several(git))
+    notes = list[str]()
     finder = Finder(folders, notes, progress=progress)
     cores = checked_jobs(jobs) or usable_cores()
     engines = list(in_processes(entries, _engines_to_run, lambda _: None, jobs=cores, largest_batch=32))
     mains, problems = _mains(finder, set(filter(None, engines)))
-    entries, waiting, kept = list(entries), {}, KeptJobs(finder)
+    entries = list(entries)
+    waiting = {}
+    kept = KeptJobs(finder)
     for place, engine in enumerate(engines):
         if engine in problems:
             entries[place] = entries[place]._replace(replay=problems[engine])

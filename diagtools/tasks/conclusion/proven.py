@@ -34,7 +34,8 @@ def proven_by(replay: Replay | None, report: Report) -> Proven:
     if replay is None or replay.engine is None:
         return Proven()
     project, run = replay.engine, what_ran.main_run(replay)
-    is_reproduced, fails = what_ran.is_reproduced(replay), what_ran.fails_as_reported(replay, report)
+    is_reproduced = what_ran.is_reproduced(replay)
+    fails = what_ran.fails_as_reported(replay, report)
     fails_on_main = fails and what_ran.fails_on_main(replay)
     fix, cause = (_named(project, culprit) if fails else None for culprit in (replay.fixed_by, replay.caused_by))
 

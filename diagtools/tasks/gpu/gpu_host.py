@@ -35,7 +35,9 @@ class Host:
     """This machine as a place to run GPU jobs. It is inspected on first use."""
 
     def __init__(self, python: str | None, *, progress: bool) -> None:
-        self._named_python, self.python, self._progress = python, python or sys.executable, progress
+        self._named_python = python
+        self.python = python or sys.executable
+        self._progress = progress
 
     @cached_property
     def _report(self) -> Report:

@@ -64,7 +64,8 @@ class Investigation(Diagnosis):
     @classmethod
     def from_dict(cls, document: Any) -> Investigation:
         """Open a stored one. Its facts are judged again, and nothing is searched or run."""
-        judged, steps = super().from_dict(document), load_document(_Stored, document, cls.kind().name).steps
+        judged = super().from_dict(document)
+        steps = load_document(_Stored, document, cls.kind().name).steps
         leads, replay = stored_findings(document, steps)
         return replace(judged, leads=leads, replay=replay, steps=steps)
 

@@ -80,7 +80,8 @@ class Investigator:
         on_start: Callable[[Step], object] | None = None,
     ) -> Investigation:
         """Take every step that can add something, or those that are `wanted`. `on_start` gets each as it begins."""
-        self._wanted, self._on_start = wanted or Wanted(), on_start
+        self._wanted = wanted or Wanted()
+        self._on_start = on_start
         steps: list[Step] = []
         with using_cache():
             for step in self._steps():
@@ -142,7 +143,9 @@ class Investigator:
             return Step(name, number=number, why_not=_CANCELLED)
         if self._on_start:
             self._on_start(Step(name, number=number))
-        started, first, why_not = time.monotonic(), self._runs_so_far(), None
+        started = time.monotonic()
+        first = self._runs_so_far()
+        why_not = None
         try:
             if started >= self._deadline:
                 raise NotReplayableError(OUT_OF_TIME)

@@ -64,7 +64,10 @@ class Trial:
         progress: bool = False,
     ) -> None:
         report = diagnosis.report
-        self._report, self._finder, self._notes, self._engine = report, finder, notes, SERVERS[str(report.engine)]
+        self._report = report
+        self._finder = finder
+        self._notes = notes
+        self._engine = SERVERS[str(report.engine)]
         asked, error = asked_in(diagnosis.sources, report.engine), report.root_error
         folders = checked_model_folder(options.model_dir), checked_model_folder(options.draft_dir)
         launch = replayable_launch(report, Workload(), folders[0])
@@ -84,7 +87,8 @@ class Trial:
     @property
     def replay(self) -> Replay:
         """All that has been run so far. It is not redacted."""
-        notes, chosen = list(self._notes), [revision for revision, _ in self._launches]
+        notes = list(self._notes)
+        chosen = [revision for revision, _ in self._launches]
         replay = dataclasses.replace(self._replay, runs=tuple(self.runs))
         replay = with_verdict(replay, self._report, self.replayer, chosen, notes)
         return dataclasses.replace(replay, notes=tuple(dict.fromkeys(notes)))

@@ -36,7 +36,8 @@ def likeliest(history: History, changes: list[Merged], words: Words) -> list[Mer
     patches = history.scores("patch", words.all(title_times=1), commits)
 
     def score(change: Merged) -> float:
-        commit, pull = change.commit or 0, change.number or 0
+        commit = change.commit or 0
+        pull = change.number or 0
         return sum(map(math.sqrt, (subjects.get(commit, 0), descriptions.get(pull, 0), patches.get(commit, 0))))
 
     fitting = (change for change in changes if score(change) and not _HARMLESS.match(change.title))

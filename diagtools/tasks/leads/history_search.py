@@ -155,7 +155,8 @@ def _search(
     changes = _agreeing_with(replay, engine, [change for change in history.changes if time.may_lack(change)])
     offered = [change for change in changes if links.get(change.number or 0) in ("claims", "offered")]
     if only_strong and len(offered) == 1 and not time.evidently_has(offered[0]):  # no words could outrank it
-        changes, words = offered, dataclasses.replace(words, title=[], error=[], code=[], prose=[])
+        changes = offered
+        words = dataclasses.replace(words, title=[], error=[], code=[], prose=[])
     twins = similar_issues(history, words, time, own)
     candidates = rank_fixes(history, changes, words, time, twins, same_crash, links)
     for candidate, why in zip(candidates, reasons_for(history, candidates, words, time), strict=True):
@@ -230,7 +231,8 @@ def _similar(
     same_crash: Sequence[Issue],
     twins: Sequence[Twin],
 ) -> list[tuple[float, Similar]]:
-    project, scores = history.engine.package, {issue: score for score, issue in twins}
+    project = history.engine.package
+    scores = {issue: score for score, issue in twins}
     copies = reposted(history, diagnosis.opening, own, scores)
     # Without the report's own time, an issue may be the report itself.
     before = time.day - time.day_is_off_by if time.day else 0

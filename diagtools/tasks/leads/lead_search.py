@@ -135,7 +135,8 @@ def _sites(report: Report, error: Error, sources: Sources) -> list[Frame]:
         return sites_of(error)
     for engine in ENGINES:
         frames = [frame for frame in telling_frames(error) if frame.package == engine.name]
-        releases, reported = ReadableReleases(sources, engine.package), report.system.package(engine.package).value
+        releases = ReadableReleases(sources, engine.package)
+        reported = report.system.package(engine.package).value
         if not frames or (fit := fit_release(releases, error, frames[0], reported, None)) is None:
             continue
         for frame in frames:

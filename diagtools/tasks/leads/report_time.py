@@ -66,7 +66,8 @@ class ReportTime:
         """Return the logarithm of the chance that something about this report happens on the day of `time`."""
         start, width = self.day, _WIDTH_BY_DAY
         if start is None:
-            start, width = max(self.built or 0, self.lines_since or 0), _WIDTH_BY_CODE
+            start = max(self.built or 0, self.lines_since or 0)
+            width = _WIDTH_BY_CODE
         if not start:
             return -math.log(_DAYS_OF_A_PROJECT)
         return math.log((_FALL - 1) / width) - _FALL * math.log(1 + abs(time - start) / DAY / width)
@@ -90,7 +91,8 @@ def report_time(
         built = history.tags[tag] if tag else None
     commit = re.search(r"[+.]g([0-9a-f]{7,40})\b", version or "")
     committed = history.time_of_commit(commit[1]) if commit else None
-    built, release = committed or built, release_of(version)
+    built = committed or built
+    release = release_of(version)
     if day and built and day < built - 30 * DAY:  # an old log, or a wrong clock
         day = None
     since = _lines_since(history, lines, release, day)

@@ -69,7 +69,9 @@ def compare(
 def _against(
     report: Report, project: str, release: Version, requirements: Sequence[Requirement]
 ) -> tuple[int, dict[str, Skew]]:
-    system, compared, found = report.system, set(), dict[str, Skew]()
+    system = report.system
+    compared = set()
+    found = dict[str, Skew]()
     for requirement in requirements:
         name = package_name(requirement.name)
         fact, seen_in = system.package(name), _seen_in(report, name)

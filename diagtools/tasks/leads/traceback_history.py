@@ -83,9 +83,11 @@ def _pieces(frame: Frame, message: str | None) -> Iterator[re.Pattern[str]]:
 
 def _life_of(piece: re.Pattern[str], touches: list[Touch]) -> _Life:
     # A file whose first patch removes lines came from another path.
-    life, copies = _Life(is_sure=bool(touches) and not touches[0].removed), 0
+    life = _Life(is_sure=bool(touches) and not touches[0].removed)
+    copies = 0
     for touch in touches:
-        added, removed = len(piece.findall(touch.added)), len(piece.findall(touch.removed))
+        added = len(piece.findall(touch.added))
+        removed = len(piece.findall(touch.removed))
         if added and not removed and not copies:
             life.brought_by.append(touch)
         if removed > copies:

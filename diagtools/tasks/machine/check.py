@@ -85,7 +85,8 @@ class Check(JudgedReport):
         told = " ".join([*without_effect, *(error.text for error in errors)])
         remarks += [*refused_flags(report, except_in=told), *_too_few_gpus(report), *errors]
         remarks += [Remark("setting-without-effect", text, True) for text in without_effect]
-        remarks += [Remark(_UNREAD, report.unread_launch, False)] if report.unread_launch else []
+        if report.unread_launch:
+            remarks.append(Remark(_UNREAD, report.unread_launch, False))
         limits = (*_limits(self), *newer_than_checked(report), *report.warnings, *rules_that_failed(report))
         remarks += [Remark("limit-of-check", text, False) for text in limits]
         return remarks
@@ -180,7 +181,9 @@ def _too_few_gpus(report: Report) -> Iterator[Remark]:
     system = report.system
     tp = report.setting("tensor_parallel_size").number or 1
     pp = report.setting("pipeline_parallel_size").number or 1
-    ranks, visible, pods = tp * pp, len(report.gpus_in_use), system.fact(PODS).number or 1
+    ranks = tp * pp
+    visible = len(report.gpus_in_use)
+    pods = system.fact(PODS).number or 1
     asked = system.fact(GPUS_ASKED_FOR).number
     if report.launches and system.gpus == ():
         # A CPU build of torch may well be meant for vLLM's CPU backend.

@@ -178,7 +178,8 @@ def _with_the_value_of(donor: Report, key: str, group: Group, report: Report) ->
     if group == "gpu":  # the GPUs, their links and what follows from them go together
         visible = {"CUDA_VISIBLE_DEVICES": donor.setting("CUDA_VISIBLE_DEVICES")}
         report = replace(report, given={**report.given, **visible})
-        environment, system = replace(environment, topology=donor.topology), replace(system, gpus=donor.system.gpus)
+        environment = replace(environment, topology=donor.topology)
+        system = replace(system, gpus=donor.system.gpus)
     elif key in CORE_FACTS:
         system = replace(system, **{key: donor.system.fact(key)})  # type: ignore[arg-type]
     elif key in fields.MACHINE:

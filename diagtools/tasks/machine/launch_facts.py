@@ -150,7 +150,8 @@ def _with_installed_release(environment: Environment, engine: str | None, python
 
 
 def _container_notes(container: Container, host: Environment, report: Report) -> Iterator[str]:
-    on_kubernetes, has = container.runtime == "kubernetes", host.system.gpus or ()
+    on_kubernetes = container.runtime == "kubernetes"
+    has = host.system.gpus or ()
     if _repeats_entry_point(container):
         remedy = "Put the command in `command`." if on_kubernetes else "Give only its flags, or add `--entrypoint`."
         yield f"This image starts the server itself, and would take the command for its arguments. {remedy}"

@@ -36,7 +36,8 @@ class Snapshot(Result):
     @classmethod
     def from_dict(cls, document: Any) -> Snapshot:
         """Open a stored snapshot, which must describe a machine."""
-        stored, report = load_document(_Stored, document, "snapshot"), load_report(document)
+        stored = load_document(_Stored, document, "snapshot")
+        report = load_report(document)
         if not report.environments:
             raise InputError("the snapshot document is damaged: it describes no machine")
         return cls(report, stored.printed, stored.diagtools)

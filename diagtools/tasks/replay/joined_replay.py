@@ -12,7 +12,8 @@ def with_the_proof(replay: Replay | None, proof: Replay) -> Replay:
     """Return one replay with the runs of both. An earlier proof of the same pull request gives way."""
     if replay is None or all(run.outcome == "not-run" for run in replay.runs):
         return proof
-    shift, names = len(replay.runs), {change.name for change in proof.changes}
+    shift = len(replay.runs)
+    names = {change.name for change in proof.changes}
     changes = [replace(one, before=one.before + shift, after=one.after + shift) for one in proof.changes]
     differences = [replace(one, runs=tuple(place + shift for place in one.runs)) for one in proof.differences]
     # The fault may show on the pull request's base, where it did not on the reporter's revision.

@@ -36,7 +36,8 @@ def releases_for(engine: Server, system: System, notes: list[str]) -> list[str]:
     if release := release_of(printed):
         return [str(release)]
     releases, public = replayed_releases(engine, notes), Version(version.public)
-    older, newer = [one for one in releases if one <= public], [one for one in releases if one > public]
+    older = [one for one in releases if one <= public]
+    newer = [one for one in releases if one > public]
     either_side = older[-1:] + newer[:1]
     if not either_side:
         raise NotReplayableError(f"{code(printed)} is a dev build, and the releases could not be listed.")

@@ -140,7 +140,8 @@ class Replayer:
                 self.was_refused |= run.stage == "arguments"
                 self.loaded.update(observed.loaded)
                 if self.command is None and "arguments" in observed.main.facts:
-                    self.command, self.skew = self._command(self.launch, observed), environment.skew
+                    self.command = self._command(self.launch, observed)
+                    self.skew = environment.skew
                     self.passed = (*observed.main.facts["passed"], *self.launch.variables)
         return [one.run for one in done]
 
@@ -157,7 +158,8 @@ class Replayer:
     def _without_what_failed(self, attempt: Attempt, best: _Done) -> _Done:
         """A made-up processor or tokenizer may not fit the model. Only a run without it shows if it was the cause."""
         for part in ("processor", "tokenizer"):
-            run, is_made_up = best.run, bool(best.model and best.model.processor_is_made_up)
+            run = best.run
+            is_made_up = bool(best.model and best.model.processor_is_made_up)
             is_suspect = f"the {part}" in (run.why or "") or (part == "processor" and is_made_up)
             has_stopped = run.outcome in ("other-error", "simulation-stopped")
             if run.error and has_stopped and is_suspect and _is_of_the_start(run):
@@ -227,7 +229,8 @@ class Replayer:
         return attempt.purpose in _OF_A_SEARCH or (self.reuses_every_run and not is_a_repeat)
 
     def _not_yet_run(self, attempt: Attempt) -> Run:
-        revision, flashinfer = attempt.revision, attempt.flashinfer or self.flashinfer
+        revision = attempt.revision
+        flashinfer = attempt.flashinfer or self.flashinfer
         change = f"without {flag_of(attempt.without)}" if attempt.without else None
         if attempt.purpose == "workaround" and not attempt.without:
             skewed = ", ".join(f"{name} {version}" for name, version in self.skew.items())

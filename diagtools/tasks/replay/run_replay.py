@@ -133,7 +133,8 @@ def replay_report(
             launch = replayable_launch(report, workload, folders[0])
             plan = _plan(report, options, engine, finder, notes, progress)
             replay, replayer = prepared(replay, report, engine, launch, folders, notes, progress)
-            replayer.flashinfer, replayer.time_limit = plan.flashinfer, options.time_limit or SECONDS_A_RUN
+            replayer.flashinfer = plan.flashinfer
+            replayer.time_limit = options.time_limit or SECONDS_A_RUN
             if sources is not None:
                 workload = with_the_reports(workload, asked, report, launch, notes)
             replayer.workload, replayer.listener = workload, listener

@@ -48,7 +48,8 @@ def _unwrapped(reported: Error, raised: Error) -> tuple[Error, Error]:
     """Take off dynamo's wrapper, and pydantic's where only one error has it."""
     theirs, ours = _inside_dynamos(reported), _inside_dynamos(raised)
     if _is_pydantics(reported) != _is_pydantics(raised):
-        theirs, ours = theirs or _inside_pydantics(reported), ours or _inside_pydantics(raised)
+        theirs = theirs or _inside_pydantics(reported)
+        ours = ours or _inside_pydantics(raised)
     if not (theirs or ours):
         return reported, raised
     # A wrapper's frames end where it was put on, and so say nothing of the site.
@@ -81,7 +82,8 @@ def _is_pydantics(error: Error) -> bool:
 def _agree(reported: Error, raised: Error, same_release: bool) -> bool:
     if reported.type and reported.type.rpartition(".")[2] != raised.type:
         return False
-    expected, seen = steady_words(reported.type, reported.message), steady_words(raised.type, raised.message)
+    expected = steady_words(reported.type, reported.message)
+    seen = steady_words(raised.type, raised.message)
     if ALIAS.search(reported.message):
         expected = _filled_in(expected, seen)
     shorter, longer = sorted((expected, seen), key=len)

@@ -44,7 +44,9 @@ class _Hider:
     """Exchanges are made of the requests and of what the model said, so they are hidden by what those hold."""
 
     def __init__(self, replay: Replay, redactor: Redactor) -> None:
-        self._replay, self._redactor, self._private = replay, redactor, PrivateWords(redactor)
+        self._replay = replay
+        self._redactor = redactor
+        self._private = PrivateWords(redactor)
         self._ran_theirs = any(block.has_run for block in replay.blocks)
         requests = {(one.path, one.sent): one for run in replay.runs for one in run.requests if not one.is_ours}
         for request in requests.values():

@@ -37,7 +37,8 @@ def run_launch(
     scenario = failure.launch_scenario
     assert scenario
     replayer = replayer_of(scenario, settings, file_of(failure, MODELS).parent, example_of(failure.id))
-    replayer.time_limit, replayer.progress = time_limit or replayer.time_limit, progress
+    replayer.time_limit = time_limit or replayer.time_limit
+    replayer.progress = progress
     run = replayer.run(release)
     if run.outcome == "not-run":
         raise UnavailableError((run.why or "").rstrip("."))

@@ -109,7 +109,8 @@ class Runner:
         own: dict[str, Build],
         settings: dict[str, Any],
     ) -> dict[str, Any]:
-        worker, limit = self._worker(scenario), self._plan.time_limit or CPU_TIME_LIMIT
+        worker = self._worker(scenario)
+        limit = self._plan.time_limit or CPU_TIME_LIMIT
         job = {"script": str(file_of(failure, "reproducer.py")), "builds": self._builds(releases, own)}
         where = {"evidence": "released-code", "machine": {"cpu": pythons.processor(), **worker.versions()}}
         answer = worker.run({**job, "settings": settings, "time_limit": limit})
@@ -138,7 +139,8 @@ class Runner:
         own: dict[str, Build],
         settings: dict[str, Any],
     ) -> dict[str, Any]:
-        host, fault = self._host, scenario.can_fault and self._plan.allow_gpu_fault
+        host = self._host
+        fault = scenario.can_fault and self._plan.allow_gpu_fault
         gpus = max(1, min(scenario.ranks, len(host.gpus)))
         ranks = scenario.ranks if fault else gpus
         host.require(gpus, scenario.free_mib * (ranks // gpus), scenario.oldest_gpu)

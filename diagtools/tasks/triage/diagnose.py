@@ -54,12 +54,15 @@ def diagnose_sources(
     if stored and len(sources) > 1:
         raise InputError("a saved notebook or result is a whole report; pass it alone")
     if stored:
-        report, opening = with_given(load_report(stored[0]), given or {}), Opening()
+        report = with_given(load_report(stored[0]), given or {})
+        opening = Opening()
     else:
         sources = [part for source in sources for part in opened_if_an_issue(source)]
-        report, opening = with_given(parse_report(sources, all_signatures()), given or {}), opening_of(sources)
+        report = with_given(parse_report(sources, all_signatures()), given or {})
+        opening = opening_of(sources)
         trouble = described_trouble(opening, has_error=bool(report.root_error) or signal_of(report) == "SIGSEGV")
-        regression, blamed = regression_in(report, opening), blamed_settings(opening, report.settings)
+        regression = regression_in(report, opening)
+        blamed = blamed_settings(opening, report.settings)
         report = dataclasses.replace(report, described_as=trouble, regression=regression, blamed=blamed)
         report = with_failing_version(report)
         if any(quotes_a_result(source.text) for source in sources):

@@ -121,7 +121,8 @@ def nearest_on_the_index(package: str, version: str) -> str | None:
     listed, problem = index.wheels(package)
     if package == FLASHINFER and Version(version) not in listed:
         sdists, sdist_problem = index.sdists(package)
-        listed, problem = {**sdists, **listed}, problem or sdist_problem
+        listed = {**sdists, **listed}
+        problem = problem or sdist_problem
     if Version(version) in listed:
         return version
     if problem:

@@ -144,7 +144,8 @@ class Repository:
         sizes = {blob: int(size) for blob, _, size in rows if int(size) <= LARGEST_FILE}
         if sum(sizes.values()) > _MOST_BYTES:
             raise InputError(f"a revision may have {_MOST_BYTES // 10**6} MB of files at most")
-        contents, start = git_bytes(self.folder, "cat-file", "--batch=", given="\n".join(sizes).encode()), 1
+        contents = git_bytes(self.folder, "cat-file", "--batch=", given="\n".join(sizes).encode())
+        start = 1
         for size in sizes.values():  # each is between two line ends
             lacking.discard(store.put(contents[start : start + size]))
             start += size + 2

@@ -38,7 +38,8 @@ def files_of(revision: Revision, *, progress: bool = False) -> dict[str, str]:
     if revision.repository and revision.commit:
         files = revision.repository.files(revision.commit.sha, paths_that_run(project))
     else:
-        folder, store = python_copy(project.package, revision.release, progress=progress).folder, FileStore()
+        folder = python_copy(project.package, revision.release, progress=progress).folder
+        store = FileStore()
         plain = (path for path in _paths_in(folder, f"{project.name}/") if (folder / path).is_file())
         files = {f"{project.source_folder}{path}": store.put((folder / path).read_bytes()) for path in plain}
     changed = {**files, **revision.changes}

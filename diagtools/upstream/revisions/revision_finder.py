@@ -93,7 +93,8 @@ class Finder:
                 raise UnavailableError(f"{project.version_file} of {short} names no release")
             return dataclasses.replace(revision, release=release, version=f"{release}+g{short}")
         # The next release has the libraries that this commit was the first to use.
-        times, when = self.times(repository), (left or commit).time
+        times = self.times(repository)
+        when = (left or commit).time
         earlier = [one for one in times if times[one] < when]
         newest = max(earlier, default=Version("0"))  # a fix for an old line can be released later
         if following := next((one for one in times if one > newest), None):

@@ -39,7 +39,8 @@ def store_from_github(index: sqlite3.Connection, engine: Engine, *, progress: bo
     """Add what has changed on GitHub since the last page that was stored, and return how many items that was."""
     # An index with only the older key, `github_since`, may have gaps, and so is read from the start.
     # GitHub lists no deletions, so a deleted issue stays in the index.
-    changed, read_to = 0, int(recall(index, "github_read_to") or 0)
+    changed = 0
+    read_to = int(recall(index, "github_read_to") or 0)
     with progress_bar("Reading issues and pull requests from GitHub", shown=progress, unit=" items") as bar:
         if read_to and not recall(index, "has_what_is_open"):
             for page in list_items(engine.repository, since=0, state="open"):
@@ -95,7 +96,8 @@ def _is_item(item: Any) -> bool:
 def _store(index: sqlite3.Connection, engine: Engine, items: Iterable[dict[str, Any]]) -> int:
     changed = 0
     for item in items:
-        number, is_pull = item["number"], item.get("pull_request") is not None
+        number = item["number"]
+        is_pull = item.get("pull_request") is not None
         created, updated = time_of(item["created_at"]), time_of(item.get("updated_at"))
         if _is_stored(index, number, updated):
             continue

@@ -147,6 +147,7 @@ def _add(
         arguments.append(flag)
     elif value is None:
         # The word is a real choice of some options, and for the others it is Python's "not set".
-        arguments += [flag, "none"] if "none" in (action.choices or ()) else []
+        if "none" in (action.choices or ()):
+            arguments += [flag, "none"]
     else:
         arguments.append(f"{flag}={value if isinstance(value, str) else json.dumps(value)}")

@@ -144,7 +144,8 @@ def _follow_the_scheduler() -> None:
         @hook(module, "run_scheduler_process")
         def run(original: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
             call = inspect.signature(original).bind(*args, **kwargs)
-            given, settings = call.arguments, sglang_choices.resolved(call.arguments["server_args"])
+            given = call.arguments
+            settings = sglang_choices.resolved(call.arguments["server_args"])
             rank = given["pp_rank"] * settings.tp_size + given["tp_rank"]
             if _attention_replicas(settings) == 1:
                 rank += (given["dp_rank"] or 0) * settings.tp_size * settings.pp_size

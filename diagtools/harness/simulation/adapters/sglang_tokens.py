@@ -33,7 +33,8 @@ class _Answers:
         if scheduler.tokenizer is None or not batch.reqs:
             return
         self.tokenizer = scheduler.tokenizer
-        self.vocabulary, self.batch = scheduler.model_config.vocab_size, [(one, len(_said(one))) for one in batch.reqs]
+        self.vocabulary = scheduler.model_config.vocab_size
+        self.batch = [(one, len(_said(one))) for one in batch.reqs]
         self.by_slot.update(zip(batch.req_pool_indices.tolist(), batch.reqs, strict=False))
         for request in batch.reqs:
             matters = self.text is not None or (request.sampling_params.max_new_tokens or 0) > _SHORT_ANSWER

@@ -50,7 +50,8 @@ def skip_vllms_worker(worker: Any) -> None:
         ledger.stand_in("made-up tokens in place of the worker, in most steps after an answer's first few")
         made_up.BEHIND_THE_SCHEDULER.add("vllm.v1.worker")
         output = copy.copy(sys.modules["vllm.v1.outputs"].EMPTY_MODEL_RUNNER_OUTPUT)
-        output.req_ids, output.sampled_token_ids = names, [as_sampled(output, [0]) for _ in names]
+        output.req_ids = names
+        output.sampled_token_ids = [as_sampled(output, [0]) for _ in names]
         if hasattr(output, "req_id_to_index"):
             output.req_id_to_index = {name: row for row, name in enumerate(names)}
         if not hasattr(worker, "sample_tokens"):

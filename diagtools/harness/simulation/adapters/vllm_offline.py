@@ -40,7 +40,8 @@ def call(serving: Any, job: dict[str, Any]) -> None:
 def _probe(llm: Any) -> dict[str, Any]:
     path, more = "LLM.generate", {"sampling_params": {"max_tokens": probe.TOKENS, "ignore_eos": True}}
     if llm.llm_engine.model_config.runner_type == "pooling":
-        path, more = "LLM.encode", {"pooling_task": next(task for task in llm.supported_tasks if task != "encode")}
+        path = "LLM.encode"
+        more = {"pooling_task": next(task for task in llm.supported_tasks if task != "encode")}
     return {"method": "CALL", "path": path, "sent": json.dumps({"prompts": probe.PROMPT, **more}), "origin": "probe"}
 
 

@@ -70,7 +70,8 @@ def install(card: Card) -> None:
     def flashinfer(module: Any) -> None:
         # These write a kernel's source, and return what compiles it.
         generators = [name for name in vars(module) if _BUILDS_A_KERNEL.fullmatch(name)]
-        generators += ["_load"] if module.__name__.endswith("jit.cake_program") else []
+        if module.__name__.endswith("jit.cake_program"):
+            generators.append("_load")
         answer(
             module,
             **dict.fromkeys(generators, inert("FlashInfer")),

@@ -23,7 +23,8 @@ _LAYOUT = _Layout()
 
 def lay_out(total: int, width: int, also_running: list[int]) -> None:
     """Run the first rank of each block, and those in `also_running`, where -1 is the last."""
-    _LAYOUT.width, _LAYOUT.running = width, tuple(sorted({0, *(place % width for place in also_running)}))
+    _LAYOUT.width = width
+    _LAYOUT.running = tuple(sorted({0, *(place % width for place in also_running)}))
     running = total // width * len(_LAYOUT.running)
     if running > MOST_RUNNING:
         ledger.finish(stopped=f"the launch has {running} ranks that differ, and at most {MOST_RUNNING} are run")

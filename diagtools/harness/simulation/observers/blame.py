@@ -62,7 +62,8 @@ def blame(error: BaseException) -> Blame:
         found.names |= _parts_of_names(nodes)
         found.tested_names |= set() if depth else _parts_of_names(inputs.near)
         # In a caller, what was guessed inside the call that failed does not count.
-        near, far = _guess_in(frame, inputs.near, but_in=callee), _guess_in(frame, inputs.far)
+        near = _guess_in(frame, inputs.near, but_in=callee)
+        far = _guess_in(frame, inputs.far)
         callee = frame.f_code.co_name
         if near and near.is_a_lack and not depth:
             found.ours = found.ours or f"the simulation lacks {near.what}"
@@ -133,7 +134,8 @@ def _is_version_skew(error: BaseException) -> bool:
 
 
 def _guess_in(frame: FrameType, nodes: list[ast.AST], but_in: str | None = None) -> made_up.Guess | None:
-    file, of_the_call = frame.f_code.co_filename, data_flow.lines_of(nodes[:1]) if but_in else ()
+    file = frame.f_code.co_filename
+    of_the_call = data_flow.lines_of(nodes[:1]) if but_in else ()
     by_line = [
         (made_up.ASKED_ON_LINE if line in of_the_call else made_up.BY_LINE).get((file, line))
         for line in sorted(data_flow.lines_of(nodes))

@@ -98,7 +98,8 @@ def describe(error: BaseException) -> dict[str, Any]:
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and len(chain) < _LONGEST_CHAIN:
         chain.append(cause)
-    described, blamed = [_one(link) for link in chain], [blame(link) for link in chain]
+    described = [_one(link) for link in chain]
+    blamed = [blame(link) for link in chain]
     upstream = [frame for frame, _ in lines_in(error) if not (is_ours(frame) or is_torchs(frame))]
     return {
         **described[0],

@@ -23,14 +23,16 @@ class Speaker:
     """Chooses each token of one answer. `tags` is the request's structural tag, as JSON."""
 
     def __init__(self, tokenizer: Any, text: str | None, tags: str | None) -> None:
-        self._tokenizer, self._is_told = tokenizer, text is not None
+        self._tokenizer = tokenizer
+        self._is_told = text is not None
         self._tokens = self._encoded(_USUAL_TEXT if text is None else text)
         self._end = tokenizer.eos_token_id
         # What may end a free text: a string's quote, or the tag that opens a call or closes one of its parts.
         marks = _TAG.findall(tags or "")
         opening = [mark for kind, mark in marks if kind == "begin"][:1]
         closing = [mark for kind, mark in marks if kind != "begin"]
-        self._endings, self._tries = ['"', *map(json.loads, dict.fromkeys([*opening, *closing]))], 0
+        self._endings = ['"', *map(json.loads, dict.fromkeys([*opening, *closing]))]
+        self._tries = 0
         self._begun: list[int] = []
         ledger.stand_in(f"the model's words, which are {'given' if self._is_told else 'made up'}, as are its logprobs")
 

@@ -42,7 +42,9 @@ def read_check_env(lines: Sequence[Line]) -> tuple[Dump, int] | None:
     available = _AVAILABLE.fullmatch(written_from_second[0][1].text.strip()) if written_from_second else None
     if available is None:
         return None
-    dump, length, is_cuda = Dump(lines[0]), 0, available[1] == "CUDA"
+    dump = Dump(lines[0])
+    length = 0
+    is_cuda = available[1] == "CUDA"
     for position, line in written:
         entry = _ENTRY.fullmatch(line.text.strip())
         if entry is None or not _belongs(entry[1], dump):

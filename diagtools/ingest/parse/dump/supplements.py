@@ -125,7 +125,8 @@ def _pip_lists(lines: Lines) -> Iterator[Dump]:
         if listed and (name in listed.pip or listed.start.post != line.post or position - last > _PIP_GAP):
             yield listed
             listed = None
-        listed, last = listed or Dump(line), position
+        listed = listed or Dump(line)
+        last = position
         listed.pip[name] = version_on(line, version)
     if listed:
         yield listed

@@ -200,7 +200,8 @@ def _versions_in(clause: str) -> Iterator[tuple[str, str]]:
 def _machines_in(clause: str) -> Iterator[tuple[int, str]]:
     cards = [(found, name) for found in _CARD.finditer(clause) if (name := _card_name(found))]
     for found, name in cards:
-        before, after = clause[max(0, found.start() - 40) : found.start()], clause[found.end() :]
+        before = clause[max(0, found.start() - 40) : found.start()]
+        after = clause[found.end() :]
         count = _count_beside(before, after, is_a_desktop_card="RTX" in name)
         if count is None and len({other for _, other in cards}) == 1:
             apart = _COUNT_APART.findall(clause)

@@ -126,7 +126,8 @@ def _as_a_list(values: list[Word]) -> Word:
 
 
 def _set(name: str, value: Word, flag: str, read: Arguments) -> None:
-    text, place = value.text.strip(), value.fact.place or COMMAND
+    text = value.text.strip()
+    place = value.fact.place or COMMAND
     is_json = text.startswith("{") and not re.fullmatch(PLACEHOLDER, text)
     # An unknown value inside JSON costs only its own member.
     readable = text if value.is_known else _NOT_SHOWN.sub(_UNKNOWN, text)

@@ -46,7 +46,8 @@ def read_docker_run(
     if command is None:
         return None
     options, rest = _options(words[start + len(command[0].split()) :])
-    runtime, place = "podman" if first.program == "podman" else "docker", first.fact.place or COMMAND
+    runtime = "podman" if first.program == "podman" else "docker"
+    place = first.fact.place or COMMAND
     return container_from(runtime, options, rest[0] if rest else None, rest[1:], place, shell_variables, read_file)
 
 
@@ -97,7 +98,8 @@ def _options(words: Sequence[Word]) -> tuple[Options, Sequence[Word]]:
         if not word.text.startswith("--") and (short := _SHORT_OPTIONS.fullmatch(word.text)):
             if not short["letter"]:
                 continue
-            name, value = _LONG_NAMES.get(short["letter"], short["letter"]), short["value"]
+            name = _LONG_NAMES.get(short["letter"], short["letter"])
+            value = short["value"]
             equals = "=" if value else ""
         if equals:
             options.setdefault(name, []).append(word.part(value))

@@ -65,7 +65,9 @@ def pieces_of(node: Node, variables: Variables, *, quoted: bool = False) -> list
 
 
 def _in_double_quotes(node: Node, variables: Variables) -> list[Piece]:
-    source, pieces, position = node.text or b"", [], 1
+    source = node.text or b""
+    pieces = []
+    position = 1
 
     def add_literal(end: int) -> None:
         text = source[position:end].decode(errors="replace")

@@ -59,7 +59,8 @@ def commands_in_prose(lines: Sequence[Line]) -> list[Quoted]:
             ]
         inside, position = _until(opening[0], lines, opening.end())
         if more := _MORE_FLAGS.match(text, position):
-            inside, position = [dataclasses.replace(inside[0], text=f"{inside[0].text} {more[1]}")], more.end()
+            inside = [dataclasses.replace(inside[0], text=f"{inside[0].text} {more[1]}")]
+            position = more.end()
         spans.append((opening.start(), position, inside))
     for start, end, inside in spans:
         before = _END_OF_A_CLAUSE.split(text[max([0, *(stop for _, stop, _ in spans if stop <= start)]) : start])[-1]

@@ -87,7 +87,8 @@ class _Reader:
     def __init__(self, lines: Sequence[Line], posts: set[int]) -> None:
         self._lines, self._posts, self._position = lines, posts, 0
         # People list their variables bare, with `export` left out.
-        self._shell, self._python = Shell(always_exported=introductions.ENGINE_VARIABLE), PythonScript()
+        self._shell = Shell(always_exported=introductions.ENGINE_VARIABLE)
+        self._python = PythonScript()
         self._finder, self._introduction = StartFinder(), introductions.Introduction()
         self._written: list[Found] = []
         self._doubtful: list[Found] = []  # these count only where no other launch is shown
@@ -297,5 +298,6 @@ class _Reader:
             unread = (
                 launch.unread if launch.unread[-1:] and "the flags on" in launch.unread[-1] else (*launch.unread, part)
             )
-            into[-1], self._last = Found(dataclasses.replace(launch, unread=unread), container), (into, self._position)
+            into[-1] = Found(dataclasses.replace(launch, unread=unread), container)
+            self._last = (into, self._position)
         self._introduction.add(line.text)

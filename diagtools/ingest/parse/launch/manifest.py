@@ -73,7 +73,8 @@ def _container(spec: Node, pod: Node, above: Above, place: Place, maps: ConfigMa
     pods, provided, is_a_worker = 1, {}, False
     for key, group in above:
         if key in ("leaderTemplate", "workerTemplate"):
-            pods, is_a_worker = Fact(as_text(group.get("size"))).number or 1, key == "workerTemplate"
+            pods = Fact(as_text(group.get("size"))).number or 1
+            is_a_worker = key == "workerTemplate"
             provided = {"LWS_GROUP_SIZE": str(pods), **({} if is_a_worker else {"LWS_WORKER_INDEX": "0"})}
     known = {key: Fact(value, place, "inferred", "the LeaderWorkerSet sets it") for key, value in provided.items()}
     # Dynamo has these beside the pod, for one service or for all.

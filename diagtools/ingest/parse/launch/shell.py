@@ -197,7 +197,8 @@ class Shell:
         """Words after a redirection are still arguments. One that reads a file is more likely a damaged placeholder."""
         commands = [found for body in node.children_by_field_name("body") for found in self._run(body, runs, depth + 1)]
         for redirect in node.children_by_field_name("redirect") if commands else ():
-            targets, last = self._words(redirect.children_by_field_name("destination")), commands[-1]
+            targets = self._words(redirect.children_by_field_name("destination"))
+            last = commands[-1]
             target = targets[0].text if targets else ""
             is_doubtful = IS_FLAG.match(target) or (source_of(redirect).startswith("<") and target != "/dev/null")
             unread = (*last.unread, _on_line(self._place(redirect))) if is_doubtful else last.unread
@@ -215,7 +216,8 @@ class Shell:
                 condition = [
                     child for child in takewhile(lambda child: child.type != "then", clause.children) if child.is_named
                 ]
-                holds, body = self._holds(condition[0]) if len(condition) == 1 else None, body[len(condition) :]
+                holds = self._holds(condition[0]) if len(condition) == 1 else None
+                body = body[len(condition) :]
                 for child in condition:
                     yield from self._run(child, runs, depth + 1)
             for child in body:
@@ -238,7 +240,8 @@ class Shell:
         return None if value is None else value != "0"
 
     def _name_and_value(self, assignment: Node) -> tuple[str, Value]:
-        name, node = source_of(assignment.children[0]), assignment.child_by_field_name("value")
+        name = source_of(assignment.children[0])
+        node = assignment.child_by_field_name("value")
         is_an_array = node is not None and node.type == "array"
         value: list[Sequence[Piece]] = [pieces_of(node, self.variables) if node and not is_an_array else []]
         if node and is_an_array:

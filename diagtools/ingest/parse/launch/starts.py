@@ -45,7 +45,8 @@ class Start:
     def launch(self, from_config: Sequence[Word] | None = None) -> Launch:
         """Return its settings. `from_config` are the flags in its `--config` file, if that could be read."""
         server = self.engine if is_a_server(self.name) else None
-        typed, in_file = read_arguments(self.arguments, server), read_arguments(from_config or (), server)
+        typed = read_arguments(self.arguments, server)
+        in_file = read_arguments(from_config or (), server)
         unread = [*self.unread, *typed.unread, *in_file.unread]
         if "config" in typed.settings and from_config is None:
             unread.append("the file of `--config`")

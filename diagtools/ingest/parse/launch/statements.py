@@ -93,7 +93,9 @@ def take_statement(lines: Sequence[Line], start: int) -> tuple[Statement, int]:
     """Return the statement that starts at a line, and the position after it. A block such as `if` is one statement."""
     lines = lines[start : start + MOST_LINES]
     first, first_end = _logical_line(lines, 0)
-    rows, end, depth = list(first), first_end, _change_of_depth(first)
+    rows = list(first)
+    end = first_end
+    depth = _change_of_depth(first)
     ends_ahead = len(_MAY_CLOSE.findall("\n".join(line.text for line in lines[end:]))) if depth > 0 else 0
     while 0 < depth <= ends_ahead and end < len(lines):
         more, end = _logical_line(lines, end)

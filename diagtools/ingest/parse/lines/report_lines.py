@@ -78,7 +78,8 @@ def split_lines(source: Source) -> list[Line]:
     lines: list[Line] = []
     name, number = source.name, 0
     text = undamaged(source.text)
-    has_marks, has_merged = "\ufffd" in text, "[repeated" in text
+    has_marks = "\ufffd" in text
+    has_merged = "[repeated" in text
     for position, raw in enumerate(text.replace("\r\n", "\n").split("\n")):
         number = source.jumps.get(position, number + 1)
         first, merged = len(lines), 0
@@ -162,7 +163,8 @@ def _peel_unknown_prefixes(lines: Sequence[Line]) -> None:
         if len(matches) < 2:  # one such line is a sentence, or two lines that were joined
             continue
         for line, match in matches:
-            line.prefix, line.text = line.prefix + match[0], line.text[match.end() :].removesuffix("│").rstrip()
+            line.prefix = line.prefix + match[0]
+            line.text = line.text[match.end() :].removesuffix("│").rstrip()
             if "WARN" in lead:
                 line.level = "WARNING"
             _peel(line)

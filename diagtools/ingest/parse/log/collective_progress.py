@@ -51,7 +51,8 @@ def read_progress(lines: Lines) -> tuple[Progress, ...]:
             progress = _from_a_record(recorded)
             by_group[progress.rank, progress.group, progress.number is None] = progress
         elif timeout := _TIMEOUT.search(line.text):
-            rank, operation = _global_rank(line, timeout["rank"]), operation_name(timeout["operation"])
+            rank = _global_rank(line, timeout["rank"])
+            operation = operation_name(timeout["operation"])
             named = _GROUP.search(line.text)
             printed, in_group = int(timeout["number"]), int(timeout["rank"])
             progress = Progress(rank, printed, True, operation, timeout["size"], rank_in_group=in_group)

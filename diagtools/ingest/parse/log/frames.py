@@ -53,7 +53,8 @@ def read_frame(text: str) -> tuple[Frame, bool] | None:
     (Frame(file='<cell>', line=2, function='<module>', code=None), True)
     """
     if frame := _PYTHON.match(text):
-        file, function = package_path(frame["path"]), frame["function"] or "<module>"
+        file = package_path(frame["path"])
+        function = frame["function"] or "<module>"
         # Outside a code block, Markdown swallows <module> and the underscores of __init__.
         if function == "init" and file.startswith(ENGINE_MODULES):
             function = "__init__"

@@ -243,7 +243,8 @@ class _Stream:
             if line.record:
                 self._rank = line.record.strip() if _RANK.fullmatch(line.record) else None
         elif text.startswith(_LINK_WORDS):
-            self._open, self._link = None, next(kind for words, kind in _LINKS.items() if text.startswith(words))
+            self._open = None
+            self._link = next(kind for words, kind in _LINKS.items() if text.startswith(words))
         elif self._in_build_output(line, text):
             pass
         elif framed := frames.read_frame(text):
@@ -307,7 +308,8 @@ class _Stream:
         match = _EXCEPTION.fullmatch(text)
         if match is None:
             return False
-        name, message = match["type"], match["message"] or match["unspaced_message"] or ""
+        name = match["type"]
+        message = match["message"] or match["unspaced_message"] or ""
         after_frames = bool(self._frames) and self._since_frame < 8
         if _ERROR_CLASS.search(name):
             if not (after_frames or message or line.from_logger or (match["colon"] and name != "Exception")):
@@ -425,7 +427,8 @@ class _Stream:
                 # Ray merges lines that differ only in words with digits, as many `File` lines do. Which of the
                 # lines of source under the one that it kept belongs to that frame is then unknown.
                 last = self._frames[-1]
-                self._frames[-1], self._frameless_code = Frame(last.file, last.line, last.function), text
+                self._frames[-1] = Frame(last.file, last.line, last.function)
+                self._frameless_code = text
             # Lines of another logger call are interleaved, not a sign that the traceback has ended.
             if text.strip("^~ ") and (line.level in (None, "ERROR") or self._frames[-1].code is text):
                 self._since_frame += 1

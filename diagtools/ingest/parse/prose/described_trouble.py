@@ -69,7 +69,8 @@ def blamed_settings(opening: Opening, names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _named_in(text: str) -> list[ReportKind]:
-    lowered, kinds = text.lower(), {kind.replace("-", "_"): kind for kind in _SIGNS}
+    lowered = text.lower()
+    kinds = {kind.replace("-", "_"): kind for kind in _SIGNS}
     meant = (
         found
         for found in _ANY_SIGN.finditer(lowered)

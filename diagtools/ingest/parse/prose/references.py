@@ -22,7 +22,8 @@ def issues_closed_by(description: str, repository: str) -> set[int]:
     >>> sorted(issues_closed_by("Fixes #1, #2 and https://github.com/a/b/issues/3. See #4. Fix c/d#5", "a/b"))
     [1, 2, 3]
     """
-    reference, visible = _reference(repository, "issues"), _TEMPLATES_EXAMPLE.sub("", description)
+    reference = _reference(repository, "issues")
+    visible = _TEMPLATES_EXAMPLE.sub("", description)
     lists = re.finditer(rf"{_CLOSES}{reference}(?:(?:[ ,&]|and){{1,6}}{reference}){{0,9}}", visible)
     meant = (found for found in lists if not _HEDGE.search(visible[max(0, found.start() - 24) : found.start()]))
     return {int(number) for found in meant for number in re.findall(reference, found[0], re.IGNORECASE)}

@@ -54,7 +54,8 @@ def request_like(flags: Mapping[str, str], is_sglangs: bool, place: Place) -> Cl
     backend = flags.get("backend", "sglang" if is_sglangs else "openai")
     sampling = {"temperature": 0, "ignore_eos": not is_sglangs and "ignore-eos" in flags}
     sampling["ignore_eos"] |= is_sglangs and "disable-ignore-eos" not in flags
-    tokens, images = [10] * length, _images(flags, number("image-count", "random-image-num") or 1)
+    tokens = [10] * length
+    images = _images(flags, number("image-count", "random-image-num") or 1)
     body: dict[str, Any]
     if "embedding" in backend:
         path, body = "/v1/embeddings", {"model": "", "input": tokens}

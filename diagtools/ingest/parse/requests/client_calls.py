@@ -36,7 +36,8 @@ def _of_a_client(call: Call) -> tuple[str, str, Scope] | None:
         needed = {"chat.completions": "messages", "messages": "messages", "completions": "prompt"}
         body = {"model": GAP, needed.get(found["resource"], "input"): GAP, **body}
     ending = {"generate": "/generations", "count_tokens": "/count_tokens"}.get(found["verb"], "")
-    body |= {"stream": True} if found["verb"] == "stream" else {}
+    if found["verb"] == "stream":
+        body["stream"] = True
     return "POST", f"/v1/{found['resource'].replace('.', '/')}{ending}", body
 
 

@@ -42,7 +42,8 @@ def curl_commands(text: str, variables: Mapping[str, str]) -> Iterator[Curl]:
         if found is None or broken > _MOST_BROKEN:
             return
         curl = _read(text, Curl(found.start(), found.end()), variables)
-        position, before = curl.end, text[max(0, found.start() - 80) : found.start()].rpartition("\n")[2]
+        position = curl.end
+        before = text[max(0, found.start() - 80) : found.start()].rpartition("\n")[2]
         broken += curl.body == GAP
         if curl.body is not None or (curl.url and not _HEALTH_CHECK.search(before)):
             yield curl
@@ -83,6 +84,7 @@ def _take_data(curl: Curl, word: str, text: str, start: int) -> None:
         pasted = object_at(text, opening.end()) if opening else None
         passed_on = object_at(word.replace(GAP, "cut"), word.find("{")) if "{" in word else None
         if pasted and isinstance(pasted[0], dict):
-            curl.body, curl.end = pasted[0], pasted[1] + text.startswith(("'", '"'), pasted[1])
+            curl.body = pasted[0]
+            curl.end = pasted[1] + text.startswith(("'", '"'), pasted[1])
         elif passed_on and isinstance(passed_on[0], dict):
             curl.body = passed_on[0]

@@ -133,7 +133,8 @@ class _Reader:
 
     def _path_near(self, position: int, body: Scope) -> str:
         """A path that is named just above wins, if such a body can go there."""
-        usual, named = path_for(body), API_PATH.findall(self._text[max(0, position - 400) : position])
+        usual = path_for(body)
+        named = API_PATH.findall(self._text[max(0, position - 400) : position])
         fits = ("/v1/chat/completions", "/v1/messages", "/tokenize") if "messages" in body else named
         return next((path for path in reversed(named) if path in fits and path != "/v1/models"), usual)
 

@@ -38,7 +38,8 @@ def parts_of(text: str) -> Iterator[Part]:
         yield Part(start, text[start : line.start()], bool(opened))
         # Some begin their code on the fence's own line.
         is_code = not opened and not re.fullmatch(r"\s*[\w+#.-]*\s*", line["rest"])
-        start, opened = line.start("rest") if is_code else line.end() + 1, "" if opened else line["fence"]
+        start = line.start("rest") if is_code else line.end() + 1
+        opened = "" if opened else line["fence"]
     yield Part(start, text[start:], bool(opened))
 
 
@@ -54,7 +55,9 @@ def bracketed(text: str, start: int) -> tuple[str, int] | None:
     opened: list[str] = []
     position, last = start, ""
     for token in _TOKEN.finditer(text, start, start + _LONGEST_EXPRESSION):
-        between, piece, position = text[position : token.start()], token[0], token.end()
+        between = text[position : token.start()]
+        piece = token[0]
+        position = token.end()
         last = between.rstrip()[-1:] or last
         if token["comment"]:
             piece = ""

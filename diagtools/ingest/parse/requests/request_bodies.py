@@ -94,7 +94,8 @@ def request_of(method: str, path: str, body: Any, place: Place) -> ClientRequest
             return value.replace(GAP, "x")
         if isinstance(value, list):
             if GAP in value and value.count(GAP) < len(value):
-                left_out[f"a part of {key}"], value = None, [item for item in value if item != GAP]
+                left_out[f"a part of {key}"] = None
+                value = [item for item in value if item != GAP]
             if value and value.count(GAP) == len(value):
                 return filled(GAP, key if key != "content" else "text", depth)
             return [filled(item, key, depth + 1) for item in value]
@@ -107,7 +108,8 @@ def request_of(method: str, path: str, body: Any, place: Place) -> ClientRequest
     for key in _ALWAYS_OURS:
         made_up.pop(key, None)
     remarks = [f"{_named(made_up)} made up"] if made_up else []
-    remarks += [f"{_named(left_out)} left out"] if left_out else []
+    if left_out:
+        remarks.append(f"{_named(left_out)} left out")
     return ClientRequest(method, path, sent, place=place, remarks=tuple(remarks))
 
 

@@ -22,7 +22,9 @@ def draw_groups(groups: Sequence[Sequence[Row]]) -> bytes:
 
     def draw(figure: Figure) -> None:
         figure.set_layout_engine("constrained")
-        axes, places, ends = figure.subplots(), range(len(groups)), [0] * len(groups)
+        axes = figure.subplots()
+        places = range(len(groups))
+        ends = [0] * len(groups)
         for kind, (label, look) in enumerate(_KINDS):
             sizes = [sum(_kind(row) == kind for row in rows) for rows in groups]
             if any(sizes):

@@ -129,7 +129,8 @@ def _sources(rows: Sequence[Row]) -> str:
 
 
 def _likely(backlog: Backlog, most: int) -> list[Block]:
-    pairs, titles = backlog.likely_duplicates, {row.source: row.title for row in backlog.reports}
+    pairs = backlog.likely_duplicates
+    titles = {row.source: row.title for row in backlog.reports}
     cells = []
     for pair in pairs[:most]:
         error = titles.get(pair.source) or titles.get(pair.like)

@@ -161,7 +161,8 @@ def _site(site: Site, brief: bool) -> list[Block]:
     ]
     if site.function is None:
         return blocks
-    excerpt, whole = _source(site, _BEFORE + _AFTER + 3 if brief else _WHOLE_UP_TO), _source(site, None)
+    excerpt = _source(site, _BEFORE + _AFTER + 3 if brief else _WHOLE_UP_TO)
+    whole = _source(site, None)
     blocks.append(excerpt)
     if excerpt != whole:
         blocks.append(Folded("The whole function", [whole]))
@@ -217,7 +218,8 @@ def _basis(site: Site) -> str:
 
 def _source(site: Site, most: int | None) -> Listing:
     lines = list(enumerate(site.source.split("\n"), site.first_line))
-    centre, width = site.marked_line or site.first_line + _BEFORE, len(str(lines[-1][0]))
+    centre = site.marked_line or site.first_line + _BEFORE
+    width = len(str(lines[-1][0]))
     head = next((number for number, text in lines if text.startswith(("def ", "async def ", "class "))), None)
     whole = most is None or len(lines) <= most
 
@@ -283,7 +285,8 @@ def _changed_in_a_release(site: Site, change: Change) -> str:
 
 def _newest(site: Site) -> str:
     assert site.newest
-    newest, release = site.newest, f"{_named(site.project, site.newest.release)}, the newest release read"
+    newest = site.newest
+    release = f"{_named(site.project, site.newest.release)}, the newest release read"
     if newest.release == "main":
         release = "the main branch"
     if newest.file is None:

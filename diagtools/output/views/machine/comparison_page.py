@@ -12,7 +12,8 @@ _ROWS_SHOWN = 60
 
 def page(comparison: Comparison, *, brief: bool = False) -> list[Block]:
     """Return the verdict, then the differences. Those relevant to a known failure come first."""
-    differences, names = comparison.differences, [code(name, 40) for name in comparison.sources]
+    differences = comparison.differences
+    names = [code(name, 40) for name in comparison.sources]
     relevant = [difference for difference in differences if difference.bears_on]
     verdict = f"{len(differences) or 'No'} {plural('difference', len(differences))}."
     if not differences and not comparison.same:

@@ -120,7 +120,8 @@ def _topology(environment: Environment, rocm: str | None) -> Iterator[str]:
     if topology is None:
         yield f"  {rocm or _value(environment.system.fact('topology'))}"
         return
-    gpus, nics = [f"GPU{gpu}" for gpu in range(topology.gpus)], [f"NIC{nic}" for nic in range(len(topology.nics))]
+    gpus = [f"GPU{gpu}" for gpu in range(topology.gpus)]
+    nics = [f"NIC{nic}" for nic in range(len(topology.nics))]
     own_nodes = {gpu.index: gpu.fact("memory_numa_node").value for gpu in environment.system.gpus or ()}
     yield _row("", [*gpus, *nics], ("CPU Affinity", "NUMA Affinity", "GPU NUMA ID"))
     for gpu, name in enumerate(gpus):
@@ -138,7 +139,8 @@ def _pins(system: System) -> Iterator[str]:
     if system.absent_packages:
         yield f"{fields.NOT_INSTALLED:29}: {', '.join(system.absent_packages)}"
     for pin in system.pins:
-        verdict, installed = "ok" if pin.satisfied else "NOT MET", pin.installed_version or "none"
+        verdict = "ok" if pin.satisfied else "NOT MET"
+        installed = pin.installed_version or "none"
         yield f"[pin] {pin.engine} requires {pin.package}{pin.required}, has {installed}: {verdict}"
 
 

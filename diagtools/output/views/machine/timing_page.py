@@ -16,7 +16,8 @@ def page(timing: Timing, *, brief: bool = False) -> list[Block]:
     """Return the page of a timing: where it ran, its figure and table, and remarks on them."""
 
     ran_on, label = _provenance(timing)
-    subject, timed = get_subject(timing.id), [row for row in timing.rows if row.median_us]
+    subject = get_subject(timing.id)
+    timed = [row for row in timing.rows if row.median_us]
     blocks: list[Block] = [Heading(subject.title, 3)]
     if subject.experimental:
         blocks.append(Paragraph(f"So far {subject.experimental}.", "Experimental."))

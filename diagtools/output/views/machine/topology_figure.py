@@ -56,7 +56,9 @@ class _Drawing:
     def __init__(self, report: Report, stalled: Mapping[int, RankOnGpu]) -> None:
         assert report.topology
         self._stalled = stalled
-        self._report, self._topology, self._fabric = report, report.topology, fabric_of(report.environment)
+        self._report = report
+        self._topology = report.topology
+        self._fabric = fabric_of(report.environment)
         self._gpus = {gpu.index: gpu for gpu in report.system.gpus or ()}
         self._pcie_switches = self._topology.pcie_switches if self._fabric.kind == "pcie" else []
         self._order = self._gpu_order()
@@ -124,7 +126,8 @@ class _Drawing:
         return render_png((width * scale, height), draw)
 
     def _title(self) -> str:
-        names, count = Counter(gpu.name for gpu in self._gpus.values()), self._topology.gpus
+        names = Counter(gpu.name for gpu in self._gpus.values())
+        count = self._topology.gpus
         named = ", ".join(f"{number} x {name}" for name, number in names.items())
         if names.total() == count and len(named) < 66:
             return printable(named)
@@ -182,7 +185,8 @@ class _Drawing:
 
         dashes = self._dashes()
         for a, b in self._pairs:
-            span, centre = abs(self._x[a] - self._x[b]), ((self._x[a] + self._x[b]) / 2, _TOP)
+            span = abs(self._x[a] - self._x[b])
+            centre = ((self._x[a] + self._x[b]) / 2, _TOP)
             style = dashes[self._topology.nvlinks(a, b)]
             axes.add_patch(Arc(centre, span, 2 * _rise(span), theta2=180, color=GOOD, linewidth=2, linestyle=style))
         islands = self._topology.nvlink_islands or []
@@ -206,7 +210,9 @@ class _Drawing:
 
     def _draw_pcie_switches(self, axes: Axes) -> None:
         for places in ([self._x[gpu] for gpu in group] for group in self._pcie_switches):
-            left, right, y = min(places) - 0.2, max(places) + 0.2, _TOP + 0.22
+            left = min(places) - 0.2
+            right = max(places) + 0.2
+            y = _TOP + 0.22
             axes.vlines(places, _TOP, y, color=NEUTRAL, linewidth=1.5, zorder=1)
             _box(axes, left, y, right - left, 0.3, facecolor="white", edgecolor=NEUTRAL, zorder=2)
             _label(axes, (left + right) / 2, y + 0.15, "PCIe switch", color=NEUTRAL, fontsize=9)
@@ -219,8 +225,10 @@ class _Drawing:
         return "links down" if gpu in self._fabric.degraded else None
 
     def _draw_gpu(self, axes: Axes, gpu: int) -> None:
-        visible, islands = self._report.visible_gpus, self._topology.nvlink_islands or []
-        trouble, hidden = self._trouble(gpu), visible is not None and gpu not in visible
+        visible = self._report.visible_gpus
+        islands = self._topology.nvlink_islands or []
+        trouble = self._trouble(gpu)
+        hidden = visible is not None and gpu not in visible
         stalled = self._stalled.get(gpu)
         if stalled and stalled.is_odd:
             trouble = trouble or _rank_on_it(stalled)
@@ -251,7 +259,8 @@ class _Drawing:
         if len(nics) > _NICS_SHOWN:
             nics = [*nics[: _NICS_SHOWN - 1], (f"{len(nics) - _NICS_SHOWN + 1} more", nics[-1][1])]
         for row, (name, near) in enumerate(nics):
-            y, dash = -0.3 - _NIC_STEP * row, "-" if near else ":"
+            y = -0.3 - _NIC_STEP * row
+            dash = "-" if near else ":"
             axes.vlines(self._x[gpu], y, y + _NIC_STEP, color=NEUTRAL, linewidth=1, linestyle=dash, zorder=1)
             frame = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": NEUTRAL, "linestyle": dash}
             _label(axes, self._x[gpu], y, shorten(name, 11), fontsize=8, bbox=frame)

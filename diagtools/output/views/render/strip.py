@@ -36,7 +36,8 @@ def strip(cells: Sequence[Cell], description: str, title: str = "") -> Picture:
 
 def _draw(cells: Sequence[Cell], title: str) -> bytes:
     rows = math.ceil(len(cells) / _MOST_IN_A_ROW)
-    across, first_top = math.ceil(len(cells) / rows), _TITLE if title else 0.05
+    across = math.ceil(len(cells) / rows)
+    first_top = _TITLE if title else 0.05
 
     def draw(axes: Axes) -> None:
         axes.text(_MARGIN, 0.2, title, va="center", fontsize=9, color=NEUTRAL)

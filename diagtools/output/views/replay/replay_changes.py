@@ -27,7 +27,8 @@ def headline(replay: Replay) -> tuple[str, str, Tone]:
     label = "; ".join(verdict_on(replay, change) for change in replay.changes)
     verdicts = {change.verdict for change in replay.changes}
     sentences = [change.reason for change in replay.changes] if len(replay.changes) == 1 else []
-    sentences += [replay_words.not_shown(replay)] if "fixes" in verdicts else []
+    if "fixes" in verdicts:
+        sentences.append(replay_words.not_shown(replay))
     tone: Tone = "plain"
     if verdicts & {"fixes", "does-not-fix", "breaks"}:
         tone = "good" if "fixes" in verdicts else "bad"
@@ -45,7 +46,8 @@ def section(replay: Replay) -> list[Block]:
     blocks: list[Block] = []
     for change in replay.changes:
         pair = zip(("Before", "After"), _pair(replay, change), strict=True)
-        blocks += [Paragraph(f"{_titled(change)}.")] if change.title else []
+        if change.title:
+            blocks.append(Paragraph(f"{_titled(change)}."))
         blocks.append(
             Table(["", "Revision", "Outcome"], [[when, code(run.name), _outcome(replay, run)] for when, run in pair])
         )
@@ -70,11 +72,13 @@ def test_result(replay: Replay) -> list[Block]:
     """Return the section that the author of a pull request can paste into its description."""
     label, sentences, _ = headline(replay)
     blocks: list[Block] = [Heading("Test Result"), Paragraph(sentences, label)]
-    blocks += [Verbatim(clipped(replay.command, 12))] if replay.command else []
+    if replay.command:
+        blocks.append(Verbatim(clipped(replay.command, 12)))
     blocks += [*replay_exchanges.what_was_sent(replay, what_ran.main_run(replay)), *section(replay)]
     blocks += replay_exchanges.differences_tables(replay)
     differences = replay_kernel_calls.differences(replay)
-    blocks += [differences] if differences.rows else []
+    if differences.rows:
+        blocks.append(differences)
     runs = [run for change in replay.changes for run in _pair(replay, change)]
     if all(run.outcome == "not-run" for run in runs):
         return blocks

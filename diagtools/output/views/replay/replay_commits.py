@@ -206,10 +206,13 @@ def _what_it_does(replay: Replay, search: Search, culprit: Culprit) -> str:
 def _row(replay: Replay, search: Search, step: Step) -> list[str]:
     run, details = replay.runs[step.run], []
     if step.sign in ("invalid", "unclear"):
-        details += [code(run.error.text, 160)] if run.error else []
-        details += [run.why] if run.why else []
+        if run.error:
+            details.append(code(run.error.text, 160))
+        if run.why:
+            details.append(run.why)
         lost = [code(flag, 60) for flag in run.ignored if flag not in replay.runs[0].ignored]
-        details += [f"It does not take {listing(lost)}."] if lost else []
+        if lost:
+            details.append(f"It does not take {listing(lost)}.")
     number = f" #{step.number}" if step.number else ""
     return [code(run.name) + number, quoted(step.title, 70), _sign_in_words(replay, search, step), " ".join(details)]
 

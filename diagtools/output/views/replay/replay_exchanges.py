@@ -152,7 +152,8 @@ def _summed_up(requests: Sequence[Exchange]) -> list[str]:
 
 def _exchange(request: Exchange) -> list[Block]:
     blocks: list[Block] = [Paragraph(" ".join([how_it_went(request), *_remarks(request)]))]
-    blocks += [Verbatim(clipped(shorten(request.sent, 700), _MOST_LINES))] if request.sent else []
+    if request.sent:
+        blocks.append(Verbatim(clipped(shorten(request.sent, 700), _MOST_LINES)))
     if len(request.sent) > 700:
         blocks.append(Folded("The whole request", [Verbatim(clipped(_indented(request.sent), 4 * _MOST_LINES))]))
     if request.prompt is not None:

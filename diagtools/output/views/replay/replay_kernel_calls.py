@@ -106,7 +106,8 @@ def _differing(calls: Sequence[KernelCall]) -> list[list[str]]:
         # A long list is shown cut, which could hide its difference.
         if all(isinstance(value, list) and len(value) == len(values[0]) > _MOST_ITEMS for value in values):
             at = next(at for at, items in enumerate(zip(*values, strict=True)) if not _are_equal(items))
-            label, values = f"{key}[{at}]", [value[at] for value in values]
+            label = f"{key}[{at}]"
+            values = [value[at] for value in values]
         rows.append([code(label, 60), *map(_shown, values)])
     return rows
 

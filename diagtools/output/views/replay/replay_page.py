@@ -130,7 +130,8 @@ def proof(replay: Replay, *, unfolds_the_start_up: bool = False) -> list[Block]:
 
 def text(replay: Replay, terminal: Terminal, corrections: Sequence[str] = ()) -> str:
     """Return what `replay` prints. `corrections` say where it differs from our traces."""
-    banner, is_about_the_start = verdict(replay), what_ran.main_run(replay).subject == "launch"
+    banner = verdict(replay)
+    is_about_the_start = what_ran.main_run(replay).subject == "launch"
     machine, stand_ins = replay_words.machine(replay), len(_stand_ins(replay))
     parts = f", with {counted(stand_ins, 'simulated part')} that `--json` lists" if stand_ins else ""
     fields = replay_changes.in_brief(replay)
@@ -320,7 +321,8 @@ def _memory(replay: Replay) -> list[Block]:
     if run is None:
         return []
 
-    sentences, is_over = replay_words.memory(replay), what_ran.is_over_the_card(replay, run)
+    sentences = replay_words.memory(replay)
+    is_over = what_ran.is_over_the_card(replay, run)
     return [
         Paragraph(" ".join(sentences), tone="bad" if is_over else None),
         Picture(lambda: draw_memory(replay, run), f"Memory on each rank. {sentences[0]}"),

@@ -119,7 +119,8 @@ def headline(replay: Replay) -> tuple[str, str, Tone]:
         tone: Tone = "bad"
     else:
         clause, tone = _not_reproduced(replay)
-        clauses, sentences = [clause], [_how_it_ended(replay, launch) for launch in launches(replay)]
+        clauses = [clause]
+        sentences = [_how_it_ended(replay, launch) for launch in launches(replay)]
         if replay.differences:  # which the runs' statuses would only repeat
             sentences = [_how_it_ended(replay, launch) for launch in launches(replay) if launch.outcome != "started"]
         if replay.verdict == "incomplete" and run.outcome != "not-run":
@@ -176,7 +177,8 @@ def _what_starts(replay: Replay) -> list[str]:
         clauses.append(f"first {works(replay)} on {code(fixed.release, 40)}")
     clauses += replay_commits.clauses(replay)
     if changes := [change(run) for run in workaround_runs(replay)]:
-        shown, others = changes[:_WORKAROUNDS_IN_HEADLINE], len(changes) - _WORKAROUNDS_IN_HEADLINE
+        shown = changes[:_WORKAROUNDS_IN_HEADLINE]
+        others = len(changes) - _WORKAROUNDS_IN_HEADLINE
         more = f" (and {others} more)" if others > 0 else ""
         clauses.append(f"{plural('workaround', len(changes))}: {listing(shown, 'or')}{more}")
     return clauses

@@ -83,7 +83,8 @@ def _exchanged(replay: Replay, run: Run) -> dict[str, str]:
         suffix = f" {number}" if number > 1 else ""
         rows[f"Request{suffix}"] = f"{request.name} {request.sent}"
         rows[f"Status{suffix}"] = str(request.status or "no answer")
-        rows |= {f"Prompt{suffix}": request.prompt} if request.prompt else {}
+        if request.prompt:
+            rows[f"Prompt{suffix}"] = request.prompt
         rows |= {f"Answer{suffix}: {code(name, 60)}": value for name, value in request.answer.items()}
     return rows | ({"The script printed": run.script.printed} if run.script and run.script.printed else {})
 

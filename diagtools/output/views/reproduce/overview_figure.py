@@ -42,13 +42,15 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
 
 
 def _run(axes: Axes, run: Run, position: int, top: float, slowest: float) -> None:
-    (colour, mark), left = _LOOKS.get(run.outcome, ("#777777", "?")), _CELLS + _CELL * position
+    (colour, mark) = _LOOKS.get(run.outcome, ("#777777", "?"))
+    left = _CELLS + _CELL * position
     axes.add_patch(rectangle((left, top + 0.04), _CELL - 0.08, _ROW - 0.1, color=colour, linewidth=0))
     axes.text(left + 0.08, top + 0.21, f"{mark} {run_words.outcome(run)}", color="white", va="center", fontsize=8.8)
     axes.text(
         left + 0.08, top + 0.44, shorten(printable(run_words.packages(run)), 44), color="white", va="center", fontsize=8
     )
     if run.seconds is not None:
-        length, y = max(0.015, _LONGEST_BAR * run.seconds / slowest), top + 0.1 + 0.23 * position
+        length = max(0.015, _LONGEST_BAR * run.seconds / slowest)
+        y = top + 0.1 + 0.23 * position
         axes.add_patch(rectangle((_BARS, y), length, 0.19, color=colour, linewidth=0))
         axes.text(_BARS + length + 0.05, y + 0.1, run_words.duration(run), va="center", fontsize=8, color=NEUTRAL)

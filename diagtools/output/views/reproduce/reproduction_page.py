@@ -55,7 +55,8 @@ def _pages(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Bloc
 def _proofs(results: Sequence[Reproduction]) -> tuple[list[Block], list[list[Block]]]:
     """The verdict has given the first one's title, and the others are not about the report's error."""
     first, *others = results
-    label, meaning = run_words.verdict_in_words(first), run_words.reproduction_verdict(first)[1]
+    label = run_words.verdict_in_words(first)
+    meaning = run_words.reproduction_verdict(first)[1]
     is_proof = first.verdict in ("reproduced-and-fixed", "reproduced-and-avoided")
     banner = Paragraph(f"For {code(first.id)}, {meaning}.", f"{label.capitalize()}.", "good" if is_proof else "plain")
     pages: list[list[Block]] = [[banner, *_now_and_earlier(first)]]
@@ -87,7 +88,8 @@ def page(result: Reproduction) -> list[Block]:
     """Return the verdict and the runs of one result, then the recording if nothing ran on a GPU."""
     if result.swept:
         return sweep_page(result)
-    label, meaning = run_words.verdict_in_words(result), run_words.reproduction_verdict(result)[1]
+    label = run_words.verdict_in_words(result)
+    meaning = run_words.reproduction_verdict(result)[1]
     failure = find_failure(result.id)
     title = failure.title if failure else "A failure that this diagtools does not have, perhaps a plug-in's"
     return [Heading(f"{code(result.id)}: {label}", 3), Paragraph(f"{title}: {meaning}."), *_now_and_earlier(result)]
@@ -133,7 +135,8 @@ def _runs(result: Reproduction, *, fold: bool = False) -> list[Block]:
         lines = [*run.log, run.error.traceback] if run.error else run.log
         if output := "\n".join(lines):
             details += [Paragraph(f"Output of {run_words.packages(run)}:"), Verbatim(clipped(output, 40))]
-    named, files = run_words.stand_ins(runs), dict.fromkeys(code(file) for run in runs for file in run.files_run)
+    named = run_words.stand_ins(runs)
+    files = dict.fromkeys(code(file) for run in runs for file in run.files_run)
     details += [*labelled_list("Simulated:", named), *labelled_list("Files that ran:", list(files))]
     rest: list[Block] = [evidence]
     if details:

@@ -60,7 +60,9 @@ _WAYS_NAMED = 2
 
 def headline(conclusion: Conclusion) -> str:
     """Return the verdict as one short sentence."""
-    verdict, change, is_proven = conclusion.verdict, conclusion.change, conclusion.basis == "run"
+    verdict = conclusion.verdict
+    change = conclusion.change
+    is_proven = conclusion.basis == "run"
     caused = f", caused by {name_of(conclusion.cause)}" if conclusion.cause else ""
     ways = listing(map(change_in_words, conclusion.values_of("change")[:_WAYS_NAMED]), "or")
     if verdict == "fixed":

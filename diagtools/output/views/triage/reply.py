@@ -46,7 +46,8 @@ def reply(
     if known and "known-failure" in conclusion.evidence:
         found += [*_known_failure(known, advice, is_refuted="on-main" in conclusion.evidence), *_proof(known, results)]
     else:
-        found += [Items(advice)] if advice else []
+        if advice:
+            found.append(Items(advice))
         general = _known_failure(known, known.advice) if known else []
     found += [*_seen(diagnosis, conclusion), *_questions(conclusion.values_of("send")[:_MOST_QUESTIONS], source)]
     secret = [Paragraph(LIVE_SECRET, "Warning.")] if LIVE_SECRET in diagnosis.report.warnings else []

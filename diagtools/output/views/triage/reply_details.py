@@ -33,7 +33,8 @@ def details(
         blocks += [Paragraph("", "The first error:"), verdict_words.error_lines(root)]
     stall = diagnosis.stall
     said = [] if diagnosis.explanation else [*clue_text.where(diagnosis), *clue_text.regression(diagnosis)]
-    said += stall_text.sentences(stall) if stall and not stall.is_telling else []
+    if stall and not stall.is_telling:
+        said += stall_text.sentences(stall)
     if said:
         blocks.append(Paragraph(" ".join(said)))
     for finding in diagnosis.findings:
@@ -77,5 +78,6 @@ def _traces(found: Sequence[Decision]) -> list[Block]:
         elif decision.steps and (decision.outcome in ("crash", "error") or decision.disagrees):
             title = f"{decision.title}: {decision_section.summary(decision)}"
             blocks += [Paragraph("", title), Picture(bytes, title, decision_section.mermaid(decision))]
-            blocks += [Items(decision.notes)] if decision.notes else []
+            if decision.notes:
+                blocks.append(Items(decision.notes))
     return blocks

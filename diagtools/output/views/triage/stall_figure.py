@@ -30,7 +30,8 @@ def draw_stall(stall: Stall) -> bytes:
             name = shorten(stall_text.who(group), 16) + ("\n(odd)" if is_odd else "")
             axes.text(_NAME - 0.1, top + 0.24, name, ha="right", va="center", fontsize=9, weight="bold")
             for column, call in enumerate(calls, across - len(calls)):
-                left, stands_out = _NAME + (_CELL + _GAP) * column, is_odd and call not in usual
+                left = _NAME + (_CELL + _GAP) * column
+                stands_out = is_odd and call not in usual
                 axes.add_patch(rectangle((left, top), _CELL, 0.48, fc=BAD if stands_out else "white", ec=NEUTRAL))
                 text = wrapped_name(printable(call), 19)
                 ink = "white" if stands_out else "black"

@@ -84,7 +84,8 @@ def topology_of(report: Report, stall: Stall | None = None) -> list[Block]:
         return [Paragraph("The machine has no GPU.")]
     if report.topology is None:
         return [Paragraph("The report has no `nvidia-smi topo -m` matrix.")]
-    fabric, on_gpus = machine_words.fabric(report.environment), waiters_by_gpu(stall, report) if stall else {}
+    fabric = machine_words.fabric(report.environment)
+    on_gpus = waiters_by_gpu(stall, report) if stall else {}
 
     picture = Picture(lambda: draw_topology(report, on_gpus), f"Topology: {fabric}")
     blocks: list[Block] = [Paragraph(f"{capitalised(fabric)}."), picture]

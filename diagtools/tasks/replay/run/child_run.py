@@ -72,7 +72,8 @@ def run_child(
                 observed.cut_short = _listen(run, observed, time_limit, stop)
         if observed.cut_short and has_no_room(home):
             observed.cut_short = NO_ROOM
-        observed.seconds, observed.host_bytes = round(time.monotonic() - began, 1), run.peak_bytes
+        observed.seconds = round(time.monotonic() - began, 1)
+        observed.host_bytes = run.peak_bytes
         log.seek(0)
         lines = (line for line in log if not line.startswith(_NOISE))
         cut = (line[:_LONGEST_LINE] for line in itertools.islice(lines, _MOST_LINES))

@@ -41,7 +41,8 @@ def _stage_seconds(observed: Observed) -> dict[str, float]:
     """A stage lasts until the next one starts. Before the first, Python starts and imports torch."""
     if not observed.stage_starts:
         return {}
-    names, starts = ["imports", *observed.stage_starts], [0, *observed.stage_starts.values()]
+    names = ["imports", *observed.stage_starts]
+    starts = [0, *observed.stage_starts.values()]
     ends = [*starts[1:], max(observed.seconds, starts[-1])]
     return {name: round(end - start, 2) for name, start, end in zip(names, starts, ends, strict=True)}
 

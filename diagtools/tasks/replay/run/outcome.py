@@ -274,7 +274,8 @@ def _printed(raised: dict[str, Any]) -> RaisedError:
     lines = ["Traceback (most recent call last):"]
     for frame in error.frames:
         lines.append(f'  File "{frame.file}", line {frame.line}, in {frame.function}')
-        lines += [f"    {frame.code}"] if frame.code else []
+        if frame.code:
+            lines.append(f"    {frame.code}")
     of_a_script = [frame for frame in reversed(error.frames) if frame.file in ("script.py", "client.py")]
     site = next((f"{frame.file}:{frame.line} in {frame.function}" for frame in (*sites_of(error), *of_a_script)), None)
     return RaisedError(raised["type"], raised["message"], "\n".join([*lines, error.text]), site)

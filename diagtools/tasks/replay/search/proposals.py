@@ -46,10 +46,13 @@ class Proposal:
 
     def changed_lines(self) -> tuple[Lines, Lines]:
         """Return the lines of Python that it takes away, and those that it adds."""
-        project, old, new = self.after.project, files_of(self.before), files_of(self.after)
+        project = self.after.project
+        old = files_of(self.before)
+        new = files_of(self.after)
         paths = [path for path in sorted({*old, *new}) if old.get(path) != new.get(path) and path.endswith(".py")]
         paths = [path for path in paths if path.startswith(package_folder(project))][:_MOST_FILES]
-        old_texts, new_texts = texts_of(self.before, map(old.get, paths)), texts_of(self.after, map(new.get, paths))
+        old_texts = texts_of(self.before, map(old.get, paths))
+        new_texts = texts_of(self.after, map(new.get, paths))
         removed: Lines = {}
         added: Lines = {}
         for path, old_text, new_text in zip(paths, old_texts, new_texts, strict=True):

@@ -54,7 +54,8 @@ def at_the_turn(search: CommitSearch) -> tuple[Search, Culprit | None]:
         if between := sorted(place for place in search.steps if low < place < high):
             said.append(f"Between them {len(between)} were run, with no answer. {_why_unclear(search, between[0])}")
         return _ended(search, "range", said), Culprit(None, *pair, candidates=candidates)
-    commit, versions = search.line[high], _newer_packages(_run_at(search, low), _run_at(search, high))
+    commit = search.line[high]
+    versions = _newer_packages(_run_at(search, low), _run_at(search, high))
     if search.is_due_to_the_requirements(low, high):
         newer = f"No commit is the {search.goal}. It turns at {_named(commit)} only since newer packages come there"
         return _ended(search, "no-answer", [f"{newer}, such as {versions}." if versions else f"{newer}."]), None
@@ -68,7 +69,8 @@ def at_the_turn(search: CommitSearch) -> tuple[Search, Culprit | None]:
 
 
 def _about_the_commit(search: CommitSearch, low: int, high: int, diff: str) -> list[str]:
-    said, is_fix = [], search.goal == "fix"
+    said = []
+    is_fix = search.goal == "fix"
     if search.symptom.is_in_a_kernel:
         failing, other = (low, high) if is_fix else (high, low)
         instead = search.symptom.handed_instead(_run_at(search, failing), _run_at(search, other))

@@ -37,7 +37,8 @@ def shrink(replayer: Replayer, failing: Revision, symptom: Symptom, runs: list[R
         runs.append(shrinker.run)
     left = shrinker.settings()
     removed = (name for name in _whole_flags(replayer.passed) if name not in left)
-    command, gpus = shrinker.run.command or replayer.command or "", rank_count(shrinker.launch.options)
+    command = shrinker.run.command or replayer.command or ""
+    gpus = rank_count(shrinker.launch.options)
     return Shrunk(
         command, gpus, runs.index(shrinker.run), layers, tuple(map(flag_of, removed)), shrinker.tries, request
     )
@@ -109,7 +110,8 @@ class _Shrinker:
 
     def _config(self) -> tuple[str, dict[str, object]]:
         """Return the section of the model's configuration that has its layers, and the option that overrides it."""
-        option, model = _OVERRIDES[self._replayer.engine.name], self._replayer.models.get("model")
+        option = _OVERRIDES[self._replayer.engine.name]
+        model = self._replayer.models.get("model")
         if model is None or not (model[1] / "config.json").is_file():
             return option, {}
         config = json.loads(decode((model[1] / "config.json").read_bytes()))

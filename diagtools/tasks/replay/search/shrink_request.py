@@ -26,7 +26,8 @@ def smallest_request(run: Run, send: Send) -> tuple[ClientRequest, Run] | None:
     if failed is None or run.requests[failed].origin == "probe":
         return None
     whole = run.requests[failed]
-    best, tried = ClientRequest(whole.method, whole.path, whole.sent, whole.copies), set[ClientRequest]()
+    best = ClientRequest(whole.method, whole.path, whole.sent, whole.copies)
+    tried = set[ClientRequest]()
     alone, fails = (run, True) if failed == 0 else send([best])
     if not fails:
         return None

@@ -88,7 +88,8 @@ class Symptom:
         gone, instead = self.numbers_gone(other), set()
         if failing.site_call and other.site_call:
             for name, value in failing.site_call.arguments.items():
-                old, new = list(_numbers_in(value)), list(_numbers_in(other.site_call.arguments.get(name)))
+                old = list(_numbers_in(value))
+                new = list(_numbers_in(other.site_call.arguments.get(name)))
                 if len(old) == len(new):
                     instead |= {now for before, now in zip(old, new, strict=True) if before in gone}
         return f"{listing(sorted(instead)) or 'other arguments'} in place of {listing(gone)}"
