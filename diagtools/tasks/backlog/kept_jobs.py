@@ -57,7 +57,8 @@ class KeptJobs:
     def _changed(self, engine: str, old: str, new: str) -> set[str] | None:
         """Return the modules that were edited, or None if any run may differ: by a new file, or by one of data."""
         if (old, new) not in self._changes:
-            project, self._changes[old, new] = SERVERS[engine], None
+            project = SERVERS[engine]
+            self._changes[old, new] = None
             with contextlib.suppress(InputError):  # the old commit is gone
                 (paths,) = self._finder.repository(project).changed_paths([(old, new)], paths_that_run(project))
                 if all(path.endswith(".py") and len(contents) == 2 for path, contents in paths.items()):

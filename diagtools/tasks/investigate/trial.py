@@ -13,7 +13,7 @@ from diagtools.ingest.parse.requests.in_sources import asked_in
 from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.model.launch_models import checked_model_folder, without_its_draft
 from diagtools.tasks.replay.preparation import NO_LAUNCH, prepared, replayable_launch
-from diagtools.tasks.replay.release_choice import NotReplayableError, good_release, replayed_releases
+from diagtools.tasks.replay.release_choice import NoReleaseError, good_release, replayed_releases
 from diagtools.tasks.replay.replay import Replay, Run
 from diagtools.tasks.replay.replay_options import Options, reporters_revisions
 from diagtools.tasks.replay.replayer import Attempt
@@ -80,7 +80,9 @@ class Trial:
             said=Said(asked.output[1], f"line {asked.output[0].line}") if asked.output else None,
         )
         self._replay, self.replayer = prepared(empty, report, self._engine, launch, folders, notes, progress)
-        self.replayer.workload, self.replayer.deadline, self.replayer.reuses_every_run = workload, deadline, True
+        self.replayer.workload = workload
+        self.replayer.deadline = deadline
+        self.replayer.reuses_every_run = True
         self.runs: list[Run] = []
         self._launches: list[tuple[Revision, Run]] = []
 
@@ -107,10 +109,10 @@ class Trial:
         """Return the reporter's commit or release or, if that is not known or too old, the newest release."""
         try:
             return reporters_revisions(self._report, self._engine, self._finder, self._notes)
-        except NotReplayableError as reason:
+        except NoReleaseError as lack:
             if (newest := self._newest_release()) is None:
                 raise
-            self._notes.append(f"{str(reason).partition(' Give a version')[0]} So {code(newest.name)} was run.")
+            self._notes.append(f"{lack.reason} So {code(newest.name)} was run.")
             return [newest]
 
     def main(self, commit: str = what_ran.MAIN) -> Revision:
@@ -136,13 +138,10 @@ class Trial:
 
     def compare_the_answers(self) -> None:
         """Where the reporter's request raises nothing, note how the last revision answers it unlike the first."""
-        (revision, first), (_, last) = self._launches[0], self._launches[-1]
-        if (
-            self._report.root_error is None
-            and first is not last
-            and first.subject == "request"
-            and self.replayer.models
-        ):
+        revision, first = self._launches[0]
+        last = self._launches[-1][1]
+        is_about_an_answer = self._report.root_error is None and first.subject == "request"
+        if is_about_an_answer and first is not last and self.replayer.models:
             attempt = Attempt(revision, their_versions=self.replayer.is_the_reporters(revision))
             found = steady_differences(self.replayer, attempt, self.runs, [0, self.runs.index(last)])
             self._replay = dataclasses.replace(self._replay, differences=tuple(found))

@@ -19,20 +19,27 @@ class NotReplayableError(Exception):
     """The message is a sentence that says why."""
 
 
+class NoReleaseError(NotReplayableError):
+    """The report names no release that can be replayed. `reason` says so without the flag that gives one."""
+
+    def __init__(self, engine: Server, reason: str) -> None:
+        super().__init__(f"{reason} Give a version to replay on (`--release {engine.package}==X`).")
+        self.reason = reason
+
+
 def releases_for(engine: Server, system: System, notes: list[str]) -> list[str]:
     """Return the reporter's release or, for a dev build, the releases on either side."""
     printed = system.package(engine.package).value
     version = parse_version(printed)
-    hint = f"Give a version to replay on (`--release {engine.package}==X`)."
     if version is None or (not release_of(printed) and version.release[:2] in ((0, 0), (0, 1))):
         # Built without its tags. Its FlashInfer still dates it, since each release pins one.
         flashinfer = system.package("flashinfer-python").value
         if version is None or not (dated := _dated_by(engine, flashinfer)):
-            raise NotReplayableError(f"The report does not say which release of {engine.title} it ran. {hint}")
+            raise NoReleaseError(engine, f"The report does not say which release of {engine.title} it ran.")
         notes.append(f"{code(printed)} names no release, so it is dated by its FlashInfer, {code(flashinfer)}.")
         return dated
     if version.release < Version(engine.oldest_replayed).release[:2]:
-        raise NotReplayableError(f"{engine.title} is replayed from {engine.oldest_replayed} on. {hint}")
+        raise NoReleaseError(engine, f"{engine.title} is replayed from {engine.oldest_replayed} on.")
     if release := release_of(printed):
         return [str(release)]
     releases, public = replayed_releases(engine, notes), Version(version.public)

@@ -57,6 +57,12 @@ def test_one_request_in_each_way_that_people_write_it(text):
     assert read(text) == [("POST", CHAT, BODY)] and asked(text).requests[0].remarks == ()
 
 
+@pytest.mark.parametrize("verb", ["get", "post", "put"])
+def test_a_request_with_no_body_keeps_its_method(verb):
+    code = f"import requests\nrequests.{verb}('http://h:1/flush_cache')"
+    assert read(fenced(code)) == [(verb.upper(), "/flush_cache", None)]
+
+
 def test_an_apostrophe_that_ends_the_shells_quote_is_read_as_it_was_meant():
     assert read(CURL.replace("Hi there", "What's up"))[0][2]["messages"][0]["content"] == "What's up"
 

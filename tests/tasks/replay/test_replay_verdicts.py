@@ -15,6 +15,7 @@ from diagtools.facts.launch import flag_of
 from diagtools.tasks.replay.replay import Run
 from diagtools.tasks.replay.replay_options import Options
 from diagtools.tasks.replay.replayer import Replayer
+from diagtools.tasks.replay.requests.exchange import Difference
 from diagtools.tasks.replay.run.observed import Observed
 from diagtools.tasks.replay.run.outcome import Circumstances, judged
 from diagtools.tasks.replay.search.fix_search import options_to_drop, search_releases
@@ -226,6 +227,15 @@ def test_bisection_finds_the_first_release_that_starts(failing, starting):
 def test_a_release_with_no_answer_is_stepped_over_and_a_newest_that_fails_ends_the_search():
     assert searched(["fails", "works", "unclear", "works", "works", "unclear"])[1] == "works"
     assert list(searched(["fails"] * 9)) == [0, 8]
+
+
+def test_a_pull_request_of_flashinfers_that_changes_an_answer_gives_no_revision_to_bisect_from():
+    runs = [run("started"), run("started", purpose="after")]
+    proof = replay(*runs, differences=(Difference("status", 0, (0, 1), ("400", "200")),))
+    replayer = Replayer(VLLM, SimpleNamespace(), H100, {}, None, None, None, {})
+    searches = Searches(replayer, None, Options(find_cause=True), runs, [])
+    assert searches.add_to(proof, [], None).searches == ()
+    assert searches.notes[0].startswith("No cause was looked for")
 
 
 def fix_of(monkeypatch, launch, reported, start, **flags):

@@ -21,9 +21,9 @@ def listener_on(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port))
     except (OSError, OverflowError) as error:
-        why = (
-            os.strerror(error.errno).lower() if isinstance(error, OSError) and error.errno else "there is no such port"
-        )
+        why = "there is no such port"
+        if isinstance(error, OSError) and error.errno:
+            why = os.strerror(error.errno).lower()
         raise InputError(f"cannot serve on port {port}: {why}") from error
 
 

@@ -34,7 +34,11 @@ class CommitSearch:
         runs: list[Run],
         leads: Collection[str],
     ) -> None:
-        self.goal, self.line, self.symptom, self.repository, self.runs = goal, line, symptom, repository, runs
+        self.goal = goal
+        self.line = line
+        self.symptom = symptom
+        self.repository = repository
+        self.runs = runs
         self.likelihood = Likelihood(repository, line, goal, symptom.run, replayer.loaded, leads)
         self.steps: dict[int, Step] = {}
         self.their_versions = False

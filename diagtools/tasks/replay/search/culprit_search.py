@@ -117,7 +117,9 @@ class CulpritSearch:
         search.find_a_turn(starts, others)
         # Each commit has its own requirements, unless the failure needs the reporter's.
         if not search.places_that("fails") and self.replayer.is_the_reporters(self.failing):
-            with_their_own, search.steps, search.their_versions = search.steps, {}, True
+            with_their_own = search.steps
+            search.steps = {}
+            search.their_versions = True
             search.test(starts[:1])
             if not search.places_that("fails"):
                 search.steps, search.their_versions = with_their_own, False

@@ -69,8 +69,10 @@ class Searches:
 
     def _has_answers(self, replay: Replay, launches: Sequence[tuple[Revision, Run]]) -> bool:
         """Say whether a search can go by what was answered, since there is no error to go by."""
-        is_asked = any(run.outcome == "started" and run.subject != "launch" for _, run in launches)
-        return bool(replay.differences) or (is_asked and self.replayer.reported is None)
+        started = [run for _, run in launches if run.outcome == "started"]
+        if replay.differences:
+            return bool(started)  # a pull request of FlashInfer's gives differences, and no revision to search from
+        return self.replayer.reported is None and any(run.subject != "launch" for run in started)
 
     def _follow_the_answer(self, replay: Replay, launches: Sequence[tuple[Revision, Run]], good: str | None) -> Replay:
         """Between two revisions, follow their most telling difference. From one, follow any that is telling."""

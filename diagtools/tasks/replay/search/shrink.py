@@ -47,7 +47,10 @@ def shrink(replayer: Replayer, failing: Revision, symptom: Symptom, runs: list[R
 class _Shrinker:
     def __init__(self, replayer: Replayer, failing: Revision, symptom: Symptom) -> None:
         self._replayer, self._failing, self._symptom = replayer, failing, symptom
-        self.launch, self.workload, self.run, self.tries = replayer.launch, replayer.workload, symptom.run, 0
+        self.launch = replayer.launch
+        self.workload = replayer.workload
+        self.run = symptom.run
+        self.tries = 0
 
     def settings(self) -> list[str]:
         left = _whole_flags([*self.launch.options, *self.launch.variables])
