@@ -23,7 +23,7 @@ from diagtools.ingest.read.source import Source
 from diagtools.util.lazy_pattern import lazy_pattern
 
 _CALLS = lazy_pattern(
-    r"\.(?:create|parse|stream|post|request|Request|\w{0,9}generate|chat|encode|embed)\(|requests\.get\("
+    r"\.(?:create|parse|stream|post|request|Request|\w{0,9}generate|chat|encode|embed)\(|requests\.(?:get|put)\("
 )
 _OPENS_AN_OBJECT = lazy_pattern(r"""\{\s{0,200}["']\w{1,40}["'] ?:""")
 _NAMES_A_PROMPT = lazy_pattern(r"""["'](?:messages|prompt|text|input|input_ids)["'] ?:""")
