@@ -1,17 +1,21 @@
 """What users stored, and programs they wrote, keep working. The files in stored/ are never regenerated."""
 
 import json
+import lzma
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+from histories import DESCRIPTION, FIX, MENDED, POOL, REPORT, busy_project
 from support import ROOT, released
 
 import diagtools
+from diagtools.engines.vllm import VLLM
 from diagtools.output.export.execute import execute
 from diagtools.tasks.reproduce.reproduction import Reproduction
+from diagtools.upstream.tracker.index_file import index_path
 
 STORED = Path(__file__).with_name("stored")
 
@@ -65,6 +69,24 @@ def test_a_format_1_replay_opens_whole():
     assert contains(replay.to_dict(), stored)
     assert (replay.verdict, replay.fixed_in) == ("reproduced-and-fixed", {"vllm": "0.27.0"})
     assert replay.workarounds == ("without --enable-prefix-caching", "without --max-num-batched-tokens")
+
+
+def test_a_format_1_index_is_searched_and_updated(offline, tmp_path, cli):
+    """It is what `index` wrote at commit 4b79665, for the history that is made again below and for issue 1400."""
+    index_path(VLLM).parent.mkdir(parents=True)
+    index_path(VLLM).write_bytes(lzma.decompress((STORED / "index-1.sqlite.xz").read_bytes()))
+
+    def found():
+        leads = diagtools.find_leads(diagtools.diagnose(REPORT.replace("[Bug]: Mamba", "The mamba")))
+        return leads.strong_fix.number, leads.strong_fix.release, [issue.number for issue in leads.similar]
+
+    assert found() == (400, "0.3.0", [1400])
+    project = busy_project(tmp_path / "clone.git")
+    project.merge(400, FIX, 22, {POOL: MENDED}, DESCRIPTION)
+    project.name("tags/v0.3.0")
+    project.merge(401, "Tidy the docs", 23)
+    assert "303 commits, 302 merged and 0 open pull requests, 301 issues" in project.index(cli)[1]
+    assert found() == (400, "0.3.0", [1400])
 
 
 @pytest.mark.parametrize("name", ["timing-1", "reproduction-1-gpu", "leads-1-fixes"])
