@@ -1,4 +1,4 @@
-"""Triage vLLM and FlashInfer bug reports. The public API is `__all__`; every other name may change."""
+"""Triage vLLM, SGLang and FlashInfer bug reports. The public API is `__all__`; every other name may change."""
 
 from __future__ import annotations
 

@@ -100,7 +100,7 @@ def _stop(reason: str, status: int) -> int:
 
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="diagtools", description="Triage vLLM and FlashInfer bug reports.")
+    parser = argparse.ArgumentParser(prog="diagtools", description="Triage vLLM, SGLang and FlashInfer bug reports.")
     parser.add_argument("--version", action="version", version=f"diagtools {__version__}")
     parser.add_argument("--verbose", action="store_true", help=_VERBOSE)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

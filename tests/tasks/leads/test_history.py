@@ -288,7 +288,7 @@ def test_the_owners_are_for_the_triager_and_in_no_file(history, cli, tmp_path):
 def test_without_a_clone_the_code_is_shown_and_nothing_is_said_of_its_history(index):
     publish(index, BROKEN, GUARDED)
     leads = leads_of(crash())
-    assert not leads.sites[0].changes and f"> 9 {RAISES}" in words(leads) and "or a clone" in words(leads)
+    assert not leads.sites[0].changes and f"> 9 {RAISES}" in words(leads) and "needs a clone of vLLM" in words(leads)
 
 
 def test_upstreams_code_stays_text_in_every_format(history):

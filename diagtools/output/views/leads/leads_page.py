@@ -37,7 +37,8 @@ def page(leads: Leads, *, brief: bool = False) -> list[Block]:
             blocks.append(Paragraph(f"The crashing code changed in {_first_changes(site)}."))
     if leads.without_git:
         titles = listing(TITLES[project] for project in leads.without_git)
-        blocks.append(Paragraph(f"The history of the crashing code needs the index of {titles}, or a clone (`--git`)."))
+        how = "Give yours with `--git`, or let `diagtools index` make one."
+        blocks.append(Paragraph(f"The history of the crashing code needs a clone of {titles}. {how}"))
     return [*blocks, *owners(leads), *_skew(leads)]
 
 

@@ -65,5 +65,6 @@ def advice(leads: Leads) -> list[str]:
     if titles := listing(TITLES[project] for project in leads.not_indexed):
         sentences.append(f"There is no index of {titles} to search for the fix. Press “Update the index”.")
     if titles := listing(TITLES[project] for project in leads.without_git):
-        sentences.append(f"The history of the crashing code needs the index of {titles}, or a “Git clone”.")
+        how = "Give yours as “Git clone”, or let “Update the index” make one."
+        sentences.append(f"The history of the crashing code needs a clone of {titles}. {how}")
     return sentences
