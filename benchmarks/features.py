@@ -20,11 +20,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import diagtools
 from benchmarks.timing import PEER, PEER_COMMAND, medians
 from diagtools.widgets import triage_panel
+from diagtools.widgets.step import Step
 
 LARGE_MEGABYTES, SMALL_BACKLOG, LARGE_BACKLOG, ROUNDS = 20, 20, 1000, 3
 LAUNCH = "vllm serve Qwen/Qwen3-32B -tp 2"
@@ -37,6 +38,15 @@ class Feature(NamedTuple):
     command: list[str]
     api: Use | None = None
     panel: Use | None = None
+
+
+def press(button: Any, step: Step) -> None:
+    """Press a panel's button, and wait for its job. Stop if it did not work."""
+    button.click()
+    while step.is_busy:
+        time.sleep(0.01)
+    if "Cannot do that" in step.status.text or "diagtools failed" in step.status.text:
+        raise SystemExit(f"{button.description} failed, so its time would mean nothing: {step.status.text}")
 
 
 def with_other_numbers(text: str, turn: int) -> str:
@@ -71,14 +81,21 @@ def on_reports(size: str, panel: triage_panel.Panel) -> dict[str, Feature]:
         copy.hardlink_to(name)
         panel.intake.box.path.value = str(copy)
 
+    def list_in_the_panel() -> None:
+        panel.queue.path.value = size
+        press(panel.queue.list, panel.queue.step)
+
     return {
         "triage": Feature(["triage", name], lambda: str(diagtools.diagnose(text)), open_in_the_panel),
         "triage to a reply": Feature(["triage", name, "-o", "out.md"]),
         "triage to HTML": Feature(["triage", name, "-o", "out.html"]),
         "triage to a notebook": Feature(["triage", name, "-o", "out.ipynb"]),
+        "triage --source": Feature(
+            ["triage", name, "--source"], lambda: diagtools.find_leads(diagtools.diagnose(text))
+        ),
         "diff": Feature(["diff", name, "small/0.txt"], lambda: str(diagtools.compare({"a": text, "b": other}))),
         "redact": Feature(["redact", name, "-o", "out.txt"]),
-        "backlog": Feature(["backlog", size], lambda: str(diagtools.triage_backlog(size))),
+        "backlog": Feature(["backlog", size], lambda: str(diagtools.triage_backlog(size)), list_in_the_panel),
     }
 
 

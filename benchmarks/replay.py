@@ -22,9 +22,8 @@ MODELS = {"dense": ("Qwen3ForCausalLM", "qwen3", 2, 4), "80B MoE": ("Qwen3NextFo
 MEMORY: dict[str, float] = {}  # the most that the processes of each run held together, in GB
 
 
-def replay_command(folder: Path, release: str, model: str) -> list[str]:
-    """Write a launch and its model's configuration, and return the command that replays them."""
-    engine = release.partition("==")[0]
+def write_launch(folder: Path, engine: str, model: str) -> tuple[Path, Path, str]:
+    """Write a launch and its model's configuration. Return the report, the model's folder and the GPUs."""
     architecture, kind, ranks, _ = MODELS[model]
     (folder / kind).mkdir(exist_ok=True)
     configuration: dict[str, object] = {"architectures": [architecture], "model_type": kind, "torch_dtype": "bfloat16"}
@@ -33,7 +32,13 @@ def replay_command(folder: Path, release: str, model: str) -> list[str]:
     report = folder / f"{engine}-{kind}.txt"
     launch = f"vllm serve org/m -tp {ranks}" if engine == "vllm" else f"sglang serve --model-path org/m --tp {ranks}"
     report.write_text(launch, encoding="utf-8")
-    flags = ["--release", release, "--model-dir", str(folder / kind), "--set", f"gpu={ranks} x H200", "--json"]
+    return report, folder / kind, f"{ranks} x H200"
+
+
+def replay_command(folder: Path, release: str, model: str) -> list[str]:
+    """Write a launch, and return the command that replays it."""
+    report, model_dir, gpus = write_launch(folder, release.partition("==")[0], model)
+    flags = ["--release", release, "--model-dir", str(model_dir), "--set", f"gpu={gpus}", "--json"]
     return [*DIAGTOOLS, "replay", str(report), *flags]
 
 
