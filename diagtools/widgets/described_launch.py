@@ -68,7 +68,7 @@ CONTROLS: dict[str, tuple[str, tuple[str, ...], str]] = {
     "all2all": ("All-to-all", (_DEFAULT, *_ALL2ALL), _DEFAULT),
     "enable_expert_parallel": ("EP", (_DEFAULT, "true"), _DEFAULT),
 }
-TYPED = {"revision": "main, a commit, pr/123", "model": "its name on the hub", "gpu": "", "flags": "any others"}
+TYPED = {"revision": "main, a hash, pr/12", "model": "its name on the hub", "gpu": "", "flags": "any others"}
 ONLY_OF_VLLM = ("vllm", "nodes", "enforce_eager", "kv_cache_dtype", "enable_expert_parallel", *_RENAMED)
 _NO_FACTS = ("engine", "revision", "count", "links", "flags")
 

@@ -16,7 +16,7 @@ _FIELDS = {
     "vllm": ("vLLM", "0.26.0"),
     "sglang": ("SGLang", "0.5.10"),
     "flashinfer": ("FlashInfer", "0.6.14"),
-    "gpu": ("GPUs", "4 x H100 NVL"),
+    "gpu": ("GPUs", "4 x H200"),
     "tp": ("TP size", "2"),
     OTHERS: ("Others", "nodes=2"),
 }

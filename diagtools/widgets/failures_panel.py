@@ -59,7 +59,7 @@ class Panel(BasePanel):
         self._count = Status()
         self.running = step = self.step()
         self.search = ipywidgets.Textarea(  # a box for one line would drop the line breaks of a pasted log
-            placeholder="Search: words of an error, or a whole log", rows=1, layout={"width": "26em"}
+            placeholder="Search: words of an error, or a whole log", rows=1, layout={"width": "30em"}
         )
         self.search.observe(step.guarded(self._filter), "value")
         for tick in self.ticks.values():

@@ -15,6 +15,7 @@ from diagtools.output.views.replay import replay_commits, replay_observations, s
 from diagtools.output.views.terminal import Terminal
 from diagtools.output.views.triage import stall_figure
 from diagtools.tasks.recorded import recorded_document
+from diagtools.tasks.replay import what_ran
 from diagtools.tasks.replay.replay import LogAgreement, LogDifference
 from diagtools.tasks.replay.run.figures import figures_of
 from diagtools.tasks.replay.run.logged_reasons import logged_reasons
@@ -57,6 +58,17 @@ def test_the_strip_has_the_cause_the_report_and_the_fix_in_order():
         ("the cause", "#32414"),
         ("the fix", "#32855"),
     ]
+
+
+@pytest.mark.parametrize("reporter_is_on", ["the cause", "the parent of the fix"])
+def test_the_strip_draws_no_commit_twice(reporter_is_on):
+    replay = diagtools.load(recorded_document("replay", "op-schema-enum-default"))
+    same = replay.runs[replay.caused_by.after if reporter_is_on == "the cause" else replay.fixed_by.before]
+    reported = what_ran.main_run(replay)
+    moved = dataclasses.replace(reported, commit=same.commit, revision=same.revision)
+    runs = tuple(moved if run is reported else run for run in replay.runs)
+    cells = replay_commits.life_cells(dataclasses.replace(replay, runs=runs))
+    assert len({cell.below.split()[0] for cell in cells}) == len(cells) == 4
 
 
 def test_both_logs_stand_side_by_side_with_the_differences_marked():

@@ -93,7 +93,8 @@ def test_a_clone_that_is_behind_the_newest_release_is_not_taken_for_main(project
     write_wheel(tmp_path, "vllm", "0.27.0", {FILE: WORKS}, ["helper"])
     found = investigated(project, report_on(broken))
     assert (found.conclusion.verdict, found.conclusion.fixed_in) == ("fixed", {"vllm": "0.27.0"})
-    assert "ends before 0.27.0 was released" in " ".join(str(found).split())
+    said = " ".join(str(found).split())
+    assert "The rest was not run." in said and "ends before 0.27.0 was released" in said and "Not run." not in said
 
 
 def test_each_pull_request_that_claims_it_is_run_and_the_run_outranks_the_claim(project, broken, cli):

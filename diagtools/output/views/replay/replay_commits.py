@@ -83,24 +83,29 @@ def life(replay: Replay) -> list[Block]:
 def life_cells(replay: Replay) -> list[Cell]:
     """Return the commit that caused the bug, the reporter's revision, and the commit that fixed it."""
 
+    reported, fixed = what_ran.main_run(replay), what_ran.fixed_run(replay)
+
     def cell(role: str, name: str, sign: str) -> Cell:
         return Cell([role], _LOOKS[sign][0], sign, name)
 
     def with_its_parent(culprit: Culprit | None, role: str, before: str, after: str) -> list[Cell]:
         if culprit is None or culprit.commit is None:
             return []
+        parent = replay.runs[culprit.before]
+        parent_role = "reported" if parent.commit and parent.commit == reported.commit else "its parent"
         above = [role, f"#{culprit.number}"] if culprit.number else [role]
         below = f"{replay.runs[culprit.after].name} {culprit.day or ''}"
         named = Cell(above, _LOOKS[after][0], after, below, stands_out=True, follows_at_once=True)
-        return [cell("its parent", replay.runs[culprit.before].name, before), named]
+        return [cell(parent_role, parent.name, before), named]
 
-    reported, fixed = what_ran.main_run(replay), what_ran.fixed_run(replay)
+    cells = with_its_parent(replay.caused_by, "the cause", "works", "fails")
     fix = with_its_parent(replay.fixed_by, "the fix", "fails", "works")
-    cells = [
-        *with_its_parent(replay.caused_by, "the cause", "works", "fails"),
-        cell("reported", reported.name, "fails"),
-        *fix,
-    ]
+    # The reporter may be on the cause itself, or on the parent of the fix. No commit is drawn twice.
+    is_on_the_cause = bool(cells) and replay.caused_by is not None and replay.caused_by.commit == reported.commit
+    is_on_the_parent = bool(fix) and fix[0].above == ["reported"]
+    if not (is_on_the_cause or is_on_the_parent):
+        cells.append(cell("reported", reported.name, "fails"))
+    cells += fix[1:] if is_on_the_cause and is_on_the_parent else fix
     # After a named fix, a release would seem to have it. One from an older branch may never have had the bug.
     if fixed and not fix:
         cells.append(cell("a release", fixed.name, "works"))

@@ -81,9 +81,13 @@ def finding(found: Investigation, step: Step) -> list[str]:
     if step.name == "index" and found.leads:
         return _of_the_index(found.leads)
     said = _of_the_runs(found.replay, step) if found.replay and (step.runs or not step.why_not) else []
-    if step.why_not:
-        said.append(f"#{step.number} was not run. {step.why_not}" if step.number else f"Not run. {step.why_not}")
-    return said
+    if not step.why_not:
+        return said
+    if step.runs:
+        return [*said, f"The rest was not run. {step.why_not}"]
+    if step.number:
+        return [f"#{step.number} was not run. {step.why_not}"]
+    return [f"Not run. {step.why_not}"]
 
 
 def _of_the_index(leads: Leads) -> list[str]:
