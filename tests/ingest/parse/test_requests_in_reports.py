@@ -86,11 +86,48 @@ def test_a_benchmark_becomes_a_few_requests_of_its_shape():
     assert "cut down" in request.remarks[0]
 
 
+def test_a_benchmarks_extra_body_keeps_its_underscores():
+    (request,) = asked("vllm bench serve --extra-body='{\"top_k\": 5}' --random_input_len=9").requests
+    assert (json.loads(request.sent)["top_k"], len(json.loads(request.sent)["prompt"])) == (5, 9)
+
+
 def test_what_the_report_does_not_show_is_named():
     code = f"{CLIENT}client.completions.create(model='m', prompt=open('p').read(), seed=pick())"
     (request,) = asked(fenced(code)).requests
     assert json.loads(request.sent) == {"model": "m", "prompt": "Hello"}
     assert request.remarks == ("`prompt` made up", "`seed` left out")
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("[n for n in [1, 2, 3] if n > 1]", [2, 3]),
+        ("[a + b for a in ['1', '2'] for b in ['x', 'y'] if b != 'y']", ["1x", "2x"]),
+        ("None or 'a' or 'b'", "a"),
+        ("'{1} {0} {0}'.format('a', 'b')", "b a a"),
+        ("'{n}{m}'.format(n=0, m='')", "0"),
+        ("""'Fill {{"a": {}}}'.format(1)""", 'Fill {"a": 1}'),
+        ("f'Pick {[None, True]}'", "Pick [None, True]"),
+    ],
+)
+def test_a_prompt_has_the_value_that_python_gives_it(typed, value):
+    (request,) = asked(fenced(f"{CLIENT}client.completions.create(model='m', prompt={typed})")).requests
+    assert json.loads(request.sent)["prompt"] == value and not request.remarks
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "[n for n in [1, 2] if is_wanted(n)]",
+        "'{:>4}'.format(1)",
+        "[1] * len('a' + unknown)",
+        "[1] * len([*unknown])",
+        "'yes' if 'a' + unknown == 'ab' else 'no'",
+    ],
+)
+def test_a_prompt_that_cannot_be_worked_out_is_said_to_be_made_up(typed):
+    (request,) = asked(fenced(f"{CLIENT}client.completions.create(model='m', prompt={typed})")).requests
+    assert request.remarks == ("`prompt` made up",)
 
 
 def test_a_body_that_is_not_in_the_report_is_unread_and_not_made_up():

@@ -33,7 +33,9 @@ def benchmarks_in(text: str, variables: Mapping[str, str]) -> Iterator[tuple[int
                 break
             word, start, position = following
             if word.startswith("--"):
-                flag, _, flags[flag] = word[2:].replace("_", "-").partition("=")
+                flag, _, value = word[2:].partition("=")
+                flag = flag.replace("_", "-")
+                flags[flag] = value
             elif flags.get(flag) == "":
                 flags[flag] = text[start:position] if text.startswith("{", start) else word  # JSON without quotes
         yield found.start(), bool(found["sglang"]), flags
@@ -52,8 +54,8 @@ def request_like(flags: Mapping[str, str], is_sglangs: bool, place: Place) -> Cl
     copies = min(number("max-concurrency") or _MOST_COPIES, number("num-prompt", "batch-size") or _MOST_COPIES)
     copies = min(copies, _MOST_COPIES)
     backend = flags.get("backend", "sglang" if is_sglangs else "openai")
-    sampling = {"temperature": 0, "ignore_eos": not is_sglangs and "ignore-eos" in flags}
-    sampling["ignore_eos"] |= is_sglangs and "disable-ignore-eos" not in flags
+    ignores_eos = "disable-ignore-eos" not in flags if is_sglangs else "ignore-eos" in flags
+    sampling = {"temperature": 0, "ignore_eos": ignores_eos}
     tokens = [10] * length
     images = _images(flags, number("image-count", "random-image-num") or 1)
     body: dict[str, Any]
@@ -73,7 +75,8 @@ def request_like(flags: Mapping[str, str], is_sglangs: bool, place: Place) -> Cl
     if "embedding" not in backend:
         body["stream"] = "disable-stream" not in flags
     extra: Any = (object_at(flags.get("extra-request-body") or flags.get("extra-body") or "{}", 0) or [{}])[0]
-    path = path_in(f"localhost{flags['endpoint']}") or path if "endpoint" in flags else path
+    if "endpoint" in flags:
+        path = path_in(f"localhost{flags['endpoint']}") or path
     request = request_of("POST", path, body | (extra if isinstance(extra, dict) else {}), place)
     remark = f"a benchmark's load cut down, to a prompt of ours of {length:,} tokens and an answer of {answer}"
     return dataclasses.replace(request, copies=copies, remarks=(remark, *request.remarks))

@@ -10,6 +10,7 @@ import ast
 import json
 import operator
 import re
+import string
 import textwrap
 from collections.abc import Callable
 from typing import Any
@@ -79,7 +80,7 @@ class Values:
             self.spend(len(range(*arguments)))
             return list(range(*arguments))
         if function := _FUNCTIONS.get(last) or _FUNCTIONS.get(name.removeprefix("os.")):
-            if GAP in arguments:
+            if GAP in arguments or (last == "len" and any(map(_is_partly_unknown, arguments))):
                 return GAP
             self.spend(sum(len(one) for one in arguments if isinstance(one, str | list | dict)))
             return function(*arguments, **keywords)
@@ -96,10 +97,21 @@ class Values:
             self.spend(sum(len(piece) + len(owner) for piece in arguments[0]))
             return owner.join(arguments[0])
         if name == "format" and isinstance(owner, str):
-            given = iter(arguments)
-            return re.sub(r"\{(\w*)\}", lambda field: self._text(keywords.get(field[1]) or next(given, GAP)), owner)
+            return self._formatted(owner, arguments, keywords)
         is_known = name in _METHODS[type(owner)] and not (isinstance(owner, str) and arguments)
         return getattr(owner, name)(*arguments, **keywords) if is_known else GAP
+
+    def _formatted(self, template: str, arguments: list[Any], keywords: Scope) -> str:
+        """`str.format` itself would follow attributes, and pad to any width."""
+        given = {str(place): value for place, value in enumerate(arguments)} | keywords
+        in_order = iter(arguments)
+        pieces = []
+        for literal, name, layout, conversion in string.Formatter().parse(template):
+            pieces.append(literal)
+            if name is not None:
+                value = given.get(name, GAP) if name else next(in_order, GAP)
+                pieces.append(GAP if layout or conversion else self._text(value))
+        return "".join(pieces)
 
     def _value(self, node: ast.expr | None, scope: Scope) -> Any:
         if isinstance(node, ast.Constant):
@@ -122,15 +134,29 @@ class Values:
             keywords = self._members([(keyword.arg, keyword.value) for keyword in node.keywords], scope)
             return self.call(node, self._items(node.args, scope), keywords, scope)
         if isinstance(node, ast.ListComp | ast.GeneratorExp):
-            loop = node.generators[0]
-            return [self.of(node.elt, {**scope, **bound(loop.target, item)}) for item in self.each(loop.iter, scope)]
+            return self._comprehension(node.elt, node.generators, scope)
         return self._computed(node, scope)
+
+    def _comprehension(self, element: ast.expr, loops: list[ast.comprehension], scope: Scope) -> list[Any]:
+        if not loops:
+            return [self.of(element, scope)]
+        loop = loops[0]
+        values: list[Any] = []
+        for item in self.each(loop.iter, scope):
+            inner = {**scope, **bound(loop.target, item)}
+            tests = [self.of(test, inner) for test in loop.ifs]
+            if all(tests):  # GAP is true, so a request in the element is still seen
+                made = self._comprehension(element, loops[1:], inner)
+                values += [GAP] if GAP in tests else made
+        return values
 
     def _computed(self, node: ast.expr | None, scope: Scope) -> Any:
         if isinstance(node, ast.BinOp):
             return self._operated(node.op, self.of(node.left, scope), self.of(node.right, scope))
         if isinstance(node, ast.Compare) and len(node.ops) == 1:
             sides = self.of(node.left, scope), self.of(node.comparators[0], scope)
+            if any(isinstance(side, str) and GAP in side for side in sides):
+                return GAP
             # Two lists that each hold another many times could take for ever.
             return GAP if all(isinstance(side, list | dict) for side in sides) else self._operated(node.ops[0], *sides)
         if isinstance(node, ast.UnaryOp) and (value := self.of(node.operand, scope)) != GAP:
@@ -140,7 +166,10 @@ class Values:
         if isinstance(node, ast.IfExp) and (test := self.of(node.test, scope)) != GAP:
             return self.of(node.body if test else node.orelse, scope)
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or):
-            return self.of(node.values[0], scope) or self.of(node.values[-1], scope)
+            for operand in node.values:
+                if value := self.of(operand, scope):
+                    break
+            return value
         if isinstance(node, ast.Subscript) and not isinstance(whole := self.of(node.value, scope), str):
             return whole[self.of(node.slice, scope)]
         return GAP
@@ -182,9 +211,15 @@ class Values:
         return members
 
     def _text(self, value: Any) -> str:
-        text = str(value) if isinstance(value, str | int | float | None) else self.as_json(value)
+        if not isinstance(value, str | int | float | None):
+            self.as_json(value)  # it stops at a value that is too large to print
+        text = str(value)
         self.spend(len(text))
         return text
+
+
+def _is_partly_unknown(value: Any) -> bool:
+    return isinstance(value, str | list | dict) and GAP in value
 
 
 def dotted(node: ast.expr) -> str:
