@@ -57,9 +57,11 @@ class Job:
         """Have `write` make a file, and return a sentence that names it. After a cancel there is no file."""
         self.say("Writing…")
         with tempfile.TemporaryDirectory(prefix="diagtools-") as folder:
-            write(draft := Path(folder, f"{stem.name}{suffix}"))
+            draft = Path(folder, f"{stem.name}{suffix}")
+            write(draft)
             self.go_on()
-            write_output(path := free_name(stem, suffix), draft.read_text(encoding="utf-8"))
+            path = free_name(stem, suffix)
+            write_output(path, draft.read_text(encoding="utf-8"))
         return f"Wrote {code(os.path.relpath(path))}. Read it before you attach it."
 
     def call(self, doing: str, on_message: Callable[[Any], None], function: Callable[..., None], *given: Any) -> None:
@@ -113,7 +115,8 @@ class Job:
             with subprocess.Popen([sys.executable, "-m", *module], **pipes, env=variables_that_find_us()) as process:
                 self._process = process
                 assert process.stdout
-                (progress := threading.Thread(target=show_progress, args=(process.stderr,), daemon=True)).start()
+                progress = threading.Thread(target=show_progress, args=(process.stderr,), daemon=True)
+                progress.start()
                 try:
                     self.go_on()  # a cancel may have come before there was a process to stop
                     listen(process.stdout)

@@ -147,7 +147,8 @@ class ReplyStep:
         for path in stem.parent.glob(f"{stem.name}-{ending}*.md"):
             if path.read_bytes() == text.encode(errors="replace"):
                 return path
-        write_output(path := free_name(stem.with_name(f"{stem.name}-{ending}"), ".md"), text)
+        path = free_name(stem.with_name(f"{stem.name}-{ending}"), ".md")
+        write_output(path, text)
         return path
 
     def _write(self, suffix: str) -> None:

@@ -60,7 +60,8 @@ class Step:
     def start(self, work: Callable[[Job], str]) -> None:
         """Run `work` in a thread, unless a job is running. It returns what the status then says."""
         if self._job is None:
-            self._set_job(job := Job(self.status.say))
+            job = Job(self.status.say)
+            self._set_job(job)
             threading.Thread(target=self._run, args=(job, work), daemon=True).start()
 
     def reset(self) -> None:

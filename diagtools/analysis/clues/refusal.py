@@ -46,9 +46,8 @@ def refusal_in(report: Report) -> Refusal | None:
         return None  # what worked before is refused by mistake, or at least to someone's surprise
     if _LOOKS_FOR_THE_MODEL.search(error.frames[-1].file):
         return None  # a model whose import has failed is called unsupported too
-    if error.type == "AssertionError" and re.search(
-        r"must be (?:[<>=]|less|greater|at |a multiple|divisible)", error.message
-    ):
+    is_about_numbers = re.search(r"must be (?:[<>=]|less|greater|at |a multiple|divisible)", error.message)
+    if error.type == "AssertionError" and is_about_numbers:
         return None  # an assert on numbers often trips over one that the engine has worked out itself
     if _CHECKS_THE_SETTINGS.search(error.frames[-1].file) and _IS_NOT_OFFERED.search(error.message[:500]):
         return Refusal()

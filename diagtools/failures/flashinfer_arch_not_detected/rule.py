@@ -119,11 +119,11 @@ def _toolkit(report: Report) -> Fact:
 
 
 def _toolkit_condition(report: Report, needed: Cuda) -> Condition:
-    return Condition.on(
-        f"The CUDA toolkit is older than {needed}",
-        _toolkit(report),
-        lambda printed: found < needed if (found := cuda_of(printed)) else None,
-    )
+    def is_older(printed: str) -> bool | None:
+        found = cuda_of(printed)
+        return found < needed if found else None
+
+    return Condition.on(f"The CUDA toolkit is older than {needed}", _toolkit(report), is_older)
 
 
 def _newer_toolkit(report: Report, seen: Sighting | None, needed: Cuda) -> list[str]:

@@ -21,11 +21,12 @@ def assess(report: Report) -> Assessment | None:
     if seen is None and not (runtime.value and may_predict(report)):
         return None
     headers, nvcc = cuda_of(runtime.value), report.system.package("nvidia-cuda-nvcc")
-    differ = Condition.on(
-        f"`nvidia-cuda-nvcc` is not {headers}, as `nvidia-cuda-runtime` is",
-        nvcc,
-        lambda printed: compiler != headers if (compiler := cuda_of(printed)) and headers else None,
-    )
+
+    def differs(printed: str) -> bool | None:
+        compiler = cuda_of(printed)
+        return compiler != headers if compiler and headers else None
+
+    differ = Condition.on(f"`nvidia-cuda-nvcc` is not {headers}, as `nvidia-cuda-runtime` is", nvcc, differs)
     conditions = holding(differ)
     if seen is None:
         path = report.system.fact("flashinfer_nvcc_path")

@@ -53,8 +53,10 @@ def engine_of(
     if any(line.process and _VLLM_PROCESS.match(line.process) for line in lines.all):
         return "vllm"
     installed = [name for name in ENGINE_MODULES if name in SERVERS and name in system.packages]
-    if installed[:1] not in ([], ["vllm"]):  # vLLM is often there only because the other needs it
-        return _spoken_of(lines, tracker) or installed[0] if len(installed) > 1 else installed[0]
+    if installed and installed[0] != "vllm":  # vLLM is often there only because the other needs it
+        if len(installed) == 1:
+            return installed[0]
+        return _spoken_of(lines, tracker) or installed[0]
     return _spoken_of(lines, tracker) or in_frames or next(iter(installed), None)
 
 

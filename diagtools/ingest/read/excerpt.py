@@ -191,9 +191,8 @@ class _Sieve:
     def _on_line(self, word: int, at: _Window) -> None:
         """The first of each shape, and the last few."""
         piece = at.piece(*line_at(at.data, at.mark))
-        if self._is_new(hash((word, piece.data[:_LONGEST_WORD].translate(None, _VARYING)))) and self._has_room_for(
-            word
-        ):
+        shape = hash((word, piece.data[:_LONGEST_WORD].translate(None, _VARYING)))
+        if self._is_new(shape) and self._has_room_for(word):
             self.keep(piece)
         else:
             self._last_lines.setdefault(word, deque(maxlen=_LAST_LINES)).append([piece, *self._start_up.values()])

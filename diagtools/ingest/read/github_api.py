@@ -69,9 +69,11 @@ def list_items(repository: str, since: int, state: str = "all") -> Iterator[list
     with connected(_PATIENCE_WITH_A_TOKEN if has_token() else _PATIENCE_WITHOUT) as api:
         # The link to the next page has a cursor, so an item that is updated meanwhile shifts nothing.
         for page, _ in api.pages(f"{api.root}/repos/{repository}/issues?{urlencode(query)}"):
-            if not isinstance(page, list) or not all(
-                isinstance(item, dict) and time_of(item.get("updated_at")) for item in page
-            ):
+            if not (isinstance(page, list) and all(map(_is_an_item, page))):
                 raise InputError("GitHub's answer is not a list of issues")
             if page:
                 yield page
+
+
+def _is_an_item(item: Any) -> bool:
+    return isinstance(item, dict) and bool(time_of(item.get("updated_at")))

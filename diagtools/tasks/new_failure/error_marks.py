@@ -68,7 +68,8 @@ def _fixed_words_and_pattern(line: str) -> tuple[list[str], str]:
         elif fixed:  # gaps side by side become one, or matching them would take quadratic time
             gaps[-1] = _ANY_TEXT
         # The name of a library or a source file says what is missing. Only its folder varies.
-        start = varying.start() + name.start() if (name := _FILE_NAME.search(varying[0])) else varying.end()
+        name = _FILE_NAME.search(varying[0])
+        start = varying.start() + name.start() if name else varying.end()
     if line[start:].strip(" .") or not fixed:
         fixed.append(line[start:])
     fixed = fixed[: _MOST_GAPS + 1]

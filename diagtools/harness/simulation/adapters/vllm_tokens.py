@@ -82,7 +82,8 @@ def _next_tokens(speaker: speech.Speaker, scheduler: Any, request: Any, count: i
             advanced += grammar.accept_tokens(request.request_id, tokens[-1:])
         if grammar and not grammar.is_terminated():
             words = -(-scheduler.vllm_config.model_config.get_vocab_size() // 32)
-            grammar.fill_bitmask(masks := torch.full((1, words), -1, dtype=torch.int32), 0)
+            masks = torch.full((1, words), -1, dtype=torch.int32)
+            grammar.fill_bitmask(masks, 0)
             mask = masks[0]
         may_end = not sampling.ignore_eos and position >= sampling.min_tokens
         tokens.append(speaker.token(position, may_end=may_end, mask=mask))

@@ -289,9 +289,8 @@ def _to(tensor: torch.Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> 
     layout = kwargs.get("memory_format") or torch.preserve_format
     if there == here:
         return _marked(tensor.to(dtype=dtype, copy=copy, memory_format=layout), here)
-    if not _keeps_values(tensor, there) or (
-        tensor.is_meta and tensor.numel() > _MOST_VALUES and tensor.dtype not in _INDEX_TYPES
-    ):
+    is_too_large_to_fill = tensor.is_meta and tensor.numel() > _MOST_VALUES and tensor.dtype not in _INDEX_TYPES
+    if not _keeps_values(tensor, there) or is_too_large_to_fill:
         return _marked(tensor.to(_META, dtype, copy=True, memory_format=layout), there)
     moved = with_zeros(tensor).to(dtype=dtype, copy=True, memory_format=layout)
     moved.untyped_storage().is_made_up = _is_made_up(tensor)

@@ -81,9 +81,8 @@ def _parts_of_names(nodes: list[ast.AST]) -> set[str]:
 def _plainly_ours(error: BaseException) -> str | None:
     if why := vars(error).get("_ours"):
         return str(why)
-    if isinstance(getattr(error, "obj", None), StandIn) or re.search(
-        r"<stand-in |\bStandIn\b|\bdiagtools\.harness\.", str(error)
-    ):
+    names_a_stand_in = re.search(r"<stand-in |\bStandIn\b|\bdiagtools\.harness\.", str(error))
+    if names_a_stand_in or isinstance(getattr(error, "obj", None), StandIn):
         return "a simulated part was used as a value"
     if isinstance(error, RuntimeError) and _OUR_TENSORS.search(str(error)):
         return "a tensor is not a real one here"

@@ -77,9 +77,8 @@ def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[int]]:
         if position < resume or (line.level and line.record != line.level):
             continue
         text = line.text.strip()
-        if text.startswith(("Python:", "CUDA available:")) and (
-            found := read_check_env(lines[position : position + _DUMP_LINES])
-        ):
+        may_start_sglangs = text.startswith(("Python:", "CUDA available:"))
+        if may_start_sglangs and (found := read_check_env(lines[position : position + _DUMP_LINES])):
             dump, length = found
             reader.add(dump)
             resume = position + length
@@ -95,9 +94,9 @@ def read_dumps(lines: Sequence[Line]) -> tuple[list[Dump], set[int]]:
                     reader.dumps[-1].topology = dataclasses.replace(known, p2p=p2p)
             elif topology := read_matrix(line, following):
                 reader.dump_for(line, taken=bool(known)).topology = topology
-        elif not reader.read_variable(line, text) and (
-            ":" in text or text.startswith(_WITHOUT_COLON) or "\uff1a" in text
-        ):
+        elif reader.read_variable(line, text):
+            continue
+        elif ":" in text or "\uff1a" in text or text.startswith(_WITHOUT_COLON):
             reader.read(line, text)
     return reader.dumps, reader.taken
 

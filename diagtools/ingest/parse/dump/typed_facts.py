@@ -185,9 +185,8 @@ def _versions_in(clause: str) -> Iterator[tuple[str, str]]:
             if re.search(r"/[\w.-]+:[\w.-]*$", clause[: found.start()]):
                 yield found["packed"].lower(), found["packed_version"]
         elif found["name"].lower() == PYTHON:
-            goes_on = found["version"].count(".") == 1 and re.match(
-                " [a-z]", clause[found.end() :]
-            )  # 3.12 would be nice
+            # As in "Python 3.12 would be nice".
+            goes_on = found["version"].count(".") == 1 and re.match(" [a-z]", clause[found.end() :])
             if found["version"].startswith("3.") and not goes_on:
                 yield PYTHON, found["version"]
         elif (name := found["name"].lower()) in (DRIVER, "驱动"):

@@ -102,9 +102,9 @@ def _start_of_shell(text: str, command: int) -> int:
     start = command
     for word in reversed(list(re.finditer(r"[!-~]+", text[:command]))[-40:]):
         offset = word[0].rfind(":") + 1 if "=" not in word[0] else 0  # `command:python`
-        if not (SHELL_WORD.match(word[0], offset) or word[0] in ("-u", "run", "&&")) or (
-            word[0] == "run" and start == command
-        ):
+        is_shell = SHELL_WORD.match(word[0], offset) or word[0] in ("-u", "run", "&&")
+        is_the_verb = word[0] == "run" and start == command  # "I run vllm serve", and not `uv run python`
+        if is_the_verb or not is_shell:
             break
         start = word.start() + offset
     return start

@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 # The parser's time grows faster than its input on a long chain of pipes, and functions can call each other.
 _LONGEST_STATEMENT, _MOST_PIPES, _MOST_STEPS, _MOST_WORDS = 40_000, 200, 20_000, 1000
-_LOOPS = ("for_statement", "c_style_for_statement", "while_statement")
 Runs = bool | None  # whether a branch runs; None is unknown
 
 

@@ -121,9 +121,8 @@ def _logical_line(lines: Sequence[Line], position: int) -> tuple[list[tuple[str,
             return rows, position + 1
         last, text = rows[-1][0], lines[following].text.strip()
         if not _goes_on(rows, bool(backslashes), lines, position, following):
-            if following > position + 1 or not (
-                _is_wrapped(text) and ENGINE_COMMAND.search(" ".join(t for t, _ in rows))
-            ):
+            is_wrapped = following == position + 1 and _is_wrapped(text)
+            if not (is_wrapped and ENGINE_COMMAND.search(" ".join(row for row, _ in rows))):
                 return rows, position + 1
             last, text = _rejoined(last, text)
         rows[-1] = (f"{last} \\", rows[-1][1])

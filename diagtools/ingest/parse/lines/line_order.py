@@ -55,9 +55,8 @@ def _number_posts(lines: list[Line]) -> None:
             header = ("ed" in text or "wrote" in text) and _COMMENT_HEADER.fullmatch(text)
             is_header = bool(header or (alone and _NAME_TAG.fullmatch(text)))
             # A header right under the title names the reporter.
-            if ("Before" in text and _END_OF_TEMPLATE.match(text)) or (
-                is_header and (content or filled > _TITLE_LINES)
-            ):
+            starts_a_comment = is_header and (content or filled > _TITLE_LINES)
+            if starts_a_comment or ("Before" in text and _END_OF_TEMPLATE.match(text)):
                 post += 1
             content = content or is_header or bool(_CONTENT.match(text))
             filled += 1

@@ -64,14 +64,18 @@ def _read(text: str, curl: Curl, variables: Mapping[str, str]) -> Curl:
             curl.method = word.removeprefix("-X").upper()
         elif word in ("-F", "--form"):
             curl.is_a_form = True
-        elif not (word.startswith("-") or _TAKES_A_VALUE.fullmatch(flag) or curl.url) and (
-            path_in(word) or GAP in word
-        ):
+        elif not curl.url and _is_an_address(word, flag):
             curl.url = word
         flag = word
     if _DATA.fullmatch(flag):  # its quote is never closed, or its JSON starts on the next line
         _take_data(curl, "", text, curl.end)
     return curl
+
+
+def _is_an_address(word: str, word_before: str) -> bool:
+    if word.startswith("-") or _TAKES_A_VALUE.fullmatch(word_before):
+        return False
+    return bool(path_in(word)) or GAP in word
 
 
 def _take_data(curl: Curl, word: str, text: str, start: int) -> None:

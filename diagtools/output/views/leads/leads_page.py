@@ -44,7 +44,8 @@ def page(leads: Leads, *, brief: bool = False) -> list[Block]:
 
 def owners(leads: Leads | None) -> list[Block]:
     """Return who knows the crashing code. It is for the triager's eyes only."""
-    return [Paragraph(" ".join(said), "Owners.")] if (said := owner_sentences(leads)) else []
+    said = owner_sentences(leads)
+    return [Paragraph(" ".join(said), "Owners.")] if said else []
 
 
 def owner_sentences(leads: Leads | None) -> list[str]:
