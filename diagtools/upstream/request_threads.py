@@ -6,7 +6,7 @@ import functools
 import queue
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -29,7 +29,12 @@ class Workers:
             return [call() for _, call in jobs]
         for job in jobs:
             self._jobs.put(job)
-        return [future.result() for future, _ in jobs]
+        try:
+            return [future.result() for future, _ in jobs]
+        except Exception:
+            # A call that went on would write into a folder that is gone, or close a client that is in use again.
+            wait([future for future, _ in jobs if not future.cancel()])
+            raise
 
     def close(self) -> None:
         """Let each thread end once the queue is empty."""
@@ -39,6 +44,8 @@ class Workers:
     def _work(self) -> None:
         while job := self._jobs.get():
             future, call = job
+            if not future.set_running_or_notify_cancel():
+                continue
             try:
                 future.set_result(call())
             except Exception as error:

@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+import time
 import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -147,6 +148,21 @@ def test_it_says_why_a_model_is_missing_and_keeps_no_part_of_it(hub, offline, mo
     with pytest.raises(UnavailableError, match=why):
         hub_model(model, revision, progress=False)
     assert [path for path in offline.glob("replay/models/*") if path.is_dir()] == []
+
+
+def test_no_download_goes_on_after_one_was_refused(hub, monkeypatch):
+    running = set()
+
+    def download(api, repository, name, **options):
+        running.add(name)
+        time.sleep(0.05 if name == "1_Pooling/config.json" else 0.3)
+        running.remove(name)
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.HfApi.hf_hub_download", download)
+    with pytest.raises(UnavailableError):
+        hub_model("org/m", None, progress=False)
+    assert not running
 
 
 @pytest.mark.parametrize("model", ["./m", "a/b/c", "a/..", "https://host/m", "~/m", "a/b?x=1"])
