@@ -232,3 +232,11 @@ def test_nan_needs_per_token_scales_on_trtllm(old, new, at_risk):
 def test_a_silent_failure_never_explains_an_error(name):
     found = finding(example(name) + raised("ValueError: NaN in the logits", ("a/b.py", "f", "g()")), name)
     assert (found["confidence"], found["explains_root_error"]) == ("at-risk", False)
+
+
+@pytest.mark.parametrize(("speculation", "is_blamed"), [("{'method': 'dflash'}", True), ("None", False)])
+def test_a_draft_model_is_blamed_for_the_mamba_page_only_if_there_is_one(speculation, is_blamed):
+    log = [line for line in example("mamba-page-not-unified").splitlines() if not line.startswith("vllm serve")]
+    text = "\n".join([f"llm = LLM('org/m', speculative_config={speculation})", *log])
+    advice = " ".join(finding(text, "mamba-page-not-unified")["advice"])
+    assert ("--speculative-config" in advice) == is_blamed
