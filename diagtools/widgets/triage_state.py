@@ -218,7 +218,7 @@ def example_triage(failure_id: str) -> Triage:
 def saved_triage(saved: Saved) -> Triage:
     """Return the triage that a notebook kept, or raise InputError if it is damaged."""
     state = saved.state
-    name = str(saved.state.get("name", "the one that this notebook saved"))
+    name = str(state.get("name", "the one that this notebook saved"))
     triage = triage_of(from_stored_facts(saved.document, name), {})
     records = [*map(Record.from_dict, state.get("records", ())), *_from_before_records(state, triage)]
     draft = Draft(*map(str, state["reply"])) if state.get("reply") else None

@@ -14,6 +14,7 @@ BY_THE_PARSER = re.compile(r"unrecognized arguments|invalid choice|ambiguous opt
 _OF_A_CHECK = ("ValueError", "NotImplementedError", "AssertionError", "RuntimeError")
 # Where the engines check their settings. "Unsupported dtype" in a layer is as often a bug as a refusal.
 _CHECKS_THE_SETTINGS = re.compile(r"(?:server_args|arg_utils|cli_args)\.py$|/arg_groups/|^vllm/config(?:/|\.py$)")
+_ABOUT_NUMBERS = r"must be (?:[<>=]|less|greater|at |a multiple|divisible)"
 _LOOKS_FOR_THE_MODEL = re.compile(r"model_loader/utils\.py$|models/registry\.py$")
 _IS_NOT_OFFERED = re.compile(
     r"(?i)not (?:yet |currently )?(?:support|compatible|allowed|available)|unsupported|incompatible|only support"
@@ -46,8 +47,7 @@ def refusal_in(report: Report) -> Refusal | None:
         return None  # what worked before is refused by mistake, or at least to someone's surprise
     if _LOOKS_FOR_THE_MODEL.search(error.frames[-1].file):
         return None  # a model whose import has failed is called unsupported too
-    is_about_numbers = re.search(r"must be (?:[<>=]|less|greater|at |a multiple|divisible)", error.message)
-    if error.type == "AssertionError" and is_about_numbers:
+    if error.type == "AssertionError" and re.search(_ABOUT_NUMBERS, error.message):
         return None  # an assert on numbers often trips over one that the engine has worked out itself
     if _CHECKS_THE_SETTINGS.search(error.frames[-1].file) and _IS_NOT_OFFERED.search(error.message[:500]):
         return Refusal()

@@ -251,9 +251,8 @@ class Finding:
     values: dict[str, Any]
     links: tuple[str, ...]
     risk_only: bool = False
-    to_settle: str = (
-        ""  # a command of ours that would settle a doubt. A reply leaves it out: a reporter lacks diagtools.
-    )
+    # A command of ours that would settle a doubt. A reply leaves it out: a reporter lacks diagtools.
+    to_settle: str = ""
 
     @property
     def about_the_version(self) -> str:

@@ -327,7 +327,12 @@ def _compute(func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     if name in ("__setitem__", "copy_") and isinstance(args[-1], StandIn):  # a kernel's result
         return args[0]
     places = [_place(tensor) for tensor in given]
-    place = next((device for device in ("cuda", "meta") if device in places), "cpu")
+    if "cuda" in places:
+        place = "cuda"
+    elif "meta" in places:
+        place = "meta"
+    else:
+        place = "cpu"
     if place != "cpu" and "cpu" in places:  # or a host tensor that is changed in place would be marked as a result
         for tensor in given:
             _marked(tensor, _place(tensor))

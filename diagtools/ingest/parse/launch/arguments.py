@@ -129,9 +129,9 @@ def _set(name: str, value: Word, flag: str, read: Arguments) -> None:
     text = value.text.strip()
     place = value.fact.place or COMMAND
     is_json = text.startswith("{") and not re.fullmatch(PLACEHOLDER, text)
-    # An unknown value inside JSON costs only its own member.
-    readable = text if value.is_known else _NOT_SHOWN.sub(_UNKNOWN, text)
-    node = parse_expression(readable) if is_json else None
+    node = None
+    if is_json:  # an unknown value inside it costs only its own member
+        node = parse_expression(text if value.is_known else _NOT_SHOWN.sub(_UNKNOWN, text))
     if isinstance(node, ast.Dict) and all(isinstance(key, ast.Constant) for key in node.keys):
         for member, fact in flatten(name, node, place, {}):
             is_shown = fact.value is not None and _UNKNOWN not in fact.value

@@ -177,8 +177,8 @@ def _salvaged(text: str) -> Iterator[tuple[int, ast.Module]]:
         is_a_frame = text[max(0, found.start() - 400) : found.start() - 1].rpartition("\n")[2].count(", in ") > 0
         if is_a_frame or not ("=" in code or "(" in code):
             continue
-        source = text[found.start("code") : found.end()].rstrip("` ")
         start = found.start("code")
+        source = text[start : found.end()].rstrip("` ")
         if found["head"]:
             whole = bracketed(text, start)
             failures += whole is None

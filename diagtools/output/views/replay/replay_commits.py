@@ -82,8 +82,10 @@ def life(replay: Replay) -> list[Block]:
 
 def life_cells(replay: Replay) -> list[Cell]:
     """Return the commit that caused the bug, the reporter's revision, and the commit that fixed it."""
-
     reported, fixed = what_ran.main_run(replay), what_ran.fixed_run(replay)
+
+    def is_reported(commit: str | None) -> bool:
+        return commit is not None and commit == reported.commit
 
     def cell(role: str, name: str, sign: str) -> Cell:
         return Cell([role], _LOOKS[sign][0], sign, name)
@@ -92,7 +94,7 @@ def life_cells(replay: Replay) -> list[Cell]:
         if culprit is None or culprit.commit is None:
             return []
         parent = replay.runs[culprit.before]
-        parent_role = "reported" if parent.commit and parent.commit == reported.commit else "its parent"
+        parent_role = "reported" if is_reported(parent.commit) else "its parent"
         above = [role, f"#{culprit.number}"] if culprit.number else [role]
         below = f"{replay.runs[culprit.after].name} {culprit.day or ''}"
         named = Cell(above, _LOOKS[after][0], after, below, stands_out=True, follows_at_once=True)
@@ -101,8 +103,8 @@ def life_cells(replay: Replay) -> list[Cell]:
     cells = with_its_parent(replay.caused_by, "the cause", "works", "fails")
     fix = with_its_parent(replay.fixed_by, "the fix", "fails", "works")
     # The reporter may be on the cause itself, or on the parent of the fix. No commit is drawn twice.
-    is_on_the_cause = bool(cells) and replay.caused_by is not None and replay.caused_by.commit == reported.commit
-    is_on_the_parent = bool(fix) and fix[0].above == ["reported"]
+    is_on_the_cause = replay.caused_by is not None and is_reported(replay.caused_by.commit)
+    is_on_the_parent = bool(fix and replay.fixed_by and is_reported(replay.runs[replay.fixed_by.before].commit))
     if not (is_on_the_cause or is_on_the_parent):
         cells.append(cell("reported", reported.name, "fails"))
     cells += fix[1:] if is_on_the_cause and is_on_the_parent else fix

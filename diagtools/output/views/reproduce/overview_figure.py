@@ -42,7 +42,7 @@ def draw_overview(lines: Sequence[Reproduction]) -> bytes:
 
 
 def _run(axes: Axes, run: Run, position: int, top: float, slowest: float) -> None:
-    (colour, mark) = _LOOKS.get(run.outcome, ("#777777", "?"))
+    colour, mark = _LOOKS.get(run.outcome, ("#777777", "?"))
     left = _CELLS + _CELL * position
     axes.add_patch(rectangle((left, top + 0.04), _CELL - 0.08, _ROW - 0.1, color=colour, linewidth=0))
     axes.text(left + 0.08, top + 0.21, f"{mark} {run_words.outcome(run)}", color="white", va="center", fontsize=8.8)
